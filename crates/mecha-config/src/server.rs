@@ -1,0 +1,121 @@
+//! One server: its command, variables, tools and timeouts.
+
+use std::collections::BTreeMap;
+use std::fmt;
+use std::path::PathBuf;
+use std::time::Duration;
+
+use crate::Limits;
+
+/// Capabilities forced on every tool of a server. `true` widens; `false` never narrows.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct CapabilityOverride {
+    /// Its tools can see the user's private data.
+    pub private_data: bool,
+    /// Its results may hold text that an attacker wrote.
+    pub untrusted_input: bool,
+    /// Its tools can send data off the machine.
+    pub external_send: bool,
+    /// Its tools can destroy data. This also revokes `read_only`.
+    pub destructive: bool,
+}
+
+/// How to read a hint that a tool leaves out.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Annotations {
+    /// An absent hint adds nothing.
+    #[default]
+    Declared,
+    /// An absent hint takes the protocol's cautious default.
+    Strict,
+}
+
+/// One MCP server. Build it with `..Default::default()`.
+#[derive(Clone, PartialEq, Eq)]
+pub struct McpServerConfig {
+    /// The prefix of its tools, as in `name__tool`. With an empty name they keep their own names.
+    pub name: String,
+    /// The program: a path, or a name to find on `PATH`. No shell reads it.
+    pub command: String,
+    /// The program's arguments.
+    pub args: Vec<String>,
+    /// Variables set to a literal value.
+    pub env: BTreeMap<String, String>,
+    /// Variables set from a host variable, by the server's name for them. An unset one is an error.
+    pub env_from: BTreeMap<String, String>,
+    /// Host variables passed under their own names, where they are set.
+    pub env_passthrough: Vec<String>,
+    /// Host variables whose values a config file expanded into `command`, `args` or `env`.
+    pub env_expanded: Vec<String>,
+    /// Where it starts, in place of the workspace. This grants nothing.
+    pub cwd: Option<PathBuf>,
+    /// Confinement is required: with `Backend::None`, nothing is started.
+    pub sandbox: bool,
+    /// Capabilities forced on all of its tools.
+    pub capabilities: CapabilityOverride,
+    /// How to read absent hints.
+    pub annotations: Annotations,
+    /// Only these tools, by the server's own names, are listed and callable.
+    pub enabled_tools: Option<Vec<String>>,
+    /// These tools are neither listed nor callable. Wins over `enabled_tools`.
+    pub disabled_tools: Vec<String>,
+    /// How long the start and the handshake may take.
+    pub startup_timeout: Duration,
+    /// How long a call may go without a reply or progress.
+    pub call_timeout: Duration,
+    /// How long progress may keep a call alive; by default ten times `call_timeout`.
+    pub call_ceiling: Option<Duration>,
+    /// Bounds on its traffic.
+    pub limits: Limits,
+    /// The config file that defines it, which with `name` keys its private home.
+    pub origin: Option<PathBuf>,
+}
+
+impl McpServerConfig {
+    /// What messages call this server: its name, else its program's file name, else "server".
+    pub fn label(&self) -> &str {
+        let program = self.command.rsplit('/').next().unwrap_or_default();
+        [self.name.as_str(), program].into_iter().find(|s| !s.is_empty()).unwrap_or("server")
+    }
+}
+
+impl Default for McpServerConfig {
+    fn default() -> Self {
+        Self {
+            name: String::new(),
+            command: String::new(),
+            args: Vec::new(),
+            env: BTreeMap::new(),
+            env_from: BTreeMap::new(),
+            env_passthrough: Vec::new(),
+            env_expanded: Vec::new(),
+            cwd: None,
+            sandbox: false,
+            capabilities: CapabilityOverride::default(),
+            annotations: Annotations::default(),
+            enabled_tools: None,
+            disabled_tools: Vec::new(),
+            startup_timeout: Duration::from_secs(30),
+            call_timeout: Duration::from_secs(120),
+            call_ceiling: None,
+            limits: Limits::default(),
+            origin: None,
+        }
+    }
+}
+
+/// Leaves out arguments and values, which may be secrets.
+impl fmt::Debug for McpServerConfig {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("McpServerConfig")
+            .field("name", &self.name)
+            .field("command", &self.command)
+            .field("env", &self.env.keys())
+            .field("env_from", &self.env_from)
+            .field("env_passthrough", &self.env_passthrough)
+            .field("sandbox", &self.sandbox)
+            .field("capabilities", &self.capabilities)
+            .finish_non_exhaustive()
+    }
+}

@@ -1,0 +1,264 @@
+//! The allowlist: which variables a child gets, and where each comes from.
+
+use std::collections::BTreeMap;
+use std::ffi::{OsStr, OsString};
+use std::fmt;
+use std::os::unix::ffi::OsStrExt;
+
+use mecha_config::McpServerConfig;
+use secrecy::{ExposeSecret, SecretSlice};
+
+/// What every child gets, where the host has it.
+const BASE: [&str; 5] = ["PATH", "HOME", "LANG", "LC_ALL", "TZ"];
+
+/// A snapshot of the host's variables. It has no `Debug`, so that it cannot be logged.
+#[derive(Clone, Default)]
+pub struct HostEnv(BTreeMap<OsString, OsString>);
+
+impl HostEnv {
+    /// This process's variables.
+    pub fn current() -> Self {
+        std::env::vars_os().collect()
+    }
+
+    /// One variable's value.
+    pub fn get(&self, name: &str) -> Option<&OsStr> {
+        self.0.get(OsStr::new(name)).map(OsString::as_os_str)
+    }
+
+    /// One variable's value, if it is text and not empty.
+    pub fn text(&self, name: &str) -> Option<&str> {
+        self.get(name)?.to_str().filter(|value| !value.is_empty())
+    }
+
+    /// Every variable that is text.
+    pub fn iter(&self) -> impl Iterator<Item = (&str, &str)> {
+        self.0.iter().filter_map(|(name, value)| Some((name.to_str()?, value.to_str()?)))
+    }
+}
+
+impl<K: Into<OsString>, V: Into<OsString>> FromIterator<(K, V)> for HostEnv {
+    fn from_iter<I: IntoIterator<Item = (K, V)>>(pairs: I) -> Self {
+        Self(pairs.into_iter().map(|(name, value)| (name.into(), value.into())).collect())
+    }
+}
+
+/// Why a child has a variable.
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Source {
+    /// Every server gets it.
+    Base,
+    /// The sandbox needs it, for this reason.
+    Sandbox(&'static str),
+    /// It was granted from the host variable of this name.
+    Host(String),
+    /// It was granted as a literal.
+    Literal,
+}
+
+impl fmt::Display for Source {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Base => f.write_str("every server gets it"),
+            Self::Sandbox(reason) => f.write_str(reason),
+            Self::Host(name) => write!(f, "granted from the host's {name}"),
+            Self::Literal => f.write_str("granted as a literal"),
+        }
+    }
+}
+
+/// A variable that cannot be given to a child.
+#[derive(Debug, PartialEq, Eq, thiserror::Error)]
+#[non_exhaustive]
+pub enum EnvError {
+    /// The name is empty or holds `=` or NUL. What follows a `=` is left out: it may be a value.
+    #[error("the variable name {0:?} is empty, or goes on with `=` or a NUL byte")]
+    Name(String),
+    /// The value of this variable holds NUL.
+    #[error("the value of {0} holds a NUL byte")]
+    Value(String),
+    /// A variable is to be set from a host variable that is not set.
+    #[error("{name} is to come from the host variable {host}, which is not set")]
+    Unset {
+        /// The child's name for it.
+        name: String,
+        /// The host's name for it.
+        host: String,
+    },
+}
+
+/// The variables that a child may have. What the user named wins over what the sandbox sets,
+/// which wins over the base.
+pub struct Allowlist<'a> {
+    server: &'a McpServerConfig,
+    base_left_out: Vec<&'static str>,
+    sandbox: Vec<(String, OsString, &'static str)>,
+}
+
+impl<'a> Allowlist<'a> {
+    /// The base variables and those that `server` names.
+    pub fn new(server: &'a McpServerConfig) -> Self {
+        Self { server, base_left_out: Vec::new(), sandbox: Vec::new() }
+    }
+
+    /// Leaves out a base variable, unless it was named.
+    pub fn leave_out(&mut self, name: &'static str) {
+        self.base_left_out.push(name);
+    }
+
+    /// Adds a variable that the sandbox needs, unless it was named. The value is no secret.
+    pub fn provide(&mut self, name: &str, value: impl Into<OsString>, reason: &'static str) {
+        self.sandbox.push((name.to_owned(), value.into(), reason));
+    }
+
+    /// Reads the allowed variables from `host`.
+    pub fn resolve(&self, host: &HostEnv) -> Result<ChildEnv, EnvError> {
+        let mut env = ChildEnv::default();
+        for name in BASE.into_iter().filter(|name| !self.base_left_out.contains(name)) {
+            if let Some(value) = host.get(name) {
+                env.set(name, value, Source::Base)?;
+            }
+        }
+        for (name, value, reason) in &self.sandbox {
+            env.set(name, value, Source::Sandbox(reason))?;
+        }
+        for name in &self.server.env_passthrough {
+            check_name(name)?;
+            if let Some(value) = host.get(name) {
+                env.set(name, value, Source::Host(name.clone()))?;
+            }
+        }
+        for (name, from) in &self.server.env_from {
+            check_name(name)?;
+            check_name(from)?;
+            let unset = || EnvError::Unset { name: name.clone(), host: from.clone() };
+            env.set(name, host.get(from).ok_or_else(unset)?, Source::Host(from.clone()))?;
+        }
+        for (name, value) in &self.server.env {
+            env.set(name, value.as_ref(), Source::Literal)?;
+        }
+        let expanded = self.server.env_expanded.iter().filter_map(|name| host.get(name));
+        env.expanded = expanded.map(conceal).collect();
+        Ok(env)
+    }
+}
+
+/// Everything a child may see. [`Allowlist::resolve`] is the only way to get one that is not empty.
+#[derive(Clone, Debug, Default)]
+pub struct ChildEnv {
+    variables: BTreeMap<String, (SecretSlice<u8>, Source)>,
+    /// Host values that reach the child inside its arguments or literals.
+    expanded: Vec<SecretSlice<u8>>,
+}
+
+impl ChildEnv {
+    /// Names and values, for the backend that starts the child.
+    pub fn expose(&self) -> impl Iterator<Item = (&str, &OsStr)> {
+        self.variables.iter().map(|(name, (value, _))| (name.as_str(), reveal(value)))
+    }
+
+    /// One variable's value.
+    pub fn get(&self, name: &str) -> Option<&OsStr> {
+        self.variables.get(name).map(|(value, _)| reveal(value))
+    }
+
+    /// Names, and why the child has each.
+    pub fn sources(&self) -> impl Iterator<Item = (&str, &Source)> {
+        self.variables.iter().map(|(name, (_, source))| (name.as_str(), source))
+    }
+
+    /// The values that the user granted, any of which may be a secret.
+    pub fn granted(&self) -> impl Iterator<Item = &OsStr> {
+        let named = self.variables.values();
+        let named = named.filter(|(_, source)| matches!(source, Source::Host(_) | Source::Literal));
+        named.map(|(value, _)| value).chain(&self.expanded).map(reveal)
+    }
+
+    /// Whether a value beyond the base was taken from the host.
+    pub fn takes_from_host(&self) -> bool {
+        !self.expanded.is_empty() || self.sources().any(|(_, s)| matches!(s, Source::Host(_)))
+    }
+
+    fn set(&mut self, name: &str, value: &OsStr, source: Source) -> Result<(), EnvError> {
+        check_name(name)?;
+        if value.as_bytes().contains(&0) {
+            return Err(EnvError::Value(name.to_owned()));
+        }
+        self.variables.insert(name.to_owned(), (conceal(value), source));
+        Ok(())
+    }
+}
+
+fn check_name(name: &str) -> Result<(), EnvError> {
+    let legal = name.split(['=', '\0']).next().unwrap_or_default();
+    if legal.is_empty() || legal != name {
+        return Err(EnvError::Name(legal.to_owned()));
+    }
+    Ok(())
+}
+
+fn conceal(value: &OsStr) -> SecretSlice<u8> {
+    value.as_bytes().to_vec().into()
+}
+
+fn reveal(value: &SecretSlice<u8>) -> &OsStr {
+    OsStr::from_bytes(value.expose_secret())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn host() -> HostEnv {
+        [("PATH", "/bin"), ("HOME", "/home/u"), ("TOKEN", "t0ken"), ("OTHER", "0ther")]
+            .into_iter()
+            .collect()
+    }
+
+    fn pairs(env: &ChildEnv) -> Vec<String> {
+        env.expose().map(|(name, value)| format!("{name}={}", value.display())).collect()
+    }
+
+    #[test]
+    fn a_child_gets_the_base_and_what_was_named() {
+        let server = McpServerConfig {
+            env: [("MODE".into(), "ci".into())].into(),
+            env_from: [("KEY".into(), "TOKEN".into())].into(),
+            env_passthrough: vec!["ABSENT".into()],
+            ..Default::default()
+        };
+        let env = Allowlist::new(&server).resolve(&host()).unwrap();
+        assert_eq!(pairs(&env), ["HOME=/home/u", "KEY=t0ken", "MODE=ci", "PATH=/bin"]);
+        assert_eq!(env.granted().collect::<Vec<_>>(), ["t0ken", "ci"]);
+        assert!(env.takes_from_host());
+        assert!(!format!("{env:?}").contains("t0ken"));
+    }
+
+    #[test]
+    fn a_named_variable_wins_over_the_sandbox_which_wins_over_the_base() {
+        let server =
+            McpServerConfig { env: [("A".into(), "mine".into())].into(), ..Default::default() };
+        let mut list = Allowlist::new(&server);
+        list.provide("A", "ours", "a test");
+        list.provide("HOME", "/private", "a test");
+        list.leave_out("PATH");
+        let env = list.resolve(&host()).unwrap();
+        assert_eq!(pairs(&env), ["A=mine", "HOME=/private"]);
+        assert!(!env.takes_from_host());
+    }
+
+    #[test]
+    fn bad_names_and_unset_sources_are_errors_that_hold_no_value() {
+        let resolve = |server| Allowlist::new(&server).resolve(&host()).unwrap_err();
+        let glued =
+            McpServerConfig { env_passthrough: vec!["A=hunter2".into()], ..Default::default() };
+        assert_eq!(resolve(glued), EnvError::Name("A".into()));
+        let nul =
+            McpServerConfig { env: [("A".into(), "x\0".into())].into(), ..Default::default() };
+        assert_eq!(resolve(nul), EnvError::Value("A".into()));
+        let unset =
+            McpServerConfig { env_from: [("A".into(), "B".into())].into(), ..Default::default() };
+        assert_eq!(resolve(unset), EnvError::Unset { name: "A".into(), host: "B".into() });
+    }
+}

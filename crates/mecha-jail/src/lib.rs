@@ -1,0 +1,4 @@
+//! Linux confinement.
+
+/// Lets this program serve as the helper.
+pub fn init() {}

@@ -1,0 +1,1 @@
+//! Start MCP servers with only what they were granted, and call their tools.

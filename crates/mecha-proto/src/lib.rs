@@ -1,0 +1,1 @@
+//! JSON-RPC and MCP as a state machine without I/O.

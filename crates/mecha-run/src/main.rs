@@ -1,0 +1,3 @@
+//! A sandboxed launcher for MCP servers.
+
+fn main() {}

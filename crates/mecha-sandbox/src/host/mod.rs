@@ -1,0 +1,3 @@
+//! Facts about the host, gathered before a plan is made.
+
+pub(crate) mod walk;

@@ -1,0 +1,81 @@
+//! Resolving a path while keeping every link on the way.
+//!
+//! A server can plant links wherever it can write, so what matters about a path is not only where
+//! it ends but who could have steered it there.
+
+use std::io;
+use std::path::{Component, Path, PathBuf};
+
+/// As many as Linux follows.
+const MAX_LINKS: usize = 40;
+
+/// A symbolic link met on the way.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) struct Link {
+    /// Where it lies. No part of its directory is a link.
+    pub(crate) path: PathBuf,
+    /// What it says, relative or not.
+    pub(crate) target: PathBuf,
+}
+
+/// Where a path ends, and the links that led there, in order.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub(crate) struct Walk {
+    pub(crate) real: PathBuf,
+    pub(crate) links: Vec<Link>,
+}
+
+impl Walk {
+    /// Resolves an absolute path that exists.
+    pub(crate) fn of(path: &Path) -> io::Result<Self> {
+        let mut walk = Self { real: PathBuf::from("/"), links: Vec::new() };
+        walk.follow(path)?;
+        Ok(walk)
+    }
+
+    fn follow(&mut self, path: &Path) -> io::Result<()> {
+        for part in path.components() {
+            match part {
+                Component::RootDir => self.real = PathBuf::from("/"),
+                Component::ParentDir => _ = self.real.pop(),
+                Component::CurDir | Component::Prefix(_) => {}
+                Component::Normal(name) => self.step(self.real.join(name))?,
+            }
+        }
+        Ok(())
+    }
+
+    fn step(&mut self, next: PathBuf) -> io::Result<()> {
+        match std::fs::read_link(&next) {
+            Err(not_a_link) if not_a_link.kind() == io::ErrorKind::InvalidInput => {
+                self.real = next;
+                Ok(())
+            }
+            Err(error) => Err(error),
+            Ok(_) if self.links.len() == MAX_LINKS => Err(rustix::io::Errno::LOOP.into()),
+            Ok(target) => {
+                self.links.push(Link { path: next, target: target.clone() });
+                self.follow(&target)
+            }
+        }
+    }
+}
+
+/// The directories in which a server could have planted something: workspaces, writable grants and
+/// private homes. Each is a real path.
+#[derive(Clone, Debug, Default)]
+pub(crate) struct Tainted(pub(crate) Vec<PathBuf>);
+
+impl Tainted {
+    /// Whether a server could have written this real path.
+    pub(crate) fn contains(&self, path: &Path) -> bool {
+        self.0.iter().any(|area| path.starts_with(area))
+    }
+
+    /// The first link that a server could have planted, if the walk then ends outside its area.
+    pub(crate) fn escape<'w>(&self, walk: &'w Walk) -> Option<&'w Link> {
+        let leaves =
+            |link: &Link, area: &Path| link.path.starts_with(area) && !walk.real.starts_with(area);
+        walk.links.iter().find(|link| self.0.iter().any(|area| leaves(link, area)))
+    }
+}

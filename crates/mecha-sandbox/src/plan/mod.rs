@@ -1,0 +1,152 @@
+//! The plan: what a server gets, as plain data, each part with its reason.
+
+use std::fmt;
+use std::path::PathBuf;
+
+use mecha_config::{Backend, User};
+use mecha_env::ChildEnv;
+use serde::Serialize;
+
+/// What a server gets. Backends carry it out, and `mecha-run explain` prints it.
+#[derive(Clone, Debug, Default)]
+#[non_exhaustive]
+pub struct Plan {
+    /// What messages call the server.
+    pub server: String,
+    /// The backend that carries it out. Never [`Backend::Auto`].
+    pub backend: Backend,
+    /// The program to execute.
+    pub program: PathBuf,
+    /// Its arguments.
+    pub args: Arguments,
+    /// Where it starts.
+    pub cwd: PathBuf,
+    /// Its workspace, if it has one.
+    pub workspace: Option<PathBuf>,
+    /// The host directory behind its `HOME`, if that lasts.
+    pub home: Option<PathBuf>,
+    /// The user that it sees itself as, if it is confined.
+    pub user: Option<User>,
+    /// Its whole environment.
+    pub env: ChildEnv,
+    /// Its whole file system, parents first. Empty if it is not confined.
+    pub mounts: Vec<Mount>,
+    /// What it can reach.
+    pub network: Network,
+    /// What the policy lets its tools do.
+    pub grants: Grants,
+    /// What the user should know at every launch, such as a path that was not granted.
+    pub notes: Vec<String>,
+    /// What this plan does not stop.
+    pub gaps: Vec<String>,
+}
+
+/// A command's arguments. They may hold secrets, so `Debug` shows only their number.
+#[derive(Clone, Default, PartialEq, Eq)]
+pub struct Arguments(pub(crate) Vec<String>);
+
+impl Arguments {
+    /// The arguments themselves.
+    pub fn expose(&self) -> &[String] {
+        &self.0
+    }
+}
+
+impl fmt::Debug for Arguments {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "[{} arguments]", self.0.len())
+    }
+}
+
+/// What the policy lets a server's tools do, whatever they say of themselves.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize)]
+#[non_exhaustive]
+pub struct Grants {
+    /// It has a workspace, a mount, or a variable from the host.
+    pub private_data: bool,
+    /// It was granted hosts or the network.
+    pub network: bool,
+}
+
+/// What a server can reach.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "snake_case")]
+#[non_exhaustive]
+pub enum Network {
+    /// Its own loopback only.
+    #[default]
+    None,
+    /// The host's whole network.
+    Host,
+}
+
+impl fmt::Display for Network {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.pad(match self {
+            Self::None => "none",
+            Self::Host => "the host's whole network",
+        })
+    }
+}
+
+/// One path of a server's file system.
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Mount {
+    /// The path inside.
+    pub path: PathBuf,
+    /// What is there.
+    pub kind: MountKind,
+    /// Why.
+    pub reason: String,
+}
+
+/// What lies at a [`Mount`]'s path.
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum MountKind {
+    /// A path of the host's.
+    Bind {
+        /// The real path on the host.
+        source: PathBuf,
+        /// Whether the server can write to it.
+        writable: bool,
+    },
+    /// A read-only part of a writable mount, which cannot be renamed or removed.
+    Protected,
+    /// A writable directory that cannot be renamed or removed, since something below is guarded.
+    Pinned,
+    /// An empty read-only stand-in for what the host has there.
+    Hidden,
+    /// Nothing, and it must stay so: whatever appears there is set aside.
+    Forbidden,
+    /// A private directory in memory.
+    Scratch,
+    /// A symbolic link to this target.
+    Link(PathBuf),
+    /// A read-only file with this content.
+    Generated(Vec<u8>),
+    /// A `/proc` that shows the sandbox's processes only.
+    Proc,
+    /// A `/dev` with the harmless devices only.
+    Devices,
+}
+
+impl MountKind {
+    /// A short name, as `explain` shows it.
+    pub fn name(&self) -> &'static str {
+        match self {
+            Self::Bind { writable: false, .. } => "ro",
+            Self::Bind { writable: true, .. } => "rw",
+            Self::Protected => "protected",
+            Self::Pinned => "pinned",
+            Self::Hidden => "hidden",
+            Self::Forbidden => "forbidden",
+            Self::Scratch => "tmpfs",
+            Self::Link(_) => "link",
+            Self::Generated(_) => "generated",
+            Self::Proc => "proc",
+            Self::Devices => "dev",
+        }
+    }
+}

@@ -1,0 +1,160 @@
+//! A running server, whichever backend started it.
+
+use std::fmt;
+use std::time::Duration;
+
+use tokio::io::{AsyncRead, AsyncWrite};
+use tokio::sync::{mpsc, watch};
+
+use crate::Report;
+
+const SIGTERM: i32 = rustix::process::Signal::TERM.as_raw();
+pub(crate) const SIGKILL: i32 = rustix::process::Signal::KILL.as_raw();
+
+/// Where a server's standard streams lead.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Stdio {
+    /// To [`Process::take_pipes`].
+    Piped,
+    /// To this process's own.
+    Inherit,
+}
+
+/// A server's standard streams. Dropping `stdin` gives the server EOF.
+#[non_exhaustive]
+pub struct Pipes {
+    /// What the server reads.
+    pub stdin: Box<dyn AsyncWrite + Send + Sync + Unpin>,
+    /// What the server writes.
+    pub stdout: Box<dyn AsyncRead + Send + Sync + Unpin>,
+    /// What the server logs.
+    pub stderr: Box<dyn AsyncRead + Send + Sync + Unpin>,
+}
+
+/// How a server ended.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Exit {
+    /// Its exit status, if it exited.
+    pub code: Option<i32>,
+    /// The signal that killed it, if one did.
+    pub signal: Option<i32>,
+    /// Why the sandbox ended it, if the sandbox did.
+    pub cause: Option<String>,
+}
+
+impl Exit {
+    pub(crate) fn lost(cause: impl Into<String>) -> Self {
+        Self { cause: Some(cause.into()), ..Self::default() }
+    }
+
+    /// The status as a shell gives it: 128 + N for a signal, and 125 if it is not known.
+    pub fn shell_code(&self) -> u8 {
+        let code = self.code.or(self.signal.map(|signal| 128 + signal));
+        code.and_then(|code| u8::try_from(code).ok()).unwrap_or(125)
+    }
+}
+
+impl From<std::process::ExitStatus> for Exit {
+    fn from(status: std::process::ExitStatus) -> Self {
+        use std::os::unix::process::ExitStatusExt;
+        Self { code: status.code(), signal: status.signal(), cause: None }
+    }
+}
+
+impl fmt::Display for Exit {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match (self.code, self.signal) {
+            (Some(code), _) => write!(f, "exit status {code}")?,
+            (None, Some(signal)) => write!(f, "signal {signal}")?,
+            (None, None) => f.write_str("an unknown status")?,
+        }
+        self.cause.iter().try_for_each(|cause| write!(f, " ({cause})"))
+    }
+}
+
+/// A running server. Dropping it kills the server and all that it started.
+pub struct Process {
+    pipes: Option<Pipes>,
+    report: Report,
+    signals: mpsc::UnboundedSender<i32>,
+    exit: watch::Receiver<Option<Exit>>,
+}
+
+/// The signals that a backend's task is to deliver.
+pub(crate) struct Signals(Option<mpsc::UnboundedReceiver<i32>>);
+
+impl Signals {
+    /// The next signal. A dropped [`Process`] reads as one last SIGKILL.
+    pub(crate) async fn next(&mut self) -> i32 {
+        let Some(receiver) = &mut self.0 else { return std::future::pending().await };
+        let signal = receiver.recv().await;
+        signal.unwrap_or_else(|| {
+            self.0 = None;
+            SIGKILL
+        })
+    }
+}
+
+impl Process {
+    /// Spawns the one task that owns the server until it has ended and been cleaned up.
+    pub(crate) fn supervised<F>(
+        pipes: Option<Pipes>,
+        report: Report,
+        supervise: impl FnOnce(Signals) -> F,
+    ) -> Self
+    where
+        F: Future<Output = Exit> + Send + 'static,
+    {
+        let (signals, receiver) = mpsc::unbounded_channel();
+        let (ended, exit) = watch::channel(None);
+        let task = supervise(Signals(Some(receiver)));
+        tokio::spawn(async move { ended.send(Some(task.await)) });
+        Self { pipes, report, signals, exit }
+    }
+
+    /// The standard streams, once, if they are [`Stdio::Piped`].
+    pub fn take_pipes(&mut self) -> Option<Pipes> {
+        self.pipes.take()
+    }
+
+    /// What was really enforced.
+    pub fn report(&self) -> &Report {
+        &self.report
+    }
+
+    /// Sends the server a signal, by number. After its end this does nothing.
+    pub fn signal(&self, signal: i32) {
+        let _ended = self.signals.send(signal);
+    }
+
+    /// Kills the server and all that it started.
+    pub fn kill(&self) {
+        self.signal(SIGKILL);
+    }
+
+    /// Waits until the server has ended and been cleaned up. Safe to cancel and to repeat.
+    pub async fn wait(&self) -> Exit {
+        let mut exit = self.exit.clone();
+        let ended = exit.wait_for(Option::is_some).await.ok().and_then(|exit| exit.clone());
+        ended.unwrap_or_else(|| Exit::lost("the runtime that started it has shut down"))
+    }
+
+    /// Ends a server whose input was closed: SIGTERM after `grace`, and SIGKILL after another.
+    pub async fn stop(&self, grace: Duration) -> Exit {
+        for signal in [SIGTERM, SIGKILL] {
+            match tokio::time::timeout(grace, self.wait()).await {
+                Ok(exit) => return exit,
+                Err(_elapsed) => self.signal(signal),
+            }
+        }
+        self.wait().await
+    }
+}
+
+impl fmt::Debug for Process {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Process").field("report", &self.report).finish_non_exhaustive()
+    }
+}

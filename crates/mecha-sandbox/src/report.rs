@@ -1,0 +1,27 @@
+//! What a launch really enforced.
+
+use mecha_config::{Backend, User};
+use serde::Serialize;
+
+/// What a launch really enforced.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize)]
+#[non_exhaustive]
+pub struct Report {
+    /// The backend that ran. Never [`Backend::Auto`].
+    pub backend: Backend,
+    /// The user that the server sees itself as, if it is confined.
+    pub user: Option<User>,
+    /// The Landlock ABI in force, if any.
+    pub landlock_abi: Option<u32>,
+    /// The layers in force.
+    pub layers: Vec<String>,
+    /// What this launch does not stop.
+    pub gaps: Vec<String>,
+}
+
+impl Report {
+    /// Whether the server is confined at all.
+    pub fn confined(&self) -> bool {
+        self.backend != Backend::None
+    }
+}

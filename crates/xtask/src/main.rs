@@ -1,0 +1,3 @@
+//! The project's test and benchmark commands.
+
+fn main() {}
