@@ -1,1 +1,12 @@
-//! End-to-end tests against real servers.
+//! Support for the end-to-end tests.
+//!
+//! The tests also run as another user from copied binaries, so they read nothing from the source
+//! tree: fixtures are embedded with `include_str!` and written into a [`Scene`].
+#![forbid(unsafe_code)]
+#![allow(clippy::expect_used, clippy::panic, reason = "a test that cannot be set up has failed")]
+
+mod binary;
+mod scene;
+
+pub use binary::mecha_run;
+pub use scene::Scene;
