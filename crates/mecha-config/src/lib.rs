@@ -1,10 +1,21 @@
 //! Config files and flags as validated values.
+//!
+//! [`Loader`] reads `mecha.toml` and `mcpServers` JSON. [`PolicyLayer`] is what one table or one
+//! command line says about the sandbox, and the `parse_` functions read the values that both share.
 #![forbid(unsafe_code)]
 
+mod error;
+mod file;
+mod layer;
 mod limits;
 mod policy;
 mod server;
+mod value;
 
+pub use error::{ConfigError, ConfigErrorKind};
+pub use file::{ConfigFile, Credentials, Definition, Entry, Loader};
+pub use layer::PolicyLayer;
 pub use limits::Limits;
 pub use policy::{Backend, SandboxConfig, User, Workspace};
 pub use server::{Annotations, CapabilityOverride, McpServerConfig};
+pub use value::{ValueError, parse_count, parse_cpus, parse_duration, parse_host, parse_size};

@@ -1,5 +1,7 @@
 //! Bounds on what a server may make its client hold.
 
+use crate::{ValueError, parse_count, parse_size};
+
 /// Bounds on one server's traffic. Passing one gives an error that names it.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Limits {
@@ -17,6 +19,40 @@ pub struct Limits {
     pub stderr_lines: usize,
     /// Requests in flight; further ones wait.
     pub in_flight: usize,
+}
+
+impl Limits {
+    /// The names that [`Limits::set`] knows, which are those of the fields.
+    pub const NAMES: &[&str] = &[
+        "message_bytes",
+        "json_depth",
+        "tools",
+        "pages",
+        "stderr_bytes",
+        "stderr_lines",
+        "in_flight",
+    ];
+
+    /// Sets one limit from text: a size for those in bytes, else a count.
+    pub fn set(&mut self, name: &str, value: &str) -> Result<(), ValueError> {
+        let size = || parse_size(value).map(saturate);
+        let count = || parse_count(value).map(|count| saturate(count.into()));
+        match name {
+            "message_bytes" => self.message_bytes = size()?,
+            "json_depth" => self.json_depth = count()?,
+            "tools" => self.tools = count()?,
+            "pages" => self.pages = count()?,
+            "stderr_bytes" => self.stderr_bytes = size()?,
+            "stderr_lines" => self.stderr_lines = count()?,
+            "in_flight" => self.in_flight = count()?,
+            _ => return Err(ValueError("the name of a limit")),
+        }
+        Ok(())
+    }
+}
+
+fn saturate(amount: u64) -> usize {
+    usize::try_from(amount).unwrap_or(usize::MAX)
 }
 
 impl Default for Limits {

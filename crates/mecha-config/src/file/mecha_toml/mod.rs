@@ -1,0 +1,95 @@
+//! `mecha.toml`. The format is ours, so a mistake anywhere fails the whole file.
+
+mod sandbox;
+mod server;
+
+use super::place::Place;
+use super::tree::Node;
+use super::{ConfigFile, Entry, Result};
+use crate::{ConfigError, Limits};
+
+const KEYS: &[&str] = &["servers", "sandbox", "limits", "groups", "interlock"];
+
+pub(super) fn read(root: &Node, place: &Place<'_>) -> Result<ConfigFile> {
+    if let Some(foreign) = root.get("mcp_servers") {
+        return Err(ConfigError::unsupported(foreign.line, "Codex's format (`mcp_servers`)")
+            .with_help("mecha.toml has a `[servers.NAME]` table for each server"));
+    }
+    let mut file = ConfigFile { entries: Vec::new(), notes: Vec::new() };
+    let mut defaults = place.defaults();
+    for field in root.fields()? {
+        match field.key.as_str() {
+            "sandbox" => sandbox::apply(field, place, &mut defaults.sandbox)?,
+            "limits" => limits(field, &mut defaults.server.limits)?,
+            "interlock" => file.notes.extend(interlock(field, place)?),
+            "servers" | "groups" => {}
+            _ => return Err(unknown(field, KEYS)),
+        }
+    }
+    let tables = |key| root.get(key).map_or(Ok(&[][..]), Node::fields);
+    let servers = tables("servers")?;
+    for table in servers {
+        let entry = server::read(table, place, defaults.clone());
+        file.entries.push(entry.map_err(|error| error.of_server(&table.key))?);
+    }
+    for table in tables("groups")? {
+        file.entries.push(group(table, servers, place)?);
+    }
+    Ok(file)
+}
+
+/// The error for an unknown key, which may be a known one in the wrong table.
+fn unknown(field: &Node, known: &[&str]) -> ConfigError {
+    let homes = [
+        (sandbox::KEYS, "in a `sandbox` table"),
+        (Limits::NAMES, "in a `limits` table"),
+        (server::KEYS, "in a `[servers.NAME]` table"),
+        (KEYS, "at the top of the file, before any table"),
+    ];
+    let error = field.unknown(known);
+    match homes.iter().find(|(keys, _)| keys.contains(&field.key.as_str())) {
+        Some((_, home)) => error.with_help(format!("{} belongs {home}", field.name())),
+        None => error,
+    }
+}
+
+fn limits(table: &Node, limits: &mut Limits) -> Result<()> {
+    table.fields()?.iter().try_for_each(|field| match field.key.as_str() {
+        name if Limits::NAMES.contains(&name) => field.parse(|text| limits.set(name, text)),
+        "config_bytes" => Err(field
+            .invalid("cannot be set by the file that it bounds")
+            .with_help("use `--limit config_bytes=SIZE`")),
+        _ => Err(unknown(field, Limits::NAMES)),
+    })
+}
+
+/// The interlock spans every server, so none of them may start without it.
+fn interlock(field: &Node, place: &Place<'_>) -> Result<Option<String>> {
+    match field.one_of(&["off", "alert", "ask", "block"])? {
+        "off" => Ok(None),
+        "alert" => Ok(Some(place.no_effect(field, "this version records no alerts"))),
+        mode => Err(ConfigError::unsupported(field.line, format!("`interlock = \"{mode}\"`"))
+            .with_help("remove the key to run these servers without an interlock")),
+    }
+}
+
+fn group(table: &Node, servers: &[Node], place: &Place<'_>) -> Result<Entry> {
+    let is_server = |name: &str| servers.iter().any(|server| server.key == name);
+    if is_server(&table.key) {
+        return Err(table.invalid("names both a group and a server"));
+    }
+    if let Some(other) = table.fields()?.iter().find(|field| field.key != "members") {
+        return Err(unknown(other, &["members"]));
+    }
+    let member = |item: &Node| match is_server(item.text()?) {
+        true => Ok(()),
+        false => Err(item.invalid("is not a server of this file")),
+    };
+    let members = table.get("members").map(|members| members.list(member)).transpose()?;
+    if members.unwrap_or_default().is_empty() {
+        return Err(table.invalid("needs `members`: the servers of the group"));
+    }
+    let refusal = ConfigError::unsupported(table.line, "a group (`groups`)")
+        .with_help("call its members by their own names");
+    Ok(place.entry(&super::place::server_name(table)?, true, Err(refusal)))
+}

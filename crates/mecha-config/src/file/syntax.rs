@@ -1,0 +1,145 @@
+//! TOML and JSON text as one kind of tree.
+//!
+//! The parsers' own `Display` quotes the source, which may hold a secret, so it is never used.
+
+use std::path::Path;
+
+use jsonc_parser::common::Ranged;
+use jsonc_parser::errors::{ParseError, ParseErrorKind};
+use jsonc_parser::{CollectOptions, ParseOptions, ast};
+use toml::de::{DeTable, DeValue};
+
+use super::Result;
+use super::tree::{Node, Value};
+use crate::{ConfigError, ConfigErrorKind};
+
+pub(super) fn is_json(path: &Path, text: &str) -> bool {
+    match path.extension().map(|extension| extension.to_ascii_lowercase()) {
+        Some(extension) if extension == "toml" => false,
+        Some(extension) if extension == "json" || extension == "jsonc" => true,
+        // No TOML document starts with a brace or a slash.
+        _ => text.trim_start().starts_with(['{', '/']),
+    }
+}
+
+/// The offsets at which lines end.
+struct Lines(Vec<usize>);
+
+impl Lines {
+    fn of(text: &str) -> Self {
+        Self(text.match_indices('\n').map(|(offset, _)| offset).collect())
+    }
+
+    fn at(&self, offset: usize) -> usize {
+        self.0.partition_point(|end| *end < offset) + 1
+    }
+}
+
+pub(super) fn toml(text: &str) -> Result<Node> {
+    let lines = Lines::of(text);
+    // The parser works in passes, so its first error can be an effect of an earlier mistake.
+    let (table, errors) = DeTable::parse_recoverable(text);
+    let located = errors.iter().map(|error| (error.span().map(|span| span.start), error));
+    if let Some((start, error)) = located.min_by_key(|(start, _)| start.unwrap_or(usize::MAX)) {
+        let cause = format!("invalid TOML: {}", error.message());
+        return Err(ConfigError::invalid(lines.at(start.unwrap_or(0)), cause));
+    }
+    Ok(Node::root(from_toml(DeValue::Table(table.into_inner()), &lines)))
+}
+
+/// The parser bounds the depth of this recursion.
+fn from_toml(value: DeValue<'_>, lines: &Lines) -> Value {
+    match value {
+        DeValue::String(text) => Value::Text(text.into_owned()),
+        DeValue::Integer(integer) => {
+            let decimal = i128::from_str_radix(integer.as_str(), integer.radix());
+            decimal.map_or(Value::Other("a number this large"), |n| Value::Number(n.to_string()))
+        }
+        DeValue::Float(float) => Value::Number(float.as_str().to_owned()),
+        DeValue::Boolean(flag) => Value::Flag(flag),
+        DeValue::Datetime(_) => Value::Other("a date or time"),
+        DeValue::Array(items) => {
+            let item = |item: toml::Spanned<DeValue<'_>>| {
+                Node::item(lines.at(item.span().start), from_toml(item.into_inner(), lines))
+            };
+            Value::List(items.into_iter().map(item).collect())
+        }
+        DeValue::Table(table) => {
+            let mut fields: Vec<_> = table.into_iter().collect();
+            fields.sort_by_key(|(key, _)| key.span().start);
+            let fields = fields.into_iter().map(|(key, value)| Node {
+                line: lines.at(key.span().start),
+                key: key.into_inner().into_owned(),
+                value: from_toml(value.into_inner(), lines),
+            });
+            Value::Table(fields.collect())
+        }
+    }
+}
+
+/// JSON with comments and trailing commas, and no other liberty: a missing comma may be a lost quote.
+const JSONC: ParseOptions = ParseOptions {
+    allow_comments: true,
+    allow_trailing_commas: true,
+    allow_loose_object_property_names: false,
+    allow_missing_commas: false,
+    allow_single_quoted_strings: false,
+    allow_hexadecimal_numbers: false,
+    allow_unary_plus_numbers: false,
+    allow_bare_decimal_point_numbers: false,
+    allow_non_finite_numbers: false,
+    allow_extended_string_escapes: false,
+};
+
+pub(super) fn json(text: &str, max_depth: usize) -> Result<Node> {
+    let lines = Lines::of(text);
+    let parsed = jsonc_parser::parse_to_ast(text, &CollectOptions::default(), &JSONC)
+        .map_err(|error| json_error(&error, &lines))?;
+    let value = parsed.value.ok_or_else(|| ConfigError::invalid(1, "the file holds no JSON"))?;
+    let value = from_json(value, &lines, max_depth).map_err(|line| too_deep(line, max_depth))?;
+    Ok(Node::root(value))
+}
+
+fn json_error(error: &ParseError, lines: &Lines) -> ConfigError {
+    let cause = match error.kind() {
+        ParseErrorKind::String(_) => "a string is not closed, or has a bad escape".to_owned(),
+        ParseErrorKind::NestingDepthExceeded => "it nests too deeply to parse".to_owned(),
+        kind => kind.to_string().to_lowercase(),
+    };
+    let cause = format!("invalid JSON at column {}: {cause}", error.column_display());
+    ConfigError::invalid(lines.at(error.range().start), cause)
+}
+
+fn too_deep(line: usize, max_depth: usize) -> ConfigError {
+    let cause = format!("the JSON nests deeper than the `json_depth` limit of {max_depth}");
+    ConfigError::new(ConfigErrorKind::Unreadable, cause).on_line(line)
+}
+
+/// Fails with the line that lies more than `room` levels down.
+fn from_json(value: ast::Value<'_>, lines: &Lines, room: usize) -> Result<Value, usize> {
+    let below = room.checked_sub(1).ok_or(lines.at(value.start()));
+    Ok(match value {
+        ast::Value::StringLit(text) => Value::Text(text.value.into_owned()),
+        ast::Value::NumberLit(number) => Value::Number(number.value.to_owned()),
+        ast::Value::BooleanLit(flag) => Value::Flag(flag.value),
+        ast::Value::NullKeyword(_) => Value::Null,
+        ast::Value::Array(array) => {
+            let room = below?;
+            let item = |item: ast::Value<'_>| {
+                Ok(Node::item(lines.at(item.start()), from_json(item, lines, room)?))
+            };
+            Value::List(array.elements.into_iter().map(item).collect::<Result<_, usize>>()?)
+        }
+        ast::Value::Object(object) => {
+            let room = below?;
+            let field = |field: ast::ObjectProp<'_>| {
+                Ok(Node {
+                    line: lines.at(field.range.start),
+                    key: field.name.into_string(),
+                    value: from_json(field.value, lines, room)?,
+                })
+            };
+            Value::Table(object.properties.into_iter().map(field).collect::<Result<_, usize>>()?)
+        }
+    })
+}

@@ -1,0 +1,186 @@
+//! A parsed file, and reading typed values from it. No error made here quotes a value.
+
+use std::collections::BTreeMap;
+
+use super::Result;
+use crate::{ConfigError, ValueError};
+
+/// A value, with the key that leads to it and the line of that key.
+#[derive(Clone)]
+pub(super) struct Node {
+    pub(super) key: String,
+    pub(super) line: usize,
+    pub(super) value: Value,
+}
+
+#[derive(Clone)]
+pub(super) enum Value {
+    Null,
+    Flag(bool),
+    /// As written, so that nothing is rounded.
+    Number(String),
+    Text(String),
+    List(Vec<Node>),
+    /// In the file's order. JSON may repeat a key.
+    Table(Vec<Node>),
+    /// Something that no key takes, by its description.
+    Other(&'static str),
+}
+
+impl Node {
+    pub(super) fn root(value: Value) -> Self {
+        Self::item(1, value)
+    }
+
+    pub(super) fn item(line: usize, value: Value) -> Self {
+        Self { key: String::new(), line, value }
+    }
+
+    /// The key as messages show it. What follows a `=` is left out: it may be a value.
+    pub(super) fn name(&self) -> String {
+        let shown: String = self.key.chars().take_while(|c| *c != '=').take(64).collect();
+        let cut = if shown.len() < self.key.len() { "..." } else { "" };
+        format!("`{}{cut}`", shown.escape_debug())
+    }
+
+    pub(super) fn invalid(&self, cause: impl std::fmt::Display) -> ConfigError {
+        ConfigError::invalid(self.line, format!("{} {cause}", self.name()))
+    }
+
+    pub(super) fn mistyped(&self, wanted: &str) -> ConfigError {
+        let found = match self.value {
+            Value::Null => "null",
+            Value::Flag(_) => "a boolean",
+            Value::Number(_) => "a number",
+            Value::Text(_) => "a string",
+            Value::List(_) => "a list",
+            Value::Table(_) => "a table",
+            Value::Other(description) => description,
+        };
+        self.invalid(format_args!("takes {wanted}, not {found}"))
+    }
+
+    /// The error for a key that is not among `known`.
+    pub(super) fn unknown(&self, known: &[&str]) -> ConfigError {
+        let key: String = self.key.chars().take(64).collect::<String>().to_lowercase();
+        let scored = known.iter().map(|known| (strsim::jaro_winkler(&key, known), *known));
+        let (score, nearest) = scored.max_by(|a, b| a.0.total_cmp(&b.0)).unwrap_or_default();
+        let help = match score {
+            0.8.. => format!("did you mean `{nearest}`?"),
+            _ => format!("the nearest known key is `{nearest}`, among: {}", known.join(", ")),
+        };
+        ConfigError::invalid(self.line, format!("unknown key {}", self.name())).with_help(help)
+    }
+
+    pub(super) fn flag(&self) -> Result<bool> {
+        match self.value {
+            Value::Flag(flag) => Ok(flag),
+            _ => Err(self.mistyped("true or false")),
+        }
+    }
+
+    pub(super) fn text(&self) -> Result<&str> {
+        match &self.value {
+            Value::Text(text) if text.contains('\0') => Err(self.invalid("holds a NUL character")),
+            Value::Text(text) => Ok(text),
+            _ => Err(self.mistyped("a string")),
+        }
+    }
+
+    pub(super) fn string(&self) -> Result<String> {
+        self.text().map(str::to_owned)
+    }
+
+    pub(super) fn non_empty(&self) -> Result<&str> {
+        Some(self.text()?).filter(|text| !text.is_empty()).ok_or_else(|| self.invalid("is empty"))
+    }
+
+    /// A string or a number, read as the matching flag would be.
+    pub(super) fn parse<T>(&self, parse: impl FnOnce(&str) -> Result<T, ValueError>) -> Result<T> {
+        match &self.value {
+            Value::Text(text) | Value::Number(text) => {
+                parse(text).map_err(|error| self.invalid(format_args!("takes {}", error.0)))
+            }
+            // No parser takes an empty value, so its error says what it does take.
+            _ => Err(self.mistyped(parse("").err().map_or("a string", |error| error.0))),
+        }
+    }
+
+    pub(super) fn one_of(&self, choices: &[&str]) -> Result<&str> {
+        self.text().ok().filter(|text| choices.contains(text)).ok_or_else(|| {
+            self.invalid(format_args!("takes one of \"{}\"", choices.join("\", \"")))
+        })
+    }
+
+    /// Reads each item of a list. Their errors name the list's key and the item's line.
+    pub(super) fn list<T>(&self, mut read: impl FnMut(&Self) -> Result<T>) -> Result<Vec<T>> {
+        let Value::List(items) = &self.value else { return Err(self.mistyped("a list")) };
+        let named = |(index, item): (usize, &Self)| Self {
+            key: format!("{}[{index}]", self.key),
+            ..item.clone()
+        };
+        items.iter().enumerate().map(named).map(|item| read(&item)).collect()
+    }
+
+    /// A table's fields, among which a key may be repeated.
+    pub(super) fn fields_with_repeats(&self) -> Result<&[Self]> {
+        match &self.value {
+            Value::Table(fields) => Ok(fields),
+            _ => Err(self.mistyped("a table")),
+        }
+    }
+
+    /// A table's fields. A repeated key is an error, since readers differ on which one counts.
+    pub(super) fn fields(&self) -> Result<&[Self]> {
+        let fields = self.fields_with_repeats()?;
+        let mut seen = BTreeMap::new();
+        for field in fields {
+            if let Some(first) = seen.insert(&field.key, field.line) {
+                return Err(field.repeated(first));
+            }
+        }
+        Ok(fields)
+    }
+
+    pub(super) fn repeated(&self, first_line: usize) -> ConfigError {
+        self.invalid(format_args!("is a duplicate: it is also defined on line {first_line}"))
+    }
+
+    /// The first field with this key that is not null, if this is a table.
+    pub(super) fn get(&self, key: &str) -> Option<&Self> {
+        let Value::Table(fields) = &self.value else { return None };
+        fields.iter().find(|field| field.key == key && !matches!(field.value, Value::Null))
+    }
+
+    /// This field's key, as the name of a variable.
+    pub(super) fn key_as_variable(&self) -> Result<String> {
+        is_variable(&self.key).then(|| self.key.clone()).ok_or_else(|| {
+            self.invalid("cannot name a variable: it is empty, or holds `=` or a NUL character")
+        })
+    }
+
+    /// This string, as the name of a variable.
+    pub(super) fn variable(&self) -> Result<String> {
+        let name = Some(self.text()?).filter(|name| is_variable(name) && !name.contains('$'));
+        name.map(str::to_owned)
+            .ok_or_else(|| self.invalid("takes the name of a variable, with no `=` or `$`"))
+    }
+
+    /// The `NAME` of `{ env = "NAME" }`, or `None` if this is no table.
+    pub(super) fn host_reference(&self) -> Result<Option<String>> {
+        if !matches!(self.value, Value::Table(_)) {
+            return Ok(None);
+        }
+        let fields = self.fields()?;
+        if let Some(other) = fields.iter().find(|field| field.key != "env") {
+            return Err(other.unknown(&["env"]));
+        }
+        let name =
+            fields.first().ok_or_else(|| self.invalid("needs `env`: a host variable's name"))?;
+        name.variable().map(Some)
+    }
+}
+
+fn is_variable(name: &str) -> bool {
+    !name.is_empty() && !name.contains(['=', '\0'])
+}

@@ -1,0 +1,268 @@
+//! `mecha.toml`.
+
+use std::path::PathBuf;
+use std::time::Duration;
+
+use mecha_config::{
+    Annotations, Backend, CapabilityOverride, ConfigError, ConfigErrorKind, ConfigFile, Limits,
+    McpServerConfig, PolicyLayer, SandboxConfig, User, Workspace,
+};
+
+use crate::{Folder, assert_blames, definition};
+
+fn load(text: &str) -> Result<ConfigFile, ConfigError> {
+    Folder::new().load("mecha.toml", text)
+}
+
+/// A file whose third line is `keys`, in the first of two servers.
+fn with_keys(keys: &str) -> Result<ConfigFile, ConfigError> {
+    load(&format!("[servers.a]\ncommand = 'a'\n{keys}\n[servers.b]\ncommand = 'b'"))
+}
+
+#[test]
+fn every_key_of_a_server_arrives() {
+    let folder = Folder::new();
+    let text = r#"
+        [limits]
+        tools = 5
+        pages = 6
+        [servers.full]
+        command = "./bin/server"
+        args = ["./as-written", "${TOKEN}"]
+        cwd = "~/notes"
+        env = { LOG = "warn", KEY = { env = "TOKEN" } }
+        env_passthrough = ["NO_COLOR"]
+        capabilities = { untrusted_input = true, destructive = true, private_data = false }
+        annotations = "strict"
+        enabled_tools = ["x", "y"]
+        disabled_tools = ["y"]
+        startup_timeout = 1_5
+        call_timeout = "2m"
+        call_ceiling = 0.5
+        limits = { pages = 7, message_bytes = "1m", json_depth = 0x10, stderr_bytes = 9, stderr_lines = 10, in_flight = 11 }
+    "#;
+    let expected = McpServerConfig {
+        name: "full".into(),
+        command: format!("{}/bin/server", folder.path.display()),
+        args: vec!["./as-written".into(), "${TOKEN}".into()],
+        cwd: Some("/home/u/notes".into()),
+        env: [("LOG".into(), "warn".into())].into(),
+        env_from: [("KEY".into(), "TOKEN".into())].into(),
+        env_passthrough: vec!["NO_COLOR".into()],
+        capabilities: CapabilityOverride {
+            untrusted_input: true,
+            destructive: true,
+            ..Default::default()
+        },
+        annotations: Annotations::Strict,
+        enabled_tools: Some(vec!["x".into(), "y".into()]),
+        disabled_tools: vec!["y".into()],
+        startup_timeout: Duration::from_secs(15),
+        call_timeout: Duration::from_secs(120),
+        call_ceiling: Some(Duration::from_millis(500)),
+        limits: Limits {
+            tools: 5,
+            pages: 7,
+            message_bytes: 1 << 20,
+            json_depth: 16,
+            stderr_bytes: 9,
+            stderr_lines: 10,
+            in_flight: 11,
+        },
+        origin: Some(folder.path.join("mecha.toml")),
+        ..Default::default()
+    };
+    let full = definition(&folder.load("mecha.toml", text).unwrap(), "full").unwrap();
+    assert_eq!(full.server, expected);
+    assert_eq!(full.sandbox, SandboxConfig { kind: Backend::Auto, ..Default::default() });
+}
+
+#[test]
+fn every_key_of_the_sandbox_arrives() {
+    let folder = Folder::new();
+    let text = r#"
+        servers.a.command = "a"
+        [sandbox]
+        image = "node:22"
+        user = "1:2"
+        workspace = "."
+        read_only = true
+        ro = ["data", "~"]
+        rw = ["/srv"]
+        hide = ["~/.ssh/"]
+        git_write = true
+        allow_hosts = ["*.example.com:8443"]
+        network = true
+        memory = "1g"
+        cpus = 0.5
+        pids = 64
+        ephemeral = true
+    "#;
+    let expected = SandboxConfig {
+        kind: Backend::Docker,
+        image: "node:22".into(),
+        user: Some(User { uid: 1, gid: 2 }),
+        workspace: Workspace::Dir(folder.path.clone()),
+        read_only: true,
+        ro: vec![folder.path.join("data"), "/home/u".into()],
+        rw: vec!["/srv".into()],
+        hide: vec!["/home/u/.ssh".into()],
+        git_write: true,
+        allow_hosts: vec!["*.example.com:8443".into()],
+        network: true,
+        memory: Some(1 << 30),
+        cpus: Some(0.5),
+        pids: Some(64),
+        ephemeral: true,
+        ..Default::default()
+    };
+    assert_eq!(definition(&folder.load("m.toml", text).unwrap(), "a").unwrap().sandbox, expected);
+}
+
+#[test]
+fn a_server_replaces_default_grants_and_keeps_default_masks_and_flags_add_to_both() {
+    let file = load(r#"
+        [servers.own]
+        command = "a"
+        sandbox = { backend = "native", network = false, ro = ["/b"], rw = [], allow_hosts = [], hide = ["/y"] }
+        [servers.plain]
+        command = "b"
+        [sandbox]
+        image = "i"
+        network = true
+        read_only = true
+        ro = ["/a"]
+        rw = ["/w"]
+        hide = ["/x"]
+        allow_hosts = ["a.example"]
+    "#).unwrap();
+    let paths = |paths: &[&str]| paths.iter().map(PathBuf::from).collect::<Vec<_>>();
+    let mut own = definition(&file, "own").unwrap().sandbox;
+    let expected = SandboxConfig {
+        kind: Backend::Native,
+        read_only: true,
+        ro: paths(&["/b"]),
+        hide: paths(&["/x", "/y"]),
+        ..Default::default()
+    };
+    assert_eq!(own, expected);
+    let plain = definition(&file, "plain").unwrap().sandbox;
+    assert_eq!((plain.kind, plain.network, plain.ro), (Backend::Docker, true, paths(&["/a"])));
+
+    PolicyLayer { ro: paths(&["/b", "/c"]), ..Default::default() }.apply(&mut own).unwrap();
+    assert_eq!(own, SandboxConfig { ro: paths(&["/b", "/c"]), ..expected });
+}
+
+#[test]
+fn entries_keep_the_files_order_and_say_whether_they_are_enabled() {
+    let file =
+        load("servers.z = { command = 'z', enabled = false }\nservers.a.command = 'a'").unwrap();
+    let entries: Vec<_> = file.entries.iter().map(|entry| (&*entry.name, entry.enabled)).collect();
+    assert_eq!(entries, [("z", false), ("a", true)]);
+}
+
+#[test]
+fn an_unknown_key_fails_the_file_with_its_line_and_the_nearest_known_key() {
+    for (keys, nearest) in [
+        ("arg = []", "did you mean `args`"),
+        ("disabledTools = []", "did you mean `disabled_tools`"),
+        ("sandbox = { readonly = true }", "did you mean `read_only`"),
+        ("capabilities = { destructiv = true }", "did you mean `destructive`"),
+        ("limits = { tool = 1 }", "did you mean `tools`"),
+        ("env = { A = { evn = 'B' } }", "`env`"),
+        ("read_only = true", "`read_only` belongs in a `sandbox` table"),
+        ("interlock = 'block'", "belongs at the top of the file"),
+        ("zzz = 1", "the nearest known key is"),
+    ] {
+        assert_blames(&with_keys(keys).unwrap_err(), 3, nearest);
+    }
+    assert_blames(&load("\n[server.a]\ncommand = 'a'").unwrap_err(), 2, "did you mean `servers`");
+}
+
+#[test]
+fn a_wrong_value_fails_the_file_and_is_not_quoted() {
+    for (keys, words) in [
+        ("startup_timeout = true", "not a boolean"),
+        ("startup_timeout = 0", "above 0"),
+        ("call_timeout = 'hunter2'", "`call_timeout` takes a time"),
+        ("args = 'hunter2'", "`args` takes a list, not a string"),
+        ("args = ['hunter2', 1]", "`args[1]` takes a string"),
+        ("args = [\"hunter2\\u0000\"]", "NUL"),
+        ("env = { A = 1 }", "in quotes"),
+        ("env = { A = hunter2 }", "invalid TOML"),
+        ("env = { A = \"hunter2 }", "invalid TOML"),
+        ("env = { 'A=hunter2' = '' }", "cannot name a variable"),
+        ("env_passthrough = ['A=hunter2']", "the name of a variable"),
+        ("command = 'hunter2'", "duplicate key"),
+        ("annotations = 'hunter2'", "\"declared\", \"strict\""),
+        ("cwd = '~hunter2/x'", "other users' homes"),
+        ("sandbox = true", "takes a table"),
+        ("sandbox = { backend = 'hunter2' }", "\"native\""),
+        ("sandbox = { backend = 'none', image = 'i' }", "conflicts with `backend`"),
+        ("sandbox = { allow_hosts = ['https://u:hunter2@a.example'] }", "HOST[:PORT]"),
+        ("limits = { in_flight = 0 }", "from 1"),
+        ("url = 'https://u:hunter2@a.example'", "exclude each other"),
+        ("headers = { A = ['hunter2'] }", "not a list"),
+        ("expected_tools = 'x'", "takes a list"),
+        ("on_drift = 'ignore'", "\"quarantine\""),
+        ("idle_timeout = false", "not a boolean"),
+        ("share = 'no'", "true or false"),
+        ("credentials = 'supplied'\nenv_passthrough = ['TOKEN']", "may not name host variables"),
+        (
+            "credentials = 'supplied'\nenv = { A = { env = 'TOKEN' } }",
+            "may not name host variables",
+        ),
+    ] {
+        assert_blames(&with_keys(keys).unwrap_err(), 3, words);
+    }
+    assert_blames(&load("[servers.a]").unwrap_err(), 1, "needs a `command`");
+    assert_blames(&load("[servers.'']\ncommand = 'a'").unwrap_err(), 1, "name is empty");
+}
+
+#[test]
+fn a_server_that_needs_a_missing_feature_is_refused_alone() {
+    for keys in [
+        "expected_tools = []",
+        "protocol = 'modern'",
+        "transport = 'sse'",
+        "oauth = true",
+        "headers = { A = 'hunter2', B = { env = 'B' } }",
+    ] {
+        let file = with_keys(keys).unwrap();
+        let error = definition(&file, "a").unwrap_err();
+        assert_blames(&error, 3, "is not supported by this version");
+        assert_eq!(error.kind(), ConfigErrorKind::Unsupported);
+        assert!(definition(&file, "b").is_ok());
+    }
+    let file =
+        load("servers.r.url = 'https://a.example/hunter2'\ngroups.g.members = ['r']").unwrap();
+    assert_blames(&definition(&file, "r").unwrap_err(), 1, "remote server");
+    assert_blames(&definition(&file, "g").unwrap_err(), 2, "not supported");
+}
+
+#[test]
+fn a_harmless_missing_feature_gets_a_note_and_a_default_gets_none() {
+    let notes = |keys| definition(&with_keys(keys).unwrap(), "a").unwrap().notes;
+    for keys in ["idle_timeout = '5m'", "share = true", "on_drift = 'block'"] {
+        assert!(notes(keys)[0].contains("mecha.toml:3: "), "{keys}");
+    }
+    assert!(
+        notes("share = false\noauth = false\ntransport = 'stdio'\nprotocol = 'legacy'").is_empty()
+    );
+    assert_eq!(load("interlock = 'alert'").unwrap().notes.len(), 1);
+    assert!(load("interlock = 'off'").unwrap().notes.is_empty());
+}
+
+#[test]
+fn what_spans_the_file_fails_the_file() {
+    for (text, words) in [
+        ("interlock = 'block'", "not supported by this version"),
+        ("interlock = 'ask'", "not supported by this version"),
+        ("[mcp_servers.a]\ncommand = 'a'", "Codex's format"),
+        ("groups.g.members = ['nobody']", "is not a server of this file"),
+        ("groups.g.members = []", "needs `members`"),
+        ("groups.a.members = ['a']\nservers.a.command = 'a'", "both a group and a server"),
+    ] {
+        assert_blames(&load(text).unwrap_err(), 1, words);
+    }
+}
