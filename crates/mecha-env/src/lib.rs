@@ -2,5 +2,14 @@
 #![forbid(unsafe_code)]
 
 mod allowlist;
+mod inert;
+mod redactor;
+mod scrubber;
+mod search;
+mod tail;
 
 pub use allowlist::{Allowlist, ChildEnv, EnvError, HostEnv, Source};
+pub use inert::{inert, inert_line};
+pub use redactor::Redactor;
+pub use scrubber::Scrubber;
+pub use tail::Tail;

@@ -1,0 +1,164 @@
+//! Redacts a stream before anything cuts it, so that no cut can split a secret.
+
+use std::collections::VecDeque;
+
+use crate::Redactor;
+use crate::inert::Filter;
+use crate::redactor::SHORTEST_SECRET;
+use crate::search::Search;
+
+/// Text that stays a possible secret for this many characters is redacted, so that it can go.
+const MOST_HELD: usize = 1 << 18;
+
+/// Turns a child's output, in any chunks, into text that is inert and holds no secret.
+///
+/// What may be the start of a secret is held back until the next bytes decide. If the redactor
+/// [withholds](Redactor::withholds), nothing comes out.
+pub struct Scrubber {
+    withholds: bool,
+    filter: Filter,
+    exact: Search,
+    visible: Search,
+    /// Characters not yet given out, and whether each is part of a secret.
+    held: VecDeque<(char, bool)>,
+    /// How many characters came before those.
+    released: usize,
+    redacting: bool,
+}
+
+impl Scrubber {
+    /// Starts on a new stream.
+    pub fn new(redactor: &Redactor) -> Self {
+        Self {
+            withholds: redactor.withholds(),
+            filter: Filter::default(),
+            exact: Search::new(&redactor.exact),
+            visible: Search::new(&redactor.visible),
+            held: VecDeque::new(),
+            released: 0,
+            redacting: false,
+        }
+    }
+
+    /// Takes the next bytes, and gives the text that is now known to be safe.
+    pub fn push(&mut self, bytes: &[u8]) -> String {
+        if self.withholds {
+            return String::new();
+        }
+        bytes.iter().for_each(|&byte| self.scan(byte));
+        match self.unfinished(1) {
+            Some(start) if self.end() - start > MOST_HELD => self.finish(),
+            start => self.release(start.unwrap_or(self.end())),
+        }
+    }
+
+    /// Gives what was held back. A secret that the stream's end cut short is redacted too.
+    pub fn finish(&mut self) -> String {
+        if let Some(start) = self.unfinished(SHORTEST_SECRET) {
+            self.cover(start);
+        }
+        self.release(self.end())
+    }
+
+    fn scan(&mut self, byte: u8) {
+        let position = self.end();
+        if let Some(c) = self.filter.byte(byte) {
+            self.held.push_back((c, false));
+            if !c.is_whitespace() {
+                for &byte in c.encode_utf8(&mut [0; 4]).as_bytes() {
+                    if let Some(start) = self.visible.feed(byte, position) {
+                        self.cover(start);
+                    }
+                }
+            }
+        }
+        // An escape just before a secret swallows its first bytes, which only this search sees.
+        if let Some(start) = self.exact.feed(byte, position) {
+            self.cover(start);
+        }
+    }
+
+    fn end(&self) -> usize {
+        self.released + self.held.len()
+    }
+
+    fn unfinished(&self, bytes: usize) -> Option<usize> {
+        self.exact.unfinished(bytes).into_iter().chain(self.visible.unfinished(bytes)).min()
+    }
+
+    fn cover(&mut self, start: usize) {
+        let covered = self.held.range_mut(start.saturating_sub(self.released)..);
+        covered.for_each(|(_, secret)| *secret = true);
+    }
+
+    fn release(&mut self, end: usize) -> String {
+        let count = end.saturating_sub(self.released);
+        let mut text = String::with_capacity(count);
+        for (c, secret) in self.held.drain(..count) {
+            match (secret, self.redacting) {
+                (false, _) => text.push(c),
+                (true, false) => text.push_str("[REDACTED]"),
+                (true, true) => {}
+            }
+            self.redacting = secret;
+        }
+        self.released += count;
+        text
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use proptest::prelude::*;
+    use proptest::test_runner::RngSeed;
+
+    use super::*;
+
+    fn scrubber(secret: impl AsRef<[u8]>) -> Scrubber {
+        let mut redactor = Redactor::default();
+        redactor.add(secret);
+        Scrubber::new(&redactor)
+    }
+
+    #[test]
+    fn a_secret_that_the_end_cut_short_is_redacted() {
+        let mut scrubber = scrubber("hunter2-and-more");
+        assert_eq!(scrubber.push(b"key: hunter2-a"), "key: ");
+        assert_eq!(scrubber.finish(), "[REDACTED]");
+    }
+
+    #[test]
+    fn a_secret_need_not_be_text() {
+        assert_eq!(scrubber(b"ab\xff\xfecd").push(b"<ab\xff\xfecd>"), "<[REDACTED]>");
+    }
+
+    #[test]
+    fn endless_white_space_inside_a_secret_is_not_held() {
+        let mut scrubber = scrubber("hunter2");
+        let mut shown = scrubber.push(b"hunt");
+        for _ in 0..3 {
+            shown += &scrubber.push(&vec![b' '; MOST_HELD]);
+            assert!(scrubber.held.len() <= MOST_HELD);
+        }
+        assert_eq!(shown + &scrubber.push(b"er2!"), "[REDACTED]!");
+    }
+
+    proptest! {
+        #![proptest_config(ProptestConfig { rng_seed: RngSeed::Fixed(1), ..Default::default() })]
+
+        #[test]
+        fn no_chunking_and_no_escape_lets_a_secret_through(
+            secret in "[A-Cé]{4,12}",
+            noise in prop::collection::vec("(\x1b\\[1m|\x1b\\]0;t\x07|\r|\u{200b})?", 12),
+            around in ("[x-z \n]{0,9}", "[x-z \n]{0,9}"),
+            chunk in 1..20usize,
+        ) {
+            let noisy: String = secret.chars().zip(noise).map(|(c, n)| format!("{c}{n}")).collect();
+            let stream = format!("{}{noisy}.{}", around.0, around.1);
+            let mut scrubber = scrubber(&secret);
+            let shown: String = stream.as_bytes().chunks(chunk).map(|c| scrubber.push(c)).collect();
+            let expected = format!("{}[REDACTED].{}", around.0, around.1);
+            prop_assert_eq!(shown + &scrubber.finish(), expected);
+        }
+    }
+}
