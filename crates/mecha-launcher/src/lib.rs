@@ -1,1 +1,53 @@
 //! Start MCP servers with only what they were granted, and call their tools.
+//!
+//! ```no_run
+//! use mecha::config::McpServerConfig;
+//! use mecha::mcp::McpClient;
+//! use mecha::sandbox::{Backend, Sandbox, SandboxConfig};
+//! use mecha::tool::ToolCtx;
+//!
+//! # async fn run() -> Result<(), Box<dyn std::error::Error>> {
+//! let server = McpServerConfig {
+//!     name: "time".into(),
+//!     command: "mcp-server-time".into(),
+//!     ..Default::default()
+//! };
+//! let sandbox = Sandbox::new(SandboxConfig { kind: Backend::Auto, ..Default::default() });
+//! let client = McpClient::connect(&server, &sandbox, &std::env::current_dir()?).await?;
+//! for tool in client.list_tools().await? {
+//!     if tool.name() == "time__get_current_time" {
+//!         let arguments = serde_json::json!({"timezone": "UTC"});
+//!         println!("{}", tool.call(arguments, &ToolCtx::default()).await?.content);
+//!     }
+//! }
+//! client.close().await;
+//! # Ok(())
+//! # }
+//! ```
+//!
+//! The native backend re-executes a helper program. Call [`sandbox::init`] first thing in `main`
+//! to be that helper yourself.
+#![forbid(unsafe_code)]
+
+/// Servers and policies, from code or from config files.
+pub mod config {
+    pub use mecha_config::*;
+}
+
+/// A server's environment, and keeping its secrets and escapes out of what you print.
+pub mod env {
+    pub use mecha_env::*;
+}
+
+/// The client of one server.
+pub mod mcp {
+    pub use mecha_mcp::{McpClient, McpError, McpErrorKind, Revision, ServerInfo, ToolChanges};
+}
+
+/// What confines a server, and the plan and report of a launch.
+pub mod sandbox {
+    pub use mecha_sandbox::*;
+}
+
+#[doc(inline)]
+pub use mecha_mcp::tool;

@@ -1,1 +1,41 @@
 //! JSON-RPC and MCP as a state machine without I/O.
+//!
+//! A [`Framer`] cuts a stream into lines. A [`Session`] takes those lines and the time, and says
+//! what to send and how each request ended. Results stay raw JSON, so that unknown fields and big
+//! numbers survive; [`ServerInfo`], [`Listing`] and [`CallResult`] read what a client needs of them.
+//!
+//! ```
+//! use std::time::{Duration, Instant};
+//! use mecha_proto::{Event, Fault, Request, RequestId, Session, Timeouts};
+//!
+//! let mut session = Session::new(&Default::default());
+//! let (now, second) = (Instant::now(), Duration::from_secs(1));
+//! session.request(now, RequestId::random()?, Request::ping(), Timeouts::fixed(second));
+//! assert!(session.poll_transmit().is_some());
+//!
+//! session.expire(now + second);
+//! assert!(matches!(session.poll_event(), Some(Event::Done(_, Err(Fault::Timeout(_))))));
+//! # Ok::<(), std::io::Error>(())
+//! ```
+#![forbid(unsafe_code)]
+
+mod content;
+mod fault;
+mod framing;
+mod handshake;
+mod id;
+mod incoming;
+mod json;
+mod listing;
+mod outgoing;
+mod session;
+
+pub use content::{CallResult, ContentBlock};
+pub use fault::{Fault, Limit};
+pub use framing::{Frame, Framer};
+pub use handshake::{Revision, ServerInfo};
+pub use id::RequestId;
+pub use incoming::{NotAMessage, Progress};
+pub use listing::{DroppedTool, Hints, Listing, ToolDefinition};
+pub use outgoing::Request;
+pub use session::{Event, Session, Timeouts};

@@ -1,0 +1,144 @@
+//! The entry point: one server, started in a sandbox.
+
+use std::fmt;
+use std::path::Path;
+use std::sync::Arc;
+
+use mecha_config::McpServerConfig;
+use mecha_env::Redactor;
+use mecha_proto::{DroppedTool, Fault, Listing, Request, ServerInfo, Timeouts, ToolDefinition};
+use mecha_sandbox::{Grants, Report, Sandbox, Stdio};
+use tokio::sync::watch;
+use tokio::time::Instant;
+
+use crate::connection::Connection;
+use crate::error::{Asked, Failure, Narrator};
+use crate::tool::{self, Tool};
+use crate::transport::StdioTransport;
+use crate::{McpError, McpErrorKind};
+
+const METHOD_NOT_FOUND: i64 = -32601;
+
+/// A running MCP server.
+///
+/// Clones and tools share the server. It lives until [`close`](Self::close), or until the last of
+/// them is dropped, which ends it in the same way.
+#[derive(Clone)]
+pub struct McpClient(pub(crate) Arc<Server>);
+
+/// What a client and its tools share.
+pub(crate) struct Server {
+    pub(crate) connection: Connection,
+    pub(crate) config: McpServerConfig,
+    pub(crate) grants: Grants,
+    report: Report,
+    info: ServerInfo,
+}
+
+impl McpClient {
+    /// Starts `server` in `sandbox` and shakes hands with it.
+    ///
+    /// Fetching what it needs does not count against its `startup_timeout`. Neither a failure nor
+    /// dropping this future leaves a process behind.
+    pub async fn connect(
+        server: &McpServerConfig,
+        sandbox: &Sandbox,
+        workspace: &Path,
+    ) -> Result<Self, McpError> {
+        let launch = sandbox.prepare(server, workspace).await?;
+        let grants = launch.plan().grants;
+        let mut redactor = Redactor::new(&launch.plan().env);
+        redactor.add_credential_flags(&server.args);
+        let narrator = Narrator::new(server.label(), redactor);
+
+        let (began, allowed) = (Instant::now(), server.startup_timeout);
+        let process = tokio::time::timeout(allowed, launch.start(Stdio::Piped)).await;
+        let process = process.map_err(|_| {
+            let cause = format!("its sandbox was not ready after {allowed:?}");
+            McpError::new(McpErrorKind::Start, format!("{narrator} could not be started: {cause}"))
+        })??;
+        let report = process.report().clone();
+        let transport = StdioTransport::new(process, narrator.clone(), &server.limits);
+        let (connection, info) =
+            Connection::open(transport, narrator, &server.limits, began, allowed).await?;
+        Ok(Self(Arc::new(Server { connection, config: server.clone(), grants, report, info })))
+    }
+
+    /// Asks the server for its tools, and gives those that the config enables, in its order.
+    ///
+    /// Each page may take the `startup_timeout`. A malformed tool is left out with a warning.
+    pub async fn list_tools(&self) -> Result<Vec<Arc<dyn Tool>>, McpError> {
+        let narrator = &self.0.connection.narrator;
+        let (definitions, dropped) = match self.read_listing().await {
+            Err(Failure::Fault(Fault::Rejected { code: METHOD_NOT_FOUND, .. }))
+                if !self.0.info.declares("tools") =>
+            {
+                return Ok(Vec::new());
+            }
+            listing => listing.map_err(|failure| narrator.error(Asked::ToolList, failure))?,
+        };
+        for DroppedTool { name, reason, .. } in dropped {
+            tracing::warn!("{narrator}: dropped the tool {:?}: {reason}", narrator.quote(name));
+        }
+        Ok(tool::of_server(&self.0, definitions))
+    }
+
+    /// Checks that the server still answers, within its `call_timeout`.
+    pub async fn ping(&self) -> Result<(), McpError> {
+        let Server { connection, config, .. } = &*self.0;
+        let reply = connection.request(Request::ping(), Timeouts::fixed(config.call_timeout), None);
+        reply.await.map(drop).map_err(|failure| connection.narrator.error(Asked::Ping, failure))
+    }
+
+    /// Ends the server, and waits until it is gone: its input is closed, and SIGTERM and SIGKILL
+    /// follow a second apart. Calls under way fail at once.
+    ///
+    /// Once first polled, this goes on even if it is dropped. It is safe to repeat.
+    pub async fn close(&self) {
+        self.0.connection.close().await;
+    }
+
+    /// What the sandbox really enforced.
+    pub fn report(&self) -> &Report {
+        &self.0.report
+    }
+
+    /// What the server said of itself.
+    pub fn server_info(&self) -> &ServerInfo {
+        &self.0.info
+    }
+
+    /// Listens, from now on, for the server to say that its tools have changed. Take this before
+    /// [`list_tools`](Self::list_tools) to miss no change.
+    pub fn tool_changes(&self) -> ToolChanges {
+        ToolChanges(self.0.connection.tool_changes())
+    }
+
+    async fn read_listing(&self) -> Result<(Vec<ToolDefinition>, Vec<DroppedTool>), Failure> {
+        let Server { connection, config, .. } = &*self.0;
+        let mut listing = Listing::new(&config.limits);
+        while let Some(request) = listing.next_request() {
+            let timeouts = Timeouts::fixed(config.startup_timeout);
+            listing.accept(&connection.request(request, timeouts, None).await?)?;
+        }
+        Ok(listing.finish())
+    }
+}
+
+impl fmt::Debug for McpClient {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("McpClient").field("server", &self.0.config.label()).finish_non_exhaustive()
+    }
+}
+
+/// Hears a server say that its tools have changed. This does not keep the server alive.
+#[derive(Debug)]
+pub struct ToolChanges(watch::Receiver<()>);
+
+impl ToolChanges {
+    /// Waits for a change since the last call; several count as one. Gives `false` once the server
+    /// has ended. Safe to cancel.
+    pub async fn changed(&mut self) -> bool {
+        self.0.changed().await.is_ok()
+    }
+}

@@ -1,0 +1,124 @@
+//! The callers' handle on the one task that owns a server.
+
+mod owner;
+
+use std::time::Duration;
+
+use mecha_config::Limits;
+use mecha_proto::{Progress, Request, RequestId, ServerInfo, Timeouts};
+use serde_json::value::RawValue;
+use tokio::sync::{mpsc, oneshot, watch};
+use tokio::time::Instant;
+
+use self::owner::Owner;
+use crate::McpError;
+use crate::error::{Asked, Failure, Narrator};
+use crate::tool::ProgressCallback;
+use crate::transport::Transport;
+
+/// Progress reports beyond this many are dropped while the caller does not take them.
+const PROGRESS_BACKLOG: usize = 1_024;
+
+const CLOSED: Failure = Failure::Closed("its connection was closed");
+
+type Outcome = Result<Box<RawValue>, Failure>;
+
+enum Command {
+    Request(RequestId, Request, Timeouts, Caller),
+    Cancel(RequestId),
+    Close,
+}
+
+/// Where the news of one request goes.
+struct Caller {
+    outcome: oneshot::Sender<Outcome>,
+    progress: Option<mpsc::Sender<Progress>>,
+}
+
+/// A started server. Dropping this ends it gracefully.
+pub(crate) struct Connection {
+    pub(crate) narrator: Narrator,
+    commands: mpsc::UnboundedSender<Command>,
+    /// Why the connection ended, once it has. The sender goes when the server is gone.
+    ended: watch::Receiver<Option<Failure>>,
+    tool_changes: watch::Receiver<()>,
+}
+
+impl Connection {
+    /// Shakes hands, and only then spawns the owner: until then, dropping this future drops the
+    /// transport and so the server.
+    pub(crate) async fn open(
+        transport: impl Transport,
+        narrator: Narrator,
+        limits: &Limits,
+        began: Instant,
+        timeout: Duration,
+    ) -> Result<(Self, ServerInfo), McpError> {
+        let (commands, inbox) = mpsc::unbounded_channel();
+        let (end, ended) = watch::channel(None);
+        let (changed, tool_changes) = watch::channel(());
+        let mut owner = Owner::new(transport, narrator.clone(), limits, inbox, changed);
+        match owner.handshake(began, timeout).await {
+            Ok(info) => {
+                tokio::spawn(owner.run(end));
+                Ok((Self { narrator, commands, ended, tool_changes }, info))
+            }
+            Err(failure) => {
+                Err(narrator.error(Asked::Initialize, failure).with_stderr(&owner.abort().await))
+            }
+        }
+    }
+
+    /// Sends a request once. Dropping this future cancels it.
+    pub(crate) async fn request(
+        &self,
+        request: Request,
+        timeouts: Timeouts,
+        on_progress: Option<&ProgressCallback>,
+    ) -> Outcome {
+        let id = new_id()?;
+        let (outcome, reply) = oneshot::channel();
+        let (progress, reports) = on_progress.map(|_| mpsc::channel(PROGRESS_BACKLOG)).unzip();
+        self.tell(Command::Request(id, request, timeouts, Caller { outcome, progress }));
+        let mut guard = CancelOnDrop(self, Some(id));
+        // The callback runs here, so that a slow or panicking one harms no other call.
+        if let Some((mut reports, on_progress)) = reports.zip(on_progress) {
+            while let Some(report) = reports.recv().await {
+                on_progress(report);
+            }
+        }
+        let outcome = reply.await;
+        guard.1 = None;
+        outcome.unwrap_or_else(|_| Err(self.ended.borrow().clone().unwrap_or(CLOSED)))
+    }
+
+    pub(crate) async fn close(&self) {
+        self.tell(Command::Close);
+        let mut ended = self.ended.clone();
+        while ended.changed().await.is_ok() {}
+    }
+
+    pub(crate) fn tool_changes(&self) -> watch::Receiver<()> {
+        let mut changes = self.tool_changes.clone();
+        changes.mark_unchanged();
+        changes
+    }
+
+    fn tell(&self, command: Command) {
+        let _owner_gone = self.commands.send(command);
+    }
+}
+
+fn new_id() -> Result<RequestId, Failure> {
+    RequestId::random().map_err(|error| Failure::Random(error.to_string()))
+}
+
+struct CancelOnDrop<'a>(&'a Connection, Option<RequestId>);
+
+impl Drop for CancelOnDrop<'_> {
+    fn drop(&mut self) {
+        if let Some(id) = self.1 {
+            self.0.tell(Command::Cancel(id));
+        }
+    }
+}

@@ -1,0 +1,199 @@
+//! The task that owns one server: it joins the session to the transport, the clock and the callers.
+
+use std::collections::HashMap;
+use std::future::pending;
+use std::time::Duration;
+
+use mecha_config::Limits;
+use mecha_proto::{Event, Frame, Request, RequestId, ServerInfo, Session, Timeouts};
+use tokio::sync::{mpsc, oneshot, watch};
+use tokio::time::{Instant, sleep_until, timeout};
+
+use super::{CLOSED, Caller, Command, new_id};
+use crate::error::{Failure, Narrator};
+use crate::transport::Transport;
+
+/// How long the last cancellations may take to be written at a close.
+const FLUSH: Duration = Duration::from_millis(100);
+
+/// After this many, skipped lines are logged at debug level only.
+const LOUD_SKIPS: usize = 10;
+
+pub(super) struct Owner<T> {
+    transport: T,
+    session: Session,
+    inbox: mpsc::UnboundedReceiver<Command>,
+    callers: HashMap<RequestId, Caller>,
+    tools_changed: watch::Sender<()>,
+    skips: SkipLog,
+}
+
+impl<T: Transport> Owner<T> {
+    pub(super) fn new(
+        transport: T,
+        narrator: Narrator,
+        limits: &Limits,
+        inbox: mpsc::UnboundedReceiver<Command>,
+        tools_changed: watch::Sender<()>,
+    ) -> Self {
+        let (session, skips) = (Session::new(limits), SkipLog { narrator, count: 0 });
+        Self { transport, session, inbox, callers: HashMap::new(), tools_changed, skips }
+    }
+
+    /// Shakes hands within `timeout` of when the start `began`.
+    pub(super) async fn handshake(
+        &mut self,
+        began: Instant,
+        timeout: Duration,
+    ) -> Result<ServerInfo, Failure> {
+        let request = Request::initialize("mecha", env!("CARGO_PKG_VERSION"));
+        let (outcome, mut reply) = oneshot::channel();
+        let id = new_id()?;
+        self.callers.insert(id, Caller { outcome, progress: None });
+        self.session.request(began.into_std(), id, request, Timeouts::fixed(timeout));
+        self.dispatch();
+        while !self.callers.is_empty() {
+            self.step().await?;
+        }
+        let info = ServerInfo::parse(reply.try_recv().unwrap_or(Err(CLOSED))?)?;
+        self.session.initialized();
+        self.transport.started();
+        Ok(info)
+    }
+
+    /// Ends a server whose start has failed, and gives its last words.
+    pub(super) async fn abort(self) -> String {
+        self.transport.abort().await
+    }
+
+    /// Serves callers until the server ends, one of them closes it, or the last is gone.
+    pub(super) async fn run(mut self, ended: watch::Sender<Option<Failure>>) {
+        let failure = loop {
+            if let Err(failure) = self.step().await {
+                break failure;
+            }
+        };
+        // Callers find the reason here when their channels are dropped, so it is set first.
+        ended.send_replace(Some(failure));
+        self.inbox.close();
+        while self.inbox.recv().await.is_some() {}
+        self.callers.drain().for_each(|(id, _)| self.session.cancel(now(), id));
+        let _wedged = timeout(FLUSH, self.flush()).await;
+        self.transport.close().await;
+    }
+
+    async fn step(&mut self) -> Result<(), Failure> {
+        self.offer();
+        let deadline = self.session.next_deadline();
+        let due = async {
+            match deadline {
+                Some(deadline) => sleep_until(deadline.into()).await,
+                None => pending().await,
+            }
+        };
+        let deliver = |frame: Frame<'_>| match frame {
+            Frame::Line(line) => {
+                if self.session.receive(now(), line).is_err() {
+                    self.skips.line(line);
+                }
+            }
+            Frame::TooLong => {
+                self.skips.too_long();
+                self.session.receive_too_long(now());
+            }
+        };
+        let outcome = tokio::select! {
+            outcome = self.transport.drive(deliver) => outcome,
+            command = self.inbox.recv() => self.obey(command.unwrap_or(Command::Close)),
+            () = due => {
+                self.session.expire(now());
+                Ok(())
+            }
+        };
+        self.dispatch();
+        outcome
+    }
+
+    fn obey(&mut self, command: Command) -> Result<(), Failure> {
+        match command {
+            Command::Request(id, request, timeouts, caller) => {
+                self.callers.insert(id, caller);
+                self.session.request(now(), id, request, timeouts);
+            }
+            Command::Cancel(id) => {
+                self.callers.remove(&id);
+                self.session.cancel(now(), id);
+            }
+            Command::Close => return Err(CLOSED),
+        }
+        Ok(())
+    }
+
+    /// Hands the transport the next message, if it has room.
+    fn offer(&mut self) {
+        if self.transport.is_ready()
+            && let Some(message) = self.session.poll_transmit()
+        {
+            self.transport.send(message);
+        }
+    }
+
+    fn dispatch(&mut self) {
+        while let Some(event) = self.session.poll_event() {
+            match event {
+                Event::Done(id, outcome) => {
+                    if let Some(caller) = self.callers.remove(&id) {
+                        let _gave_up = caller.outcome.send(outcome.map_err(Failure::Fault));
+                    }
+                }
+                Event::Progress(id, report) => {
+                    if let Some(Caller { progress: Some(reports), .. }) = self.callers.get(&id) {
+                        let _behind = reports.try_send(report);
+                    }
+                }
+                Event::ToolsChanged => self.tools_changed.send_replace(()),
+            }
+        }
+    }
+
+    async fn flush(&mut self) {
+        self.offer();
+        while !self.transport.is_ready() && self.transport.drive(|_| ()).await.is_ok() {
+            self.offer();
+        }
+    }
+}
+
+/// The runtime's clock, which a test can pause.
+fn now() -> std::time::Instant {
+    Instant::now().into_std()
+}
+
+/// Logs the lines that are not messages, without letting a server flood the log.
+struct SkipLog {
+    narrator: Narrator,
+    count: usize,
+}
+
+impl SkipLog {
+    fn line(&mut self, line: &[u8]) {
+        match line.trim_ascii() {
+            [] => tracing::debug!("{}: skipped a blank line", self.narrator),
+            _ => self.log(|narrator| format!("that is not JSON-RPC: {}", narrator.quote(line))),
+        }
+    }
+
+    fn too_long(&mut self) {
+        self.log(|_| "that is over the size limit (message_bytes)".into());
+    }
+
+    fn log(&mut self, what: impl Fn(&Narrator) -> String) {
+        self.count += 1;
+        let narrator = &self.narrator;
+        if self.count <= LOUD_SKIPS {
+            tracing::warn!("{narrator}: skipped a line {}", what(narrator));
+        } else {
+            tracing::debug!("{narrator}: skipped a line {}", what(narrator));
+        }
+    }
+}

@@ -1,0 +1,224 @@
+//! Why a server gave no usable answer.
+
+use std::fmt;
+
+use mecha_env::{Redactor, inert_line};
+use mecha_proto::{Fault, Revision};
+use mecha_sandbox::{Exit, SandboxError, SandboxErrorKind};
+
+/// How much of a server's words one error or log line quotes.
+const QUOTED_BYTES: usize = 2 << 10;
+
+/// The kind of an [`McpError`].
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum McpErrorKind {
+    /// The config or policy is wrong, and nothing was started.
+    Policy,
+    /// The server could not be prepared, confined or started, or it ended or refused at
+    /// `initialize`.
+    Start,
+    /// The server was silent: `no 'initialize' response`.
+    NoInitialize,
+    /// The server was silent, or ended: `no 'tools/list' response`.
+    NoToolList,
+    /// A reply is not what the protocol asks for, or is in an unknown revision.
+    Malformed,
+    /// A limit was passed, which the message names.
+    Limit,
+    /// A call got no reply in time, and was cancelled.
+    Timeout,
+    /// The server has ended or was closed. A call under way may or may not have had its effect.
+    Closed,
+    /// The server answered with a JSON-RPC error.
+    Rejected,
+    /// A tool's arguments are not a JSON object, and nothing was sent.
+    Arguments,
+    /// Anything else, such as the failure of a tool of your own.
+    Other,
+}
+
+/// Why a server gave no usable answer. The server's words in it are redacted, bounded and inert.
+#[derive(Clone, Debug)]
+pub struct McpError(Box<Details>);
+
+#[derive(Clone, Debug)]
+struct Details {
+    kind: McpErrorKind,
+    message: String,
+    sandbox: Option<SandboxError>,
+    exit: Option<Exit>,
+    code: Option<i64>,
+}
+
+impl McpError {
+    /// An error for a [`Tool`](crate::tool::Tool) of your own.
+    pub fn other(message: impl Into<String>) -> Self {
+        Self::new(McpErrorKind::Other, message.into())
+    }
+
+    pub(crate) fn new(kind: McpErrorKind, message: String) -> Self {
+        Self(Box::new(Details { kind, message, sandbox: None, exit: None, code: None }))
+    }
+
+    /// What kind of failure this is.
+    pub fn kind(&self) -> McpErrorKind {
+        self.0.kind
+    }
+
+    /// The sandbox's error, if it refused or failed to start the server.
+    pub fn sandbox_error(&self) -> Option<&SandboxError> {
+        self.0.sandbox.as_ref()
+    }
+
+    /// How the server ended, if it did so of its own accord.
+    pub fn exit(&self) -> Option<&Exit> {
+        self.0.exit.as_ref()
+    }
+
+    /// The JSON-RPC error's code, if the server answered with one.
+    pub fn code(&self) -> Option<i64> {
+        self.0.code
+    }
+
+    pub(crate) fn with_stderr(mut self, tail: &str) -> Self {
+        if !tail.is_empty() {
+            self.0.message += "\nthe end of its standard error:";
+            tail.lines().for_each(|line| self.0.message.extend(["\n  ", line]));
+        }
+        self
+    }
+}
+
+impl fmt::Display for McpError {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(&self.0.message)
+    }
+}
+
+impl std::error::Error for McpError {}
+
+impl From<SandboxError> for McpError {
+    fn from(error: SandboxError) -> Self {
+        let kind = match error.kind() {
+            SandboxErrorKind::Policy => McpErrorKind::Policy,
+            _ => McpErrorKind::Start,
+        };
+        let mut this = Self::new(kind, error.to_string());
+        this.0.sandbox = Some(error);
+        this
+    }
+}
+
+/// Why a request failed, before it is put into words.
+#[derive(Clone)]
+pub(crate) enum Failure {
+    Fault(Fault),
+    Exited(Exit),
+    /// The connection is over, and the server's end is not the cause.
+    Closed(&'static str),
+    /// No id could be made.
+    Random(String),
+}
+
+impl From<Fault> for Failure {
+    fn from(fault: Fault) -> Self {
+        Self::Fault(fault)
+    }
+}
+
+/// What was asked of the server.
+#[derive(Clone, Copy)]
+pub(crate) enum Asked<'a> {
+    Initialize,
+    ToolList,
+    Ping,
+    Call(&'a str),
+}
+
+/// Speaks about one server. Its words reach an error or a log through here only.
+#[derive(Clone)]
+pub(crate) struct Narrator {
+    /// As in `server "notes"`.
+    subject: String,
+    redactor: Redactor,
+}
+
+impl Narrator {
+    pub(crate) fn new(label: &str, redactor: Redactor) -> Self {
+        Self { subject: format!("server {:?}", inert_line(label)), redactor }
+    }
+
+    pub(crate) fn redactor(&self) -> &Redactor {
+        &self.redactor
+    }
+
+    pub(crate) fn quote(&self, words: impl AsRef<[u8]>) -> String {
+        self.redactor.quote(words, QUOTED_BYTES)
+    }
+
+    pub(crate) fn error(&self, asked: Asked<'_>, failure: impl Into<Failure>) -> McpError {
+        let failure = failure.into();
+        let kind = kind(asked, &failure);
+        let outcome = match (asked, kind) {
+            (_, McpErrorKind::Start) => "could not be started".into(),
+            (_, McpErrorKind::NoInitialize) => "gave no 'initialize' response".into(),
+            (_, McpErrorKind::NoToolList) => "gave no 'tools/list' response".into(),
+            (Asked::Initialize, _) => "failed at 'initialize'".into(),
+            (Asked::ToolList, _) => "failed at 'tools/list'".into(),
+            (Asked::Ping, _) => "failed at 'ping'".into(),
+            (Asked::Call(_), _) if self.redactor.withholds() => "failed in a call".into(),
+            (Asked::Call(tool), _) => format!("failed in the call of {:?}", self.quote(tool)),
+        };
+        let mut error = McpError::new(kind, format!("{self} {outcome}: {}", self.cause(&failure)));
+        match failure {
+            Failure::Exited(exit) => error.0.exit = Some(exit),
+            Failure::Fault(Fault::Rejected { code, .. }) => error.0.code = Some(code),
+            _ => {}
+        }
+        error
+    }
+
+    fn cause(&self, failure: &Failure) -> String {
+        match failure {
+            Failure::Exited(exit) => format!("it ended with {exit}"),
+            Failure::Closed(why) => (*why).to_owned(),
+            Failure::Random(error) => format!("no request id could be made: {error}"),
+            Failure::Fault(Fault::Timeout(after)) => format!("timed out after {after:?}"),
+            Failure::Fault(Fault::Ceiling(after)) => {
+                format!("timed out at the ceiling of {after:?}, although it reported progress")
+            }
+            Failure::Fault(Fault::Rejected { code, message }) => {
+                format!("it answered with error {code}: {}", self.quote(message))
+            }
+            Failure::Fault(Fault::Malformed(why)) => format!("a malformed reply with {why}"),
+            Failure::Fault(Fault::Revision(chosen)) => {
+                let [oldest, .., newest] = Revision::WITH_HANDSHAKE;
+                let chosen = self.quote(chosen);
+                format!("it chose protocol revision {chosen}; {oldest} to {newest} are supported")
+            }
+            Failure::Fault(Fault::Limit(limit)) => limit.to_string(),
+        }
+    }
+}
+
+impl fmt::Display for Narrator {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(&self.subject)
+    }
+}
+
+fn kind(asked: Asked<'_>, failure: &Failure) -> McpErrorKind {
+    use Fault::*;
+    match (asked, failure) {
+        (_, Failure::Random(_)) => McpErrorKind::Other,
+        (_, Failure::Fault(Malformed(_) | Revision(_))) => McpErrorKind::Malformed,
+        (_, Failure::Fault(Limit(_))) => McpErrorKind::Limit,
+        (Asked::Initialize, Failure::Fault(Timeout(_) | Ceiling(_))) => McpErrorKind::NoInitialize,
+        (Asked::Initialize, _) => McpErrorKind::Start,
+        (_, Failure::Fault(Rejected { .. })) => McpErrorKind::Rejected,
+        (Asked::ToolList, _) => McpErrorKind::NoToolList,
+        (_, Failure::Fault(Timeout(_) | Ceiling(_))) => McpErrorKind::Timeout,
+        (_, Failure::Exited(_) | Failure::Closed(_)) => McpErrorKind::Closed,
+    }
+}

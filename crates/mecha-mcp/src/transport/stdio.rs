@@ -1,0 +1,196 @@
+//! Lines over a child's standard streams.
+
+use std::future::pending;
+use std::time::Duration;
+
+use mecha_config::Limits;
+use mecha_proto::{Frame, Framer};
+use mecha_sandbox::{Exit, Process};
+use tokio::io::{AsyncRead, AsyncReadExt, AsyncWrite, AsyncWriteExt};
+use tokio::time::{Instant, sleep_until, timeout};
+
+use super::Transport;
+use super::stderr::StderrSink;
+use crate::error::{Failure, Narrator};
+
+/// How long a server gets after its input is closed, and again after SIGTERM.
+const GRACE: Duration = Duration::from_secs(1);
+
+/// How long a dead server's output is read on, where something that it started holds the pipe open.
+const LAST_WORDS: Duration = Duration::from_millis(200);
+
+const READ_BYTES: usize = 64 << 10;
+
+pub(crate) struct StdioTransport {
+    process: Process,
+    input: Input,
+    stdout: Output,
+    stderr: Output,
+    framer: Framer,
+    sink: StderrSink,
+    /// Once a stream has broken or the server has ended: until when to read on, and what to
+    /// report then.
+    ending: Option<(Instant, Failure)>,
+}
+
+impl StdioTransport {
+    pub(crate) fn new(mut process: Process, narrator: Narrator, limits: &Limits) -> Self {
+        let pipes = process.take_pipes().map(|pipes| (pipes.stdin, (pipes.stdout, pipes.stderr)));
+        let (stdin, outputs) = pipes.unzip();
+        let (stdout, stderr) = outputs.unzip();
+        Self {
+            process,
+            input: Input { pipe: stdin, line: Vec::new(), written: 0 },
+            stdout: Output { pipe: stdout, buffer: Vec::with_capacity(READ_BYTES) },
+            stderr: Output { pipe: stderr, buffer: Vec::with_capacity(READ_BYTES / 8) },
+            framer: Framer::new(limits.message_bytes),
+            sink: StderrSink::new(narrator, limits),
+            ending: None,
+        }
+    }
+
+    /// A broken stream mostly means that the server is ending, so its status is waited for.
+    fn broke(&mut self, how: &'static str) {
+        self.ending.get_or_insert_with(|| (Instant::now() + GRACE, Failure::Closed(how)));
+    }
+
+    fn exited(&mut self, exit: Exit) {
+        self.ending = Some((Instant::now() + LAST_WORDS, Failure::Exited(exit)));
+    }
+
+    /// Closes the server's input and stops it, and gives the tail of its standard error.
+    async fn stop(self) -> String {
+        let Self { process, input, mut stdout, mut stderr, mut sink, .. } = self;
+        input.close().await;
+        // A server that is blocked on a full pipe cannot exit.
+        let drain = async {
+            loop {
+                tokio::select! {
+                    _ = stdout.read() => {}
+                    bytes = stderr.read() => sink.push(bytes),
+                }
+            }
+        };
+        tokio::select! {
+            _ = process.stop(GRACE) => {}
+            () = drain => {}
+        }
+        let last_words = async {
+            while stderr.pipe.is_some() {
+                sink.push(stderr.read().await);
+            }
+        };
+        let _held_open = timeout(LAST_WORDS, last_words).await;
+        sink.finish()
+    }
+}
+
+impl Transport for StdioTransport {
+    fn is_ready(&self) -> bool {
+        self.ending.is_none() && self.input.line.is_empty()
+    }
+
+    fn send(&mut self, message: String) {
+        self.input.line = (message + "\n").into_bytes();
+    }
+
+    async fn drive(&mut self, deliver: impl FnMut(Frame<'_>) + Send) -> Result<(), Failure> {
+        let exited = matches!(self.ending, Some((_, Failure::Exited(_))));
+        let give_up = self.ending.as_ref().map(|&(at, _)| at);
+        let over = async {
+            match give_up {
+                Some(at) => sleep_until(at).await,
+                None => pending().await,
+            }
+        };
+        let mut is_over = exited && self.stdout.pipe.is_none();
+        if !is_over {
+            tokio::select! {
+                bytes = self.stdout.read() => match bytes {
+                    [] => {
+                        self.framer.finish(deliver);
+                        self.broke("it closed its standard output");
+                    }
+                    _ => self.framer.push(bytes, deliver),
+                },
+                bytes = self.stderr.read() => self.sink.push(bytes),
+                wrote = self.input.write() => if !wrote {
+                    self.broke("it closed its standard input");
+                },
+                exit = self.process.wait(), if !exited => self.exited(exit),
+                () = over => is_over = true,
+            }
+        }
+        match &self.ending {
+            Some((_, failure)) if is_over => Err(failure.clone()),
+            _ => Ok(()),
+        }
+    }
+
+    fn started(&mut self) {
+        self.sink.forget_tail();
+    }
+
+    async fn abort(self) -> String {
+        self.process.kill();
+        self.stop().await
+    }
+
+    async fn close(self) {
+        self.stop().await;
+    }
+}
+
+/// The server's standard input, and the line that is being written to it.
+struct Input {
+    pipe: Option<Box<dyn AsyncWrite + Send + Sync + Unpin>>,
+    line: Vec<u8>,
+    written: usize,
+}
+
+impl Input {
+    /// Writes some of the line, and says whether the pipe is whole. Safe to cancel.
+    async fn write(&mut self) -> bool {
+        let Some(pipe) = self.pipe.as_mut().filter(|_| !self.line.is_empty()) else {
+            return pending().await;
+        };
+        if self.written < self.line.len() {
+            match pipe.write(&self.line[self.written..]).await {
+                Ok(count @ 1..) => self.written += count,
+                _ => self.pipe = None,
+            }
+        }
+        if let Some(pipe) = self.pipe.as_mut().filter(|_| self.written == self.line.len()) {
+            match pipe.flush().await {
+                Ok(()) => (self.line, self.written) = (Vec::new(), 0),
+                Err(_) => self.pipe = None,
+            }
+        }
+        self.pipe.is_some()
+    }
+
+    /// Dropping a pipe ends it, but half of a socket needs a shutdown.
+    async fn close(self) {
+        if let Some(mut pipe) = self.pipe {
+            let _broken = timeout(LAST_WORDS, pipe.shutdown()).await;
+        }
+    }
+}
+
+/// One of the server's outputs.
+struct Output {
+    pipe: Option<Box<dyn AsyncRead + Send + Sync + Unpin>>,
+    buffer: Vec<u8>,
+}
+
+impl Output {
+    /// The next bytes. None means the end, after which this never returns. Safe to cancel.
+    async fn read(&mut self) -> &[u8] {
+        let Some(pipe) = &mut self.pipe else { return pending().await };
+        self.buffer.clear();
+        if !matches!(pipe.read_buf(&mut self.buffer).await, Ok(1..)) {
+            self.pipe = None;
+        }
+        &self.buffer
+    }
+}

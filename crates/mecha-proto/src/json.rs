@@ -1,0 +1,192 @@
+//! Reads parts of raw JSON without building a tree.
+
+use std::borrow::Cow;
+use std::fmt;
+
+use serde::de::{Deserializer as _, MapAccess, SeqAccess, Visitor};
+use serde::{Deserialize, de};
+use serde_json::value::RawValue;
+use serde_json::{Deserializer, Value};
+
+use crate::Limit;
+
+/// The named members of `json`, if it is one object. `null` reads as absent, and of two members
+/// with one name the last counts, as in JavaScript and Python.
+pub(crate) fn members<'a, const N: usize>(
+    json: &'a str,
+    names: [&str; N],
+) -> Option<[Option<&'a RawValue>; N]> {
+    struct Members<'n, const N: usize>([&'n str; N]);
+
+    impl<'a, const N: usize> Visitor<'a> for Members<'_, N> {
+        type Value = [Option<&'a RawValue>; N];
+
+        fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+            f.write_str("an object")
+        }
+
+        fn visit_map<A: MapAccess<'a>>(self, mut map: A) -> Result<Self::Value, A::Error> {
+            let mut found = [None; N];
+            while let Some((Text(key), value)) = map.next_entry()? {
+                if let Some(index) = self.0.iter().position(|name| *name == key) {
+                    found[index] = value;
+                }
+            }
+            Ok(found)
+        }
+    }
+
+    let mut parser = Deserializer::from_str(json);
+    let found = parser.deserialize_map(Members(names)).ok()?;
+    parser.end().ok().map(|()| found)
+}
+
+/// Like [`members`], where anything but an object reads as an empty one.
+pub(crate) fn lenient<'a, const N: usize>(
+    raw: Option<&'a RawValue>,
+    names: [&str; N],
+) -> [Option<&'a RawValue>; N] {
+    raw.and_then(|raw| members(raw.get(), names)).unwrap_or([None; N])
+}
+
+/// Visits each element of `raw`, if it is an array.
+pub(crate) fn each<'a>(raw: &'a RawValue, visit: impl FnMut(&'a RawValue)) -> Option<()> {
+    struct Each<F>(F);
+
+    impl<'a, F: FnMut(&'a RawValue)> Visitor<'a> for Each<F> {
+        type Value = ();
+
+        fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+            f.write_str("an array")
+        }
+
+        fn visit_seq<A: SeqAccess<'a>>(mut self, mut elements: A) -> Result<(), A::Error> {
+            while let Some(element) = elements.next_element()? {
+                self.0(element);
+            }
+            Ok(())
+        }
+    }
+
+    Deserializer::from_str(raw.get()).deserialize_seq(Each(visit)).ok()
+}
+
+/// The text of `raw`, if it is a string.
+pub(crate) fn text(raw: &RawValue) -> Option<Cow<'_, str>> {
+    serde_json::from_str(raw.get()).ok().map(|Text(text)| text)
+}
+
+/// The text of a member, if it is there and is a string.
+pub(crate) fn string(raw: Option<&RawValue>) -> Option<String> {
+    text(raw?).map(Cow::into_owned)
+}
+
+/// A member as a number or boolean, if it is there and is one.
+pub(crate) fn scalar<T: std::str::FromStr>(raw: Option<&RawValue>) -> Option<T> {
+    raw?.get().parse().ok()
+}
+
+pub(crate) fn is_object(raw: &RawValue) -> bool {
+    raw.get().starts_with('{')
+}
+
+/// Fails if `raw` has more than `limit` arrays and objects inside each other.
+pub(crate) fn check_depth(raw: &RawValue, limit: usize) -> Result<(), Limit> {
+    let (mut rest, mut depth) = (raw.get().as_bytes(), 0);
+    while let [byte, after @ ..] = rest {
+        rest = after;
+        match byte {
+            b'[' | b'{' if depth == limit => return Err(Limit::JsonDepth(limit)),
+            b'[' | b'{' => depth += 1,
+            b']' | b'}' => depth -= 1,
+            b'"' => rest = after_string(rest),
+            _ => {}
+        }
+    }
+    Ok(())
+}
+
+fn after_string(mut rest: &[u8]) -> &[u8] {
+    while let Some(at) = memchr::memchr2(b'"', b'\\', rest) {
+        if rest[at] == b'"' {
+            return &rest[at + 1..];
+        }
+        rest = rest.get(at + 2..).unwrap_or_default();
+    }
+    &[]
+}
+
+/// `raw` as a tree, unless it holds what a tree cannot, such as the number `1e999`.
+pub(crate) fn tree(raw: &RawValue, depth: usize) -> Result<Option<Value>, Limit> {
+    check_depth(raw, depth)?;
+    let mut parser = Deserializer::from_str(raw.get());
+    parser.disable_recursion_limit();
+    Ok(Value::deserialize(&mut parser).ok())
+}
+
+/// A string in which half a surrogate pair, as JavaScript leaves when it cuts text, is replaced
+/// rather than refused.
+struct Text<'a>(Cow<'a, str>);
+
+impl<'a> Deserialize<'a> for Text<'a> {
+    fn deserialize<D: de::Deserializer<'a>>(parser: D) -> Result<Self, D::Error> {
+        struct Bytes;
+
+        impl<'a> Visitor<'a> for Bytes {
+            type Value = Cow<'a, str>;
+
+            fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+                f.write_str("a string")
+            }
+
+            fn visit_borrowed_bytes<E>(self, bytes: &'a [u8]) -> Result<Self::Value, E> {
+                Ok(String::from_utf8_lossy(bytes))
+            }
+
+            fn visit_bytes<E>(self, bytes: &[u8]) -> Result<Self::Value, E> {
+                Ok(String::from_utf8_lossy(bytes).into_owned().into())
+            }
+        }
+
+        parser.deserialize_bytes(Bytes).map(Self)
+    }
+}
+
+#[cfg(test)]
+pub(crate) fn raw(json: &str) -> Box<RawValue> {
+    serde_json::from_str(json).unwrap()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn members_are_found_in_objects_only() {
+        let found = members(r#"{"a": 1, "\u0062": [2], "a": 3, "c": null}"#, ["a", "b", "c"]);
+        assert_eq!(
+            found.unwrap().map(|raw| raw.map(RawValue::get)),
+            [Some("3"), Some("[2]"), None]
+        );
+        for other in ["[1]", "{} {}", r#"{"a":"#, "1"] {
+            assert!(members(other, ["a"]).is_none(), "{other}");
+        }
+    }
+
+    #[test]
+    fn half_a_surrogate_pair_does_not_lose_the_text() {
+        assert!(text(&raw(r#""cut \ud83d""#)).unwrap().starts_with("cut \u{fffd}"));
+        assert_eq!(text(&raw(r#""\ud83d\ude42""#)).unwrap(), "🙂");
+        assert_eq!(text(&raw("[104]")), None);
+    }
+
+    #[test]
+    fn nesting_is_counted_outside_strings_and_up_to_the_limit() {
+        assert_eq!(check_depth(&raw(r#"["[[\"[[\\", [], []]"#), 2), Ok(()));
+        let nested = |depth| raw(&("[".repeat(depth) + &"]".repeat(depth)));
+        assert!(tree(&nested(128), 128).unwrap().is_some());
+        assert!(tree(&nested(200), 200).unwrap().is_some());
+        assert_eq!(tree(&nested(129), 128), Err(Limit::JsonDepth(128)));
+        assert_eq!(tree(&nested(1_000_000), 128), Err(Limit::JsonDepth(128)));
+    }
+}

@@ -1,0 +1,173 @@
+//! Reads a tool listing, page by page.
+
+use std::collections::HashSet;
+use std::hash::BuildHasher;
+
+use mecha_config::Limits;
+use serde_json::value::RawValue;
+use serde_json::{Value, json};
+
+use crate::{Fault, Limit, Request, json};
+
+/// What a tool says of its own effects. A hint that is not a boolean reads as the cautious value.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Hints {
+    /// `readOnlyHint`.
+    pub read_only: Option<bool>,
+    /// `destructiveHint`.
+    pub destructive: Option<bool>,
+    /// `openWorldHint`.
+    pub open_world: Option<bool>,
+}
+
+/// One well-formed tool.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct ToolDefinition {
+    /// The server's name for it.
+    pub name: String,
+    /// Its description, which may be empty.
+    pub description: String,
+    /// The schema of its arguments; any object, if it gave none.
+    pub input_schema: Value,
+    /// Its annotations.
+    pub hints: Hints,
+    /// All of it, as the server sent it.
+    pub raw: Box<RawValue>,
+}
+
+/// A listed tool that cannot be used.
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct DroppedTool {
+    /// The server's name for it, or nothing.
+    pub name: String,
+    /// What is wrong with it.
+    pub reason: String,
+}
+
+/// A listing under way: send [`next_request`](Self::next_request) and [`accept`](Self::accept) its
+/// result until there is no further request.
+pub struct Listing {
+    limits: Limits,
+    next: Option<Request>,
+    /// Hashes, under the set's own random key, since a cursor may be as large as a message.
+    cursors: HashSet<u64>,
+    names: HashSet<String>,
+    tools: Vec<ToolDefinition>,
+    dropped: Vec<DroppedTool>,
+}
+
+impl Listing {
+    /// Starts at the first page.
+    pub fn new(limits: &Limits) -> Self {
+        Self {
+            limits: limits.clone(),
+            next: Some(Request::list_tools(None)),
+            cursors: HashSet::new(),
+            names: HashSet::new(),
+            tools: Vec::new(),
+            dropped: Vec::new(),
+        }
+    }
+
+    /// The request for the next page, if there is one.
+    pub fn next_request(&mut self) -> Option<Request> {
+        self.next.take()
+    }
+
+    /// Takes the result of the last request.
+    pub fn accept(&mut self, page: &RawValue) -> Result<(), Fault> {
+        let [tools, cursor] = json::lenient(Some(page), ["tools", "nextCursor"]);
+        let mut outcome = Ok(());
+        let array = tools.and_then(|tools| json::each(tools, |tool| outcome = self.add(tool)));
+        array.ok_or(Fault::Malformed("no 'tools' array"))?;
+        outcome?;
+        cursor.map_or(Ok(()), |cursor| self.follow(cursor))
+    }
+
+    /// The tools in the server's order, and those that were left out.
+    pub fn finish(self) -> (Vec<ToolDefinition>, Vec<DroppedTool>) {
+        (self.tools, self.dropped)
+    }
+
+    fn add(&mut self, raw: &RawValue) -> Result<(), Limit> {
+        if self.tools.len() + self.dropped.len() >= self.limits.tools {
+            return Err(Limit::Tools(self.limits.tools));
+        }
+        match definition(raw, self.limits.json_depth) {
+            Ok(tool) if self.names.insert(tool.name.clone()) => self.tools.push(tool),
+            Ok(ToolDefinition { name, .. }) => {
+                self.dropped.push(DroppedTool { name, reason: "it is listed twice".into() });
+            }
+            Err(dropped) => self.dropped.push(dropped),
+        }
+        Ok(())
+    }
+
+    fn follow(&mut self, cursor: &RawValue) -> Result<(), Fault> {
+        if !cursor.get().starts_with('"') {
+            return Err(Fault::Malformed("a 'nextCursor' that is not a string"));
+        }
+        if !self.cursors.insert(self.cursors.hasher().hash_one(cursor.get())) {
+            return Err(Fault::Malformed("a cursor that loops back to an earlier page"));
+        }
+        if self.cursors.len() >= self.limits.pages {
+            return Err(Limit::Pages(self.limits.pages).into());
+        }
+        self.next = Some(Request::list_tools(Some(cursor)));
+        Ok(())
+    }
+}
+
+fn definition(raw: &RawValue, depth: usize) -> Result<ToolDefinition, DroppedTool> {
+    let [name, description, schema, annotations] =
+        json::lenient(Some(raw), ["name", "description", "inputSchema", "annotations"]);
+    let name = json::string(name).unwrap_or_default();
+    let dropped = |reason: &str| DroppedTool { name: name.clone(), reason: reason.into() };
+    if name.is_empty() {
+        return Err(dropped("it has no name"));
+    }
+    let description = description.map_or(Some(String::new()), |raw| json::string(Some(raw)));
+    let description = description.ok_or_else(|| dropped("its description is not a string"))?;
+    let input_schema = match schema.map(|schema| json::tree(schema, depth)) {
+        None => json!({"type": "object"}),
+        Some(Ok(Some(schema))) if schema.is_object() => schema,
+        Some(Ok(_)) => return Err(dropped("its inputSchema is not a readable object")),
+        Some(Err(limit)) => return Err(dropped(&limit.to_string())),
+    };
+    let hints = hints(annotations);
+    Ok(ToolDefinition { name, description, input_schema, hints, raw: raw.to_owned() })
+}
+
+fn hints(annotations: Option<&RawValue>) -> Hints {
+    let [read_only, destructive, open_world] =
+        json::lenient(annotations, ["readOnlyHint", "destructiveHint", "openWorldHint"]);
+    Hints {
+        read_only: read_only.map(|hint| hint.get() == "true"),
+        destructive: destructive.map(|hint| hint.get() != "false"),
+        open_world: open_world.map(|hint| hint.get() != "false"),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::json::raw;
+
+    #[test]
+    fn a_hint_that_is_not_a_boolean_reads_as_the_cautious_value() {
+        let odd = raw(r#"{"readOnlyHint": "true", "destructiveHint": 0, "openWorldHint": null}"#);
+        let cautious = Hints { read_only: Some(false), destructive: Some(true), open_world: None };
+        assert_eq!(hints(Some(&odd)), cautious);
+    }
+
+    #[test]
+    fn a_page_needs_an_array_of_tools_and_a_cursor_that_is_a_string() {
+        let accept = |page| Listing::new(&Limits::default()).accept(&raw(page));
+        assert_eq!(accept(r#"{"tools": [], "nextCursor": null}"#), Ok(()));
+        for page in ["{}", r#"{"tools": {}}"#, r#"{"tools": [], "nextCursor": 2}"#] {
+            assert!(matches!(accept(page), Err(Fault::Malformed(_))), "{page}");
+        }
+    }
+}

@@ -1,0 +1,268 @@
+//! The client's side of a connection: which requests are open, and until when.
+
+mod outbox;
+#[cfg(test)]
+mod tests;
+
+use std::collections::{BTreeMap, BTreeSet, HashMap, VecDeque};
+use std::time::{Duration, Instant};
+
+use mecha_config::Limits;
+use serde_json::value::RawValue;
+
+use self::outbox::{Outbox, Place};
+use crate::incoming::Message;
+use crate::{Fault, Limit, NotAMessage, Progress, Request, RequestId, json, outgoing};
+
+/// Longer timeouts are cut to this, which an `Instant` can always be moved by.
+const FOREVER: Duration = Duration::from_secs(1 << 30);
+
+/// How long a request may take, from when it gets a place in flight.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Timeouts {
+    /// How long it may go without a reply or progress.
+    pub silence: Duration,
+    /// How long progress may keep it alive. This never shortens the first `silence`.
+    pub ceiling: Duration,
+}
+
+impl Timeouts {
+    /// A timeout that progress does not extend.
+    pub fn fixed(timeout: Duration) -> Self {
+        Self { silence: timeout, ceiling: timeout }
+    }
+}
+
+/// What a [`Session`] has to tell.
+#[derive(Debug)]
+pub enum Event {
+    /// A request has ended. This comes once for each that was not cancelled.
+    Done(RequestId, Result<Box<RawValue>, Fault>),
+    /// An open request has made progress.
+    Progress(RequestId, Progress),
+    /// The server says that its tools have changed.
+    ToolsChanged,
+}
+
+struct Open {
+    timeouts: Timeouts,
+    cancellable: bool,
+    stage: Stage,
+}
+
+enum Stage {
+    /// Waiting for a place in flight, under this number.
+    Waiting(u64),
+    /// In flight; `unsent` until the transport has taken it.
+    Flying { since: Instant, deadline: Instant, unsent: Option<Place> },
+}
+
+/// The client's side of a connection. It reads no clock: whatever may start one takes `now`.
+///
+/// After any call, drain [`poll_event`](Self::poll_event) and wake at
+/// [`next_deadline`](Self::next_deadline). Take [`poll_transmit`](Self::poll_transmit) only when
+/// the transport can write, so that a request which ends first is never sent.
+pub struct Session {
+    limits: Limits,
+    open: HashMap<RequestId, Open>,
+    waiting: BTreeMap<u64, (RequestId, String)>,
+    requests_made: u64,
+    /// One entry for each request in flight.
+    deadlines: BTreeSet<(Instant, RequestId)>,
+    outbox: Outbox,
+    events: VecDeque<Event>,
+}
+
+impl Session {
+    /// A session in which nothing has been said.
+    pub fn new(limits: &Limits) -> Self {
+        Self {
+            limits: limits.clone(),
+            open: HashMap::new(),
+            waiting: BTreeMap::new(),
+            requests_made: 0,
+            deadlines: BTreeSet::new(),
+            outbox: Outbox::default(),
+            events: VecDeque::new(),
+        }
+    }
+
+    /// Opens a request under a new id. It waits while too many are in flight.
+    pub fn request(&mut self, now: Instant, id: RequestId, request: Request, timeouts: Timeouts) {
+        let cancellable = request.is_cancellable();
+        let line = request.encode(id);
+        if line.len() > self.limits.message_bytes {
+            return self.events.push_back(Event::Done(id, Err(self.size_fault())));
+        }
+        let silence = timeouts.silence.min(FOREVER);
+        let timeouts = Timeouts { silence, ceiling: timeouts.ceiling.clamp(silence, FOREVER) };
+        self.requests_made += 1;
+        self.waiting.insert(self.requests_made, (id, line));
+        let stage = Stage::Waiting(self.requests_made);
+        self.open.insert(id, Open { timeouts, cancellable, stage });
+        self.admit(now);
+    }
+
+    /// Tells the server that the result of `initialize` was accepted.
+    pub fn initialized(&mut self) {
+        self.outbox.push_notice(outgoing::INITIALIZED.to_owned());
+    }
+
+    /// Gives up a request, and tells the server if it has been sent.
+    pub fn cancel(&mut self, now: Instant, id: RequestId) {
+        self.abandon(id, "the caller gave up");
+        self.admit(now);
+    }
+
+    /// Takes one line from the server: a message, or a batch of them.
+    pub fn receive(&mut self, now: Instant, line: &[u8]) -> Result<(), NotAMessage> {
+        let line = str::from_utf8(line).map_err(|_| NotAMessage)?;
+        let line = line.trim_start_matches('\u{feff}').trim_ascii_start();
+        let outcome = if line.starts_with('[') {
+            self.receive_batch(now, line)
+        } else {
+            let answer = self.handle(now, Message::parse(line).ok_or(NotAMessage)?);
+            answer.into_iter().for_each(|answer| self.outbox.push_notice(answer));
+            Ok(())
+        };
+        self.admit(now);
+        outcome
+    }
+
+    /// A line has passed the size limit. It may be the reply to any sent request, so all fail.
+    pub fn receive_too_long(&mut self, now: Instant) {
+        let flying = self.deadlines.iter().map(|&(_, id)| id);
+        for id in flying.filter(|id| self.was_sent(id)).collect::<Vec<_>>() {
+            self.abandon(id, "a message was too large");
+            self.events.push_back(Event::Done(id, Err(self.size_fault())));
+        }
+        self.admit(now);
+    }
+
+    /// Fails and cancels the requests whose time is up.
+    pub fn expire(&mut self, now: Instant) {
+        while let Some(&(deadline, id)) = self.deadlines.first().filter(|(at, _)| *at <= now) {
+            let Some(Open { timeouts, stage, .. }) = self.abandon(id, "timed out") else { break };
+            let at_ceiling = timeouts.ceiling > timeouts.silence
+                && matches!(stage, Stage::Flying { since, .. } if since + timeouts.ceiling == deadline);
+            let fault = match at_ceiling {
+                true => Fault::Ceiling(timeouts.ceiling),
+                false => Fault::Timeout(timeouts.silence),
+            };
+            self.events.push_back(Event::Done(id, Err(fault)));
+        }
+        self.admit(now);
+    }
+
+    /// When [`expire`](Self::expire) next has work.
+    pub fn next_deadline(&self) -> Option<Instant> {
+        self.deadlines.first().map(|&(deadline, _)| deadline)
+    }
+
+    /// The next message to send. It holds no line break.
+    pub fn poll_transmit(&mut self) -> Option<String> {
+        let (line, id) = self.outbox.pop()?;
+        let open = id.and_then(|id| self.open.get_mut(&id));
+        if let Some(Open { stage: Stage::Flying { unsent, .. }, .. }) = open {
+            *unsent = None;
+        }
+        Some(line)
+    }
+
+    /// The next event, in the order of their causes.
+    pub fn poll_event(&mut self) -> Option<Event> {
+        self.events.pop_front()
+    }
+
+    fn receive_batch(&mut self, now: Instant, line: &str) -> Result<(), NotAMessage> {
+        let batch = serde_json::from_str(line).map_err(|_| NotAMessage)?;
+        let (mut outcome, mut answers) = (Ok(()), String::new());
+        json::each(batch, |element| match Message::parse(element.get()) {
+            Some(message) => {
+                let answer = self.handle(now, message);
+                if let Some(answer) = answer.filter(|_| self.outbox.has_room_for(answers.len())) {
+                    answers.extend([if answers.is_empty() { "[" } else { "," }, &answer]);
+                }
+            }
+            None => outcome = Err(NotAMessage),
+        });
+        if !answers.is_empty() {
+            self.outbox.push_notice(answers + "]");
+        }
+        outcome
+    }
+
+    /// Acts on a message, and gives the answer if it needs one.
+    fn handle(&mut self, now: Instant, message: Message<'_>) -> Option<String> {
+        match message {
+            Message::Request { id, method } => return Some(outgoing::answer(id, &method)),
+            Message::Notification { method, params } => match &*method {
+                "notifications/progress" => {
+                    let (id, progress) = Progress::parse(params)?;
+                    self.extend(now, id)?;
+                    self.events.push_back(Event::Progress(id, progress));
+                }
+                "notifications/tools/list_changed" => self.events.push_back(Event::ToolsChanged),
+                _ => {}
+            },
+            Message::Reply { id, outcome } => {
+                let id = RequestId::parse(id).filter(|id| self.was_sent(id))?;
+                self.close(id);
+                self.events.push_back(Event::Done(id, outcome.map(RawValue::to_owned)));
+            }
+        }
+        None
+    }
+
+    /// Restarts a sent request's timeout, up to its ceiling.
+    fn extend(&mut self, now: Instant, id: RequestId) -> Option<()> {
+        let Open { timeouts, stage, .. } = self.open.get_mut(&id)?;
+        let Stage::Flying { since, deadline, unsent: None } = stage else { return None };
+        self.deadlines.remove(&(*deadline, id));
+        *deadline = (now + timeouts.silence).min(*since + timeouts.ceiling);
+        self.deadlines.insert((*deadline, id));
+        Some(())
+    }
+
+    /// Gives free places in flight to waiting requests. Their clocks start here and not when they
+    /// are written, so that a server which reads nothing cannot stop them.
+    fn admit(&mut self, now: Instant) {
+        while self.deadlines.len() < self.limits.in_flight.max(1) {
+            let Some((_, (id, line))) = self.waiting.pop_first() else { return };
+            let Some(open) = self.open.get_mut(&id) else { continue };
+            let deadline = now + open.timeouts.silence;
+            let unsent = Some(self.outbox.push_request(id, line));
+            open.stage = Stage::Flying { since: now, deadline, unsent };
+            self.deadlines.insert((deadline, id));
+        }
+    }
+
+    fn abandon(&mut self, id: RequestId, reason: &str) -> Option<Open> {
+        let sent = self.was_sent(&id);
+        let open = self.close(id)?;
+        if sent && open.cancellable {
+            self.outbox.push_notice(outgoing::cancelled(id, reason));
+        }
+        Some(open)
+    }
+
+    fn close(&mut self, id: RequestId) -> Option<Open> {
+        let open = self.open.remove(&id)?;
+        match open.stage {
+            Stage::Waiting(number) => drop(self.waiting.remove(&number)),
+            Stage::Flying { deadline, unsent, .. } => {
+                self.deadlines.remove(&(deadline, id));
+                unsent.into_iter().for_each(|place| self.outbox.withdraw(place));
+            }
+        }
+        Some(open)
+    }
+
+    fn was_sent(&self, id: &RequestId) -> bool {
+        matches!(self.open.get(id), Some(Open { stage: Stage::Flying { unsent: None, .. }, .. }))
+    }
+
+    fn size_fault(&self) -> Fault {
+        Limit::MessageBytes(self.limits.message_bytes).into()
+    }
+}

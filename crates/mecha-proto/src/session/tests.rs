@@ -1,0 +1,258 @@
+//! The session's rules, in virtual time.
+
+use proptest::prelude::*;
+use proptest::test_runner::RngSeed;
+use serde_json::{Value, json};
+
+use super::*;
+
+const TEN: Duration = Duration::from_secs(10);
+const CEILING: Duration = Duration::from_secs(35);
+
+/// A session and a clock that counts seconds.
+struct Rig {
+    session: Session,
+    start: Instant,
+    now: Instant,
+}
+
+impl Rig {
+    fn new(limits: Limits) -> Self {
+        let start = Instant::now();
+        Self { session: Session::new(&limits), start, now: start }
+    }
+
+    fn open(&mut self, request: Request, timeouts: Timeouts) -> RequestId {
+        let id = RequestId::random().unwrap();
+        self.session.request(self.now, id, request, timeouts);
+        id
+    }
+
+    fn call(&mut self) -> RequestId {
+        let request = Request::call_tool("t", &json::raw("{}")).unwrap();
+        self.open(request, Timeouts { silence: TEN, ceiling: CEILING })
+    }
+
+    fn sent_call(&mut self) -> RequestId {
+        let id = self.call();
+        assert_eq!(self.sent().pop().unwrap()["id"], id.to_string());
+        id
+    }
+
+    fn at(&mut self, second: u64) {
+        self.now = self.start + Duration::from_secs(second);
+        self.session.expire(self.now);
+    }
+
+    fn receive(&mut self, message: Value) {
+        self.session.receive(self.now, message.to_string().as_bytes()).unwrap();
+    }
+
+    fn sent(&mut self) -> Vec<Value> {
+        let lines = std::iter::from_fn(|| self.session.poll_transmit());
+        lines.map(|line| serde_json::from_str(&line).unwrap()).collect()
+    }
+
+    fn done(&mut self) -> Vec<(RequestId, Result<String, Fault>)> {
+        let events = std::iter::from_fn(|| self.session.poll_event());
+        let done = events.filter_map(|event| match event {
+            Event::Done(id, outcome) => Some((id, outcome.map(|raw| raw.get().to_owned()))),
+            _ => None,
+        });
+        done.collect()
+    }
+}
+
+fn rig() -> Rig {
+    Rig::new(Limits::default())
+}
+
+fn reply(id: RequestId) -> Value {
+    json!({"jsonrpc": "2.0", "id": id.to_string(), "result": {}})
+}
+
+fn progress(id: RequestId) -> Value {
+    let params = json!({"progressToken": id.to_string(), "progress": 1});
+    json!({"jsonrpc": "2.0", "method": "notifications/progress", "params": params})
+}
+
+fn ok(id: RequestId) -> (RequestId, Result<String, Fault>) {
+    (id, Ok("{}".into()))
+}
+
+#[test]
+fn silence_fails_a_call_on_time_and_cancels_it() {
+    let mut rig = rig();
+    let id = rig.sent_call();
+    assert_eq!(rig.session.next_deadline(), Some(rig.start + TEN));
+    rig.at(9);
+    assert_eq!(rig.done(), []);
+    rig.at(10);
+    assert_eq!(rig.done(), [(id, Err(Fault::Timeout(TEN)))]);
+    let cancellation = rig.sent().remove(0);
+    assert_eq!(cancellation["method"], "notifications/cancelled");
+    assert_eq!(cancellation["params"]["requestId"], id.to_string());
+    rig.receive(reply(id));
+    assert_eq!(rig.done(), [], "a late reply is ignored");
+}
+
+#[test]
+fn progress_restarts_its_own_calls_timeout_only() {
+    let mut rig = rig();
+    let (busy, silent) = (rig.sent_call(), rig.sent_call());
+    rig.at(9);
+    rig.receive(progress(busy));
+    rig.at(18);
+    assert_eq!(rig.done(), [(silent, Err(Fault::Timeout(TEN)))]);
+    rig.at(19);
+    assert_eq!(rig.done(), [(busy, Err(Fault::Timeout(TEN)))]);
+}
+
+#[test]
+fn progress_cannot_keep_a_call_past_the_ceiling() {
+    let mut rig = rig();
+    let id = rig.sent_call();
+    for second in 1..35 {
+        rig.at(second);
+        rig.receive(progress(id));
+    }
+    assert_eq!(rig.done(), []);
+    rig.at(35);
+    assert_eq!(rig.done(), [(id, Err(Fault::Ceiling(CEILING)))]);
+}
+
+#[test]
+fn extreme_timeouts_neither_overflow_nor_end_a_call_early() {
+    let mut rig = rig();
+    rig.open(Request::ping(), Timeouts::fixed(Duration::MAX));
+    let id = rig.open(Request::ping(), Timeouts { silence: TEN, ceiling: Duration::ZERO });
+    rig.sent();
+    rig.receive(progress(id));
+    rig.at(9);
+    assert_eq!(rig.done(), []);
+    rig.at(1_000_000);
+    assert_eq!(rig.done(), [(id, Err(Fault::Timeout(TEN)))]);
+}
+
+#[test]
+fn initialize_is_never_cancelled() {
+    let mut rig = rig();
+    let id = rig.open(Request::initialize("c", "1"), Timeouts::fixed(TEN));
+    assert_eq!(rig.sent()[0]["params"]["protocolVersion"], "2025-11-25");
+    rig.at(10);
+    assert_eq!(rig.done(), [(id, Err(Fault::Timeout(TEN)))]);
+    assert!(rig.sent().is_empty());
+}
+
+#[test]
+fn a_request_that_ends_before_it_is_written_is_never_sent() {
+    let mut rig = rig();
+    let (timed_out, cancelled) = (rig.call(), rig.call());
+    rig.session.cancel(rig.now, cancelled);
+    rig.receive(reply(timed_out));
+    rig.at(10);
+    assert_eq!(rig.done(), [(timed_out, Err(Fault::Timeout(TEN)))]);
+    assert!(rig.sent().is_empty());
+}
+
+#[test]
+fn requests_past_the_limit_wait_in_order_and_then_get_their_whole_time() {
+    let mut rig = rig();
+    let ids: Vec<_> = (0..1_026).map(|_| rig.call()).collect();
+    assert_eq!(rig.sent().len(), 1_024);
+    rig.at(9);
+    rig.receive(reply(ids[7]));
+    assert_eq!(rig.sent().iter().map(|m| &m["id"]).collect::<Vec<_>>(), [&ids[1_024].to_string()]);
+    rig.at(18);
+    assert_eq!(rig.done().len(), 1_024);
+    rig.at(19);
+    assert_eq!(rig.done(), [(ids[1_024], Err(Fault::Timeout(TEN)))]);
+}
+
+#[test]
+fn a_batch_is_taken_apart_and_its_requests_are_answered_in_one() {
+    let mut rig = rig();
+    let id = rig.sent_call();
+    rig.receive(json!([{"id": 1, "method": "ping"}, reply(id), {"id": "x", "method": "other"}]));
+    assert_eq!(rig.done(), [ok(id)]);
+    let answers = rig.sent().remove(0);
+    assert_eq!(answers[0], json!({"jsonrpc": "2.0", "id": 1, "result": {}}));
+    assert_eq!((&answers[1]["id"], &answers[1]["error"]["code"]), (&json!("x"), &json!(-32601)));
+}
+
+#[test]
+fn a_reply_needs_a_result_object_or_an_error_with_a_code() {
+    let mut rig = rig();
+    for rest in ["", r#","result":null"#, r#","result":[]"#, r#","error":"no""#] {
+        let id = rig.sent_call();
+        rig.session.receive(rig.now, format!(r#"{{"id":"{id}"{rest}}}"#).as_bytes()).unwrap();
+        let outcome = rig.done().remove(0).1;
+        assert!(
+            matches!(outcome, Err(Fault::Malformed(why)) if why.contains("no 'result' object"))
+        );
+    }
+    let id = rig.sent_call();
+    rig.receive(json!({"id": id.to_string(), "result": {}, "error": {"code": 7, "message": "m"}}));
+    assert_eq!(rig.done(), [(id, Err(Fault::Rejected { code: 7, message: "m".into() }))]);
+}
+
+#[test]
+fn an_over_long_line_fails_what_was_sent_and_spares_the_rest() {
+    let mut rig = Rig::new(Limits { message_bytes: 500, ..Limits::default() });
+    let (sent, unsent) = (rig.sent_call(), rig.call());
+    rig.session.receive_too_long(rig.now);
+    assert_eq!(rig.done(), [(sent, Err(Limit::MessageBytes(500).into()))]);
+    rig.sent();
+    rig.receive(reply(unsent));
+    assert_eq!(rig.done(), [ok(unsent)]);
+}
+
+#[test]
+fn answers_to_a_server_that_reads_nothing_are_bounded() {
+    let mut rig = rig();
+    let ping = json!({"id": "x".repeat(1 << 20), "method": "ping"}).to_string();
+    (0..8).for_each(|_| rig.session.receive(rig.now, ping.as_bytes()).unwrap());
+    assert_eq!(rig.sent().len(), 4);
+    rig.session.receive(rig.now, ping.as_bytes()).unwrap();
+    assert_eq!(rig.sent().len(), 1);
+}
+
+proptest! {
+    #![proptest_config(ProptestConfig { rng_seed: RngSeed::Fixed(1), ..Default::default() })]
+
+    #[test]
+    fn every_request_ends_once_and_leaves_nothing_behind(
+        steps in prop::collection::vec((0..7u8, any::<prop::sample::Index>()), 0..80),
+    ) {
+        let mut rig = Rig::new(Limits { in_flight: 3, ..Limits::default() });
+        let (mut ids, mut ended, mut second) = (vec![rig.call()], Vec::new(), 0);
+        for (step, index) in steps {
+            let id = *index.get(&ids);
+            match step {
+                0 => ids.push(rig.call()),
+                1 => drop(rig.session.poll_transmit()),
+                2 => rig.receive(reply(id)),
+                3 => rig.receive(progress(id)),
+                4 => rig.session.receive_too_long(rig.now),
+                5 if !ended.contains(&id) => {
+                    rig.session.cancel(rig.now, id);
+                    ended.push(id);
+                }
+                _ => {
+                    second += 4;
+                    rig.at(second);
+                }
+            }
+            ended.extend(rig.done().into_iter().map(|(id, _)| id));
+            prop_assert!(rig.session.deadlines.len() <= 3);
+        }
+        while let Some(deadline) = rig.session.next_deadline() {
+            rig.session.expire(deadline);
+        }
+        ended.extend(rig.done().into_iter().map(|(id, _)| id));
+        ids.sort();
+        ended.sort();
+        prop_assert_eq!(ended, ids);
+        prop_assert!(rig.session.open.is_empty() && rig.session.waiting.is_empty());
+    }
+}
