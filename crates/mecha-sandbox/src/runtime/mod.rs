@@ -1,12 +1,33 @@
 //! Finding a command's own installation, so that it alone can be mounted.
+//!
+//! [`command`] follows the command line, and [`trace`] holds the rule for what a path may cause to
+//! be mounted. Discovery only reads the file system: it runs nothing and walks no tree.
+
+mod command;
+mod credentials;
+mod header;
+mod imports;
+mod interpreter;
+mod npm;
+mod prefix;
+mod project;
+mod python;
+mod read;
+mod search;
+mod shared;
+mod shell;
+mod shim;
+#[cfg(test)]
+mod tests;
+mod trace;
 
 use std::ffi::OsStr;
 use std::path::{Path, PathBuf};
 
 use mecha_env::HostEnv;
 
+use crate::SandboxError;
 use crate::host::walk::{Link, Tainted};
-use crate::{SandboxError, SandboxErrorKind};
 
 /// A command, and what is needed to judge the paths that it leads to.
 pub(crate) struct Query<'a> {
@@ -40,18 +61,25 @@ pub(crate) struct Installation {
     pub(crate) notes: Vec<String>,
 }
 
+impl Installation {
+    /// The variables that the command needs because `HOME` differs inside, each with its reason.
+    pub(crate) fn variables(&self) -> Vec<(&'static str, &Path, &'static str)> {
+        let site = self.mounts.iter().find(|(_, reason)| reason == python::USER_SITE);
+        // The site is `BASE/lib/pythonX.Y/site-packages`.
+        let base = site.and_then(|(site, _)| site.ancestors().nth(3));
+        base.map(|base| ("PYTHONUSERBASE", base, python::USER_SITE)).into_iter().collect()
+    }
+}
+
 /// The absolute path of the command, with links left as they are.
 pub(crate) fn locate(query: &Query<'_>) -> Result<PathBuf, SandboxError> {
-    let dirs = std::env::split_paths(query.path.unwrap_or_default());
-    let dirs: Vec<PathBuf> =
-        if query.command.contains('/') { vec![query.cwd.into()] } else { dirs.collect() };
-    let found = dirs.iter().map(|dir| dir.join(query.command)).find(|path| path.is_file());
-    found.ok_or_else(|| {
-        SandboxError::new(SandboxErrorKind::NotFound, format!("{:?} was not found", query.command))
-    })
+    search::find(query, query.cwd, query.command)
 }
 
 /// Locates the command and finds what it needs.
 pub(crate) fn discover(query: &Query<'_>) -> Result<Installation, SandboxError> {
-    Ok(Installation { program: locate(query)?, ..Installation::default() })
+    let mut trace = trace::Trace::new(query);
+    let user = command::Caller { origin: trace::Origin::User, cwd: query.cwd.into(), depth: 0 };
+    let program = command::follow(&mut trace, &user, query.command, query.args)?;
+    Ok(trace.finish(program))
 }

@@ -1,0 +1,245 @@
+//! The rule for what may be mounted, and the record of what was.
+//!
+//! Every path is followed as a [`Lead`], which remembers whether something that a server could
+//! have written had a say in it. [`Trace::admit`] is the one place where that is judged.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::path::{Path, PathBuf};
+
+use super::{Installation, Query, credentials, prefix, read, shared};
+use crate::host::walk::{Link, Walk};
+
+/// What every sandbox has.
+const SYSTEM: &[&str] = &["/usr", "/bin", "/sbin", "/lib", "/lib32", "/lib64", "/libx32"];
+/// Their links mean something else in another process.
+const KERNEL: &[&str] = &["/proc", "/sys", "/dev"];
+/// Bounds the work that planted files can cause. A real command takes under 100 steps.
+const MAX_STEPS: usize = 1024;
+const MAX_NOTES: usize = 8;
+
+/// Who chose a path.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub(super) enum Origin {
+    /// The user, or a file that no server can write.
+    User,
+    /// This link or file, which a server could have written.
+    Planted(PathBuf),
+}
+
+/// An absolute path to follow, and who chose it.
+#[derive(Clone, Debug)]
+pub(super) struct Lead {
+    pub(super) path: PathBuf,
+    pub(super) origin: Origin,
+}
+
+impl Origin {
+    pub(super) fn leads_to(&self, path: impl Into<PathBuf>) -> Lead {
+        Lead { path: path.into(), origin: self.clone() }
+    }
+}
+
+/// Where a lead ends.
+pub(super) struct Place {
+    pub(super) real: PathBuf,
+    /// Who chose this place, and so whatever its content leads to.
+    pub(super) origin: Origin,
+    links: Vec<Link>,
+}
+
+/// What may be done with a place.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Verdict {
+    /// The user chose it: mount it, and what it needs around it.
+    Mount,
+    /// It is inside already. Follow it, but mount nothing around it.
+    Visible,
+    /// It stays outside, and a note says so.
+    LeftOut,
+}
+
+/// A discovery in progress.
+pub(super) struct Trace<'a> {
+    pub(super) query: &'a Query<'a>,
+    /// What each version manager's shim stands for.
+    pub(super) shims: BTreeMap<PathBuf, PathBuf>,
+    /// Who chose among a manager's versions.
+    pub(super) version_origin: Origin,
+    pub(super) package: Option<(String, PathBuf)>,
+    mounts: BTreeMap<PathBuf, String>,
+    links: BTreeMap<PathBuf, PathBuf>,
+    hidden: BTreeSet<PathBuf>,
+    notes: Vec<String>,
+    seen: BTreeSet<(&'static str, PathBuf)>,
+    steps: usize,
+}
+
+impl<'a> Trace<'a> {
+    pub(super) fn new(query: &'a Query<'a>) -> Self {
+        Self {
+            query,
+            shims: BTreeMap::new(),
+            version_origin: Origin::User,
+            package: None,
+            mounts: BTreeMap::new(),
+            links: BTreeMap::new(),
+            hidden: BTreeSet::new(),
+            notes: Vec::new(),
+            seen: BTreeSet::new(),
+            steps: 0,
+        }
+    }
+
+    /// Counts one step, unless there have been too many.
+    pub(super) fn step(&mut self) -> Option<()> {
+        self.steps += 1;
+        (self.steps <= MAX_STEPS).then_some(())
+    }
+
+    /// Follows a lead's links. Nothing is mounted yet.
+    pub(super) fn resolve(&mut self, lead: &Lead) -> Option<Place> {
+        self.step()?;
+        let Walk { real, links } = Walk::of(&lead.path).ok()?;
+        let passed = || links.iter().map(|link| &link.path).chain([&real]);
+        if passed().any(|path| is_kernel(path)) {
+            return None;
+        }
+        let origin = match (&lead.origin, passed().find(|path| self.query.tainted.contains(path))) {
+            (Origin::User, Some(planted)) => Origin::Planted(planted.clone()),
+            (origin, _) => origin.clone(),
+        };
+        Some(Place { real, origin, links })
+    }
+
+    /// Judges a place, and mounts the runtime that it is part of, if any.
+    pub(super) fn admit(&mut self, place: &Place) -> Verdict {
+        if !self.is_given(&place.real) {
+            prefix::mount_runtime_around(self, &place.real);
+        }
+        let verdict = match &place.origin {
+            _ if self.is_given(&place.real) => Verdict::Visible,
+            Origin::User => Verdict::Mount,
+            Origin::Planted(_) if self.is_mounted(&place.real) => Verdict::Visible,
+            Origin::Planted(planted) => {
+                self.note(format!(
+                    "{planted:?} leads to {0:?}, which is not a runtime. A server could have \
+                     planted the first, so it mounts nothing; if you trust it, pass --ro {0:?}",
+                    place.real
+                ));
+                return Verdict::LeftOut;
+            }
+        };
+        self.keep_links(place);
+        verdict
+    }
+
+    /// Makes the way to a place work inside.
+    pub(super) fn keep_links(&mut self, place: &Place) {
+        for link in &place.links {
+            self.link(link.path.clone(), link.target.clone());
+        }
+    }
+
+    pub(super) fn link(&mut self, path: PathBuf, target: PathBuf) {
+        if !self.is_given(&path) {
+            self.links.entry(path).or_insert(target);
+        }
+    }
+
+    /// Mounts a real file or directory, unless it is shared. Returns whether it is now inside.
+    pub(super) fn mount(&mut self, real: &Path, reason: &str) -> bool {
+        if self.is_given(real) {
+            return true;
+        }
+        match real.symlink_metadata() {
+            Ok(found) if found.is_file() => {}
+            Ok(found) if found.is_dir() && !self.is_shared(real) => self.hide_credentials_in(real),
+            _ => return false,
+        }
+        self.mounts.entry(real.into()).or_insert_with(|| reason.into());
+        true
+    }
+
+    /// Mounts an entry of a real directory, wherever the user's own links have moved it.
+    pub(super) fn mount_entry(&mut self, path: &Path, reason: &str) -> Option<PathBuf> {
+        path.symlink_metadata().ok()?;
+        let place = self.resolve(&Origin::User.leads_to(path))?;
+        (place.origin == Origin::User && self.mount(&place.real, reason)).then(|| {
+            self.keep_links(&place);
+            place.real
+        })
+    }
+
+    pub(super) fn hide_credentials_in(&mut self, dir: &Path) {
+        if self.is_first("credentials", dir) {
+            let found = credentials::candidates(dir).into_iter().filter(|path| path.exists());
+            self.hidden.extend(found.filter_map(|path| Some(Walk::of(&path).ok()?.real)));
+        }
+    }
+
+    /// The text of a settings file and who wrote it. A planted link to another file is not read.
+    pub(super) fn settings(&mut self, path: &Path) -> Option<(String, Origin)> {
+        path.symlink_metadata().ok()?;
+        let place = self.resolve(&Origin::User.leads_to(path))?;
+        let is_lured = place.origin != Origin::User && !self.query.tainted.contains(&place.real);
+        if is_lured { None } else { Some((read::text(&place.real)?, place.origin)) }
+    }
+
+    pub(super) fn note(&mut self, note: String) {
+        if self.notes.len() < MAX_NOTES && !self.notes.contains(&note) {
+            self.notes.push(note);
+        }
+    }
+
+    /// Whether `path` is met for the first time in this role.
+    pub(super) fn is_first(&mut self, role: &'static str, path: &Path) -> bool {
+        self.seen.insert((role, path.into()))
+    }
+
+    pub(super) fn is_shared(&self, dir: &Path) -> bool {
+        shared::is_shared(self.query, dir)
+    }
+
+    /// Whether the plan decides about this path, whatever is found here.
+    pub(super) fn is_given(&self, path: &Path) -> bool {
+        is_system(path) || self.query.tainted.contains(path)
+    }
+
+    pub(super) fn is_mounted(&self, path: &Path) -> bool {
+        path.ancestors().any(|dir| self.mounts.contains_key(dir))
+    }
+
+    pub(super) fn finish(mut self, program: PathBuf) -> Installation {
+        // A virtual environment may be called `.env`.
+        let is_needed = |path: &Path| self.mounts.keys().any(|mount| mount.starts_with(path));
+        let hides = |path: &&PathBuf| self.is_mounted(path) && !is_needed(path);
+        let hidden = self.hidden.iter().filter(hides).filter(|path| !self.is_given(path));
+        let hidden: Vec<PathBuf> = hidden.cloned().collect();
+        for path in hidden.iter().filter(|path| read::name(path) == ".env") {
+            self.note(format!(
+                "{path:?} is hidden from the server; pass what it needs of that with --env"
+            ));
+        }
+        let is_outermost = |path: &Path| !path.parent().is_some_and(|dir| self.is_mounted(dir));
+        let mounts = self.mounts.iter().filter(|(path, _)| is_outermost(path));
+        let links = self.links.iter().filter(|(path, _)| !self.is_mounted(path));
+        Installation {
+            program,
+            mounts: mounts.map(|(path, reason)| (path.clone(), reason.clone())).collect(),
+            links: links
+                .map(|(path, to)| Link { path: path.clone(), target: to.clone() })
+                .collect(),
+            hidden,
+            package: self.package,
+            notes: self.notes,
+        }
+    }
+}
+
+pub(super) fn is_system(path: &Path) -> bool {
+    SYSTEM.iter().chain(&["/etc/alternatives"]).any(|dir| path.starts_with(dir))
+}
+
+fn is_kernel(path: &Path) -> bool {
+    KERNEL.iter().any(|dir| path.starts_with(dir)) && !path.starts_with("/dev/shm")
+}
