@@ -1,4 +1,23 @@
-//! Linux confinement.
+//! Linux namespaces, mounts, Landlock and seccomp: the helper behind mecha's native backend.
+//!
+//! This is an internal crate of mecha. It holds all of the project's `unsafe` code, and no policy:
+//! it is handed a [`Spec`] over a control socket and carries it out, in three processes.
+//!
+//! | process | file | job |
+//! |---|---|---|
+//! | warden | `linux/warden.rs` | makes the namespaces; stays outside the PID namespace and keeps guards in place |
+//! | PID 1 | `linux/pid1.rs` | builds the root, drops privileges, reaps, and exits at the socket's EOF |
+//! | server | `linux/server.rs` | enters Landlock and executes the program |
+#![allow(unsafe_code, reason = "this crate is where the project's unsafe code lives")]
 
-/// Lets this program serve as the helper.
-pub fn init() {}
+mod before_main;
+mod error;
+#[cfg(target_os = "linux")]
+mod linux;
+mod spec;
+pub mod wire;
+
+pub use error::{SetupError, Step};
+#[cfg(target_os = "linux")]
+pub use linux::{attempt, landlock::kernel_abi as landlock_abi, warden::run};
+pub use spec::{Enforced, Entry, Guard, Ids, Op, Reply, Request, Spec};

@@ -12,7 +12,7 @@ mod sandbox;
 
 pub use error::{SandboxError, SandboxErrorKind};
 pub use mecha_config::{Backend, SandboxConfig, User, Workspace};
-pub use mecha_jail::init;
+pub fn init() {}
 pub use plan::{Arguments, Grants, Mount, MountKind, Network, Plan};
 pub use process::{Exit, Pipes, Process, Stdio};
 pub use report::Report;

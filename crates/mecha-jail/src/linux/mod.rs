@@ -1,0 +1,16 @@
+//! The helper on Linux.
+
+pub mod attempt;
+mod failure;
+mod guard;
+pub(crate) mod landlock;
+mod mount;
+mod namespaces;
+mod pid1;
+mod privileges;
+mod root;
+mod seccomp;
+mod server;
+mod sys;
+pub(crate) mod warden;
+mod watch;

@@ -1,0 +1,218 @@
+//! Building the root from nothing, and switching to it.
+
+use std::io::Write;
+use std::os::fd::{AsFd, OwnedFd};
+use std::path::Path;
+
+use rustix::fs::{FileType, Mode, OFlags};
+use rustix::io::Errno;
+use rustix::mount::{MountAttrFlags, UnmountFlags};
+
+use super::failure::{Call, During, Failed, Sys};
+use super::guard;
+use super::mount::{self, INERT, NO_SUID, READ_ONLY};
+use crate::{Enforced, Entry, Guard, Op, SetupError, Step};
+
+const DEVICES: [&str; 6] = ["null", "zero", "full", "random", "urandom", "tty"];
+const DEVICE_LINKS: [(&str, &str); 5] = [
+    ("fd", "/proc/self/fd"),
+    ("stdin", "/proc/self/fd/0"),
+    ("stdout", "/proc/self/fd/1"),
+    ("stderr", "/proc/self/fd/2"),
+    ("ptmx", "pts/ptmx"),
+];
+/// What `/proc` tells of the host: the user's keys, and the variables that the kernel gave init.
+const PROC_HIDDEN: [&str; 2] = ["keys", "cmdline"];
+/// What it tells root alone, as the mapped user is under a root caller.
+const PROC_HIDDEN_FROM_ROOT: [&str; 7] = [
+    "kpagecgroup",
+    "kpagecount",
+    "kpageflags",
+    "pagetypeinfo",
+    "slabinfo",
+    "timer_list",
+    "vmallocinfo",
+];
+
+/// Copies of the binds' sources that were taken early, by entry.
+#[derive(Default)]
+pub(super) struct Sources(Vec<Option<OwnedFd>>);
+
+impl Sources {
+    /// Copies what it can now, since the user that root is about to become may not get through
+    /// root's directories. The rest is tried again later, which reports the error.
+    pub(super) fn take_early(entries: &[Entry]) -> Self {
+        let copy = |entry: &Entry| match &entry.op {
+            Op::Bind { source, writable } => copy_source(source.as_ref(), *writable).ok(),
+            _ => None,
+        };
+        Self(entries.iter().map(copy).collect())
+    }
+}
+
+fn copy_source(source: &Path, writable: bool) -> Sys<OwnedFd> {
+    let mut attributes = if source.starts_with("/dev") { NO_SUID } else { INERT };
+    attributes.set(READ_ONLY, !writable);
+    mount::copy_of_host(source, attributes)
+}
+
+/// Builds the root and moves this mount namespace's processes into it. The host's tree is gone after.
+pub(super) fn enter(
+    entries: &[Entry],
+    sources: Sources,
+    host_root: bool,
+) -> Result<Enforced, SetupError> {
+    let mut root = Root::new(host_root).during(Step::Root)?;
+    let mut sources = sources.0.into_iter();
+    for entry in entries {
+        let step = if matches!(entry.op, Op::Guard(_)) { Step::Guard } else { Step::Mount };
+        root.add(entry, sources.next().flatten()).during_on(step, entry.path())?;
+    }
+    root.switch().during(Step::Root)
+}
+
+struct Root {
+    top: OwnedFd,
+    /// The devices of the file systems made here. Mount points are created on these alone, so
+    /// that no placeholder is ever left in a directory of the user's.
+    ours: Vec<u64>,
+    /// Stand-ins for hidden directories, which stay writable until all mount points are made.
+    unsealed: Vec<OwnedFd>,
+    host_root: bool,
+    enforced: Enforced,
+}
+
+impl Root {
+    fn new(host_root: bool) -> Sys<Self> {
+        let top = mount::fresh("tmpfs", &[("mode", "0755")], INERT)?;
+        // Stacked on `/`, it is part of this namespace, yet absolute paths still lead to the host's.
+        let host =
+            rustix::fs::open("/", OFlags::PATH | OFlags::CLOEXEC, Mode::empty()).call("open")?;
+        mount::attach(&top, host)?;
+        let ours = vec![device(&top)?];
+        let root =
+            Self { top, ours, unsealed: Vec::new(), host_root, enforced: Enforced::default() };
+        root.file(guard::EMPTY_FILE.as_ref(), &[])?;
+        Ok(root)
+    }
+
+    fn add(&mut self, entry: &Entry, source_copy: Option<OwnedFd>) -> Sys {
+        let path = entry.path();
+        match &entry.op {
+            Op::Bind { source, writable } => self.mount(
+                source_copy.map_or_else(|| copy_source(source.as_ref(), *writable), Ok)?,
+                path,
+            ),
+            Op::Guard(guard) => self.guard(path, *guard),
+            Op::Scratch => self.scratch(path),
+            Op::Link(target) => self.link(path, target.as_ref()),
+            Op::File(content) => self.file(path, content),
+            Op::Proc => self.proc(path),
+            Op::Devices => self.devices(path),
+        }
+    }
+
+    fn guard(&mut self, path: &Path, guard: Guard) -> Sys {
+        if let Some(stand_in) = guard::apply(self.top.as_fd(), path, guard)? {
+            self.ours.push(device(&stand_in)?);
+            self.unsealed.push(stand_in);
+        }
+        Ok(())
+    }
+
+    fn scratch(&mut self, path: &Path) -> Sys {
+        let scratch = mount::fresh("tmpfs", &[("mode", "1777")], INERT)?;
+        self.ours.push(device(&scratch)?);
+        self.mount(scratch, path)
+    }
+
+    /// Read-only as a whole, since under a root caller the mapped user could write to `sys`.
+    fn proc(&mut self, path: &Path) -> Sys {
+        let attributes = INERT | READ_ONLY | MountAttrFlags::MOUNT_ATTR_NOEXEC;
+        // The kernel wants the same access-time rule as the host's `/proc` has.
+        let rules = [MountAttrFlags::MOUNT_ATTR_RELATIME, MountAttrFlags::MOUNT_ATTR_NOATIME];
+        for rule in rules {
+            match mount::fresh("proc", &[], attributes | rule) {
+                // Containers cover parts of theirs, and a fresh one would uncover them.
+                Err(Failed { errno: Errno::PERM, .. }) => continue,
+                proc => self.mount(proc?, path)?,
+            }
+            self.enforced.proc = true;
+            let from_root = if self.host_root { &PROC_HIDDEN_FROM_ROOT[..] } else { &[] };
+            return PROC_HIDDEN
+                .iter()
+                .chain(from_root)
+                .try_for_each(|name| self.guard(&path.join(name), Guard::Hide));
+        }
+        Ok(())
+    }
+
+    fn devices(&mut self, path: &Path) -> Sys {
+        for name in DEVICES {
+            // A read-only mount still lets a device be written to, and stops root's `chmod`.
+            match copy_source(&Path::new("/dev").join(name), false) {
+                Err(Failed { errno: Errno::NOENT, .. }) => {}
+                device => self.mount(device?, &path.join(name))?,
+            }
+        }
+        for (name, target) in DEVICE_LINKS {
+            self.link(&path.join(name), target.as_ref())?;
+        }
+        let terminals = mount::fresh("devpts", &[("ptmxmode", "0666"), ("mode", "0620")], NO_SUID)?;
+        self.mount(terminals, &path.join("pts"))
+    }
+
+    fn mount(&self, tree: OwnedFd, path: &Path) -> Sys {
+        let target = self.ensure(path, mount::file_type(&tree)? == FileType::Directory)?;
+        mount::attach(tree, target)
+    }
+
+    fn link(&self, path: &Path, target: &Path) -> Sys {
+        let (parent, name) = self.own_parent(path)?;
+        rustix::fs::symlinkat(target, parent, name).call("symlinkat")
+    }
+
+    fn file(&self, path: &Path, content: &[u8]) -> Sys {
+        let (parent, name) = self.own_parent(path)?;
+        let flags = OFlags::WRONLY | OFlags::CREATE | OFlags::EXCL | OFlags::CLOEXEC;
+        let file = rustix::fs::openat(parent, name, flags, Mode::from(0o644)).call("openat")?;
+        std::fs::File::from(file).write_all(content).call("write")
+    }
+
+    /// A handle on `path`, which is made if it is missing.
+    fn ensure(&self, path: &Path, directory: bool) -> Sys<OwnedFd> {
+        match mount::open_in(self.top.as_fd(), path) {
+            Err(Failed { errno: Errno::NOENT, .. }) if directory => {
+                let (parent, name) = self.own_parent(path)?;
+                rustix::fs::mkdirat(parent, name, Mode::from(0o755)).call("mkdirat")?;
+            }
+            Err(Failed { errno: Errno::NOENT, .. }) => self.file(path, &[])?,
+            found => return found,
+        }
+        mount::open_in(self.top.as_fd(), path)
+    }
+
+    /// The directory that holds `path`, if it is on a file system of ours, and the name in it.
+    fn own_parent<'p>(&self, path: &'p Path) -> Sys<(OwnedFd, &'p Path)> {
+        let (parent, name) =
+            path.parent().zip(path.file_name()).ok_or(Errno::INVAL).call("openat2")?;
+        let parent = self.ensure(parent, true)?;
+        if !self.ours.contains(&device(&parent)?) {
+            return Err(Errno::NOENT).call("openat2");
+        }
+        Ok((parent, name.as_ref()))
+    }
+
+    fn switch(self) -> Sys<Enforced> {
+        self.unsealed.iter().chain([&self.top]).try_for_each(mount::seal)?;
+        rustix::process::fchdir(&self.top).call("fchdir")?;
+        // This leaves the old root stacked on the new one, from where it is detached.
+        rustix::process::pivot_root(".", ".").call("pivot_root")?;
+        rustix::mount::unmount(".", UnmountFlags::DETACH).call("umount2")?;
+        Ok(self.enforced)
+    }
+}
+
+fn device(handle: &OwnedFd) -> Sys<u64> {
+    Ok(rustix::fs::fstat(handle).call("fstat")?.st_dev)
+}

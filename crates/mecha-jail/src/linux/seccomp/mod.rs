@@ -1,0 +1,15 @@
+//! The seccomp filter: [`rules`] says what is refused, and [`bpf`] assembles that.
+
+mod bpf;
+mod rules;
+
+use rustix::io::Errno;
+
+use super::failure::{Call, Sys};
+use super::sys;
+
+/// Installs the filter on this process and all that it starts.
+pub(super) fn install(host_root: bool) -> Sys {
+    let architecture = rules::ARCHITECTURE.ok_or(Errno::NOSYS).call("seccomp")?;
+    sys::install_filter(&bpf::assemble(architecture, rules::LAST_KNOWN, &rules::all(host_root)))
+}

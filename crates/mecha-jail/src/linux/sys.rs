@@ -1,0 +1,145 @@
+//! The system calls that have no safe wrapper elsewhere.
+
+use std::convert::Infallible;
+use std::ffi::{CStr, CString};
+use std::io;
+use std::mem::MaybeUninit;
+use std::os::fd::{AsRawFd, BorrowedFd, FromRawFd, OwnedFd};
+use std::ptr;
+
+use rustix::mount::MountAttrFlags;
+use rustix::process::Pid;
+use rustix::thread::UnshareFlags;
+
+use super::failure::{Call, Sys};
+
+pub(super) fn checked(result: impl Into<libc::c_long>) -> io::Result<libc::c_long> {
+    let result = result.into();
+    if result < 0 { Err(io::Error::last_os_error()) } else { Ok(result) }
+}
+
+/// Forks, giving the parent the child's id.
+pub(super) fn fork() -> Sys<Option<Pid>> {
+    // SAFETY: the helper is a fresh process that starts no threads, so no lock is held across the
+    // fork. Where its `main` made an idle thread pool first, the C library's fork handlers keep the
+    // allocator usable, and the child takes no other lock.
+    let pid = unsafe { libc::fork() };
+    checked(pid).call("fork").map(|_| Pid::from_raw(pid))
+}
+
+/// Exits without running anything that the embedding program registered.
+pub(super) fn exit(code: i32) -> ! {
+    // SAFETY: `_exit` has no preconditions.
+    unsafe { libc::_exit(code) }
+}
+
+pub(super) fn unshare(namespaces: UnshareFlags) -> Sys {
+    // SAFETY: only unsharing the descriptor table is unsafe, and that flag is taken out.
+    unsafe { rustix::thread::unshare_unsafe(namespaces.difference(UnshareFlags::FILES)) }
+        .call("unshare")
+}
+
+/// Closes every descriptor above standard error. Call it before opening any.
+pub(super) fn close_inherited() -> Sys {
+    // SAFETY: the helper owns none yet, and never returns to the code that might.
+    checked(unsafe { libc::syscall(libc::SYS_close_range, 3, u32::MAX, 0) })
+        .call("close_range")
+        .map(drop)
+}
+
+/// Adds `attributes` to a mount, and to those below it if `recursive`. It also makes them private,
+/// so that nothing mounted on them later can reach the host.
+pub(super) fn restrict_mount(
+    mount: BorrowedFd<'_>,
+    attributes: MountAttrFlags,
+    recursive: bool,
+) -> Sys {
+    // `struct mount_attr`: attr_set, attr_clr, propagation, userns_fd.
+    let attr: [u64; 4] = [attributes.bits().into(), 0, 1 << 18, 0];
+    let flags = libc::AT_EMPTY_PATH | if recursive { libc::AT_RECURSIVE } else { 0 };
+    // SAFETY: the path and `attr` outlive the call, and the size is that of `attr`.
+    let result = unsafe {
+        let (fd, path) = (mount.as_raw_fd(), c"".as_ptr());
+        libc::syscall(libc::SYS_mount_setattr, fd, path, flags, attr.as_ptr(), size_of_val(&attr))
+    };
+    checked(result).call("mount_setattr").map(drop)
+}
+
+/// Brings up `lo` in the network namespace of `socket`.
+pub(super) fn loopback_up(socket: BorrowedFd<'_>) -> Sys {
+    // SAFETY: all zeroes is a valid `ifreq`.
+    let mut request: libc::ifreq = unsafe { std::mem::zeroed() };
+    request.ifr_name[..2].copy_from_slice(&b"lo".map(|byte| byte as libc::c_char));
+    request.ifr_ifru.ifru_flags = (libc::IFF_UP | libc::IFF_LOOPBACK) as libc::c_short;
+    // SAFETY: this request reads one `ifreq`, which outlives the call.
+    let result = unsafe { libc::ioctl(socket.as_raw_fd(), libc::SIOCSIFFLAGS as _, &request) };
+    checked(result).call("ioctl").map(drop)
+}
+
+fn signal_set(fill: impl FnOnce(*mut libc::sigset_t)) -> libc::sigset_t {
+    let mut set = MaybeUninit::zeroed();
+    fill(set.as_mut_ptr());
+    // SAFETY: a `sigset_t` is plain integers, so zeroed is initialised.
+    unsafe { set.assume_init() }
+}
+
+/// Blocks every signal, or none.
+pub(super) fn block_signals(all: bool) {
+    // SAFETY: each pointer is to a live `sigset_t`.
+    unsafe {
+        let set =
+            signal_set(|set| _ = if all { libc::sigfillset(set) } else { libc::sigemptyset(set) });
+        libc::sigprocmask(libc::SIG_SETMASK, &set, ptr::null_mut());
+    }
+}
+
+/// Gives every signal its default action. An ignored one would be inherited by the server, and an
+/// ignored SIGCHLD would lose its status.
+pub(super) fn default_signal_actions() {
+    for signal in 1..32 {
+        // SAFETY: `SIG_DFL` runs no code of ours. The call fails harmlessly for SIGKILL and SIGSTOP.
+        unsafe { libc::signal(signal, libc::SIG_DFL) };
+    }
+}
+
+/// A descriptor that is readable when a child has ended. SIGCHLD must be blocked.
+pub(super) fn child_signals() -> Sys<OwnedFd> {
+    // SAFETY: each pointer is to a live `sigset_t`.
+    let fd = unsafe {
+        let set = signal_set(|set| _ = libc::sigaddset(set, libc::SIGCHLD));
+        libc::signalfd(-1, &set, libc::SFD_CLOEXEC)
+    };
+    checked(fd).call("signalfd")?;
+    // SAFETY: the call succeeded, so the descriptor is new and ours.
+    Ok(unsafe { OwnedFd::from_raw_fd(fd) })
+}
+
+/// Installs a seccomp filter on this thread and all that it starts.
+pub(super) fn install_filter(program: &[libc::sock_filter]) -> Sys {
+    let len = u16::try_from(program.len()).map_err(io::Error::other).call("seccomp")?;
+    let program = libc::sock_fprog { len, filter: program.as_ptr().cast_mut() };
+    // SAFETY: the kernel only reads `len` instructions, and copies them before it returns.
+    let result =
+        unsafe { libc::syscall(libc::SYS_seccomp, libc::SECCOMP_SET_MODE_FILTER, 0, &program) };
+    checked(result).call("seccomp").map(drop)
+}
+
+/// The kernel's Landlock ABI.
+pub(super) fn landlock_version() -> io::Result<libc::c_long> {
+    const VERSION: u32 = 1;
+    // SAFETY: with this flag the call takes a null pointer and a size of zero.
+    checked(unsafe {
+        libc::syscall(libc::SYS_landlock_create_ruleset, ptr::null::<u8>(), 0usize, VERSION)
+    })
+}
+
+/// Executes `program`. Unlike `execvp`, it never falls back to a shell.
+pub(super) fn execve(program: &CStr, argv: &[CString], env: &[CString]) -> Sys<Infallible> {
+    let pointers = |list: &[CString]| -> Vec<_> {
+        list.iter().map(|s| s.as_ptr()).chain([ptr::null()]).collect()
+    };
+    let (argv, env) = (pointers(argv), pointers(env));
+    // SAFETY: both lists end in null, and their strings outlive the call.
+    unsafe { libc::execve(program.as_ptr(), argv.as_ptr(), env.as_ptr()) };
+    Err(io::Error::last_os_error()).call("execve")
+}

@@ -1,0 +1,83 @@
+//! The helper's first process. It makes the namespaces and stays outside the PID namespace, where
+//! the server can neither see nor signal it, so it alone keeps the right to mount.
+
+use std::io::{self, Read};
+use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
+use std::os::unix::net::UnixStream;
+
+use rustix::process::{Pid, Signal, WaitOptions, geteuid, kill_process, waitpid};
+
+use super::failure::{Call, During};
+use super::root::Sources;
+use super::watch::Watch;
+use super::{namespaces, pid1, sys};
+use crate::{Reply, SetupError, Spec, Step, wire};
+
+/// Serves as the helper, with the control socket as standard input, and exits.
+pub fn run() -> ! {
+    // The sandbox's life hangs on the control socket alone.
+    sys::block_signals(true);
+    sys::default_signal_actions();
+    let control = rustix::stdio::stdin();
+    let reply = serve(control).unwrap_or_else(Reply::Failed);
+    sys::exit(wire::send(control, &reply, &[]).map_or(1, |()| 0))
+}
+
+fn serve(control: BorrowedFd<'_>) -> Result<Reply, SetupError> {
+    sys::close_inherited().during(Step::Streams)?;
+    shed_threads()?;
+    let (spec, streams) = receive(control).call("recvmsg").during(Step::Streams)?;
+    let host_root = geteuid().is_root() && spec.outside.is_none();
+    let sources = spec.outside.map(|_| Sources::take_early(&spec.entries)).unwrap_or_default();
+    // `pivot_root` takes along only a working directory that is the root.
+    rustix::process::chdir("/").call("chdir").during(Step::Root)?;
+    namespaces::enter(&spec)?;
+
+    let (ours, warden) = UnixStream::pair().call("socketpair").during(Step::Fork)?;
+    let Some(child) = sys::fork().during(Step::Fork)? else {
+        drop(ours);
+        pid1::run(pid1::Inheritance { spec: &spec, streams, sources, host_root, control, warden })
+    };
+    drop((streams, sources, warden));
+    Ok(oversee(&spec, child, ours))
+}
+
+fn receive(control: BorrowedFd<'_>) -> io::Result<(Spec, [OwnedFd; 3])> {
+    let mut receiver = wire::Receiver::default();
+    let spec = receiver.receive(control)?.ok_or(io::ErrorKind::UnexpectedEof)?;
+    let streams = receiver.fds.try_into().map_err(|_| io::ErrorKind::InvalidInput)?;
+    Ok((spec, streams))
+}
+
+/// Only a process with one thread can enter a user namespace, and `#[tokio::main]` has started
+/// more before `init()` is called. A child has one.
+fn shed_threads() -> Result<(), SetupError> {
+    let only_thread =
+        rustix::thread::UnshareFlags::from_bits_retain(libc::CLONE_THREAD.cast_unsigned());
+    let threaded =
+        sys::unshare(only_thread).is_err_and(|failed| failed.errno == rustix::io::Errno::INVAL);
+    if threaded && let Some(child) = sys::fork().during(Step::Fork)? {
+        let _status = waitpid(Some(child), WaitOptions::empty());
+        sys::exit(0);
+    }
+    Ok(())
+}
+
+/// PID 1 writes one byte once the root is in place, and the server's status before it exits.
+fn oversee(spec: &Spec, child: Pid, mut pid1: UnixStream) -> Reply {
+    let mut watch = pid1.read_exact(&mut [0]).is_ok().then(|| Watch::new(&spec.entries));
+    let breach = match &mut watch {
+        Some(Ok(watch)) => watch.keep(pid1.as_fd()).err(),
+        Some(Err(cause)) => Some(cause.clone()),
+        None => None,
+    };
+    if breach.is_some() {
+        let _gone = kill_process(child, Signal::KILL);
+    }
+    // PID 1 can be reaped only once every process of its namespace is gone.
+    let _status = waitpid(Some(child), WaitOptions::empty());
+    let mut status = [0; 4];
+    let status = pid1.read_exact(&mut status).ok().map(|()| i32::from_le_bytes(status));
+    let cause = watch.and_then(|watch| watch.ok()?.clean_up()).or(breach);
+    Reply::Ended { status, cause }
+}

@@ -1,0 +1,146 @@
+//! Keeping guards in place while the server runs.
+//!
+//! A mount over a file vanishes when the host saves that file by rename. Events only say when to
+//! look: each sweep checks every guard, so a lost event cannot hide a breach from the next.
+
+use std::ffi::OsStr;
+use std::mem::MaybeUninit;
+use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
+use std::os::unix::ffi::OsStrExt;
+use std::path::Path;
+
+use rustix::event::{PollFd, PollFlags, Timespec};
+use rustix::fs::inotify::{self, CreateFlags, WatchFlags};
+use rustix::fs::{Mode, OFlags};
+use rustix::io::Errno;
+
+use super::failure::{Call, During, Failed};
+use super::{guard, mount};
+use crate::{Entry, Guard, Op, Step};
+
+/// How often to sweep when the user has no inotify instance or watch left.
+const POLL_INTERVAL: Timespec = Timespec { tv_sec: 0, tv_nsec: 50_000_000 };
+
+pub(super) struct Watch<'a> {
+    root: OwnedFd,
+    guards: Vec<(&'a Path, Guard)>,
+    events: Option<OwnedFd>,
+}
+
+impl<'a> Watch<'a> {
+    /// This process must be inside the new root.
+    pub(super) fn new(entries: &'a [Entry]) -> Result<Self, String> {
+        let guard = |entry: &'a Entry| match entry.op {
+            Op::Guard(guard) => Some((entry.path(), guard)),
+            _ => None,
+        };
+        let root = rustix::fs::open("/", OFlags::PATH | OFlags::CLOEXEC, Mode::empty());
+        let root = root.call("open").during(Step::Guard).map_err(|error| error.to_string())?;
+        Ok(Self { root, guards: entries.iter().filter_map(guard).collect(), events: None })
+    }
+
+    /// Keeps the guards until `stop` is readable. An error says why the server must end.
+    pub(super) fn keep(&mut self, stop: BorrowedFd<'_>) -> Result<(), String> {
+        if self.guards.is_empty() {
+            return Ok(());
+        }
+        self.events = inotify::init(CreateFlags::CLOEXEC | CreateFlags::NONBLOCK).ok();
+        loop {
+            if !self.subscribe() {
+                self.events = None;
+            }
+            self.sweep()?;
+            if self.wait(stop) {
+                return Ok(());
+            }
+        }
+    }
+
+    /// Sets aside whatever is forbidden, once no server is running, and says what it did.
+    pub(super) fn clean_up(&self) -> Option<String> {
+        let forbidden = self.guards.iter().filter(|(_, guard)| *guard == Guard::Forbid);
+        let outcomes = forbidden.filter_map(|(path, _)| {
+            let outcome = match guard::set_aside(self.root.as_fd(), path).during(Step::Guard) {
+                Ok(aside) => format!("it is now {:?}", aside?),
+                Err(error) => format!("remove it before you run git there: {error}"),
+            };
+            Some(format!("{path:?} appeared, which could make git run code on the host; {outcome}"))
+        });
+        outcomes.reduce(|all, next| format!("{all}; {next}"))
+    }
+
+    fn sweep(&self) -> Result<(), String> {
+        let root = self.root.as_fd();
+        for &(path, guard) in &self.guards {
+            let restored = guard::is_breached(root, path, guard).and_then(|breached| {
+                if breached && let Some(stand_in) = guard::apply(root, path, guard)? {
+                    mount::seal(stand_in)?;
+                }
+                Ok(!(breached && guard == Guard::Forbid))
+            });
+            match restored {
+                // Replaced again in the meantime, which raises another event.
+                Ok(true) | Err(Failed { errno: Errno::NOENT, .. }) => {}
+                Ok(false) => return Err(format!("{path:?} appeared")),
+                failed => {
+                    return failed.map(drop).during_on(Step::Guard, path).map_err(|e| e.to_string());
+                }
+            }
+        }
+        Ok(())
+    }
+
+    /// Watches the nearest directory above each guard. Returns whether all are watched.
+    fn subscribe(&self) -> bool {
+        let Some(events) = &self.events else { return false };
+        let flags = WatchFlags::CREATE
+            | WatchFlags::MOVED_TO
+            | WatchFlags::DELETE_SELF
+            | WatchFlags::MOVE_SELF;
+        let watch = |dir| {
+            inotify::add_watch(events, dir, flags | WatchFlags::ONLYDIR | WatchFlags::DONT_FOLLOW)
+        };
+        let missing = |result: &_| matches!(result, Err(Errno::NOENT | Errno::NOTDIR));
+        let nearest =
+            |path: &'a Path| path.ancestors().skip(1).map(watch).find(|result| !missing(result));
+        self.guards.iter().all(|(path, _)| nearest(path).is_some_and(|result| result.is_ok()))
+    }
+
+    /// Waits until a sweep is due, or `stop` is readable. Returns whether it is.
+    fn wait(&self, stop: BorrowedFd<'_>) -> bool {
+        loop {
+            let watched = [Some(stop), self.events.as_ref().map(AsFd::as_fd)];
+            let mut fds: Vec<_> = watched
+                .into_iter()
+                .flatten()
+                .map(|fd| PollFd::from_borrowed_fd(fd, PollFlags::IN))
+                .collect();
+            let polled =
+                rustix::event::poll(&mut fds, self.events.is_none().then_some(&POLL_INTERVAL));
+            if !fds[0].revents().is_empty() {
+                return true;
+            }
+            if polled.is_err() || self.events.as_ref().is_none_or(|events| self.concern_us(events))
+            {
+                return false;
+            }
+        }
+    }
+
+    /// Reads one batch of events, and says whether any could be about a guard.
+    fn concern_us(&self, events: &OwnedFd) -> bool {
+        let mut buffer = [MaybeUninit::uninit(); 4096];
+        let mut reader = inotify::Reader::new(events, &mut buffer);
+        let guarded =
+            |name: &OsStr| self.guards.iter().any(|(path, _)| path.iter().any(|part| part == name));
+        while let Ok(event) = reader.next() {
+            if event.file_name().is_none_or(|name| guarded(OsStr::from_bytes(name.to_bytes()))) {
+                return true;
+            }
+            if reader.is_buffer_empty() {
+                break;
+            }
+        }
+        false
+    }
+}

@@ -1,0 +1,128 @@
+//! What the launcher and the helper say to each other.
+//!
+//! Any change to these types needs a new [`wire::VERSION`](crate::wire::VERSION).
+
+use std::ffi::OsString;
+use std::path::Path;
+
+use serde::{Deserialize, Serialize};
+
+use crate::SetupError;
+
+/// One launch. It travels with the server's three standard streams. It holds secrets, so it has
+/// no `Debug`.
+#[derive(Serialize, Deserialize)]
+pub struct Spec {
+    /// The program's path inside.
+    pub program: OsString,
+    /// The arguments after the program's name.
+    pub args: Vec<String>,
+    /// The whole environment.
+    pub env: Vec<(String, OsString)>,
+    /// The working directory inside.
+    pub cwd: OsString,
+    /// The whole file system, parents first.
+    pub entries: Vec<Entry>,
+    /// Who the server sees itself as.
+    pub inside: Ids,
+    /// Who the server is on the host, in place of a caller who is root.
+    pub outside: Option<Ids>,
+    /// The host name inside.
+    pub hostname: String,
+    /// Whether the host's network namespace is kept.
+    pub host_network: bool,
+    /// The Landlock ABI to enforce, if any. It is an error if the kernel cannot.
+    pub landlock_abi: Option<u32>,
+}
+
+/// A user and a group.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Ids {
+    /// The user id.
+    pub uid: u32,
+    /// The group id.
+    pub gid: u32,
+}
+
+/// One path inside, which passes through no link.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Entry {
+    /// The absolute path.
+    pub path: OsString,
+    /// What to put there.
+    pub op: Op,
+}
+
+impl Entry {
+    /// The absolute path.
+    pub fn path(&self) -> &Path {
+        Path::new(&self.path)
+    }
+}
+
+/// What to put at a path.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub enum Op {
+    /// A path of the host's.
+    Bind {
+        /// The host's path, which passes through no link.
+        source: OsString,
+        /// Whether it is writable.
+        writable: bool,
+    },
+    /// A rule about what an earlier bind shows there, kept up for the server's whole life.
+    Guard(Guard),
+    /// A writable directory in memory.
+    Scratch,
+    /// A symbolic link.
+    Link(OsString),
+    /// A file with this content.
+    File(Vec<u8>),
+    /// The PID namespace's `/proc`, read-only, where the kernel allows one.
+    Proc,
+    /// The harmless devices.
+    Devices,
+}
+
+/// A rule about a path inside a bind.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Guard {
+    /// Read-only, and cannot be renamed or removed.
+    Protect,
+    /// Cannot be renamed or removed.
+    Pin,
+    /// Replaced by an empty read-only stand-in.
+    Hide,
+    /// Must not come to exist. If it does, the server is ended and the path is set aside.
+    Forbid,
+}
+
+/// From the launcher, after the [`Spec`]. Closing the socket ends the sandbox.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Request {
+    /// Send the server's process group this signal.
+    Signal(i32),
+}
+
+/// From the helper: `Failed`, or `Started` and later `Ended`.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Reply {
+    /// Nothing was started.
+    Failed(SetupError),
+    /// The program is running.
+    Started(Enforced),
+    /// No process is left in the sandbox.
+    Ended {
+        /// The server's status as `wait` gave it, unless PID 1 ended first.
+        status: Option<i32>,
+        /// Why the warden ended it, if it did.
+        cause: Option<String>,
+    },
+}
+
+/// The parts of a [`Spec`] that depend on the host.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Enforced {
+    /// Whether there is a `/proc`.
+    pub proc: bool,
+}
