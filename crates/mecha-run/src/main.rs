@@ -1,3 +1,53 @@
-//! A sandboxed launcher for MCP servers.
+//! A sandboxed launcher for MCP servers: the command line.
+//!
+//! This crate reads arguments and prints. The `mecha` library does the work.
+#![forbid(unsafe_code)]
 
-fn main() {}
+mod args;
+mod call;
+mod doctor;
+mod explain;
+mod failure;
+mod notes;
+mod output;
+mod passthrough;
+mod session;
+mod signals;
+mod target;
+mod tools;
+
+use std::process::ExitCode;
+
+use crate::args::{Cli, Command};
+use crate::failure::{Code, Failure};
+
+fn main() -> ExitCode {
+    mecha::sandbox::init();
+    let cli = Cli::from_command_line();
+    notes::install();
+    match tokio::runtime::Builder::new_current_thread().enable_all().build() {
+        Ok(runtime) => {
+            let code = runtime.block_on(run(cli));
+            // After a signal, a write to a pipe that nobody reads may still be blocked.
+            runtime.shutdown_background();
+            code
+        }
+        Err(error) => {
+            let code = if cli.subcommand.is_some() { Code::Failed } else { Code::NotConfined };
+            Failure::new(code, format!("cannot start the event loop: {error}")).report().into()
+        }
+    }
+}
+
+async fn run(cli: Cli) -> ExitCode {
+    let outcome = match cli.subcommand {
+        None => passthrough::run(cli.server).await,
+        Some(Command::Tools { target, json }) => tools::run(target, json).await,
+        Some(Command::Call { tool, arguments, target, json }) => {
+            call::run(&tool, arguments, target, json).await
+        }
+        Some(Command::Explain { only, target, json }) => explain::run(only, target, json).await,
+        Some(Command::Doctor { json }) => return doctor::run(json).await,
+    };
+    outcome.unwrap_or_else(|failure| failure.report()).into()
+}

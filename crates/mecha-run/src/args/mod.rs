@@ -1,0 +1,209 @@
+//! The command line's grammar and help.
+
+mod policy;
+
+use std::path::PathBuf;
+use std::time::Duration;
+
+use clap::error::{ContextKind, ContextValue, ErrorKind};
+use clap::{Args, CommandFactory, Parser, Subcommand};
+use mecha::config::parse_duration;
+
+pub(crate) use self::policy::PolicyFlags;
+
+const USAGE: &str = "\
+mecha-run [POLICY] -- CMD [ARG]...
+       mecha-run tools [--json] [TARGET]
+       mecha-run call TOOL [JSON] [--json] [TARGET]
+       mecha-run explain [NAME] [--json] [TARGET]
+       mecha-run doctor [--json]";
+
+/// The end of a help page: what TARGET is, then these examples.
+macro_rules! examples {
+    ($($line:literal),+) => {
+        concat!(
+            "TARGET is `--config FILE`, or `[--name NAME] [POLICY] -- CMD [ARG]...`, or nothing\n",
+            "for mecha/mecha.toml under XDG_CONFIG_HOME.\n\nExamples:",
+            $("\n  ", $line),+
+        )
+    };
+}
+
+/// Start MCP servers with only what they were granted.
+///
+/// With no subcommand, CMD is confined and its standard streams pass through untouched, so
+/// `mecha-run --` can stand before any server's command in a client's config.
+#[derive(Parser)]
+#[command(
+    name = "mecha-run",
+    version,
+    override_usage = USAGE,
+    args_conflicts_with_subcommands = true,
+    arg_required_else_help = true,
+    after_help = examples!(
+        "mecha-run --read-only -- mcp-server-filesystem .",
+        "mecha-run tools -- mcp-server-git",
+        r#"mecha-run call read_text_file '{"path": "README.md"}' -- mcp-server-filesystem ."#,
+        "mecha-run explain --config mecha.toml"
+    )
+)]
+pub(crate) struct Cli {
+    #[command(subcommand)]
+    pub(crate) subcommand: Option<Command>,
+    #[command(flatten)]
+    pub(crate) server: ServerFlags,
+}
+
+#[derive(Subcommand)]
+pub(crate) enum Command {
+    /// List tools with their effective capabilities
+    #[command(
+        override_usage = "mecha-run tools [--json] [TARGET]",
+        after_help = examples!(
+            "mecha-run tools -- mcp-server-git",
+            "mecha-run tools --json --config .mcp.json"
+        )
+    )]
+    Tools {
+        /// Print JSON, with each tool's whole description and input schema
+        #[arg(long)]
+        json: bool,
+        #[command(flatten)]
+        target: TargetFlags,
+    },
+    /// Call one tool and print its result
+    #[command(
+        override_usage = "mecha-run call TOOL [JSON] [--json] [TARGET]",
+        after_help = examples!(
+            r#"mecha-run call read_text_file '{"path": "README.md"}' -- mcp-server-filesystem ."#,
+            "mecha-run call git__git_status - --config mecha.toml < arguments.json"
+        )
+    )]
+    Call {
+        /// The tool, as `mecha-run tools` names it
+        tool: String,
+        /// Its arguments as a JSON object, or `-` to read them from standard input [default: {}]
+        #[arg(value_name = "JSON")]
+        arguments: Option<String>,
+        /// Print the result object as the server sent it
+        #[arg(long)]
+        json: bool,
+        #[command(flatten)]
+        target: TargetFlags,
+    },
+    /// Show what a server would get, and why; starts nothing
+    #[command(
+        override_usage = "mecha-run explain [NAME] [--json] [TARGET]",
+        after_help = examples!(
+            "mecha-run explain --ro ~/notes -- mcp-server-filesystem ~/notes",
+            "mecha-run explain github --config mecha.toml"
+        )
+    )]
+    Explain {
+        /// Only this server of the config file
+        #[arg(value_name = "NAME")]
+        only: Option<String>,
+        /// Print JSON
+        #[arg(long)]
+        json: bool,
+        #[command(flatten)]
+        target: TargetFlags,
+    },
+    /// Start the built-in probe with and without confinement, and show what it could reach
+    Doctor {
+        /// Print JSON
+        #[arg(long)]
+        json: bool,
+    },
+}
+
+/// The servers that a subcommand works on.
+#[derive(Args)]
+pub(crate) struct TargetFlags {
+    /// The servers of this mecha.toml or mcpServers JSON file; tools are named SERVER__TOOL
+    #[arg(long, value_name = "FILE", conflicts_with_all = ["command", "name"])]
+    pub(crate) config: Option<PathBuf>,
+    /// Set a limit: message_bytes, json_depth, tools, pages, stderr_bytes, stderr_lines, in_flight
+    /// or config_bytes
+    #[arg(long = "limit", value_name = "NAME=VALUE")]
+    pub(crate) limits: Vec<String>,
+    #[command(flatten)]
+    pub(crate) server: ServerFlags,
+}
+
+/// One command, and what applies to it or to every server of a file.
+#[derive(Args)]
+pub(crate) struct ServerFlags {
+    /// Name the server; `tools` and `call` then name its tools NAME__TOOL
+    #[arg(long, value_parser = clap::builder::NonEmptyStringValueParser::new())]
+    pub(crate) name: Option<String>,
+    /// How long the start and the handshake may take [default: 30]
+    #[arg(long, value_name = "SECONDS", value_parser = parse_duration)]
+    pub(crate) startup_timeout: Option<Duration>,
+    /// How long a call may go without a reply or progress [default: 120]
+    #[arg(long, value_name = "SECONDS", value_parser = parse_duration)]
+    pub(crate) call_timeout: Option<Duration>,
+    /// The server's program and arguments; no shell reads them
+    #[arg(last = true, value_name = "CMD")]
+    pub(crate) command: Vec<String>,
+    #[command(flatten)]
+    pub(crate) policy: PolicyFlags,
+}
+
+impl Cli {
+    /// Exits after `--help`, `--version` or a mistake.
+    pub(crate) fn from_command_line() -> Self {
+        let cli = Self::try_parse().unwrap_or_else(|error| with_tip(error).exit());
+        if cli.subcommand.is_none() && !cli.server.names_a_server() {
+            let message = "no command was given; it goes after `--`";
+            Self::command().error(ErrorKind::MissingRequiredArgument, message).exit();
+        }
+        cli
+    }
+}
+
+impl TargetFlags {
+    /// Whether the target is a command, and no config file.
+    pub(crate) fn is_one_command(&self) -> bool {
+        self.config.is_none() && self.server.names_a_server()
+    }
+}
+
+impl ServerFlags {
+    /// An image is enough, since it has a command of its own.
+    fn names_a_server(&self) -> bool {
+        !self.command.is_empty() || self.policy.image.is_some()
+    }
+}
+
+/// A stray word is most often a command without its `--`.
+fn with_tip(mut error: clap::Error) -> clap::Error {
+    let word = error.get(ContextKind::InvalidArg).or(error.get(ContextKind::InvalidSubcommand));
+    let stray = matches!(word, Some(ContextValue::String(word)) if !word.starts_with('-'));
+    let unexpected =
+        [ErrorKind::UnknownArgument, ErrorKind::InvalidSubcommand, ErrorKind::ArgumentConflict];
+    if stray && unexpected.contains(&error.kind()) {
+        let tip = "a subcommand comes before every flag, and a server's command comes after `--`";
+        error.insert(ContextKind::Suggested, ContextValue::StyledStrs(vec![tip.into()]));
+    }
+    error
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_grammar_is_consistent() {
+        Cli::command().debug_assert();
+    }
+
+    #[test]
+    fn the_help_names_every_limit() {
+        let mut cli = Cli::command();
+        let help = cli.find_subcommand_mut("call").unwrap().render_help().to_string();
+        for name in mecha::config::Limits::NAMES {
+            assert!(help.contains(name), "{name}");
+        }
+    }
+}

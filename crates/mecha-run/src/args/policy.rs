@@ -1,0 +1,136 @@
+//! The POLICY flags.
+
+use std::path::{Path, PathBuf};
+
+use clap::Args;
+use clap::builder::NonEmptyStringValueParser;
+use mecha::config::{
+    Backend, PolicyLayer, User, Workspace, parse_count, parse_cpus, parse_host, parse_size,
+};
+
+#[derive(Args)]
+#[command(next_help_heading = "Policy")]
+pub(crate) struct PolicyFlags {
+    /// native, docker or none; auto is native, else Docker, never none [default: auto]
+    #[arg(long, value_name = "BACKEND")]
+    backend: Option<Backend>,
+    /// The Docker image; implies `--backend docker`
+    #[arg(long, value_parser = NonEmptyStringValueParser::new())]
+    pub(super) image: Option<String>,
+    /// The container's user; Docker only [default: the caller]
+    #[arg(long, value_name = "UID:GID")]
+    user: Option<User>,
+    /// Mount this directory at its own path, and start there [default: the working directory]
+    #[arg(long, value_name = "DIR")]
+    workspace: Option<PathBuf>,
+    /// Mount no workspace
+    #[arg(long, conflicts_with = "workspace")]
+    no_workspace: bool,
+    /// The workspace is not writable
+    #[arg(long)]
+    read_only: bool,
+    /// Also let it read this path
+    #[arg(long, value_name = "PATH")]
+    ro: Vec<PathBuf>,
+    /// Also let it read and write this path
+    #[arg(long, value_name = "PATH")]
+    rw: Vec<PathBuf>,
+    /// Mask this path inside the mounts
+    #[arg(long, value_name = "PATH")]
+    hide: Vec<PathBuf>,
+    /// The repository is writable; its hooks and config are not
+    #[arg(long)]
+    git_write: bool,
+    /// Let it reach this host, such as *.example.com; ports 443 and 80 unless one is named
+    #[arg(long, value_name = "HOST[:PORT]", value_parser = parse_host)]
+    allow_host: Vec<String>,
+    /// Give it the host's whole network
+    #[arg(long)]
+    network: bool,
+    /// Limit its memory, such as 512m
+    #[arg(long, value_name = "SIZE", value_parser = parse_size)]
+    memory: Option<u64>,
+    /// Limit its processor time to this many cores
+    #[arg(long, value_name = "N", value_parser = parse_cpus)]
+    cpus: Option<f64>,
+    /// Limit its processes and threads
+    #[arg(long, value_name = "N", value_parser = parse_count)]
+    pids: Option<u32>,
+    /// Throw its private home away at exit
+    #[arg(long)]
+    ephemeral: bool,
+    /// Pass a host variable through, or set one
+    // Checked later, since clap's own errors would quote the value.
+    #[arg(long, value_name = "NAME[=VALUE]")]
+    pub(crate) env: Vec<String>,
+}
+
+impl PolicyFlags {
+    /// What these flags say, with relative paths taken from `here`.
+    pub(crate) fn layer(&self, here: &Path) -> PolicyLayer {
+        let absolute = |path: &PathBuf| here.join(path).components().collect::<PathBuf>();
+        let all = |paths: &[PathBuf]| paths.iter().map(absolute).collect();
+        let workspace = self.workspace.as_ref().map(|dir| Workspace::Dir(absolute(dir)));
+        PolicyLayer {
+            backend: self.backend,
+            image: self.image.clone(),
+            user: self.user,
+            workspace: workspace.or(self.no_workspace.then_some(Workspace::None)),
+            read_only: self.read_only.then_some(true),
+            ro: all(&self.ro),
+            rw: all(&self.rw),
+            hide: all(&self.hide),
+            git_write: self.git_write.then_some(true),
+            allow_hosts: self.allow_host.clone(),
+            network: self.network.then_some(true),
+            memory: self.memory,
+            cpus: self.cpus,
+            pids: self.pids,
+            ephemeral: self.ephemeral.then_some(true),
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use clap::Parser;
+
+    use super::*;
+    use crate::args::Cli;
+
+    fn layer(flags: &str) -> PolicyLayer {
+        let words = std::iter::once("mecha-run").chain(flags.split_whitespace());
+        Cli::try_parse_from(words).unwrap().server.policy.layer(Path::new("/here"))
+    }
+
+    #[test]
+    fn every_flag_reaches_the_policy() {
+        let flags = "--backend docker --image i --user 1:2 --workspace ./w --read-only --ro a --ro /b \
+            --rw c --hide d --git-write --allow-host h:1 --network --memory 1k --cpus 0.5 --pids 9 \
+            --ephemeral -- x";
+        let expected = PolicyLayer {
+            backend: Some(Backend::Docker),
+            image: Some("i".into()),
+            user: Some(User { uid: 1, gid: 2 }),
+            workspace: Some(Workspace::Dir("/here/w".into())),
+            read_only: Some(true),
+            ro: vec!["/here/a".into(), "/b".into()],
+            rw: vec!["/here/c".into()],
+            hide: vec!["/here/d".into()],
+            git_write: Some(true),
+            allow_hosts: vec!["h:1".into()],
+            network: Some(true),
+            memory: Some(1024),
+            cpus: Some(0.5),
+            pids: Some(9),
+            ephemeral: Some(true),
+        };
+        assert_eq!(layer(flags), expected);
+        assert_eq!(layer("--no-workspace -- x").workspace, Some(Workspace::None));
+    }
+
+    #[test]
+    fn an_absent_flag_leaves_the_file_its_say() {
+        assert_eq!(layer("-- x --network"), PolicyLayer::default());
+    }
+}

@@ -1,0 +1,86 @@
+//! `explain --json`.
+
+use std::path::Path;
+
+use mecha::env::Source;
+use mecha::sandbox::{Backend, Mount, MountKind};
+use serde_json::{Value, json};
+
+use super::Explained;
+use crate::failure::Failure;
+
+pub(super) fn document(
+    servers: &[Explained],
+    disabled: &[String],
+    failures: &[(String, Failure)],
+) -> Value {
+    let servers: Vec<_> = servers.iter().map(server).collect();
+    let errors: Vec<_> = failures.iter().map(|(name, failure)| failure.to_json(name)).collect();
+    json!({ "servers": servers, "disabled": disabled, "errors": errors })
+}
+
+fn server(explained: &Explained) -> Value {
+    let Explained { definition, plan } = explained;
+    let (server, policy, limits) =
+        (&definition.server, &definition.sandbox, &definition.server.limits);
+    json!({
+        "name": plan.server,
+        "backend": plan.backend,
+        "confined": plan.backend != Backend::None,
+        "program": path(&plan.program),
+        "argument_count": plan.args.expose().len(),
+        "cwd": path(&plan.cwd),
+        "workspace": plan.workspace.as_deref().map(path),
+        "home": plan.home.as_deref().map(path),
+        "user": plan.user,
+        "mounts": plan.mounts.iter().map(mount).collect::<Value>(),
+        "env": plan.env.sources().map(variable).collect::<Value>(),
+        "env_expanded": server.env_expanded,
+        "network": plan.network,
+        "allow_hosts": policy.allow_hosts,
+        "resources": { "memory": policy.memory, "cpus": policy.cpus, "pids": policy.pids },
+        "grants": plan.grants,
+        "forced_capabilities": explained.forced(),
+        "enabled_tools": server.enabled_tools,
+        "disabled_tools": server.disabled_tools,
+        "startup_timeout": server.startup_timeout.as_secs_f64(),
+        "call_timeout": server.call_timeout.as_secs_f64(),
+        "limits": {
+            "message_bytes": limits.message_bytes,
+            "json_depth": limits.json_depth,
+            "tools": limits.tools,
+            "pages": limits.pages,
+            "stderr_bytes": limits.stderr_bytes,
+            "stderr_lines": limits.stderr_lines,
+            "in_flight": limits.in_flight,
+        },
+        "notes": explained.notes().collect::<Vec<_>>(),
+        "gaps": plan.gaps,
+    })
+}
+
+fn mount(mount: &Mount) -> Value {
+    let mut value =
+        json!({ "path": path(&mount.path), "kind": mount.kind.name(), "reason": mount.reason });
+    match &mount.kind {
+        MountKind::Bind { source, .. } => value["source"] = path(source),
+        MountKind::Link(target) => value["target"] = path(target),
+        _ => {}
+    }
+    value
+}
+
+fn variable((name, source): (&str, &Source)) -> Value {
+    let kind = match source {
+        Source::Base => "base",
+        Source::Host(_) => "host",
+        Source::Literal => "literal",
+        _ => "sandbox",
+    };
+    json!({ "name": name, "source": kind, "reason": source.to_string() })
+}
+
+/// A path need not be UTF-8, and `json!` panics on one that is not.
+fn path(path: &Path) -> Value {
+    path.to_string_lossy().into()
+}

@@ -1,0 +1,51 @@
+//! The libraries' log, on standard error: warnings as notes, and more with `RUST_LOG`.
+
+use std::fmt::{self, Write};
+
+use tracing::field::Field;
+use tracing::{Event, Level, Metadata, Subscriber};
+use tracing_subscriber::filter::Targets;
+use tracing_subscriber::layer::{Context, Layer, SubscriberExt};
+
+use crate::output;
+
+pub(crate) fn install() {
+    let asked = std::env::var("RUST_LOG").ok().filter(|asked| !asked.is_empty());
+    let mut targets: Targets = asked.and_then(|asked| asked.parse().ok()).unwrap_or_default();
+    // A filter that is meant for another program must not hide the notes.
+    if targets.default_level().is_none() {
+        targets = targets.with_default(Level::WARN);
+    }
+    let subscriber = tracing_subscriber::registry().with(Notes).with(targets);
+    let _first_and_only = tracing::subscriber::set_global_default(subscriber);
+}
+
+struct Notes;
+
+impl<S: Subscriber> Layer<S> for Notes {
+    fn on_event(&self, event: &Event<'_>, _: Context<'_, S>) {
+        if !is_ours(event.metadata()) {
+            return;
+        }
+        let (mut message, mut fields) = (String::new(), String::new());
+        event.record(&mut |field: &Field, value: &dyn fmt::Debug| {
+            let _cannot_fail = match field.name() {
+                "message" => write!(message, "{value:?}"),
+                name => write!(fields, " {name}={value:?}"),
+            };
+        });
+        let label = match *event.metadata().level() {
+            Level::ERROR => "error",
+            Level::WARN => "note",
+            Level::INFO => "info",
+            Level::DEBUG => "debug",
+            Level::TRACE => "trace",
+        };
+        output::message(label, &(message + &fields));
+    }
+}
+
+/// Other crates' events are dropped at every level: nothing keeps secrets out of them.
+fn is_ours(metadata: &Metadata<'_>) -> bool {
+    metadata.target().starts_with("mecha")
+}

@@ -1,0 +1,53 @@
+//! The two streams: a result goes to standard output, and all else to standard error.
+
+use std::io::{self, Write};
+
+use mecha::env::inert;
+use serde::Serialize;
+
+use crate::failure::{Code, Failure};
+
+/// Writes a command's result. A reader that has gone away wanted no more, and is no failure.
+pub(crate) async fn result(text: String) -> Result<(), Failure> {
+    // On another thread, so that a slow reader keeps neither signals nor servers waiting.
+    let write = tokio::task::spawn_blocking(move || {
+        let mut stdout = io::stdout().lock();
+        stdout.write_all(text.as_bytes()).and_then(|()| stdout.flush())
+    });
+    match write.await.unwrap_or_else(|error| Err(error.into())) {
+        Err(error) if error.kind() != io::ErrorKind::BrokenPipe => Err(unwritten(error)),
+        _ => Ok(()),
+    }
+}
+
+/// Writes a command's result as JSON.
+pub(crate) async fn json(value: &impl Serialize) -> Result<(), Failure> {
+    let text = serde_json::to_string_pretty(value).map_err(unwritten)?;
+    result(escape_controls(&text) + "\n").await
+}
+
+/// The same JSON value, with whatever a terminal might obey written as `\u` escapes. In valid JSON
+/// such characters are inside strings, or else are white space.
+pub(crate) fn escape_controls(json: &str) -> String {
+    let mut escaped = String::with_capacity(json.len());
+    for c in json.chars() {
+        match c {
+            '\r' => escaped.push(' '),
+            '\0'..='~' => escaped.push(c),
+            _ if !inert(c.encode_utf8(&mut [0; 4])).is_empty() => escaped.push(c),
+            _ => escaped
+                .extend(c.encode_utf16(&mut [0; 2]).iter().map(|unit| format!("\\u{unit:04x}"))),
+        }
+    }
+    escaped
+}
+
+/// Writes `label: text` to standard error, made inert.
+pub(crate) fn message(label: &str, text: &str) {
+    let line = format!("{label}: {}\n", inert(text).trim_end());
+    let _nowhere_left_to_say_so = io::stderr().write_all(line.as_bytes());
+}
+
+fn unwritten(error: impl std::fmt::Display) -> Failure {
+    Failure::new(Code::Failed, format!("cannot write the result: {error}"))
+}

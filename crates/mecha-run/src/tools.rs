@@ -1,0 +1,122 @@
+//! `mecha-run tools`: every tool, with its effective capabilities.
+
+use mecha::env::inert_line;
+use mecha::tool::{Capabilities, Tool};
+use serde::Serialize;
+use serde_json::Value;
+
+use crate::args::TargetFlags;
+use crate::failure::{Code, Failure};
+use crate::output;
+use crate::session::{self, Offer, Started};
+use crate::target::Target;
+
+/// How many characters of a description the table shows.
+const SUMMARY_CHARS: usize = 60;
+
+/// A longer name sticks out of its column, so that one tool cannot widen every line.
+const WIDEST_COLUMN: usize = 64;
+
+pub(crate) async fn run(flags: TargetFlags, as_json: bool) -> Result<Code, Failure> {
+    session::with_servers(Target::resolve(&flags)?, async |offer| {
+        let nothing_but_failures = offer.servers.is_empty() && !offer.failures.is_empty();
+        match as_json {
+            _ if nothing_but_failures => {}
+            true => output::json(&listing(&offer)).await?,
+            false => output::result(tables(&offer)).await?,
+        }
+        Ok(Failure::report_all(offer.failures.iter().map(|(_, failure)| failure)))
+    })
+    .await
+}
+
+/// The names of the capabilities that are set.
+pub(crate) fn capability_names(capabilities: Capabilities) -> Vec<&'static str> {
+    let Capabilities { private_data, untrusted_input, external_send, destructive } = capabilities;
+    let all = [
+        ("private_data", private_data),
+        ("untrusted_input", untrusted_input),
+        ("external_send", external_send),
+        ("destructive", destructive),
+    ];
+    all.into_iter().filter_map(|(name, set)| set.then_some(name)).collect()
+}
+
+fn tools_of<'a>(offer: &'a Offer, server: &Started) -> impl Iterator<Item = &'a dyn Tool> {
+    offer.tools.iter().map(|tool| &**tool).filter(|tool| tool.server() == server.label)
+}
+
+#[derive(Serialize)]
+struct Listing<'a> {
+    tools: Vec<Listed<'a>>,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    errors: Vec<Value>,
+}
+
+#[derive(Serialize)]
+struct Listed<'a> {
+    name: &'a str,
+    server: &'a str,
+    upstream_name: &'a str,
+    description: &'a str,
+    #[serde(rename = "inputSchema")]
+    input_schema: &'a Value,
+    read_only: bool,
+    capabilities: Capabilities,
+    confined: bool,
+}
+
+fn listing(offer: &Offer) -> Listing<'_> {
+    let tools = offer.servers.iter().flat_map(|server| {
+        tools_of(offer, server).map(|tool| Listed {
+            name: tool.name(),
+            server: tool.server(),
+            upstream_name: tool.upstream_name(),
+            description: tool.description(),
+            input_schema: tool.input_schema(),
+            read_only: tool.read_only(),
+            capabilities: tool.capabilities(),
+            confined: server.confined,
+        })
+    });
+    let errors = offer.failures.iter().map(|(name, failure)| failure.to_json(name));
+    Listing { tools: tools.collect(), errors: errors.collect() }
+}
+
+fn tables(offer: &Offer) -> String {
+    offer.servers.iter().map(|server| table(offer, server)).collect::<Vec<_>>().join("\n")
+}
+
+fn table(offer: &Offer, server: &Started) -> String {
+    let mut rows: Vec<_> = tools_of(offer, server).map(row).collect();
+    let state = if server.confined { "confined" } else { "unconfined" };
+    let plural = if rows.len() == 1 { "" } else { "s" };
+    let mut table =
+        format!("server {:?}: {state}, {} tool{plural}\n", inert_line(&server.label), rows.len());
+    if !rows.is_empty() {
+        rows.insert(0, ["TOOL", "CAPABILITIES", "DESCRIPTION"].map(String::from));
+    }
+    let [names, capabilities] = [0, 1].map(|column| {
+        rows.iter().map(|row| row[column].chars().count()).max().unwrap_or(0).min(WIDEST_COLUMN)
+    });
+    for [name, can, summary] in rows {
+        table += format!("  {name:<names$}  {can:<capabilities$}  {summary}").trim_end();
+        table.push('\n');
+    }
+    table
+}
+
+fn row(tool: &dyn Tool) -> [String; 3] {
+    let mut can = capability_names(tool.capabilities());
+    can.extend(tool.read_only().then_some("read_only"));
+    let can = if can.is_empty() { "-".to_owned() } else { can.join(",") };
+    [inert_line(tool.name()), can, summary(tool.description())]
+}
+
+fn summary(description: &str) -> String {
+    let whole = inert_line(description);
+    match whole.char_indices().nth(SUMMARY_CHARS) {
+        Some((cut, _)) => format!("{}...", whole[..cut].trim_end()),
+        None => whole,
+    }
+}

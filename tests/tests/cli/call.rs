@@ -1,0 +1,143 @@
+//! `mecha-run call`.
+
+use std::process::Stdio;
+
+use rustix::process::Signal;
+
+use crate::run::{
+    Ran, SECRET, SERVER, assert_inert, command, entry, marked, run, scene, signal, wait_for,
+};
+
+#[test]
+fn arguments_come_from_the_command_line_from_standard_input_or_not_at_all() {
+    let scene = scene();
+    assert_eq!(
+        run(&scene, &format!(r#"call echo {{"a":1}} {SERVER}"#)).exits(0).stdout,
+        r#"{"a": 1}"#
+    );
+    assert_eq!(run(&scene, &format!("call echo {SERVER}")).exits(0).stdout, "{}");
+    let fed =
+        Ran::fed(&mut command(&scene, &format!("call echo - {SERVER}")), "{\n\"b\": 2\r\n}\n");
+    assert_eq!(fed.exits(0).stdout, r#"{"b": 2}"#);
+    assert!(marked(&scene, "one.closed"), "the server must get to see EOF");
+}
+
+#[test]
+fn bad_arguments_start_nothing_and_are_not_quoted() {
+    let scene = scene();
+    run(&scene, &format!("call echo {{\"a\":{SECRET}}} {SERVER}")).fails(2, "not valid JSON");
+    run(&scene, &format!("call echo \"{SECRET}\" {SERVER}")).fails(2, "a JSON object");
+    assert!(!marked(&scene, "one.started"));
+}
+
+#[test]
+fn big_numbers_and_unknown_fields_survive_both_ways() {
+    let scene = scene();
+    let big = "1000000000000000000000000000001";
+    let raw = run(&scene, &format!("call structured --json {SERVER}")).exits(0).stdout;
+    assert_eq!(
+        raw,
+        format!(
+            "{{\"content\": [], \"structuredContent\": {{\"n\": {big}}}, \"x-extra\": true}}\n"
+        )
+    );
+    assert!(run(&scene, &format!("call structured {SERVER}")).exits(0).stdout.contains(big));
+    assert!(
+        run(&scene, &format!("call echo {{\"n\":{big}}} {SERVER}")).exits(0).stdout.contains(big)
+    );
+}
+
+#[test]
+fn a_tools_own_error_is_printed_and_exits_with_1() {
+    let scene = scene();
+    assert_eq!(run(&scene, &format!("call fail {SERVER}")).exits(1).stdout, "it broke");
+    assert_eq!(run(&scene, &format!("call fail --json {SERVER}")).exits(1).json()["isError"], true);
+}
+
+#[test]
+fn a_call_that_gets_no_answer_fails_with_the_cause() {
+    let scene = scene();
+    run(&scene, &format!("call die {SERVER}")).fails(1, "exit status 7");
+    run(&scene, &format!("call hang --call-timeout 1 {SERVER}")).fails(1, "--call-timeout");
+}
+
+#[test]
+fn no_such_tool_names_the_nearest_and_calls_nothing() {
+    let scene = scene();
+    run(&scene, &format!("call ecoh {SERVER}")).fails(14, r#" help: the nearest name is "echo""#);
+    run(&scene, &format!("call echo --name n {SERVER}")).fails(14, r#""n__echo""#);
+    assert!(!marked(&scene, "one.called"));
+}
+
+#[test]
+fn text_is_exact_for_a_program_and_inert_for_a_terminal() {
+    let scene = scene();
+    let line = format!("call hostile {SERVER}");
+    assert_eq!(run(&scene, &line).exits(0).stdout, "\x1b]0;title\x07red\x1b[31m\u{9b}2J\u{202e}!");
+
+    let on_terminal = |line: &str| {
+        let mut python = scene.command("python3");
+        python
+            .args(["-c", "import pty, sys; pty.spawn(sys.argv[1:])"])
+            .arg(mecha_tests::mecha_run());
+        python.args(line.split(' ')).stdin(Stdio::piped()).stdout(Stdio::piped());
+        Ran::of(&mut python).exits(0).stdout
+    };
+    assert_eq!(on_terminal(&line), "red!\r\n");
+    let json = on_terminal(&format!("call hostile --json {SERVER}"));
+    assert!(json.contains("red"), "{json}");
+    assert_inert(&json);
+}
+
+#[test]
+fn a_signal_closes_the_server_gracefully() {
+    for (sent, code) in [(Signal::INT, 130), (Signal::TERM, 143)] {
+        let scene = scene();
+        let child = command(&scene, &format!("call hang {SERVER}")).spawn().unwrap();
+        wait_for(&scene.workspace.join("one.called"));
+        signal(&child, sent);
+        Ran::end_of(child).exits(code);
+        assert!(marked(&scene, "one.closed"), "the server must get to see EOF");
+    }
+}
+
+#[test]
+fn only_a_server_that_could_own_the_tool_is_started() {
+    let scene = scene();
+    scene
+        .write("m.toml", entry("a") + &entry("ab") + "[servers.remote]\nurl = 'https://a.example'");
+    let ran = run(&scene, "call ab__echo --config m.toml").exits(0);
+    assert_eq!(ran.stderr, "");
+    assert!(marked(&scene, "ab.called") && !marked(&scene, "a.started"));
+    run(&scene, "call remote__x --config m.toml").fails(2, "not supported by this version");
+    run(&scene, "call zz__echo --config m.toml").fails(14, "SERVER__TOOL");
+    assert!(!marked(&scene, "a.started"));
+}
+
+#[test]
+fn every_listed_name_reaches_its_own_server() {
+    let scene = scene();
+    let long = "x".repeat(70);
+    let names = ["a", "a__b", "Team Notes", "Team.Notes", &format!("{long}1"), &format!("{long}2")];
+    scene
+        .write("m.toml", names.map(|name| entry(name) + "enabled_tools = ['who.am/i']\n").concat());
+    let listing = run(&scene, "tools --json --config m.toml").exits(0).json();
+    let tools = listing["tools"].as_array().unwrap();
+    assert_eq!(tools.len(), names.len());
+    for (tool, server) in tools.iter().zip(names) {
+        let name = tool["name"].as_str().unwrap();
+        assert_eq!(run(&scene, &format!("call {name} --config m.toml")).exits(0).stdout, server);
+    }
+}
+
+#[test]
+fn a_filtered_tool_and_a_disabled_server_cannot_be_called() {
+    let scene = scene();
+    scene.write(
+        "m.toml",
+        entry("a") + "disabled_tools = ['echo']\n" + &entry("off") + "enabled = false",
+    );
+    run(&scene, "call a__echo --config m.toml").fails(14, "a__echo");
+    run(&scene, "call off__echo --config m.toml").fails(14, "is disabled");
+    assert!(!marked(&scene, "a.called") && !marked(&scene, "off.started"));
+}

@@ -1,0 +1,10 @@
+//! `mecha-run`, driven as a user drives it.
+#![cfg(test)]
+
+mod call;
+mod config;
+mod explain;
+mod passthrough;
+mod run;
+mod tools;
+mod usage;
