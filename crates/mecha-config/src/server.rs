@@ -70,6 +70,9 @@ pub struct McpServerConfig {
     pub limits: Limits,
     /// The config file that defines it, which with `name` keys its private home.
     pub origin: Option<PathBuf>,
+    /// Without an `origin`, the private home is keyed by the workspace, the command line and
+    /// `name`. This leaves `name` out, as `mecha-run --name` does.
+    pub name_is_prefix_only: bool,
 }
 
 impl McpServerConfig {
@@ -101,6 +104,7 @@ impl Default for McpServerConfig {
             call_ceiling: None,
             limits: Limits::default(),
             origin: None,
+            name_is_prefix_only: false,
         }
     }
 }

@@ -3,6 +3,8 @@
 
 mod backend;
 mod error;
+mod helper;
+mod home;
 mod host;
 mod plan;
 mod process;
@@ -11,8 +13,8 @@ mod runtime;
 mod sandbox;
 
 pub use error::{SandboxError, SandboxErrorKind};
+pub use helper::init;
 pub use mecha_config::{Backend, SandboxConfig, User, Workspace};
-pub fn init() {}
 pub use plan::{Arguments, Grants, Mount, MountKind, Network, Plan};
 pub use process::{Exit, Pipes, Process, Stdio};
 pub use report::Report;

@@ -1,5 +1,6 @@
 //! The backends, each of which carries out a [`Plan`](crate::Plan).
 
+pub(crate) mod native;
 pub(crate) mod none;
 
 use std::io;

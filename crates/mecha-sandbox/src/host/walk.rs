@@ -33,6 +33,18 @@ impl Walk {
         Ok(walk)
     }
 
+    /// Resolves an absolute path as far as it exists, and takes the rest as written.
+    pub(crate) fn of_future(path: &Path) -> io::Result<Self> {
+        match (Self::of(path), path.parent(), path.file_name()) {
+            (Err(error), Some(parent), Some(name)) if error.kind() == io::ErrorKind::NotFound => {
+                let mut walk = Self::of_future(parent)?;
+                walk.real.push(name);
+                Ok(walk)
+            }
+            (result, ..) => result,
+        }
+    }
+
     fn follow(&mut self, path: &Path) -> io::Result<()> {
         for part in path.components() {
             match part {

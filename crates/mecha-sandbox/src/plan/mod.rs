@@ -1,11 +1,27 @@
 //! The plan: what a server gets, as plain data, each part with its reason.
 
+mod build;
+mod check;
+mod files;
+mod gaps;
+mod home;
+pub(crate) mod quirks;
+#[cfg(test)]
+mod tests;
+mod tree;
+
 use std::fmt;
 use std::path::PathBuf;
 
 use mecha_config::{Backend, User};
 use mecha_env::ChildEnv;
 use serde::Serialize;
+
+pub(crate) use build::build;
+pub(crate) use check::check;
+pub(crate) use home::{HOME, HOSTNAME, PrivateHome, Seed};
+
+use crate::host::walk::Link;
 
 /// What a server gets. Backends carry it out, and `mecha-run explain` prints it.
 #[derive(Clone, Debug, Default)]
@@ -39,6 +55,11 @@ pub struct Plan {
     pub notes: Vec<String>,
     /// What this plan does not stop.
     pub gaps: Vec<String>,
+    /// How to make `home` where it is missing.
+    pub(crate) private_home: Option<PrivateHome>,
+    /// Who it is on the host, if not the caller.
+    pub(crate) host_user: Option<User>,
+    pub(crate) landlock_abi: Option<u32>,
 }
 
 /// A command's arguments. They may hold secrets, so `Debug` shows only their number.
@@ -99,6 +120,22 @@ pub struct Mount {
     pub kind: MountKind,
     /// Why.
     pub reason: String,
+}
+
+impl Mount {
+    pub(crate) fn new(path: impl Into<PathBuf>, kind: MountKind, reason: &str) -> Self {
+        Self { path: path.into(), kind, reason: reason.to_owned() }
+    }
+
+    /// A path of the host's, at the same path.
+    pub(crate) fn bind(path: impl Into<PathBuf>, writable: bool, reason: &str) -> Self {
+        let path = path.into();
+        Self::new(path.clone(), MountKind::Bind { source: path, writable }, reason)
+    }
+
+    pub(crate) fn link(link: &Link, reason: &str) -> Self {
+        Self::new(&link.path, MountKind::Link(link.target.clone()), reason)
+    }
 }
 
 /// What lies at a [`Mount`]'s path.

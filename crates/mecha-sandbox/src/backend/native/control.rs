@@ -1,0 +1,47 @@
+//! The launcher's end of the control socket.
+
+use std::io;
+use std::os::fd::{AsFd, BorrowedFd};
+
+use mecha_jail::{Reply, wire};
+use serde::Serialize;
+use tokio::io::Interest;
+use tokio::net::UnixStream;
+
+pub(super) struct Control {
+    socket: UnixStream,
+    receiver: wire::Receiver,
+}
+
+impl Control {
+    pub(super) fn new(socket: UnixStream) -> Self {
+        Self { socket, receiver: wire::Receiver::default() }
+    }
+
+    pub(super) async fn send(
+        &self,
+        message: &impl Serialize,
+        mut fds: &[BorrowedFd<'_>],
+    ) -> io::Result<()> {
+        let frame = wire::encode(message)?;
+        let mut rest = frame.as_slice();
+        while !rest.is_empty() {
+            let send = || wire::send_some(self.socket.as_fd(), rest, fds);
+            let sent = self.socket.async_io(Interest::WRITABLE, send).await?;
+            (rest, fds) = (&rest[sent..], &[]);
+        }
+        Ok(())
+    }
+
+    /// The next reply, or `None` once the helper is gone. Safe to cancel.
+    pub(super) async fn receive(&mut self) -> io::Result<Option<Reply>> {
+        let receive = || match self.receiver.receive(self.socket.as_fd()) {
+            // The helper left something unread. What it wrote before that is still to come.
+            Err(error) if error.kind() == io::ErrorKind::ConnectionReset => {
+                self.receiver.receive(self.socket.as_fd())
+            }
+            result => result,
+        };
+        self.socket.async_io(Interest::READABLE, receive).await
+    }
+}

@@ -1,0 +1,111 @@
+//! The native backend: hands a plan to the helper, and keeps the socket that its life hangs on.
+
+mod control;
+mod diagnosis;
+mod spec;
+
+use std::io;
+use std::os::fd::{AsFd, OwnedFd};
+use std::os::unix::process::ExitStatusExt;
+use std::path::Path;
+use std::process::ExitStatus;
+
+use mecha_jail::{Enforced, Reply, Request};
+use tokio::net::unix::pipe;
+use tokio::process::Child;
+
+use self::control::Control;
+use crate::process::Signals;
+use crate::{Exit, Network, Pipes, Plan, Process, Report, SandboxError, Stdio, helper};
+
+pub(crate) async fn start(
+    plan: &Plan,
+    helper: &Path,
+    stdio: Stdio,
+) -> Result<Process, SandboxError> {
+    let (streams, pipes) = streams(stdio).map_err(|error| {
+        SandboxError::confinement(format!("its streams could not be made: {error}"))
+    })?;
+    let (mut child, socket) = helper::spawn(helper, helper::JAIL)?;
+    let mut control = Control::new(socket);
+    // A helper of another version hangs up early, and its answer says so.
+    let _hung_up = control.send(&spec::of(plan), &streams.each_ref().map(AsFd::as_fd)).await;
+    drop(streams);
+    let error = match control.receive().await {
+        Ok(Some(Reply::Started(enforced))) => {
+            let report = report(plan, enforced);
+            return Ok(Process::supervised(pipes, report, |signals| {
+                supervise(child, control, signals)
+            }));
+        }
+        Ok(Some(Reply::Failed(error))) => diagnosis::explain(&error, plan),
+        Ok(Some(Reply::Ended { cause: Some(cause), .. })) => SandboxError::confinement(cause),
+        Ok(_) => helper::unusable(helper, "it ended without an answer"),
+        Err(error) => helper::unusable(helper, &error.to_string()),
+    };
+    // Nothing was started, so the helper has nothing to clean up.
+    let _reaped = child.kill().await;
+    Err(error)
+}
+
+/// The server's ends of its standard streams, and ours.
+fn streams(stdio: Stdio) -> io::Result<([OwnedFd; 3], Option<Pipes>)> {
+    if stdio == Stdio::Inherit {
+        let [input, output, error] =
+            [io::stdin().as_fd(), io::stdout().as_fd(), io::stderr().as_fd()]
+                .map(|fd| fd.try_clone_to_owned());
+        return Ok(([input?, output?, error?], None));
+    }
+    let (input, output, error) = (io::pipe()?, io::pipe()?, io::pipe()?);
+    let pipes = Pipes {
+        stdin: Box::new(pipe::Sender::from_owned_fd(input.1.into())?),
+        stdout: Box::new(pipe::Receiver::from_owned_fd(output.0.into())?),
+        stderr: Box::new(pipe::Receiver::from_owned_fd(error.0.into())?),
+    };
+    Ok(([input.0.into(), output.1.into(), error.1.into()], Some(pipes)))
+}
+
+fn report(plan: &Plan, enforced: Enforced) -> Report {
+    let network = if plan.network == Network::Host { "" } else { "network, " };
+    let mut layers = vec![
+        "environment allowlist".to_owned(),
+        format!("user, mount, PID, {network}IPC, UTS and cgroup namespaces"),
+        "no capabilities".to_owned(),
+        "seccomp".to_owned(),
+    ];
+    layers.extend(plan.landlock_abi.map(|abi| format!("Landlock ABI {abi}")));
+    if !enforced.proc {
+        tracing::warn!(
+            "the server has no /proc: a fresh one cannot be mounted here, as in most containers"
+        );
+        layers.push("no /proc".to_owned());
+    }
+    Report {
+        backend: plan.backend,
+        user: plan.user,
+        landlock_abi: plan.landlock_abi,
+        layers,
+        gaps: plan.gaps.clone(),
+    }
+}
+
+async fn supervise(mut helper: Child, mut control: Control, mut signals: Signals) -> Exit {
+    let reply = loop {
+        tokio::select! {
+            reply = control.receive() => break reply,
+            signal = signals.next() => drop(control.send(&Request::Signal(signal), &[]).await),
+        }
+    };
+    drop(control);
+    let helper = helper.wait().await;
+    match reply {
+        Ok(Some(Reply::Ended { status, cause })) => Exit {
+            cause,
+            ..status.map(|status| ExitStatus::from_raw(status).into()).unwrap_or_default()
+        },
+        _ => Exit {
+            cause: Some("the sandbox's helper was ended".into()),
+            ..helper.map(Exit::from).unwrap_or_default()
+        },
+    }
+}

@@ -1,0 +1,39 @@
+//! A plan in the helper's terms.
+
+use mecha_config::User;
+use mecha_jail::{Entry, Guard, Ids, Op, Spec};
+
+use crate::plan::HOSTNAME;
+use crate::{Mount, MountKind, Network, Plan};
+
+pub(super) fn of(plan: &Plan) -> Spec {
+    let ids = |User { uid, gid }| Ids { uid, gid };
+    Spec {
+        program: plan.program.clone().into(),
+        args: plan.args.expose().to_vec(),
+        env: plan.env.expose().map(|(name, value)| (name.to_owned(), value.to_owned())).collect(),
+        cwd: plan.cwd.clone().into(),
+        entries: plan.mounts.iter().map(entry).collect(),
+        inside: plan.user.map_or(Ids { uid: 65534, gid: 65534 }, ids),
+        outside: plan.host_user.map(ids),
+        hostname: HOSTNAME.to_owned(),
+        host_network: plan.network == Network::Host,
+        landlock_abi: plan.landlock_abi,
+    }
+}
+
+fn entry(mount: &Mount) -> Entry {
+    let op = match mount.kind.clone() {
+        MountKind::Bind { source, writable } => Op::Bind { source: source.into(), writable },
+        MountKind::Protected => Op::Guard(Guard::Protect),
+        MountKind::Pinned => Op::Guard(Guard::Pin),
+        MountKind::Hidden => Op::Guard(Guard::Hide),
+        MountKind::Forbidden => Op::Guard(Guard::Forbid),
+        MountKind::Scratch => Op::Scratch,
+        MountKind::Link(target) => Op::Link(target.into()),
+        MountKind::Generated(content) => Op::File(content),
+        MountKind::Proc => Op::Proc,
+        MountKind::Devices => Op::Devices,
+    };
+    Entry { path: mount.path.clone().into(), op }
+}

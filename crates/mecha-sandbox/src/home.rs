@@ -1,0 +1,66 @@
+//! Making a private home on the host.
+
+use std::fs::{self, DirBuilder, File};
+use std::io::{self, Write};
+use std::os::unix::fs::{DirBuilderExt, chown, fchown};
+use std::path::Path;
+
+use mecha_config::User;
+
+use crate::SandboxError;
+use crate::host::read;
+use crate::plan::{PrivateHome, Seed};
+
+/// Makes what is missing of `home`, for `owner` if that is not the caller.
+pub(crate) fn ensure(home: &PrivateHome, owner: Option<User>) -> Result<(), SandboxError> {
+    make(home, owner).map_err(|error| {
+        let cause =
+            format!("its private home {} could not be made: {error}", home.path().display());
+        SandboxError::confinement(cause)
+            .with_help("set XDG_DATA_HOME to a directory that you can write, or use --ephemeral")
+    })
+}
+
+fn make(home: &PrivateHome, owner: Option<User>) -> io::Result<()> {
+    let path = home.path();
+    if !path.exists() {
+        DirBuilder::new().recursive(true).mode(0o700).create(&home.dir)?;
+        fs::write(home.dir.join("about.json"), format!("{:#}\n", home.about))?;
+        DirBuilder::new().recursive(true).mode(0o700).create(&path)?;
+    }
+    owner.iter().try_for_each(|owner| chown(&path, Some(owner.uid), Some(owner.gid)))?;
+    for (name, seed) in &home.seeds {
+        if path
+            .join(name)
+            .symlink_metadata()
+            .is_err_and(|error| error.kind() == io::ErrorKind::NotFound)
+        {
+            plant(seed, &home.dir, &path.join(name), owner)?;
+        }
+    }
+    Ok(())
+}
+
+/// Writes the file out of the server's reach and then moves it in, so that it appears whole and
+/// never through a link that the server left.
+fn plant(seed: &Seed, staging: &Path, path: &Path, owner: Option<User>) -> io::Result<()> {
+    let mut staged = tempfile::NamedTempFile::new_in(staging)?;
+    let file: &mut File = staged.as_file_mut();
+    match seed {
+        Seed::Text(text) => file.write_all(text.as_bytes())?,
+        Seed::CopyOf(source) => {
+            io::copy(&mut read::open(source)?, file)?;
+            file.sync_all()?;
+            tracing::warn!(
+                "its data in {} was copied to {}, where it is kept from now on",
+                source.display(),
+                path.display()
+            );
+        }
+    }
+    owner.iter().try_for_each(|owner| fchown(&*file, Some(owner.uid), Some(owner.gid)))?;
+    match staged.persist_noclobber(path) {
+        Err(failed) if failed.error.kind() != io::ErrorKind::AlreadyExists => Err(failed.error),
+        _ => Ok(()),
+    }
+}

@@ -1,0 +1,59 @@
+//! Who is starting the server, and where their things are.
+
+use std::path::{Path, PathBuf};
+
+use mecha_config::{SandboxConfig, User};
+use mecha_env::HostEnv;
+
+use super::walk::Walk;
+
+#[derive(Clone, Debug)]
+pub(crate) struct Caller {
+    pub(crate) user: User,
+    /// The real path of their home.
+    pub(crate) home: Option<PathBuf>,
+    /// Where mecha keeps private homes. It may not exist yet.
+    pub(crate) data_dir: Option<PathBuf>,
+    /// Their `XDG_CONFIG_HOME`. It may not exist.
+    pub(crate) config_home: Option<PathBuf>,
+}
+
+impl Default for Caller {
+    fn default() -> Self {
+        let user = User {
+            uid: rustix::process::geteuid().as_raw(),
+            gid: rustix::process::getegid().as_raw(),
+        };
+        Self { user, home: None, data_dir: None, config_home: None }
+    }
+}
+
+impl Caller {
+    pub(crate) fn find(env: &HostEnv, policy: &SandboxConfig) -> Self {
+        let absolute = |name| env.get(name).map(PathBuf::from).filter(|path| path.is_absolute());
+        let home = absolute("HOME").or_else(std::env::home_dir).filter(|home| home.is_absolute());
+        let home = home.map(|home| Walk::of(&home).map_or(home, |walk| walk.real));
+        let xdg = |name, default| absolute(name).or_else(|| Some(home.as_ref()?.join(default)));
+        let data_dir = policy.data_dir.as_ref().and_then(|dir| std::path::absolute(dir).ok());
+        Self {
+            data_dir: data_dir
+                .or_else(|| Some(xdg("XDG_DATA_HOME", ".local/share")?.join("mecha"))),
+            config_home: xdg("XDG_CONFIG_HOME", ".config"),
+            home,
+            ..Self::default()
+        }
+    }
+
+    /// Whether this real path is the root, the home or a parent of the home.
+    pub(crate) fn holds_home(&self, path: &Path) -> bool {
+        path.parent().is_none() || self.home.as_ref().is_some_and(|home| home.starts_with(path))
+    }
+
+    /// `path` with a leading `~` as the home, and otherwise taken from `base`.
+    pub(crate) fn expand(&self, path: &Path, base: &Path) -> PathBuf {
+        match (path.strip_prefix("~"), &self.home) {
+            (Ok(rest), Some(home)) => home.join(rest),
+            _ => base.join(path),
+        }
+    }
+}

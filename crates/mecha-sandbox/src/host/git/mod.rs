@@ -1,0 +1,9 @@
+//! What git keeps where, read without running git.
+
+mod config;
+mod repository;
+mod user;
+
+pub(super) use repository::Repository;
+pub(crate) use user::Identity;
+pub(super) use user::UserConfig;

@@ -1,0 +1,141 @@
+//! The user's git name, email and global ignores, which carry over. Nothing else of theirs does.
+
+use std::os::unix::ffi::OsStrExt;
+use std::path::{Path, PathBuf};
+
+use mecha_env::HostEnv;
+
+use super::Repository;
+use super::config::{self, Setting, glob, quote};
+use super::repository::MAX_INCLUDES;
+use crate::host::{Caller, read};
+
+/// What a server's git is told of the user.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub(crate) struct Identity {
+    pub(crate) name: Option<String>,
+    pub(crate) email: Option<String>,
+    /// The content of the global ignore file.
+    pub(crate) ignores: Vec<u8>,
+}
+
+impl Identity {
+    /// A config file with this identity, whose ignores are at `ignore_file`.
+    ///
+    /// Inside, a directory of another user's belongs to nobody, so each of `granted` is named safe.
+    pub(crate) fn config<'a>(
+        &self,
+        ignore_file: &str,
+        granted: impl Iterator<Item = &'a Path>,
+    ) -> String {
+        let line = |name: &str, value: &str| format!("\t{name} = {}\n", quote(value));
+        let user = [("name", &self.name), ("email", &self.email)];
+        let user: String =
+            user.iter().filter_map(|(name, value)| Some(line(name, value.as_ref()?))).collect();
+        let safe = granted.flat_map(|dir| [dir.to_owned(), dir.join("*")]);
+        let safe: String = safe.map(|dir| line("directory", &dir.to_string_lossy())).collect();
+        format!("[user]\n{user}[core]\n{}[safe]\n{safe}", line("excludesFile", ignore_file))
+    }
+}
+
+/// The system's and the user's git config, as it applies to one repository.
+#[derive(Clone, Debug, Default)]
+pub(in crate::host) struct UserConfig {
+    pub(in crate::host) identity: Identity,
+    pub(in crate::host) hooks_path: Option<PathBuf>,
+    /// Every file that was read or named.
+    pub(in crate::host) files: Vec<PathBuf>,
+    ignore_file: Option<PathBuf>,
+}
+
+impl UserConfig {
+    pub(in crate::host) fn read(
+        env: &HostEnv,
+        caller: &Caller,
+        repository: Option<&Repository>,
+    ) -> Self {
+        let xdg = |name| caller.config_home.as_ref().map(|dir| dir.join("git").join(name));
+        let named = |name| env.get(name).map(PathBuf::from);
+        let system = named("GIT_CONFIG_SYSTEM").or(Some("/etc/gitconfig".into()));
+        let files = match named("GIT_CONFIG_GLOBAL") {
+            Some(global) => [system, None, Some(global)],
+            None => {
+                [system, xdg("config"), caller.home.as_ref().map(|home| home.join(".gitconfig"))]
+            }
+        };
+        let mut this = Self { ignore_file: xdg("ignore"), ..Self::default() };
+        for file in files.iter().flatten().filter(|file| file.is_absolute()) {
+            this.merge(file, caller, repository, MAX_INCLUDES);
+        }
+        // A relative one would be read from the workspace, where it could be a planted link.
+        let ignore_file = this.ignore_file.take().filter(|file| file.is_absolute());
+        this.identity.ignores = ignore_file.as_deref().and_then(read::bytes).unwrap_or_default();
+        this.files.extend(ignore_file);
+        this
+    }
+
+    fn merge(
+        &mut self,
+        file: &Path,
+        caller: &Caller,
+        repository: Option<&Repository>,
+        depth: usize,
+    ) {
+        self.files.push(file.to_owned());
+        let beside = file.parent().unwrap_or(file);
+        for setting in config::read(file) {
+            let path = |base: &Path| caller.expand(setting.value.as_ref(), base);
+            if setting.is_include() && depth > 0 && applies(&setting, beside, caller, repository) {
+                self.merge(&path(beside), caller, repository, depth - 1);
+            } else if setting.is("core", "excludesfile") {
+                self.ignore_file = Some(path("".as_ref()));
+            } else if setting.is("core", "hookspath") {
+                self.hooks_path = Some(setting.value.into());
+            } else if setting.is("user", "name") {
+                self.identity.name = Some(setting.value);
+            } else if setting.is("user", "email") {
+                self.identity.email = Some(setting.value);
+            }
+        }
+    }
+}
+
+/// Whether an include's condition holds.
+fn applies(
+    include: &Setting,
+    beside: &Path,
+    caller: &Caller,
+    repository: Option<&Repository>,
+) -> bool {
+    let Some(condition) = &include.subsection else { return true };
+    let (Some((kind, pattern)), Some(repository)) = (condition.split_once(':'), repository) else {
+        return false;
+    };
+    let below = |pattern: &str| {
+        if pattern.ends_with('/') { format!("{pattern}**") } else { pattern.to_owned() }
+    };
+    match kind {
+        "gitdir" | "gitdir/i" => {
+            let pattern = below(pattern);
+            let pattern = match pattern.strip_prefix("./") {
+                Some(rest) => beside.join(rest),
+                None => caller.expand(pattern.as_ref(), "**".as_ref()),
+            };
+            let (pattern, dir) =
+                (pattern.as_os_str().as_bytes(), repository.dir.as_os_str().as_bytes());
+            glob(pattern, dir)
+                || (kind == "gitdir/i"
+                    && glob(&pattern.to_ascii_lowercase(), &dir.to_ascii_lowercase()))
+        }
+        "onbranch" => read::text(&repository.dir.join("HEAD")).is_some_and(|head| {
+            let branch = head.trim_end().strip_prefix("ref: refs/heads/");
+            branch.is_some_and(|branch| glob(below(pattern).as_bytes(), branch.as_bytes()))
+        }),
+        "hasconfig" => pattern.strip_prefix("remote.*.url:").is_some_and(|pattern| {
+            let mut urls =
+                repository.settings().into_iter().filter(|setting| setting.is_any("remote", "url"));
+            urls.any(|url| glob(pattern.as_bytes(), url.value.as_bytes()))
+        }),
+        _ => false,
+    }
+}

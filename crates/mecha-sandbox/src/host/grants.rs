@@ -1,0 +1,208 @@
+//! The policy's paths, resolved. A link that a server could have planted grants nothing.
+
+use std::fs;
+use std::io;
+use std::os::unix::fs::{FileTypeExt, MetadataExt};
+use std::path::{Path, PathBuf};
+
+use mecha_config::{McpServerConfig, SandboxConfig, User, Workspace};
+
+use super::Caller;
+use super::walk::{Link, Tainted, Walk};
+use crate::SandboxError;
+
+/// Never taken from the host: its processes' environments are in the first, and the sandbox's own
+/// files are in the second.
+const RESERVED: [&str; 2] = ["/proc", "/mecha"];
+/// What the sandbox has its own of, and a grant of `/` therefore leaves out.
+const PRIVATE: [&str; 4] = ["/proc", "/mecha", "/dev", "/tmp"];
+
+/// A path that the user granted.
+#[derive(Clone, Debug)]
+pub(crate) struct Granted {
+    /// The real path.
+    pub(crate) path: PathBuf,
+    pub(crate) writable: bool,
+    pub(crate) is_dir: bool,
+    pub(crate) is_socket: bool,
+    pub(crate) owner: User,
+    pub(crate) mode: u32,
+}
+
+/// The policy's paths as they really are.
+#[derive(Clone, Debug, Default)]
+pub(crate) struct Resolved {
+    /// The directory given at launch.
+    pub(crate) given: PathBuf,
+    pub(crate) workspace: Option<Granted>,
+    /// Where the server starts, if not in its home.
+    pub(crate) cwd: Option<PathBuf>,
+    pub(crate) extra: Vec<Granted>,
+    pub(crate) hidden: Vec<PathBuf>,
+    /// The links by which the user named these paths.
+    pub(crate) links: Vec<Link>,
+    /// Where private homes are kept.
+    pub(crate) data_dir: Option<PathBuf>,
+    pub(crate) tainted: Tainted,
+    pub(crate) notes: Vec<String>,
+}
+
+impl Resolved {
+    pub(crate) fn new(
+        policy: &SandboxConfig,
+        server: &McpServerConfig,
+        given: &Path,
+        caller: &Caller,
+    ) -> Result<Self, SandboxError> {
+        let given = if given.as_os_str().is_empty() { Path::new(".") } else { given };
+        let start = std::path::absolute(given).and_then(|path| Walk::of(&path));
+        let start = start.map_err(|error| unusable("the working directory", given, &error))?;
+        let mut this = Self { given: start.real.clone(), ..Self::default() };
+        let walk = |flag, path: &PathBuf| {
+            let path = caller.expand(path, &start.real);
+            Walk::of(&path).map(|walk| (flag, walk)).map_err(|error| unusable(flag, &path, &error))
+        };
+        let workspace = match &policy.workspace {
+            Workspace::Dir(dir) => Some(walk("--workspace", dir)?),
+            Workspace::Given if caller.holds_home(&start.real) => {
+                this.notes.push(format!(
+                    "{} is not taken as a workspace, since it holds your whole home; \
+                     start from a project's directory or name one with --workspace",
+                    start.real.display()
+                ));
+                None
+            }
+            Workspace::Given => Some(("the workspace", start.clone())),
+            _ => None,
+        };
+        let rw = policy.rw.iter().map(|path| walk("--rw", path)).collect::<Result<Vec<_>, _>>()?;
+        let ro = policy.ro.iter().map(|path| walk("--ro", path)).collect::<Result<Vec<_>, _>>()?;
+        let data_dir = caller.data_dir.as_deref().and_then(|dir| Walk::of_future(dir).ok());
+
+        // Another server, or this one under another policy, may have had the working directory.
+        let given_area = Some(&start).filter(|start| !caller.holds_home(&start.real));
+        let areas =
+            workspace.iter().chain(&rw).map(|(_, walk)| walk).chain(given_area).chain(&data_dir);
+        this.tainted = Tainted(areas.map(|walk| walk.real.clone()).collect());
+
+        if let Some((flag, walk)) = workspace {
+            this.workspace = Some(
+                this.grant(flag, walk, !policy.read_only)
+                    .and_then(|dir| check_workspace(dir, caller))?,
+            );
+        }
+        for ((flag, walk), writable) in
+            rw.into_iter().map(|rw| (rw, true)).chain(ro.into_iter().map(|ro| (ro, false)))
+        {
+            this.grant_extra(flag, walk, writable)?;
+        }
+        this.data_dir = data_dir
+            .map(|walk| this.trusted("the data directory", walk))
+            .transpose()?
+            .map(|walk| walk.real);
+        this.cwd = match &server.cwd {
+            Some(cwd) => Some(walk("cwd", cwd)?.1.real),
+            None => this.workspace.as_ref().map(|workspace| workspace.path.clone()),
+        };
+        policy.hide.iter().try_for_each(|path| this.hide(&caller.expand(path, &start.real)))?;
+        Ok(this)
+    }
+
+    /// The workspace, then the other grants.
+    pub(crate) fn granted(&self) -> impl Iterator<Item = &Granted> {
+        self.workspace.iter().chain(&self.extra)
+    }
+
+    fn trusted(&self, what: &str, walk: Walk) -> Result<Walk, SandboxError> {
+        let Some(link) = self.tainted.escape(&walk) else { return Ok(walk) };
+        let cause = format!(
+            "{what} leads through {}, a link that a server could have planted, to {}",
+            link.path.display(),
+            walk.real.display()
+        );
+        Err(SandboxError::policy(cause).with_help("if you mean that path, name it directly"))
+    }
+
+    fn grant(&mut self, flag: &str, walk: Walk, writable: bool) -> Result<Granted, SandboxError> {
+        let Walk { real: path, links } = self.trusted(flag, walk)?;
+        if let Some(reserved) = RESERVED.into_iter().find(|reserved| path.starts_with(reserved)) {
+            let cause = format!("{flag} {}: the sandbox has its own {reserved}", path.display());
+            return Err(SandboxError::policy(cause));
+        }
+        let status = fs::metadata(&path).map_err(|error| unusable(flag, &path, &error))?;
+        self.links.extend(links);
+        Ok(Granted {
+            path,
+            writable,
+            is_dir: status.is_dir(),
+            is_socket: status.file_type().is_socket(),
+            owner: User { uid: status.uid(), gid: status.gid() },
+            mode: status.mode(),
+        })
+    }
+
+    fn grant_extra(&mut self, flag: &str, walk: Walk, writable: bool) -> Result<(), SandboxError> {
+        if walk.real.parent().is_some() {
+            let granted = self.grant(flag, walk, writable)?;
+            self.extra.push(granted);
+            return Ok(());
+        }
+        let top = fs::read_dir("/").map_err(|error| unusable(flag, &walk.real, &error))?;
+        for path in top.flatten().map(|entry| entry.path()) {
+            match fs::read_link(&path) {
+                _ if PRIVATE.iter().any(|private| path == Path::new(private)) => {}
+                Ok(target) => self.links.push(Link { path, target }),
+                Err(_) => {
+                    self.grant_extra(flag, Walk { real: path, links: Vec::new() }, writable)?
+                }
+            }
+        }
+        Ok(())
+    }
+
+    fn hide(&mut self, path: &Path) -> Result<(), SandboxError> {
+        let walk = Walk::of_future(path).map_err(|error| unusable("--hide", path, &error))?;
+        if !path.exists() {
+            self.notes.push(format!(
+                "--hide {}: nothing is there; it is hidden once it appears",
+                path.display()
+            ));
+        }
+        // A server could point a link elsewhere, and have the real thing shown at its next launch.
+        if let Some(link) = walk.links.iter().find(|link| self.tainted.contains(&link.path)) {
+            let (link, real) = (link.path.display(), walk.real.display());
+            let cause = format!(
+                "--hide leads through {link}, a link that a server could change, to {real}"
+            );
+            return Err(
+                SandboxError::policy(cause).with_help("if you mean that path, name it directly")
+            );
+        }
+        self.hidden.push(walk.real);
+        Ok(())
+    }
+}
+
+fn check_workspace(dir: Granted, caller: &Caller) -> Result<Granted, SandboxError> {
+    let refuse = |why| {
+        SandboxError::policy(format!("{} cannot be the workspace: {why}", dir.path.display()))
+    };
+    if !dir.is_dir {
+        return Err(refuse("it is not a directory"));
+    }
+    if caller.holds_home(&dir.path) {
+        return Err(refuse("it holds your whole home")
+            .with_help("name a project's directory, or grant this one with --ro or --rw"));
+    }
+    if dir.path.starts_with("/sys")
+        || (dir.path.starts_with("/dev") && !dir.path.starts_with("/dev/shm"))
+    {
+        return Err(refuse("it belongs to the kernel")
+            .with_help("use --no-workspace, or name another with --workspace"));
+    }
+    Ok(dir)
+}
+
+fn unusable(what: &str, path: &Path, error: &io::Error) -> SandboxError {
+    SandboxError::policy(format!("{what} {}: {error}", path.display()))
+}

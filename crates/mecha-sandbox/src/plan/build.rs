@@ -1,0 +1,264 @@
+//! Policy to plan: a pure function of the policy and of facts about the host.
+
+use std::path::{Path, PathBuf};
+
+use mecha_config::{Backend, McpServerConfig, SandboxConfig, User};
+use mecha_env::{Allowlist, Source};
+
+use super::tree::{Rank, Tree, View};
+use super::{Arguments, Grants, HOME, Mount, MountKind, Network, Plan, PrivateHome, Seed};
+use super::{files, gaps, quirks};
+use crate::SandboxError;
+use crate::host::{Facts, Granted, Mention};
+
+/// Who a server is inside when root starts it.
+const NOT_ROOT: u32 = 1000;
+
+/// The plan for a policy that [`check`](super::check) has passed.
+pub(crate) fn build(
+    backend: Backend,
+    policy: &SandboxConfig,
+    server: &McpServerConfig,
+    facts: &Facts,
+) -> Result<Plan, SandboxError> {
+    let mut plan = Plan {
+        server: server.label().to_owned(),
+        backend,
+        program: facts.installation.program.clone(),
+        args: Arguments(server.args.clone()),
+        workspace: facts.paths.workspace.as_ref().map(|workspace| workspace.path.clone()),
+        network: if policy.network || backend == Backend::None {
+            Network::Host
+        } else {
+            Network::None
+        },
+        notes: [&facts.paths.notes[..], &facts.notes, &facts.installation.notes].concat(),
+        gaps: gaps::gaps(backend, policy, facts),
+        landlock_abi: facts.landlock_abi,
+        ..Plan::default()
+    };
+    if backend == Backend::None {
+        plan.env = Allowlist::new(server).resolve(&facts.env)?;
+        plan.cwd = facts.paths.cwd.clone().unwrap_or_else(|| facts.paths.given.clone());
+    } else {
+        confine(&mut plan, policy, server, facts)?;
+    }
+    plan.grants = Grants {
+        private_data: facts.paths.granted().next().is_some() || plan.env.takes_from_host(),
+        network: policy.network || !policy.allow_hosts.is_empty(),
+    };
+    Ok(plan)
+}
+
+fn confine(
+    plan: &mut Plan,
+    policy: &SandboxConfig,
+    server: &McpServerConfig,
+    facts: &Facts,
+) -> Result<(), SandboxError> {
+    let user = choose_user(plan, facts);
+    let mut allowlist = Allowlist::new(server);
+    allowlist.provide("HOME", HOME, "the server's private home");
+    if let Some(file) = quirks::data_file(&facts.installation) {
+        allowlist.provide(
+            file.variable,
+            Path::new(HOME).join(file.name),
+            "keeps its data in its private home",
+        );
+    }
+    for (name, value, reason) in facts.installation.variables() {
+        allowlist.provide(name, value, reason);
+    }
+    plan.env = allowlist.resolve(&facts.env)?;
+
+    let mut wishes = granted(facts);
+    wishes
+        .extend(home(plan, policy, server, facts)?.into_iter().map(|mount| (Rank::Sandbox, mount)));
+    wishes.extend(sandbox(user, facts).into_iter().map(|mount| (Rank::Sandbox, mount)));
+    wishes.extend(needed(facts).into_iter().map(|mount| (Rank::Needed, mount)));
+    let tree = Tree::settle(wishes);
+
+    plan.cwd = working_directory(facts, &tree)?;
+    refuse_lost_data(facts, &tree)?;
+    plan.notes.extend(facts.mentions.iter().filter_map(|mention| not_granted(mention, &tree)));
+    if policy.git_write && policy.read_only {
+        plan.notes.push("--read-only wins over --git-write".into());
+    }
+    plan.mounts = tree.into_mounts();
+    Ok(())
+}
+
+/// The caller, but never root inside. Without its capabilities root could not use another user's
+/// workspace, so there the server runs as that user.
+fn choose_user(plan: &mut Plan, facts: &Facts) -> User {
+    let closed = |dir: &&Granted| {
+        let needed = if dir.writable { 0o7 } else { 0o5 };
+        facts.caller.user.uid == 0 && dir.owner.uid != 0 && dir.mode & needed != needed
+    };
+    plan.host_user = facts.paths.workspace.as_ref().filter(closed).map(|dir| dir.owner);
+    if let Some(owner) = plan.host_user {
+        plan.notes.push(format!("it runs as {owner}, who owns the workspace, and not as root"));
+    }
+    let User { uid, gid } = plan.host_user.unwrap_or(facts.caller.user);
+    let not_root = |id| if id == 0 { NOT_ROOT } else { id };
+    *plan.user.insert(User { uid: not_root(uid), gid: not_root(gid) })
+}
+
+fn granted(facts: &Facts) -> Vec<(Rank, Mount)> {
+    let wish = |granted: &Granted, reason| {
+        let rank = match granted {
+            Granted { is_socket: true, .. } => Rank::Socket,
+            Granted { writable: true, .. } => Rank::Writable,
+            _ => Rank::ReadOnly,
+        };
+        (rank, Mount::bind(&granted.path, granted.writable, reason))
+    };
+    let workspace = facts.paths.workspace.iter().map(|dir| wish(dir, "the workspace"));
+    let extra = facts
+        .paths
+        .extra
+        .iter()
+        .map(|path| wish(path, if path.writable { "--rw" } else { "--ro" }));
+    let hidden = facts
+        .paths
+        .hidden
+        .iter()
+        .map(|path| (Rank::Hidden, Mount::new(path, MountKind::Hidden, "--hide")));
+    workspace.chain(extra).chain(hidden).collect()
+}
+
+fn home(
+    plan: &mut Plan,
+    policy: &SandboxConfig,
+    server: &McpServerConfig,
+    facts: &Facts,
+) -> Result<Vec<Mount>, SandboxError> {
+    if policy.ephemeral {
+        let include = MountKind::Generated(files::git_include().into());
+        return Ok(vec![
+            Mount::new(HOME, MountKind::Scratch, "--ephemeral: a home that is thrown away"),
+            Mount::new(Path::new(HOME).join(".gitconfig"), include, "leads git to your identity"),
+        ]);
+    }
+    let data_dir = facts.paths.data_dir.as_ref().ok_or_else(|| {
+        SandboxError::confinement("there is no directory to keep its private home in")
+            .with_help("set HOME or XDG_DATA_HOME to a directory of yours, or use --ephemeral")
+    })?;
+    let mut home = PrivateHome::of(server, plan.workspace.as_deref(), plan.host_user, data_dir);
+    home.seeds.push((".gitconfig", Seed::Text(files::git_include())));
+    if let Some((file, earlier)) =
+        quirks::data_file(&facts.installation).zip(facts.earlier_data.as_ref())
+        && plan
+            .env
+            .sources()
+            .any(|(name, source)| name == file.variable && matches!(source, Source::Sandbox(_)))
+    {
+        home.seeds.push((file.name, Seed::CopyOf(earlier.clone())));
+    }
+    let source = home.path();
+    (plan.home, plan.private_home) = (Some(source.clone()), Some(home));
+    Ok(vec![Mount::new(HOME, MountKind::Bind { source, writable: true }, "its private home")])
+}
+
+/// The sandbox's own parts, and the guards.
+fn sandbox(user: User, facts: &Facts) -> Vec<Mount> {
+    let mut mounts = vec![
+        Mount::new("/proc", MountKind::Proc, "its own processes only"),
+        Mount::new("/dev", MountKind::Devices, "null, zero, random and its own terminals"),
+        Mount::new("/dev/shm", MountKind::Scratch, "private shared memory"),
+        Mount::new("/tmp", MountKind::Scratch, "a private /tmp"),
+    ];
+    let host_names = facts.system.iter().find_map(|mount| match &mount.kind {
+        MountKind::Generated(table) if mount.path == Path::new("/etc/hosts") => {
+            Some(table.as_slice())
+        }
+        _ => None,
+    });
+    mounts.extend(files::accounts(user));
+    mounts.extend(files::names(host_names));
+    mounts.extend(files::git(facts));
+
+    let hide = |path: &PathBuf, reason| Mount::new(path, MountKind::Hidden, reason);
+    mounts.extend(facts.paths.data_dir.iter().map(|dir| hide(dir, "other servers' private homes")));
+    let is_granted =
+        |path: &&PathBuf| facts.paths.granted().any(|granted| path.starts_with(&granted.path));
+    let home_in_system =
+        facts.caller.home.iter().filter(|home| home.starts_with("/usr") && !is_granted(home));
+    mounts.extend(
+        home_in_system.map(|home| hide(home, "your home, which lies in a system directory")),
+    );
+    let credentials = facts.installation.hidden.iter().filter(|path| !is_granted(path));
+    mounts.extend(credentials.map(|path| hide(path, "credentials beside the runtime")));
+    mounts.extend(facts.guarded.iter().cloned());
+    mounts
+}
+
+fn needed(facts: &Facts) -> Vec<Mount> {
+    let installation = &facts.installation;
+    let mut mounts = facts.system.clone();
+    mounts
+        .extend(installation.mounts.iter().map(|(path, reason)| Mount::bind(path, false, reason)));
+    mounts.extend(
+        installation.links.iter().map(|link| Mount::link(link, "on the way to the command")),
+    );
+    // A link grants nothing: where it leads to something ungranted, it dangles.
+    let is_granted = |mention: &&Mention| {
+        facts.paths.granted().any(|granted| mention.path.starts_with(&granted.path))
+    };
+    let mentioned = facts.mentions.iter().filter(is_granted).flat_map(|mention| &mention.links);
+    mounts.extend(
+        facts
+            .paths
+            .links
+            .iter()
+            .chain(mentioned)
+            .map(|link| Mount::link(link, "on the way to a granted path")),
+    );
+    mounts
+}
+
+fn working_directory(facts: &Facts, tree: &Tree) -> Result<PathBuf, SandboxError> {
+    let Some(cwd) = &facts.paths.cwd else { return Ok(HOME.into()) };
+    if matches!(tree.view(cwd), View::Host { .. }) {
+        return Ok(cwd.clone());
+    }
+    let cause = format!("it is to start in {}, which is hidden or was not granted", cwd.display());
+    Err(SandboxError::policy(cause)
+        .with_help("make that the workspace, or grant it with --ro or --rw"))
+}
+
+/// A data file in the private `/tmp` would take every write and be gone at exit.
+fn refuse_lost_data(facts: &Facts, tree: &Tree) -> Result<(), SandboxError> {
+    let Some(file) = quirks::data_file(&facts.installation) else { return Ok(()) };
+    let names_it = |mention: &&Mention| mention.variable.as_deref() == Some(file.variable);
+    match facts.mentions.iter().find(names_it).map(|mention| tree.view(&mention.path)) {
+        Some(View::Scratch) => Err(SandboxError::policy(format!("{} names a file that would be lost at exit", file.variable))
+            .with_help("grant its directory with --rw, or leave the variable out to keep the data in the private home")),
+        _ => Ok(()),
+    }
+}
+
+fn not_granted(mention: &Mention, tree: &Tree) -> Option<String> {
+    let path = mention.path.display();
+    let own = ["/dev", "/proc", "/mecha"].iter().any(|own| mention.path.starts_with(own));
+    let shown = own || !matches!(tree.view(&mention.path), View::Empty | View::Scratch);
+    match &mention.variable {
+        None if mention.tilde => Some(format!(
+            "in an argument, ~ is the server's private home; to mean {path}, write that and grant it with --ro or --rw"
+        )),
+        _ if shown || mention.tilde => None,
+        None => Some(format!(
+            "an argument names {path}, which was not granted; add --ro {0} or --rw {0}",
+            shell_word(&mention.path)
+        )),
+        Some(name) => {
+            Some(format!("{name} names a path that was not granted; add it with --ro or --rw"))
+        }
+    }
+}
+
+fn shell_word(path: &Path) -> String {
+    let text = path.to_string_lossy();
+    let plain = text.chars().all(|c| c.is_alphanumeric() || "/._-+@".contains(c));
+    if plain { text.into_owned() } else { format!("'{}'", text.replace('\'', r"'\''")) }
+}

@@ -1,0 +1,48 @@
+//! What a plan does not stop. `SECURITY.md` has the reasons.
+
+use mecha_config::{Backend, SandboxConfig};
+
+use crate::host::{Facts, SOCKETS_ABI};
+
+/// The Landlock ABI from which abstract sockets are scoped.
+const SCOPES_ABI: u32 = 6;
+
+pub(super) fn gaps(backend: Backend, policy: &SandboxConfig, facts: &Facts) -> Vec<String> {
+    if backend == Backend::None {
+        return vec![
+            "it is unconfined: it can reach every file, process and host that you can".into(),
+        ];
+    }
+    let writable = facts.paths.granted().any(|granted| granted.writable);
+    let mounted = facts.paths.granted().next().is_some();
+    let abi = facts.landlock_abi;
+    let gaps = [
+        (
+            writable,
+            "it can write files that you or your tools run later: a Makefile, source code, a config file that did not exist at launch",
+        ),
+        (writable, "a protected file that the host replaces is unguarded for a moment"),
+        (
+            writable && policy.git_write,
+            "with --git-write it can rewrite history, and add a submodule or a rebase plan that git later runs",
+        ),
+        (
+            !policy.hide.is_empty(),
+            "a hidden file that the host replaces or creates is visible for a moment",
+        ),
+        (abi.is_none(), "Landlock is not in force, so the mounts are the only wall around files"),
+        (
+            mounted && abi < Some(SOCKETS_ABI),
+            "a host socket inside a mount can be reached, unless it lay at the mount's top at launch",
+        ),
+        (
+            policy.network,
+            "with --network it can reach services on this machine and your local network",
+        ),
+        (
+            policy.network && abi < Some(SCOPES_ABI),
+            "with --network it can reach the host's abstract sockets, such as X11's",
+        ),
+    ];
+    gaps.into_iter().filter(|(applies, _)| *applies).map(|(_, gap)| gap.to_owned()).collect()
+}

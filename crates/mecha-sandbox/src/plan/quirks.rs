@@ -1,0 +1,41 @@
+//! Servers that keep their data beside their own code, which is read-only here.
+
+use std::path::PathBuf;
+
+use crate::host::walk::{Tainted, Walk};
+use crate::runtime::Installation;
+
+/// How to make one package keep its data in its private home.
+pub(super) struct DataFile {
+    package: &'static str,
+    /// The variable that says where.
+    pub(super) variable: &'static str,
+    /// The file's name in the home.
+    pub(super) name: &'static str,
+    /// Where it is kept without the variable, inside the package, newest form first.
+    beside_code: &'static [&'static str],
+}
+
+const DATA_FILES: [DataFile; 1] = [DataFile {
+    package: "@modelcontextprotocol/server-memory",
+    variable: "MEMORY_FILE_PATH",
+    name: "memory.jsonl",
+    beside_code: &["dist/memory.jsonl", "dist/memory.json"],
+}];
+
+pub(super) fn data_file(installation: &Installation) -> Option<&'static DataFile> {
+    let (package, _) = installation.package.as_ref()?;
+    DATA_FILES.iter().find(|file| file.package == package)
+}
+
+/// The data that the package has kept beside its code, if any.
+pub(crate) fn earlier_data(installation: &Installation, tainted: &Tainted) -> Option<PathBuf> {
+    let (_, dir) = installation.package.as_ref()?;
+    let mut walks = data_file(installation)?
+        .beside_code
+        .iter()
+        .filter_map(|name| Walk::of(&dir.join(name)).ok());
+    walks
+        .find(|walk| walk.real.starts_with(dir) && tainted.escape(walk).is_none())
+        .map(|walk| walk.real)
+}

@@ -1,0 +1,114 @@
+//! Settling a list of wishes into one file system.
+//!
+//! What a path becomes depends only on what lies above it, so the wishes are taken parents first.
+
+use std::collections::BTreeMap;
+use std::path::{Path, PathBuf};
+
+use super::{Mount, MountKind};
+
+/// Who wants a mount. At one path, the earliest of these wins.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub(super) enum Rank {
+    /// The user hid it. Only what the user granted below it is still shown.
+    Hidden,
+    /// A socket that the user granted, which needs a mount of its own to be reachable.
+    Socket,
+    /// The user granted it read-only, or to read and write; the first wins where both were asked.
+    ReadOnly,
+    Writable,
+    /// A guard, or a part of the sandbox itself.
+    Sandbox,
+    /// The command needs it.
+    Needed,
+}
+
+/// What a path shows.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) enum View {
+    /// Nothing of the host's, and nothing can be written there.
+    Empty,
+    /// Memory, which is gone at exit.
+    Scratch,
+    /// What the host has there.
+    Host { writable: bool },
+    /// Nothing, by the user's wish.
+    Hidden,
+    /// Something of the sandbox's, in which nothing can be mounted.
+    Closed,
+}
+
+#[derive(Default)]
+pub(super) struct Tree(BTreeMap<PathBuf, (Mount, View)>);
+
+impl Tree {
+    pub(super) fn settle(mut wishes: Vec<(Rank, Mount)>) -> Self {
+        wishes.sort_by(|(a_rank, a), (b_rank, b)| a.path.cmp(&b.path).then(a_rank.cmp(b_rank)));
+        let mut tree = Self::default();
+        let mut decided = None;
+        for (rank, mount) in wishes {
+            if decided.as_ref() != Some(&mount.path) {
+                let path = mount.path.clone();
+                // The user's word on a path is final, even where it needs no mount.
+                if tree.add(rank, mount) || rank < Rank::Sandbox {
+                    decided = Some(path);
+                }
+            }
+        }
+        tree
+    }
+
+    pub(super) fn view(&self, path: &Path) -> View {
+        path.ancestors().find_map(|above| self.0.get(above)).map_or(View::Empty, |(_, view)| *view)
+    }
+
+    pub(super) fn into_mounts(self) -> Vec<Mount> {
+        self.0.into_values().map(|(mount, _)| mount).collect()
+    }
+
+    /// Returns whether the wish changed anything.
+    fn add(&mut self, rank: Rank, mut mount: Mount) -> bool {
+        use MountKind::*;
+        const WRITABLE: View = View::Host { writable: true };
+        let above = self.view(&mount.path);
+        let view = match (&mount.kind, above) {
+            (_, View::Closed) => return false,
+            (_, View::Hidden) if rank >= Rank::Sandbox => return false,
+            (Bind { writable: false, .. }, WRITABLE) if rank == Rank::ReadOnly => {
+                mount.kind = Protected;
+                View::Host { writable: false }
+            }
+            (Bind { writable, .. }, View::Host { writable: already })
+                if rank != Rank::Socket && (already || !writable) =>
+            {
+                return false;
+            }
+            (Bind { writable, .. }, _) => View::Host { writable: *writable },
+            (Protected, WRITABLE) => View::Host { writable: false },
+            (Forbidden, WRITABLE) => View::Closed,
+            (Hidden, View::Host { .. }) if rank == Rank::Hidden => View::Hidden,
+            (Hidden, View::Host { .. }) => View::Empty,
+            (Protected | Forbidden | Pinned | Hidden, _) | (_, View::Host { .. }) => return false,
+            (Scratch, _) => View::Scratch,
+            (Devices, _) => View::Empty,
+            (Link(_) | Generated(_) | Proc, _) => View::Closed,
+        };
+        if above == WRITABLE {
+            self.pin_above(&mount.path);
+        }
+        self.0.insert(mount.path.clone(), (mount, view));
+        true
+    }
+
+    /// A mount point cannot be renamed, but the directories above it can, which would carry the
+    /// guard away and leave its path free.
+    fn pin_above(&mut self, path: &Path) {
+        for dir in path.ancestors().skip(1) {
+            if self.0.contains_key(dir) {
+                break;
+            }
+            let pin = Mount::new(dir, MountKind::Pinned, "renaming it would move a guard away");
+            self.0.insert(dir.to_owned(), (pin, View::Host { writable: true }));
+        }
+    }
+}
