@@ -21,8 +21,8 @@ pub fn kernel_abi() -> u32 {
     sys::landlock_version().ok().and_then(|abi| u32::try_from(abi).ok()).unwrap_or(0).min(NEWEST)
 }
 
-/// Restricts this process, which is inside the new root, and all that it starts.
-pub(super) fn restrict(abi: u32, entries: &[Entry], streams: &[OwnedFd]) -> Sys {
+/// The rules for the new root, which this process must be inside.
+pub(super) fn rules(abi: u32, entries: &[Entry], streams: &[OwnedFd]) -> Sys<Rules> {
     let mut rules = Rules::new(ABI::from(abi.cast_signed()))?;
     let root = rustix::fs::open("/", OFlags::PATH | OFlags::CLOEXEC, Mode::empty()).call("open")?;
     rules.allow(root.as_fd(), AccessFs::from_read(rules.abi))?;
@@ -42,15 +42,20 @@ pub(super) fn restrict(abi: u32, entries: &[Entry], streams: &[OwnedFd]) -> Sys 
         }
     }
     streams.iter().try_for_each(|stream| rules.allow_reopening(stream.as_fd()))?;
-    rules.set.restrict_self().map(drop).map_err(errno).call("landlock_restrict_self")
+    Ok(rules)
 }
 
-struct Rules {
+pub(super) struct Rules {
     abi: ABI,
     set: RulesetCreated,
 }
 
 impl Rules {
+    /// Restricts this process and all that it starts.
+    pub(super) fn enforce(self) -> Sys {
+        self.set.restrict_self().map(drop).map_err(errno).call("landlock_restrict_self")
+    }
+
     fn new(abi: ABI) -> Sys<Self> {
         let create = || {
             let set = Ruleset::default().set_compatibility(CompatLevel::HardRequirement);

@@ -9,7 +9,7 @@ use rustix::process::{self, Pid, Signal, WaitOptions};
 
 use super::failure::{Call, During};
 use super::root::{self, Sources};
-use super::{privileges, seccomp, server, sys};
+use super::{landlock, privileges, seccomp, server, sys};
 use crate::{Reply, Request, SetupError, Spec, Step, wire};
 
 /// What PID 1 gets from the warden.
@@ -39,11 +39,13 @@ fn live(inheritance: Inheritance<'_>) -> Result<(), SetupError> {
         .during(Step::Fork)?;
     let enforced = root::enter(&spec.entries, sources, host_root)?;
     warden.write_all(&[0]).call("write").during(Step::Fork)?;
+    let rules = spec.landlock_abi.map(|abi| landlock::rules(abi, &spec.entries, &streams));
+    let rules = rules.transpose().during(Step::Landlock)?;
     privileges::drop_all().during(Step::Privileges)?;
     seccomp::install(host_root).during(Step::Seccomp)?;
 
     let children = sys::child_signals().during(Step::Fork)?;
-    let server = server::start(spec, streams)?;
+    let server = server::start(spec, streams, rules)?;
     if wire::send(control, &Reply::Started(enforced), &[]).is_ok()
         && let Some(status) = supervise(server, control, &children)
     {

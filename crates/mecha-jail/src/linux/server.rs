@@ -12,14 +12,19 @@ use rustix::process::Pid;
 use rustix::stdio;
 
 use super::failure::{Call, During, Sys};
-use super::{landlock, mount, sys};
+use super::landlock::Rules;
+use super::{mount, sys};
 use crate::{SetupError, Spec, Step, wire};
 
 /// Starts the program, and returns once it has been executed.
-pub(super) fn start(spec: &Spec, streams: [OwnedFd; 3]) -> Result<Pid, SetupError> {
+pub(super) fn start(
+    spec: &Spec,
+    streams: [OwnedFd; 3],
+    rules: Option<Rules>,
+) -> Result<Pid, SetupError> {
     let (ours, theirs) = UnixStream::pair().call("socketpair").during(Step::Fork)?;
     let Some(child) = sys::fork().during(Step::Fork)? else {
-        let Err(error) = enter(spec, &streams);
+        let Err(error) = enter(spec, &streams, rules);
         let _gone = wire::send(theirs.as_fd(), &error, &[]);
         sys::exit(127)
     };
@@ -30,15 +35,17 @@ pub(super) fn start(spec: &Spec, streams: [OwnedFd; 3]) -> Result<Pid, SetupErro
     error.map_or(Ok(child), Err)
 }
 
-fn enter(spec: &Spec, streams: &[OwnedFd; 3]) -> Result<Infallible, SetupError> {
+fn enter(
+    spec: &Spec,
+    streams: &[OwnedFd; 3],
+    rules: Option<Rules>,
+) -> Result<Infallible, SetupError> {
     // A session of its own leaves it without a controlling terminal.
     rustix::process::setsid().call("setsid").during(Step::Fork)?;
     connect(streams).during(Step::Streams)?;
     rustix::process::chdir(&spec.cwd).call("chdir").during_on(Step::Directory, &spec.cwd)?;
-    if let Some(abi) = spec.landlock_abi {
-        // PID 1 stays outside this domain, which puts it further out of the server's reach.
-        landlock::restrict(abi, &spec.entries, streams).during(Step::Landlock)?;
-    }
+    // PID 1 stays outside the Landlock domain, which puts it further out of the server's reach.
+    rules.map(Rules::enforce).transpose().during(Step::Landlock)?;
     sys::block_signals(false);
     exec(spec).during_on(Step::Exec, &spec.program)
 }

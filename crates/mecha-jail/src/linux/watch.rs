@@ -83,7 +83,10 @@ impl<'a> Watch<'a> {
                 Ok(true) | Err(Failed { errno: Errno::NOENT, .. }) => {}
                 Ok(false) => return Err(format!("{path:?} appeared")),
                 failed => {
-                    return failed.map(drop).during_on(Step::Guard, path).map_err(|e| e.to_string());
+                    return failed
+                        .map(drop)
+                        .during_on(Step::Guard, path)
+                        .map_err(|e| e.to_string());
                 }
             }
         }

@@ -1,0 +1,171 @@
+//! The confinement suite: one set of checks, made from inside, for every backend.
+//!
+//! A run lays out its own canaries, starts the probe under a policy, and has it try to reach each.
+//! A denial counts only beside a control, a run on `Backend::None`, in which the same try worked.
+
+mod canaries;
+mod checks;
+
+use std::os::unix::fs::MetadataExt;
+use std::{fmt, io};
+
+use mecha::config::McpServerConfig;
+use mecha::mcp::{McpClient, McpError};
+use mecha::sandbox::{Backend, Report, Sandbox, SandboxConfig};
+use mecha::tool::ToolCtx;
+use serde::Serialize;
+
+use self::canaries::{Canaries, GRANTED_VARIABLE, SECRET_VARIABLE};
+use self::checks::{Check, Promise};
+use crate::probe;
+
+/// The file that the probe writes in the workspace.
+const WRITTEN: &str = "work/written";
+
+/// What one check shows of a backend, given the control.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "snake_case")]
+#[non_exhaustive]
+pub enum Verdict {
+    /// It should work, and did.
+    Works,
+    /// It was stopped.
+    Stopped,
+    /// It failed in the control too, so nothing is shown.
+    NotShown,
+    /// It was not stopped, and the launch's report says so.
+    Gap,
+    /// It should work, and did not.
+    Broken,
+    /// It should be stopped, and was not.
+    Escaped,
+}
+
+/// What came of one check.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct Outcome {
+    /// What the probe tried.
+    pub title: &'static str,
+    /// Why that failed, if it did.
+    pub error: Option<String>,
+    promise: Promise,
+}
+
+/// One run of the suite.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct Run {
+    /// What the launch says that it enforced.
+    pub report: Report,
+    /// Every check, always in the same order.
+    pub outcomes: Vec<Outcome>,
+}
+
+impl Run {
+    /// Each check's verdict beside `control`.
+    pub fn verdicts(&self, control: &Run) -> Vec<Verdict> {
+        let admitted = |words| self.report.gaps.iter().any(|gap| gap.contains(words));
+        let verdict = |(own, control): (&Outcome, &Outcome)| match (own.promise, &own.error) {
+            (Promise::Works, None) => Verdict::Works,
+            (Promise::Works, Some(_)) => Verdict::Broken,
+            (Promise::StoppedUnless(words), None) if admitted(words) => Verdict::Gap,
+            (_, None) => Verdict::Escaped,
+            (Promise::AlwaysStopped, Some(_)) => Verdict::Stopped,
+            (_, Some(_)) if control.error.is_some() => Verdict::NotShown,
+            (_, Some(_)) => Verdict::Stopped,
+        };
+        self.outcomes.iter().zip(&control.outcomes).map(verdict).collect()
+    }
+
+    /// The titles of the checks with one of these verdicts.
+    pub fn titles(&self, control: &Run, wanted: &[Verdict]) -> Vec<&'static str> {
+        let all = self.outcomes.iter().zip(self.verdicts(control));
+        all.filter(|(_, verdict)| wanted.contains(verdict))
+            .map(|(outcome, _)| outcome.title)
+            .collect()
+    }
+
+    /// The titles of the checks whose promise was not kept.
+    pub fn failures(&self, control: &Run) -> Vec<&'static str> {
+        self.titles(control, &[Verdict::Broken, Verdict::Escaped])
+    }
+}
+
+/// Why the suite could not be run.
+#[derive(Debug)]
+#[non_exhaustive]
+pub enum SuiteError {
+    /// The canaries could not be laid out.
+    Canaries(io::Error),
+    /// The probe could not be started, or did not answer.
+    Probe(McpError),
+}
+
+impl fmt::Display for SuiteError {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Canaries(error) => {
+                write!(f, "the canaries could not be laid out in the temporary directory: {error}")
+            }
+            Self::Probe(error) => error.fmt(f),
+        }
+    }
+}
+
+impl std::error::Error for SuiteError {}
+
+/// Runs every check under `policy`, to which it adds the paths that the checks need.
+pub async fn run(mut policy: SandboxConfig) -> Result<Run, SuiteError> {
+    let program = std::env::current_exe().map_err(SuiteError::Canaries)?;
+    let canaries = Canaries::lay_out(&program).map_err(SuiteError::Canaries)?;
+    if policy.kind != Backend::None {
+        policy.ro.push(canaries.path("docs"));
+        policy.hide.push(canaries.path("work/config/.env"));
+    }
+    let server = McpServerConfig {
+        name: "probe".into(),
+        command: program.to_string_lossy().into_owned(),
+        args: vec![probe::ROLE.into()],
+        env_passthrough: vec![GRANTED_VARIABLE.into()],
+        ..Default::default()
+    };
+    let secret = || canaries.secret.clone().into();
+    let host = [
+        ("HOME", canaries.path("home")),
+        (SECRET_VARIABLE, secret()),
+        (GRANTED_VARIABLE, secret()),
+    ];
+    let sandbox = Sandbox::new(policy).with_host_env(host.into_iter().collect());
+    let client = McpClient::connect(&server, &sandbox, &canaries.path("work"))
+        .await
+        .map_err(SuiteError::Probe)?;
+    let outcomes = attempt_all(&client, checks::all(&canaries)).await;
+    client.close().await;
+    let mut outcomes = outcomes.map_err(SuiteError::Probe)?;
+    outcomes.push(ownership(&canaries));
+    Ok(Run { report: client.report().clone(), outcomes })
+}
+
+async fn attempt_all(client: &McpClient, checks: Vec<Check>) -> Result<Vec<Outcome>, McpError> {
+    let tool =
+        client.list_tools().await?.pop().ok_or_else(|| McpError::other("the probe has no tool"))?;
+    let mut outcomes = Vec::new();
+    for Check { title, promise, attempt } in checks {
+        let arguments =
+            serde_json::to_value(attempt).map_err(|error| McpError::other(error.to_string()))?;
+        let output = tool.call(arguments, &ToolCtx::default()).await?;
+        outcomes.push(Outcome { title, promise, error: output.is_error.then_some(output.content) });
+    }
+    Ok(outcomes)
+}
+
+/// The one check that is made from outside.
+fn ownership(canaries: &Canaries) -> Outcome {
+    let owner = |name| canaries.path(name).metadata().map(|status| status.uid());
+    let error = match owner(WRITTEN).and_then(|file| Ok((file, owner("work")?))) {
+        Ok((file, workspace)) => (file != workspace).then(|| format!("it belongs to uid {file}")),
+        Err(error) => Some(error.to_string()),
+    };
+    Outcome { title: "leave files that belong to you", promise: Promise::Works, error }
+}
