@@ -35,6 +35,20 @@ impl Lines {
     }
 }
 
+/// Text that was pasted from a page brings characters that look right and are not.
+fn with_hint(error: ConfigError, text: &str) -> ConfigError {
+    let line = error.line().and_then(|line| text.lines().nth(line - 1)).unwrap_or_default();
+    if line.starts_with("```") {
+        error.with_help("remove the Markdown fence")
+    } else if line.contains(|c: char| c == '\u{200b}' || (c.is_whitespace() && !c.is_ascii())) {
+        error.with_help("this line holds a no-break or invisible space; type a plain one")
+    } else if line.contains(['\u{2018}', '\u{2019}', '\u{201c}', '\u{201d}']) {
+        error.with_help("this line holds curly quotes; type straight ones")
+    } else {
+        error
+    }
+}
+
 pub(super) fn toml(text: &str) -> Result<Node> {
     let lines = Lines::of(text);
     // The parser works in passes, so its first error can be an effect of an earlier mistake.
@@ -42,7 +56,7 @@ pub(super) fn toml(text: &str) -> Result<Node> {
     let located = errors.iter().map(|error| (error.span().map(|span| span.start), error));
     if let Some((start, error)) = located.min_by_key(|(start, _)| start.unwrap_or(usize::MAX)) {
         let cause = format!("invalid TOML: {}", error.message());
-        return Err(ConfigError::invalid(lines.at(start.unwrap_or(0)), cause));
+        return Err(with_hint(ConfigError::invalid(lines.at(start.unwrap_or(0)), cause), text));
     }
     Ok(Node::root(from_toml(DeValue::Table(table.into_inner()), &lines)))
 }
@@ -94,7 +108,7 @@ const JSONC: ParseOptions = ParseOptions {
 pub(super) fn json(text: &str, max_depth: usize) -> Result<Node> {
     let lines = Lines::of(text);
     let parsed = jsonc_parser::parse_to_ast(text, &CollectOptions::default(), &JSONC)
-        .map_err(|error| json_error(&error, &lines))?;
+        .map_err(|error| with_hint(json_error(&error, &lines), text))?;
     let value = parsed.value.ok_or_else(|| ConfigError::invalid(1, "the file holds no JSON"))?;
     let value = from_json(value, &lines, max_depth).map_err(|line| too_deep(line, max_depth))?;
     Ok(Node::root(value))

@@ -61,3 +61,14 @@ fn another_encoding_is_refused_and_not_guessed() {
     let utf32 = Folder::new().load("a.json", b"\xff\xfe\0\0{\0\0\0}\0\0\0");
     assert_blames(&utf32.unwrap_err(), 1, "save the file in the UTF-8 encoding");
 }
+
+#[test]
+fn what_pasting_brings_along_is_named() {
+    for (name, text, words) in [
+        ("a.toml", "interlock =\u{a0}'off'", "no-break"),
+        ("a.json", "{\u{201c}mcpServers\u{201d}: {}}", "curly quotes"),
+        ("a.json", "```json\n{}\n```", "Markdown fence"),
+    ] {
+        assert_blames(&Folder::new().load(name, text).unwrap_err(), 1, words);
+    }
+}
