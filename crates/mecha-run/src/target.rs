@@ -80,6 +80,7 @@ fn command(flags: &ServerFlags) -> Definition {
     let mut words = flags.command.iter().cloned();
     let mut definition = Definition::default();
     definition.server.name = flags.name.clone().unwrap_or_default();
+    definition.server.name_is_prefix_only = true;
     definition.server.command = words.next().unwrap_or_default();
     definition.server.args = words.collect();
     definition.sandbox.kind = Backend::Auto;

@@ -102,6 +102,20 @@ fn a_signal_closes_the_server_gracefully() {
 }
 
 #[test]
+fn a_signal_during_the_start_leaves_no_server() {
+    let scene = scene();
+    let script = "mkfifo alive; exec 3<>alive; touch started; exec sleep 600";
+    let child = command(&scene, "call x --backend none -- sh -c").arg(script).spawn().unwrap();
+    wait_for(&scene.workspace.join("started"));
+    let mut alive = std::fs::File::open(scene.workspace.join("alive")).unwrap();
+    signal(&child, Signal::TERM);
+    Ran::end_of(child).exits(143);
+    let (gone, heard) = std::sync::mpsc::channel();
+    std::thread::spawn(move || gone.send(std::io::copy(&mut alive, &mut std::io::sink()).is_ok()));
+    assert_eq!(heard.recv_timeout(std::time::Duration::from_secs(60)), Ok(true));
+}
+
+#[test]
 fn only_a_server_that_could_own_the_tool_is_started() {
     let scene = scene();
     scene

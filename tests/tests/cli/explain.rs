@@ -74,3 +74,34 @@ fn what_a_file_names_is_shown_inert() {
     assert!(ran.stdout.contains("A files"), "{ran:#?}");
     assert_inert(&(ran.stdout + &ran.stderr));
 }
+
+#[test]
+fn no_server_is_unconfined_by_default() {
+    let scene = scene();
+    scene.write("m.toml", "servers.a.command = 'true'");
+    scene.write("m.json", r#"{"mcpServers": {"a": {"command": "true", "backend": "none"}}}"#);
+    for target in ["-- true", "--config m.toml", "--config m.json"] {
+        let json = run(&scene, &format!("explain --json {target}")).json();
+        // On a host that cannot confine, the default is an error.
+        assert!(json["servers"][0]["confined"] == true || json["errors"][0]["code"] == 8, "{json}");
+    }
+}
+
+#[test]
+#[cfg(target_os = "linux")]
+fn each_mount_is_shown_under_its_reason() {
+    let scene = scene();
+    let data = scene.write(scene.root.join("data/file"), "");
+    let target = "--backend native --ro ../data/file -- true";
+    let json = run(&scene, &format!("explain --json {target}")).exits(0).json();
+    let text = run(&scene, &format!("explain {target}")).exits(0).stdout;
+    let mounts = json["servers"][0]["mounts"].as_array().unwrap();
+    for (kind, path) in [("ro", &data), ("rw", &scene.workspace)] {
+        let path = path.to_str().unwrap();
+        let mount = mounts.iter().find(|mount| mount["path"] == path).unwrap();
+        assert_eq!([&mount["kind"], &mount["source"]], [kind, path]);
+        let (above, _) = text.split_once(&format!("      {kind:<9}  {path}\n")).unwrap();
+        let heading = above.lines().rfind(|line| !line.starts_with("      ")).unwrap();
+        assert_eq!(heading.trim(), format!("{}:", mount["reason"].as_str().unwrap()));
+    }
+}
