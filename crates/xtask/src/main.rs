@@ -1,3 +1,40 @@
-//! The project's test and benchmark commands.
+//! The project's own commands, run as `cargo xtask COMMAND`.
+#![forbid(unsafe_code)]
+#![allow(clippy::print_stdout, clippy::print_stderr, reason = "a program for the terminal")]
 
-fn main() {}
+mod bench;
+mod cargo;
+mod process;
+mod test;
+
+use std::process::ExitCode;
+
+type Result<T> = std::result::Result<T, Box<dyn std::error::Error>>;
+
+const USAGE: &str = "\
+usage: cargo xtask test [ARG...]                  fetch the test peers and run every test;
+                                                  each ARG goes to the test binaries
+       cargo xtask bench [--bin PATH] [--runs N]  measure a release build, or the mecha-run at PATH";
+
+fn main() -> ExitCode {
+    let args: Vec<String> = std::env::args().skip(1).collect();
+    let result = match args.split_first().map(|(command, rest)| (command.as_str(), rest)) {
+        Some(("test", rest)) => test::run(rest),
+        Some(("bench", rest)) => bench::run(rest),
+        Some(("help" | "-h" | "--help", _)) => {
+            println!("{USAGE}");
+            Ok(())
+        }
+        _ => {
+            eprintln!("{USAGE}");
+            return ExitCode::from(2);
+        }
+    };
+    match result {
+        Ok(()) => ExitCode::SUCCESS,
+        Err(error) => {
+            eprintln!("error: {error}");
+            ExitCode::FAILURE
+        }
+    }
+}

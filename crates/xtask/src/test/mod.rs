@@ -1,0 +1,59 @@
+//! `cargo xtask test`: everything, with a list of what had to be skipped.
+
+mod peers;
+mod unprivileged;
+
+use std::collections::BTreeMap;
+use std::fs;
+
+use crate::{Result, cargo, process};
+
+const REQUIRE: &str = "MECHA_TEST_REQUIRE_BACKENDS";
+
+pub(crate) fn run(args: &[String]) -> Result<()> {
+    let is_root = rustix::process::geteuid().is_root();
+    let is_strict = std::env::var_os(REQUIRE).is_some_and(|value| value == "1");
+    let artifacts = cargo::build(&["--workspace", "--all-targets"])?;
+    let mecha_run = cargo::program(&artifacts, "mecha-run")?;
+
+    let peers = peers::directory(is_root, &mecha_run);
+    let mut skipped = peers::fetch(&peers)?;
+    if is_strict && !skipped.is_empty() {
+        return Err(format!("{REQUIRE} is set, and {}", skipped.join(", and ")).into());
+    }
+
+    let log = tempfile::NamedTempFile::new()?;
+    let mut cargo = cargo::command();
+    cargo.args(["test", "--workspace", "--no-fail-fast", "--"]).args(args);
+    cargo.env("MECHA_TEST_PEERS", &peers).env("MECHA_TEST_SKIP_LOG", log.path());
+    let mut failed = Vec::from_iter(process::run(&mut cargo).err().map(|_| "cargo test".into()));
+    skipped.extend(fs::read_to_string(log.path())?.lines().map(str::to_owned));
+
+    if is_root {
+        let again = unprivileged::run(&artifacts, &mecha_run, &peers, args)?;
+        let label = |what: String| format!("{what} (unprivileged)");
+        failed.extend(again.failed.into_iter().map(label));
+        skipped.extend(again.skipped.into_iter().map(label));
+    }
+
+    print!("\n{}", summary(&skipped));
+    match failed.is_empty() {
+        true => Ok(()),
+        false => Err(format!("tests failed in: {}", failed.join(", ")).into()),
+    }
+}
+
+fn summary(skipped: &[String]) -> String {
+    if skipped.is_empty() {
+        return "Nothing was skipped.\n".into();
+    }
+    let mut counts = BTreeMap::<&str, usize>::new();
+    for reason in skipped {
+        *counts.entry(reason).or_default() += 1;
+    }
+    let lines = counts.into_iter().map(|(reason, count)| match count {
+        1 => format!("  {reason}\n"),
+        _ => format!("  {reason} ({count} times)\n"),
+    });
+    format!("Skipped ({REQUIRE}=1 makes each a failure):\n{}", lines.collect::<String>())
+}

@@ -1,0 +1,92 @@
+//! Fetching the real servers that `tests/peers` pins, with the user's own npm and pip settings.
+
+use std::fs::{self, File};
+use std::path::{Path, PathBuf};
+use std::process::Command;
+
+use crate::{Result, cargo, process};
+
+/// Written last, with the pins that the directory holds.
+const DONE: &str = "fetched";
+
+/// The system's first: an unprivileged user cannot run a Python that lies in root's home.
+const PYTHONS: &[&str] = &["/usr/bin/python3", "/usr/local/bin/python3", "python3"];
+
+/// One registry's peers.
+struct Group {
+    /// Its directory among the peers.
+    name: &'static str,
+    pins: &'static [&'static str],
+    install: fn(&Path) -> Result<()>,
+}
+
+const GROUPS: &[Group] = &[
+    Group { name: "npm", pins: &["package.json", "package-lock.json"], install: npm },
+    Group { name: "python", pins: &["requirements.txt"], install: pip },
+];
+
+/// Where the peers are kept. Root's must be readable by others and writable by none of them, which
+/// rules out both a checkout in its home and a shared temporary directory.
+pub(super) fn directory(is_root: bool, mecha_run: &Path) -> PathBuf {
+    match std::env::var_os("MECHA_TEST_PEERS").filter(|dir| !dir.is_empty()) {
+        Some(dir) => std::path::absolute(&dir).unwrap_or(dir.into()),
+        None if is_root => "/var/cache/mecha-test-peers".into(),
+        None => mecha_run.with_file_name("peers"),
+    }
+}
+
+/// Brings `peers` up to date. Returns what could not be fetched, and why.
+pub(super) fn fetch(peers: &Path) -> Result<Vec<String>> {
+    rustix::process::umask(rustix::fs::Mode::from_raw_mode(0o022));
+    fs::create_dir_all(peers).map_err(|error| format!("{}: {error}", peers.display()))?;
+    let lock = File::create(peers.join("lock"))?;
+    lock.lock()?;
+    let failure = |group: &Group| {
+        let error = refresh(group, &peers.join(group.name)).err()?;
+        Some(format!("the {} peers were not fetched: {error}", group.name))
+    };
+    Ok(GROUPS.iter().filter_map(failure).collect())
+}
+
+fn refresh(group: &Group, dir: &Path) -> Result<()> {
+    let source = cargo::root().join("tests/peers");
+    let pins = group.pins.iter().map(|file| fs::read_to_string(source.join(file)));
+    let pins = pins.collect::<std::io::Result<String>>()?;
+    if fs::read_to_string(dir.join(DONE)).is_ok_and(|held| held == pins) {
+        return Ok(());
+    }
+    if dir.exists() {
+        if !dir.join(group.pins[0]).exists() {
+            return Err(format!("{} is in the way", dir.display()).into());
+        }
+        fs::remove_dir_all(dir)?;
+    }
+    eprintln!("Fetching the {} peers into {}", group.name, dir.display());
+    // A venv cannot be moved, so it is made in place.
+    fs::create_dir(dir)?;
+    for file in group.pins {
+        fs::copy(source.join(file), dir.join(file))?;
+    }
+    (group.install)(dir)?;
+    Ok(fs::write(dir.join(DONE), pins)?)
+}
+
+fn npm(dir: &Path) -> Result<()> {
+    let is_recent = "process.exit(parseInt(process.versions.node) >= 20 ? 0 : 1)";
+    if !process::succeeds(Command::new("node").args(["-e", is_recent])) {
+        return Err("they need Node.js 20 or later".into());
+    }
+    let args = ["ci", "--ignore-scripts", "--no-audit", "--no-fund"];
+    process::run(Command::new("npm").args(args).current_dir(dir))
+}
+
+fn pip(dir: &Path) -> Result<()> {
+    let is_usable = "import ensurepip, sys, venv; sys.exit(sys.version_info < (3, 11))";
+    let python = PYTHONS
+        .iter()
+        .find(|python| process::succeeds(Command::new(python).args(["-c", is_usable])))
+        .ok_or("they need Python 3.11 or later, with venv and ensurepip")?;
+    process::run(Command::new(python).args(["-m", "venv"]).arg(dir))?;
+    let args = ["-m", "pip", "install", "--quiet", "--requirement", "requirements.txt"];
+    process::run(Command::new(dir.join("bin/python")).args(args).current_dir(dir))
+}
