@@ -6,6 +6,7 @@
 #![allow(clippy::expect_used, clippy::panic, reason = "a test that cannot be set up has failed")]
 
 mod binary;
+pub mod peers;
 mod scene;
 
 pub use binary::mecha_run;

@@ -1,0 +1,64 @@
+//! What a test needs from the machine. Each function skips the test, and returns `None`, without it.
+
+use std::path::{Path, PathBuf};
+use std::process::Command;
+
+use crate::Scene;
+
+/// A machine on which the native backend can run.
+pub fn native() -> Option<()> {
+    let confines = Scene::new().mecha_run().args(["--backend", "native", "--", "true"]).output();
+    // Where namespaces work and mecha does not, the test must fail, not skip.
+    let is_able = confines.is_ok_and(|ended| ended.status.success())
+        || printed(Command::new("unshare").args(["-Urm", "true"])).is_some();
+    or_skip(is_able.then_some(()), "user namespaces are not available")
+}
+
+/// The real path of the Node.js on this process's `PATH`.
+pub fn node() -> Option<PathBuf> {
+    let path = printed(Command::new("node").args(["-p", "process.execPath"]));
+    or_skip(path.map(PathBuf::from), "Node.js is not installed")
+}
+
+/// The real path of a Python 3 outside any venv, the system's if there is one.
+pub fn python() -> Option<PathBuf> {
+    let code = "import os, sys, venv; print(os.path.realpath(sys._base_executable))";
+    let ask = |python| printed(Command::new(python).args(["-c", code]));
+    let path = ["/usr/bin/python3", "python3"].into_iter().find_map(ask);
+    or_skip(path.map(PathBuf::from), "Python 3 is not installed")
+}
+
+/// A machine with git on [`Scene::PATH`].
+pub fn git() -> Option<()> {
+    or_skip(printed(Scene::new().command("git").arg("--version")).map(drop), "git is not installed")
+}
+
+/// The `node_modules` that holds the pinned npm servers.
+pub fn node_modules() -> Option<PathBuf> {
+    Some(fetched("npm")?.join("node_modules"))
+}
+
+/// The venv that holds the pinned PyPI servers.
+pub fn venv() -> Option<PathBuf> {
+    let venv = fetched("python")?;
+    let runs = printed(Command::new(venv.join("bin/python")).arg("--version"));
+    or_skip(runs.map(|_| venv), "this user cannot run the Python of the peers")
+}
+
+fn fetched(group: &str) -> Option<PathBuf> {
+    let dir = std::env::var_os("MECHA_TEST_PEERS").map(|peers| Path::new(&peers).join(group));
+    let reason = format!("the {group} peers are missing; `cargo xtask test` fetches them");
+    or_skip(dir.filter(|dir| dir.join("fetched").is_file()), &reason)
+}
+
+fn printed(command: &mut Command) -> Option<String> {
+    let ended = command.output().ok().filter(|ended| ended.status.success())?;
+    Some(String::from_utf8_lossy(&ended.stdout).trim_end().to_owned())
+}
+
+fn or_skip<T>(found: Option<T>, reason: &str) -> Option<T> {
+    if found.is_none() {
+        mecha_harness::skip(reason);
+    }
+    found
+}

@@ -1,0 +1,6 @@
+//! Published servers do real work confined, with no flag but the command.
+#![cfg(test)]
+
+mod npm;
+mod pypi;
+mod site;
