@@ -22,7 +22,8 @@ use crate::args::{Cli, Command};
 use crate::failure::{Code, Failure};
 
 fn main() -> ExitCode {
-    mecha::sandbox::init();
+    // The sandbox's `init`, and the probe of `doctor`.
+    mecha_harness::init();
     let cli = Cli::from_command_line();
     notes::install();
     match tokio::runtime::Builder::new_current_thread().enable_all().build() {

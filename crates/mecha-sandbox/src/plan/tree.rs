@@ -38,8 +38,9 @@ pub(super) enum View {
     Closed,
 }
 
+/// What each path shows, and the mount that makes it so, where one is needed.
 #[derive(Default)]
-pub(super) struct Tree(BTreeMap<PathBuf, (Mount, View)>);
+pub(super) struct Tree(BTreeMap<PathBuf, (Option<Mount>, View)>);
 
 impl Tree {
     pub(super) fn settle(mut wishes: Vec<(Rank, Mount)>) -> Self {
@@ -63,7 +64,7 @@ impl Tree {
     }
 
     pub(super) fn into_mounts(self) -> Vec<Mount> {
-        self.0.into_values().map(|(mount, _)| mount).collect()
+        self.0.into_values().filter_map(|(mount, _)| mount).collect()
     }
 
     /// Returns whether the wish changed anything.
@@ -88,6 +89,11 @@ impl Tree {
             (Forbidden, WRITABLE) => View::Closed,
             (Hidden, View::Host { .. }) if rank == Rank::Hidden => View::Hidden,
             (Hidden, View::Host { .. }) => View::Empty,
+            (Hidden, _) if rank == Rank::Hidden => {
+                // There is nothing to cover, but nothing below it may be mounted unasked either.
+                self.0.insert(mount.path, (None, View::Hidden));
+                return true;
+            }
             (Protected | Forbidden | Pinned | Hidden, _) | (_, View::Host { .. }) => return false,
             (Scratch, _) => View::Scratch,
             (Devices, _) => View::Empty,
@@ -96,7 +102,7 @@ impl Tree {
         if above == WRITABLE {
             self.pin_above(&mount.path);
         }
-        self.0.insert(mount.path.clone(), (mount, view));
+        self.0.insert(mount.path.clone(), (Some(mount), view));
         true
     }
 
@@ -108,7 +114,7 @@ impl Tree {
                 break;
             }
             let pin = Mount::new(dir, MountKind::Pinned, "renaming it would move a guard away");
-            self.0.insert(dir.to_owned(), (pin, View::Host { writable: true }));
+            self.0.insert(dir.to_owned(), (Some(pin), View::Host { writable: true }));
         }
     }
 }

@@ -1,0 +1,94 @@
+//! Running a script under each backend.
+
+use std::process::{Command, Output};
+use std::time::{Duration, Instant};
+
+use mecha_tests::Scene;
+
+/// A backend, as the flags that choose it.
+#[derive(Clone, Debug)]
+pub(crate) struct Backend(Vec<String>);
+
+impl Backend {
+    /// The control.
+    pub(crate) fn none() -> Self {
+        Self(vec!["--backend=none".into()])
+    }
+
+    pub(crate) fn native() -> Option<Self> {
+        // Asked of another program, so that a fault of ours cannot pass for the host's.
+        let allowed = Command::new("unshare").args(["-Urmn", "true"]).output();
+        if !allowed.is_ok_and(|output| output.status.success()) {
+            mecha_harness::skip("this host does not allow user namespaces");
+            return None;
+        }
+        Some(Self(vec!["--backend=native".into()]))
+    }
+
+    /// Every confining backend that can run here.
+    pub(crate) fn all() -> Vec<Self> {
+        Self::native().into_iter().collect()
+    }
+
+    /// `mecha-run` with this backend and `flags`, up to the `--`.
+    pub(crate) fn command(&self, scene: &Scene, flags: &[&str]) -> Command {
+        let mut command = scene.mecha_run();
+        command.args(&self.0).args(flags).arg("--");
+        command
+    }
+
+    pub(crate) fn sh(&self, scene: &Scene, flags: &[&str], script: &str) -> Ran {
+        ran(self.command(scene, flags).args(["sh", "-c", script]))
+    }
+}
+
+#[derive(Debug)]
+pub(crate) struct Ran {
+    pub(crate) code: Option<i32>,
+    pub(crate) out: String,
+    pub(crate) err: String,
+}
+
+pub(crate) fn ran(command: &mut Command) -> Ran {
+    let Output { status, stdout, stderr } = command.output().unwrap();
+    let text = |bytes: Vec<u8>| String::from_utf8_lossy(&bytes).trim_end().to_owned();
+    Ran { code: status.code(), out: text(stdout), err: text(stderr) }
+}
+
+impl Ran {
+    /// The output of a script that must have succeeded.
+    #[track_caller]
+    pub(crate) fn ok(self) -> String {
+        assert_eq!(self.code, Some(0), "{self:#?}");
+        self.out
+    }
+
+    /// The script ran, and failed.
+    #[track_caller]
+    pub(crate) fn failed(self) {
+        assert!(matches!(self.code, Some(1..125)), "{self:#?}");
+    }
+
+    /// Nothing was started, and the error has these words.
+    #[track_caller]
+    pub(crate) fn refused(self, words: &str) {
+        assert!(
+            self.code == Some(125) && self.out.is_empty() && self.err.contains(words),
+            "{self:#?}"
+        );
+    }
+}
+
+/// Waits until `condition` holds. The deadline only keeps a failure from hanging.
+#[track_caller]
+pub(crate) fn eventually(what: &str, mut condition: impl FnMut() -> bool) {
+    let deadline = Instant::now() + Duration::from_secs(30);
+    while !condition() {
+        assert!(Instant::now() < deadline, "never happened: {what}");
+        std::thread::sleep(Duration::from_millis(10));
+    }
+}
+
+pub(crate) fn text(path: &std::path::Path) -> &str {
+    path.to_str().unwrap()
+}

@@ -1,0 +1,226 @@
+//! Git in a confined workspace: reads work, and nothing can be planted for the host's git to run.
+
+use std::fs;
+use std::os::unix::fs::{PermissionsExt, symlink};
+
+use mecha_tests::Scene;
+
+use crate::backend::{Backend, eventually, ran, text};
+use crate::shell::Shell;
+
+/// A scene whose user has a git identity, after `script` has run on the host in a fresh repository.
+fn repository(script: &str) -> Scene {
+    let scene = Scene::new();
+    scene.write(
+        scene.home.join(".gitconfig"),
+        "[user]\nname = Test User\nemail = user@example.com\n[protocol \"file\"]\nallow = always\n",
+    );
+    host(
+        &scene,
+        &format!("git init -q -b main && git commit -q --allow-empty -m first && {script}"),
+    );
+    scene
+}
+
+fn host(scene: &Scene, script: &str) -> String {
+    ran(scene.command("sh").args(["-c", script])).ok()
+}
+
+const SUBMODULE: &str = "git clone -q . ../origin && git submodule -q add \"$PWD/../origin\" libs/sub && git commit -qm sub";
+
+#[test]
+fn only_git_write_opens_the_repository() {
+    for backend in Backend::all() {
+        let scene = repository("touch new");
+        assert_eq!(
+            backend.sh(&scene, &[], "git log --format=%s && git status --short").ok(),
+            "first\n?? new"
+        );
+        let commit = "git add new && git commit -qm second || exit 1";
+        backend.sh(&scene, &[], commit).failed();
+        backend.sh(&scene, &["--git-write", "--read-only"], commit).failed();
+        backend.sh(&scene, &["--git-write"], commit).ok();
+        assert_eq!(
+            host(&scene, "git log -1 --format='%s %an %ae'"),
+            "second Test User user@example.com"
+        );
+    }
+}
+
+#[test]
+fn git_write_leaves_hooks_and_config_shut() {
+    let scripts = [
+        "touch .git/hooks/pre-commit",
+        "echo >> .git/config",
+        "echo >> .git/modules/libs/sub/config",
+        "echo >> .git/worktrees/linked/commondir",
+        "echo >> libs/sub/.git",
+        "mv .git/hooks away && mv away .git/hooks",
+        "mv libs away && mv away libs",
+        "mv .git away && mv away .git",
+    ];
+    for backend in Backend::all() {
+        let scene = repository(&format!("{SUBMODULE} && git worktree add -q ../linked"));
+        let mut shell = Shell::start(&backend, &scene, &["--git-write"]);
+        for script in scripts {
+            assert_eq!(shell.run(script), Some(false), "{script}");
+        }
+        shell.end();
+        host(&scene, &scripts.join(" && "));
+    }
+}
+
+#[test]
+fn a_planted_commondir_ends_the_server_and_is_set_aside() {
+    for backend in Backend::all() {
+        let scene = repository("true");
+        let mut shell = Shell::start(&backend, &scene, &["--git-write"]);
+        shell.run("echo ../evil > .git/commondir");
+        eventually("the server is ended", || shell.run("true").is_none());
+        assert!(shell.end().1.contains("commondir.blocked-1"));
+        // Nor does it help to exit at once, and lock the directory behind it.
+        let quick =
+            backend.sh(&scene, &["--git-write"], "echo ../evil > .git/commondir; chmod 500 .git");
+        assert!(quick.err.contains("commondir.blocked-2"), "{quick:#?}");
+        assert_eq!(host(&scene, "git rev-parse --git-common-dir"), ".git");
+    }
+}
+
+#[test]
+fn hooks_that_lie_in_the_work_tree_are_protected() {
+    for backend in Backend::all() {
+        let scene = repository("git config include.path ../shared.gitconfig");
+        scene.write("shared.gitconfig", "[core]\nhooksPath = tools/hooks\n");
+        scene.write("tools/hooks/pre-commit", "");
+        scene.write("scripts/check", "");
+        symlink("../../scripts/check", scene.workspace.join(".git/hooks/pre-push")).unwrap();
+        let files = ["shared.gitconfig", "tools/hooks/pre-commit", "scripts/check"];
+        for file in files {
+            backend.sh(&scene, &[], &format!("echo >> {file}")).failed();
+        }
+        backend.sh(&scene, &[], "touch tools/other scripts/other").ok();
+    }
+}
+
+#[test]
+fn repositories_below_the_workspace_are_protected_too() {
+    for backend in Backend::all() {
+        let scene = Scene::new();
+        host(&scene, "git init -q one && git init -q group/two");
+        for repository in ["one", "group/two"] {
+            backend.sh(&scene, &[], &format!("touch {repository}/file")).ok();
+            backend.sh(&scene, &[], &format!("touch {repository}/.git/hooks/pre-commit")).failed();
+        }
+    }
+}
+
+#[test]
+fn a_locked_directory_does_not_pass_for_one_with_nothing_to_protect() {
+    if rustix::process::geteuid().is_root() {
+        return; // Nothing is locked to root.
+    }
+    for backend in Backend::all() {
+        let scene = repository("git init -q nested");
+        backend.sh(&scene, &[], "chmod 0 nested").ok();
+        backend
+            .sh(&scene, &[], "chmod 700 nested; touch nested/.git/hooks/pre-commit")
+            .refused("cannot be read");
+        fs::set_permissions(scene.workspace.join("nested"), PermissionsExt::from_mode(0o700))
+            .unwrap();
+    }
+}
+
+#[test]
+fn git_works_in_a_linked_worktree_and_in_a_submodule() {
+    for backend in Backend::all() {
+        let scene = repository(&format!(
+            "{SUBMODULE} && git worktree add -q -b linked '../linked tree' && touch private"
+        ));
+        for (dir, hooks) in
+            [("../linked tree", ".git/hooks"), ("libs/sub", ".git/modules/libs/sub/hooks")]
+        {
+            let inside = |flags: &[&str], script: &str| {
+                ran(backend
+                    .command(&scene, flags)
+                    .args(["sh", "-c", script])
+                    .current_dir(scene.workspace.join(dir)))
+            };
+            inside(&[], "git log --oneline | grep first && git status").ok();
+            let commit = "git commit -q --allow-empty -m inside || exit 1";
+            inside(&[], commit).failed();
+            inside(&["--git-write"], commit).ok();
+            let main = scene.workspace.display();
+            for script in [
+                format!("touch {main}/{hooks}/pre-commit"),
+                format!("cat {main}/private"),
+                "echo >> .git".into(),
+            ] {
+                inside(&["--git-write"], &script).failed();
+            }
+        }
+    }
+}
+
+#[test]
+fn a_planted_git_file_mounts_nothing() {
+    for backend in Backend::all() {
+        let scene = repository("git worktree add -q ../linked && mkdir ../planted");
+        let (planted, git) = (scene.root.join("planted"), scene.workspace.join(".git"));
+        let read = format!("cat {}/HEAD", git.display());
+        let from = |dir: &std::path::Path| {
+            ran(backend.command(&scene, &[]).args(["sh", "-c", &read]).current_dir(dir))
+        };
+        from(&scene.root.join("linked")).ok();
+        for target in
+            [git.clone(), git.join("worktrees/linked"), planted.join("forged/worktrees/x")]
+        {
+            scene.write(planted.join(".git"), format!("gitdir: {}\n", target.display()));
+            scene.write(planted.join("forged/worktrees/x/HEAD"), "");
+            scene.write(planted.join("forged/worktrees/x/gitdir"), text(&planted.join(".git")));
+            scene.write(planted.join("forged/worktrees/x/commondir"), text(&git));
+            from(&planted).failed();
+        }
+    }
+}
+
+#[test]
+fn the_identity_and_ignores_carry_over_and_nothing_else_does() {
+    for backend in Backend::all() {
+        let scene = repository("touch .env kept");
+        let config = format!(
+            "[user]\nname = Test User\nemail = home@example.com\n[core]\nexcludesFile = ~/ignores\n\
+             [http]\nextraHeader = secret\n[includeIf \"gitdir:{0}/\"]\npath = work\n[includeIf \"gitdir:{0}-other/\"]\npath = other\n",
+            scene.workspace.display()
+        );
+        for (name, content) in [
+            (".gitconfig", &*config),
+            ("ignores", ".env\n"),
+            ("work", "[user]\nemail = work@example.com"),
+            ("other", "[user]\nname = Wrong"),
+        ] {
+            scene.write(scene.home.join(name), content);
+        }
+        let script = "git config user.name; git config user.email; git status --short";
+        assert_eq!(host(&scene, script), "Test User\nwork@example.com\n?? kept");
+        for flags in [&[][..], &["--ephemeral"]] {
+            assert_eq!(backend.sh(&scene, flags, script).ok(), host(&scene, script));
+        }
+        host(&scene, "git config http.extraHeader");
+        backend.sh(&scene, &[], "git config http.extraHeader").failed();
+    }
+}
+
+#[test]
+fn a_repository_of_another_users_is_not_dubious_inside() {
+    let Some(native) = Backend::native().filter(|_| rustix::process::geteuid().is_root()) else {
+        return;
+    };
+    let scene = repository(
+        "chown -R 4242:4242 . && chmod -R a+rwX . && git config --global safe.directory '*'",
+    );
+    assert_eq!(
+        native.sh(&scene, &[], "git log --format=%s").ok(),
+        host(&scene, "git log --format=%s")
+    );
+    native.sh(&scene, &["--env=GIT_CONFIG_GLOBAL=/dev/null"], "git log || exit 1").failed();
+}

@@ -1,0 +1,106 @@
+//! Nothing outlives the launcher, and signals and statuses pass through.
+
+use std::fs::File;
+
+use mecha_tests::Scene;
+use rustix::process::{Pid, Signal, kill_process};
+
+use crate::backend::{Backend, eventually, ran};
+use crate::shell::Shell;
+
+/// A grandchild in a session of its own that ignores SIGTERM. It holds a lock for as long as it
+/// lives, and gives up by itself once the lock file is gone.
+pub(crate) const DETACH: &str = "touch lock; setsid flock lock sh -c \"trap '' TERM HUP; while test -e lock; do sleep 0.1; done\" &";
+
+pub(crate) fn grandchild_lives(scene: &Scene) -> bool {
+    File::open(scene.workspace.join("lock")).is_ok_and(|lock| lock.try_lock().is_err())
+}
+
+fn with_grandchild(backend: &Backend, scene: &Scene) -> Shell {
+    let mut shell = Shell::start(backend, scene, &[]);
+    shell.run(DETACH);
+    eventually("the grandchild starts", || grandchild_lives(scene));
+    shell
+}
+
+#[test]
+fn sigkill_of_the_launcher_leaves_no_process() {
+    let scene = Scene::new();
+    drop(with_grandchild(&Backend::none(), &scene));
+    assert!(grandchild_lives(&scene), "the control must survive");
+    for backend in Backend::all() {
+        let scene = Scene::new();
+        let mut shell = with_grandchild(&backend, &scene);
+        // The shell's input stays open, so it is not EOF that ends it.
+        let _input = shell.launcher.stdin.take();
+        shell.launcher.kill().unwrap();
+        eventually("the grandchild is gone", || !grandchild_lives(&scene));
+    }
+}
+
+#[test]
+fn when_the_launcher_exits_the_servers_children_are_gone() {
+    for backend in Backend::all() {
+        let scene = Scene::new();
+        assert_eq!(with_grandchild(&backend, &scene).end().0, Some(0));
+        assert!(!grandchild_lives(&scene));
+    }
+}
+
+#[test]
+fn the_server_does_not_outlive_its_warden() {
+    let Some(native) = Backend::native() else { return };
+    let scene = Scene::new();
+    let mut shell = with_grandchild(&native, &scene);
+    let _input = shell.launcher.stdin.take();
+    let launcher = shell.launcher.id();
+    let warden = ran(scene.command("pgrep").args(["-P", &launcher.to_string()])).ok();
+    kill_process(Pid::from_raw(warden.parse().unwrap()).unwrap(), Signal::KILL).unwrap();
+    eventually("the grandchild is gone", || !grandchild_lives(&scene));
+    assert!(shell.end().1.contains("helper was ended"));
+}
+
+#[test]
+fn signals_reach_the_server_and_its_status_comes_back() {
+    for backend in Backend::all() {
+        let scene = Scene::new();
+        assert_eq!(backend.sh(&scene, &[], "exit 42").code, Some(42));
+        assert_eq!(
+            backend.sh(&scene, &[], "kill -USR1 $$").code,
+            Some(128 + Signal::USR1.as_raw())
+        );
+        let script = "trap 'exit 7' TERM; touch ready; while :; do sleep 0.05; done";
+        let mut launcher = backend
+            .command(&scene, &[])
+            .args(["sh", "-c", script])
+            .stderr(std::process::Stdio::null())
+            .spawn()
+            .unwrap();
+        eventually("the trap is set", || scene.workspace.join("ready").exists());
+        kill_process(Pid::from_child(&launcher), Signal::TERM).unwrap();
+        assert_eq!(launcher.wait().unwrap().code(), Some(7));
+    }
+}
+
+#[test]
+fn orphans_are_reaped() {
+    for backend in Backend::all() {
+        let scene = Scene::new();
+        let mut shell = Shell::start(&backend, &scene, &[]);
+        shell.run("sleep 0.1 & echo $! > orphan");
+        eventually("the orphan is reaped", || {
+            shell.run("test -e /proc/$(cat orphan)") == Some(false)
+        });
+    }
+}
+
+#[test]
+fn a_file_that_is_no_program_is_not_handed_to_a_shell() {
+    for backend in Backend::native().into_iter().chain([Backend::none()]) {
+        let scene = Scene::new();
+        scene.write("script", "echo started\n");
+        ran(scene.command("chmod").args(["+x", "script"])).ok();
+        let ran = ran(backend.command(&scene, &[]).arg("./script"));
+        assert!(ran.code == Some(126) && ran.out.is_empty(), "{ran:#?}");
+    }
+}

@@ -1,0 +1,15 @@
+//! What a confined process really gets, seen from inside it, through the built `mecha-run`.
+#![cfg(target_os = "linux")]
+#![allow(clippy::unwrap_used, clippy::panic, reason = "a test that cannot be set up has failed")]
+
+mod backend;
+mod environment;
+mod git;
+mod grants;
+mod guards;
+mod home;
+mod hosts;
+mod library;
+mod lifetime;
+mod shell;
+mod suite;
