@@ -49,7 +49,7 @@ fn plant(seed: &Seed, staging: &Path, path: &Path, owner: Option<User>) -> io::R
     match seed {
         Seed::Text(text) => file.write_all(text.as_bytes())?,
         Seed::CopyOf(source) => {
-            io::copy(&mut read::open(source)?, file)?;
+            io::copy(&mut read::open_real(source)?, file)?;
             file.sync_all()?;
             tracing::warn!(
                 "its data in {} was copied to {}, where it is kept from now on",

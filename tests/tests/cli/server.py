@@ -11,7 +11,11 @@ NAME = sys.argv[1]
 MODE = sys.argv[2] if len(sys.argv) > 2 else ""
 HOSTILE = "\x1b]0;title\x07red\x1b[31m\u009b2J\u202e!"
 TOOLS = [
-    {"name": "echo", "description": "Say it back.\nAt length.", "annotations": {"readOnlyHint": True}},
+    {
+        "name": "echo",
+        "description": "Say it back.\nAt length.",
+        "annotations": {"readOnlyHint": True},
+    },
     {"name": "erase", "description": HOSTILE, "annotations": {"destructiveHint": True}},
     {"name": "env"},
     {"name": "fail"},

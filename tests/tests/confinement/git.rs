@@ -120,7 +120,12 @@ fn a_locked_directory_does_not_pass_for_one_with_nothing_to_protect() {
         return; // Nothing is locked to root.
     }
     for backend in Backend::all() {
-        let scene = repository("git init -q nested");
+        let scene = repository(
+            "git init -q nested && mkdir -p a/b/c/d && touch a/b/c/d/hook && ln -s ../../a/b/c/d/hook .git/hooks/pre-push",
+        );
+        backend.sh(&scene, &[], "chmod 0 a/b/c").ok();
+        backend.sh(&scene, &[], "chmod 700 a/b/c; echo >> a/b/c/d/hook").refused("cannot be read");
+        host(&scene, "chmod 700 a/b/c");
         backend.sh(&scene, &[], "chmod 0 nested").ok();
         backend
             .sh(&scene, &[], "chmod 700 nested; touch nested/.git/hooks/pre-commit")
@@ -215,12 +220,70 @@ fn a_repository_of_another_users_is_not_dubious_inside() {
     let Some(native) = Backend::native().filter(|_| rustix::process::geteuid().is_root()) else {
         return;
     };
-    let scene = repository(
-        "chown -R 4242:4242 . && chmod -R a+rwX . && git config --global safe.directory '*'",
-    );
+    let scene = repository("chown -R 4242:4242 .git && git config --global safe.directory '*'");
     assert_eq!(
         native.sh(&scene, &[], "git log --format=%s").ok(),
         host(&scene, "git log --format=%s")
     );
     native.sh(&scene, &["--env=GIT_CONFIG_GLOBAL=/dev/null"], "git log || exit 1").failed();
+}
+
+#[test]
+fn nothing_that_a_server_creates_makes_the_next_launch_guard_less() {
+    for backend in Backend::all() {
+        let scene = Scene::new();
+        host(&scene, "git init -q group/project && touch .mcp.json group/.envrc");
+        backend.sh(&scene, &[], "mkdir objects refs && touch HEAD .git group/.git").ok();
+        for file in [".mcp.json", "group/.envrc", "group/project/.git/config"] {
+            backend.sh(&scene, &[], &format!("echo >> {file}")).failed();
+        }
+    }
+}
+
+#[test]
+fn the_work_tree_cannot_be_made_to_stand_in_for_the_repository() {
+    for backend in Backend::all() {
+        let scene = repository("true");
+        let ran = backend.sh(&scene, &["--git-write"], "mkdir objects refs; mv .git/HEAD HEAD");
+        assert!(
+            ran.err.contains("HEAD.blocked-1") && !scene.workspace.join("HEAD").exists(),
+            "{ran:#?}"
+        );
+    }
+}
+
+#[test]
+fn the_hooks_of_a_repository_above_the_workspace_are_protected() {
+    for backend in Backend::all() {
+        let scene = repository("mkdir -p package/hooks && git config core.hooksPath package/hooks");
+        backend.sh(&scene, &["--workspace=package"], "touch file").ok();
+        backend.sh(&scene, &["--workspace=package"], "touch hooks/pre-commit").failed();
+    }
+}
+
+#[test]
+fn planted_git_config_cannot_have_a_host_file_copied_in() {
+    let plants =
+        ["ln -s ../../home/key git/ignore", "printf '[core]\\nexcludesFile = ~/key' > git/config"];
+    for (backend, plant) in
+        Backend::all().iter().flat_map(|backend| plants.map(|plant| (backend, plant)))
+    {
+        let scene = repository(
+            "mkdir git ~/.config && ln -s \"$PWD/git\" ~/.config/git && echo secret > ~/key",
+        );
+        backend.sh(&scene, &[], plant).ok();
+        assert_eq!(backend.sh(&scene, &[], "cat /mecha/gitignore").ok(), "");
+        assert_eq!(backend.sh(&scene, &["--ro=../home/key"], "cat /mecha/gitignore").ok(), "secret");
+    }
+}
+
+#[test]
+fn a_config_that_includes_itself_does_not_hang_the_launch() {
+    for backend in Backend::all() {
+        let scene = repository(
+            "for dir in hooks info refs objects; do git config -f loop --add include.path $dir/../config; done",
+        );
+        host(&scene, "cat loop >> .git/config");
+        backend.sh(&scene, &[], "true").ok();
+    }
 }

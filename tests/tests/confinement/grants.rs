@@ -96,6 +96,10 @@ fn a_link_planted_for_the_next_launch_grants_nothing() {
         scene.write("data/key", "public");
         assert_eq!(backend.sh(&scene, &["--ro=data"], "cat data/key").ok(), "public");
         backend.sh(&scene, &[], "rm -r data && ln -s ../home/.ssh data").ok();
+        // Nor may one that stays inside the workspace open what is guarded there.
+        scene.write(".vscode/tasks.json", "");
+        symlink(".vscode", scene.workspace.join("out")).unwrap();
+        backend.sh(&scene, &["--rw=out"], "touch out/new").refused("a link that a server could");
         for flag in ["--ro=data", "--rw=data", "--workspace=data", "--hide=data"] {
             backend.sh(&scene, &[flag], "cat data/key key").refused("a link that a server could");
         }

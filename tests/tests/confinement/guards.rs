@@ -96,3 +96,20 @@ fn a_file_that_the_host_saves_by_rename_is_guarded_again() {
     eventually("what appears later is hidden", || shell.run("test -s later/key") == Some(false));
     assert_eq!(shell.end().0, Some(0));
 }
+
+#[test]
+fn files_can_be_renamed_into_a_directory_above_a_guard() {
+    let Some(native) = Backend::native() else { return };
+    let scene = Scene::new();
+    scene.write("config/secret", "");
+    let mut shell = Shell::start(&native, &scene, &["--hide=config/secret"]);
+    let rename = |from: &str, to: &str| format!("perl -e 'rename q({from}), q({to}) or exit 1'");
+    assert_eq!(shell.run(&format!("touch a && {}", rename("a", "config/a"))), Some(true));
+    assert_eq!(shell.run(&rename("config", "away")), Some(false));
+    // The host replaces the directory, and the new one is pinned in its turn.
+    fs::rename(scene.workspace.join("config"), scene.workspace.join("old")).unwrap();
+    scene.write("config/secret", "secret");
+    eventually("it is hidden again", || shell.run("test -s config/secret") == Some(false));
+    assert_eq!(shell.run(&rename("config", "away")), Some(false));
+    assert_eq!(shell.run("ls /mecha/pins"), Some(false));
+}

@@ -5,7 +5,7 @@
 use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
 use std::path::{Path, PathBuf};
 
-use rustix::fs::{AtFlags, FileType, Mode, RenameFlags, StatxAttributes, StatxFlags};
+use rustix::fs::{AtFlags, FileType, Mode, RenameFlags, Statx, StatxAttributes, StatxFlags};
 use rustix::io::Errno;
 
 use super::failure::{Call, Failed, Sys};
@@ -15,31 +15,72 @@ use crate::Guard;
 /// The stand-in for hidden files. Unlike `/dev/null`, it refuses a write and does not swallow it.
 pub(super) const EMPTY_FILE: &str = "/mecha/empty";
 
-/// Puts a guard on `path`, if that exists. For a hidden directory, returns its stand-in, which the
-/// caller must seal.
-pub(super) fn apply(root: BorrowedFd<'_>, path: &Path, guard: Guard) -> Sys<Option<OwnedFd>> {
-    let Some(target) = find(root, path)? else { return Ok(None) };
-    let cover = match guard {
-        Guard::Forbid => return Ok(None),
-        Guard::Protect => mount::copy_of(target.as_fd(), INERT | READ_ONLY)?,
-        Guard::Pin => mount::copy_of(target.as_fd(), INERT)?,
-        Guard::Hide if mount::file_type(&target)? == FileType::Directory => {
-            let stand_in = mount::fresh("tmpfs", &[("mode", "0555")], INERT)?;
-            return mount::attach(&stand_in, target).map(|()| Some(stand_in));
-        }
-        Guard::Hide => {
-            mount::copy_of(mount::open_in(root, EMPTY_FILE.as_ref())?.as_fd(), INERT | READ_ONLY)?
-        }
-    };
-    mount::attach(cover, target).map(|()| None)
+/// A directory that the server cannot enter, with a mount point for each pin.
+pub(super) const PINS: &str = "/mecha/pins";
+
+/// One guard, and the path that it is on.
+#[derive(Clone, Copy)]
+pub(super) struct Post<'a> {
+    pub(super) path: &'a Path,
+    pub(super) guard: Guard,
+    /// Unique among the pins.
+    pub(super) number: usize,
 }
 
-/// Whether `path` exists and its guard does not hold.
-pub(super) fn is_breached(root: BorrowedFd<'_>, path: &Path, guard: Guard) -> Sys<bool> {
-    let Some(target) = find(root, path)? else { return Ok(false) };
-    let status =
-        rustix::fs::statx(target, "", AtFlags::EMPTY_PATH, StatxFlags::empty()).call("statx")?;
-    Ok(guard == Guard::Forbid || !status.stx_attributes.contains(StatxAttributes::MOUNT_ROOT))
+impl Post<'_> {
+    /// Puts the guard on its path, if that exists. For a hidden directory, returns the stand-in,
+    /// which the caller must seal.
+    pub(super) fn apply(&self, root: BorrowedFd<'_>) -> Sys<Option<OwnedFd>> {
+        let Some(target) = find(root, self.path)? else { return Ok(None) };
+        let is_directory = mount::file_type(&target)? == FileType::Directory;
+        let cover = match self.guard {
+            Guard::Forbid => return Ok(None),
+            Guard::Pin if is_directory => return self.pin(root, target.as_fd()).map(|()| None),
+            Guard::Pin | Guard::Protect => mount::copy_of(target.as_fd(), INERT | READ_ONLY)?,
+            Guard::Hide if is_directory => {
+                let stand_in = mount::fresh("tmpfs", &[("mode", "0555")], INERT)?;
+                return mount::attach(&stand_in, target).map(|()| Some(stand_in));
+            }
+            Guard::Hide => mount::copy_of(
+                mount::open_in(root, EMPTY_FILE.as_ref())?.as_fd(),
+                INERT | READ_ONLY,
+            )?,
+        };
+        mount::attach(cover, target).map(|()| None)
+    }
+
+    /// Whether its path exists and the guard does not hold.
+    pub(super) fn is_breached(&self, root: BorrowedFd<'_>) -> Sys<bool> {
+        let status = |handle: OwnedFd| {
+            rustix::fs::statx(handle, "", AtFlags::EMPTY_PATH, StatxFlags::INO).call("statx")
+        };
+        let Some(target) = find(root, self.path)?.map(status).transpose()? else {
+            return Ok(false);
+        };
+        let inode = |status: Statx| (status.stx_dev_major, status.stx_dev_minor, status.stx_ino);
+        Ok(match self.guard {
+            Guard::Forbid => true,
+            _ if target.stx_attributes.contains(StatxAttributes::MOUNT_ROOT) => false,
+            Guard::Pin => inode(status(mount::open_in(root, &self.pin_path())?)?) != inode(target),
+            Guard::Protect | Guard::Hide => true,
+        })
+    }
+
+    pub(super) fn pin_path(&self) -> PathBuf {
+        Path::new(PINS).join(self.number.to_string())
+    }
+
+    /// A directory is a mount point wherever in the namespace it is mounted on. Doing that to a
+    /// copy out of sight keeps the server's view one mount, across which files can still be renamed.
+    fn pin(&self, root: BorrowedFd<'_>, directory: BorrowedFd<'_>) -> Sys {
+        for _copy_then_cover in 0..2 {
+            mount::attach(
+                mount::copy_of(directory, INERT | READ_ONLY)?,
+                mount::open_in(root, &self.pin_path())?,
+            )?;
+        }
+        Ok(())
+    }
 }
 
 /// Renames a forbidden path to one that means nothing, and returns that. No server may be running.

@@ -9,7 +9,7 @@ use rustix::io::Errno;
 use rustix::mount::{MountAttrFlags, UnmountFlags};
 
 use super::failure::{Call, During, Failed, Sys};
-use super::guard;
+use super::guard::{self, Post};
 use super::mount::{self, INERT, NO_SUID, READ_ONLY};
 use crate::{Enforced, Entry, Guard, Op, SetupError, Step};
 
@@ -64,9 +64,9 @@ pub(super) fn enter(
 ) -> Result<Enforced, SetupError> {
     let mut root = Root::new(host_root).during(Step::Root)?;
     let mut sources = sources.0.into_iter();
-    for entry in entries {
+    for (number, entry) in entries.iter().enumerate() {
         let step = if matches!(entry.op, Op::Guard(_)) { Step::Guard } else { Step::Mount };
-        root.add(entry, sources.next().flatten()).during_on(step, entry.path())?;
+        root.add(number, entry, sources.next().flatten()).during_on(step, entry.path())?;
     }
     root.switch().during(Step::Root)
 }
@@ -93,17 +93,19 @@ impl Root {
         let root =
             Self { top, ours, unsealed: Vec::new(), host_root, enforced: Enforced::default() };
         root.file(guard::EMPTY_FILE.as_ref(), &[])?;
+        let (parent, name) = root.own_parent(guard::PINS.as_ref())?;
+        rustix::fs::mkdirat(parent, name, Mode::empty()).call("mkdirat")?;
         Ok(root)
     }
 
-    fn add(&mut self, entry: &Entry, source_copy: Option<OwnedFd>) -> Sys {
+    fn add(&mut self, number: usize, entry: &Entry, source_copy: Option<OwnedFd>) -> Sys {
         let path = entry.path();
         match &entry.op {
             Op::Bind { source, writable } => self.mount(
                 source_copy.map_or_else(|| copy_source(source.as_ref(), *writable), Ok)?,
                 path,
             ),
-            Op::Guard(guard) => self.guard(path, *guard),
+            Op::Guard(guard) => self.guard(Post { path, guard: *guard, number }),
             Op::Scratch => self.scratch(path),
             Op::Link(target) => self.link(path, target.as_ref()),
             Op::File(content) => self.file(path, content),
@@ -112,8 +114,11 @@ impl Root {
         }
     }
 
-    fn guard(&mut self, path: &Path, guard: Guard) -> Sys {
-        if let Some(stand_in) = guard::apply(self.top.as_fd(), path, guard)? {
+    fn guard(&mut self, post: Post<'_>) -> Sys {
+        if post.guard == Guard::Pin {
+            self.ensure(&post.pin_path(), true)?;
+        }
+        if let Some(stand_in) = post.apply(self.top.as_fd())? {
             self.ours.push(device(&stand_in)?);
             self.unsealed.push(stand_in);
         }
@@ -139,10 +144,9 @@ impl Root {
             }
             self.enforced.proc = true;
             let from_root = if self.host_root { &PROC_HIDDEN_FROM_ROOT[..] } else { &[] };
-            return PROC_HIDDEN
-                .iter()
-                .chain(from_root)
-                .try_for_each(|name| self.guard(&path.join(name), Guard::Hide));
+            return PROC_HIDDEN.iter().chain(from_root).try_for_each(|name| {
+                self.guard(Post { path: &path.join(name), guard: Guard::Hide, number: 0 })
+            });
         }
         Ok(())
     }

@@ -15,28 +15,36 @@ use rustix::fs::{Mode, OFlags};
 use rustix::io::Errno;
 
 use super::failure::{Call, During, Failed};
-use super::{guard, mount};
+use super::guard::{self, Post};
+use super::mount;
 use crate::{Entry, Guard, Op, Step};
 
 /// How often to sweep when the user has no inotify instance or watch left.
 const POLL_INTERVAL: Timespec = Timespec { tv_sec: 0, tv_nsec: 50_000_000 };
 
+/// And with one: a network file system raises no event for what another machine does.
+const BACKSTOP: Timespec = Timespec { tv_sec: 2, tv_nsec: 0 };
+
 pub(super) struct Watch<'a> {
     root: OwnedFd,
-    guards: Vec<(&'a Path, Guard)>,
+    guards: Vec<Post<'a>>,
     events: Option<OwnedFd>,
 }
 
 impl<'a> Watch<'a> {
     /// This process must be inside the new root.
     pub(super) fn new(entries: &'a [Entry]) -> Result<Self, String> {
-        let guard = |entry: &'a Entry| match entry.op {
-            Op::Guard(guard) => Some((entry.path(), guard)),
+        let guard = |(number, entry): (usize, &'a Entry)| match entry.op {
+            Op::Guard(guard) => Some(Post { path: entry.path(), guard, number }),
             _ => None,
         };
         let root = rustix::fs::open("/", OFlags::PATH | OFlags::CLOEXEC, Mode::empty());
         let root = root.call("open").during(Step::Guard).map_err(|error| error.to_string())?;
-        Ok(Self { root, guards: entries.iter().filter_map(guard).collect(), events: None })
+        Ok(Self {
+            root,
+            guards: entries.iter().enumerate().filter_map(guard).collect(),
+            events: None,
+        })
     }
 
     /// Keeps the guards until `stop` is readable. An error says why the server must end.
@@ -58,8 +66,8 @@ impl<'a> Watch<'a> {
 
     /// Sets aside whatever is forbidden, once no server is running, and says what it did.
     pub(super) fn clean_up(&self) -> Option<String> {
-        let forbidden = self.guards.iter().filter(|(_, guard)| *guard == Guard::Forbid);
-        let outcomes = forbidden.filter_map(|(path, _)| {
+        let forbidden = self.guards.iter().filter(|post| post.guard == Guard::Forbid);
+        let outcomes = forbidden.filter_map(|Post { path, .. }| {
             let outcome = match guard::set_aside(self.root.as_fd(), path).during(Step::Guard) {
                 Ok(aside) => format!("it is now {:?}", aside?),
                 Err(error) => format!("remove it before you run git there: {error}"),
@@ -71,9 +79,9 @@ impl<'a> Watch<'a> {
 
     fn sweep(&self) -> Result<(), String> {
         let root = self.root.as_fd();
-        for &(path, guard) in &self.guards {
-            let restored = guard::is_breached(root, path, guard).and_then(|breached| {
-                if breached && let Some(stand_in) = guard::apply(root, path, guard)? {
+        for post @ &Post { path, guard, .. } in &self.guards {
+            let restored = post.is_breached(root).and_then(|breached| {
+                if breached && let Some(stand_in) = post.apply(root)? {
                     mount::seal(stand_in)?;
                 }
                 Ok(!(breached && guard == Guard::Forbid))
@@ -106,7 +114,7 @@ impl<'a> Watch<'a> {
         let missing = |result: &_| matches!(result, Err(Errno::NOENT | Errno::NOTDIR));
         let nearest =
             |path: &'a Path| path.ancestors().skip(1).map(watch).find(|result| !missing(result));
-        self.guards.iter().all(|(path, _)| nearest(path).is_some_and(|result| result.is_ok()))
+        self.guards.iter().all(|post| nearest(post.path).is_some_and(|result| result.is_ok()))
     }
 
     /// Waits until a sweep is due, or `stop` is readable. Returns whether it is.
@@ -118,12 +126,15 @@ impl<'a> Watch<'a> {
                 .flatten()
                 .map(|fd| PollFd::from_borrowed_fd(fd, PollFlags::IN))
                 .collect();
-            let polled =
-                rustix::event::poll(&mut fds, self.events.is_none().then_some(&POLL_INTERVAL));
+            let polled = rustix::event::poll(
+                &mut fds,
+                Some(if self.events.is_some() { &BACKSTOP } else { &POLL_INTERVAL }),
+            );
             if !fds[0].revents().is_empty() {
                 return true;
             }
-            if polled.is_err() || self.events.as_ref().is_none_or(|events| self.concern_us(events))
+            if !polled.is_ok_and(|ready| ready > 0)
+                || self.events.as_ref().is_none_or(|events| self.concern_us(events))
             {
                 return false;
             }
@@ -135,7 +146,7 @@ impl<'a> Watch<'a> {
         let mut buffer = [MaybeUninit::uninit(); 4096];
         let mut reader = inotify::Reader::new(events, &mut buffer);
         let guarded =
-            |name: &OsStr| self.guards.iter().any(|(path, _)| path.iter().any(|part| part == name));
+            |name: &OsStr| self.guards.iter().any(|post| post.path.iter().any(|part| part == name));
         while let Ok(event) = reader.next() {
             if event.file_name().is_none_or(|name| guarded(OsStr::from_bytes(name.to_bytes()))) {
                 return true;

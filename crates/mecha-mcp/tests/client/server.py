@@ -5,11 +5,10 @@ It notes its process id in `pid`, and every line that it reads in `received`.
 
 import json
 import os
-import signal
 import subprocess
 import sys
 import time
-from typing import Any, Optional
+from typing import Any
 
 Message = dict[str, Any]
 
@@ -52,7 +51,7 @@ def note(name: str, content: object = "") -> None:
     os.rename(f"{name}.new", name)
 
 
-def read() -> Optional[Message]:
+def read() -> Message | None:
     data = sys.stdin.buffer.readline()
     if not data.endswith(b"\n"):
         return None

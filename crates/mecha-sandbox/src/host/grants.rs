@@ -26,7 +26,6 @@ pub(crate) struct Granted {
     pub(crate) is_dir: bool,
     pub(crate) is_socket: bool,
     pub(crate) owner: User,
-    pub(crate) mode: u32,
 }
 
 /// The policy's paths as they really are.
@@ -113,8 +112,19 @@ impl Resolved {
         self.workspace.iter().chain(&self.extra)
     }
 
+    /// Whether this real path lies in a grant.
+    pub(crate) fn grants(&self, path: &Path) -> bool {
+        self.granted().any(|granted| path.starts_with(&granted.path))
+    }
+
+    /// Whether it also is not hidden.
+    pub(crate) fn shows(&self, path: &Path) -> bool {
+        self.grants(path)
+            && !self.hidden.iter().chain(&self.data_dir).any(|hidden| path.starts_with(hidden))
+    }
+
     fn trusted(&self, what: &str, walk: Walk) -> Result<Walk, SandboxError> {
-        let Some(link) = self.tainted.escape(&walk) else { return Ok(walk) };
+        let Some(link) = self.tainted.planted_link(&walk) else { return Ok(walk) };
         let cause = format!(
             "{what} leads through {}, a link that a server could have planted, to {}",
             link.path.display(),
@@ -137,7 +147,6 @@ impl Resolved {
             is_dir: status.is_dir(),
             is_socket: status.file_type().is_socket(),
             owner: User { uid: status.uid(), gid: status.gid() },
-            mode: status.mode(),
         })
     }
 
@@ -169,16 +178,7 @@ impl Resolved {
             ));
         }
         // A server could point a link elsewhere, and have the real thing shown at its next launch.
-        if let Some(link) = walk.links.iter().find(|link| self.tainted.contains(&link.path)) {
-            let (link, real) = (link.path.display(), walk.real.display());
-            let cause = format!(
-                "--hide leads through {link}, a link that a server could change, to {real}"
-            );
-            return Err(
-                SandboxError::policy(cause).with_help("if you mean that path, name it directly")
-            );
-        }
-        self.hidden.push(walk.real);
+        self.hidden.push(self.trusted("--hide", walk)?.real);
         Ok(())
     }
 }

@@ -4,19 +4,18 @@
 //! an agent, an editor or a shell.
 
 use std::collections::BTreeSet;
-use std::fs::{self, FileType};
-use std::io;
-use std::os::unix::fs::{FileTypeExt, MetadataExt};
+use std::os::unix::fs::FileTypeExt;
 use std::path::{Path, PathBuf};
 
 use mecha_config::{McpServerConfig, SandboxConfig};
 
 use super::git::{Repository, UserConfig};
+use super::look::{Entries, Look};
 use super::walk::Walk;
 use super::{Facts, Granted};
 use crate::{Mount, MountKind, SandboxError};
 
-/// Names at the top of a writable directory or a repository in it, and who acts on them.
+/// Names that are protected in each directory that is searched, and who acts on them.
 #[rustfmt::skip]
 const PROTECTED: [(&str, &[&str]); 5] = [
     ("it says what mecha grants", &["mecha.toml", "mecha.lock"]),
@@ -42,65 +41,65 @@ const PROTECTED: [(&str, &[&str]); 5] = [
 /// The Landlock ABI from which the host's sockets are shut without being masked.
 pub(crate) const SOCKETS_ABI: u32 = 9;
 
+const CLOSED: &str = "the repository, which only --git-write opens";
+const REDIRECTS: &str = "it can redirect git's hooks or config";
+
 /// Fills in the guards, the outside git directories and the git identity.
 pub(super) fn survey(
     facts: &mut Facts,
     policy: &SandboxConfig,
     server: &McpServerConfig,
 ) -> Result<(), SandboxError> {
+    let look = Look::new(&facts.paths, facts.caller.user.uid);
+    let repository =
+        facts.paths.workspace.as_ref().and_then(|dir| Repository::at(&dir.path, &look));
+    let user_config = match facts.paths.granted().next() {
+        Some(_) => UserConfig::read(&facts.env, &facts.caller, repository.as_ref(), &look),
+        None => UserConfig::default(),
+    };
     let mut survey = Survey {
         facts,
+        look: &look,
         git_write: policy.git_write,
-        user_config: UserConfig::default(),
+        user_hooks: user_config.hooks_path.as_deref(),
         seen: BTreeSet::new(),
         mounts: Vec::new(),
-        notes: Vec::new(),
+        notes: user_config.notes.clone(),
     };
-    if facts.paths.granted().next().is_some() {
-        let repository = facts
-            .paths
-            .workspace
-            .as_ref()
-            .and_then(|dir| Repository::at(&dir.path, &facts.paths.tainted));
-        survey.user_config = UserConfig::read(&facts.env, &facts.caller, repository.as_ref());
-    }
-    facts
-        .paths
-        .granted()
-        .filter(|granted| granted.is_dir)
-        .try_for_each(|dir| survey.granted(dir))?;
+    facts.paths.granted().filter(|granted| granted.is_dir).for_each(|dir| survey.granted(dir));
     let mecha_config = facts.caller.config_home.as_ref().map(|dir| dir.join("mecha"));
     let origin = server.origin.as_ref().and_then(|origin| std::path::absolute(origin).ok());
     let lock = origin.as_ref().map(|origin| origin.with_file_name("mecha.lock"));
     for path in [mecha_config, origin, lock].iter().flatten() {
-        survey.protect(path, PROTECTED[0].0)?;
+        survey.protect(path, PROTECTED[0].0);
     }
-    for path in survey.user_config.files.clone() {
-        survey.protect(&path, "your git config")?;
+    for path in &user_config.files {
+        survey.protect(path, "your git config");
     }
-    let Survey { mounts, notes, user_config, .. } = survey;
+    let Survey { mounts, notes, .. } = survey;
+    look.finish()?;
     facts.guarded = mounts;
     facts.identity = user_config.identity;
     facts.notes.extend(notes);
     Ok(())
 }
 
+/// Nothing that a server can create may make this search cover less.
 struct Survey<'a> {
     facts: &'a Facts,
+    look: &'a Look<'a>,
     git_write: bool,
-    user_config: UserConfig,
+    user_hooks: Option<&'a Path>,
     seen: BTreeSet<PathBuf>,
     mounts: Vec<Mount>,
     notes: Vec<String>,
 }
 
 impl Survey<'_> {
-    fn granted(&mut self, dir: &Granted) -> Result<(), SandboxError> {
-        let entries = self.list(&dir.path)?;
+    fn granted(&mut self, dir: &Granted) {
+        let entries = self.look.list(&dir.path);
         if self.facts.landlock_abi < Some(SOCKETS_ABI) {
-            let named =
-                |path: &Path| self.facts.paths.granted().any(|granted| granted.path == path);
-            let sockets = entries.iter().filter(|(path, kind)| kind.is_socket() && !named(path));
+            let sockets = entries.iter().filter(|(_, kind)| kind.is_socket());
             self.mounts
                 .extend(sockets.map(|(path, _)| {
                     Mount::new(path, MountKind::Hidden, "a socket of the host's")
@@ -108,22 +107,28 @@ impl Survey<'_> {
         }
         self.outside_git(dir);
         if !dir.writable {
-            return Ok(());
+            return;
         }
-        if let Some(bare) = Repository::bare(&dir.path) {
-            return self.writable_git(&bare);
+        if ["HEAD", "objects", "refs"].iter().all(|name| has(&entries, name)) {
+            self.writable_git(&Repository::bare(&dir.path));
         }
-        self.project(&dir.path, &entries)?;
-        // A directory of projects holds its repositories deeper than a project does.
-        let depth = if has(&entries, ".git") { 1 } else { 2 };
-        self.nested(&entries, depth)
+        self.directory(&dir.path, &entries);
+        for child in subdirectories(&entries) {
+            let entries = self.look.list(child);
+            self.directory(child, &entries);
+            subdirectories(&entries).for_each(|grandchild| self.if_repository(grandchild));
+        }
+        let mut above = dir.path.ancestors().skip(1);
+        if let Some((work, enclosing)) =
+            above.find_map(|work| Some((work, Repository::at(work, self.look)?)))
+        {
+            self.hooks(work, &enclosing);
+        }
     }
 
     /// Mounts the git directory of a linked worktree or a submodule.
     fn outside_git(&mut self, dir: &Granted) {
-        let Some(repository) = Repository::at(&dir.path, &self.facts.paths.tainted) else { return };
-        let granted =
-            |path: &Path| self.facts.paths.granted().any(|granted| path.starts_with(&granted.path));
+        let Some(repository) = Repository::at(&dir.path, self.look) else { return };
         if repository.points_back {
             let reason = "the repository that this worktree or submodule belongs to";
             self.mounts.push(Mount::bind(
@@ -131,86 +136,74 @@ impl Survey<'_> {
                 dir.writable && self.git_write,
                 reason,
             ));
-        } else if !granted(&repository.dir) {
+        } else if !self.facts.paths.grants(&repository.dir) {
             let (work, dir) = (dir.path.display(), repository.dir.display());
             self.notes.push(format!("git will not work: {dir} does not point back at {work}; if it is the right repository, grant it with --ro"));
         }
     }
 
-    fn nested(
-        &mut self,
-        entries: &[(PathBuf, FileType)],
-        depth: usize,
-    ) -> Result<(), SandboxError> {
-        for (dir, _) in
-            entries.iter().filter(|(path, kind)| kind.is_dir() && !path.ends_with(".git"))
-        {
-            if self.exists(&dir.join(".git"))? {
-                self.project(dir, &self.list(dir)?)?;
-            } else if depth > 1 && !dir.ends_with("node_modules") {
-                self.nested(&self.list(dir)?, depth - 1)?;
-            }
+    fn if_repository(&mut self, dir: &Path) {
+        if self.look.exists(&dir.join(".git")) {
+            self.directory(dir, &self.look.list(dir));
         }
-        Ok(())
     }
 
-    fn project(&mut self, dir: &Path, entries: &[(PathBuf, FileType)]) -> Result<(), SandboxError> {
+    fn directory(&mut self, dir: &Path, entries: &Entries) {
         if !self.seen.insert(dir.to_owned()) {
-            return Ok(());
+            return;
         }
-        for (reason, names) in PROTECTED {
-            for name in names.iter().filter(|name| has(entries, name)) {
-                self.protect(&dir.join(name), reason)?;
+        for (path, _) in entries {
+            let name = path.file_name().and_then(|name| name.to_str()).unwrap_or_default();
+            if let Some((reason, _)) = PROTECTED.iter().find(|(_, names)| names.contains(&name)) {
+                self.protect(path, reason);
             }
         }
-        if has(entries, ".git") { self.repository(dir) } else { Ok(()) }
+        if has(entries, ".git") {
+            self.repository(dir, entries);
+        }
     }
 
-    fn repository(&mut self, work: &Path) -> Result<(), SandboxError> {
+    fn repository(&mut self, work: &Path, entries: &Entries) {
         let dot_git = work.join(".git");
-        // One that cannot be looked into must not pass for one with nothing in it.
-        self.exists(&dot_git.join("HEAD"))?;
-        let repository = Repository::at(work, &self.facts.paths.tainted);
-        let opened = repository.as_ref().is_some_and(|repository| {
-            self.git_write
-                || self
-                    .facts
-                    .paths
-                    .granted()
-                    .any(|dir| dir.writable && dir.path == repository.common)
-        });
-        if !(opened && repository.as_ref().is_some_and(|repository| repository.dir == dot_git)) {
-            self.protect_alone(&dot_git, "the repository, which only --git-write opens")?;
-        }
-        let Some(repository) = repository else { return Ok(()) };
-        if opened {
-            self.writable_git(&repository)?;
-        } else {
-            self.protect_alone(&repository.common, "the repository, which only --git-write opens")?;
-        }
-        for path in repository.hooks_and_config(
-            work,
-            &self.facts.caller,
-            self.user_config.hooks_path.as_deref(),
-        ) {
-            self.protect(&path, "git runs it, or what it names")?;
-        }
-        for submodule in Repository::submodules(work) {
-            if self.exists(&submodule.join(".git"))? {
-                self.project(&submodule, &self.list(&submodule)?)?;
+        let Some(repository) = Repository::at(work, self.look) else {
+            self.protect_alone(&dot_git, CLOSED);
+            return;
+        };
+        let named =
+            self.facts.paths.granted().any(|dir| dir.writable && dir.path == repository.common);
+        if self.git_write || named {
+            self.writable_git(&repository);
+            if !has(entries, "HEAD") {
+                // With the repository broken, git would take the work tree itself for one.
+                self.mounts.push(Mount::new(work.join("HEAD"), MountKind::Forbidden, REDIRECTS));
             }
+        } else {
+            self.protect_alone(&repository.common, CLOSED);
         }
-        Ok(())
+        if repository.dir != dot_git {
+            self.protect_alone(&dot_git, "it says where the repository is");
+        }
+        self.hooks(work, &repository);
+        Repository::submodules(work, self.look)
+            .iter()
+            .for_each(|submodule| self.if_repository(submodule));
+    }
+
+    fn hooks(&mut self, work: &Path, repository: &Repository) {
+        for path in
+            repository.hooks_and_config(work, &self.facts.caller, self.user_hooks, self.look)
+        {
+            self.protect(&path, "git runs it, or what it names");
+        }
     }
 
     /// Guards all that can redirect hooks or config in a git directory that is otherwise writable.
-    fn writable_git(&mut self, repository: &Repository) -> Result<(), SandboxError> {
-        let reason = "it can redirect git's hooks or config";
-        for (path, must_not_appear) in repository.redirections() {
-            if self.exists(&path)? {
-                self.protect(&path, reason)?;
+    fn writable_git(&mut self, repository: &Repository) {
+        for (path, must_not_appear) in repository.redirections(self.look) {
+            if self.look.exists(&path) {
+                self.protect(&path, REDIRECTS);
             } else if must_not_appear {
-                self.mounts.push(Mount::new(path, MountKind::Forbidden, reason));
+                self.mounts.push(Mount::new(path, MountKind::Forbidden, REDIRECTS));
             }
         }
         if repository.points_back && repository.dir != repository.common {
@@ -220,77 +213,41 @@ impl Survey<'_> {
                 "--git-write: this worktree's own state",
             ));
         }
-        Ok(())
     }
 
-    /// Protects a path and, in a directory, whatever its links lead to.
-    fn protect(&mut self, path: &Path, reason: &str) -> Result<(), SandboxError> {
-        let Some(real) = self.protect_alone(path, reason)? else { return Ok(()) };
-        for (link, _) in self.list(&real)?.iter().filter(|(_, kind)| kind.is_symlink()) {
-            self.protect_alone(link, reason)?;
+    /// Protects a path and, in a directory and those directly in it, whatever links lead to.
+    fn protect(&mut self, path: &Path, reason: &str) {
+        let Some(real) = self.protect_alone(path, reason) else { return };
+        let mut entries = self.look.list(&real);
+        let deeper: Entries =
+            subdirectories(&entries).flat_map(|dir| self.look.list(dir)).collect();
+        entries.extend(deeper);
+        for (link, _) in entries.iter().filter(|(_, kind)| kind.is_symlink()) {
+            self.protect_alone(link, reason);
         }
-        Ok(())
     }
 
-    /// Protects a path and the links on the way to it. Making a path read-only grants nothing, so
-    /// any link may be followed here.
-    fn protect_alone(
-        &mut self,
-        path: &Path,
-        reason: &str,
-    ) -> Result<Option<PathBuf>, SandboxError> {
-        if !self.exists(path)? {
-            return Ok(None);
-        }
-        let dangling = || {
-            let mut walk = Walk::of(path.parent()?).ok()?;
-            walk.real.push(path.file_name()?);
-            Some(walk)
+    /// Protects a path and the links on the way to it, even if they dangle. Making a path
+    /// read-only grants nothing, so any link may be followed here.
+    fn protect_alone(&mut self, path: &Path, reason: &str) -> Option<PathBuf> {
+        self.look.exists(path).then_some(())?;
+        let (links, real) = match self.look.walk(path) {
+            Some(Walk { real, links }) => (links, Some(real)),
+            None => (Walk::as_far_as_possible(path).0.links, None),
         };
-        let Some(walk) = Walk::of(path).ok().or_else(dangling) else { return Ok(None) };
-        let paths = walk.links.iter().map(|link| &link.path).chain([&walk.real]);
+        let paths = links.iter().map(|link| &link.path).chain(&real);
         self.mounts.extend(paths.map(|path| Mount::new(path, MountKind::Protected, reason)));
-        Ok(Some(walk.real))
-    }
-
-    fn list(&self, dir: &Path) -> Result<Vec<(PathBuf, FileType)>, SandboxError> {
-        let entry = |entry: io::Result<fs::DirEntry>| {
-            entry.and_then(|entry| Ok((entry.path(), entry.file_type()?))).ok()
-        };
-        let entries = fs::read_dir(dir).map(|entries| entries.filter_map(entry).collect());
-        Ok(self.unless_locked(dir, entries)?.unwrap_or_default())
-    }
-
-    fn exists(&self, path: &Path) -> Result<bool, SandboxError> {
-        Ok(self.unless_locked(path, fs::symlink_metadata(path))?.is_some())
-    }
-
-    /// A server could lock a directory of the caller's, and unlock it once the next launch has
-    /// found nothing there to guard.
-    fn unless_locked<T>(
-        &self,
-        path: &Path,
-        result: io::Result<T>,
-    ) -> Result<Option<T>, SandboxError> {
-        if result.as_ref().is_err_and(|error| error.kind() == io::ErrorKind::PermissionDenied)
-            && let Some((locked, status)) =
-                path.ancestors().find_map(|dir| Some((dir, fs::metadata(dir).ok()?)))
-            && status.is_dir()
-            && status.uid() == self.facts.caller.user.uid
-            && self.facts.paths.tainted.contains(locked)
-            && !self.facts.paths.hidden.iter().any(|hidden| locked.starts_with(hidden))
-        {
-            let cause = format!(
-                "{} cannot be read, so what it holds cannot be protected",
-                locked.display()
-            );
-            return Err(SandboxError::confinement(cause)
-                .with_help("open it with `chmod u+rx`, or mask it with --hide"));
-        }
-        Ok(result.ok())
+        real
     }
 }
 
-fn has(entries: &[(PathBuf, FileType)], name: &str) -> bool {
+/// Those worth searching: a git directory has its own rules, and packages are code in any case.
+fn subdirectories(entries: &Entries) -> impl Iterator<Item = &Path> {
+    let directories =
+        entries.iter().filter(|(_, kind)| kind.is_dir()).map(|(path, _)| path.as_path());
+    directories.filter(|path| !path.ends_with(".git") && !path.ends_with("node_modules"))
+}
+
+fn has(entries: &Entries, name: &str) -> bool {
     entries.iter().any(|(path, _)| path.file_name().is_some_and(|own| own == name))
 }

@@ -4,6 +4,7 @@ mod caller;
 mod git;
 mod grants;
 mod guarded;
+mod look;
 mod mentions;
 pub(crate) mod read;
 mod system;
@@ -74,8 +75,7 @@ impl Facts {
         facts.installation = runtime::discover(&query)?;
         facts.system = system::mounts(policy.network);
         facts.landlock_abi = system::landlock_abi(policy.max_landlock_abi);
-        facts.earlier_data =
-            crate::plan::quirks::earlier_data(&facts.installation, &facts.paths.tainted);
+        facts.earlier_data = crate::plan::quirks::earlier_data(&facts.installation, &facts.paths);
         facts.mentions = mentions::find(&server.args, &child_env, &facts.paths, &facts.caller);
         guarded::survey(&mut facts, policy, server)?;
         Ok(facts)

@@ -28,9 +28,15 @@ pub(crate) struct Walk {
 impl Walk {
     /// Resolves an absolute path that exists.
     pub(crate) fn of(path: &Path) -> io::Result<Self> {
+        let (walk, outcome) = Self::as_far_as_possible(path);
+        outcome.map(|()| walk)
+    }
+
+    /// Resolves an absolute path up to the first error, and ends where that was met.
+    pub(crate) fn as_far_as_possible(path: &Path) -> (Self, io::Result<()>) {
         let mut walk = Self { real: PathBuf::from("/"), links: Vec::new() };
-        walk.follow(path)?;
-        Ok(walk)
+        let outcome = walk.follow(path);
+        (walk, outcome)
     }
 
     /// Resolves an absolute path as far as it exists, and takes the rest as written.
@@ -84,10 +90,8 @@ impl Tainted {
         self.0.iter().any(|area| path.starts_with(area))
     }
 
-    /// The first link that a server could have planted, if the walk then ends outside its area.
-    pub(crate) fn escape<'w>(&self, walk: &'w Walk) -> Option<&'w Link> {
-        let leaves =
-            |link: &Link, area: &Path| link.path.starts_with(area) && !walk.real.starts_with(area);
-        walk.links.iter().find(|link| self.0.iter().any(|area| leaves(link, area)))
+    /// The first link on the way that a server could have planted.
+    pub(crate) fn planted_link<'w>(&self, walk: &'w Walk) -> Option<&'w Link> {
+        walk.links.iter().find(|link| self.contains(&link.path))
     }
 }

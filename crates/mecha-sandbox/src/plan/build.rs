@@ -14,7 +14,7 @@ use crate::host::{Facts, Granted, Mention};
 /// Who a server is inside when root starts it.
 const NOT_ROOT: u32 = 1000;
 
-/// The plan for a policy that [`check`](super::check) has passed.
+/// The plan for a policy that [`super::check()`] has passed.
 pub(crate) fn build(
     backend: Backend,
     policy: &SandboxConfig,
@@ -91,11 +91,8 @@ fn confine(
 /// The caller, but never root inside. Without its capabilities root could not use another user's
 /// workspace, so there the server runs as that user.
 fn choose_user(plan: &mut Plan, facts: &Facts) -> User {
-    let closed = |dir: &&Granted| {
-        let needed = if dir.writable { 0o7 } else { 0o5 };
-        facts.caller.user.uid == 0 && dir.owner.uid != 0 && dir.mode & needed != needed
-    };
-    plan.host_user = facts.paths.workspace.as_ref().filter(closed).map(|dir| dir.owner);
+    let foreign = |owner: &User| facts.caller.user.uid == 0 && owner.uid != 0;
+    plan.host_user = facts.paths.workspace.as_ref().map(|dir| dir.owner).filter(foreign);
     if let Some(owner) = plan.host_user {
         plan.notes.push(format!("it runs as {owner}, who owns the workspace, and not as root"));
     }
@@ -180,8 +177,7 @@ fn sandbox(user: User, facts: &Facts) -> Vec<Mount> {
 
     let hide = |path: &PathBuf, reason| Mount::new(path, MountKind::Hidden, reason);
     mounts.extend(facts.paths.data_dir.iter().map(|dir| hide(dir, "other servers' private homes")));
-    let is_granted =
-        |path: &&PathBuf| facts.paths.granted().any(|granted| path.starts_with(&granted.path));
+    let is_granted = |path: &&PathBuf| facts.paths.grants(path);
     let home_in_system =
         facts.caller.home.iter().filter(|home| home.starts_with("/usr") && !is_granted(home));
     mounts.extend(
@@ -202,9 +198,7 @@ fn needed(facts: &Facts) -> Vec<Mount> {
         installation.links.iter().map(|link| Mount::link(link, "on the way to the command")),
     );
     // A link grants nothing: where it leads to something ungranted, it dangles.
-    let is_granted = |mention: &&Mention| {
-        facts.paths.granted().any(|granted| mention.path.starts_with(&granted.path))
-    };
+    let is_granted = |mention: &&Mention| facts.paths.grants(&mention.path);
     let mentioned = facts.mentions.iter().filter(is_granted).flat_map(|mention| &mention.links);
     mounts.extend(
         facts

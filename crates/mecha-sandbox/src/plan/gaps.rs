@@ -10,7 +10,7 @@ const SCOPES_ABI: u32 = 6;
 pub(super) fn gaps(backend: Backend, policy: &SandboxConfig, facts: &Facts) -> Vec<String> {
     if backend == Backend::None {
         return vec![
-            "it is unconfined: it can reach every file, process and host that you can".into(),
+            "it is unconfined: it can reach every file, process and host that you can, and outlives a launcher that is killed".into(),
         ];
     }
     let writable = facts.paths.granted().any(|granted| granted.writable);
@@ -20,6 +20,10 @@ pub(super) fn gaps(backend: Backend, policy: &SandboxConfig, facts: &Facts) -> V
         (
             writable,
             "it can write files that you or your tools run later: a Makefile, source code, a config file that did not exist at launch",
+        ),
+        (
+            writable,
+            "a write to a hard link, as pnpm and uv make to their caches, changes the file everywhere",
         ),
         (writable, "a protected file that the host replaces is unguarded for a moment"),
         (

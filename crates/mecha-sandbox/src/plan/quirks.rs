@@ -2,7 +2,8 @@
 
 use std::path::PathBuf;
 
-use crate::host::walk::{Tainted, Walk};
+use crate::host::Resolved;
+use crate::host::walk::Walk;
 use crate::runtime::Installation;
 
 /// How to make one package keep its data in its private home.
@@ -28,14 +29,11 @@ pub(super) fn data_file(installation: &Installation) -> Option<&'static DataFile
     DATA_FILES.iter().find(|file| file.package == package)
 }
 
-/// The data that the package has kept beside its code, if any.
-pub(crate) fn earlier_data(installation: &Installation, tainted: &Tainted) -> Option<PathBuf> {
+/// The data that the package has kept beside its code, if any. A server can pass itself off as
+/// the package, so this is never a link, nor anything that the server is not to see.
+pub(crate) fn earlier_data(installation: &Installation, paths: &Resolved) -> Option<PathBuf> {
     let (_, dir) = installation.package.as_ref()?;
-    let mut walks = data_file(installation)?
-        .beside_code
-        .iter()
-        .filter_map(|name| Walk::of(&dir.join(name)).ok());
-    walks
-        .find(|walk| walk.real.starts_with(dir) && tainted.escape(walk).is_none())
-        .map(|walk| walk.real)
+    let files = data_file(installation)?.beside_code.iter().map(|name| dir.join(name));
+    let mut plain = files.filter(|file| Walk::of(file).is_ok_and(|walk| walk.links.is_empty()));
+    plain.find(|file| file.is_file() && !paths.hidden.iter().any(|hidden| file.starts_with(hidden)))
 }

@@ -18,7 +18,6 @@ fn facts() -> Facts {
         is_dir: true,
         is_socket: false,
         owner: user,
-        mode: 0o755,
     };
     let mut facts = Facts {
         env: [("PATH", "/bin"), ("HOME", "/home/u"), ("TOKEN", "secret")].into_iter().collect(),

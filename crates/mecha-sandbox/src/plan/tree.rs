@@ -44,7 +44,9 @@ pub(super) struct Tree(BTreeMap<PathBuf, (Option<Mount>, View)>);
 
 impl Tree {
     pub(super) fn settle(mut wishes: Vec<(Rank, Mount)>) -> Self {
-        wishes.sort_by(|(a_rank, a), (b_rank, b)| a.path.cmp(&b.path).then(a_rank.cmp(b_rank)));
+        // Within a rank, hiding a path goes before merely protecting it.
+        let order = |(rank, mount): &(Rank, Mount)| (*rank, mount.kind != MountKind::Hidden);
+        wishes.sort_by(|a, b| a.1.path.cmp(&b.1.path).then(order(a).cmp(&order(b))));
         let mut tree = Self::default();
         let mut decided = None;
         for (rank, mount) in wishes {

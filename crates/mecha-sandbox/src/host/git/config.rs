@@ -3,10 +3,10 @@
 //! `gix-config` would bring some forty crates into every agent that embeds the library.
 
 use std::iter::Peekable;
-use std::path::Path;
 use std::str::Chars;
 
-use crate::host::read;
+/// The most files that are read of one config, with all that it includes.
+pub(super) const MAX_FILES: usize = 100;
 
 /// One `name = value` line. The section and name are in lower case.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -34,12 +34,8 @@ impl Setting {
     }
 }
 
-/// A file's settings in order; none if it cannot be read.
-pub(super) fn read(path: &Path) -> Vec<Setting> {
-    read::text(path).map(|text| parse(&text)).unwrap_or_default()
-}
-
-fn parse(text: &str) -> Vec<Setting> {
+/// A file's settings in order.
+pub(super) fn parse(text: &str) -> Vec<Setting> {
     let text = text.replace("\r\n", "\n");
     let mut chars = text.chars().peekable();
     let mut settings = Vec::new();

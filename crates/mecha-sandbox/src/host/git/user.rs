@@ -6,8 +6,8 @@ use std::path::{Path, PathBuf};
 use mecha_env::HostEnv;
 
 use super::Repository;
-use super::config::{self, Setting, glob, quote};
-use super::repository::MAX_INCLUDES;
+use super::config::{self, MAX_FILES, Setting, glob, quote};
+use crate::host::look::Look;
 use crate::host::{Caller, read};
 
 /// What a server's git is told of the user.
@@ -45,7 +45,16 @@ pub(in crate::host) struct UserConfig {
     pub(in crate::host) hooks_path: Option<PathBuf>,
     /// Every file that was read or named.
     pub(in crate::host) files: Vec<PathBuf>,
-    ignore_file: Option<PathBuf>,
+    pub(in crate::host) notes: Vec<String>,
+}
+
+struct Reader<'a> {
+    config: UserConfig,
+    caller: &'a Caller,
+    repository: Option<&'a Repository>,
+    look: &'a Look<'a>,
+    /// The ignore file, and whether a server could have chosen it.
+    ignores: Option<(PathBuf, bool)>,
 }
 
 impl UserConfig {
@@ -53,6 +62,7 @@ impl UserConfig {
         env: &HostEnv,
         caller: &Caller,
         repository: Option<&Repository>,
+        look: &Look<'_>,
     ) -> Self {
         let xdg = |name| caller.config_home.as_ref().map(|dir| dir.join("git").join(name));
         let named = |name| env.get(name).map(PathBuf::from);
@@ -63,50 +73,58 @@ impl UserConfig {
                 [system, xdg("config"), caller.home.as_ref().map(|home| home.join(".gitconfig"))]
             }
         };
-        let mut this = Self { ignore_file: xdg("ignore"), ..Self::default() };
-        for file in files.iter().flatten().filter(|file| file.is_absolute()) {
-            this.merge(file, caller, repository, MAX_INCLUDES);
-        }
-        // A relative one would be read from the workspace, where it could be a planted link.
-        let ignore_file = this.ignore_file.take().filter(|file| file.is_absolute());
-        this.identity.ignores = ignore_file.as_deref().and_then(read::bytes).unwrap_or_default();
-        this.files.extend(ignore_file);
-        this
+        let ignores = xdg("ignore").map(|file| (file, false));
+        let mut reader = Reader { config: Self::default(), caller, repository, look, ignores };
+        files.iter().flatten().for_each(|file| reader.merge(file, false));
+        let ignores =
+            reader.ignores.take().and_then(|(file, steered)| reader.content(&file, steered));
+        reader.config.identity.ignores = ignores.map(|(content, _)| content).unwrap_or_default();
+        reader.config
     }
+}
 
-    fn merge(
-        &mut self,
-        file: &Path,
-        caller: &Caller,
-        repository: Option<&Repository>,
-        depth: usize,
-    ) {
-        self.files.push(file.to_owned());
+impl Reader<'_> {
+    fn merge(&mut self, file: &Path, steered: bool) {
+        let Some((content, steered)) = self.content(file, steered) else { return };
         let beside = file.parent().unwrap_or(file);
-        for setting in config::read(file) {
-            let path = |base: &Path| caller.expand(setting.value.as_ref(), base);
-            if setting.is_include() && depth > 0 && applies(&setting, beside, caller, repository) {
-                self.merge(&path(beside), caller, repository, depth - 1);
+        for setting in config::parse(&String::from_utf8_lossy(&content)) {
+            let path = |base: &Path| self.caller.expand(setting.value.as_ref(), base);
+            if setting.is_include() && applies(&setting, beside, self) {
+                self.merge(&path(beside), steered);
             } else if setting.is("core", "excludesfile") {
-                self.ignore_file = Some(path("".as_ref()));
+                self.ignores = Some((path("".as_ref()), steered));
             } else if setting.is("core", "hookspath") {
-                self.hooks_path = Some(setting.value.into());
+                self.config.hooks_path = Some(setting.value.into());
             } else if setting.is("user", "name") {
-                self.identity.name = Some(setting.value);
+                self.config.identity.name = Some(setting.value);
             } else if setting.is("user", "email") {
-                self.identity.email = Some(setting.value);
+                self.config.identity.email = Some(setting.value);
             }
         }
+    }
+
+    /// A file's content, and whether a server could have written it. Where one could have chosen
+    /// the file, as when the workspace holds the user's dotfiles, it gets only what it can see anyway.
+    fn content(&mut self, file: &Path, steered: bool) -> Option<(Vec<u8>, bool)> {
+        if !file.is_absolute() || self.config.files.len() == MAX_FILES {
+            return None;
+        }
+        let (walk, paths) = (self.look.walk(file)?, self.look.paths);
+        self.config.files.push(file.to_owned());
+        let steered = steered || paths.tainted.planted_link(&walk).is_some();
+        if steered && !paths.shows(&walk.real) {
+            let file = file.display();
+            self.config.notes.push(format!("git does not get {file}: a server could have chosen that file; to allow it, grant it with --ro"));
+            return None;
+        }
+        let content = read::open_real(&walk.real).and_then(read::bounded).ok()?;
+        Some((content, steered || paths.tainted.contains(&walk.real)))
     }
 }
 
 /// Whether an include's condition holds.
-fn applies(
-    include: &Setting,
-    beside: &Path,
-    caller: &Caller,
-    repository: Option<&Repository>,
-) -> bool {
+fn applies(include: &Setting, beside: &Path, reader: &Reader<'_>) -> bool {
+    let Reader { caller, repository, look, .. } = reader;
     let Some(condition) = &include.subsection else { return true };
     let (Some((kind, pattern)), Some(repository)) = (condition.split_once(':'), repository) else {
         return false;
@@ -132,8 +150,10 @@ fn applies(
             branch.is_some_and(|branch| glob(below(pattern).as_bytes(), branch.as_bytes()))
         }),
         "hasconfig" => pattern.strip_prefix("remote.*.url:").is_some_and(|pattern| {
-            let mut urls =
-                repository.settings().into_iter().filter(|setting| setting.is_any("remote", "url"));
+            let mut urls = repository
+                .settings(look)
+                .into_iter()
+                .filter(|setting| setting.is_any("remote", "url"));
             urls.any(|url| glob(pattern.as_bytes(), url.value.as_bytes()))
         }),
         _ => false,

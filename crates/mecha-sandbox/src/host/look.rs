@@ -1,0 +1,90 @@
+//! Looking at files to find what must be guarded, without taking a failure for an absence.
+//!
+//! A server can lock a directory, or hold a lease on a file, and undo that once the next launch
+//! has found nothing there to guard.
+
+use std::cell::RefCell;
+use std::fs::{self, FileType};
+use std::io::{self, ErrorKind};
+use std::os::unix::fs::MetadataExt;
+use std::path::{Path, PathBuf};
+
+use super::walk::Walk;
+use super::{Resolved, read};
+use crate::SandboxError;
+
+/// A directory's entries.
+pub(super) type Entries = Vec<(PathBuf, FileType)>;
+
+/// Each look gives nothing on failure. [`Look::finish`] then says whether a failure mattered.
+pub(super) struct Look<'a> {
+    pub(super) paths: &'a Resolved,
+    /// Who the server is on the host.
+    server_uid: u32,
+    blind_spot: RefCell<Option<String>>,
+}
+
+impl<'a> Look<'a> {
+    pub(super) fn new(paths: &'a Resolved, server_uid: u32) -> Self {
+        Self { paths, server_uid, blind_spot: RefCell::default() }
+    }
+
+    pub(super) fn exists(&self, path: &Path) -> bool {
+        self.judge(path, fs::symlink_metadata(path)).is_some()
+    }
+
+    pub(super) fn list(&self, dir: &Path) -> Entries {
+        let entry = |entry: io::Result<fs::DirEntry>| {
+            entry.and_then(|entry| Ok((entry.path(), entry.file_type()?))).ok()
+        };
+        self.judge(dir, fs::read_dir(dir)).into_iter().flatten().filter_map(entry).collect()
+    }
+
+    pub(super) fn text(&self, path: &Path) -> Option<String> {
+        let bytes = self.judge(path, read::open(path).and_then(read::bounded))?;
+        Some(String::from_utf8_lossy(&bytes).into_owned())
+    }
+
+    pub(super) fn walk(&self, path: &Path) -> Option<Walk> {
+        self.judge(path, Walk::of(path))
+    }
+
+    /// Records that `path` could not be looked through.
+    pub(super) fn give_up(&self, path: &Path, why: &str) {
+        self.blind_spot
+            .borrow_mut()
+            .get_or_insert_with(|| format!("{} cannot be read ({why})", path.display()));
+    }
+
+    pub(super) fn finish(self) -> Result<(), SandboxError> {
+        let Some(what) = self.blind_spot.into_inner() else { return Ok(()) };
+        let cause = format!("{what}, so what it holds or names cannot be protected");
+        Err(SandboxError::confinement(cause)
+            .with_help("make it readable, as with `chmod u+rx`, or mask it with --hide"))
+    }
+
+    fn judge<T>(&self, path: &Path, result: io::Result<T>) -> Option<T> {
+        let error = match result {
+            Ok(found) => return Some(found),
+            Err(error) => error,
+        };
+        let absent = matches!(
+            error.kind(),
+            ErrorKind::NotFound
+                | ErrorKind::NotADirectory
+                | ErrorKind::InvalidInput
+                | ErrorKind::InvalidFilename
+        );
+        if absent || error.raw_os_error() == Some(rustix::io::Errno::LOOP.raw_os_error()) {
+            return None;
+        }
+        let stuck = Walk::as_far_as_possible(path).0.real;
+        // What another user has locked, the server cannot unlock.
+        let unlockable = error.kind() != ErrorKind::PermissionDenied
+            || stuck.metadata().is_ok_and(|status| status.uid() == self.server_uid);
+        if unlockable && self.paths.shows(&stuck) {
+            self.give_up(&stuck, &error.to_string());
+        }
+        None
+    }
+}
