@@ -82,6 +82,22 @@ fn a_desktop_client_starts_it_by_full_paths_or_is_told_where_it_is() {
 }
 
 #[test]
+fn a_project_that_is_not_granted_starts_and_stays_outside() {
+    let Some(mut home) = with_node(NVM) else { return };
+    install(&home, "../workspace", "../workspace/node_modules");
+    home.path = vec![NVM_BIN];
+    home.canaries(&["../workspace/diary"]);
+    home.write("data/file", "");
+    let [script, diary] =
+        ["cli.js", "diary"].map(|name| home.text(&format!("../workspace/{name}")));
+    let run = |flags: &[&str], line: &[&str]| printed(home.mecha_run(flags, line).arg(&diary));
+    let started = format!("{}\ndependency\n", home.text(NVM_NODE));
+    assert_eq!(run(&[], &["./cli.js"]), format!("{started}{diary}\n"), "the control");
+    assert_eq!(run(&["--no-workspace"], &["./cli.js"]), started);
+    assert_eq!(run(&["--workspace", &home.text("data")], &["node", &script]), started);
+}
+
+#[test]
 fn a_link_that_a_server_planted_mounts_nothing_until_it_is_granted() {
     let Some(mut home) = with_node(NVM) else { return };
     home.path = vec![NVM_BIN];

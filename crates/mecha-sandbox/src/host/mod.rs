@@ -67,6 +67,8 @@ impl Facts {
             home: facts.caller.home.as_deref(),
             host: &facts.env,
             tainted: &facts.paths.tainted,
+            granted: facts.paths.granted().map(|granted| granted.path.as_path()).collect(),
+            private_homes: facts.paths.data_dir.as_deref(),
         };
         if backend == Backend::None {
             facts.installation.program = runtime::locate(&query)?;

@@ -61,7 +61,10 @@ pub(super) fn follow(
                 .or_else(|error| if caller.depth == 0 { Ok(()) } else { Err(error) })?;
         }
     } else if let Some(language) = language {
-        let module = follow_arguments(trace, caller, language, args);
+        // If only a link makes this an interpreter, whoever wrote the link makes the arguments code.
+        let origin = if Language::of(names[0]).is_some() { &caller.origin } else { &place.origin };
+        let caller = Caller { origin: origin.clone(), ..caller.clone() };
+        let module = follow_arguments(trace, &caller, language, args);
         if language == Language::Python && verdict != Verdict::LeftOut {
             python::follow(trace, &lead, &place, module.as_deref());
         }
@@ -99,6 +102,9 @@ fn follow_header(
             {
                 trace.mount(&loader.real, "the command's dynamic loader");
             }
+        }
+        Header::Binary { .. } if verdict == Verdict::Alone => {
+            npm::mount_tree_around(trace, &place.real);
         }
         Header::Binary { .. } | Header::Other => {}
     }
@@ -159,6 +165,7 @@ fn follow_script(
     match trace.admit(&place) {
         Verdict::LeftOut => return None,
         Verdict::Mount => project::mount_script(trace, &place.real, language),
+        Verdict::Alone => project::mount_packages_only(trace, &place.real, language),
         Verdict::Visible => {}
     }
     match language {

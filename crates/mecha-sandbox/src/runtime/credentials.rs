@@ -57,6 +57,12 @@ pub(super) fn is_credential(name: &str) -> bool {
     NAMES.contains(&name) || STEMS.iter().any(has_stem)
 }
 
+/// Whether `path`, or a directory between `top` and it, is taken to hold credentials.
+pub(super) fn lies_in_one(path: &Path, top: &Path) -> bool {
+    let mut way = path.ancestors().take_while(|at| *at != top);
+    way.any(|at| is_credential(read::name(at)) && !is_module(at))
+}
+
 /// Where credentials may lie in `dir`. Its top is listed; nothing is searched further down.
 pub(super) fn candidates(dir: &Path) -> Vec<PathBuf> {
     let names = read::names(dir);

@@ -21,8 +21,12 @@ pub(super) fn mount_imported(trace: &mut Trace<'_>, script: &Path, language: Lan
             _ => break,
         };
         for path in imported {
-            if trace.is_first("import", &path)
-                && let Some(real) = trace.mount_entry(&path, "a module that the script imports")
+            if !trace.is_first("import", &path) {
+                continue;
+            }
+            if trace.areas.withheld(&path).is_some() {
+                trace.ask_for(&path);
+            } else if let Some(real) = trace.mount_entry(&path, "a module that the script imports")
             {
                 pending.push(if real.is_dir() { real.join("__init__.py") } else { real });
             }

@@ -3,6 +3,7 @@
 //! [`command`] follows the command line, and [`trace`] holds the rule for what a path may cause to
 //! be mounted. Discovery only reads the file system: it runs nothing and walks no tree.
 
+mod areas;
 mod command;
 mod credentials;
 mod header;
@@ -41,7 +42,12 @@ pub(crate) struct Query<'a> {
     pub(crate) home: Option<&'a Path>,
     /// For version managers' own settings, such as `PYENV_VERSION`.
     pub(crate) host: &'a HostEnv,
+    /// Where a server could have written. That does not make it visible.
     pub(crate) tainted: &'a Tainted,
+    /// The real paths of the workspace and the other grants.
+    pub(crate) granted: Vec<&'a Path>,
+    /// The real directory in which servers' private homes are kept.
+    pub(crate) private_homes: Option<&'a Path>,
 }
 
 /// What a command needs in order to run. Every path is absolute, and none passes through a link.
@@ -57,6 +63,8 @@ pub(crate) struct Installation {
     pub(crate) hidden: Vec<PathBuf>,
     /// The npm package that the entry point belongs to: its name and directory.
     pub(crate) package: Option<(String, PathBuf)>,
+    /// Where `pip --user` installed, if the command's Python looks there.
+    pub(crate) user_base: Option<PathBuf>,
     /// What was left out, with the flag that would grant it.
     pub(crate) notes: Vec<String>,
 }
@@ -64,9 +72,7 @@ pub(crate) struct Installation {
 impl Installation {
     /// The variables that the command needs because `HOME` differs inside, each with its reason.
     pub(crate) fn variables(&self) -> Vec<(&'static str, &Path, &'static str)> {
-        let site = self.mounts.iter().find(|(_, reason)| reason == python::USER_SITE);
-        // The site is `BASE/lib/pythonX.Y/site-packages`.
-        let base = site.and_then(|(site, _)| site.ancestors().nth(3));
+        let base = self.user_base.as_deref();
         base.map(|base| ("PYTHONUSERBASE", base, python::USER_SITE)).into_iter().collect()
     }
 }

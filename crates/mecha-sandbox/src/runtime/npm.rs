@@ -4,7 +4,7 @@ use std::path::{Path, PathBuf};
 
 use super::interpreter::Language;
 use super::read;
-use super::trace::{Origin, Place, Trace, Verdict};
+use super::trace::{Place, Trace, Verdict};
 
 const MODULES: &str = "node_modules";
 const MAX_DEPENDENCIES: usize = 256;
@@ -24,7 +24,7 @@ pub(super) fn mount_tree_around(trace: &mut Trace<'_>, real: &Path) -> bool {
 /// Mounts what Node would find above `dir`, short of the home and other shared directories.
 pub(super) fn mount_modules_above(trace: &mut Trace<'_>, dir: &Path) {
     for above in dir.ancestors() {
-        if trace.is_given(above) {
+        if trace.is_settled(above) {
             continue;
         }
         if above != dir && trace.is_shared(above) {
@@ -64,7 +64,7 @@ pub(super) fn follow_linked_dependencies(trace: &mut Trace<'_>, entry: &Place) {
     }
     let names = manifest["dependencies"].as_object().into_iter().flat_map(|all| all.keys());
     let trees: Vec<PathBuf> = package.ancestors().map(|dir| dir.join(MODULES)).collect();
-    let is_inside = |tree: &&PathBuf| trace.is_mounted(tree) || trace.is_given(tree);
+    let is_inside = |tree: &&PathBuf| trace.is_inside(tree);
     let trees: Vec<&PathBuf> =
         trees.iter().filter(is_inside).filter(|tree| tree.is_dir()).collect();
     for name in names.filter(|name| is_package_name(name)).take(MAX_DEPENDENCIES) {
@@ -80,7 +80,7 @@ pub(super) fn follow_linked_dependencies(trace: &mut Trace<'_>, entry: &Place) {
                 trace.mount(&linked.real, "a linked package that the script depends on");
                 mount_modules_above(trace, &linked.real);
             }
-            Verdict::Mount | Verdict::Visible => {}
+            Verdict::Mount | Verdict::Alone | Verdict::Visible => {}
         }
         follow_linked_dependencies(trace, &linked);
     }
@@ -90,7 +90,7 @@ pub(super) fn follow_linked_dependencies(trace: &mut Trace<'_>, entry: &Place) {
 /// a planted lead cannot claim one that lies elsewhere.
 pub(super) fn name_package(trace: &mut Trace<'_>, entry: &Place) {
     let Some((manifest, dir)) = package_of(&entry.real) else { return };
-    let is_own = entry.origin == Origin::User || trace.query.tainted.contains(dir);
+    let is_own = !entry.origin.is_planted() || trace.query.tainted.contains(dir);
     if let Some(name) = manifest["name"].as_str().filter(|name| is_package_name(name))
         && is_own
         && !trace.is_shared(dir)

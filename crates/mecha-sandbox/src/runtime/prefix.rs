@@ -1,7 +1,7 @@
 //! Recognising a runtime by its layout, and mounting it.
 //!
-//! This is all that a planted lead can get mounted. The paths given here are real and untainted,
-//! and so are their parents.
+//! This is all that a planted lead can get mounted. The paths given here are real. Where a server
+//! could have faked the layout, it gets only files that really lie there.
 
 use std::path::Path;
 
@@ -60,7 +60,7 @@ pub(super) fn mount_runtime_around(trace: &mut Trace<'_>, real: &Path) {
 
 /// Mounts `prefix` if it is a Python, Node, Ruby, Java or conda installation, or a venv.
 pub(super) fn mount_prefix(trace: &mut Trace<'_>, prefix: &Path) {
-    if trace.is_given(prefix) || !trace.is_first("prefix", prefix) {
+    if trace.is_settled(prefix) || !trace.is_first("prefix", prefix) {
         return;
     }
     let Some(reason) = recognise(prefix) else { return };
@@ -138,10 +138,13 @@ pub(super) fn mount_libraries(trace: &mut Trace<'_>, binary: &Path) {
     }
 }
 
+pub(super) fn is_shared_object(name: &str) -> bool {
+    name.ends_with(".so") || name.contains(".so.")
+}
+
 /// For a `lib` directory that is shared, and so cannot be mounted itself.
 fn mount_shared_objects(trace: &mut Trace<'_>, lib: &Path) {
-    let is_library = |name: &&String| name.ends_with(".so") || name.contains(".so.");
-    for name in read::names(lib).iter().filter(is_library).take(MAX_LIBRARIES) {
+    for name in read::names(lib).iter().filter(|name| is_shared_object(name)).take(MAX_LIBRARIES) {
         trace.mount_entry(&lib.join(name), "a library beside the command");
     }
 }

@@ -9,7 +9,7 @@ use super::{imports, npm, read};
 /// All that `npm install` writes into a directory that was no project.
 const STRAY_KEYS: &[&str] = &["dependencies", "devDependencies", "packageManager"];
 
-/// Mounts a script at a real path that no server had a say in.
+/// Mounts a script at a real path that the user chose.
 pub(super) fn mount_script(trace: &mut Trace<'_>, script: &Path, language: Language) {
     if npm::mount_tree_around(trace, script) || trace.is_mounted(script.parent().unwrap_or(script))
     {
@@ -24,11 +24,28 @@ pub(super) fn mount_script(trace: &mut Trace<'_>, script: &Path, language: Langu
     } else if script.is_file() {
         trace.mount(script, "the script");
         imports::mount_imported(trace, script, language);
+        root.into_iter().for_each(|root| trace.ask_for(root));
     } else if !(script.join("__main__.py").is_file() && trace.mount(script, "the script")) {
         trace.note(format!("{script:?} is not a package; to grant it, pass --ro {script:?}"));
     }
     if language == Language::JavaScript {
         npm::mount_modules_above(trace, start);
+    }
+}
+
+/// For a script in an area that was not granted: mounts its installed packages, and asks for the
+/// rest.
+pub(super) fn mount_packages_only(trace: &mut Trace<'_>, script: &Path, language: Language) {
+    let Some(dir) = script.parent() else { return };
+    if npm::mount_tree_around(trace, script) || trace.is_mounted(dir) {
+        return;
+    }
+    if language == Language::JavaScript {
+        npm::mount_modules_above(trace, dir);
+    }
+    match root(trace, dir, language) {
+        Some(root) => trace.ask_for(root),
+        None => imports::mount_imported(trace, script, language),
     }
 }
 

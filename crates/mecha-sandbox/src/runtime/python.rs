@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 use super::trace::{Lead, Origin, Place, Trace, Verdict, is_system};
 use super::{imports, prefix, read};
 
-/// The reason of the mount that [`super::Installation::variables`] points Python to.
+/// The reason of the mount, and of the variable that points Python to it.
 pub(super) const USER_SITE: &str = "the packages installed with pip --user";
 
 const MAX_PATH_FILES: usize = 128;
@@ -73,7 +73,7 @@ fn follow_base(trace: &mut Trace<'_>, venv: &Place, settings: &str) -> Option<Pa
     match trace.admit(&base) {
         Verdict::LeftOut => return None,
         Verdict::Mount => _ = trace.mount(&base.real, "the interpreter"),
-        Verdict::Visible => {}
+        Verdict::Alone | Verdict::Visible => {}
     }
     Some(base.real)
 }
@@ -94,23 +94,23 @@ fn follow_user_site(trace: &mut Trace<'_>, binary: &Path, origin: &Origin, modul
     let base = query.host.get("PYTHONUSERBASE").map(PathBuf::from).filter(|dir| dir.is_absolute());
     let Some(base) = base.or_else(|| Some(query.home?.join(".local"))) else { return };
     let site = base.join("lib").join(read::name(binary)).join("site-packages");
-    if let Some(site) = trace.mount_entry(&site, USER_SITE)
-        && let Some(site) = trace.resolve(&origin.leads_to(site))
-    {
+    let Some(site) = trace.mount_entry(&site, USER_SITE) else { return };
+    // The site is `BASE/lib/pythonX.Y/site-packages`.
+    trace.user_base = site.ancestors().nth(3).map(Path::to_owned);
+    if let Some(site) = trace.resolve(&origin.leads_to(site)) {
         follow_path_files(trace, &site, Editables::Providing(module));
     }
 }
 
 /// Follows the `.pth` files and the setuptools finders of a site that is inside.
 fn follow_path_files(trace: &mut Trace<'_>, site: &Place, editables: Editables<'_>) {
-    let is_inside = trace.is_mounted(&site.real) || trace.is_given(&site.real);
-    if !is_inside || matches!(editables, Editables::Providing(None)) {
+    if !trace.is_inside(&site.real) || matches!(editables, Editables::Providing(None)) {
         return;
     }
     // A planted version file can pick any of the user's venvs, and so any project's source.
-    let origin = match &site.origin {
-        Origin::User => trace.version_origin.clone(),
-        planted => planted.clone(),
+    let origin = match &trace.version_origin {
+        chooser if *chooser != Origin::User && !site.origin.is_planted() => chooser.clone(),
+        _ => site.origin.clone(),
     };
     let is_finder = |name: &str| name.starts_with("__editable__") && name.ends_with("_finder.py");
     let names = read::names(&site.real);

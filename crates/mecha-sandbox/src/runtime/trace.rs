@@ -6,6 +6,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::{Path, PathBuf};
 
+use super::areas::Areas;
 use super::{Installation, Query, credentials, prefix, read, shared};
 use crate::host::walk::{Link, Walk};
 
@@ -22,6 +23,9 @@ const MAX_NOTES: usize = 8;
 pub(super) enum Origin {
     /// The user, or a file that no server can write.
     User,
+    /// This link or file, which a server with a workspace further up could have written. It is
+    /// believed only about the [neighbour](Areas::neighbour) that it lies in.
+    Nearby(PathBuf),
     /// This link or file, which a server could have written.
     Planted(PathBuf),
 }
@@ -37,6 +41,20 @@ impl Origin {
     pub(super) fn leads_to(&self, path: impl Into<PathBuf>) -> Lead {
         Lead { path: path.into(), origin: self.clone() }
     }
+
+    pub(super) fn is_planted(&self) -> bool {
+        matches!(self, Self::Planted(_))
+    }
+
+    /// Who has had a say once the way has also passed `path`.
+    fn passing(self, path: &Path, areas: &Areas<'_>) -> Self {
+        match self {
+            Self::User if areas.tainted(path).is_some() => Self::Planted(path.into()),
+            Self::User if areas.neighbour(path).is_some() => Self::Nearby(path.into()),
+            Self::Nearby(by) if areas.neighbour(path) != areas.neighbour(&by) => Self::Planted(by),
+            unchanged => unchanged,
+        }
+    }
 }
 
 /// Where a lead ends.
@@ -44,6 +62,8 @@ pub(super) struct Place {
     pub(super) real: PathBuf,
     /// Who chose this place, and so whatever its content leads to.
     pub(super) origin: Origin,
+    /// The user named it, in a tainted area that was not granted, and no planted link left that.
+    is_named: bool,
     links: Vec<Link>,
 }
 
@@ -52,6 +72,9 @@ pub(super) struct Place {
 pub(super) enum Verdict {
     /// The user chose it: mount it, and what it needs around it.
     Mount,
+    /// The user named this file in an area that they did not grant. It is mounted; of what is
+    /// around it, only installed packages may be.
+    Alone,
     /// It is inside already. Follow it, but mount nothing around it.
     Visible,
     /// It stays outside, and a note says so.
@@ -61,11 +84,15 @@ pub(super) enum Verdict {
 /// A discovery in progress.
 pub(super) struct Trace<'a> {
     pub(super) query: &'a Query<'a>,
+    pub(super) areas: Areas<'a>,
     /// What each version manager's shim stands for.
     pub(super) shims: BTreeMap<PathBuf, PathBuf>,
     /// Who chose among a manager's versions.
     pub(super) version_origin: Origin,
     pub(super) package: Option<(String, PathBuf)>,
+    pub(super) user_base: Option<PathBuf>,
+    /// The files that were judged [`Verdict::Alone`].
+    alone: BTreeSet<PathBuf>,
     mounts: BTreeMap<PathBuf, String>,
     links: BTreeMap<PathBuf, PathBuf>,
     hidden: BTreeSet<PathBuf>,
@@ -78,9 +105,12 @@ impl<'a> Trace<'a> {
     pub(super) fn new(query: &'a Query<'a>) -> Self {
         Self {
             query,
+            areas: Areas::new(query),
             shims: BTreeMap::new(),
             version_origin: Origin::User,
             package: None,
+            user_base: None,
+            alone: BTreeSet::new(),
             mounts: BTreeMap::new(),
             links: BTreeMap::new(),
             hidden: BTreeSet::new(),
@@ -100,37 +130,67 @@ impl<'a> Trace<'a> {
     pub(super) fn resolve(&mut self, lead: &Lead) -> Option<Place> {
         self.step()?;
         let Walk { real, links } = Walk::of(&lead.path).ok()?;
-        let passed = || links.iter().map(|link| &link.path).chain([&real]);
-        if passed().any(|path| is_kernel(path)) {
+        let passed = || links.iter().map(|link| link.path.as_path());
+        if passed().chain([&*real]).any(is_kernel) {
             return None;
         }
-        let origin = match (&lead.origin, passed().find(|path| self.query.tainted.contains(path))) {
-            (Origin::User, Some(planted)) => Origin::Planted(planted.clone()),
-            (origin, _) => origin.clone(),
-        };
-        Some(Place { real, origin, links })
+        let areas = &self.areas;
+        let suspects = || passed().filter(|link| areas.is_suspect(link));
+        let way = suspects().chain([&*real]);
+        let origin = way.fold(lead.origin.clone(), |origin, path| origin.passing(path, areas));
+        let is_named = lead.origin == Origin::User
+            && areas.withheld(&real).is_some_and(|area| {
+                let is_harmless = |link| {
+                    areas.tainted(link) == Some(area) && !credentials::lies_in_one(&real, area)
+                };
+                suspects().all(is_harmless)
+            });
+        Some(Place { real, origin, is_named, links })
     }
 
     /// Judges a place, and mounts the runtime that it is part of, if any.
     pub(super) fn admit(&mut self, place: &Place) -> Verdict {
-        if !self.is_given(&place.real) {
-            prefix::mount_runtime_around(self, &place.real);
+        let real = &place.real;
+        if !self.is_settled(real) {
+            prefix::mount_runtime_around(self, real);
         }
-        let verdict = match &place.origin {
-            _ if self.is_given(&place.real) => Verdict::Visible,
-            Origin::User => Verdict::Mount,
-            Origin::Planted(_) if self.is_mounted(&place.real) => Verdict::Visible,
-            Origin::Planted(planted) => {
-                self.note(format!(
-                    "{planted:?} leads to {0:?}, which is not a runtime. A server could have \
-                     planted the first, so it mounts nothing; if you trust it, pass --ro {0:?}",
-                    place.real
-                ));
-                return Verdict::LeftOut;
-            }
+        let verdict = if is_system(real) {
+            Verdict::Visible
+        } else if !place.origin.is_planted() {
+            Verdict::Mount
+        } else if self.alone.contains(real)
+            || (place.is_named && real.is_file() && self.mount(real, "named by the command line"))
+        {
+            self.alone.insert(real.clone());
+            Verdict::Alone
+        } else if self.is_inside(real) {
+            Verdict::Visible
+        } else {
+            self.leave_out(place);
+            return Verdict::LeftOut;
         };
         self.keep_links(place);
         verdict
+    }
+
+    fn leave_out(&mut self, Place { real, origin, .. }: &Place) {
+        match origin {
+            Origin::Planted(planted) if planted != real => self.note(format!(
+                "{planted:?} leads to {real:?}, which is not a runtime. A server could have \
+                 planted the first, so it mounts nothing; if you trust it, pass --ro {real:?}"
+            )),
+            _ => self.ask_for(real),
+        }
+    }
+
+    /// Says how to grant something that the command may need, unless it is inside.
+    pub(super) fn ask_for(&mut self, real: &Path) {
+        if !self.is_inside(real) {
+            self.note(format!(
+                "the command may need {real:?}, which was not granted; \
+                 to grant it, pass --ro {real:?}"
+            ));
+        }
     }
 
     /// Makes the way to a place work inside.
@@ -146,12 +206,14 @@ impl<'a> Trace<'a> {
         }
     }
 
-    /// Mounts a real file or directory, unless it is shared. Returns whether it is now inside.
+    /// Mounts a real file or directory, unless it is shared or off limits. Returns whether it is
+    /// now inside.
     pub(super) fn mount(&mut self, real: &Path, reason: &str) -> bool {
         if self.is_given(real) {
             return true;
         }
         match real.symlink_metadata() {
+            _ if self.areas.is_off_limits(real) => return false,
             Ok(found) if found.is_file() => {}
             Ok(found) if found.is_dir() && !self.is_shared(real) => self.hide_credentials_in(real),
             _ => return false,
@@ -160,14 +222,25 @@ impl<'a> Trace<'a> {
         true
     }
 
-    /// Mounts an entry of a real directory, wherever the user's own links have moved it.
+    /// Mounts an entry of a real directory, wherever the user's own links have moved it. Nobody
+    /// named it, so a link must end at its like: `package.json` cannot stand for a key.
     pub(super) fn mount_entry(&mut self, path: &Path, reason: &str) -> Option<PathBuf> {
         path.symlink_metadata().ok()?;
         let place = self.resolve(&Origin::User.leads_to(path))?;
-        (place.origin == Origin::User && self.mount(&place.real, reason)).then(|| {
+        let is_alike = path.file_name() == place.real.file_name()
+            || [path, &place.real].map(read::name).into_iter().all(prefix::is_shared_object);
+        if is_alike && (place.is_named || !place.origin.is_planted()) {
+            self.mount(&place.real, reason).then(|| {
+                self.keep_links(&place);
+                place.real
+            })
+        } else if self.is_inside(&place.real) {
             self.keep_links(&place);
-            place.real
-        })
+            None
+        } else {
+            self.leave_out(&place);
+            None
+        }
     }
 
     pub(super) fn hide_credentials_in(&mut self, dir: &Path) {
@@ -181,7 +254,7 @@ impl<'a> Trace<'a> {
     pub(super) fn settings(&mut self, path: &Path) -> Option<(String, Origin)> {
         path.symlink_metadata().ok()?;
         let place = self.resolve(&Origin::User.leads_to(path))?;
-        let is_lured = place.origin != Origin::User && !self.query.tainted.contains(&place.real);
+        let is_lured = place.origin.is_planted() && !self.query.tainted.contains(&place.real);
         if is_lured { None } else { Some((read::text(&place.real)?, place.origin)) }
     }
 
@@ -200,9 +273,18 @@ impl<'a> Trace<'a> {
         shared::is_shared(self.query, dir)
     }
 
-    /// Whether the plan decides about this path, whatever is found here.
+    /// Whether this is inside, whatever is found here.
     pub(super) fn is_given(&self, path: &Path) -> bool {
-        is_system(path) || self.query.tainted.contains(path)
+        is_system(path) || self.areas.is_granted(path)
+    }
+
+    /// Whether it is given, and its layout must not get anything else mounted.
+    pub(super) fn is_settled(&self, path: &Path) -> bool {
+        is_system(path) || (self.areas.is_granted(path) && self.areas.tainted(path).is_some())
+    }
+
+    pub(super) fn is_inside(&self, path: &Path) -> bool {
+        self.is_given(path) || self.is_mounted(path)
     }
 
     pub(super) fn is_mounted(&self, path: &Path) -> bool {
@@ -231,6 +313,7 @@ impl<'a> Trace<'a> {
                 .collect(),
             hidden,
             package: self.package,
+            user_base: self.user_base,
             notes: self.notes,
         }
     }

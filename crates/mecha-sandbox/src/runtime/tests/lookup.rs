@@ -9,7 +9,8 @@ use crate::runtime::locate;
 fn locate_in(cwd: &Path, path: Option<&str>, command: &str) -> Result<PathBuf, SandboxError> {
     let (host, tainted) = (&HostEnv::default(), &Tainted::default());
     let path = path.map(AsRef::as_ref);
-    locate(&Query { command, args: &[], path, cwd, home: None, host, tainted })
+    let (home, granted, private_homes) = (None, Vec::new(), None);
+    locate(&Query { command, args: &[], path, cwd, home, host, tainted, granted, private_homes })
 }
 
 #[test]

@@ -1,5 +1,6 @@
 //! Discovery on made-up trees. `tests/tests/runtimes` starts real interpreters in such layouts.
 
+mod areas;
 mod layouts;
 mod lookup;
 mod planted;
@@ -28,6 +29,8 @@ struct Tree {
     variables: Vec<(&'static str, &'static str)>,
     /// The working directory, which is also what is tainted.
     workspace: &'static str,
+    /// What is granted, if not just the working directory.
+    granted: Option<Vec<&'static str>>,
     _dir: tempfile::TempDir,
 }
 
@@ -36,7 +39,14 @@ impl Tree {
         let dir = tempfile::tempdir().unwrap();
         let home = dir.path().canonicalize().unwrap().join("home");
         fs::create_dir_all(home.join("ws")).unwrap();
-        Self { home, path: path.into(), variables: Vec::new(), workspace: "ws", _dir: dir }
+        Self {
+            home,
+            path: path.into(),
+            variables: Vec::new(),
+            workspace: "ws",
+            granted: None,
+            _dir: dir,
+        }
     }
 
     fn expand(&self, text: &str) -> String {
@@ -99,6 +109,9 @@ impl Tree {
         let line: Vec<String> = line.iter().map(|word| self.expand(word)).collect();
         let path = std::env::join_paths(self.path.iter().map(|dir| self.home.join(dir))).unwrap();
         let cwd = self.home.join(self.workspace);
+        let granted = self.granted.clone().unwrap_or_else(|| vec![self.workspace]);
+        let granted: Vec<PathBuf> = granted.iter().map(|path| self.home.join(path)).collect();
+        let private_homes = self.home.join(".local/share/mecha");
         discover(&Query {
             command: &line[0],
             args: &line[1..],
@@ -106,7 +119,9 @@ impl Tree {
             cwd: &cwd,
             home: Some(&self.home),
             host: &self.variables.iter().copied().collect::<HostEnv>(),
-            tainted: &Tainted(vec![cwd.clone()]),
+            tainted: &Tainted(vec![cwd.clone(), private_homes.clone()]),
+            granted: granted.iter().map(PathBuf::as_path).collect(),
+            private_homes: Some(&private_homes),
         })
     }
 

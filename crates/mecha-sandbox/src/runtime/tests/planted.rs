@@ -4,7 +4,7 @@
 use super::*;
 
 #[track_caller]
-fn assert_left_out(found: &Found, path: &str, mounts: &[&str]) {
+pub(super) fn assert_left_out(found: &Found, path: &str, mounts: &[&str]) {
     assert_eq!(found.mounts, mounts);
     assert!(found.notes.contains(&format!("--ro \"~/{path}\"")), "{found:?}");
 }
@@ -145,6 +145,19 @@ fn pipes_loops_and_floods_end_discovery_without_mounting_anything() {
     assert!(tree.try_discover(&["./loop"]).is_err());
     tree.program("ws/flood", &format!("#!/bin/sh\n{}", "exec ./flood\n".repeat(100_000)));
     assert_eq!(tree.mounts(&["./flood"]), NOTHING);
+}
+
+#[test]
+fn a_link_to_an_interpreter_does_not_turn_arguments_into_scripts() {
+    let mut tree = Tree::new(&[]);
+    tree.python("py").venv("ws/.venv", "py").file("p/pyproject.toml", "").file("p/conf.json", "");
+    tree.link("mine/serve", "~/py/bin/python3").link("ws/serve", "~/py/bin/python3");
+    for chosen in ["~/mine/serve", ".venv/bin/python"] {
+        assert_eq!(tree.mounts(&[chosen, "~/p/conf.json"]), ["p", "py"], "the control");
+    }
+    assert_left_out(&tree.discover(&["./serve", "~/p/conf.json"]), "p/conf.json", &["py"]);
+    tree.granted = Some(vec!["ws", "p/conf.json"]);
+    assert_eq!(tree.mounts(&["./serve", "~/p/conf.json"]), ["py"]);
 }
 
 #[test]
