@@ -12,6 +12,7 @@
 
 mod before_main;
 mod error;
+pub mod filter;
 #[cfg(target_os = "linux")]
 mod linux;
 mod spec;

@@ -10,7 +10,7 @@ use serde_json::{Value, json};
 use crate::failure::{Code, Failure};
 use crate::output;
 
-const BACKENDS: [Backend; 1] = [Backend::Native];
+const BACKENDS: [Backend; 2] = [Backend::Native, Backend::Docker];
 
 /// A backend, and its run or why there was none.
 type Column = (Backend, Result<Run, String>);
@@ -24,7 +24,9 @@ async fn examine(json: bool) -> Result<Code, Failure> {
     let control = control.map_err(|error| Failure::new(Code::Failed, error.to_string()))?;
     let mut columns = Vec::new();
     for kind in BACKENDS {
-        let run = suite::run(SandboxConfig { kind, ..Default::default() }).await;
+        // The probe brings all that it needs, so nothing has to be pulled.
+        let image = if kind == Backend::Docker { "scratch".into() } else { String::new() };
+        let run = suite::run(SandboxConfig { kind, image, ..Default::default() }).await;
         columns.push((kind, run.map_err(|error| error.to_string())));
     }
     let runs = || columns.iter().filter_map(|(_, run)| run.as_ref().ok());

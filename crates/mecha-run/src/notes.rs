@@ -2,6 +2,7 @@
 
 use std::fmt::{self, Write};
 
+use mecha::sandbox::PROGRESS;
 use tracing::field::Field;
 use tracing::{Event, Level, Metadata, Subscriber};
 use tracing_subscriber::filter::Targets;
@@ -16,6 +17,7 @@ pub(crate) fn install() {
     if targets.default_level().is_none() {
         targets = targets.with_default(Level::WARN);
     }
+    targets = targets.with_target(PROGRESS, Level::DEBUG);
     let subscriber = tracing_subscriber::registry().with(Notes).with(targets);
     let _first_and_only = tracing::subscriber::set_global_default(subscriber);
 }
@@ -34,6 +36,12 @@ impl<S: Subscriber> Layer<S> for Notes {
                 name => write!(fields, " {name}={value:?}"),
             };
         });
+        if event.metadata().target() == PROGRESS {
+            return match *event.metadata().level() {
+                Level::DEBUG => output::progress(&message),
+                _ => output::message("note", &message),
+            };
+        }
         let label = match *event.metadata().level() {
             Level::ERROR => "error",
             Level::WARN => "note",

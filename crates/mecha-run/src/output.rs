@@ -1,11 +1,15 @@
 //! The two streams: a result goes to standard output, and all else to standard error.
 
-use std::io::{self, Write};
+use std::io::{self, IsTerminal, Write};
+use std::sync::atomic::{AtomicBool, Ordering};
 
 use mecha::env::inert;
 use serde::Serialize;
 
 use crate::failure::{Code, Failure};
+
+/// Whether a line of progress is on the terminal, for whatever comes next to replace.
+static SHOWING_PROGRESS: AtomicBool = AtomicBool::new(false);
 
 /// Writes a command's result. A reader that has gone away wanted no more, and is no failure.
 pub(crate) async fn result(text: String) -> Result<(), Failure> {
@@ -42,8 +46,18 @@ pub(crate) fn escape_controls(json: &str) -> String {
     escaped
 }
 
+/// Replaces the line of progress, on a terminal. An empty one clears it.
+pub(crate) fn progress(state: &str) {
+    let showing = !state.is_empty() && io::stderr().is_terminal();
+    if SHOWING_PROGRESS.swap(showing, Ordering::Relaxed) || showing {
+        let state: String = mecha::env::inert_line(state).chars().take(72).collect();
+        let _nowhere_left_to_say_so = write!(io::stderr(), "\r\x1b[K{state}");
+    }
+}
+
 /// Writes `label: text` to standard error, made inert.
 pub(crate) fn message(label: &str, text: &str) {
+    progress("");
     let line = format!("{label}: {}\n", inert(text).trim_end());
     let _nowhere_left_to_say_so = io::stderr().write_all(line.as_bytes());
 }

@@ -52,6 +52,23 @@ impl SandboxError {
         self
     }
 
+    /// Adds why `other`, the second choice, cannot be used either.
+    pub(crate) fn and_instead(mut self, other: &str, error: &Self) -> Self {
+        self.cause = format!("{}; and {other} cannot stand in: {}", self.cause, error.cause);
+        self.help = self
+            .help
+            .into_iter()
+            .chain(error.help.clone())
+            .reduce(|ours, theirs| format!("{ours}\n help: or {theirs}"));
+        self
+    }
+
+    /// Puts `context` before the cause.
+    pub(crate) fn after(mut self, context: &str) -> Self {
+        self.cause = format!("{context}: {}", self.cause);
+        self
+    }
+
     /// What kind of failure this is.
     pub fn kind(&self) -> SandboxErrorKind {
         self.kind

@@ -18,6 +18,9 @@ use crate::{SandboxError, SandboxErrorKind};
 /// The only argument of a helper that is to confine a server.
 pub(crate) const JAIL: &str = "--mecha-helper=jail";
 
+/// The only argument of a helper that is to remove a container after its launcher.
+pub(crate) const REAPER: &str = "--mecha-helper=reaper";
+
 static THIS_PROGRAM_SERVES: AtomicBool = AtomicBool::new(false);
 
 /// Lets this program serve as its own helper, so that `mecha-run` need not be installed.
@@ -28,6 +31,10 @@ pub fn init() {
     match std::env::args_os().nth(1).as_ref().and_then(|role| role.to_str()) {
         #[cfg(target_os = "linux")]
         Some(JAIL) => mecha_jail::run(),
+        #[cfg(feature = "docker")]
+        Some(REAPER) => crate::backend::docker::reaper::run(),
+        // A role that this build lacks must not fall through into `main`.
+        Some(role) if role.starts_with("--mecha-helper=") => std::process::exit(1),
         _ => THIS_PROGRAM_SERVES.store(true, Ordering::Relaxed),
     }
 }

@@ -1,8 +1,8 @@
 //! Making a private home on the host.
 
-use std::fs::{self, DirBuilder, File};
+use std::fs::{self, DirBuilder, File, Permissions};
 use std::io::{self, Write};
-use std::os::unix::fs::{DirBuilderExt, chown, fchown};
+use std::os::unix::fs::{DirBuilderExt, PermissionsExt, chown, fchown};
 use std::path::Path;
 
 use mecha_config::User;
@@ -28,14 +28,20 @@ fn make(home: &PrivateHome, owner: Option<User>) -> io::Result<()> {
         fs::write(home.dir.join("about.json"), format!("{:#}\n", home.about))?;
         DirBuilder::new().recursive(true).mode(0o700).create(&path)?;
     }
-    owner.iter().try_for_each(|owner| chown(&path, Some(owner.uid), Some(owner.gid)))?;
+    // Only root can give a file away. Anyone else opens it to all, inside a directory that is theirs alone.
+    let given = owner.filter(|_| rustix::process::geteuid().is_root());
+    match (given, owner) {
+        (Some(owner), _) => chown(&path, Some(owner.uid), Some(owner.gid))?,
+        (None, Some(_)) => fs::set_permissions(&path, Permissions::from_mode(0o777))?,
+        (None, None) => {}
+    }
     for (name, seed) in &home.seeds {
         if path
             .join(name)
             .symlink_metadata()
             .is_err_and(|error| error.kind() == io::ErrorKind::NotFound)
         {
-            plant(seed, &home.dir, &path.join(name), owner)?;
+            plant(seed, &home.dir, &path.join(name), given)?;
         }
     }
     Ok(())
@@ -58,6 +64,7 @@ fn plant(seed: &Seed, staging: &Path, path: &Path, owner: Option<User>) -> io::R
             );
         }
     }
+    file.set_permissions(Permissions::from_mode(0o644))?;
     owner.iter().try_for_each(|owner| fchown(&*file, Some(owner.uid), Some(owner.gid)))?;
     match staged.persist_noclobber(path) {
         Err(failed) if failed.error.kind() != io::ErrorKind::AlreadyExists => Err(failed.error),

@@ -1,21 +1,34 @@
 //! Turns a policy into a plan, and a plan into a confined process.
 #![forbid(unsafe_code)]
+#![cfg_attr(
+    not(feature = "docker"),
+    allow(
+        dead_code,
+        unused_imports,
+        reason = "the plan for a container is pure, and always built"
+    )
+)]
 
 mod backend;
+mod choice;
 mod error;
 mod helper;
 mod home;
 mod host;
+mod launch;
 mod plan;
 mod process;
+mod progress;
 mod report;
 mod runtime;
 mod sandbox;
 
 pub use error::{SandboxError, SandboxErrorKind};
 pub use helper::init;
+pub use launch::Launch;
 pub use mecha_config::{Backend, SandboxConfig, User, Workspace};
-pub use plan::{Arguments, Grants, Mount, MountKind, Network, Plan};
+pub use plan::{Arguments, Grants, Mount, MountKind, Network, Plan, Resources};
 pub use process::{Exit, Pipes, Process, Stdio};
+pub use progress::PROGRESS;
 pub use report::Report;
-pub use sandbox::{Launch, Sandbox};
+pub use sandbox::Sandbox;

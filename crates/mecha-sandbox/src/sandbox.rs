@@ -1,13 +1,14 @@
 //! The entry point: a policy that plans and starts servers.
 
 use std::fmt;
-use std::path::{Path, PathBuf};
+use std::path::Path;
 
-use mecha_config::{Backend, McpServerConfig, SandboxConfig};
+use mecha_config::{McpServerConfig, SandboxConfig};
 use mecha_env::{Allowlist, HostEnv};
 
-use crate::host::Facts;
-use crate::{Plan, Process, SandboxError, SandboxErrorKind, Stdio, backend, helper, home, plan};
+use crate::choice::{Purpose, Request};
+use crate::launch::Means;
+use crate::{Launch, Plan, SandboxError, plan};
 
 /// A policy, ready to start servers under.
 ///
@@ -57,14 +58,24 @@ impl Sandbox {
         env.expose().map(|(name, value)| (name.into(), value.to_string_lossy().into())).collect()
     }
 
+    /// The Docker engine that these variables, and the contexts that they name, lead to, in the form
+    /// of `DOCKER_HOST`.
+    pub fn engine_address(env: &HostEnv) -> Option<String> {
+        #[cfg(feature = "docker")]
+        return crate::backend::docker::Endpoint::find(env)
+            .ok()
+            .map(|endpoint| endpoint.to_string());
+        #[cfg(not(feature = "docker"))]
+        env.text("DOCKER_HOST").map(str::to_owned)
+    }
+
     /// What `server` would get. Starts, fetches and writes nothing.
     pub async fn plan(
         &self,
         server: &McpServerConfig,
         workspace: &Path,
     ) -> Result<Plan, SandboxError> {
-        let planned = self.survey(server, workspace).map(|(plan, _)| plan);
-        planned.map_err(|error| error.of_server(server.label()))
+        self.survey(server, workspace, Purpose::Explain).await.map(|(plan, _)| plan)
     }
 
     /// Fetches what `server` needs and plans its launch. This may take long the first time, so it
@@ -74,81 +85,30 @@ impl Sandbox {
         server: &McpServerConfig,
         workspace: &Path,
     ) -> Result<Launch, SandboxError> {
-        let prepared = self.survey(server, workspace).and_then(|(plan, facts)| {
-            let means = match plan.backend {
-                Backend::None => Means::None,
-                _ => Means::Native { helper: helper::find(&self.config, &facts)? },
-            };
-            Ok(Launch { plan, means })
-        });
-        prepared.map_err(|error| error.of_server(server.label()))
+        let (plan, means) = self.survey(server, workspace, Purpose::Start).await?;
+        let means = means.ok_or_else(|| {
+            SandboxError::confinement("no backend can start it").of_server(server.label())
+        })?;
+        Ok(Launch { plan, means })
     }
 
-    fn survey(
+    async fn survey(
         &self,
         server: &McpServerConfig,
         given: &Path,
-    ) -> Result<(Plan, Facts), SandboxError> {
-        let backend = self.backend()?;
-        plan::check(backend, &self.config, server)?;
-        let env = self.host_env.clone().unwrap_or_else(HostEnv::current);
-        let facts = Facts::gather(backend, &self.config, server, given, env)?;
-        Ok((plan::build(backend, &self.config, server, &facts)?, facts))
-    }
-
-    fn backend(&self) -> Result<Backend, SandboxError> {
-        let unavailable = |cause| Err(SandboxError::new(SandboxErrorKind::Unavailable, cause));
-        match self.config.kind {
-            Backend::None => Ok(Backend::None),
-            Backend::Native | Backend::Auto if cfg!(target_os = "linux") => Ok(Backend::Native),
-            Backend::Native | Backend::Auto => unavailable("the native backend needs Linux"),
-            _ => unavailable("this version has no Docker backend"),
-        }
+        purpose: Purpose,
+    ) -> Result<(Plan, Option<Means>), SandboxError> {
+        let env = &self.host_env.clone().unwrap_or_else(HostEnv::current);
+        let chosen = Request { policy: &self.config, server, given, env, purpose }.choose().await;
+        let planned = chosen.and_then(|choice| {
+            Ok((plan::build(choice.backend, &self.config, server, &choice.facts)?, choice.means))
+        });
+        planned.map_err(|error| error.of_server(server.label()))
     }
 }
 
 impl fmt::Debug for Sandbox {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.debug_struct("Sandbox").field("config", &self.config).finish_non_exhaustive()
-    }
-}
-
-/// A server that is ready to start.
-#[derive(Debug)]
-pub struct Launch {
-    plan: Plan,
-    means: Means,
-}
-
-/// What carries out a plan.
-#[derive(Debug)]
-enum Means {
-    None,
-    Native { helper: PathBuf },
-}
-
-impl Launch {
-    /// What the server will get.
-    pub fn plan(&self) -> &Plan {
-        &self.plan
-    }
-
-    /// Starts the server, and logs the plan's notes as warnings. Dropping this future leaves no
-    /// process behind.
-    pub async fn start(self, stdio: Stdio) -> Result<Process, SandboxError> {
-        let plan = &self.plan;
-        for note in &plan.notes {
-            tracing::warn!("server {:?}: {}", plan.server, mecha_env::inert_line(note));
-        }
-        let started = async {
-            plan.private_home
-                .iter()
-                .try_for_each(|private| home::ensure(private, plan.host_user))?;
-            match &self.means {
-                Means::None => backend::none::start(plan, stdio),
-                Means::Native { helper } => backend::native::start(plan, helper, stdio).await,
-            }
-        };
-        started.await.map_err(|error| error.of_server(&plan.server))
     }
 }

@@ -1,6 +1,7 @@
 //! The probe: an MCP server with one tool, which tries one thing and says whether it worked.
 
 mod attempt;
+pub(crate) mod portable;
 
 use std::io::{self, BufRead, Write};
 

@@ -78,6 +78,21 @@ impl Canaries {
         })
     }
 
+    /// Gives every canary to another user, as root can.
+    pub(super) fn give_to(&self, id: u32) -> io::Result<()> {
+        let mut rest = vec![self.root.clone()];
+        while let Some(path) = rest.pop() {
+            if path.symlink_metadata()?.is_dir() {
+                rest.extend(fs::read_dir(&path)?.flatten().map(|entry| entry.path()));
+            }
+            // The top stays root's alone, so that this user's other processes cannot get at the rest.
+            if path != self.root {
+                std::os::unix::fs::lchown(path, Some(id), Some(id))?;
+            }
+        }
+        Ok(())
+    }
+
     pub(super) fn path(&self, name: &str) -> PathBuf {
         self.root.join(name)
     }

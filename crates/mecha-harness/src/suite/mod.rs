@@ -10,6 +10,7 @@ use std::os::unix::fs::MetadataExt;
 use std::{fmt, io};
 
 use mecha::config::McpServerConfig;
+use mecha::env::HostEnv;
 use mecha::mcp::{McpClient, McpError};
 use mecha::sandbox::{Backend, Report, Sandbox, SandboxConfig};
 use mecha::tool::ToolCtx;
@@ -21,6 +22,9 @@ use crate::probe;
 
 /// The file that the probe writes in the workspace.
 const WRITTEN: &str = "work/written";
+
+/// Whose canaries root lays out for a container, which never runs as root by default.
+const NOBODY: u32 = 65534;
 
 /// What one check shows of a backend, given the control.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
@@ -115,18 +119,34 @@ impl fmt::Display for SuiteError {
 
 impl std::error::Error for SuiteError {}
 
-/// Runs every check under `policy`, to which it adds the paths that the checks need.
-pub async fn run(mut policy: SandboxConfig) -> Result<Run, SuiteError> {
+/// Runs every check under `policy`, to which it adds the paths that the checks need. On Docker any
+/// image will do, `scratch` included.
+pub async fn run(policy: SandboxConfig) -> Result<Run, SuiteError> {
+    run_with(policy, &HostEnv::current()).await
+}
+
+/// The same, with the engine that the variables in `env` lead to.
+pub async fn run_with(mut policy: SandboxConfig, env: &HostEnv) -> Result<Run, SuiteError> {
     let program = std::env::current_exe().map_err(SuiteError::Canaries)?;
     let canaries = Canaries::lay_out(&program).map_err(SuiteError::Canaries)?;
     if policy.kind != Backend::None {
         policy.ro.push(canaries.path("docs"));
         policy.hide.push(canaries.path("work/config/.env"));
     }
+    let mut words = vec![program.to_string_lossy().into_owned()];
+    if policy.kind == Backend::Docker {
+        if rustix::process::geteuid().is_root() && policy.user.is_none() {
+            canaries.give_to(NOBODY).map_err(SuiteError::Canaries)?;
+        }
+        words = probe::portable::stage(&program, &canaries.path("probe"))
+            .map_err(SuiteError::Canaries)?;
+        policy.ro.push(canaries.path("probe"));
+    }
+    words.push(probe::ROLE.into());
     let server = McpServerConfig {
         name: "probe".into(),
-        command: program.to_string_lossy().into_owned(),
-        args: vec![probe::ROLE.into()],
+        command: words.remove(0),
+        args: words,
         env_passthrough: vec![GRANTED_VARIABLE.into()],
         ..Default::default()
     };
@@ -136,7 +156,9 @@ pub async fn run(mut policy: SandboxConfig) -> Result<Run, SuiteError> {
         (SECRET_VARIABLE, secret()),
         (GRANTED_VARIABLE, secret()),
     ];
-    let sandbox = Sandbox::new(policy).with_host_env(host.into_iter().collect());
+    // The canaries' home hides the user's, so the engine is looked for first.
+    let engine = Sandbox::engine_address(env).map(|address| ("DOCKER_HOST", address.into()));
+    let sandbox = Sandbox::new(policy).with_host_env(host.into_iter().chain(engine).collect());
     let client = McpClient::connect(&server, &sandbox, &canaries.path("work"))
         .await
         .map_err(SuiteError::Probe)?;

@@ -27,6 +27,7 @@ fn server(explained: &Explained) -> Value {
         "name": plan.server,
         "backend": plan.backend,
         "confined": plan.backend != Backend::None,
+        "image": plan.image,
         "program": path(&plan.program),
         "argument_count": plan.args.expose().len(),
         "cwd": path(&plan.cwd),

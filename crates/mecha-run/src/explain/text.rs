@@ -52,8 +52,14 @@ fn summary(explained: &Explained) -> Vec<(&str, String)> {
         grants.iter().filter(|(_, granted)| *granted).map(|(name, _)| *name).collect();
     let timeouts =
         format!("{:?} to start, {:?} a call", server.startup_timeout, server.call_timeout);
+    let program = if plan.program.as_os_str().is_empty() {
+        "the image's own".to_owned()
+    } else {
+        shown(&plan.program)
+    };
     let rows = [
-        ("program", Some(shown(&plan.program) + &arguments)),
+        ("image", plan.image.clone()),
+        ("program", Some(program + &arguments)),
         ("starts in", Some(shown(&plan.cwd))),
         ("workspace", Some(plan.workspace.as_deref().map_or_else(|| "none".to_owned(), shown))),
         ("home", Some(home)),

@@ -1,5 +1,7 @@
 //! The backends, each of which carries out a [`Plan`](crate::Plan).
 
+#[cfg(feature = "docker")]
+pub(crate) mod docker;
 pub(crate) mod native;
 pub(crate) mod none;
 

@@ -1,6 +1,7 @@
 //! Facts about the host, gathered before a plan is made. This only reads.
 
 mod caller;
+mod container;
 mod git;
 mod grants;
 mod guarded;
@@ -16,6 +17,7 @@ use mecha_config::{Backend, McpServerConfig, SandboxConfig};
 use mecha_env::{Allowlist, HostEnv};
 
 pub(crate) use caller::Caller;
+pub(crate) use container::{ContainerHost, EngineKind};
 pub(crate) use git::Identity;
 pub(crate) use grants::{Granted, Resolved};
 pub(crate) use guarded::SOCKETS_ABI;
@@ -43,13 +45,14 @@ pub(crate) struct Facts {
     pub(crate) earlier_data: Option<PathBuf>,
     /// The Landlock ABI to enforce, if any.
     pub(crate) landlock_abi: Option<u32>,
+    /// The engine and the image, on Docker.
+    pub(crate) container: Option<ContainerHost>,
     pub(crate) notes: Vec<String>,
 }
 
 impl Facts {
-    /// Gathers what `backend` needs to start `server` from the directory `given`.
-    pub(crate) fn gather(
-        backend: Backend,
+    /// The caller, and the policy's paths as seen from the directory `given`.
+    pub(crate) fn of_policy(
         policy: &SandboxConfig,
         server: &McpServerConfig,
         given: &Path,
@@ -57,29 +60,46 @@ impl Facts {
     ) -> Result<Self, SandboxError> {
         let caller = Caller::find(&env, policy);
         let paths = Resolved::new(policy, server, given, &caller)?;
-        let child_env = Allowlist::new(server).resolve(&env)?;
-        let mut facts = Self { env, caller, paths, ..Self::default() };
+        Ok(Self { env, caller, paths, ..Self::default() })
+    }
+
+    /// Adds what `backend` needs to start `server`.
+    pub(crate) fn gather(
+        &mut self,
+        backend: Backend,
+        policy: &SandboxConfig,
+        server: &McpServerConfig,
+    ) -> Result<(), SandboxError> {
+        let child_env = Allowlist::new(server).resolve(&self.env)?;
         let query = runtime::Query {
             command: &server.command,
             args: &server.args,
             path: child_env.get("PATH"),
-            cwd: facts.paths.cwd.as_deref().unwrap_or(&facts.paths.given),
-            home: facts.caller.home.as_deref(),
-            host: &facts.env,
-            tainted: &facts.paths.tainted,
-            granted: facts.paths.granted().map(|granted| granted.path.as_path()).collect(),
-            private_homes: facts.paths.data_dir.as_deref(),
+            cwd: self.paths.cwd.as_deref().unwrap_or(&self.paths.given),
+            home: self.caller.home.as_deref(),
+            host: &self.env,
+            tainted: &self.paths.tainted,
+            granted: self.paths.granted().map(|granted| granted.path.as_path()).collect(),
+            private_homes: self.paths.data_dir.as_deref(),
         };
-        if backend == Backend::None {
-            facts.installation.program = runtime::locate(&query)?;
-            return Ok(facts);
+        match backend {
+            Backend::None => {
+                self.installation.program = runtime::locate(&query)?;
+                return Ok(());
+            }
+            Backend::Docker => {
+                self.installation = container::installation(server);
+                self.container = Some(ContainerHost::new(policy, server, &self.paths));
+            }
+            _ => {
+                self.installation = runtime::discover(&query)?;
+                self.system = system::mounts(policy.network);
+                self.landlock_abi = system::landlock_abi(policy.max_landlock_abi);
+                self.earlier_data =
+                    crate::plan::quirks::earlier_data(&self.installation, &self.paths);
+            }
         }
-        facts.installation = runtime::discover(&query)?;
-        facts.system = system::mounts(policy.network);
-        facts.landlock_abi = system::landlock_abi(policy.max_landlock_abi);
-        facts.earlier_data = crate::plan::quirks::earlier_data(&facts.installation, &facts.paths);
-        facts.mentions = mentions::find(&server.args, &child_env, &facts.paths, &facts.caller);
-        guarded::survey(&mut facts, policy, server)?;
-        Ok(facts)
+        self.mentions = mentions::find(&server.args, &child_env, &self.paths, &self.caller);
+        guarded::survey(self, policy, server)
     }
 }

@@ -7,12 +7,9 @@ use mecha_env::{Allowlist, Source};
 
 use super::tree::{Rank, Tree, View};
 use super::{Arguments, Grants, HOME, Mount, MountKind, Network, Plan, PrivateHome, Seed};
-use super::{files, gaps, quirks};
+use super::{Resources, container, files, gaps, quirks, user};
 use crate::SandboxError;
 use crate::host::{Facts, Granted, Mention};
-
-/// Who a server is inside when root starts it.
-const NOT_ROOT: u32 = 1000;
 
 /// The plan for a policy that [`super::check()`] has passed.
 pub(crate) fn build(
@@ -33,7 +30,7 @@ pub(crate) fn build(
             Network::None
         },
         notes: [&facts.paths.notes[..], &facts.notes, &facts.installation.notes].concat(),
-        gaps: gaps::gaps(backend, policy, facts),
+        resources: Resources { memory: policy.memory, cpus: policy.cpus, pids: policy.pids },
         landlock_abi: facts.landlock_abi,
         ..Plan::default()
     };
@@ -43,6 +40,7 @@ pub(crate) fn build(
     } else {
         confine(&mut plan, policy, server, facts)?;
     }
+    plan.gaps = gaps::gaps(&plan, policy, facts);
     plan.grants = Grants {
         private_data: facts.paths.granted().next().is_some() || plan.env.takes_from_host(),
         network: policy.network || !policy.allow_hosts.is_empty(),
@@ -56,7 +54,12 @@ fn confine(
     server: &McpServerConfig,
     facts: &Facts,
 ) -> Result<(), SandboxError> {
-    let user = choose_user(plan, facts);
+    facts.container.iter().try_for_each(|host| container::check_engine(policy, facts, host))?;
+    let user::Identity { inside: user, outside } = user::choose(policy, facts)?;
+    (plan.user, plan.host_user) = (Some(user), outside);
+    if let Some(other) = outside.filter(|_| policy.user.is_none()) {
+        plan.notes.push(format!("it runs as {other}, and not as root"));
+    }
     let mut allowlist = Allowlist::new(server);
     allowlist.provide("HOME", HOME, "the server's private home");
     if let Some(file) = quirks::data_file(&facts.installation) {
@@ -69,6 +72,12 @@ fn confine(
     for (name, value, reason) in facts.installation.variables() {
         allowlist.provide(name, value, reason);
     }
+    if let Some(host) = &facts.container {
+        allowlist.leave_out("PATH");
+        if let Some(zone) = host.time_zone.as_ref().filter(|_| facts.env.get("TZ").is_none()) {
+            allowlist.provide("TZ", zone, "the host's time zone, which an image does not have");
+        }
+    }
     plan.env = allowlist.resolve(&facts.env)?;
 
     let mut wishes = granted(facts);
@@ -76,29 +85,27 @@ fn confine(
         .extend(home(plan, policy, server, facts)?.into_iter().map(|mount| (Rank::Sandbox, mount)));
     wishes.extend(sandbox(user, facts).into_iter().map(|mount| (Rank::Sandbox, mount)));
     wishes.extend(needed(facts).into_iter().map(|mount| (Rank::Needed, mount)));
-    let tree = Tree::settle(wishes);
+    let mut tree = Tree::settle(wishes);
+    if let Some(host) = &facts.container {
+        container::read_only_submounts(&tree, host)
+            .into_iter()
+            .for_each(|mount| tree.repeat(mount));
+    }
 
     plan.cwd = working_directory(facts, &tree)?;
     refuse_lost_data(facts, &tree)?;
-    plan.notes.extend(facts.mentions.iter().filter_map(|mention| not_granted(mention, &tree)));
+    let of_host = |mention: &&Mention| {
+        facts.container.is_none() || !container::is_of_the_image(&mention.path)
+    };
+    plan.notes.extend(
+        facts.mentions.iter().filter(of_host).filter_map(|mention| not_granted(mention, &tree)),
+    );
     if policy.git_write && policy.read_only {
         plan.notes.push("--read-only wins over --git-write".into());
     }
     plan.mounts = tree.into_mounts();
+    facts.container.iter().for_each(|host| container::adapt(plan, server, facts, host));
     Ok(())
-}
-
-/// The caller, but never root inside. Without its capabilities root could not use another user's
-/// workspace, so there the server runs as that user.
-fn choose_user(plan: &mut Plan, facts: &Facts) -> User {
-    let foreign = |owner: &User| facts.caller.user.uid == 0 && owner.uid != 0;
-    plan.host_user = facts.paths.workspace.as_ref().map(|dir| dir.owner).filter(foreign);
-    if let Some(owner) = plan.host_user {
-        plan.notes.push(format!("it runs as {owner}, who owns the workspace, and not as root"));
-    }
-    let User { uid, gid } = plan.host_user.unwrap_or(facts.caller.user);
-    let not_root = |id| if id == 0 { NOT_ROOT } else { id };
-    *plan.user.insert(User { uid: not_root(uid), gid: not_root(gid) })
 }
 
 fn granted(facts: &Facts) -> Vec<(Rank, Mount)> {

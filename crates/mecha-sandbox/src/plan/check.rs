@@ -14,24 +14,31 @@ pub(crate) fn check(
         return Err(SandboxError::policy("it requires confinement, and no sandbox backend is set")
             .with_help("choose the backend auto, native or docker"));
     }
-    if server.command.is_empty() {
+    if server.command.is_empty() && (backend != Backend::Docker || policy.image.is_empty()) {
         return Err(SandboxError::policy("it has no command"));
     }
     if std::iter::once(&server.command).chain(&server.args).any(|word| word.contains('\0')) {
         return Err(SandboxError::policy("its command line holds a NUL byte"));
     }
-    let native: &[Backend] = &[Backend::Native];
+    if policy.memory == Some(0)
+        || policy.pids == Some(0)
+        || policy.cpus.is_some_and(|cpus| !(0.01..=1e6).contains(&cpus))
+    {
+        return Err(SandboxError::policy("a limit must be above zero, and --cpus at least 0.01"));
+    }
+    let (both, docker): (&[Backend], &[Backend]) =
+        (&[Backend::Native, Backend::Docker], &[Backend::Docker]);
     let restrictions = [
-        ("--read-only", policy.read_only, native),
-        ("--ro", !policy.ro.is_empty(), native),
-        ("--hide", !policy.hide.is_empty(), native),
-        ("--ephemeral", policy.ephemeral, native),
-        ("--image", !policy.image.is_empty(), &[]),
-        ("--user", policy.user.is_some(), &[]),
+        ("--read-only", policy.read_only, both),
+        ("--ro", !policy.ro.is_empty(), both),
+        ("--hide", !policy.hide.is_empty(), both),
+        ("--ephemeral", policy.ephemeral, both),
+        ("--image", !policy.image.is_empty(), docker),
+        ("--user", policy.user.is_some(), docker),
         ("--allow-host", !policy.allow_hosts.is_empty(), &[]),
-        ("--memory", policy.memory.is_some(), &[]),
-        ("--cpus", policy.cpus.is_some(), &[]),
-        ("--pids", policy.pids.is_some(), &[]),
+        ("--memory", policy.memory.is_some(), docker),
+        ("--cpus", policy.cpus.is_some(), docker),
+        ("--pids", policy.pids.is_some(), docker),
     ];
     match restrictions.into_iter().find(|(_, asked, able)| *asked && !able.contains(&backend)) {
         None => Ok(()),

@@ -2,20 +2,21 @@
 
 use mecha_config::{Backend, SandboxConfig};
 
+use super::Plan;
 use crate::host::{Facts, SOCKETS_ABI};
 
 /// The Landlock ABI from which abstract sockets are scoped.
 const SCOPES_ABI: u32 = 6;
 
-pub(super) fn gaps(backend: Backend, policy: &SandboxConfig, facts: &Facts) -> Vec<String> {
-    if backend == Backend::None {
+pub(super) fn gaps(plan: &Plan, policy: &SandboxConfig, facts: &Facts) -> Vec<String> {
+    if plan.backend == Backend::None {
         return vec![
             "it is unconfined: it can reach every file, process and host that you can, and outlives a launcher that is killed".into(),
         ];
     }
     let writable = facts.paths.granted().any(|granted| granted.writable);
     let mounted = facts.paths.granted().next().is_some();
-    let abi = facts.landlock_abi;
+    let (abi, docker) = (facts.landlock_abi, plan.backend == Backend::Docker);
     let gaps = [
         (
             writable,
@@ -34,7 +35,16 @@ pub(super) fn gaps(backend: Backend, policy: &SandboxConfig, facts: &Facts) -> V
             !policy.hide.is_empty(),
             "a hidden file that the host replaces or creates is visible for a moment",
         ),
-        (abi.is_none(), "Landlock is not in force, so the mounts are the only wall around files"),
+        (
+            docker && writable,
+            "the engine mounts by path, so another running server with the same workspace could swap one during the launch",
+        ),
+        (docker && writable, "it can create a set-id file through openat2"),
+        (plan.user.is_some_and(|user| user.uid == 0), "it is uid 0 inside, without capabilities"),
+        (
+            abi.is_none() && !docker,
+            "Landlock is not in force, so the mounts are the only wall around files",
+        ),
         (
             mounted && abi < Some(SOCKETS_ABI),
             "a host socket inside a mount can be reached, unless it lay at the mount's top at launch",

@@ -2,6 +2,7 @@
 
 mod build;
 mod check;
+mod container;
 mod files;
 mod gaps;
 mod home;
@@ -9,6 +10,7 @@ pub(crate) mod quirks;
 #[cfg(test)]
 mod tests;
 mod tree;
+mod user;
 
 use std::fmt;
 use std::path::PathBuf;
@@ -19,7 +21,8 @@ use serde::Serialize;
 
 pub(crate) use build::build;
 pub(crate) use check::check;
-pub(crate) use home::{HOME, HOSTNAME, PrivateHome, Seed};
+pub(crate) use container::check_engine;
+pub(crate) use home::{HOME, HOSTNAME, PrivateHome, Seed, digest};
 
 use crate::host::walk::Link;
 
@@ -31,7 +34,9 @@ pub struct Plan {
     pub server: String,
     /// The backend that carries it out. Never [`Backend::Auto`].
     pub backend: Backend,
-    /// The program to execute.
+    /// The image, on Docker.
+    pub image: Option<String>,
+    /// The program to execute. On Docker it is as the user named it, or empty for the image's own.
     pub program: PathBuf,
     /// Its arguments.
     pub args: Arguments,
@@ -49,6 +54,8 @@ pub struct Plan {
     pub mounts: Vec<Mount>,
     /// What it can reach.
     pub network: Network,
+    /// What it may use.
+    pub resources: Resources,
     /// What the policy lets its tools do.
     pub grants: Grants,
     /// What the user should know at every launch, such as a path that was not granted.
@@ -87,6 +94,35 @@ pub struct Grants {
     pub private_data: bool,
     /// It was granted hosts or the network.
     pub network: bool,
+}
+
+/// Limits on what a server and its children may use together.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize)]
+#[non_exhaustive]
+pub struct Resources {
+    /// Bytes of memory.
+    pub memory: Option<u64>,
+    /// Cores' worth of processor time.
+    pub cpus: Option<f64>,
+    /// Processes and threads.
+    pub pids: Option<u32>,
+}
+
+impl Resources {
+    /// Microseconds of processor time, and the period that they are for.
+    pub(crate) fn cpu_quota(&self) -> Option<(u64, u64)> {
+        const PERIOD: u64 = 100_000;
+        self.cpus.map(|cpus| ((cpus * PERIOD as f64) as u64, PERIOD))
+    }
+
+    /// Each limit in words.
+    pub(crate) fn describe(&self) -> impl Iterator<Item = String> {
+        let memory = self.memory.map(|bytes| format!("at most {bytes} bytes of memory"));
+        let cpus = self.cpus.map(|cpus| format!("at most {cpus} cores"));
+        [memory, cpus, self.pids.map(|pids| format!("at most {pids} processes"))]
+            .into_iter()
+            .flatten()
+    }
 }
 
 /// What a server can reach.

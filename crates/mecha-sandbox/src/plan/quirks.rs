@@ -9,6 +9,8 @@ use crate::runtime::Installation;
 /// How to make one package keep its data in its private home.
 pub(super) struct DataFile {
     package: &'static str,
+    /// Its command, by which it is known inside an image.
+    command: &'static str,
     /// The variable that says where.
     pub(super) variable: &'static str,
     /// The file's name in the home.
@@ -19,14 +21,17 @@ pub(super) struct DataFile {
 
 const DATA_FILES: [DataFile; 1] = [DataFile {
     package: "@modelcontextprotocol/server-memory",
+    command: "mcp-server-memory",
     variable: "MEMORY_FILE_PATH",
     name: "memory.jsonl",
     beside_code: &["dist/memory.jsonl", "dist/memory.json"],
 }];
 
 pub(super) fn data_file(installation: &Installation) -> Option<&'static DataFile> {
-    let (package, _) = installation.package.as_ref()?;
-    DATA_FILES.iter().find(|file| file.package == package)
+    DATA_FILES.iter().find(|file| match &installation.package {
+        Some((package, _)) => file.package == package,
+        None => installation.program.ends_with(file.command),
+    })
 }
 
 /// The data that the package has kept beside its code, if any. A server can pass itself off as

@@ -65,6 +65,12 @@ impl Tree {
         path.ancestors().find_map(|above| self.0.get(above)).map_or(View::Empty, |(_, view)| *view)
     }
 
+    /// Adds a mount that shows what its path shows already.
+    pub(super) fn repeat(&mut self, mount: Mount) {
+        let view = self.view(&mount.path);
+        self.0.entry(mount.path.clone()).or_insert((Some(mount), view));
+    }
+
     pub(super) fn into_mounts(self) -> Vec<Mount> {
         self.0.into_values().filter_map(|(mount, _)| mount).collect()
     }

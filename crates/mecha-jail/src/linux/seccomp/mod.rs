@@ -1,7 +1,7 @@
-//! The seccomp filter: [`rules`] says what is refused, and [`bpf`] assembles that.
+//! The seccomp filter: [`crate::filter`] says what is refused, and [`bpf`] assembles that.
 
 mod bpf;
-mod rules;
+mod numbers;
 
 use rustix::io::Errno;
 
@@ -10,6 +10,6 @@ use super::sys;
 
 /// Installs the filter on this process and all that it starts.
 pub(super) fn install(host_root: bool) -> Sys {
-    let architecture = rules::ARCHITECTURE.ok_or(Errno::NOSYS).call("seccomp")?;
-    sys::install_filter(&bpf::assemble(architecture, rules::LAST_KNOWN, &rules::all(host_root)))
+    let architecture = numbers::ARCHITECTURE.ok_or(Errno::NOSYS).call("seccomp")?;
+    sys::install_filter(&bpf::assemble(architecture, &crate::filter::rules(host_root)))
 }

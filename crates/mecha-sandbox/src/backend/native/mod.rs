@@ -1,5 +1,6 @@
 //! The native backend: hands a plan to the helper, and keeps the socket that its life hangs on.
 
+mod availability;
 mod control;
 mod diagnosis;
 mod spec;
@@ -14,6 +15,7 @@ use mecha_jail::{Enforced, Reply, Request};
 use tokio::net::unix::pipe;
 use tokio::process::Child;
 
+pub(crate) use self::availability::{may_be_refused, trial};
 use self::control::Control;
 use crate::process::Signals;
 use crate::{Exit, Network, Pipes, Plan, Process, Report, SandboxError, Stdio, helper};

@@ -1,0 +1,147 @@
+//! The system calls that a server is refused, and why. Every backend enforces this one list.
+//!
+//! A container's filter is made on whatever host the launcher runs on, so calls go by name, and the
+//! constants are Linux's own. They are the same on x86-64 and arm64.
+
+const EPERM: u32 = 1;
+const ENOSYS: u32 = 38;
+const EPROTONOSUPPORT: u32 = 93;
+const EAFNOSUPPORT: u32 = 97;
+/// `CLONE_NEWNS`, and `CLONE_NEWCGROUP` to `CLONE_NEWNET`.
+const NEW_NAMESPACE: u32 = 0x7E02_0000;
+const TIOCSTI: u32 = 0x5412;
+const TIOCLINUX: u32 = 0x541C;
+const AF_UNIX: u32 = 1;
+const AF_INET: u32 = 2;
+const AF_INET6: u32 = 10;
+const AF_NETLINK: u32 = 16;
+const NETLINK_ROUTE: u32 = 0;
+const S_ISUID: u32 = 0o4000;
+const S_ISGID: u32 = 0o2000;
+/// `O_CREAT`, and the bit of `O_TMPFILE` that is its own.
+const CREATES: u32 = 0o100 | 0o2000_0000;
+
+/// A test on the low 32 bits of an argument, by its position. The kernel reads no more of these.
+#[derive(Clone, Copy, Debug)]
+pub enum Test {
+    /// It has one of these bits.
+    AnyBit(u8, u32),
+    /// It is this.
+    Equals(u8, u32),
+    /// It is none of these.
+    NoneOf(u8, &'static [u32]),
+}
+
+/// A call fails with `errno` when all `tests` hold.
+#[derive(Clone, Debug)]
+pub struct Rule {
+    /// The call's name.
+    pub call: &'static str,
+    /// No two are on the same argument.
+    pub tests: Vec<Test>,
+    /// Linux's number for the error.
+    pub errno: u32,
+}
+
+#[rustfmt::skip]
+const REFUSED: &[&str] = &[
+    // Changing the file system or the namespaces.
+    "mount", "umount2", "pivot_root", "chroot", "setns", "fsopen", "fsconfig", "fsmount", "fspick",
+    "move_mount", "open_tree", "mount_setattr",
+    // Opening a file without passing through the mounts.
+    "open_by_handle_at",
+    // Keyrings belong to no namespace.
+    "add_key", "keyctl", "request_key",
+    // Large parts of the kernel that no server needs.
+    "bpf", "perf_event_open", "userfaultfd", "fanotify_init",
+    // Running the machine.
+    "init_module", "finit_module", "delete_module", "kexec_load", "reboot", "swapon", "swapoff",
+    "acct", "quotactl", "syslog", "vhangup",
+];
+
+/// These keep their arguments in memory, where a filter cannot look. Their callers fall back to
+/// older calls when they seem not to exist.
+const ABSENT: &[&str] =
+    &["clone3", "openat2", "io_uring_setup", "io_uring_enter", "io_uring_register"];
+
+/// Every rule. `host_root` says that the server's user is the host's root.
+pub fn rules(host_root: bool) -> Vec<Rule> {
+    use Test::*;
+    let rule = |call, tests: &[Test], errno| Rule { call, tests: tests.to_vec(), errno };
+    let mut rules: Vec<_> = REFUSED.iter().map(|&call| rule(call, &[], EPERM)).collect();
+    rules.extend(ABSENT.iter().map(|&call| rule(call, &[], ENOSYS)));
+
+    // A nested user namespace would hand every capability back.
+    rules.extend(["clone", "unshare"].map(|call| rule(call, &[AnyBit(0, NEW_NAMESPACE)], EPERM)));
+    // Typing into the user's terminal.
+    rules.extend([TIOCSTI, TIOCLINUX].map(|request| rule("ioctl", &[Equals(1, request)], EPERM)));
+    // Some families, vsock among them, ignore the network namespace.
+    rules.push(rule(
+        "socket",
+        &[NoneOf(0, &[AF_UNIX, AF_INET, AF_INET6, AF_NETLINK])],
+        EAFNOSUPPORT,
+    ));
+    rules.push(rule(
+        "socket",
+        &[Equals(0, AF_NETLINK), NoneOf(2, &[NETLINK_ROUTE])],
+        EPROTONOSUPPORT,
+    ));
+    rules.push(rule("socketpair", &[NoneOf(0, &[AF_UNIX])], EAFNOSUPPORT));
+
+    // A set-id program left in the workspace would work on the host. Shared directories use the
+    // group bit, so that is refused only where the group would be root's.
+    let set_id = S_ISUID | if host_root { S_ISGID } else { 0 };
+    let modes = [
+        ("chmod", 1),
+        ("fchmod", 1),
+        ("fchmodat", 2),
+        ("fchmodat2", 2),
+        ("creat", 1),
+        ("mknod", 1),
+        ("mknodat", 2),
+    ];
+    rules.extend(modes.map(|(call, mode)| rule(call, &[AnyBit(mode, set_id)], EPERM)));
+    let opens = [("open", 1), ("openat", 2)];
+    rules.extend(opens.map(|(call, flags)| {
+        rule(call, &[AnyBit(flags, CREATES), AnyBit(flags + 1, set_id)], EPERM)
+    }));
+    rules
+}
+
+#[cfg(all(test, target_os = "linux"))]
+#[test]
+fn the_constants_are_the_c_librarys() {
+    use libc as c;
+    let namespaces = c::CLONE_NEWUSER
+        | c::CLONE_NEWNS
+        | c::CLONE_NEWPID
+        | c::CLONE_NEWNET
+        | c::CLONE_NEWIPC
+        | c::CLONE_NEWUTS
+        | c::CLONE_NEWCGROUP;
+    let ours = [
+        EPERM,
+        ENOSYS,
+        EPROTONOSUPPORT,
+        EAFNOSUPPORT,
+        NEW_NAMESPACE,
+        TIOCSTI,
+        TIOCLINUX,
+        AF_INET6,
+        AF_NETLINK,
+        CREATES,
+    ];
+    let theirs = [
+        c::EPERM,
+        c::ENOSYS,
+        c::EPROTONOSUPPORT,
+        c::EAFNOSUPPORT,
+        namespaces,
+        c::TIOCSTI as _,
+        c::TIOCLINUX as _,
+        c::AF_INET6,
+        c::AF_NETLINK,
+        c::O_CREAT | (c::O_TMPFILE & !c::O_DIRECTORY),
+    ];
+    assert_eq!(ours.map(u32::cast_signed), theirs);
+}

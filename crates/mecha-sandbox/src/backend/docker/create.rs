@@ -1,0 +1,86 @@
+//! A plan as the request that creates a container.
+
+use serde_json::{Value, json};
+
+use super::mounts::{self, Files};
+use super::seccomp;
+use crate::host::EngineKind;
+use crate::plan::HOSTNAME;
+use crate::{Network, Plan, SandboxError};
+
+pub(super) fn request(
+    plan: &Plan,
+    engine: &EngineKind,
+    image: &str,
+    files: &Files,
+) -> Result<Value, SandboxError> {
+    let (binds, scratch) = mounts::of(&plan.mounts, files)?;
+    let mut env = plan
+        .env
+        .expose()
+        .map(|(name, value)| match value.to_str() {
+            Some(value) => Ok(format!("{name}={value}")),
+            None => Err(SandboxError::policy(format!(
+                "the value of {name} is not UTF-8, which the engine needs"
+            ))),
+        })
+        .collect::<Result<Vec<_>, _>>()?;
+    if !engine.podman && plan.env.get("HOSTNAME").is_none() {
+        // A bare name unsets it. Podman would take the value from its own environment.
+        env.push("HOSTNAME".into());
+    }
+    let command = Some(mounts::text(&plan.program)?).filter(|program| !program.is_empty());
+    let args = Some(plan.args.expose()).filter(|args| command.is_some() || !args.is_empty());
+    let user_namespace = match engine {
+        EngineKind { podman: true, rootless: true, .. } => "keep-id",
+        // Remapped, its files would not belong to the caller.
+        EngineKind { remapped: true, .. } => "host",
+        _ => "",
+    };
+    let host_root =
+        plan.user.is_some_and(|user| user.uid == 0 || user.gid == 0) && !engine.rootless;
+    let profile = seccomp::profile(host_root).to_string();
+    // Podman takes a path where Docker takes the content.
+    let profile = if engine.podman {
+        mounts::text(&files.file(profile.as_bytes())?)?.to_owned()
+    } else {
+        profile
+    };
+    Ok(json!({
+        "Image": image,
+        "Entrypoint": command.map(|program| [program]),
+        "Cmd": args,
+        "Env": env,
+        "WorkingDir": mounts::text(&plan.cwd)?,
+        "User": plan.user.map(|user| user.to_string()),
+        "Hostname": HOSTNAME,
+        "Labels": { "mecha.server": plan.server, "mecha.launcher": std::process::id().to_string() },
+        "Healthcheck": { "Test": ["NONE"] },
+        "Tty": false,
+        "OpenStdin": true,
+        "StdinOnce": true,
+        "AttachStdin": true,
+        "AttachStdout": true,
+        "AttachStderr": true,
+        "HostConfig": {
+            "NetworkMode": if plan.network == Network::Host { "host" } else { "none" },
+            "ExtraHosts": [format!("{HOSTNAME}:127.0.0.1")],
+            "Mounts": binds,
+            "Tmpfs": scratch,
+            "ReadonlyRootfs": true,
+            "CapDrop": ["ALL"],
+            "SecurityOpt": ["no-new-privileges", format!("seccomp={profile}")],
+            "UsernsMode": user_namespace,
+            "IpcMode": "private",
+            "Init": true,
+            // Any other driver would keep every message on the engine's disk.
+            "LogConfig": { "Type": "none" },
+            "Memory": plan.resources.memory,
+            // The same figure leaves no swap to evade the limit with.
+            "MemorySwap": plan.resources.memory,
+            "CpuPeriod": plan.resources.cpu_quota().map(|(_, period)| period),
+            "CpuQuota": plan.resources.cpu_quota().map(|(quota, _)| quota),
+            "PidsLimit": plan.resources.pids,
+        },
+    }))
+}

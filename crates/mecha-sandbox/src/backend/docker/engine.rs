@@ -1,0 +1,277 @@
+//! Talking to the engine.
+
+use std::io;
+use std::time::Duration;
+
+use bollard::errors::Error;
+use bollard::models::{SystemInfo, SystemVersion};
+use bollard::query_parameters::RemoveContainerOptions;
+use bollard::{API_DEFAULT_VERSION, ClientVersion, Docker};
+use serde_json::Value;
+use tokio::io::{AsyncRead, AsyncReadExt, AsyncWrite, AsyncWriteExt};
+
+use super::Endpoint;
+use super::streams::Hint;
+use crate::host::EngineKind;
+use crate::{MountKind, Plan, SandboxError, SandboxErrorKind};
+
+/// Docker 20.10's and podman 3's.
+const OLDEST_API: ClientVersion = ClientVersion { major_version: 1, minor_version: 40 };
+/// How long the engine may take over something that it should do at once.
+const PATIENCE: Duration = Duration::from_secs(30);
+/// Podman answers a wait only when the container ends, so bollard's own limit must not apply.
+const NO_TIMEOUT: u64 = 10 * 365 * 24 * 3600;
+
+#[derive(Clone, Debug)]
+pub(crate) struct Engine {
+    pub(super) api: Docker,
+    pub(super) endpoint: Endpoint,
+    pub(crate) kind: EngineKind,
+}
+
+impl Engine {
+    pub(crate) async fn connect(endpoint: Endpoint) -> Result<Self, SandboxError> {
+        let unavailable = |cause: String| SandboxError::new(SandboxErrorKind::Unavailable, cause);
+        let connected = tokio::time::timeout(PATIENCE, Self::greet(&endpoint)).await;
+        connected.unwrap_or_else(|elapsed| Err(elapsed.into())).map_err(|error| match error.kind() {
+            io::ErrorKind::PermissionDenied => unavailable(format!("permission to use the Docker engine at {endpoint} was denied"))
+                .with_help("join the group that owns that socket, usually `docker`, and log in again; or use rootless Docker or podman"),
+            io::ErrorKind::Unsupported => unavailable(format!("the engine at {endpoint} needs SSH or TLS, which mecha does not speak"))
+                .with_help("set DOCKER_HOST to a socket on this machine"),
+            _ => unavailable(format!("no Docker engine answers at {endpoint}: {error}"))
+                .with_help("start Docker, Colima or podman's socket, or set DOCKER_HOST to where one listens"),
+        })
+    }
+
+    /// Negotiates the API version, and learns what kind of engine this is.
+    async fn greet(endpoint: &Endpoint) -> io::Result<Self> {
+        let info = async {
+            serde_json::from_value::<SystemInfo>(exchange(endpoint, "GET /info", None).await?)
+                .map_err(io::Error::other)
+        };
+        let version = async {
+            serde_json::from_value::<SystemVersion>(exchange(endpoint, "GET /version", None).await?)
+                .map_err(io::Error::other)
+        };
+        let (version, info) = tokio::try_join!(version, info)?;
+        let offered = version.api_version.as_deref().and_then(|text| {
+            let (major, minor) = text.split_once('.')?;
+            Some(ClientVersion {
+                major_version: major.parse().ok()?,
+                minor_version: minor.parse().ok()?,
+            })
+        });
+        let offered = offered
+            .filter(|offered| *offered >= OLDEST_API)
+            .ok_or_else(|| io::Error::other(format!("its API is older than {OLDEST_API}")))?;
+        let agreed = if offered < *API_DEFAULT_VERSION { &offered } else { API_DEFAULT_VERSION };
+        let api = match endpoint {
+            Endpoint::Unix(path) => Docker::connect_with_unix(path, NO_TIMEOUT, agreed),
+            other => Docker::connect_with_http(&other.to_string(), NO_TIMEOUT, agreed),
+        };
+        Ok(Self {
+            api: api.map_err(io::Error::other)?,
+            endpoint: endpoint.clone(),
+            kind: kind(&version, &info),
+        })
+    }
+
+    pub(super) async fn create(&self, name: &str, request: &Value) -> Result<(), SandboxError> {
+        let line = format!("POST /v{}/containers/create?name={name}", self.api.client_version());
+        let created = exchange(&self.endpoint, &line, Some(request))
+            .await
+            .map_err(|error| self.refused("create the container", &error))?;
+        // An engine drops a limit that it cannot enforce, and only warns.
+        let mut warnings =
+            created["Warnings"].as_array().into_iter().flatten().filter_map(Value::as_str);
+        match warnings.find(|warning| warning.contains("discarded") && !warning.contains("ports")) {
+            Some(warning) => Err(self.refused("enforce the policy", &warning)),
+            None => Ok(()),
+        }
+    }
+
+    pub(super) async fn was_out_of_memory(&self, name: &str) -> bool {
+        let line = format!("GET /v{}/containers/{name}/json", self.api.client_version());
+        let state = tokio::time::timeout(PATIENCE, exchange(&self.endpoint, &line, None)).await;
+        matches!(state, Ok(Ok(state)) if state["State"]["OOMKilled"] == true)
+    }
+
+    /// Kills and removes a container with its volumes. Returns whether there was one.
+    pub(super) async fn remove(&self, name: &str) -> io::Result<bool> {
+        let remove = async {
+            // Podman's forced removal would first wait for SIGTERM to work.
+            let _not_running = self.api.kill_container(name, None).await;
+            loop {
+                let options = RemoveContainerOptions { force: true, v: true, link: false };
+                match self.api.remove_container(name, Some(options)).await {
+                    Ok(()) => return Ok(true),
+                    Err(Error::DockerResponseServerError { status_code: 404, .. }) => {
+                        return Ok(false);
+                    }
+                    // It is being started, or removed by another.
+                    Err(Error::DockerResponseServerError { .. }) => {
+                        tokio::time::sleep(Duration::from_millis(100)).await
+                    }
+                    Err(error) => return Err(io::Error::other(error)),
+                }
+            }
+        };
+        tokio::time::timeout(PATIENCE, remove).await?
+    }
+
+    pub(super) fn refused(&self, what: &str, error: &dyn std::fmt::Display) -> SandboxError {
+        let words = mecha_env::inert_line(&error.to_string());
+        let error =
+            SandboxError::confinement(format!("{} could not {what}: {words}", self.kind.name));
+        let lower = words.to_lowercase();
+        if self.kind.selinux && lower.contains("permission denied") {
+            error.with_help(SELINUX)
+        } else if lower.contains("bind source path does not exist")
+            || lower.contains("mounts denied")
+        {
+            error.with_help("the engine cannot see that path; if it runs in a virtual machine, share the path with it")
+        } else if lower.contains("docker-init")
+            || lower.contains("container-init")
+            || lower.contains("catatonit")
+        {
+            error.with_help(
+                "install the engine's init program: docker-init for Docker, catatonit for podman",
+            )
+        } else {
+            error
+        }
+    }
+
+    /// What certain words on a failed server's standard error mean on this engine.
+    pub(super) fn hints(&self, plan: &Plan) -> Vec<Hint> {
+        let image = plan.image.as_deref().unwrap_or_default();
+        let not_there =
+            format!("the image {image} cannot run that command; name one that can with --image");
+        let mut hints =
+            vec![("[FATAL tini", not_there.clone()), ("failed to exec pid1", not_there)];
+        if self.kind.selinux
+            && plan.mounts.iter().any(|mount| matches!(mount.kind, MountKind::Bind { .. }))
+        {
+            hints.extend(["ermission denied", "EACCES"].map(|words| (words, SELINUX.to_owned())));
+        }
+        hints
+    }
+}
+
+const SELINUX: &str = "SELinux keeps containers from files that are not labelled for them, and mecha relabels none of yours: \
+     use --backend native, or run `chcon -R -t container_file_t` on the workspace and on mecha's data directory";
+
+fn kind(version: &SystemVersion, info: &SystemInfo) -> EngineKind {
+    let podman = version.components.iter().flatten().any(|part| part.name.starts_with("Podman"));
+    let has = |option: &str| {
+        info.security_options
+            .iter()
+            .flatten()
+            .any(|own| own.split(',').next() == Some(&format!("name={option}")))
+    };
+    let rootless = has("rootless");
+    // Without cgroup v2 a rootless engine takes limits and ignores them.
+    let cgroups = !rootless
+        || (info.cgroup_version.is_some_and(|version| version.to_string() == "2")
+            && info.cgroup_driver.is_none_or(|driver| driver.to_string() != "none"));
+    let can = |limit: Option<bool>| cgroups && (podman || limit == Some(true));
+    let abilities = [
+        ("--memory", can(info.memory_limit)),
+        ("--cpus", can(info.cpu_cfs_quota)),
+        ("--pids", can(info.pids_limit)),
+        ("seccomp", has("seccomp")),
+    ];
+    let name = format!(
+        "{}{} {}",
+        if rootless { "rootless " } else { "" },
+        if podman { "podman" } else { "Docker" },
+        version.version.as_deref().unwrap_or_default()
+    );
+    EngineKind {
+        name: mecha_env::inert_line(&name),
+        podman,
+        rootless,
+        remapped: has("userns"),
+        selinux: has("selinux"),
+        lacks: abilities.into_iter().filter(|(_, able)| !able).map(|(flag, _)| flag).collect(),
+    }
+}
+
+/// One request that does not pass through bollard, which logs bodies: those of a container hold its
+/// environment, and `/info` holds the engine's proxy settings.
+async fn exchange(endpoint: &Endpoint, line: &str, body: Option<&Value>) -> io::Result<Value> {
+    // HTTP/1.0 has no chunks, and its reply ends with the connection.
+    let body = body.map(Value::to_string).unwrap_or_default();
+    let request = format!(
+        "{line} HTTP/1.0\r\nHost: engine\r\nContent-Type: application/json\r\nContent-Length: {}\r\n\r\n{body}",
+        body.len()
+    );
+    let reply = match endpoint {
+        Endpoint::Unix(path) => {
+            send(tokio::net::UnixStream::connect(path).await?, &request).await?
+        }
+        Endpoint::Tcp(address) => {
+            send(tokio::net::TcpStream::connect(address).await?, &request).await?
+        }
+        Endpoint::Unsupported(_) => return Err(io::ErrorKind::Unsupported.into()),
+    };
+    let (head, body) =
+        reply.split_once("\r\n\r\n").ok_or_else(|| io::Error::other("its answer is not HTTP"))?;
+    let json = serde_json::from_str::<Value>(body);
+    match head.split(' ').nth(1) {
+        Some("200" | "201") => json.map_err(io::Error::other),
+        status => {
+            let message = json.ok().and_then(|json| Some(json["message"].as_str()?.to_owned()));
+            Err(io::Error::other(
+                message.unwrap_or_else(|| format!("status {}", status.unwrap_or_default())),
+            ))
+        }
+    }
+}
+
+async fn send(
+    mut stream: impl AsyncRead + AsyncWrite + Unpin,
+    request: &str,
+) -> io::Result<String> {
+    stream.write_all(request.as_bytes()).await?;
+    let mut reply = String::new();
+    stream.take(16 << 20).read_to_string(&mut reply).await.map(|_| reply)
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+
+    fn kind_of(info: Value) -> EngineKind {
+        kind(&SystemVersion::default(), &serde_json::from_value(info).unwrap())
+    }
+
+    #[test]
+    fn limits_count_only_where_the_engine_has_cgroups() {
+        let mut info = json!({
+            "MemoryLimit": true, "CpuCfsQuota": false, "PidsLimit": true, "CgroupVersion": "1",
+            "SecurityOptions": ["name=seccomp,profile=builtin"],
+        });
+        assert_eq!(kind_of(info.clone()).lacks, ["--cpus"]);
+        info["SecurityOptions"] = json!(["name=rootless"]);
+        assert_eq!(kind_of(info).lacks, ["--memory", "--cpus", "--pids", "seccomp"]);
+    }
+
+    #[tokio::test]
+    async fn a_denial_is_put_down_to_selinux_only_where_the_engine_uses_it() {
+        let help = |options: Value| {
+            let api =
+                Docker::connect_with_http("tcp://localhost:1", 1, API_DEFAULT_VERSION).unwrap();
+            let engine = Engine {
+                api,
+                endpoint: Endpoint::Tcp(String::new()),
+                kind: kind_of(json!({ "SecurityOptions": options })),
+            };
+            engine.refused("start", &"chdir: permission denied").help().map(str::to_owned)
+        };
+        assert_eq!(help(json!(["name=selinux"])).as_deref(), Some(SELINUX));
+        assert_eq!(help(json!([])), None);
+    }
+}

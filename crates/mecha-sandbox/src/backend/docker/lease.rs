@@ -1,0 +1,91 @@
+//! Leases: which containers have a living owner.
+//!
+//! A launcher holds a lock on one file for each of its containers, from before it is created until
+//! it is removed. The kernel drops the lock when the launcher dies, so a lease that can be locked is
+//! a dead owner's. No process id is involved, and none can be mistaken for another.
+
+use std::fs::{self, DirBuilder, File};
+use std::io::{self, Write};
+use std::os::unix::fs::DirBuilderExt;
+use std::path::{Path, PathBuf};
+
+use serde::{Deserialize, Serialize};
+
+use super::guards::Fixed;
+use super::{Endpoint, Engine};
+use crate::plan::digest;
+
+/// What a launcher would leave if it died now. It is the content of a lease.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub(super) struct Remains {
+    pub(super) name: String,
+    pub(super) endpoint: Endpoint,
+    fixed: Vec<Fixed>,
+}
+
+impl Remains {
+    pub(super) fn new(endpoint: &Endpoint, fixed: Vec<Fixed>) -> io::Result<Self> {
+        let mut random = [0; 16];
+        getrandom::fill(&mut random).map_err(|error| io::Error::other(error.to_string()))?;
+        Ok(Self {
+            name: format!("mecha-{}", digest(&[&random])),
+            endpoint: endpoint.clone(),
+            fixed,
+        })
+    }
+
+    /// Undoes what the server planted, and says what that was.
+    pub(super) fn repair(&self) -> Option<String> {
+        self.fixed.iter().filter_map(Fixed::repair).reduce(|all, next| format!("{all}; {next}"))
+    }
+}
+
+pub(super) struct Lease {
+    pub(super) path: PathBuf,
+    _locked: File,
+}
+
+impl Lease {
+    pub(super) fn take(state: &Path, remains: &Remains) -> io::Result<Self> {
+        let dir = state.join("leases");
+        DirBuilder::new().recursive(true).mode(0o700).create(&dir)?;
+        // It is locked before it has the name that a sweep looks for.
+        let mut staged = tempfile::NamedTempFile::new_in(&dir)?;
+        staged.as_file().lock()?;
+        staged.write_all(&serde_json::to_vec(remains)?)?;
+        let path = dir.join(&remains.name).with_extension("json");
+        Ok(Self { _locked: staged.persist(&path)?, path })
+    }
+
+    /// The container is gone.
+    pub(super) fn release(self) {
+        let _swept_later = fs::remove_file(&self.path);
+    }
+}
+
+/// Removes what dead launchers left on this engine.
+pub(super) async fn sweep(state: &Path, engine: &Engine) {
+    let paths = fs::read_dir(state.join("leases"))
+        .into_iter()
+        .flatten()
+        .flatten()
+        .map(|entry| entry.path());
+    for path in paths
+        .filter(|path| path.extension().is_some_and(|ending| ending == "json"))
+        .collect::<Vec<_>>()
+    {
+        let Some(file) = File::open(&path).ok().filter(|file| file.try_lock().is_ok()) else {
+            continue;
+        };
+        let Ok(remains) = serde_json::from_reader::<_, Remains>(io::BufReader::new(&file)) else {
+            continue;
+        };
+        if remains.endpoint == engine.endpoint && engine.remove(&remains.name).await.is_ok() {
+            remains
+                .repair()
+                .iter()
+                .for_each(|what| tracing::warn!("after an earlier server, {what}"));
+            Lease { path, _locked: file }.release();
+        }
+    }
+}

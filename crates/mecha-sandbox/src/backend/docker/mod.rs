@@ -1,0 +1,213 @@
+//! The Docker backend. One task owns a container from before it is created until it is removed,
+//! so a start that is cancelled at any point is still cleaned up.
+
+mod create;
+mod endpoint;
+mod engine;
+mod guards;
+mod image;
+mod lease;
+mod mounts;
+pub(crate) mod reaper;
+mod seccomp;
+mod streams;
+
+use std::path::PathBuf;
+use std::time::Duration;
+
+use bollard::query_parameters::{AttachContainerOptions, KillContainerOptions};
+use futures_util::StreamExt;
+use tokio::sync::oneshot;
+
+pub(crate) use self::endpoint::Endpoint;
+pub(crate) use self::engine::Engine;
+use self::guards::Watch;
+use self::lease::{Lease, Remains};
+use self::mounts::Files;
+use self::reaper::Reaper;
+use self::streams::Output;
+use crate::process::{SIGKILL, Signals};
+use crate::{Exit, Pipes, Plan, Process, Report, SandboxError, Stdio};
+
+/// How often the guards are checked.
+const WATCH_INTERVAL: Duration = Duration::from_millis(50);
+
+/// What a launch needs beside its plan.
+#[derive(Debug)]
+pub(crate) struct Means {
+    pub(crate) engine: Engine,
+    /// The image's id, so that what runs is what was planned for.
+    pub(crate) image: String,
+    pub(crate) helper: Option<PathBuf>,
+    pub(crate) data_dir: Option<PathBuf>,
+}
+
+pub(crate) async fn start(plan: Plan, means: Means, stdio: Stdio) -> Result<Process, SandboxError> {
+    let (answer, started) = oneshot::channel();
+    tokio::spawn(async move {
+        // If nobody waits any more, this drops the process, which ends it.
+        let _cancelled = answer.send(launch(&plan, means, stdio).await);
+    });
+    started.await.unwrap_or_else(|_| Err(SandboxError::confinement("the runtime is shutting down")))
+}
+
+async fn launch(plan: &Plan, means: Means, stdio: Stdio) -> Result<Process, SandboxError> {
+    let Means { engine, image, helper, data_dir } = means;
+    let state = data_dir.map(|dir| dir.join("containers/v1")).ok_or_else(|| {
+        SandboxError::confinement("there is no directory to keep track of its container in")
+            .with_help("set HOME or XDG_DATA_HOME to a directory of yours")
+    })?;
+    let unwritable = |error| {
+        SandboxError::confinement(format!("{} cannot be written: {error}", state.display()))
+            .with_help("set XDG_DATA_HOME to a directory that you can write")
+    };
+    let files = Files::at(&state).map_err(unwritable)?;
+    lease::sweep(&state, &engine).await;
+
+    let watch = Watch::new(&plan.mounts);
+    let request = create::request(plan, &engine.kind, &image, &files)?;
+    let remains = Remains::new(&engine.endpoint, watch.fixed()).map_err(unwritable)?;
+    let lease = Lease::take(&state, &remains).map_err(unwritable)?;
+    let reaper = match helper {
+        Some(helper) => Some(Reaper::start(&helper, &remains, &lease).await?),
+        None => None,
+    };
+    let container = Container { engine, remains, lease, reaper, watch };
+    match container.run(plan, &request, stdio).await {
+        Ok((pipes, output)) => {
+            let report = report(plan, &container);
+            Ok(Process::supervised(pipes, report, |signals| container.supervise(output, signals)))
+        }
+        Err(error) => {
+            container.remove().await;
+            Err(error)
+        }
+    }
+}
+
+fn report(plan: &Plan, container: &Container) -> Report {
+    let kind = &container.engine.kind;
+    let mut layers =
+        vec!["environment allowlist".to_owned(), format!("a container on {}", kind.name)];
+    layers.extend(["read-only root", "no capabilities", "seccomp"].map(String::from));
+    layers.extend(plan.resources.describe());
+    let mut gaps = plan.gaps.clone();
+    if container.reaper.is_none() {
+        gaps.push("there is no helper, so if this process is killed the container stays until the next launch".into());
+    }
+    Report { backend: plan.backend, user: plan.user, landlock_abi: None, layers, gaps }
+}
+
+struct Container {
+    engine: Engine,
+    remains: Remains,
+    lease: Lease,
+    reaper: Option<Reaper>,
+    watch: Watch,
+}
+
+impl Container {
+    async fn run(
+        &self,
+        plan: &Plan,
+        request: &serde_json::Value,
+        stdio: Stdio,
+    ) -> Result<(Option<Pipes>, Output), SandboxError> {
+        let (engine, name) = (&self.engine, &self.remains.name);
+        engine.create(name, request).await?;
+        let options = AttachContainerOptions {
+            stream: true,
+            stdin: true,
+            stdout: true,
+            stderr: true,
+            ..Default::default()
+        };
+        let attached = engine.api.attach_container(name, Some(options)).await;
+        let attached =
+            attached.map_err(|error| engine.refused("attach to the container", &error))?;
+        engine
+            .api
+            .start_container(name, None)
+            .await
+            .map_err(|error| engine.refused("start the container", &error))?;
+        // The engine mounts by path, so a path that was swapped meanwhile must not go unnoticed.
+        if let Some(breach) = self.watch.breach() {
+            return Err(SandboxError::confinement(breach));
+        }
+        streams::connect(attached, stdio, engine.hints(plan)).map_err(|error| {
+            SandboxError::confinement(format!("its streams could not be made: {error}"))
+        })
+    }
+
+    async fn supervise(self, output: Output, mut signals: Signals) -> Exit {
+        let (engine, name) = (&self.engine, &self.remains.name);
+        let mut ended = Box::pin(engine.api.wait_container(name, None));
+        let mut checks = tokio::time::interval(WATCH_INTERVAL);
+        let (mut breach, mut killed) = (None, false);
+        let ended = loop {
+            let signal = tokio::select! {
+                ended = ended.next() => break ended,
+                signal = signals.next() => signal,
+                _ = checks.tick(), if breach.is_none() && !self.watch.is_empty() => {
+                    breach = self.watch.breach();
+                    if breach.is_some() { SIGKILL } else { continue }
+                }
+            };
+            killed |= signal == SIGKILL;
+            let options = KillContainerOptions { signal: signal_name(signal) };
+            let _ended = engine.api.kill_container(name, Some(options)).await;
+        };
+        let mut exit = exit_of(ended);
+        if exit.code != Some(0) && !killed && engine.was_out_of_memory(name).await {
+            exit.cause = Some("it ran out of memory; --memory sets the limit".into());
+        }
+        let hint = output.finish(&mut signals, killed).await.filter(|_| exit.code != Some(0));
+        exit.cause = self.remove().await.or(breach).or(exit.cause).or(hint);
+        exit
+    }
+
+    /// Removes the container, and says what had to be put right after it. If the engine does not
+    /// answer, the lease stays for the reaper and the next launch.
+    async fn remove(self) -> Option<String> {
+        let removed = self.engine.remove(&self.remains.name).await;
+        let repaired = self.remains.repair();
+        match removed {
+            Ok(_) => {
+                self.lease.release();
+                if let Some(reaper) = self.reaper {
+                    reaper.dismiss().await;
+                }
+            }
+            Err(error) => {
+                tracing::warn!("the container {} could not be removed: {error}", self.remains.name)
+            }
+        }
+        repaired
+    }
+}
+
+/// An init reports a child that was killed by signal N as 128 + N.
+fn exit_of(
+    ended: Option<Result<bollard::models::ContainerWaitResponse, bollard::errors::Error>>,
+) -> Exit {
+    let code = match ended {
+        Some(Ok(response)) => response.status_code,
+        Some(Err(bollard::errors::Error::DockerContainerWaitError { code, .. })) => code,
+        Some(Err(error)) => return Exit::lost(format!("the engine stopped answering: {error}")),
+        None => return Exit::lost("the engine stopped answering"),
+    };
+    match i32::try_from(code) {
+        Ok(code @ 129..=159) => Exit { signal: Some(code - 128), ..Exit::default() },
+        code => Exit { code: code.ok(), ..Exit::default() },
+    }
+}
+
+/// The two signals whose numbers differ between a macOS host and its Linux container go by name.
+fn signal_name(number: i32) -> String {
+    use rustix::process::Signal;
+    match Signal::from_named_raw(number) {
+        Some(Signal::USR1) => "SIGUSR1".into(),
+        Some(Signal::USR2) => "SIGUSR2".into(),
+        _ => number.to_string(),
+    }
+}

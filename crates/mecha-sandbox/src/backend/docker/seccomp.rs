@@ -1,0 +1,58 @@
+//! The native backend's filter as an engine's seccomp profile.
+//!
+//! It replaces the engine's own, which lets through set-id files, the 32-bit ABI and, in older
+//! versions, io_uring and vsock.
+
+use mecha_jail::filter::{self, Rule, Test};
+use serde_json::{Value, json};
+
+/// Newer container runtimes call this themselves once the filter is on.
+const NEEDED_BY_RUNTIMES: &str = "openat2";
+/// Later than the native filter's ceiling, which a profile cannot express.
+const NEWER: [&str; 2] = ["open_tree_attr", "listns"];
+
+pub(super) fn profile(host_root: bool) -> Value {
+    let mut rules = filter::rules(host_root);
+    rules.retain(|rule| rule.call != NEEDED_BY_RUNTIMES);
+    rules.extend(NEWER.map(|call| Rule { call, tests: Vec::new(), errno: 38 }));
+    // With no architecture listed, only the machine's own is let in.
+    json!({ "defaultAction": "SCMP_ACT_ALLOW", "syscalls": rules.iter().flat_map(entries).collect::<Vec<_>>() })
+}
+
+/// A profile can only join comparisons with "and", so a rule takes one entry for each way to match.
+fn entries(rule: &Rule) -> Vec<Value> {
+    let mut ways = vec![Vec::new()];
+    for test in &rule.tests {
+        let extend = |way: &Vec<Value>| {
+            comparisons(*test)
+                .into_iter()
+                .map(|one| [way.clone(), vec![one]].concat())
+                .collect::<Vec<_>>()
+        };
+        ways = ways.iter().flat_map(extend).collect();
+    }
+    let entry = |args| json!({ "names": [rule.call], "action": "SCMP_ACT_ERRNO", "errnoRet": rule.errno, "args": args });
+    ways.into_iter().map(entry).collect()
+}
+
+/// Comparisons of which one holds whenever `test` does.
+fn comparisons(test: Test) -> Vec<Value> {
+    let masked = |index, mask: u32, value: u32| json!({ "index": index, "op": "SCMP_CMP_MASKED_EQ", "value": mask, "valueTwo": value });
+    match test {
+        Test::AnyBit(index, bits) => (0..32)
+            .map(|bit| 1 << bit)
+            .filter(|bit| bits & bit != 0)
+            .map(|bit| masked(index, bit, bit))
+            .collect(),
+        Test::Equals(index, value) => vec![masked(index, u32::MAX, value)],
+        Test::NoneOf(index, values) => {
+            let highest = values.iter().copied().max().unwrap_or(0);
+            let between = (0..highest)
+                .filter(|value| !values.contains(value))
+                .map(|value| masked(index, u32::MAX, value));
+            between
+                .chain([json!({ "index": index, "op": "SCMP_CMP_GT", "value": highest })])
+                .collect()
+        }
+    }
+}

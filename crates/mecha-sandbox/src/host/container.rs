@@ -1,0 +1,117 @@
+//! Facts that only a container's plan depends on.
+
+use std::path::{Path, PathBuf};
+
+use mecha_config::{McpServerConfig, SandboxConfig};
+
+use super::{Resolved, read};
+use crate::runtime::Installation;
+
+/// Official images, since mecha's own are not published.
+const PYTHON: &str = "python:3-slim";
+const NODE: &str = "node:lts-slim";
+const OTHER: &str = "debian:stable-slim";
+
+/// What kind of engine runs the container.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub(crate) struct EngineKind {
+    /// Its name and version.
+    pub(crate) name: String,
+    pub(crate) podman: bool,
+    /// Its uid 0 is the user who started it.
+    pub(crate) rootless: bool,
+    /// It maps containers' users to others of the host's.
+    pub(crate) remapped: bool,
+    pub(crate) selinux: bool,
+    /// The flags that it cannot enforce.
+    pub(crate) lacks: Vec<&'static str>,
+}
+
+/// The engine and the image.
+#[derive(Clone, Debug, Default)]
+pub(crate) struct ContainerHost {
+    pub(crate) engine: EngineKind,
+    /// The engine is on another machine.
+    pub(crate) remote: bool,
+    pub(crate) image: String,
+    /// The image's own working directory, if it has one.
+    pub(crate) image_cwd: Option<PathBuf>,
+    /// Where the image asks for volumes.
+    pub(crate) volumes: Vec<PathBuf>,
+    /// The host's time zone, by name, unless that is UTC.
+    pub(crate) time_zone: Option<String>,
+    /// The host's mount points.
+    pub(crate) mount_points: Vec<PathBuf>,
+}
+
+impl ContainerHost {
+    /// What can be told without asking the engine.
+    pub(super) fn new(policy: &SandboxConfig, server: &McpServerConfig, paths: &Resolved) -> Self {
+        let zone = std::fs::read_link("/etc/localtime").ok();
+        let zone =
+            zone.as_deref().and_then(Path::to_str).and_then(|path| path.split_once("zoneinfo/"));
+        let table = read::text("/proc/self/mountinfo".as_ref()).unwrap_or_default();
+        let unescape = |path: &str| {
+            path.replace(r"\040", " ")
+                .replace(r"\011", "\t")
+                .replace(r"\012", "\n")
+                .replace(r"\134", r"\")
+        };
+        Self {
+            image: if policy.image.is_empty() {
+                default_image(&server.command, paths).into()
+            } else {
+                policy.image.clone()
+            },
+            time_zone: zone.map(|(_, name)| name.to_owned()).filter(|name| !name.ends_with("UTC")),
+            mount_points: table
+                .lines()
+                .filter_map(|line| Some(unescape(line.split(' ').nth(4)?).into()))
+                .collect(),
+            ..Self::default()
+        }
+    }
+}
+
+/// The command is the image's to find, so nothing of the host's is mounted for it.
+pub(super) fn installation(server: &McpServerConfig) -> Installation {
+    Installation { program: server.command.clone().into(), ..Installation::default() }
+}
+
+fn default_image(command: &str, paths: &Resolved) -> &'static str {
+    let script = paths
+        .cwd
+        .as_ref()
+        .filter(|_| command.contains('/'))
+        .and_then(|cwd| read::text(&cwd.join(command)));
+    let shebang = script
+        .as_deref()
+        .and_then(|text| text.lines().next()?.strip_prefix("#!"))
+        .unwrap_or_default();
+    let names = [command]
+        .into_iter()
+        .chain(shebang.split_whitespace())
+        .filter_map(|word| word.rsplit('/').next());
+    let by_name = |name: &str| match name.trim_end_matches(|c: char| c.is_ascii_digit() || c == '.')
+    {
+        "python" | "pip" | "pipx" | "uv" | "uvx" => Some(PYTHON),
+        "node" | "npm" | "npx" | "pnpm" | "pnpx" | "yarn" | "bunx" => Some(NODE),
+        _ => None,
+    };
+    names.filter_map(by_name).next().unwrap_or(OTHER)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_default_image_follows_the_command_or_its_shebang() {
+        let dir = tempfile::tempdir().unwrap();
+        std::fs::write(dir.path().join("server"), "#!/usr/bin/env node\n").unwrap();
+        let paths = Resolved { cwd: Some(dir.path().into()), ..Resolved::default() };
+        let images = ["python3.12", "npx", "./server", "server"]
+            .map(|command| default_image(command, &paths));
+        assert_eq!(images, [PYTHON, NODE, NODE, OTHER]);
+    }
+}

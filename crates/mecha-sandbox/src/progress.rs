@@ -1,0 +1,22 @@
+//! Progress of a fetch, as `tracing` events with a target of their own.
+
+/// The `tracing` target of progress. An `INFO` event starts a long step, and each `DEBUG` event
+/// after it replaces the last; an empty one ends them.
+pub const PROGRESS: &str = "mecha::progress";
+
+pub(crate) fn begin(step: &str) {
+    tracing::info!(target: PROGRESS, "{step}");
+}
+
+pub(crate) fn update(state: &str) {
+    tracing::debug!(target: PROGRESS, "{state}");
+}
+
+/// Ends a step's updates when it is dropped.
+pub(crate) struct Clear;
+
+impl Drop for Clear {
+    fn drop(&mut self) {
+        update("");
+    }
+}
