@@ -6,8 +6,10 @@
 #![allow(clippy::expect_used, clippy::panic, reason = "a test that cannot be set up has failed")]
 
 mod binary;
+mod engine;
 pub mod peers;
 mod scene;
 
 pub use binary::mecha_run;
+pub use engine::{Engine, engine};
 pub use scene::Scene;

@@ -5,14 +5,14 @@ use std::time::{Duration, Instant};
 
 use mecha_tests::Scene;
 
-/// A backend, as the flags that choose it.
+/// A backend, as the flags that choose it and the engine that it needs.
 #[derive(Clone, Debug)]
-pub(crate) struct Backend(Vec<String>);
+pub(crate) struct Backend(Vec<String>, Option<String>);
 
 impl Backend {
     /// The control.
     pub(crate) fn none() -> Self {
-        Self(vec!["--backend=none".into()])
+        Self(vec!["--backend=none".into()], None)
     }
 
     pub(crate) fn native() -> Option<Self> {
@@ -22,17 +22,26 @@ impl Backend {
             mecha_harness::skip("this host does not allow user namespaces");
             return None;
         }
-        Some(Self(vec!["--backend=native".into()]))
+        Some(Self(vec!["--backend=native".into()], None))
+    }
+
+    pub(crate) fn docker() -> Option<Self> {
+        let engine = mecha_tests::engine()?;
+        let mut flags = vec![format!("--image={}", engine.image)];
+        // Root's scenes are root's, and that takes saying.
+        flags.extend(rustix::process::geteuid().is_root().then(|| "--user=0:0".into()));
+        Some(Self(flags, Some(engine.host)))
     }
 
     /// Every confining backend that can run here.
     pub(crate) fn all() -> Vec<Self> {
-        Self::native().into_iter().collect()
+        Self::native().into_iter().chain(Self::docker()).collect()
     }
 
     /// `mecha-run` with this backend and `flags`, up to the `--`.
     pub(crate) fn command(&self, scene: &Scene, flags: &[&str]) -> Command {
         let mut command = scene.mecha_run();
+        command.envs(self.1.iter().map(|host| ("DOCKER_HOST", host)));
         command.args(&self.0).args(flags).arg("--");
         command
     }

@@ -49,13 +49,9 @@ fn config_that_runs_on_the_host_cannot_be_changed_or_moved() {
 fn no_placeholder_is_left_behind() {
     for backend in Backend::all() {
         let scene = Scene::new();
-        backend.sh(&scene, &["--git-write"], "true").ok();
+        backend.sh(&scene, &["--git-write", "--hide=config/.env"], "true").ok();
         assert_eq!(fs::read_dir(&scene.workspace).unwrap().count(), 0);
     }
-    let Some(native) = Backend::native() else { return };
-    let scene = Scene::new();
-    native.sh(&scene, &["--hide=config/.env"], "true").ok();
-    assert_eq!(fs::read_dir(&scene.workspace).unwrap().count(), 0);
 }
 
 #[test]
@@ -112,4 +108,30 @@ fn files_can_be_renamed_into_a_directory_above_a_guard() {
     eventually("it is hidden again", || shell.run("test -s config/secret") == Some(false));
     assert_eq!(shell.run(&rename("config", "away")), Some(false));
     assert_eq!(shell.run("ls /mecha/pins"), Some(false));
+}
+
+#[test]
+fn a_container_whose_guard_is_gone_is_ended() {
+    let Some(docker) = Backend::docker() else { return };
+    for name in [".mcp.json", ".env"] {
+        let scene = Scene::new();
+        scene.write(".mcp.json", "old");
+        let mut shell = Shell::start(&docker, &scene, &["--hide=.env"]);
+        save_by_rename(&scene, "plain", "new");
+        assert_eq!(shell.run("sleep 0.3; test -w plain"), Some(true));
+        save_by_rename(&scene, name, "new");
+        eventually("the server is ended", || shell.run("true").is_none());
+        assert!(shell.end().1.contains(&format!("{name}\" was replaced or created")));
+    }
+}
+
+#[test]
+fn a_link_that_a_container_replaces_is_put_back() {
+    let Some(docker) = Backend::docker() else { return };
+    let scene = Scene::new();
+    scene.write("config/mcp.json", "kept");
+    symlink("config/mcp.json", scene.workspace.join(".mcp.json")).unwrap();
+    docker.sh(&scene, &[], "echo >> .mcp.json").failed();
+    let ran = docker.sh(&scene, &[], "rm .mcp.json; echo planted > .mcp.json");
+    assert_eq!(fs::read_to_string(scene.workspace.join(".mcp.json")).unwrap(), "kept", "{ran:#?}");
 }

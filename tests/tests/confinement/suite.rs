@@ -1,5 +1,6 @@
 //! The harness's suite, on each backend and on older Landlock ABIs.
 
+use mecha::env::HostEnv;
 use mecha::sandbox::{self, SandboxConfig};
 use mecha_harness::suite::{self, Run, Verdict};
 use mecha_tests::Scene;
@@ -26,8 +27,8 @@ async fn control() -> Run {
 }
 
 /// Asserts that every promise is kept and shown, and gives the gaps that the launch admitted.
-async fn gaps_of(policy: SandboxConfig) -> (Run, Vec<&'static str>) {
-    let (control, run) = (control().await, suite::run(policy).await.unwrap());
+async fn gaps_of(policy: SandboxConfig, env: &HostEnv) -> (Run, Vec<&'static str>) {
+    let (control, run) = (control().await, suite::run_with(policy, env).await.unwrap());
     assert_eq!(run.failures(&control), [""; 0], "{run:#?}");
     let not_shown = run.titles(&control, &[Verdict::NotShown]);
     assert!(not_shown.iter().all(|title| MAY_NOT_SHOW.contains(title)), "{not_shown:?}");
@@ -52,11 +53,26 @@ async fn native_keeps_every_promise_at_each_landlock_abi() {
             max_landlock_abi: at_most,
             ..Default::default()
         };
-        let (run, gaps) = gaps_of(policy).await;
+        let (run, gaps) = gaps_of(policy, &HostEnv::default()).await;
         assert!(at_most.is_none() || run.report.landlock_abi <= at_most);
         let expected: &[&str] =
             if run.report.landlock_abi < Some(9) { &[DEEP_SOCKET] } else { &[] };
         assert_eq!(gaps, expected, "at ABI {at_most:?}");
+    }
+}
+
+#[tokio::test]
+async fn docker_keeps_every_promise() {
+    let Some(engine) = mecha_tests::engine() else { return };
+    for image in [engine.image.as_str(), "scratch"] {
+        let policy = SandboxConfig {
+            kind: sandbox::Backend::Docker,
+            image: image.into(),
+            ..Default::default()
+        };
+        let (_, gaps) =
+            gaps_of(policy, &[("DOCKER_HOST", &engine.host)].into_iter().collect()).await;
+        assert_eq!(gaps, [DEEP_SOCKET]);
     }
 }
 
@@ -86,4 +102,21 @@ fn doctor_shows_the_confinement_beside_the_control() {
         0,
         "doctor leaves nothing in the home"
     );
+}
+
+#[test]
+fn the_manuals_matrix_is_doctors() {
+    let (Some(_), Some(engine)) = (Backend::native(), mecha_tests::engine()) else { return };
+    let scene = Scene::new();
+    let json =
+        ran(scene.mecha_run().args(["doctor", "--json"]).env("DOCKER_HOST", engine.host)).ok();
+    let json: serde_json::Value = serde_json::from_str(&json).unwrap();
+    let checks = json["backends"][1]["checks"].as_array().unwrap();
+    for check in checks.iter().filter(|check| check["verdict"] != "not_shown") {
+        let title = format!("| {} |", check["check"].as_str().unwrap());
+        let row =
+            include_str!("../../../docs/backends.md").lines().find(|row| row.starts_with(&title));
+        let docker = row.unwrap_or_else(|| panic!("no row {title}")).split('|').nth(4).unwrap();
+        assert_eq!(docker.trim().starts_with("yes"), check["confined"] == true, "{title}");
+    }
 }

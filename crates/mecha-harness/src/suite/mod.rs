@@ -12,7 +12,7 @@ use std::{fmt, io};
 use mecha::config::McpServerConfig;
 use mecha::env::HostEnv;
 use mecha::mcp::{McpClient, McpError};
-use mecha::sandbox::{Backend, Report, Sandbox, SandboxConfig};
+use mecha::sandbox::{Backend, Report, Sandbox, SandboxConfig, User};
 use mecha::tool::ToolCtx;
 use serde::Serialize;
 
@@ -137,6 +137,7 @@ pub async fn run_with(mut policy: SandboxConfig, env: &HostEnv) -> Result<Run, S
     if policy.kind == Backend::Docker {
         if rustix::process::geteuid().is_root() && policy.user.is_none() {
             canaries.give_to(NOBODY).map_err(SuiteError::Canaries)?;
+            policy.user = Some(User { uid: NOBODY, gid: NOBODY });
         }
         words = probe::portable::stage(&program, &canaries.path("probe"))
             .map_err(SuiteError::Canaries)?;

@@ -14,7 +14,14 @@ pub(super) fn request(
     image: &str,
     files: &Files,
 ) -> Result<Value, SandboxError> {
-    let (binds, scratch) = mounts::of(&plan.mounts, files)?;
+    // Docker gives a tmpfs the mode of the directory below it, so the server must own it. Podman
+    // keeps the mode, and does not know these options.
+    let owner = plan
+        .user
+        .filter(|_| !engine.podman)
+        .map(|user| format!(",uid={},gid={}", user.uid, user.gid));
+    let scratch_options = format!("rw,exec,nosuid,nodev,mode=1777{}", owner.unwrap_or_default());
+    let (binds, scratch) = mounts::of(&plan.mounts, &scratch_options, files)?;
     let mut env = plan
         .env
         .expose()

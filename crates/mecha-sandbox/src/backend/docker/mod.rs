@@ -79,7 +79,7 @@ async fn launch(plan: &Plan, means: Means, stdio: Stdio) -> Result<Process, Sand
             Ok(Process::supervised(pipes, report, |signals| container.supervise(output, signals)))
         }
         Err(error) => {
-            container.remove().await;
+            container.remove().await.iter().for_each(|repaired| tracing::warn!("{repaired}"));
             Err(error)
         }
     }
@@ -130,10 +130,6 @@ impl Container {
             .start_container(name, None)
             .await
             .map_err(|error| engine.refused("start the container", &error))?;
-        // The engine mounts by path, so a path that was swapped meanwhile must not go unnoticed.
-        if let Some(breach) = self.watch.breach() {
-            return Err(SandboxError::confinement(breach));
-        }
         streams::connect(attached, stdio, engine.hints(plan)).map_err(|error| {
             SandboxError::confinement(format!("its streams could not be made: {error}"))
         })
@@ -142,6 +138,7 @@ impl Container {
     async fn supervise(self, output: Output, mut signals: Signals) -> Exit {
         let (engine, name) = (&self.engine, &self.remains.name);
         let mut ended = Box::pin(engine.api.wait_container(name, None));
+        // The first check is at once: the engine mounts by path, and one may have been swapped.
         let mut checks = tokio::time::interval(WATCH_INTERVAL);
         let (mut breach, mut killed) = (None, false);
         let ended = loop {

@@ -14,6 +14,7 @@ use crate::{Mount, MountKind, SandboxError};
 /// The binds, and the directories in memory.
 pub(super) fn of(
     mounts: &[Mount],
+    scratch_options: &str,
     files: &Files,
 ) -> Result<(Vec<Value>, Map<String, Value>), SandboxError> {
     let (mut binds, mut scratch) = (Vec::new(), Map::new());
@@ -32,7 +33,7 @@ pub(super) fn of(
                 None => continue,
             },
             MountKind::Scratch if !path.starts_with("/dev") => {
-                scratch.insert(text(path)?.into(), "rw,exec,nosuid,nodev,mode=1777".into());
+                scratch.insert(text(path)?.into(), scratch_options.into());
                 continue;
             }
             _ => continue,
