@@ -2,10 +2,13 @@
 
 use std::fmt::Write;
 use std::process::ExitCode;
+use std::time::Duration;
 
-use mecha::sandbox::{Backend, SandboxConfig};
+use mecha::config::McpServerConfig;
+use mecha::sandbox::{Backend, Sandbox, SandboxConfig, Stdio, Workspace};
 use mecha_harness::suite::{self, Outcome, Run, Verdict};
 use serde_json::{Value, json};
+use tokio::io::AsyncReadExt;
 
 use crate::failure::{Code, Failure};
 use crate::output;
@@ -35,12 +38,16 @@ async fn examine(json: bool) -> Result<Code, Failure> {
         Some(_) => Code::Failed,
         None => Code::NotStarted,
     };
+    let notes = Vec::from_iter(node_note().await);
     if json {
         let backends: Vec<_> = columns.iter().map(|column| to_json(column, &control)).collect();
-        output::json(&json!({ "ok": code == Code::Success, "backends": backends })).await?;
+        output::json(&json!({ "ok": code == Code::Success, "backends": backends, "notes": notes }))
+            .await?;
     } else {
         let summaries: String = columns.iter().map(|column| summary(column, &control)).collect();
-        output::result(mecha::env::inert(&(matrix(&control, runs()) + &summaries))).await?;
+        let notes: String = notes.iter().map(|note| format!("\nnote: {note}\n")).collect();
+        output::result(mecha::env::inert(&(matrix(&control, runs()) + &summaries + &notes)))
+            .await?;
     }
     Ok(code)
 }
@@ -99,6 +106,37 @@ fn summary((backend, run): &Column, control: &Run) -> String {
     text
 }
 
+/// Says so if the Node.js on `PATH` is one that cannot be told to use the proxy.
+async fn node_note() -> Option<String> {
+    let server = McpServerConfig {
+        command: "node".into(),
+        args: vec!["--version".into()],
+        ..Default::default()
+    };
+    // Confined, since `PATH` may lead into a workspace.
+    let sandbox = Sandbox::new(SandboxConfig {
+        kind: Backend::Native,
+        workspace: Workspace::None,
+        ephemeral: true,
+        ..Default::default()
+    });
+    let mut version = String::new();
+    let ask = async {
+        let mut process =
+            sandbox.prepare(&server, ".".as_ref()).await.ok()?.start(Stdio::Piped).await.ok()?;
+        process.take_pipes()?.stdout.take(64).read_to_string(&mut version).await.ok()
+    };
+    tokio::time::timeout(Duration::from_secs(5), ask).await.ok()??;
+    ignores_proxy(version.trim())?.then(|| {
+        format!("Node.js {} ignores the proxy variables, so with --allow-host its `fetch` reaches nothing; 22.21, 24 and later use them", version.trim())
+    })
+}
+
+fn ignores_proxy(version: &str) -> Option<bool> {
+    let mut parts = version.strip_prefix('v')?.split('.').map(str::parse::<u32>);
+    Some(!matches!((parts.next()?.ok()?, parts.next()?.ok()?), (24.., _) | (22, 21..)))
+}
+
 /// A profile that restricts nothing and lets this one program make user namespaces.
 fn apparmor_profile() -> String {
     let program = std::env::current_exe().unwrap_or_else(|_| "/usr/local/bin/mecha-run".into());
@@ -131,6 +169,13 @@ fn to_json((backend, run): &Column, control: &Run) -> Value {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn only_newer_nodes_use_the_proxy() {
+        let ignoring =
+            ["v20.20.2", "v22.20.0", "v22.21.0", "v23.11.1", "v24.0.0", "what"].map(ignores_proxy);
+        assert_eq!(ignoring, [Some(true), Some(true), Some(false), Some(true), Some(false), None]);
+    }
 
     #[tokio::test]
     async fn the_profile_is_printed_where_apparmor_is_the_cause() {

@@ -6,13 +6,16 @@
 mod args;
 mod call;
 mod doctor;
+mod events;
 mod explain;
 mod failure;
 mod notes;
 mod output;
 mod passthrough;
+mod prepare;
 mod session;
 mod signals;
+mod store;
 mod target;
 mod tools;
 
@@ -48,6 +51,10 @@ async fn run(cli: Cli) -> ExitCode {
             call::run(&tool, arguments, target, json).await
         }
         Some(Command::Explain { only, target, json }) => explain::run(only, target, json).await,
+        Some(Command::Prepare { only, target, upgrade }) => {
+            prepare::run(only, target, upgrade).await
+        }
+        Some(Command::Store(command)) => store::run(command).await,
         Some(Command::Doctor { json }) => return doctor::run(json).await,
     };
     outcome.unwrap_or_else(|failure| failure.report()).into()

@@ -40,7 +40,9 @@ async fn start(flags: &ServerFlags) -> Result<Process, Failure> {
     if flags.call_timeout.is_some() {
         tracing::warn!("`--call-timeout` has no effect without a subcommand: no message is read");
     }
-    let launch = Sandbox::new(definition.sandbox).prepare(&server, &here).await.map_err(refused)?;
+    let events = crate::events::open(flags.events.as_deref()).map_err(not_confined)?;
+    let sandbox = Sandbox::new(definition.sandbox).with_events(events);
+    let launch = sandbox.prepare(&server, &here).await.map_err(refused)?;
     let (label, timeout) = (server.label(), server.startup_timeout);
     let started = tokio::time::timeout(timeout, launch.start(Stdio::Inherit)).await.map_err(|_| {
         Failure::new(Code::NotConfined, format!("server {label:?} did not start in {timeout:?}"))

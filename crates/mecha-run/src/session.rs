@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use mecha::config::Definition;
 use mecha::mcp::McpClient;
-use mecha::sandbox::Sandbox;
+use mecha::sandbox::{Events, Sandbox};
 use mecha::tool::{self, Tool};
 use tokio::sync::mpsc;
 use tokio::task::JoinSet;
@@ -37,12 +37,13 @@ pub(crate) async fn with_servers(
     work: impl AsyncFnOnce(Offer) -> Result<Code, Failure>,
 ) -> Result<Code, Failure> {
     let mut signals = Signals::catch(ENDING)?;
+    let events = crate::events::open(target.events.as_deref())?;
     let (connected, mut clients) = mpsc::unbounded_channel();
     let outcome = tokio::select! {
         biased;
         signal = signals.next() => Code::Signal(signal),
         // Reported before the close, which can take seconds.
-        outcome = async { work(start_all(target, connected).await).await } => {
+        outcome = async { work(start_all(target, events, connected).await).await } => {
             outcome.unwrap_or_else(|failure| failure.report())
         }
     };
@@ -57,10 +58,15 @@ pub(crate) async fn with_servers(
     }
 }
 
-async fn start_all(target: Target, connected: mpsc::UnboundedSender<McpClient>) -> Offer {
+async fn start_all(
+    target: Target,
+    events: Events,
+    connected: mpsc::UnboundedSender<McpClient>,
+) -> Offer {
     let mut starting = JoinSet::new();
     for (index, server) in target.servers.into_iter().enumerate() {
-        let start = start(server.definition, target.here.clone(), connected.clone());
+        let start =
+            start(server.definition, target.here.clone(), events.clone(), connected.clone());
         starting.spawn(async move { (index, server.name, start.await) });
     }
     let mut outcomes = starting.join_all().await;
@@ -82,11 +88,13 @@ async fn start_all(target: Target, connected: mpsc::UnboundedSender<McpClient>) 
 async fn start(
     definition: Result<Definition, Failure>,
     here: PathBuf,
+    events: Events,
     connected: mpsc::UnboundedSender<McpClient>,
 ) -> Result<(Started, Vec<Arc<dyn Tool>>), Failure> {
     let Definition { server, sandbox, notes, .. } = definition?;
     notes.iter().for_each(|note| tracing::warn!("{note}"));
-    let client = McpClient::connect(&server, &Sandbox::new(sandbox), &here).await?;
+    let client =
+        McpClient::connect(&server, &Sandbox::new(sandbox).with_events(events), &here).await?;
     let _too_late_to_be_closed = connected.send(client.clone());
     let started =
         Started { label: server.label().to_owned(), confined: client.report().confined() };

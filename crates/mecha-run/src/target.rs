@@ -19,6 +19,8 @@ pub(crate) struct Target {
     pub(crate) servers: Vec<Server>,
     /// The names of those that are switched off.
     pub(crate) disabled: Vec<String>,
+    /// The file of `--events`.
+    pub(crate) events: Option<PathBuf>,
 }
 
 pub(crate) struct Server {
@@ -28,10 +30,31 @@ pub(crate) struct Server {
 }
 
 impl Target {
+    /// Narrows the target to the server that a subcommand's NAME picks.
+    pub(crate) fn keep_only(&mut self, name: &str) -> Result<(), Failure> {
+        fn label(server: &Server) -> &str {
+            server.definition.as_ref().map_or(&server.name, |definition| definition.server.label())
+        }
+        let names =
+            || self.servers.iter().map(label).chain(self.disabled.iter().map(String::as_str));
+        if !names().any(|known| known == name) {
+            let failure = Failure::usage(format!("there is no server {name:?}"));
+            return Err(failure.with_nearest(name, names()));
+        }
+        self.servers.retain(|server| label(server) == name);
+        self.disabled.retain(|disabled| disabled == name);
+        Ok(())
+    }
+
     pub(crate) fn resolve(flags: &TargetFlags) -> Result<Self, Failure> {
         let here = working_directory()?;
         let overrides = Overrides::new(&flags.server, &flags.limits, &here)?;
-        let mut target = Self { here, servers: Vec::new(), disabled: Vec::new() };
+        let mut target = Self {
+            here,
+            servers: Vec::new(),
+            disabled: Vec::new(),
+            events: flags.server.events.clone(),
+        };
         if flags.is_one_command() {
             let definition = overrides.apply(command(&flags.server))?;
             let name = definition.server.name.clone();

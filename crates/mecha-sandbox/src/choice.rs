@@ -1,19 +1,32 @@
-//! Choosing the backend, and gathering what it needs.
+//! From a request to a launch: the backend, then the package, then the facts and the plan.
 
-use std::path::Path;
+use std::collections::BTreeMap;
+use std::path::{Path, PathBuf};
+use std::pin::Pin;
 
 use mecha_config::{Backend, McpServerConfig, SandboxConfig};
 use mecha_env::HostEnv;
 
 use crate::host::Facts;
 use crate::launch::Means;
-use crate::{SandboxError, SandboxErrorKind, backend, helper, plan};
+use crate::package::{self, Platform};
+use crate::{Events, Launch, SandboxError, SandboxErrorKind, backend, helper, plan};
 
-/// Whether a launch follows, or only its plan is wanted.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) enum Purpose {
+/// What a launch is wanted for.
+#[derive(Clone, Copy)]
+pub(crate) enum Purpose<'a> {
+    /// Only for its plan, so nothing is fetched.
     Explain,
     Start,
+    /// To start, with the newest package and image.
+    Upgrade,
+    /// To run one step of installing a package.
+    Install {
+        /// Variables that are no secret.
+        env: &'a BTreeMap<String, String>,
+        /// What earlier steps could write.
+        written: [&'a Path; 2],
+    },
 }
 
 /// One server, to be started from the directory `given`.
@@ -22,134 +35,175 @@ pub(crate) struct Request<'a> {
     pub(crate) server: &'a McpServerConfig,
     pub(crate) given: &'a Path,
     pub(crate) env: &'a HostEnv,
-    pub(crate) purpose: Purpose,
-}
-
-/// A backend and its facts. The means are there unless only the plan is wanted.
-pub(crate) struct Choice {
-    pub(crate) backend: Backend,
-    pub(crate) facts: Facts,
-    pub(crate) means: Option<Means>,
+    pub(crate) events: &'a Events,
+    pub(crate) purpose: Purpose<'a>,
 }
 
 impl Request<'_> {
-    pub(crate) async fn choose(&self) -> Result<Choice, SandboxError> {
+    /// A launch may install a package, which takes launches.
+    pub(crate) fn launch_boxed(
+        &self,
+    ) -> Pin<Box<dyn Future<Output = Result<Launch, SandboxError>> + Send + '_>> {
+        Box::pin(self.launch())
+    }
+
+    async fn launch(&self) -> Result<Launch, SandboxError> {
+        let mut facts = self.facts()?;
+        let (backend, means) = self.choose(&mut facts).await?;
+        let prepared = match (backend, self.purpose) {
+            (Backend::None, _) | (_, Purpose::Install { .. }) => None,
+            _ => {
+                let image = facts.container.as_ref().map_or("", |host| &host.image);
+                let key = facts
+                    .container
+                    .as_ref()
+                    .map_or(package::NATIVE, |host| host.image_id.as_deref().unwrap_or_default());
+                package::prepare(self, &facts, Platform { backend, image, key }).await?
+            }
+        };
+        if prepared.as_ref().is_some_and(|prepared| prepared.fetched) {
+            // That took long enough for the workspace to have changed.
+            facts.paths = self.facts()?.paths;
+        }
+        let (server, hold) = match prepared {
+            Some(prepared) => {
+                facts.add_package(prepared.package, self.server);
+                (Some(prepared.server), prepared.hold)
+            }
+            None => (None, None),
+        };
+        let server = server.as_ref().unwrap_or(self.server);
+        facts.gather(backend, self.policy, server)?;
+        let mut plan = plan::build(backend, self.policy, server, &facts)?;
+        plan.server = self.server.label().to_owned();
+        Ok(Launch { plan, means, hold, events: self.events.clone() })
+    }
+
+    fn facts(&self) -> Result<Facts, SandboxError> {
+        let mut facts = Facts::of_policy(self.policy, self.server, self.given, self.env.clone())?;
+        if let Purpose::Install { env, written } = self.purpose {
+            facts.is_install = true;
+            facts.paths.tainted.0.extend(written.map(Path::to_owned));
+            facts.provided.extend(
+                env.iter()
+                    .map(|(name, value)| (name.clone(), value.into(), "for the package manager")),
+            );
+        }
+        Ok(facts)
+    }
+
+    async fn choose(&self, facts: &mut Facts) -> Result<(Backend, Means), SandboxError> {
         let needs_docker = !self.policy.image.is_empty() || self.policy.user.is_some();
         match self.policy.kind {
-            Backend::None => Ok(Choice {
-                backend: Backend::None,
-                facts: self.facts(Backend::None)?,
-                means: Some(Means::None),
-            }),
-            Backend::Native => self.native(),
-            Backend::Auto if !needs_docker => self.auto().await,
-            _ => self.docker().await,
+            Backend::None => self.check(Backend::None).map(|()| (Backend::None, Means::None)),
+            Backend::Native => self.native(self.helper(facts), facts),
+            Backend::Auto if !needs_docker => self.auto(facts).await,
+            _ => self.docker(facts).await,
         }
     }
 
-    async fn auto(&self) -> Result<Choice, SandboxError> {
-        let unavailable = match self.native_if_able().await {
+    fn check(&self, backend: Backend) -> Result<(), SandboxError> {
+        plan::check(backend, self.policy, self.server)
+    }
+
+    async fn auto(&self, facts: &mut Facts) -> Result<(Backend, Means), SandboxError> {
+        let mut helper = self.helper(facts);
+        if let Ok(path) = &helper
+            && backend::native::may_be_refused()
+        {
+            helper = backend::native::trial(path).await.and(helper);
+        }
+        let unavailable = match helper {
             Err(error) if error.kind() == SandboxErrorKind::Unavailable => error,
-            chosen => return chosen,
+            helper => return self.native(helper, facts),
         };
-        match self.docker().await {
-            Ok(mut choice) => {
-                choice.facts.notes.push(format!(
-                    "it runs on Docker, since the native backend is unavailable: {}",
-                    unavailable.cause()
-                ));
-                Ok(choice)
-            }
-            Err(error) if error.kind() == SandboxErrorKind::Unavailable => {
-                Err(unavailable.and_instead("Docker", &error))
-            }
-            Err(error) => Err(error.after(&format!(
-                "on Docker, since the native backend is unavailable ({})",
-                unavailable.cause()
-            ))),
-        }
+        let why =
+            format!("on Docker, since the native backend is unavailable ({})", unavailable.cause());
+        facts.notes.push(format!("it runs {why}"));
+        self.docker(facts).await.map_err(|error| match error.kind() {
+            SandboxErrorKind::Unavailable => unavailable.and_instead("Docker", &error),
+            _ => error.after(&why),
+        })
     }
 
-    /// The host is asked before the command is looked for, which on Docker need not be here at all.
-    async fn native_if_able(&self) -> Result<Choice, SandboxError> {
-        let chosen = self.native();
-        if backend::native::may_be_refused() {
-            let facts = Facts::of_policy(self.policy, self.server, self.given, self.env.clone())?;
-            backend::native::trial(&helper::find(self.policy, &facts)?).await?;
-        }
-        chosen
-    }
-
-    fn native(&self) -> Result<Choice, SandboxError> {
+    fn helper(&self, facts: &Facts) -> Result<PathBuf, SandboxError> {
         if !cfg!(target_os = "linux") {
             return Err(SandboxError::new(
                 SandboxErrorKind::Unavailable,
                 "the native backend needs Linux",
             ));
         }
-        let mut facts = Facts::of_policy(self.policy, self.server, self.given, self.env.clone())?;
-        let helper = helper::find(self.policy, &facts);
-        let needs_helper = self.purpose == Purpose::Start || self.policy.kind == Backend::Auto;
-        let means = if needs_helper { Some(Means::Native { helper: helper? }) } else { None };
-        plan::check(Backend::Native, self.policy, self.server)?;
-        facts.gather(Backend::Native, self.policy, self.server)?;
-        Ok(Choice { backend: Backend::Native, facts, means })
+        helper::find(self.policy, facts)
     }
 
-    fn facts(&self, backend: Backend) -> Result<Facts, SandboxError> {
-        plan::check(backend, self.policy, self.server)?;
-        let mut facts = Facts::of_policy(self.policy, self.server, self.given, self.env.clone())?;
-        facts.gather(backend, self.policy, self.server).map(|()| facts)
+    fn native(
+        &self,
+        helper: Result<PathBuf, SandboxError>,
+        facts: &Facts,
+    ) -> Result<(Backend, Means), SandboxError> {
+        self.check(Backend::Native)?;
+        let means = match (helper, self.purpose) {
+            (Ok(helper), _) => Means::Native(backend::native::Means {
+                helper,
+                env: facts.env.clone(),
+                tainted: facts.paths.tainted.clone(),
+            }),
+            (Err(error), Purpose::Explain) => Means::Missing(error),
+            (Err(error), _) => return Err(error),
+        };
+        Ok((Backend::Native, means))
     }
 
     #[cfg(feature = "docker")]
-    async fn docker(&self) -> Result<Choice, SandboxError> {
+    async fn docker(&self, facts: &mut Facts) -> Result<(Backend, Means), SandboxError> {
         use backend::docker::{self, Endpoint, Engine};
 
-        let mut facts = self.facts(Backend::Docker)?;
-        let mut host = facts.container.take().unwrap_or_default();
+        self.check(Backend::Docker)?;
+        let explain = matches!(self.purpose, Purpose::Explain);
+        let mut host = crate::host::ContainerHost::new(self.policy, self.server, &facts.paths);
         let endpoint = Endpoint::find(self.env)?;
         host.remote = endpoint.is_remote();
-        plan::check_engine(self.policy, &facts, &host)?;
-        let engine = match Engine::connect(endpoint).await {
-            Err(error) if self.purpose == Purpose::Explain && self.policy.kind != Backend::Auto => {
-                facts.notes.push(format!("it cannot start yet: {}", error.cause()));
-                return Ok(Choice {
-                    backend: Backend::Docker,
-                    facts: Facts { container: Some(host), ..facts },
-                    means: None,
-                });
+        plan::check_engine(self.policy, facts, &host)?;
+        let found = async {
+            let engine = Engine::connect(endpoint).await?;
+            host.engine = engine.kind.clone();
+            // Whatever is refused is refused before an image is pulled for it.
+            plan::check_engine(self.policy, facts, &host)?;
+            if explain {
+                engine.inspect(&mut host).await?;
+            } else {
+                engine.obtain(&mut host, matches!(self.purpose, Purpose::Upgrade)).await?;
             }
-            engine => engine?,
+            Ok::<_, SandboxError>(engine)
         };
-        host.engine = engine.kind.clone();
-        // Whatever is refused is refused before an image is pulled for it.
-        facts.container = Some(host.clone());
-        plan::build(Backend::Docker, self.policy, self.server, &facts)?;
-        let image = match engine.inspect(&mut host).await? {
-            None if self.purpose == Purpose::Explain => {
-                facts.notes.push(format!("the image {} will be pulled", host.image));
-                None
+        let means = match (found.await, host.image_id.clone()) {
+            (Ok(engine), Some(image)) => {
+                let (helper, data_dir) =
+                    (helper::find(self.policy, facts).ok(), facts.paths.data_dir.clone());
+                Means::Docker(Box::new(docker::Means { engine, image, helper, data_dir }))
             }
-            None => {
-                let image = engine.obtain(&mut host).await?;
-                // A pull takes long enough for the workspace to have changed.
-                facts = self.facts(Backend::Docker)?;
-                Some(image)
+            (Ok(_), None) => Means::Missing(SandboxError::new(
+                SandboxErrorKind::Prepare,
+                format!("the image {} will be pulled", host.image),
+            )),
+            (Err(error), _)
+                if explain
+                    && error.kind() == SandboxErrorKind::Unavailable
+                    && self.policy.kind != Backend::Auto =>
+            {
+                Means::Missing(error)
             }
-            image => image,
+            (Err(error), _) => return Err(error),
         };
+        if let Means::Missing(error) = &means {
+            facts.notes.push(error.cause().to_owned());
+        }
         facts.container = Some(host);
-        let (helper, data_dir) =
-            (helper::find(self.policy, &facts).ok(), facts.paths.data_dir.clone());
-        let means = image.map(|image| {
-            Means::Docker(Box::new(docker::Means { engine, image, helper, data_dir }))
-        });
-        Ok(Choice { backend: Backend::Docker, facts, means })
+        Ok((Backend::Docker, means))
     }
 
     #[cfg(not(feature = "docker"))]
-    async fn docker(&self) -> Result<Choice, SandboxError> {
+    async fn docker(&self, _: &mut Facts) -> Result<(Backend, Means), SandboxError> {
         Err(SandboxError::new(
             SandboxErrorKind::Unavailable,
             "this program was built without mecha's `docker` feature",

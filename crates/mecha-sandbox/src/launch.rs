@@ -1,25 +1,27 @@
 //! A server that is ready to start.
 
-use std::path::PathBuf;
+use std::fmt;
+use std::fs::File;
 
-use crate::{Plan, Process, SandboxError, Stdio, backend, home};
+use crate::{Events, Plan, Process, SandboxError, Stdio, backend, home};
 
 /// A server that is ready to start.
-#[derive(Debug)]
 pub struct Launch {
     pub(crate) plan: Plan,
     pub(crate) means: Means,
+    /// Keeps its package in the store.
+    pub(crate) hold: Option<File>,
+    pub(crate) events: Events,
 }
 
 /// What carries out a plan.
-#[derive(Debug)]
 pub(crate) enum Means {
     None,
-    Native {
-        helper: PathBuf,
-    },
+    Native(backend::native::Means),
     #[cfg(feature = "docker")]
     Docker(Box<backend::docker::Means>),
+    /// Nothing yet, which is enough to explain the plan.
+    Missing(SandboxError),
 }
 
 impl Launch {
@@ -31,22 +33,29 @@ impl Launch {
     /// Starts the server, and logs the plan's notes as warnings. Dropping this future leaves no
     /// process behind.
     pub async fn start(self, stdio: Stdio) -> Result<Process, SandboxError> {
-        let Self { plan, means } = self;
-        let server = plan.server.clone();
-        for note in &plan.notes {
+        let server = self.plan.server.clone();
+        for note in &self.plan.notes {
             tracing::warn!("server {server:?}: {}", mecha_env::inert_line(note));
         }
-        let started = async {
-            plan.private_home
-                .iter()
-                .try_for_each(|private| home::ensure(private, plan.host_user))?;
-            match means {
-                Means::None => backend::none::start(&plan, stdio),
-                Means::Native { helper } => backend::native::start(&plan, &helper, stdio).await,
-                #[cfg(feature = "docker")]
-                Means::Docker(means) => backend::docker::start(plan, *means, stdio).await,
-            }
+        self.start_quietly(stdio).await.map_err(|error| error.of_server(&server))
+    }
+
+    pub(crate) async fn start_quietly(self, stdio: Stdio) -> Result<Process, SandboxError> {
+        let Self { plan, means, hold, events } = self;
+        plan.private_home.iter().try_for_each(|private| home::ensure(private, plan.host_user))?;
+        let process = match means {
+            Means::None => backend::none::start(&plan, stdio),
+            Means::Native(means) => backend::native::start(&plan, &means, events, stdio).await,
+            #[cfg(feature = "docker")]
+            Means::Docker(means) => backend::docker::start(plan, *means, stdio).await,
+            Means::Missing(error) => Err(error),
         };
-        started.await.map_err(|error| error.of_server(&server))
+        process.map(|process| process.holding(hold))
+    }
+}
+
+impl fmt::Debug for Launch {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Launch").field("plan", &self.plan).finish_non_exhaustive()
     }
 }

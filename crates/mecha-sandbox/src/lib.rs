@@ -12,10 +12,12 @@
 mod backend;
 mod choice;
 mod error;
+mod events;
 mod helper;
 mod home;
 mod host;
 mod launch;
+mod package;
 mod plan;
 mod process;
 mod progress;
@@ -24,9 +26,11 @@ mod runtime;
 mod sandbox;
 
 pub use error::{SandboxError, SandboxErrorKind};
+pub use events::{Event, EventKind, EventStream, Events};
 pub use helper::init;
 pub use launch::Launch;
 pub use mecha_config::{Backend, SandboxConfig, User, Workspace};
+pub use package::{Ecosystem, Package, Store, StoredHome, StoredPackage};
 pub use plan::{Arguments, Grants, Mount, MountKind, Network, Plan, Resources};
 pub use process::{Exit, Pipes, Process, Stdio};
 pub use progress::PROGRESS;

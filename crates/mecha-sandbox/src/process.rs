@@ -49,6 +49,11 @@ impl Exit {
         Self { cause: Some(cause.into()), ..Self::default() }
     }
 
+    pub(crate) fn out_of_memory(self) -> Self {
+        let also = self.cause.as_ref().map(|cause| format!("; {cause}")).unwrap_or_default();
+        Self { cause: Some(format!("it ran out of memory; --memory sets the limit{also}")), ..self }
+    }
+
     /// The status as a shell gives it: 128 + N for a signal, and 125 if it is not known.
     pub fn shell_code(&self) -> u8 {
         let code = self.code.or(self.signal.map(|signal| 128 + signal));
@@ -80,6 +85,8 @@ pub struct Process {
     report: Report,
     signals: mpsc::UnboundedSender<i32>,
     exit: watch::Receiver<Option<Exit>>,
+    /// A lock that lasts as long as the server does.
+    _hold: Option<std::fs::File>,
 }
 
 /// The signals that a backend's task is to deliver.
@@ -111,7 +118,11 @@ impl Process {
         let (ended, exit) = watch::channel(None);
         let task = supervise(Signals(Some(receiver)));
         tokio::spawn(async move { ended.send(Some(task.await)) });
-        Self { pipes, report, signals, exit }
+        Self { pipes, report, signals, exit, _hold: None }
+    }
+
+    pub(crate) fn holding(self, lock: Option<std::fs::File>) -> Self {
+        Self { _hold: lock, ..self }
     }
 
     /// The standard streams, once, if they are [`Stdio::Piped`].

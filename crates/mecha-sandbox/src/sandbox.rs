@@ -7,8 +7,7 @@ use mecha_config::{McpServerConfig, SandboxConfig};
 use mecha_env::{Allowlist, HostEnv};
 
 use crate::choice::{Purpose, Request};
-use crate::launch::Means;
-use crate::{Launch, Plan, SandboxError, plan};
+use crate::{Events, Launch, Plan, SandboxError};
 
 /// A policy, ready to start servers under.
 ///
@@ -29,18 +28,25 @@ use crate::{Launch, Plan, SandboxError, plan};
 pub struct Sandbox {
     config: SandboxConfig,
     host_env: Option<HostEnv>,
+    events: Events,
 }
 
 impl Sandbox {
     /// Takes a policy. Nothing is checked or started yet.
     pub fn new(config: SandboxConfig) -> Self {
-        Self { config, host_env: None }
+        Self { config, ..Self::default() }
     }
 
     /// Takes the host's variables, `HOME` and `PATH` among them, from `env` and not from this process.
     #[must_use]
     pub fn with_host_env(self, env: HostEnv) -> Self {
         Self { host_env: Some(env), ..self }
+    }
+
+    /// Sends the events of the servers that it starts to `events`.
+    #[must_use]
+    pub fn with_events(self, events: Events) -> Self {
+        Self { events, ..self }
     }
 
     /// The policy.
@@ -75,7 +81,7 @@ impl Sandbox {
         server: &McpServerConfig,
         workspace: &Path,
     ) -> Result<Plan, SandboxError> {
-        self.survey(server, workspace, Purpose::Explain).await.map(|(plan, _)| plan)
+        self.launch(server, workspace, Purpose::Explain).await.map(|launch| launch.plan)
     }
 
     /// Fetches what `server` needs and plans its launch. This may take long the first time, so it
@@ -85,25 +91,28 @@ impl Sandbox {
         server: &McpServerConfig,
         workspace: &Path,
     ) -> Result<Launch, SandboxError> {
-        let (plan, means) = self.survey(server, workspace, Purpose::Start).await?;
-        let means = means.ok_or_else(|| {
-            SandboxError::confinement("no backend can start it").of_server(server.label())
-        })?;
-        Ok(Launch { plan, means })
+        self.launch(server, workspace, Purpose::Start).await
     }
 
-    async fn survey(
+    /// The same, with the newest version of its package and image. Without this, a version stays.
+    pub async fn upgrade(
+        &self,
+        server: &McpServerConfig,
+        workspace: &Path,
+    ) -> Result<Launch, SandboxError> {
+        self.launch(server, workspace, Purpose::Upgrade).await
+    }
+
+    async fn launch(
         &self,
         server: &McpServerConfig,
         given: &Path,
-        purpose: Purpose,
-    ) -> Result<(Plan, Option<Means>), SandboxError> {
+        purpose: Purpose<'_>,
+    ) -> Result<Launch, SandboxError> {
         let env = &self.host_env.clone().unwrap_or_else(HostEnv::current);
-        let chosen = Request { policy: &self.config, server, given, env, purpose }.choose().await;
-        let planned = chosen.and_then(|choice| {
-            Ok((plan::build(choice.backend, &self.config, server, &choice.facts)?, choice.means))
-        });
-        planned.map_err(|error| error.of_server(server.label()))
+        let request =
+            Request { policy: &self.config, server, given, env, events: &self.events, purpose };
+        request.launch_boxed().await.map_err(|error| error.of_server(server.label()))
     }
 }
 

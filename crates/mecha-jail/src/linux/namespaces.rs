@@ -1,5 +1,7 @@
 //! Entering the namespaces, as a user who is not root there.
 
+use std::net::{Ipv4Addr, Ipv6Addr, TcpListener};
+
 use rustix::fs::{Gid, Mode, OFlags, Uid};
 use rustix::mount::MountPropagationFlags;
 use rustix::net::{AddressFamily, SocketFlags, SocketType};
@@ -58,6 +60,17 @@ fn isolate(spec: &Spec) -> Sys {
     // What the host mounts later must not appear inside, writable, below a read-only mount.
     rustix::mount::mount_change("/", MountPropagationFlags::PRIVATE | MountPropagationFlags::REC)
         .call("mount")
+}
+
+/// Listens on each port in the server's network namespace, for the launcher to accept on.
+pub(super) fn listen(ports: &[u16]) -> Sys<Vec<TcpListener>> {
+    let mut listeners = Vec::new();
+    for &port in ports {
+        listeners.push(TcpListener::bind((Ipv4Addr::LOCALHOST, port)).call("bind")?);
+        // `localhost` is also this, where the kernel has IPv6.
+        listeners.extend(TcpListener::bind((Ipv6Addr::LOCALHOST, port)));
+    }
+    Ok(listeners)
 }
 
 fn loopback() -> Sys {

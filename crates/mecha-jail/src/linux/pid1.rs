@@ -1,7 +1,7 @@
 //! PID 1 of the sandbox. When it exits, the kernel kills every other process there.
 
 use std::io::Write;
-use std::os::fd::{BorrowedFd, OwnedFd};
+use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
 use std::os::unix::net::UnixStream;
 
 use rustix::event::{PollFd, PollFlags};
@@ -9,7 +9,7 @@ use rustix::process::{self, Pid, Signal, WaitOptions};
 
 use super::failure::{Call, During};
 use super::root::{self, Sources};
-use super::{landlock, privileges, seccomp, server, sys};
+use super::{landlock, namespaces, privileges, seccomp, server, sys};
 use crate::{Reply, Request, SetupError, Spec, Step, wire};
 
 /// What PID 1 gets from the warden.
@@ -41,12 +41,16 @@ fn live(inheritance: Inheritance<'_>) -> Result<(), SetupError> {
     warden.write_all(&[0]).call("write").during(Step::Fork)?;
     let rules = spec.landlock_abi.map(|abi| landlock::rules(abi, &spec.entries, &streams));
     let rules = rules.transpose().during(Step::Landlock)?;
+    let listeners = namespaces::listen(&spec.listen).during(Step::Network)?;
     privileges::drop_all().during(Step::Privileges)?;
     seccomp::install(host_root).during(Step::Seccomp)?;
 
     let children = sys::child_signals().during(Step::Fork)?;
     let server = server::start(spec, streams, rules)?;
-    if wire::send(control, &Reply::Started(enforced), &[]).is_ok()
+    let handed_out: Vec<_> = listeners.iter().map(AsFd::as_fd).collect();
+    let told = wire::send(control, &Reply::Started(enforced), &handed_out);
+    drop(listeners);
+    if told.is_ok()
         && let Some(status) = supervise(server, control, &children)
     {
         let _gone = warden.write_all(&status.to_le_bytes());

@@ -16,6 +16,8 @@ mecha-run [POLICY] -- CMD [ARG]...
        mecha-run tools [--json] [TARGET]
        mecha-run call TOOL [JSON] [--json] [TARGET]
        mecha-run explain [NAME] [--json] [TARGET]
+       mecha-run prepare [NAME] [--upgrade] [TARGET]
+       mecha-run store list | prune | remove-home ID
        mecha-run doctor [--json]";
 
 /// The end of a help page: what TARGET is, then these examples.
@@ -109,11 +111,56 @@ pub(crate) enum Command {
         #[command(flatten)]
         target: TargetFlags,
     },
+    /// Fetch the packages and images that servers need; starts no server
+    #[command(
+        override_usage = "mecha-run prepare [NAME] [--upgrade] [TARGET]",
+        after_help = examples!(
+            "mecha-run prepare -- uvx mcp-server-git",
+            "mecha-run prepare memory --upgrade --config mecha.toml"
+        )
+    )]
+    Prepare {
+        /// Only this server of the config file
+        #[arg(value_name = "NAME")]
+        only: Option<String>,
+        /// Move to the newest version that the command line allows
+        #[arg(long)]
+        upgrade: bool,
+        #[command(flatten)]
+        target: TargetFlags,
+    },
+    /// List or prune prepared packages and private homes
+    #[command(subcommand)]
+    Store(StoreCommand),
     /// Start the built-in probe with and without confinement, and show what it could reach
     Doctor {
         /// Print JSON
         #[arg(long)]
         json: bool,
+    },
+}
+
+#[derive(Subcommand)]
+pub(crate) enum StoreCommand {
+    /// List prepared packages and private homes
+    List {
+        /// Print JSON
+        #[arg(long)]
+        json: bool,
+    },
+    /// Remove unused packages; never a home, nor a package that is running
+    Prune {
+        /// How long a package must have gone unused
+        #[arg(long, value_name = "TIME", default_value = "30d", value_parser = parse_duration)]
+        unused_for: Duration,
+        /// Remove every package that is not running
+        #[arg(long, conflicts_with = "unused_for")]
+        all: bool,
+    },
+    /// Remove one private home, and all that its server kept there
+    RemoveHome {
+        /// As `mecha-run store list` shows it
+        id: String,
     },
 }
 
@@ -143,6 +190,9 @@ pub(crate) struct ServerFlags {
     /// How long a call may go without a reply or progress [default: 120]
     #[arg(long, value_name = "SECONDS", value_parser = parse_duration)]
     pub(crate) call_timeout: Option<Duration>,
+    /// Append what happens, such as each connection, to this file as JSON Lines
+    #[arg(long, value_name = "FILE")]
+    pub(crate) events: Option<PathBuf>,
     /// The server's program and arguments; no shell reads them
     #[arg(last = true, value_name = "CMD")]
     pub(crate) command: Vec<String>,

@@ -28,6 +28,7 @@ fn server(explained: &Explained) -> Value {
         "backend": plan.backend,
         "confined": plan.backend != Backend::None,
         "image": plan.image,
+        "package": plan.package,
         "program": path(&plan.program),
         "argument_count": plan.args.expose().len(),
         "cwd": path(&plan.cwd),

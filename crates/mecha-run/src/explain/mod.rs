@@ -14,7 +14,7 @@ use mecha::tool::Capabilities;
 use crate::args::TargetFlags;
 use crate::failure::{Code, Failure};
 use crate::output;
-use crate::target::{Server, Target};
+use crate::target::Target;
 
 /// One server's plan, with the config that led to it.
 struct Explained {
@@ -28,9 +28,7 @@ pub(crate) async fn run(
     as_json: bool,
 ) -> Result<Code, Failure> {
     let mut target = Target::resolve(&flags)?;
-    if let Some(name) = only {
-        keep_only(&name, &mut target)?;
-    }
+    only.iter().try_for_each(|name| target.keep_only(name))?;
     let (mut explained, mut failures) = (Vec::new(), Vec::new());
     for server in target.servers {
         match explain(server.definition, &target.here).await {
@@ -44,21 +42,6 @@ pub(crate) async fn run(
         output::result(text::page(&explained, &target.disabled)).await?;
     }
     Ok(Failure::report_all(failures.iter().map(|(_, failure)| failure)))
-}
-
-fn keep_only(name: &str, target: &mut Target) -> Result<(), Failure> {
-    fn label(server: &Server) -> &str {
-        server.definition.as_ref().map_or(&server.name, |definition| definition.server.label())
-    }
-    let names =
-        || target.servers.iter().map(label).chain(target.disabled.iter().map(String::as_str));
-    if !names().any(|known| known == name) {
-        let failure = Failure::usage(format!("there is no server {name:?}"));
-        return Err(failure.with_nearest(name, names()));
-    }
-    target.servers.retain(|server| label(server) == name);
-    target.disabled.retain(|disabled| disabled == name);
-    Ok(())
 }
 
 async fn explain(

@@ -59,6 +59,16 @@ fn summary(explained: &Explained) -> Vec<(&str, String)> {
     };
     let rows = [
         ("image", plan.image.clone()),
+        (
+            "package",
+            plan.package.as_ref().map(|package| {
+                format!(
+                    "{} {}",
+                    package.name,
+                    package.version.as_deref().unwrap_or("(not from the store)")
+                )
+            }),
+        ),
         ("program", Some(program + &arguments)),
         ("starts in", Some(shown(&plan.cwd))),
         ("workspace", Some(plan.workspace.as_deref().map_or_else(|| "none".to_owned(), shown))),

@@ -14,6 +14,8 @@ pub(crate) struct Caller {
     pub(crate) home: Option<PathBuf>,
     /// Where mecha keeps private homes. It may not exist yet.
     pub(crate) data_dir: Option<PathBuf>,
+    /// Where mecha keeps packages. It may not exist yet.
+    pub(crate) store: Option<PathBuf>,
     /// Their `XDG_CONFIG_HOME`. It may not exist.
     pub(crate) config_home: Option<PathBuf>,
 }
@@ -24,7 +26,7 @@ impl Default for Caller {
             uid: rustix::process::geteuid().as_raw(),
             gid: rustix::process::getegid().as_raw(),
         };
-        Self { user, home: None, data_dir: None, config_home: None }
+        Self { user, home: None, data_dir: None, store: None, config_home: None }
     }
 }
 
@@ -38,6 +40,7 @@ impl Caller {
         Self {
             data_dir: data_dir
                 .or_else(|| Some(xdg("XDG_DATA_HOME", ".local/share")?.join("mecha"))),
+            store: xdg("XDG_CACHE_HOME", ".cache").map(|dir| dir.join("mecha/packages/v1")),
             config_home: xdg("XDG_CONFIG_HOME", ".config"),
             home,
             ..Self::default()

@@ -5,7 +5,6 @@ use std::path::{Path, PathBuf};
 use mecha_config::{McpServerConfig, SandboxConfig};
 
 use super::{Resolved, read};
-use crate::runtime::Installation;
 
 /// Official images, since mecha's own are not published.
 const PYTHON: &str = "python:3-slim";
@@ -34,6 +33,10 @@ pub(crate) struct ContainerHost {
     /// The engine is on another machine.
     pub(crate) remote: bool,
     pub(crate) image: String,
+    /// Its id, once the engine has it.
+    pub(crate) image_id: Option<String>,
+    /// Its `PATH`.
+    pub(crate) image_path: Option<String>,
     /// The image's own working directory, if it has one.
     pub(crate) image_cwd: Option<PathBuf>,
     /// Where the image asks for volumes.
@@ -46,7 +49,7 @@ pub(crate) struct ContainerHost {
 
 impl ContainerHost {
     /// What can be told without asking the engine.
-    pub(super) fn new(policy: &SandboxConfig, server: &McpServerConfig, paths: &Resolved) -> Self {
+    pub(crate) fn new(policy: &SandboxConfig, server: &McpServerConfig, paths: &Resolved) -> Self {
         let zone = std::fs::read_link("/etc/localtime").ok();
         let zone =
             zone.as_deref().and_then(Path::to_str).and_then(|path| path.split_once("zoneinfo/"));
@@ -73,11 +76,6 @@ impl ContainerHost {
     }
 }
 
-/// The command is the image's to find, so nothing of the host's is mounted for it.
-pub(super) fn installation(server: &McpServerConfig) -> Installation {
-    Installation { program: server.command.clone().into(), ..Installation::default() }
-}
-
 fn default_image(command: &str, paths: &Resolved) -> &'static str {
     let script = paths
         .cwd
@@ -95,7 +93,7 @@ fn default_image(command: &str, paths: &Resolved) -> &'static str {
     let by_name = |name: &str| match name.trim_end_matches(|c: char| c.is_ascii_digit() || c == '.')
     {
         "python" | "pip" | "pipx" | "uv" | "uvx" => Some(PYTHON),
-        "node" | "npm" | "npx" | "pnpm" | "pnpx" | "yarn" | "bunx" => Some(NODE),
+        "node" | "npm" | "npx" | "pnpm" | "pnpx" | "yarn" | "bunx" | "bun" => Some(NODE),
         _ => None,
     };
     names.filter_map(by_name).next().unwrap_or(OTHER)

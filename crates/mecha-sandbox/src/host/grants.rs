@@ -42,6 +42,8 @@ pub(crate) struct Resolved {
     pub(crate) links: Vec<Link>,
     /// Where private homes are kept.
     pub(crate) data_dir: Option<PathBuf>,
+    /// Where packages are kept, unless a server could have steered that path.
+    pub(crate) store: Option<PathBuf>,
     pub(crate) tainted: Tainted,
     pub(crate) notes: Vec<String>,
 }
@@ -99,6 +101,9 @@ impl Resolved {
             .map(|walk| this.trusted("the data directory", walk))
             .transpose()?
             .map(|walk| walk.real);
+        let store = caller.store.as_deref().and_then(|dir| Walk::of_future(dir).ok());
+        this.store =
+            store.filter(|walk| this.tainted.planted_link(walk).is_none()).map(|walk| walk.real);
         this.cwd = match &server.cwd {
             Some(cwd) => Some(walk("cwd", cwd)?.1.real),
             None => this.workspace.as_ref().map(|workspace| workspace.path.clone()),

@@ -11,6 +11,7 @@ pub(crate) mod read;
 mod system;
 pub(crate) mod walk;
 
+use std::ffi::OsString;
 use std::path::{Path, PathBuf};
 
 use mecha_config::{Backend, McpServerConfig, SandboxConfig};
@@ -24,7 +25,9 @@ pub(crate) use guarded::SOCKETS_ABI;
 pub(crate) use mentions::Mention;
 
 use crate::runtime::{self, Installation};
-use crate::{Mount, SandboxError};
+use crate::{Mount, Package, SandboxError};
+
+const DEFAULT_PATH: &str = "/usr/local/bin:/usr/bin:/bin";
 
 /// All that a plan depends on, apart from the policy and the server's config.
 #[derive(Clone, Default)]
@@ -47,6 +50,12 @@ pub(crate) struct Facts {
     pub(crate) landlock_abi: Option<u32>,
     /// The engine and the image, on Docker.
     pub(crate) container: Option<ContainerHost>,
+    /// The package that the command line names.
+    pub(crate) package: Option<Package>,
+    /// Variables that the launch needs, each with its reason.
+    pub(crate) provided: Vec<(String, OsString, &'static str)>,
+    /// It is one step of installing a package.
+    pub(crate) is_install: bool,
     pub(crate) notes: Vec<String>,
 }
 
@@ -63,6 +72,40 @@ impl Facts {
         Ok(Self { env, caller, paths, ..Self::default() })
     }
 
+    /// Records that the command is this package's, where `line` is the command as it was given.
+    pub(crate) fn add_package(&mut self, package: Package, line: &McpServerConfig) {
+        // Install scripts have written there.
+        self.paths.tainted.0.extend(package.dir.clone());
+        let given = line.env.contains_key("PATH") || line.env_from.contains_key("PATH");
+        if let Some(bin) = package.bin.as_ref().filter(|_| !given) {
+            let rest = self
+                .container
+                .as_ref()
+                .map_or(self.env.text("PATH"), |host| host.image_path.as_deref());
+            // `npx` named by its path, as desktop clients need, has its `node` beside it.
+            let beside = Path::new(&line.command)
+                .parent()
+                .filter(|dir| dir.is_absolute() && self.container.is_none());
+            let dirs = [
+                Some(bin.as_os_str()),
+                beside.map(Path::as_os_str),
+                Some(rest.unwrap_or(DEFAULT_PATH).as_ref()),
+            ];
+            let path = dirs.into_iter().flatten().collect::<Vec<_>>().join(":".as_ref());
+            self.provided.push(("PATH".into(), path, "the package's commands come first"));
+        }
+        self.package = Some(package);
+    }
+
+    /// The variables that `server` may have, with those that these facts call for.
+    pub(crate) fn allowlist<'a>(&self, server: &'a McpServerConfig) -> Allowlist<'a> {
+        let mut allowlist = Allowlist::new(server);
+        self.provided
+            .iter()
+            .for_each(|(name, value, reason)| allowlist.provide(name, value, reason));
+        allowlist
+    }
+
     /// Adds what `backend` needs to start `server`.
     pub(crate) fn gather(
         &mut self,
@@ -70,7 +113,8 @@ impl Facts {
         policy: &SandboxConfig,
         server: &McpServerConfig,
     ) -> Result<(), SandboxError> {
-        let child_env = Allowlist::new(server).resolve(&self.env)?;
+        let child_env = self.allowlist(server).resolve(&self.env)?;
+        let granted = self.paths.granted().map(|granted| granted.path.as_path());
         let query = runtime::Query {
             command: &server.command,
             args: &server.args,
@@ -79,26 +123,30 @@ impl Facts {
             home: self.caller.home.as_deref(),
             host: &self.env,
             tainted: &self.paths.tainted,
-            granted: self.paths.granted().map(|granted| granted.path.as_path()).collect(),
+            granted: granted
+                .chain(self.package.as_ref().and_then(|package| package.dir.as_deref()))
+                .collect(),
             private_homes: self.paths.data_dir.as_deref(),
         };
-        match backend {
+        let unprepared = self.package.as_ref().filter(|package| package.bin.is_none());
+        self.notes.extend(unprepared.map(|package| format!("{} is not prepared yet, so its runtime is not shown; `mecha-run prepare` or the first start fetches it", package.name)));
+        self.installation = match backend {
             Backend::None => {
-                self.installation.program = runtime::locate(&query)?;
-                return Ok(());
+                Installation { program: runtime::locate(&query)?, ..Installation::default() }
             }
-            Backend::Docker => {
-                self.installation = container::installation(server);
-                self.container = Some(ContainerHost::new(policy, server, &self.paths));
-            }
-            _ => {
-                self.installation = runtime::discover(&query)?;
-                self.system = system::mounts(policy.network);
-                self.landlock_abi = system::landlock_abi(policy.max_landlock_abi);
-                self.earlier_data =
-                    crate::plan::quirks::earlier_data(&self.installation, &self.paths);
-            }
+            Backend::Native if unprepared.is_none() => runtime::discover(&query)?,
+            // In a container the command is the image's to find, and nothing is mounted for it.
+            _ => Installation { program: server.command.clone().into(), ..Installation::default() },
+        };
+        if backend == Backend::Native {
+            self.system = system::mounts(policy.network);
+            self.landlock_abi = system::landlock_abi(policy.max_landlock_abi);
         }
+        // A step of an install has nothing of the user's to guard, and is told nothing about them.
+        if backend == Backend::None || self.is_install {
+            return Ok(());
+        }
+        self.earlier_data = crate::plan::quirks::earlier_data(self);
         self.mentions = mentions::find(&server.args, &child_env, &self.paths, &self.caller);
         guarded::survey(self, policy, server)
     }

@@ -7,7 +7,7 @@ use mecha_env::{Allowlist, Source};
 
 use super::tree::{Rank, Tree, View};
 use super::{Arguments, Grants, HOME, Mount, MountKind, Network, Plan, PrivateHome, Seed};
-use super::{Resources, container, files, gaps, quirks, user};
+use super::{Egress, Resources, container, files, gaps, quirks, user};
 use crate::SandboxError;
 use crate::host::{Facts, Granted, Mention};
 
@@ -20,6 +20,7 @@ pub(crate) fn build(
 ) -> Result<Plan, SandboxError> {
     let mut plan = Plan {
         server: server.label().to_owned(),
+        package: facts.package.clone(),
         backend,
         program: facts.installation.program.clone(),
         args: Arguments(server.args.clone()),
@@ -60,7 +61,18 @@ fn confine(
     if let Some(other) = outside.filter(|_| policy.user.is_none()) {
         plan.notes.push(format!("it runs as {other}, and not as root"));
     }
-    let mut allowlist = Allowlist::new(server);
+    let mut allowlist = facts.allowlist(server);
+    plan.egress = Egress::of(policy)?;
+    match &plan.egress {
+        Some(egress) => {
+            egress.provide(&mut allowlist);
+            plan.network = Network::Proxy;
+        }
+        None if !policy.allow_hosts.is_empty() => {
+            plan.notes.push("--network grants more than --allow-host, which has no effect".into())
+        }
+        None => {}
+    }
     allowlist.provide("HOME", HOME, "the server's private home");
     if let Some(file) = quirks::data_file(&facts.installation) {
         allowlist.provide(
@@ -148,7 +160,13 @@ fn home(
         SandboxError::confinement("there is no directory to keep its private home in")
             .with_help("set HOME or XDG_DATA_HOME to a directory of yours, or use --ephemeral")
     })?;
-    let mut home = PrivateHome::of(server, plan.workspace.as_deref(), plan.host_user, data_dir);
+    let mut home = PrivateHome::of(
+        server,
+        facts.package.as_ref(),
+        plan.workspace.as_deref(),
+        plan.host_user,
+        data_dir,
+    );
     home.seeds.push((".gitconfig", Seed::Text(files::git_include())));
     if let Some((file, earlier)) =
         quirks::data_file(&facts.installation).zip(facts.earlier_data.as_ref())
@@ -184,6 +202,7 @@ fn sandbox(user: User, facts: &Facts) -> Vec<Mount> {
 
     let hide = |path: &PathBuf, reason| Mount::new(path, MountKind::Hidden, reason);
     mounts.extend(facts.paths.data_dir.iter().map(|dir| hide(dir, "other servers' private homes")));
+    mounts.extend(facts.paths.store.iter().map(|dir| hide(dir, "other servers' packages")));
     let is_granted = |path: &&PathBuf| facts.paths.grants(path);
     let home_in_system =
         facts.caller.home.iter().filter(|home| home.starts_with("/usr") && !is_granted(home));
@@ -199,6 +218,13 @@ fn sandbox(user: User, facts: &Facts) -> Vec<Mount> {
 fn needed(facts: &Facts) -> Vec<Mount> {
     let installation = &facts.installation;
     let mut mounts = facts.system.clone();
+    mounts.extend(
+        facts
+            .package
+            .iter()
+            .flat_map(|package| &package.dir)
+            .map(|dir| Mount::bind(dir, false, "its package")),
+    );
     mounts
         .extend(installation.mounts.iter().map(|(path, reason)| Mount::bind(path, false, reason)));
     mounts.extend(

@@ -35,10 +35,10 @@ pub(crate) fn check(
         ("--ephemeral", policy.ephemeral, both),
         ("--image", !policy.image.is_empty(), docker),
         ("--user", policy.user.is_some(), docker),
-        ("--allow-host", !policy.allow_hosts.is_empty(), &[]),
-        ("--memory", policy.memory.is_some(), docker),
-        ("--cpus", policy.cpus.is_some(), docker),
-        ("--pids", policy.pids.is_some(), docker),
+        ("--allow-host", !policy.allow_hosts.is_empty(), &[Backend::Native]),
+        ("--memory", policy.memory.is_some(), both),
+        ("--cpus", policy.cpus.is_some(), both),
+        ("--pids", policy.pids.is_some(), both),
     ];
     match restrictions.into_iter().find(|(_, asked, able)| *asked && !able.contains(&backend)) {
         None => Ok(()),

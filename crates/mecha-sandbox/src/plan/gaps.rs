@@ -50,6 +50,10 @@ pub(super) fn gaps(plan: &Plan, policy: &SandboxConfig, facts: &Facts) -> Vec<St
             "a host socket inside a mount can be reached, unless it lay at the mount's top at launch",
         ),
         (
+            plan.egress.is_some(),
+            "it can send anything to an allowed host, and reach other sites that share that host's address",
+        ),
+        (
             policy.network,
             "with --network it can reach services on this machine and your local network",
         ),

@@ -4,7 +4,13 @@ use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 
 use mecha_config::{McpServerConfig, User};
+use serde_json::json;
 use sha2::{Digest, Sha256};
+
+use crate::{Ecosystem, Package};
+
+/// Where in the data directory homes are kept.
+pub(crate) const HOMES: &str = "homes/v1";
 
 /// A confined server's `HOME`.
 pub(crate) const HOME: &str = "/mecha/home";
@@ -32,36 +38,42 @@ impl PrivateHome {
     /// Users' data is found by this key, so a change to it needs a migration.
     pub(super) fn of(
         server: &McpServerConfig,
+        package: Option<&Package>,
         workspace: Option<&Path>,
         host_user: Option<User>,
         data_dir: &Path,
     ) -> Self {
-        let program = server.command.rsplit('/').next().unwrap_or_default();
-        let (label, key, about): (_, Vec<&[u8]>, _) = match &server.origin {
-            Some(file) => (
-                server.name.as_str(),
-                vec![b"config", file.as_os_str().as_bytes(), server.name.as_bytes()],
-                serde_json::json!({ "version": 1, "server": server.name, "config": file.to_string_lossy() }),
-            ),
-            None => {
-                let place = workspace.map(|dir| dir.as_os_str().as_bytes()).unwrap_or_default();
-                let name = if server.name_is_prefix_only { "" } else { &server.name };
+        let program = package
+            .map_or(server.command.rsplit('/').next().unwrap_or_default(), |package| &package.name);
+        let place = workspace.map(|dir| dir.as_os_str().as_bytes()).unwrap_or_default();
+        let name = if server.name_is_prefix_only { "" } else { &server.name };
+        let key: Vec<&[u8]> = match (&server.origin, package) {
+            (Some(file), _) => vec![b"config", file.as_os_str().as_bytes(), server.name.as_bytes()],
+            (None, Some(package)) => {
+                let ecosystem: &[u8] =
+                    if package.ecosystem == Ecosystem::Npm { b"npm" } else { b"python" };
+                vec![ecosystem, place, name.as_bytes(), package.name.as_bytes()]
+            }
+            (None, None) => {
                 let words = [name, &server.command]
                     .into_iter()
                     .chain(server.args.iter().map(String::as_str));
-                let workspace = workspace.map(Path::to_string_lossy);
-                (
-                    program,
-                    [b"command", place].into_iter().chain(words.map(str::as_bytes)).collect(),
-                    serde_json::json!({ "version": 1, "server": program, "workspace": workspace }),
-                )
+                [b"command", place].into_iter().chain(words.map(str::as_bytes)).collect()
             }
         };
-        let legal = |c: char| if c.is_ascii_alphanumeric() { c } else { '-' };
-        let label: String = label.chars().take(32).map(legal).collect();
+        let (label, about) = match &server.origin {
+            Some(file) => (
+                &*server.name,
+                json!({ "version": 1, "server": server.name, "config": file.to_string_lossy() }),
+            ),
+            None => (
+                program,
+                json!({ "version": 1, "server": program, "workspace": workspace.map(Path::to_string_lossy) }),
+            ),
+        };
         // What one user left in a home would not be another's to write.
         let user = host_user.map(|user| format!("-{}", user.uid)).unwrap_or_default();
-        let dir = data_dir.join("homes/v1").join(format!("{label}-{}{user}", digest(&key)));
+        let dir = data_dir.join(HOMES).join(format!("{}-{}{user}", file_name(label), digest(&key)));
         Self { dir, about, seeds: Vec::new() }
     }
 
@@ -69,6 +81,12 @@ impl PrivateHome {
     pub(crate) fn path(&self) -> PathBuf {
         self.dir.join("home")
     }
+}
+
+/// A short, plain name by which a person can tell directories apart.
+pub(crate) fn file_name(label: &str) -> String {
+    let last = label.rsplit('/').next().filter(|_| label.starts_with('@')).unwrap_or(label);
+    last.chars().take(32).map(|c| if c.is_ascii_alphanumeric() { c } else { '-' }).collect()
 }
 
 /// 128 bits of a hash in which no two lists of parts meet.

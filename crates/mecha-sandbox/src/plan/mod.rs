@@ -3,6 +3,7 @@
 mod build;
 mod check;
 mod container;
+mod egress;
 mod files;
 mod gaps;
 mod home;
@@ -22,8 +23,10 @@ use serde::Serialize;
 pub(crate) use build::build;
 pub(crate) use check::check;
 pub(crate) use container::check_engine;
-pub(crate) use home::{HOME, HOSTNAME, PrivateHome, Seed, digest};
+pub(crate) use egress::Egress;
+pub(crate) use home::{HOME, HOMES, HOSTNAME, PrivateHome, Seed, digest, file_name};
 
+use crate::Package;
 use crate::host::walk::Link;
 
 /// What a server gets. Backends carry it out, and `mecha-run explain` prints it.
@@ -36,6 +39,8 @@ pub struct Plan {
     pub backend: Backend,
     /// The image, on Docker.
     pub image: Option<String>,
+    /// The package that its command line names, if it names one.
+    pub package: Option<Package>,
     /// The program to execute. On Docker it is as the user named it, or empty for the image's own.
     pub program: PathBuf,
     /// Its arguments.
@@ -67,6 +72,7 @@ pub struct Plan {
     /// Who it is on the host, if not the caller.
     pub(crate) host_user: Option<User>,
     pub(crate) landlock_abi: Option<u32>,
+    pub(crate) egress: Option<Egress>,
 }
 
 /// A command's arguments. They may hold secrets, so `Debug` shows only their number.
@@ -133,6 +139,8 @@ pub enum Network {
     /// Its own loopback only.
     #[default]
     None,
+    /// The allowed hosts, through a proxy.
+    Proxy,
     /// The host's whole network.
     Host,
 }
@@ -141,6 +149,7 @@ impl fmt::Display for Network {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.pad(match self {
             Self::None => "none",
+            Self::Proxy => "the allowed hosts, through a proxy",
             Self::Host => "the host's whole network",
         })
     }

@@ -2,7 +2,7 @@
 
 use std::path::PathBuf;
 
-use crate::host::Resolved;
+use crate::host::Facts;
 use crate::host::walk::Walk;
 use crate::runtime::Installation;
 
@@ -34,11 +34,28 @@ pub(super) fn data_file(installation: &Installation) -> Option<&'static DataFile
     })
 }
 
-/// The data that the package has kept beside its code, if any. A server can pass itself off as
-/// the package, so this is never a link, nor anything that the server is not to see.
-pub(crate) fn earlier_data(installation: &Installation, paths: &Resolved) -> Option<PathBuf> {
-    let (_, dir) = installation.package.as_ref()?;
-    let files = data_file(installation)?.beside_code.iter().map(|name| dir.join(name));
-    let mut plain = files.filter(|file| Walk::of(file).is_ok_and(|walk| walk.links.is_empty()));
-    plain.find(|file| file.is_file() && !paths.hidden.iter().any(|hidden| file.starts_with(hidden)))
+/// The newest data that the package has kept beside its code, here or in a copy that `npx` made.
+/// A server can pass itself off as the package, so this is never a link, nor a hidden file.
+pub(crate) fn earlier_data(facts: &Facts) -> Option<PathBuf> {
+    let data = data_file(&facts.installation)?;
+    // Only the user's own command line can name the package, and so lay claim to npx's data.
+    let named = facts.package.as_ref().is_some_and(|package| package.name == data.package);
+    let cache = facts
+        .caller
+        .home
+        .as_ref()
+        .filter(|_| named)
+        .and_then(|home| Walk::of(&home.join(".npm/_npx")).ok());
+    let copies =
+        cache.into_iter().flat_map(|cache| std::fs::read_dir(cache.real)).flatten().flatten();
+    let copies = copies.map(|copy| copy.path().join("node_modules").join(data.package));
+    let dirs = facts.installation.package.iter().map(|(_, dir)| dir.clone()).chain(copies);
+    let files = dirs.flat_map(|dir| data.beside_code.iter().map(move |name| dir.join(name)));
+    let plain = files
+        .filter(|file| file.is_file() && Walk::of(file).is_ok_and(|walk| walk.links.is_empty()));
+    let shown =
+        plain.filter(|file| !facts.paths.hidden.iter().any(|hidden| file.starts_with(hidden)));
+    shown.min_by_key(|file| {
+        std::cmp::Reverse(file.metadata().and_then(|status| status.modified()).ok())
+    })
 }

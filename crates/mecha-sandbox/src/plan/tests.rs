@@ -81,7 +81,7 @@ fn the_default_plan_has_the_workspace_and_the_runtime_and_no_more() {
 #[test]
 fn a_home_keeps_its_name() {
     let name = |server: &McpServerConfig, workspace: &str| {
-        PrivateHome::of(server, Some(workspace.as_ref()), None, "/data".as_ref()).path()
+        PrivateHome::of(server, None, Some(workspace.as_ref()), None, "/data".as_ref()).path()
     };
     let configured = McpServerConfig {
         name: "my/notes".into(),

@@ -19,29 +19,32 @@ pub(super) struct Identity {
 
 pub(super) fn choose(policy: &SandboxConfig, facts: &Facts) -> Result<Identity, SandboxError> {
     let caller = facts.caller.user;
-    // Root without its capabilities could not use another user's workspace. A server can change
-    // the workspace's mode, so only its owner counts.
-    let owner = facts.paths.workspace.as_ref().map(|dir| dir.owner);
-    let owner = owner.filter(|owner| caller.uid == 0 && owner.uid != 0);
+    let owner = other_owner(facts);
     if let Some(container) = &facts.container {
-        return in_container(policy, facts, container, owner);
+        return in_container(policy, facts, container);
     }
     let User { uid, gid } = owner.unwrap_or(caller);
     let not_root = |id| if id == 0 { NOT_ROOT } else { id };
     Ok(Identity { inside: User { uid: not_root(uid), gid: not_root(gid) }, outside: owner })
 }
 
-fn in_container(
+/// Root without its capabilities could not use another user's workspace. A server can change the
+/// workspace's mode, so only its owner counts.
+fn other_owner(facts: &Facts) -> Option<User> {
+    let owner = facts.paths.workspace.as_ref().map(|dir| dir.owner);
+    owner.filter(|owner| facts.caller.user.uid == 0 && owner.uid != 0)
+}
+
+pub(super) fn in_container(
     policy: &SandboxConfig,
     facts: &Facts,
     container: &ContainerHost,
-    owner: Option<User>,
 ) -> Result<Identity, SandboxError> {
     let caller = facts.caller.user;
     // A rootless Docker maps the caller to 0, and every other uid to one that is not theirs.
     let as_caller =
         if container.engine.rootless && !container.engine.podman { ROOT } else { caller };
-    let inside = match policy.user.or(owner) {
+    let inside = match policy.user.or(other_owner(facts)) {
         Some(user) => user,
         None if caller.uid != 0 => as_caller,
         None if facts.paths.granted().any(|granted| granted.writable) => {

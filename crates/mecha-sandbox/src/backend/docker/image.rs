@@ -17,11 +17,8 @@ const SCRATCH: &str = "scratch";
 const OUR_SCRATCH: &str = "mecha-scratch:1";
 
 impl Engine {
-    /// Fills in what the image says of itself, and gives its id, if the engine has it.
-    pub(crate) async fn inspect(
-        &self,
-        host: &mut ContainerHost,
-    ) -> Result<Option<String>, SandboxError> {
+    /// Fills in what the image says of itself, if the engine has it.
+    pub(crate) async fn inspect(&self, host: &mut ContainerHost) -> Result<(), SandboxError> {
         let legal = |c: char| c.is_ascii_alphanumeric() || "._-/:@".contains(c);
         if !host.image.chars().all(legal) || host.image.contains("..") {
             return Err(SandboxError::policy(format!("{:?} is not an image's name", host.image)));
@@ -32,7 +29,7 @@ impl Engine {
             .await
         {
             Ok(image) => image,
-            Err(Error::DockerResponseServerError { status_code: 404, .. }) => return Ok(None),
+            Err(Error::DockerResponseServerError { status_code: 404, .. }) => return Ok(()),
             Err(error) => {
                 return Err(self.refused(&format!("look at the image {}", host.image), &error));
             }
@@ -40,23 +37,43 @@ impl Engine {
         let config = image.config.unwrap_or_default();
         host.image_cwd = config.working_dir.filter(|dir| dir.len() > 1).map(PathBuf::from);
         host.volumes = config.volumes.into_iter().flatten().map(PathBuf::from).collect();
-        Ok(image.id)
+        host.image_path = config
+            .env
+            .into_iter()
+            .flatten()
+            .find_map(|pair| Some(pair.strip_prefix("PATH=")?.to_owned()));
+        host.image_id = image.id;
+        Ok(())
     }
 
-    /// The same, after pulling the image if it is missing.
-    pub(crate) async fn obtain(&self, host: &mut ContainerHost) -> Result<String, SandboxError> {
-        if let Some(id) = self.inspect(host).await? {
-            return Ok(id);
+    /// The same, after pulling the image if it is missing or is to be upgraded.
+    pub(crate) async fn obtain(
+        &self,
+        host: &mut ContainerHost,
+        upgrade: bool,
+    ) -> Result<(), SandboxError> {
+        self.inspect(host).await?;
+        if host.image_id.is_some() && (!upgrade || host.image == SCRATCH) {
+            return Ok(());
         }
-        let pulled = self.pull(&host.image).await;
-        self.inspect(host).await?.ok_or_else(|| {
-            let why = pulled.err().map(|error| format!(": {}", mecha_env::inert_line(&error.to_string()))).unwrap_or_default();
-            SandboxError::new(SandboxErrorKind::Prepare, format!("the image {} is not on the engine, and could not be pulled{why}", host.image))
-                .with_help("check its name and the network; a private image needs `docker pull` first; --image names another")
-        })
+        let failed = self
+            .pull(&host.image)
+            .await
+            .err()
+            .map(|error| mecha_env::inert_line(&error.to_string()));
+        self.inspect(host).await?;
+        let image = &host.image;
+        if host.image_id.is_some() {
+            // One that was built here has no registry.
+            failed.iter().for_each(|why| tracing::warn!("the image {image} stays as it is: {why}"));
+            return Ok(());
+        }
+        let why = failed.map(|why| format!(": {why}")).unwrap_or_default();
+        Err(SandboxError::new(SandboxErrorKind::Prepare, format!("the image {image} is not on the engine, and could not be pulled{why}"))
+            .with_help("check its name and the network; a private image needs `docker pull` first; --image names another"))
     }
 
-    pub(crate) async fn pull(&self, image: &str) -> Result<(), Error> {
+    async fn pull(&self, image: &str) -> Result<(), Error> {
         let (options, content) = if image == SCRATCH {
             let import = CreateImageOptions {
                 from_src: Some("-".into()),

@@ -156,7 +156,7 @@ impl Container {
         };
         let mut exit = exit_of(ended);
         if exit.code != Some(0) && !killed && engine.was_out_of_memory(name).await {
-            exit.cause = Some("it ran out of memory; --memory sets the limit".into());
+            exit = exit.out_of_memory();
         }
         let hint = output.finish(&mut signals, killed).await.filter(|_| exit.code != Some(0));
         exit.cause = self.remove().await.or(breach).or(exit.cause).or(hint);

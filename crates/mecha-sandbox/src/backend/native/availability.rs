@@ -3,8 +3,9 @@
 use std::path::Path;
 use std::sync::atomic::{AtomicBool, Ordering};
 
+use super::Means;
 use crate::host::read;
-use crate::{Plan, SandboxError, SandboxErrorKind, Stdio};
+use crate::{Events, Plan, SandboxError, SandboxErrorKind, Stdio};
 
 static HAS_WORKED: AtomicBool = AtomicBool::new(false);
 
@@ -44,7 +45,8 @@ fn is_filtered() -> bool {
 /// Makes an empty sandbox, in which nothing can run. It is an error if that is unavailable.
 pub(crate) async fn trial(helper: &Path) -> Result<(), SandboxError> {
     let empty = Plan { program: "/nothing".into(), cwd: "/".into(), ..Plan::default() };
-    match super::start(&empty, helper, Stdio::Piped).await {
+    let means = Means { helper: helper.into(), ..Means::default() };
+    match super::start(&empty, &means, Events::default(), Stdio::Piped).await {
         Err(error) if error.kind() == SandboxErrorKind::NotFound => {
             HAS_WORKED.store(true, Ordering::Relaxed);
             Ok(())

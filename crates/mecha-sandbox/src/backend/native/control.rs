@@ -1,7 +1,7 @@
 //! The launcher's end of the control socket.
 
 use std::io;
-use std::os::fd::{AsFd, BorrowedFd};
+use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
 
 use mecha_jail::{Reply, wire};
 use serde::Serialize;
@@ -31,6 +31,11 @@ impl Control {
             (rest, fds) = (&rest[sent..], &[]);
         }
         Ok(())
+    }
+
+    /// The descriptors that came with the replies so far.
+    pub(super) fn take_descriptors(&mut self) -> Vec<OwnedFd> {
+        std::mem::take(&mut self.receiver.fds)
     }
 
     /// The next reply, or `None` once the helper is gone. Safe to cancel.

@@ -1,44 +1,85 @@
 //! The native backend: hands a plan to the helper, and keeps the socket that its life hangs on.
 
 mod availability;
+mod cgroup;
 mod control;
 mod diagnosis;
+mod egress;
 mod spec;
 
 use std::io;
 use std::os::fd::{AsFd, OwnedFd};
 use std::os::unix::process::ExitStatusExt;
-use std::path::Path;
+use std::path::PathBuf;
 use std::process::ExitStatus;
 
+use mecha_env::HostEnv;
 use mecha_jail::{Enforced, Reply, Request};
 use tokio::net::unix::pipe;
 use tokio::process::Child;
 
 pub(crate) use self::availability::{may_be_refused, trial};
+use self::cgroup::Cgroup;
 use self::control::Control;
+use crate::host::walk::Tainted;
 use crate::process::Signals;
-use crate::{Exit, Network, Pipes, Plan, Process, Report, SandboxError, Stdio, helper};
+use crate::{
+    Events, Exit, Network, Pipes, Plan, Process, Report, Resources, SandboxError, Stdio, helper,
+};
+
+/// What a launch needs beside its plan.
+#[derive(Default)]
+pub(crate) struct Means {
+    pub(crate) helper: PathBuf,
+    /// For the user's own proxy, and their systemd.
+    pub(crate) env: HostEnv,
+    pub(crate) tainted: Tainted,
+}
 
 pub(crate) async fn start(
     plan: &Plan,
-    helper: &Path,
+    means: &Means,
+    events: Events,
     stdio: Stdio,
 ) -> Result<Process, SandboxError> {
-    let (streams, pipes) = streams(stdio).map_err(|error| {
-        SandboxError::confinement(format!("its streams could not be made: {error}"))
-    })?;
+    let helper = &means.helper;
+    let failed = |what: &'static str| {
+        move |error| SandboxError::confinement(format!("its {what} could not be made: {error}"))
+    };
+    let proxy = plan
+        .egress
+        .as_ref()
+        .map(|egress| egress::Prepared::new(&plan.server, egress, &means.env, events))
+        .transpose()?;
+    let (streams, pipes) = streams(stdio).map_err(failed("streams"))?;
     let (mut child, socket) = helper::spawn(helper, helper::JAIL)?;
+    let cgroup = match child.id().filter(|_| plan.resources != Resources::default()) {
+        Some(pid) => Some(Cgroup::confine(pid, &plan.resources, &means.env, &means.tainted).await?),
+        None => None,
+    };
     let mut control = Control::new(socket);
     // A helper of another version hangs up early, and its answer says so.
     let _hung_up = control.send(&spec::of(plan), &streams.each_ref().map(AsFd::as_fd)).await;
     drop(streams);
     let error = match control.receive().await {
         Ok(Some(Reply::Started(enforced))) => {
+            let proxy = proxy
+                .map(|proxy| proxy.serve(control.take_descriptors()))
+                .transpose()
+                .map_err(failed("proxy"))?;
             let report = report(plan, enforced);
-            return Ok(Process::supervised(pipes, report, |signals| {
-                supervise(child, control, signals)
+            return Ok(Process::supervised(pipes, report, |signals| async move {
+                let exit = tokio::select! {
+                    exit = supervise(child, control, signals) => exit,
+                    never = or_never(proxy) => match never {},
+                };
+                let starved =
+                    exit.code != Some(0) && cgroup.is_some_and(|cgroup| cgroup.was_out_of_memory());
+                if starved { exit.out_of_memory() } else { exit }
             }));
+        }
+        _ if cgroup.as_ref().is_some_and(Cgroup::was_out_of_memory) => {
+            SandboxError::confinement("--memory leaves too little for the sandbox itself")
         }
         Ok(Some(Reply::Failed(error))) => diagnosis::explain(&error, plan),
         Ok(Some(Reply::Ended { cause: Some(cause), .. })) => SandboxError::confinement(cause),
@@ -48,6 +89,13 @@ pub(crate) async fn start(
     // Nothing was started, so the helper has nothing to clean up.
     let _reaped = child.kill().await;
     Err(error)
+}
+
+async fn or_never<T>(future: Option<impl Future<Output = T>>) -> T {
+    match future {
+        Some(future) => future.await,
+        None => std::future::pending().await,
+    }
 }
 
 /// The server's ends of its standard streams, and ours.
@@ -76,6 +124,8 @@ fn report(plan: &Plan, enforced: Enforced) -> Report {
         "seccomp".to_owned(),
     ];
     layers.extend(plan.landlock_abi.map(|abi| format!("Landlock ABI {abi}")));
+    layers.extend(plan.resources.describe());
+    layers.extend(plan.egress.as_ref().map(|_| "a proxy for the allowed hosts".to_owned()));
     if !enforced.proc {
         tracing::warn!(
             "the server has no /proc: a fresh one cannot be mounted here, as in most containers"

@@ -3,7 +3,7 @@
 use mecha_config::User;
 use mecha_jail::{Entry, Guard, Ids, Op, Spec};
 
-use crate::plan::HOSTNAME;
+use crate::plan::{Egress, HOSTNAME};
 use crate::{Mount, MountKind, Network, Plan};
 
 pub(super) fn of(plan: &Plan) -> Spec {
@@ -18,6 +18,7 @@ pub(super) fn of(plan: &Plan) -> Spec {
         outside: plan.host_user.map(ids),
         hostname: HOSTNAME.to_owned(),
         host_network: plan.network == Network::Host,
+        listen: plan.egress.as_ref().map(Egress::ports).unwrap_or_default(),
         landlock_abi: plan.landlock_abi,
     }
 }

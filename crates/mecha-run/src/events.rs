@@ -1,0 +1,43 @@
+//! `--events FILE`: one line of JSON for each event.
+
+use std::fs::File;
+use std::io::Write;
+use std::os::unix::fs::OpenOptionsExt;
+use std::path::Path;
+use std::sync::Once;
+
+use mecha::sandbox::Events;
+
+use crate::failure::Failure;
+
+pub(crate) fn open(path: Option<&Path>) -> Result<Events, Failure> {
+    let Some(path) = path else { return Ok(Events::default()) };
+    // It may lie in a workspace, where a server could have left a link in its place.
+    let follow = path.starts_with("/dev") || path.starts_with("/proc");
+    let flags = if follow { 0 } else { rustix::fs::OFlags::NOFOLLOW.bits().cast_signed() };
+    let file = File::options()
+        .append(true)
+        .create(true)
+        .mode(0o600)
+        .custom_flags(flags)
+        .open(path)
+        .map_err(|error| {
+            let cause = if path.is_symlink() {
+                "it is a link; name the file itself".into()
+            } else {
+                error.to_string()
+            };
+            Failure::usage(format!("`--events {}`: {cause}", path.display()))
+        })?;
+    let (path, warned) = (path.to_owned(), Once::new());
+    Ok(Events::to(move |event| {
+        // One write, so that lines of several processes never mix.
+        let line = serde_json::to_string(&event).map(|line| line + "\n");
+        if let Err(error) =
+            line.map_err(Into::into).and_then(|line| (&file).write_all(line.as_bytes()))
+        {
+            warned
+                .call_once(|| tracing::warn!("events are being lost: {}: {error}", path.display()));
+        }
+    }))
+}

@@ -1,0 +1,49 @@
+//! `mecha-run prepare`: fetch packages and images now. It starts no server.
+
+use mecha::env::inert_line;
+use mecha::sandbox::{Plan, Sandbox};
+
+use crate::args::TargetFlags;
+use crate::failure::{Code, Failure};
+use crate::output;
+use crate::signals::{ENDING, Signals};
+use crate::target::Target;
+
+pub(crate) async fn run(
+    only: Option<String>,
+    flags: TargetFlags,
+    upgrade: bool,
+) -> Result<Code, Failure> {
+    let mut target = Target::resolve(&flags)?;
+    only.iter().try_for_each(|name| target.keep_only(name))?;
+    let events = crate::events::open(target.events.as_deref())?;
+    let mut signals = Signals::catch(ENDING)?;
+    let mut codes = Vec::new();
+    for server in target.servers {
+        let prepare = async {
+            let definition = server.definition?;
+            let sandbox = Sandbox::new(definition.sandbox).with_events(events.clone());
+            let launch = match upgrade {
+                true => sandbox.upgrade(&definition.server, &target.here).await?,
+                false => sandbox.prepare(&definition.server, &target.here).await?,
+            };
+            output::result(inert_line(&summary(launch.plan())) + "\n").await
+        };
+        tokio::select! {
+            prepared = prepare => codes.extend(prepared.err().map(|failure| failure.report())),
+            signal = signals.next() => return Ok(Code::Signal(signal)),
+        }
+    }
+    Ok(codes.first().copied().unwrap_or(Code::Success))
+}
+
+fn summary(plan: &Plan) -> String {
+    let package = plan.package.as_ref().map(|package| match &package.version {
+        Some(version) => format!("{} {version}", package.name),
+        None => format!("the project's own {}", package.name),
+    });
+    let image = plan.image.as_ref().map(|image| format!("the image {image}"));
+    let ready =
+        package.into_iter().chain(image).reduce(|package, image| format!("{package}, on {image}"));
+    format!("{}: {}", plan.server, ready.as_deref().unwrap_or("nothing to fetch"))
+}

@@ -1,0 +1,88 @@
+//! What happens to a server, for a log or a monitor. No event holds arguments, results or secrets.
+
+use std::fmt;
+use std::sync::Arc;
+use std::time::SystemTime;
+
+use serde::{Serialize, Serializer};
+use tokio::sync::mpsc;
+
+/// One thing that happened. It serializes as a line of `--events`.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize)]
+#[non_exhaustive]
+pub struct Event {
+    /// When.
+    #[serde(serialize_with = "rfc3339")]
+    pub time: SystemTime,
+    /// To which server.
+    pub server: String,
+    /// What.
+    #[serde(flatten)]
+    pub kind: EventKind,
+}
+
+/// What happened.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize)]
+#[serde(tag = "event", rename_all = "snake_case")]
+#[non_exhaustive]
+pub enum EventKind {
+    /// The server asked the proxy for a connection.
+    Egress {
+        /// The name or address that it asked for.
+        host: String,
+        /// The port.
+        port: u16,
+        /// Whether the policy allows it.
+        allowed: bool,
+    },
+}
+
+fn rfc3339<S: Serializer>(time: &SystemTime, serializer: S) -> Result<S::Ok, S::Error> {
+    serializer.collect_str(&humantime::format_rfc3339_millis(*time.max(&SystemTime::UNIX_EPOCH)))
+}
+
+/// Where events go. By default, nowhere.
+#[derive(Clone, Default)]
+pub struct Events(Option<Arc<dyn Fn(Event) + Send + Sync>>);
+
+impl Events {
+    /// Hands each event to `sink` as it happens. The server waits meanwhile.
+    pub fn to(sink: impl Fn(Event) + Send + Sync + 'static) -> Self {
+        Self(Some(Arc::new(sink)))
+    }
+
+    /// Queues each event for the returned stream. None is dropped, so read it or drop it.
+    pub fn stream() -> (Self, EventStream) {
+        let (sender, receiver) = mpsc::unbounded_channel();
+        (Self::to(move |event| drop(sender.send(event))), EventStream(receiver))
+    }
+
+    /// Records that this has just happened to `server`.
+    pub fn emit(&self, server: &str, kind: EventKind) {
+        if let Some(sink) = &self.0 {
+            sink(Event { time: SystemTime::now(), server: server.to_owned(), kind });
+        }
+    }
+}
+
+impl fmt::Debug for Events {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Events").finish_non_exhaustive()
+    }
+}
+
+/// Events in the order in which they happened.
+#[derive(Debug)]
+pub struct EventStream(mpsc::UnboundedReceiver<Event>);
+
+impl EventStream {
+    /// The next event, or `None` once nothing can send another.
+    pub async fn next(&mut self) -> Option<Event> {
+        self.0.recv().await
+    }
+
+    /// The next event, if it has happened already.
+    pub fn try_next(&mut self) -> Option<Event> {
+        self.0.try_recv().ok()
+    }
+}

@@ -1,0 +1,268 @@
+//! One package line's place in the store.
+//!
+//! ```text
+//! NAME-HASH/
+//!   lock            held while installing or pruning
+//!   PLATFORM.json   the record: which installation is current, and of what
+//!   ID/             an installation, made in place, since a venv cannot be moved
+//!   ID.use          locked by each server that runs from it; its time is that of the last use
+//! ```
+//!
+//! An installation counts only once a record names it, and a record is replaced by one rename. So
+//! whatever interrupts an install leaves the earlier state, and leftovers that the next one removes.
+
+use std::fs::{self, DirBuilder, File, TryLockError};
+use std::io::{self, Write};
+use std::os::unix::fs::{DirBuilderExt, PermissionsExt};
+use std::path::{Component, Path, PathBuf};
+use std::time::{Duration, SystemTime};
+
+use serde::{Deserialize, Serialize};
+
+use super::{Ecosystem, Installed, Recipe};
+use crate::host::read;
+use crate::plan::{digest, file_name};
+use crate::progress;
+
+const FORMAT: u32 = 1;
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub(super) struct Record {
+    format: u32,
+    pub(super) ecosystem: Ecosystem,
+    pub(super) name: String,
+    pub(super) platform: String,
+    pub(super) id: String,
+    pub(super) installed: Installed,
+}
+
+pub(super) struct Entry {
+    pub(super) dir: PathBuf,
+}
+
+/// An installation that is in use.
+pub(super) struct Found {
+    pub(super) dir: PathBuf,
+    pub(super) installed: Installed,
+    pub(super) hold: File,
+}
+
+impl Entry {
+    pub(super) fn of(store: &Path, recipe: &Recipe) -> Self {
+        let line =
+            serde_json::json!([recipe.ecosystem, recipe.specs, recipe.options, recipe.command]);
+        Self {
+            dir: store.join(format!(
+                "{}-{}",
+                file_name(&recipe.name),
+                digest(&[line.to_string().as_bytes()])
+            )),
+        }
+    }
+
+    /// The current installation for `platform`, if there is one and it is whole.
+    pub(super) fn open(&self, platform: &str) -> Option<Found> {
+        let Record { id, installed, .. } = load(&self.record_path(platform))?;
+        let hold =
+            File::open(self.use_path(&id)).ok().filter(|hold| hold.try_lock_shared().is_ok())?;
+        let dir = self.dir.join(id);
+        let (program, python) =
+            (dir.join(&installed.program), dir.join(&installed.bin).join("python"));
+        // A venv dies with the interpreter that it links to. A container's links mean nothing here.
+        let orphaned = platform == NATIVE && python.is_symlink() && !python.exists();
+        let runs =
+            installed.program.components().count() == 1 || program.symlink_metadata().is_ok();
+        let _only_for_pruning = hold.set_modified(SystemTime::now());
+        (dir.is_dir() && runs && !orphaned).then_some(Found { dir, installed, hold })
+    }
+
+    /// The version that this line has on any platform, which it keeps until it is upgraded.
+    pub(super) fn pin(&self) -> Option<String> {
+        self.records().into_iter().next().map(|record| record.installed.pin)
+    }
+
+    pub(super) fn records(&self) -> Vec<Record> {
+        self.paths().filter(|path| is_record(path)).filter_map(|path| load(&path)).collect()
+    }
+
+    pub(super) fn last_used(&self, record: &Record) -> Option<SystemTime> {
+        self.use_path(&record.id).metadata().and_then(|status| status.modified()).ok()
+    }
+
+    /// Waits for any other install of this line.
+    pub(super) async fn lock(&self) -> io::Result<Locked<'_>> {
+        loop {
+            match self.try_lock()? {
+                Some(locked) => return Ok(locked),
+                None => progress::update("waiting for another install of the same package"),
+            }
+            tokio::time::sleep(Duration::from_millis(50)).await;
+        }
+    }
+
+    pub(super) fn try_lock(&self) -> io::Result<Option<Locked<'_>>> {
+        DirBuilder::new().recursive(true).mode(0o700).create(&self.dir)?;
+        let lock = File::options().append(true).create(true).open(self.dir.join("lock"))?;
+        match lock.try_lock() {
+            Ok(()) => Ok(Some(Locked { entry: self, _lock: lock })),
+            Err(TryLockError::WouldBlock) => Ok(None),
+            Err(TryLockError::Error(error)) => Err(error),
+        }
+    }
+
+    fn paths(&self) -> impl Iterator<Item = PathBuf> {
+        fs::read_dir(&self.dir).into_iter().flatten().flatten().map(|entry| entry.path())
+    }
+
+    fn record_path(&self, platform: &str) -> PathBuf {
+        self.dir.join(format!("{}.json", digest(&[platform.as_bytes()])))
+    }
+
+    fn use_path(&self, id: &str) -> PathBuf {
+        self.dir.join(format!("{id}.use"))
+    }
+}
+
+/// The platform key of this machine.
+pub(crate) const NATIVE: &str = "native";
+
+fn is_record(path: &Path) -> bool {
+    path.extension().is_some_and(|ending| ending == "json")
+}
+
+fn load(path: &Path) -> Option<Record> {
+    serde_json::from_slice::<Record>(&read::bytes(path)?)
+        .ok()
+        .filter(|record| record.format == FORMAT)
+}
+
+/// An entry that nobody else is changing. Dropping it removes what no record names.
+pub(super) struct Locked<'a> {
+    entry: &'a Entry,
+    _lock: File,
+}
+
+/// An installation in the making.
+pub(super) struct Attempt<'a> {
+    pub(super) dir: PathBuf,
+    pub(super) scratch: PathBuf,
+    id: String,
+    locked: Locked<'a>,
+}
+
+impl<'a> Locked<'a> {
+    pub(super) fn begin(self) -> io::Result<Attempt<'a>> {
+        self.tidy();
+        let id = format!(
+            "{:08x}",
+            getrandom::u32().map_err(|error| io::Error::other(error.to_string()))?
+        );
+        let dir = self.entry.dir.join(&id);
+        fs::create_dir(&dir)?;
+        Ok(Attempt { scratch: dir.with_extension("scratch"), dir, id, locked: self })
+    }
+
+    /// Drops a record, unless a server is running from it. Returns whether it did.
+    pub(super) fn forget(&self, record: &Record) -> io::Result<bool> {
+        let Some(_unused) = self.claim(&record.id) else { return Ok(false) };
+        fs::remove_file(self.entry.record_path(&record.platform)).map(|()| true)
+    }
+
+    /// Locks an installation against servers, unless one holds it.
+    fn claim(&self, id: &str) -> Option<Option<File>> {
+        match File::open(self.entry.use_path(id)) {
+            Ok(file) => file.try_lock().is_ok().then_some(Some(file)),
+            Err(_) => Some(None),
+        }
+    }
+
+    fn tidy(&self) {
+        let current: Vec<String> =
+            self.entry.records().into_iter().map(|record| record.id).collect();
+        for path in self.entry.paths().filter(|path| !path.ends_with("lock") && !is_record(path)) {
+            let id = path.file_stem().unwrap_or_default().to_string_lossy();
+            let is_scratch = path.extension().is_some_and(|ending| ending == "scratch");
+            let claim =
+                if current.iter().any(|current| *current == id) { None } else { self.claim(&id) };
+            if (is_scratch || claim.is_some())
+                && let Err(error) = remove(&path)
+            {
+                tracing::warn!("{} could not be removed: {error}", path.display());
+            }
+        }
+    }
+}
+
+impl Drop for Locked<'_> {
+    fn drop(&mut self) {
+        self.tidy();
+    }
+}
+
+impl Attempt<'_> {
+    /// Makes this the current installation for `platform`.
+    pub(super) async fn commit(
+        self,
+        recipe: &Recipe,
+        platform: &str,
+        installed: Installed,
+    ) -> io::Result<()> {
+        let entry = self.locked.entry;
+        let inside =
+            |path: &Path| path.components().all(|part| matches!(part, Component::Normal(_)));
+        if !inside(&installed.program) || !inside(&installed.bin) {
+            return Err(io::Error::other("the package's command lies outside it"));
+        }
+        remove(&self.scratch)?;
+        File::create(entry.use_path(&self.id))?;
+        let record = Record {
+            format: FORMAT,
+            ecosystem: recipe.ecosystem,
+            name: recipe.name.clone(),
+            platform: platform.into(),
+            id: self.id.clone(),
+            installed,
+        };
+        let mut staged = tempfile::NamedTempFile::new_in(&entry.dir)?;
+        staged.write_all(&serde_json::to_vec_pretty(&record)?)?;
+        // The files must be on the disk before the record that vouches for them.
+        let dir = File::open(&self.dir)?;
+        tokio::task::spawn_blocking(move || flush(&dir)).await??;
+        staged.persist(entry.record_path(platform))?;
+        // Other platforms follow an upgrade at their next use.
+        let behind =
+            entry.records().into_iter().filter(|other| other.installed.pin != record.installed.pin);
+        behind.into_iter().try_for_each(|other| fs::remove_file(entry.record_path(&other.platform)))
+    }
+}
+
+fn flush(_dir: &File) -> io::Result<()> {
+    #[cfg(target_os = "linux")]
+    rustix::fs::syncfs(_dir)?;
+    #[cfg(not(target_os = "linux"))]
+    rustix::fs::sync();
+    Ok(())
+}
+
+/// Removes a file or a tree, though a package may have locked its directories. Nothing that could
+/// swap them for links may be running.
+pub(super) fn remove(path: &Path) -> io::Result<()> {
+    match path.symlink_metadata() {
+        Ok(status) if status.is_dir() => fs::remove_dir_all(path)
+            .or_else(|_| unlock(path).and_then(|()| fs::remove_dir_all(path))),
+        Ok(_) => fs::remove_file(path),
+        Err(_) => Ok(()),
+    }
+}
+
+fn unlock(top: &Path) -> io::Result<()> {
+    let mut rest = vec![top.to_owned()];
+    while let Some(dir) = rest.pop() {
+        fs::set_permissions(&dir, PermissionsExt::from_mode(0o700))?;
+        let inner = fs::read_dir(&dir)?
+            .flatten()
+            .filter(|entry| entry.file_type().is_ok_and(|kind| kind.is_dir()));
+        rest.extend(inner.map(|entry| entry.path()));
+    }
+    Ok(())
+}

@@ -1,0 +1,176 @@
+//! `npx` and `uvx` lines: fetched once, and then run with no registry at all.
+
+mod entry;
+mod npm;
+mod python;
+mod recipe;
+mod site;
+mod store;
+#[cfg(test)]
+mod tests;
+
+use std::fs::File;
+use std::path::{Path, PathBuf};
+
+use mecha_config::{Backend, McpServerConfig, SandboxConfig};
+use serde::Serialize;
+
+use self::entry::Entry;
+pub(crate) use self::entry::NATIVE;
+pub use self::recipe::Ecosystem;
+pub(crate) use self::recipe::{Installed, Recipe};
+pub(crate) use self::site::{Site, Step, failure};
+pub use self::store::{Store, StoredHome, StoredPackage};
+use crate::choice::{Purpose, Request};
+use crate::host::Facts;
+use crate::{SandboxError, progress};
+
+/// The package that a server's command line names.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize)]
+#[non_exhaustive]
+pub struct Package {
+    /// Which package manager installs it.
+    pub ecosystem: Ecosystem,
+    /// Its name, without a version.
+    pub name: String,
+    /// The version in the store. There is none before it is prepared, or for the project's own copy.
+    pub version: Option<String>,
+    /// Its hash or commit, as its source gave it.
+    pub integrity: Option<String>,
+    /// Where it is installed in the store.
+    #[serde(skip)]
+    pub dir: Option<PathBuf>,
+    /// Its commands, which go first on `PATH`.
+    #[serde(skip)]
+    pub(crate) bin: Option<PathBuf>,
+}
+
+/// A package line, turned into the command that it stands for.
+pub(crate) struct Prepared {
+    pub(crate) package: Package,
+    pub(crate) server: McpServerConfig,
+    /// Keeps the installation from being removed while the server runs.
+    pub(crate) hold: Option<File>,
+    /// Whether this took an installation, and so time.
+    pub(crate) fetched: bool,
+}
+
+/// Where a package is to run.
+pub(crate) struct Platform<'a> {
+    pub(crate) backend: Backend,
+    /// The image's name, on Docker.
+    pub(crate) image: &'a str,
+    /// What an installation is good for: this machine, or one build of an image.
+    pub(crate) key: &'a str,
+}
+
+fn recognise(server: &McpServerConfig) -> Result<Option<Recipe>, SandboxError> {
+    let program = server.command.rsplit('/').next().unwrap_or_default();
+    npm::recognise(program, &server.args)
+        .transpose()
+        .or_else(|| python::recognise(program, &server.args).transpose())
+        .transpose()
+}
+
+/// Prepares the package that the request's command line names, if it names one.
+pub(crate) async fn prepare(
+    request: &Request<'_>,
+    facts: &Facts,
+    platform: Platform<'_>,
+) -> Result<Option<Prepared>, SandboxError> {
+    let Some(recipe) = recognise(request.server)? else { return Ok(None) };
+    let mut prepared = Prepared {
+        package: Package {
+            ecosystem: recipe.ecosystem,
+            name: recipe.name.clone(),
+            version: None,
+            integrity: None,
+            dir: None,
+            bin: None,
+        },
+        server: McpServerConfig {
+            command: recipe.command.clone().unwrap_or_else(|| recipe.name.clone()),
+            args: recipe.args.clone(),
+            ..request.server.clone()
+        },
+        hold: None,
+        fetched: false,
+    };
+    if let Some(copy) = project_copy(&recipe, facts, platform.backend) {
+        prepared.package.bin = copy.parent().map(Path::to_owned);
+        prepared.server.command = copy.to_string_lossy().into_owned();
+        return Ok(Some(prepared));
+    }
+    let store = facts.paths.store.as_deref().ok_or_else(|| {
+        failure("there is no directory to keep packages in")
+            .with_help("set HOME or XDG_CACHE_HOME to a directory of yours")
+    })?;
+    let entry = Entry::of(store, &recipe);
+    let found = match (entry.open(platform.key), &request.purpose) {
+        (None, Purpose::Explain) => return Ok(Some(prepared)),
+        (None, _) | (_, Purpose::Upgrade) => {
+            prepared.fetched = true;
+            Box::pin(install(&entry, &recipe, request, facts, &platform)).await?
+        }
+        (Some(found), _) => found,
+    };
+    let Installed { version, integrity, program, bin, .. } = found.installed;
+    let is_bare = program.components().count() == 1;
+    prepared.server.command =
+        if is_bare { program } else { found.dir.join(program) }.to_string_lossy().into_owned();
+    let (version, bin) = (Some(version), Some(found.dir.join(bin)));
+    prepared.package =
+        Package { version, integrity, bin, dir: Some(found.dir), ..prepared.package };
+    Ok(Some(Prepared { hold: Some(found.hold), ..prepared }))
+}
+
+/// The copy that `npx` would use. A container has it only where it lies in a grant.
+fn project_copy(recipe: &Recipe, facts: &Facts, backend: Backend) -> Option<PathBuf> {
+    let cwd = facts.paths.cwd.as_deref().filter(|_| recipe.ecosystem == Ecosystem::Npm)?;
+    npm::local_copy(recipe, cwd)
+        .filter(|copy| backend != Backend::Docker || facts.paths.grants(copy))
+}
+
+async fn install(
+    entry: &Entry,
+    recipe: &Recipe,
+    request: &Request<'_>,
+    facts: &Facts,
+    platform: &Platform<'_>,
+) -> Result<entry::Found, SandboxError> {
+    let upgrade = matches!(request.purpose, Purpose::Upgrade);
+    let _updates = progress::Clear;
+    let unwritable = |error: std::io::Error| {
+        failure(format!("{} cannot be written: {error}", entry.dir.display()))
+            .with_help("make room there, or set XDG_CACHE_HOME to a directory that you can write")
+    };
+    let lock = entry.lock().await.map_err(unwritable)?;
+    // Another launch may have installed it while this one waited.
+    if let Some(found) = entry.open(platform.key).filter(|_| !upgrade) {
+        return Ok(found);
+    }
+    progress::begin(&format!("preparing {}", recipe.name));
+    let pinned = entry.pin().filter(|_| !upgrade);
+    let attempt = lock.begin().map_err(unwritable)?;
+    let site = Site {
+        dir: &attempt.dir,
+        scratch: &attempt.scratch,
+        pinned: pinned.as_deref(),
+        env: &facts.env,
+        caller: &facts.caller,
+        backend: platform.backend,
+        policy: &SandboxConfig { image: platform.image.into(), ..request.policy.clone() },
+        server: request.server.label(),
+        events: request.events,
+        tainted: &facts.paths.tainted.0,
+    };
+    site.make_dir(site.dir).and_then(|_| site.make_dir(site.scratch))?;
+    let installed = match recipe.ecosystem {
+        Ecosystem::Npm => npm::install(recipe, &site).await?,
+        Ecosystem::Python => python::install(recipe, &site).await?,
+    };
+    attempt.commit(recipe, platform.key, installed).await.map_err(unwritable)?;
+    entry.open(platform.key).ok_or_else(|| {
+        failure(format!("{} was installed, and its command is missing", recipe.name))
+    })
+}
