@@ -35,10 +35,12 @@ impl Scene {
         Self { root, home, workspace, _removed_on_drop: dir }
     }
 
-    /// `program`, to start in the workspace with `HOME` and `PATH` as its only variables.
+    /// `program`, to start in the workspace with three variables: `HOME`, `PATH`, and a
+    /// `DOCKER_HOST` where nothing listens, so that it cannot find the user's own engine.
     pub fn command(&self, program: impl AsRef<OsStr>) -> Command {
         let mut command = Command::new(program);
         command.env_clear().env("HOME", &self.home).env("PATH", Self::PATH);
+        command.env("DOCKER_HOST", format!("unix://{}/no-engine", self.root.display()));
         command.current_dir(&self.workspace);
         command
     }
