@@ -4,6 +4,7 @@
 
 mod bench;
 mod cargo;
+mod engine;
 mod process;
 mod test;
 

@@ -11,7 +11,7 @@ use crate::Result;
 const BUBBLEWRAP: &str = "lean bubblewrap";
 
 pub(super) const MEASURE: Measure =
-    Measure { title: "Spawn to first reply", baseline: BUBBLEWRAP, contenders };
+    Measure { title: "Spawn to first reply", baseline: BUBBLEWRAP, runs: 300, contenders };
 
 const REQUEST: &str = concat!(
     r#"{"jsonrpc":"2.0","id":1,"method":"initialize","params":{"protocolVersion":"2025-11-25","#,
@@ -19,7 +19,7 @@ const REQUEST: &str = concat!(
     "\n",
 );
 
-fn contenders(rig: &Rig) -> Vec<Contender> {
+fn contenders(rig: &Rig) -> Result<Vec<Contender>> {
     let mut mecha = rig.command(&rig.mecha_run);
     mecha.arg("--").arg(&rig.server);
     let mut commands = vec![("unconfined", rig.command(&rig.server)), ("mecha-run", mecha)];
@@ -29,13 +29,16 @@ fn contenders(rig: &Rig) -> Vec<Contender> {
             eprintln!("note: bwrap is not installed, so there is no bubblewrap to compare with")
         }
     }
-    let contender =
-        |(name, mut command)| Contender { name, time: Box::new(move || time(&mut command)) };
-    commands.into_iter().map(contender).collect()
+    Ok(commands.into_iter().map(|(name, command)| contender(name, command)).collect())
+}
+
+/// Times `command`, which starts the instant server.
+pub(super) fn contender(name: &'static str, mut command: Command) -> Contender {
+    Contender { name, time: Box::new(move || time(&mut command)) }
 }
 
 /// Searched once, so that no contender is timed searching.
-fn on_path(name: &str) -> Option<PathBuf> {
+pub(super) fn on_path(name: &str) -> Option<PathBuf> {
     let path = std::env::var_os("PATH")?;
     std::env::split_paths(&path).map(|dir| dir.join(name)).find(|file| file.is_file())
 }

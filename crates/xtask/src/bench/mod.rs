@@ -2,6 +2,7 @@
 //!
 //! A measure is a function from a [`Rig`] to its contenders. Add one to [`MEASURES`].
 
+mod docker;
 mod first_reply;
 mod hardware;
 mod rig;
@@ -19,13 +20,16 @@ const WARM_UP: usize = 10;
 /// contender's cost.
 const PAUSE: Duration = Duration::from_millis(20);
 
-const MEASURES: &[Measure] = &[first_reply::MEASURE];
+const MEASURES: &[Measure] = &[first_reply::MEASURE, docker::MEASURE];
 
 struct Measure {
     title: &'static str,
     /// The contender that ratios are taken against. If it is missing, the first one is.
     baseline: &'static str,
-    contenders: fn(&Rig) -> Vec<Contender>,
+    /// The number of samples, unless `--runs` gives one.
+    runs: usize,
+    /// With none, the measure is skipped.
+    contenders: fn(&Rig) -> Result<Vec<Contender>>,
 }
 
 struct Contender {
@@ -35,12 +39,12 @@ struct Contender {
 }
 
 pub(crate) fn run(args: &[String]) -> Result<()> {
-    let (mut given, mut runs) = (None::<PathBuf>, 300);
+    let (mut given, mut runs) = (None::<PathBuf>, None);
     for option in args.chunks(2) {
         match option {
             [name, path] if name == "--bin" => given = Some(std::path::absolute(path)?),
             [name, count] if name == "--runs" => {
-                runs = count.parse().ok().filter(|&n| n > 0).ok_or("--runs takes a number")?;
+                runs = Some(count.parse().ok().filter(|&n| n > 0).ok_or("--runs takes a number")?);
             }
             _ => return Err(format!("unknown arguments\n{}", crate::USAGE).into()),
         }
@@ -61,7 +65,11 @@ pub(crate) fn run(args: &[String]) -> Result<()> {
     };
     println!("{}", hardware::describe());
     for measure in MEASURES {
-        let results = interleave((measure.contenders)(&rig), runs)?;
+        let (contenders, runs) = ((measure.contenders)(&rig)?, runs.unwrap_or(measure.runs));
+        if contenders.is_empty() {
+            continue;
+        }
+        let results = interleave(contenders, runs)?;
         print!(
             "\n{} ({runs} runs each)\n\n{}",
             measure.title,

@@ -14,7 +14,7 @@ pub(super) struct Rig {
     /// Outside the workspace and the system's directories, so each sandbox has to mount it.
     pub(super) server: PathBuf,
     pub(super) workspace: PathBuf,
-    home: PathBuf,
+    pub(super) home: PathBuf,
     _removed_on_drop: TempDir,
 }
 
@@ -32,11 +32,12 @@ impl Rig {
         Ok(rig)
     }
 
-    /// `program`, to start in the workspace with `HOME` and `PATH` as its only variables.
+    /// `program`, to start in the workspace with `HOME`, `PATH`, and a `DOCKER_HOST` that keeps
+    /// it from the user's own engine.
     pub(super) fn command(&self, program: impl AsRef<OsStr>) -> Command {
         let mut command = Command::new(program);
         command.env_clear().env("HOME", &self.home).env("PATH", "/usr/local/bin:/usr/bin:/bin");
-        command.current_dir(&self.workspace);
+        command.env("DOCKER_HOST", "unix:///nonexistent").current_dir(&self.workspace);
         command
     }
 }

@@ -9,12 +9,13 @@ use std::path::{Path, PathBuf};
 use std::process::Command;
 
 use crate::cargo::{self, Artifact};
-use crate::{Result, process};
+use crate::{Result, engine, process};
 
 /// No account has it. `nobody` would not do: in a user namespace every unmapped owner has that id.
 const ID: u32 = 61_000;
 
-const INHERITED: &[&str] = &["LANG", "RUST_BACKTRACE", "RUST_TEST_THREADS", super::REQUIRE];
+const INHERITED: &[&str] =
+    &["LANG", "RUST_BACKTRACE", "RUST_TEST_THREADS", super::REQUIRE, engine::HOST, engine::IMAGE];
 
 #[derive(Default)]
 pub(super) struct Outcome {
@@ -41,7 +42,14 @@ pub(super) fn run(
 
     let mut outcome = Outcome::default();
     let end_to_end = cargo::root().join("tests");
-    for test in artifacts.iter().filter(|test| test.is_test && test.package == end_to_end) {
+    let (tests, programs): (Vec<_>, Vec<_>) = artifacts
+        .iter()
+        .filter(|built| built.package == end_to_end)
+        .partition(|built| built.is_test);
+    for program in programs {
+        copy_into(stage.path(), &program.path)?;
+    }
+    for test in tests {
         eprintln!("     Running {} as user {ID}", test.name);
         let mut command = Command::new(copy_into(stage.path(), &test.path)?);
         command.args(args).uid(ID).gid(ID).current_dir(&home).env_clear();

@@ -1,0 +1,99 @@
+//! From starting a container to its server's first reply.
+
+use std::fs;
+use std::io::{BufRead, BufReader, Write};
+use std::path::Path;
+use std::process::{Command, Stdio};
+
+use serde_json::Value;
+
+use super::first_reply::{contender, on_path};
+use super::{Contender, Measure, Rig};
+use crate::{Result, engine, process};
+
+const DOCKER_RUN: &str = "docker run";
+
+pub(super) const MEASURE: Measure =
+    Measure { title: "Start to first reply on Docker", baseline: DOCKER_RUN, runs: 50, contenders };
+
+fn contenders(rig: &Rig) -> Result<Vec<Contender>> {
+    let Some(((host, image), client)) = engine::given().zip(on_path("docker")) else {
+        eprintln!(
+            "note: Docker is skipped; it needs `docker`, and the engine of `.ci/engine start`"
+        );
+        return Ok(Vec::new());
+    };
+    let on_engine = |program: &Path| {
+        let mut command = rig.command(program);
+        command.env("DOCKER_HOST", &host);
+        command
+    };
+    let user = format!("{}:{}", rustix::process::getuid(), rustix::process::getgid());
+    let mecha = || {
+        let mut command = on_engine(&rig.mecha_run);
+        command.args(["--image", &image, "--user", &user, "--ro"]).arg(&rig.server);
+        command.arg("--").arg(&rig.server);
+        command
+    };
+    let mut docker = on_engine(&client);
+    docker.args(["run", "--rm", "-i"]);
+    docker.args(flags(&container_of(mecha(), || on_engine(&client))?, &rig.home)?);
+    docker.arg("--entrypoint").arg(&rig.server).arg(&image);
+    Ok(vec![contender("mecha-run", mecha()), contender(DOCKER_RUN, docker)])
+}
+
+/// What the engine says of the container that `mecha` starts.
+fn container_of(mut mecha: Command, docker: impl Fn() -> Command) -> Result<Value> {
+    let mut launcher = mecha.stdin(Stdio::piped()).stdout(Stdio::piped()).spawn()?;
+    let label = format!("--filter=label=mecha.launcher={}", launcher.id());
+    let mut inspect = || -> Result<String> {
+        launcher.stdin.as_mut().ok_or("no pipe")?.write_all(b"\n")?;
+        BufReader::new(launcher.stdout.as_mut().ok_or("no pipe")?).read_line(&mut String::new())?;
+        let id = process::output(docker().args(["ps", "--quiet", &label]))?;
+        process::output(docker().args(["inspect", "--format={{json .}}", id.trim()]))
+    };
+    let described = inspect();
+    launcher.wait()?;
+    Ok(serde_json::from_str(&described?)?)
+}
+
+/// The flags of `docker run` for the same container. They are read from the engine, so that they
+/// follow the backend.
+fn flags(container: &Value, scratch: &Path) -> Result<Vec<String>> {
+    let (config, host) = (&container["Config"], &container["HostConfig"]);
+    let text = |value: &Value| value.as_str().unwrap_or_default().to_owned();
+    let list = |value: &Value| value.as_array().cloned().unwrap_or_default();
+    let mut flags = vec![
+        format!("--user={}", text(&config["User"])),
+        format!("--hostname={}", text(&config["Hostname"])),
+        format!("--workdir={}", text(&config["WorkingDir"])),
+        format!("--network={}", text(&host["NetworkMode"])),
+        format!("--ipc={}", text(&host["IpcMode"])),
+        format!("--log-driver={}", text(&host["LogConfig"]["Type"])),
+        format!("--read-only={}", host["ReadonlyRootfs"]),
+        format!("--init={}", host["Init"]),
+    ];
+    for (flag, values) in
+        [("env", &config["Env"]), ("cap-drop", &host["CapDrop"]), ("add-host", &host["ExtraHosts"])]
+    {
+        flags.extend(list(values).iter().map(|value| format!("--{flag}={}", text(value))));
+    }
+    for mount in list(&host["Mounts"]) {
+        let (source, target) = (text(&mount["Source"]), text(&mount["Target"]));
+        let read_only = mount["ReadOnly"] == true;
+        flags.push(format!("--mount=type=bind,src={source},dst={target},readonly={read_only}"));
+    }
+    for (path, options) in host["Tmpfs"].as_object().into_iter().flatten() {
+        flags.push(format!("--tmpfs={path}:{}", text(options)));
+    }
+    for mut option in list(&host["SecurityOpt"]).iter().map(text) {
+        // The engine holds a profile's content, and the client wants a file.
+        if let Some(profile) = option.strip_prefix("seccomp={") {
+            let file = scratch.join("seccomp.json");
+            fs::write(&file, format!("{{{profile}"))?;
+            option = format!("seccomp={}", file.display());
+        }
+        flags.push(format!("--security-opt={option}"));
+    }
+    Ok(flags)
+}
