@@ -10,7 +10,8 @@ mod limit;
 mod oom;
 mod refusal;
 mod systemd;
-#[cfg(all(test, target_os = "linux"))]
+#[cfg(test)]
+#[cfg(target_os = "linux")]
 mod tests;
 mod v1;
 mod v2;
