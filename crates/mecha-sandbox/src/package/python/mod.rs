@@ -1,0 +1,118 @@
+//! `uvx`, `uv tool run` and `pipx run`: installing a Python package into a venv, with uv.
+//!
+//! Downloads hold the user's credentials, so they run no package's code. Python would run some in
+//! two ways: to build a source, which [`decoy`] stops, and through a `.pth` file, which is why
+//! [`resolver`] fills each venv in a single step. [`source`] builds without credentials.
+
+mod bench;
+mod decoy;
+mod entry;
+mod files;
+mod interpreter;
+mod line;
+mod resolver;
+mod settings;
+mod source;
+mod spec;
+#[cfg(test)]
+mod tests;
+mod uv;
+
+use std::path::Path;
+
+use self::bench::{Bench, Program};
+use self::resolver::{Resolver, Tools};
+use self::settings::Settings;
+use self::spec::Spec;
+use super::recipe::{Installed, Recipe};
+use super::site::{Site, failure};
+use crate::SandboxError;
+
+const VENV: &str = "venv";
+
+/// Takes a line apart, if it is one of ours. `program` is the command's file name.
+pub(super) fn recognise(program: &str, args: &[String]) -> Result<Option<Recipe>, SandboxError> {
+    line::recognise(program, args)
+}
+
+/// Installs what `recipe` asks for.
+pub(super) async fn install(recipe: &Recipe, site: &Site<'_>) -> Result<Installed, SandboxError> {
+    let bench = Bench::new(site, Settings::gather(recipe, site.env, site.caller)?)?;
+    let uv = uv::find(&bench).await?;
+    let request = bench.settings.text("python");
+    let outcome = install_for(recipe, &bench, &uv, request).await;
+    match outcome.as_ref().err().and_then(|error| interpreter::needed(error.cause())) {
+        Some(needed) if request.is_none() => install_for(recipe, &bench, &uv, Some(&needed)).await,
+        _ => outcome,
+    }
+}
+
+async fn install_for(
+    recipe: &Recipe,
+    bench: &Bench<'_>,
+    uv: &Program,
+    python: Option<&str>,
+) -> Result<Installed, SandboxError> {
+    let site = bench.site;
+    let tools = Tools::new(bench, uv, interpreter::choose(bench, uv, python).await?).await?;
+    let mut resolver = Resolver::new(&tools, 0);
+    let (package, specs) = wanted(recipe, site.pinned, &mut resolver).await?;
+    let pins = resolver.resolve(&specs).await?;
+    let venv = site.make_dir(&site.dir.join(VENV))?;
+    resolver.install(&pins, &venv).await?;
+    let (version, command) = entry::find(&venv, &package, recipe.command.as_deref())?;
+
+    let main = pins.iter().find(|pin| pin.name == Some(spec::normalise(&package)));
+    let commit = main.and_then(Spec::revision).map(str::to_owned);
+    let integrity = match main {
+        Some(main) if commit.is_none() => resolver.hash_of(main).await,
+        _ => commit.clone(),
+    };
+    compile_bytecode(&tools).await?;
+    let bin = Path::new(VENV).join("bin");
+    let pin = commit.unwrap_or_else(|| version.clone());
+    Ok(Installed { version, pin, integrity, program: bin.join(command), bin })
+}
+
+/// The main package's name, and all that is to be installed, each with its name.
+async fn wanted(
+    recipe: &Recipe,
+    pinned: Option<&str>,
+    resolver: &mut Resolver<'_>,
+) -> Result<(String, Vec<Spec>), SandboxError> {
+    let mut specs: Vec<Spec> =
+        recipe.specs.iter().map(|text| line::parse(text)).collect::<Result<_, _>>()?;
+    let main = specs.first_mut().ok_or_else(|| failure("the line names no package"))?;
+    let (commit, version) = if main.is_git() { (pinned, None) } else { (None, pinned) };
+    if let Some(commit) = commit {
+        main.set_revision(commit);
+    }
+    for spec in specs.iter_mut().filter(|spec| spec.name.is_none()) {
+        spec.name = Some(resolver.name_of(spec).await?);
+    }
+    let package = specs.first().and_then(|main| main.name.clone()).unwrap_or_default();
+    if let Some(version) = version {
+        specs.push(line::parse(&format!("{package}=={version}"))?);
+    }
+    Ok((package, specs))
+}
+
+/// The server cannot write its bytecode, and would compile at every start. This Python is outside
+/// the venv, so no package's code runs. Files that do not compile are no fault: packages ship those.
+async fn compile_bytecode(tools: &Tools<'_>) -> Result<(), SandboxError> {
+    let dir = tools.bench.site.dir;
+    let flags = [
+        "-I",
+        "-S",
+        "-m",
+        "compileall",
+        "-qq",
+        "-j0",
+        "--invalidation-mode=unchecked-hash",
+        &files::word(dir),
+    ];
+    let mut step = tools.python.step("compiling", &flags);
+    step.readable.retain(|path| !path.starts_with(dir));
+    step.writable.push(dir.into());
+    tools.bench.site.build(step).await.map(drop)
+}
