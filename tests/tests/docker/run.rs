@@ -1,0 +1,81 @@
+//! Running commands, to their end or in the background.
+
+use std::io::{BufRead, BufReader, Write};
+use std::process::{Child, Command, Output, Stdio};
+use std::time::{Duration, Instant};
+
+/// Only keeps a failure from hanging.
+pub(crate) const PATIENCE: Duration = Duration::from_secs(60);
+
+#[derive(Debug)]
+pub(crate) struct Ran {
+    pub(crate) code: Option<i32>,
+    pub(crate) out: String,
+    pub(crate) err: String,
+}
+
+pub(crate) fn ran(command: &mut Command) -> Ran {
+    let Output { status, stdout, stderr } = command.output().unwrap();
+    let text = |bytes: Vec<u8>| String::from_utf8_lossy(&bytes).trim_end().to_owned();
+    Ran { code: status.code(), out: text(stdout), err: text(stderr) }
+}
+
+impl Ran {
+    /// The output of a command that must have succeeded.
+    #[track_caller]
+    pub(crate) fn ok(self) -> String {
+        assert_eq!(self.code, Some(0), "{self:#?}");
+        self.out
+    }
+
+    /// It exited with `code`, and its standard error has all of these words.
+    #[track_caller]
+    pub(crate) fn failed(self, code: i32, words: &[&str]) {
+        let says = words.iter().all(|words| self.err.contains(words));
+        assert!(self.code == Some(code) && says, "not {code} with {words:?}: {self:#?}");
+    }
+}
+
+/// A launcher in the background. Dropping it sends SIGKILL.
+pub(crate) struct Launcher(pub(crate) Child);
+
+impl Launcher {
+    pub(crate) fn spawn(command: &mut Command) -> Self {
+        Self(command.stdin(Stdio::piped()).stdout(Stdio::piped()).spawn().unwrap())
+    }
+
+    /// Starts a server that echoes lines, and waits until it does.
+    #[track_caller]
+    pub(crate) fn echoing(command: &mut Command) -> Self {
+        let mut launcher = Self::spawn(command);
+        assert!(launcher.echoes(), "{command:?} did not start");
+        launcher
+    }
+
+    pub(crate) fn echoes(&mut self) -> bool {
+        let mut line = String::new();
+        let _ended = self.0.stdin.as_mut().unwrap().write_all(b"echo\n");
+        BufReader::new(self.0.stdout.as_mut().unwrap()).read_line(&mut line).unwrap();
+        line == "echo\n"
+    }
+}
+
+impl Drop for Launcher {
+    fn drop(&mut self) {
+        let _ended = self.0.kill().and_then(|()| self.0.wait());
+    }
+}
+
+/// Waits until `condition` holds. It fails only on a look that began after the time was up.
+#[track_caller]
+pub(crate) fn within(time: Duration, what: &str, mut condition: impl FnMut() -> bool) {
+    let deadline = Instant::now() + time;
+    loop {
+        let is_late = Instant::now() > deadline;
+        if condition() {
+            return;
+        }
+        assert!(!is_late, "not within {time:?}: {what}");
+        std::thread::sleep(Duration::from_millis(50));
+    }
+}
