@@ -11,6 +11,8 @@ pub enum ConfigErrorKind {
     NotFound,
     /// The file cannot be read, or passes a limit.
     Unreadable,
+    /// The lock cannot be written.
+    Unwritable,
     /// What it says is wrong or ambiguous.
     Invalid,
     /// What it says needs a feature that this version lacks.

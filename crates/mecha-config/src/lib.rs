@@ -2,20 +2,27 @@
 //!
 //! [`Loader`] reads `mecha.toml` and `mcpServers` JSON. [`PolicyLayer`] is what one table or one
 //! command line says about the sandbox, and the `parse_` functions read the values that both share.
+//! A [`Lock`] holds each server's [`Pin`].
 #![forbid(unsafe_code)]
 
 mod error;
 mod file;
+mod guard;
+mod json;
 mod layer;
 mod limits;
+mod pin;
 mod policy;
 mod server;
 mod value;
 
 pub use error::{ConfigError, ConfigErrorKind};
-pub use file::{ConfigFile, Credentials, Definition, Entry, Loader};
+pub use file::{ConfigFile, Credentials, Definition, Entry, Loader, Lock, LockUpdate, Snapshot};
+pub use guard::{Group, Interlock, OnDrift};
+pub use json::Json;
 pub use layer::PolicyLayer;
 pub use limits::Limits;
+pub use pin::{Pin, PinnedCode, PinnedImage, PinnedPackage, PinnedTool, ToolForm};
 pub use policy::{Backend, SandboxConfig, User, Workspace};
 pub use server::{Annotations, CapabilityOverride, McpServerConfig};
 pub use value::{ValueError, parse_count, parse_cpus, parse_duration, parse_host, parse_size};

@@ -5,7 +5,7 @@ use std::fmt;
 use std::path::PathBuf;
 use std::time::Duration;
 
-use crate::Limits;
+use crate::{Limits, PinnedCode};
 
 /// Capabilities forced on every tool of a server. `true` widens; `false` never narrows.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -73,6 +73,8 @@ pub struct McpServerConfig {
     /// Without an `origin`, the private home is keyed by the workspace, the command line and
     /// `name`. This leaves `name` out, as `mecha-run --name` does.
     pub name_is_prefix_only: bool,
+    /// The package version and the image to use, in place of those that are current here.
+    pub pinned: PinnedCode,
 }
 
 impl McpServerConfig {
@@ -105,6 +107,7 @@ impl Default for McpServerConfig {
             limits: Limits::default(),
             origin: None,
             name_is_prefix_only: false,
+            pinned: PinnedCode::default(),
         }
     }
 }

@@ -7,18 +7,25 @@ use std::path::Path;
 use super::Result;
 use crate::{ConfigError, ConfigErrorKind};
 
-/// The file's text, with no byte-order mark and with `\n` as its only line end.
-pub(super) fn read(path: &Path, max_bytes: u64) -> Result<String> {
+/// The file's bytes, or one more than `max_bytes` of them.
+pub(super) fn bytes(path: &Path, max_bytes: u64) -> io::Result<Vec<u8>> {
     let mut bytes = Vec::new();
-    File::open(path)
-        .and_then(|file| file.take(max_bytes.saturating_add(1)).read_to_end(&mut bytes))
-        .map_err(unreadable)?;
+    File::open(path)?.take(max_bytes.saturating_add(1)).read_to_end(&mut bytes)?;
+    Ok(bytes)
+}
+
+pub(super) fn check_size(bytes: &[u8], max_bytes: u64) -> Result<()> {
     if bytes.len() as u64 > max_bytes {
         let cause =
             format!("the file is larger than the `config_bytes` limit of {max_bytes} bytes");
         return Err(ConfigError::new(ConfigErrorKind::Unreadable, cause)
             .with_help("raise it with `--limit config_bytes=SIZE`, or `Loader::max_bytes`"));
     }
+    Ok(())
+}
+
+/// The text, with no byte-order mark and with `\n` as its only line end.
+pub(super) fn text(bytes: Vec<u8>) -> Result<String> {
     let text = decode(bytes)?;
     Ok(text.trim_start_matches('\u{feff}').replace("\r\n", "\n").replace('\r', "\n"))
 }

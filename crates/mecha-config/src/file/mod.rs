@@ -1,27 +1,38 @@
 //! Config files: bytes become text, text a tree, and the tree a list of servers.
 
 mod decode;
+mod lock;
 mod mcp_servers;
 mod mecha_toml;
 mod place;
+mod snapshot;
 mod syntax;
 mod tree;
 
 use std::collections::BTreeMap;
 use std::fmt;
 use std::path::{Path, PathBuf};
+use std::time::Duration;
 
+pub use self::lock::{Lock, LockUpdate};
 use self::place::Place;
-use crate::{ConfigError, Limits, McpServerConfig, SandboxConfig};
+pub use self::snapshot::Snapshot;
+use crate::{
+    ConfigError, Group, Interlock, Json, Limits, McpServerConfig, OnDrift, Pin, SandboxConfig,
+};
 
 type Result<T, E = ConfigError> = std::result::Result<T, E>;
 
 /// The servers of one config file.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Default)]
 #[non_exhaustive]
 pub struct ConfigFile {
     /// Its entries, in the file's order. No two have the same name.
     pub entries: Vec<Entry>,
+    /// Its groups, whose members are among its entries.
+    pub groups: Vec<Group>,
+    /// The interlock, which spans all of its servers.
+    pub interlock: Interlock,
     /// Settings for the whole file that have no effect in this version, each with its place.
     pub notes: Vec<String>,
 }
@@ -38,6 +49,13 @@ pub struct Entry {
     pub definition: Result<Definition>,
 }
 
+impl Entry {
+    /// An enabled entry under the server's own name.
+    pub fn new(definition: Definition) -> Self {
+        Self { name: definition.server.name.clone(), enabled: true, definition: Ok(definition) }
+    }
+}
+
 /// A server and its policy.
 #[derive(Clone, Debug, Default)]
 #[non_exhaustive]
@@ -48,8 +66,49 @@ pub struct Definition {
     pub sandbox: SandboxConfig,
     /// Whether it may be given host variables.
     pub credentials: Credentials,
+    /// It has drifted if it lists any other tool than these, by the server's own names.
+    pub expected_tools: Option<Vec<String>>,
+    /// What happens when it has drifted.
+    pub on_drift: OnDrift,
+    /// How long it is kept running without a request.
+    pub idle_timeout: Option<Duration>,
+    /// What was approved of it. [`set_pin`](Self::set_pin) also makes launches use that code.
+    pub pin: Option<Pin>,
     /// Its settings that have no effect in this version, each with its place.
     pub notes: Vec<String>,
+}
+
+impl Definition {
+    /// A server under a policy, with every other setting at its default.
+    pub fn new(server: McpServerConfig, sandbox: SandboxConfig) -> Self {
+        Self { server, sandbox, ..Self::default() }
+    }
+
+    /// Holds the server to `pin`, and its launches to that pin's package and image.
+    pub fn set_pin(&mut self, pin: Option<Pin>) {
+        self.server.pinned = pin.as_ref().map(|pin| pin.code.clone()).unwrap_or_default();
+        self.pin = pin;
+    }
+}
+
+/// Leaves out the notes, which change when an entry only moves to another line.
+impl PartialEq for Definition {
+    fn eq(&self, other: &Self) -> bool {
+        let Self {
+            server,
+            sandbox,
+            credentials,
+            expected_tools,
+            on_drift,
+            idle_timeout,
+            pin,
+            notes: _,
+        } = self;
+        (server, sandbox, credentials) == (&other.server, &other.sandbox, &other.credentials)
+            && (expected_tools, on_drift, pin)
+                == (&other.expected_tools, &other.on_drift, &other.pin)
+            && *idle_timeout == other.idle_timeout
+    }
 }
 
 /// Where a server's credentials come from.
@@ -124,16 +183,45 @@ impl Loader {
         Some(base.join("mecha/mecha.toml"))
     }
 
-    /// Reads one file. Its extension tells the format, and failing that its content.
-    pub fn load(&self, path: impl AsRef<Path>) -> Result<ConfigFile> {
-        let path = path.as_ref();
-        self.read(path).map_err(|error| error.in_file(path))
+    /// Where the user's pins and trust records belong: `mecha` under `XDG_STATE_HOME` or
+    /// `~/.local/state`.
+    pub fn state_dir(&self) -> Option<PathBuf> {
+        let default = || Some(self.directory("HOME")?.join(".local/state"));
+        Some(self.directory("XDG_STATE_HOME").map(Path::to_owned).or_else(default)?.join("mecha"))
     }
 
-    fn read(&self, path: &Path) -> Result<ConfigFile> {
-        let text = decode::read(path, self.max_bytes)?;
-        let place = Place::new(path, self.directory("HOME"))?;
-        if syntax::is_json(path, &text) {
+    /// Reads one file, and the `mecha.lock` beside it. The file's extension tells its format, and
+    /// failing that its content. A lock that cannot be used fails the file.
+    pub fn load(&self, path: impl AsRef<Path>) -> Result<ConfigFile> {
+        self.parse(&self.read(path)?)
+    }
+
+    /// The first half of [`load`](Self::load): all that it takes from the disk.
+    pub fn read(&self, path: impl AsRef<Path>) -> Result<Snapshot> {
+        let path = path.as_ref();
+        let unreadable = |error| decode::unreadable(error).in_file(path);
+        let config = decode::bytes(path, self.max_bytes).map_err(unreadable)?;
+        decode::check_size(&config, self.max_bytes).map_err(|error| error.in_file(path))?;
+        let origin = place::origin(path).map_err(unreadable)?;
+        let lock = self.lock_bytes(&origin.with_file_name(Lock::FILE_NAME))?;
+        Ok(Snapshot { named: path.to_owned(), origin, config, lock })
+    }
+
+    /// The second half of [`load`](Self::load), which reads no file.
+    pub fn parse(&self, snapshot: &Snapshot) -> Result<ConfigFile> {
+        let mut file = self.servers(snapshot).map_err(|error| error.in_file(&snapshot.named))?;
+        let mut lock = Lock::parse(&snapshot.lock_path(), snapshot.lock())?;
+        let mut pins = lock.configs.remove(&snapshot.name()).unwrap_or_default();
+        for Entry { name, definition, .. } in &mut file.entries {
+            definition.iter_mut().for_each(|definition| definition.set_pin(pins.remove(name)));
+        }
+        Ok(file)
+    }
+
+    fn servers(&self, snapshot: &Snapshot) -> Result<ConfigFile> {
+        let text = decode::text(snapshot.config.clone())?;
+        let place = Place::new(snapshot, self.directory("HOME"));
+        if syntax::is_json(&snapshot.named, &text) {
             mcp_servers::read(&syntax::json(&text, self.max_depth)?, &place, &self.variables)
         } else {
             mecha_toml::read(&syntax::toml(&text)?, &place)
@@ -144,6 +232,10 @@ impl Loader {
     fn directory(&self, variable: &str) -> Option<&Path> {
         self.variables.get(variable).map(Path::new).filter(|path| path.is_absolute())
     }
+}
+
+pub(crate) fn json(text: &str) -> Option<Json> {
+    syntax::json(text, Json::MAX_DEPTH).ok().map(|root| root.to_json())
 }
 
 /// Leaves out the variables, which may be secrets.

@@ -3,28 +3,26 @@
 use std::path::{Path, PathBuf};
 
 use super::tree::Node;
-use super::{Definition, Entry, Result, decode};
+use super::{Definition, Entry, Result, Snapshot};
 use crate::{Backend, ConfigError, McpServerConfig, SandboxConfig};
 
 pub(super) struct Place<'a> {
     /// The file as it was named, for messages.
     named: &'a Path,
-    /// Its real directory. A link at the file itself is not followed: the user thinks of it as here.
-    directory: PathBuf,
+    origin: &'a Path,
+    directory: &'a Path,
     home: Option<&'a Path>,
 }
 
 impl<'a> Place<'a> {
-    pub(super) fn new(named: &'a Path, home: Option<&'a Path>) -> Result<Self> {
-        let parent = named.parent().filter(|parent| !parent.as_os_str().is_empty());
-        let directory =
-            parent.unwrap_or(Path::new(".")).canonicalize().map_err(decode::unreadable)?;
-        Ok(Self { named, directory, home })
+    pub(super) fn new(file: &'a Snapshot, home: Option<&'a Path>) -> Self {
+        let Snapshot { named, origin, .. } = file;
+        Self { named, origin, directory: origin.parent().unwrap_or(origin), home }
     }
 
     /// What a server of this file is before its entry is read.
     pub(super) fn defaults(&self) -> Definition {
-        let origin = Some(self.directory.join(self.named.file_name().unwrap_or_default()));
+        let origin = Some(self.origin.to_owned());
         Definition {
             server: McpServerConfig { origin, ..Default::default() },
             sandbox: SandboxConfig { kind: Backend::Auto, ..Default::default() },
@@ -51,7 +49,7 @@ impl<'a> Place<'a> {
     pub(super) fn resolve(&self, node: &Node, text: &str, base: Option<&Path>) -> Result<PathBuf> {
         let path = match text.strip_prefix('~') {
             None if text.is_empty() => return Err(node.invalid("is empty")),
-            None => base.unwrap_or(&self.directory).join(text),
+            None => base.unwrap_or(self.directory).join(text),
             Some(rest) if rest.is_empty() || rest.starts_with('/') => {
                 let unknown = || node.invalid("starts with `~`, and HOME is not an absolute path");
                 self.home.ok_or_else(unknown)?.join(rest.trim_start_matches('/'))
@@ -73,6 +71,14 @@ impl<'a> Place<'a> {
         let path = self.resolve(node, text, base)?.into_os_string();
         path.into_string().map_err(|_| node.invalid("lies in a directory whose name is not UTF-8"))
     }
+}
+
+/// The file in its real directory. A link at the file itself is not followed: the user thinks of
+/// it as here.
+pub(super) fn origin(named: &Path) -> std::io::Result<PathBuf> {
+    let parent = named.parent().filter(|parent| !parent.as_os_str().is_empty());
+    let directory = parent.unwrap_or(Path::new(".")).canonicalize()?;
+    Ok(directory.join(named.file_name().unwrap_or_default()))
 }
 
 /// An empty name would put a server's tools among the others' without a prefix.

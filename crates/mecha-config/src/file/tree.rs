@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use super::Result;
-use crate::{ConfigError, ValueError};
+use crate::{ConfigError, Json, ValueError};
 
 /// A value, with the key that leads to it and the line of that key.
 #[derive(Clone)]
@@ -150,6 +150,19 @@ impl Node {
     pub(super) fn get(&self, key: &str) -> Option<&Self> {
         let Value::Table(fields) = &self.value else { return None };
         fields.iter().find(|field| field.key == key && !matches!(field.value, Value::Null))
+    }
+
+    pub(super) fn to_json(&self) -> Json {
+        match &self.value {
+            Value::Null | Value::Other(_) => Json::Null,
+            Value::Flag(flag) => Json::Flag(*flag),
+            Value::Number(number) => Json::Number(number.clone()),
+            Value::Text(text) => Json::Text(text.clone()),
+            Value::List(items) => Json::List(items.iter().map(Self::to_json).collect()),
+            Value::Table(fields) => {
+                Json::object(fields.iter().map(|field| (&field.key, field.to_json())))
+            }
+        }
     }
 
     /// This field's key, as the name of a variable.

@@ -29,7 +29,7 @@ pub(super) fn read(
         let definition = enabled.clone().and_then(|_| server::read(node, place, variables));
         entries.push(place.entry(&node.key, enabled.unwrap_or(true), definition));
     }
-    Ok(ConfigFile { entries, notes: Vec::new() })
+    Ok(ConfigFile { entries, ..Default::default() })
 }
 
 fn servers(root: &Node) -> Result<&[Node]> {

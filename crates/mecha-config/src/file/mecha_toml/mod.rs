@@ -5,8 +5,8 @@ mod server;
 
 use super::place::Place;
 use super::tree::Node;
-use super::{ConfigFile, Entry, Result};
-use crate::{ConfigError, Limits};
+use super::{ConfigFile, Result};
+use crate::{ConfigError, Group, Limits};
 
 const KEYS: &[&str] = &["servers", "sandbox", "limits", "groups", "interlock"];
 
@@ -15,13 +15,13 @@ pub(super) fn read(root: &Node, place: &Place<'_>) -> Result<ConfigFile> {
         return Err(ConfigError::unsupported(foreign.line, "Codex's format (`mcp_servers`)")
             .with_help("mecha.toml has a `[servers.NAME]` table for each server"));
     }
-    let mut file = ConfigFile { entries: Vec::new(), notes: Vec::new() };
+    let mut file = ConfigFile::default();
     let mut defaults = place.defaults();
     for field in root.fields()? {
         match field.key.as_str() {
             "sandbox" => sandbox::apply(field, place, &mut defaults.sandbox)?,
             "limits" => limits(field, &mut defaults.server.limits)?,
-            "interlock" => file.notes.extend(interlock(field, place)?),
+            "interlock" => file.interlock = field.parse(str::parse)?,
             "servers" | "groups" => {}
             _ => return Err(unknown(field, KEYS)),
         }
@@ -33,7 +33,7 @@ pub(super) fn read(root: &Node, place: &Place<'_>) -> Result<ConfigFile> {
         file.entries.push(entry.map_err(|error| error.of_server(&table.key))?);
     }
     for table in tables("groups")? {
-        file.entries.push(group(table, servers, place)?);
+        file.groups.push(group(table, servers)?);
     }
     Ok(file)
 }
@@ -63,17 +63,7 @@ fn limits(table: &Node, limits: &mut Limits) -> Result<()> {
     })
 }
 
-/// The interlock spans every server, so none of them may start without it.
-fn interlock(field: &Node, place: &Place<'_>) -> Result<Option<String>> {
-    match field.one_of(&["off", "alert", "ask", "block"])? {
-        "off" => Ok(None),
-        "alert" => Ok(Some(place.no_effect(field, "this version records no alerts"))),
-        mode => Err(ConfigError::unsupported(field.line, format!("`interlock = \"{mode}\"`"))
-            .with_help("remove the key to run these servers without an interlock")),
-    }
-}
-
-fn group(table: &Node, servers: &[Node], place: &Place<'_>) -> Result<Entry> {
+fn group(table: &Node, servers: &[Node]) -> Result<Group> {
     let is_server = |name: &str| servers.iter().any(|server| server.key == name);
     if is_server(&table.key) {
         return Err(table.invalid("names both a group and a server"));
@@ -81,15 +71,18 @@ fn group(table: &Node, servers: &[Node], place: &Place<'_>) -> Result<Entry> {
     if let Some(other) = table.fields()?.iter().find(|field| field.key != "members") {
         return Err(unknown(other, &["members"]));
     }
-    let member = |item: &Node| match is_server(item.text()?) {
-        true => Ok(()),
-        false => Err(item.invalid("is not a server of this file")),
+    let mut members = Vec::new();
+    let member = |item: &Node| match item.string()? {
+        name if !is_server(&name) => Err(item.invalid("is not a server of this file")),
+        name if members.contains(&name) => Err(item.invalid("is in the group already")),
+        name => {
+            members.push(name);
+            Ok(())
+        }
     };
-    let members = table.get("members").map(|members| members.list(member)).transpose()?;
-    if members.unwrap_or_default().is_empty() {
+    table.get("members").map(|list| list.list(member)).transpose()?;
+    if members.is_empty() {
         return Err(table.invalid("needs `members`: the servers of the group"));
     }
-    let refusal = ConfigError::unsupported(table.line, "a group (`groups`)")
-        .with_help("call its members by their own names");
-    Ok(place.entry(&super::place::server_name(table)?, true, Err(refusal)))
+    Ok(Group { name: super::place::server_name(table)?, members })
 }

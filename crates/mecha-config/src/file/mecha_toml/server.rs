@@ -44,7 +44,16 @@ enum Missing {
 }
 
 pub(super) fn read(table: &Node, place: &Place<'_>, mut definition: Definition) -> Result<Entry> {
-    let Definition { server, sandbox, credentials, notes } = &mut definition;
+    let Definition {
+        server,
+        sandbox,
+        credentials,
+        notes,
+        expected_tools,
+        on_drift,
+        idle_timeout,
+        ..
+    } = &mut definition;
     server.name = server_name(table)?;
     let (mut enabled, mut refusal) = (true, None);
     for field in table.fields()? {
@@ -65,6 +74,9 @@ pub(super) fn read(table: &Node, place: &Place<'_>, mut definition: Definition) 
             "startup_timeout" => server.startup_timeout = field.parse(parse_duration)?,
             "call_timeout" => server.call_timeout = field.parse(parse_duration)?,
             "call_ceiling" => server.call_ceiling = Some(field.parse(parse_duration)?),
+            "expected_tools" => *expected_tools = Some(field.list(Node::string)?),
+            "on_drift" => *on_drift = field.parse(str::parse)?,
+            "idle_timeout" => *idle_timeout = Some(field.parse(parse_duration)?),
             _ => match missing_feature(field)? {
                 Missing::Nothing => {}
                 Missing::Harmless(reason) => notes.push(place.no_effect(field, reason)),
@@ -101,18 +113,6 @@ fn missing_feature(field: &Node) -> Result<Missing> {
         "protocol" => {
             let modern = field.one_of(&["auto", "legacy", "modern"])? == "modern";
             needed_if(modern, "the stateless protocol (`protocol = \"modern\"`)")
-        }
-        "expected_tools" => {
-            field.list(Node::string)?;
-            Missing::Needed("checking for drift (`expected_tools`)")
-        }
-        "on_drift" => {
-            field.one_of(&["alert", "block", "quarantine"])?;
-            Missing::Harmless("this version does not check for drift")
-        }
-        "idle_timeout" => {
-            field.parse(parse_duration)?;
-            Missing::Harmless("this version keeps a server until it is closed")
         }
         "share" if field.flag()? => Missing::Harmless("this version shares no server"),
         "share" => Missing::Nothing,

@@ -1,0 +1,117 @@
+//! `mecha.lock`: the pins of every config file in one directory.
+
+mod read;
+mod write;
+
+use std::collections::BTreeMap;
+use std::fs::{self, File};
+use std::io::{self, Write};
+use std::os::unix::fs::PermissionsExt;
+use std::path::Path;
+
+use super::{Loader, Result, decode};
+use crate::{ConfigError, ConfigErrorKind, Pin};
+
+const FORMAT: u32 = 1;
+
+/// The content of a lock.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Lock {
+    /// Pins by the config file's name, and then by the server's.
+    pub configs: BTreeMap<String, BTreeMap<String, Pin>>,
+}
+
+/// What [`Loader::update_lock`] found, and what it left.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct LockUpdate {
+    /// The bytes that were read, if there was a lock.
+    pub before: Option<Vec<u8>>,
+    /// The bytes that were written.
+    pub after: Vec<u8>,
+}
+
+impl Lock {
+    /// The name of the lock beside a config file.
+    pub const FILE_NAME: &str = "mecha.lock";
+
+    /// The pin of one server of one config file.
+    pub fn pin(&self, config: &str, server: &str) -> Option<&Pin> {
+        self.configs.get(config)?.get(server)
+    }
+
+    /// An absent lock is an empty one.
+    pub(super) fn parse(path: &Path, bytes: Option<&[u8]>) -> Result<Self> {
+        let parse = |bytes: &[u8]| read::lock(&decode::text(bytes.to_vec())?);
+        bytes.map_or(Ok(Self::default()), parse).map_err(|error| match error.kind() {
+            ConfigErrorKind::Unsupported => error.in_file(path),
+            _ => error.in_file(path).with_help(
+                "restore it from version control, or remove it and run `mecha-run pin` again",
+            ),
+        })
+    }
+}
+
+impl Loader {
+    /// Reads the lock at `path`. Where there is none, nothing is pinned.
+    pub fn load_lock(&self, path: &Path) -> Result<Lock> {
+        Lock::parse(path, self.lock_bytes(path)?.as_deref())
+    }
+
+    /// Changes the lock at `path` in one step. Writers take turns, so none loses another's pins.
+    pub fn update_lock(&self, path: &Path, change: impl FnOnce(&mut Lock)) -> Result<LockUpdate> {
+        let unwritable = |error: io::Error| {
+            let cause = format!("cannot write the lock: {error}");
+            ConfigError::new(ConfigErrorKind::Unwritable, cause).in_file(path)
+        };
+        let directory = path.parent().filter(|parent| !parent.as_os_str().is_empty());
+        let directory = directory.unwrap_or(Path::new("."));
+        let turn = File::open(directory).map_err(unwritable)?;
+        // Some network file systems lock no directory. The rename is atomic there too.
+        let _where_it_can_be_locked = turn.lock();
+
+        let before = self.lock_bytes(path)?;
+        let mut lock = Lock::parse(path, before.as_deref())?;
+        change(&mut lock);
+        let after = format!("{}\n", write::lock(&lock)).into_bytes();
+        // A lock that cannot be read again would refuse every server.
+        decode::check_size(&after, self.max_bytes).map_err(|error| error.in_file(path))?;
+        Lock::parse(path, Some(&after))?;
+        if before.as_ref() != Some(&after) {
+            replace(directory, path, &after).map_err(unwritable)?;
+        }
+        Ok(LockUpdate { before, after })
+    }
+
+    /// Only nothing at all counts as absent: a link that leads nowhere does not.
+    pub(super) fn lock_bytes(&self, path: &Path) -> Result<Option<Vec<u8>>> {
+        if path.symlink_metadata().is_err_and(|error| error.kind() == io::ErrorKind::NotFound) {
+            return Ok(None);
+        }
+        let unreadable = |cause: &dyn std::fmt::Display| {
+            ConfigError::new(ConfigErrorKind::Unreadable, format!("cannot read the lock: {cause}"))
+        };
+        let read = || match fs::metadata(path).map_err(|error| unreadable(&error))?.is_file() {
+            true => decode::bytes(path, self.max_bytes).map_err(|error| unreadable(&error)),
+            false => Err(unreadable(&"it is not a file")),
+        };
+        let bytes = read().map_err(|error| error.in_file(path))?;
+        decode::check_size(&bytes, self.max_bytes).map_err(|error| error.in_file(path))?;
+        Ok(Some(bytes))
+    }
+}
+
+fn replace(directory: &Path, path: &Path, content: &[u8]) -> io::Result<()> {
+    let mut staged = tempfile::Builder::new()
+        .prefix(".mecha.lock.")
+        .permissions(PermissionsExt::from_mode(0o666))
+        .tempfile_in(directory)?;
+    if let Ok(earlier) = fs::metadata(path) {
+        staged.as_file().set_permissions(earlier.permissions())?;
+    }
+    staged.write_all(content)?;
+    staged.as_file().sync_all()?;
+    staged.persist(path)?;
+    Ok(())
+}

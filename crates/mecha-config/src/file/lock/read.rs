@@ -1,0 +1,91 @@
+//! A lock's text as pins. An unknown key is an error, since it may be a check that would be lost.
+
+use std::collections::BTreeMap;
+
+use super::{FORMAT, Lock};
+use crate::file::tree::Node;
+use crate::file::{Result, syntax};
+use crate::{
+    ConfigError, Json, Pin, PinnedCode, PinnedImage, PinnedPackage, PinnedTool, ToolForm,
+    parse_count,
+};
+
+/// More levels than lie above a tool's definition.
+const OWN_DEPTH: usize = 16;
+
+pub(super) fn lock(text: &str) -> Result<Lock> {
+    let root = syntax::json(text, Json::MAX_DEPTH + OWN_DEPTH)?;
+    let format = required(&root, "format")?;
+    let number = format.parse(parse_count)?;
+    if number != FORMAT {
+        return Err(ConfigError::unsupported(format.line, format!("a lock of format {number}"))
+            .with_help("a newer mecha wrote it; upgrade this one"));
+    }
+    only(&root, &["format", "pins"])?;
+    Ok(Lock { configs: map(required(&root, "pins")?, |config| map(config, pin))? })
+}
+
+fn pin(node: &Node) -> Result<Pin> {
+    only(node, &["package", "image", "grants", "tools"])?;
+    Ok(Pin {
+        code: PinnedCode {
+            package: node.get("package").map(package).transpose()?,
+            image: node.get("image").map(image).transpose()?,
+        },
+        grants: required(node, "grants")?.list(Node::string)?.into_iter().collect(),
+        tools: map(required(node, "tools")?, tool)?,
+    })
+}
+
+fn package(node: &Node) -> Result<PinnedPackage> {
+    only(node, &["name", "request", "version", "revision", "integrity"])?;
+    let version = optional(node, "version")?;
+    Ok(PinnedPackage {
+        name: required(node, "name")?.string()?,
+        request: required(node, "request")?.string()?,
+        revision: optional(node, "revision")?.or_else(|| version.clone()),
+        version,
+        integrity: optional(node, "integrity")?,
+    })
+}
+
+fn image(node: &Node) -> Result<PinnedImage> {
+    only(node, &["name", "id", "digest"])?;
+    Ok(PinnedImage {
+        name: required(node, "name")?.string()?,
+        id: required(node, "id")?.string()?,
+        digest: optional(node, "digest")?,
+    })
+}
+
+fn tool(node: &Node) -> Result<PinnedTool> {
+    only(node, &["definition", "sha256", "optional", "or"])?;
+    let other = |other: &Node| only(other, &["definition", "sha256"]).and_then(|()| form(other));
+    let mut forms = vec![form(node)?];
+    forms.extend(node.get("or").map(|others| others.list(other)).transpose()?.unwrap_or_default());
+    let optional = node.get("optional").map(Node::flag).transpose()?.unwrap_or(false);
+    Ok(PinnedTool { optional, forms })
+}
+
+fn form(node: &Node) -> Result<ToolForm> {
+    let definition = required(node, "definition")?;
+    definition.fields_with_repeats()?;
+    Ok(ToolForm { definition: definition.to_json(), sha256: optional(node, "sha256")? })
+}
+
+fn map<T>(node: &Node, read: impl Fn(&Node) -> Result<T>) -> Result<BTreeMap<String, T>> {
+    node.fields()?.iter().map(|field| Ok((field.key.clone(), read(field)?))).collect()
+}
+
+fn only(node: &Node, keys: &[&str]) -> Result<()> {
+    let other = node.fields()?.iter().find(|field| !keys.contains(&field.key.as_str()));
+    other.map_or(Ok(()), |other| Err(other.unknown(keys)))
+}
+
+fn required<'a>(node: &'a Node, key: &str) -> Result<&'a Node> {
+    node.get(key).ok_or_else(|| ConfigError::invalid(node.line, format!("`{key}` is missing")))
+}
+
+fn optional(node: &Node, key: &str) -> Result<Option<String>> {
+    node.get(key).map(Node::string).transpose()
+}

@@ -1,0 +1,64 @@
+//! Pins as a lock's JSON.
+
+use std::fmt;
+
+use super::{FORMAT, Lock};
+use crate::{Json, Pin, PinnedImage, PinnedPackage, PinnedTool, ToolForm};
+
+pub(super) fn lock(lock: &Lock) -> Json {
+    let configs = lock.configs.iter().filter(|(_, pins)| !pins.is_empty()).map(|(config, pins)| {
+        (config, Json::object(pins.iter().map(|(server, one)| (server, pin(one)))))
+    });
+    Json::object([("format", Json::Number(FORMAT.to_string())), ("pins", Json::object(configs))])
+}
+
+/// The pin as a lock holds it.
+impl fmt::Display for Pin {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        pin(self).fmt(f)
+    }
+}
+
+fn pin(Pin { code, grants, tools }: &Pin) -> Json {
+    present([
+        ("package", code.package.as_ref().map(package)),
+        ("image", code.image.as_ref().map(image)),
+        ("grants", Some(Json::List(grants.iter().cloned().map(Json::Text).collect()))),
+        ("tools", Some(Json::object(tools.iter().map(|(name, one)| (name, tool(one)))))),
+    ])
+}
+
+fn package(package: &PinnedPackage) -> Json {
+    let PinnedPackage { name, request, version, revision, integrity } = package;
+    present([
+        ("name", text(Some(name))),
+        ("request", text(Some(request))),
+        ("version", text(version.as_ref())),
+        ("revision", text(revision.as_ref().filter(|_| revision != version))),
+        ("integrity", text(integrity.as_ref())),
+    ])
+}
+
+fn image(PinnedImage { name, id, digest }: &PinnedImage) -> Json {
+    present([("name", text(Some(name))), ("id", text(Some(id))), ("digest", text(digest.as_ref()))])
+}
+
+fn tool(PinnedTool { optional, forms }: &PinnedTool) -> Json {
+    let others: Vec<_> = forms.iter().skip(1).map(|other| present(form(other))).collect();
+    present(forms.first().into_iter().flat_map(form).chain([
+        ("optional", optional.then_some(Json::Flag(true))),
+        ("or", (!others.is_empty()).then_some(Json::List(others))),
+    ]))
+}
+
+fn form(ToolForm { definition, sha256 }: &ToolForm) -> [(&'static str, Option<Json>); 2] {
+    [("definition", Some(definition.clone())), ("sha256", text(sha256.as_ref()))]
+}
+
+fn text(text: Option<&String>) -> Option<Json> {
+    text.cloned().map(Json::Text)
+}
+
+fn present(fields: impl IntoIterator<Item = (&'static str, Option<Json>)>) -> Json {
+    Json::object(fields.into_iter().filter_map(|(key, value)| Some((key, value?))))
+}
