@@ -35,6 +35,10 @@ pub(crate) struct ContainerHost {
     pub(crate) image: String,
     /// Its id, once the engine has it.
     pub(crate) image_id: Option<String>,
+    /// The name that the policy gave or implied. A pin may turn `image` to an id or a digest.
+    pub(crate) image_name: String,
+    /// What it can be pulled by, each `REPOSITORY@sha256:...`.
+    pub(crate) image_digests: Vec<String>,
     /// Its `PATH`.
     pub(crate) image_path: Option<String>,
     /// The image's own working directory, if it has one.
@@ -60,12 +64,13 @@ impl ContainerHost {
                 .replace(r"\012", "\n")
                 .replace(r"\134", r"\")
         };
+        let image = match policy.image.as_str() {
+            "" => default_image(&server.command, paths),
+            named => named,
+        };
         Self {
-            image: if policy.image.is_empty() {
-                default_image(&server.command, paths).into()
-            } else {
-                policy.image.clone()
-            },
+            image: image.into(),
+            image_name: image.into(),
             time_zone: zone.map(|(_, name)| name.to_owned()).filter(|name| !name.ends_with("UTC")),
             mount_points: table
                 .lines()

@@ -60,6 +60,19 @@ impl Entry {
         }
     }
 
+    /// Where the line is kept at the version `pin`: here, unless that would move other users of
+    /// the line to it.
+    pub(super) fn at(self, pin: &str) -> Self {
+        let mut dir = self.dir.clone().into_os_string();
+        dir.push(format!("-{}", digest(&[pin.as_bytes()])));
+        let apart = Self { dir: dir.into() };
+        match self.pin() {
+            Some(current) if current == pin => self,
+            None if apart.pin().is_none() => self,
+            _ => apart,
+        }
+    }
+
     /// The current installation for `platform`, if there is one and it is whole.
     pub(super) fn open(&self, platform: &str) -> Option<Found> {
         let Record { id, installed, .. } = load(&self.record_path(platform))?;

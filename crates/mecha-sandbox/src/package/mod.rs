@@ -12,17 +12,18 @@ mod tests;
 use std::fs::File;
 use std::path::{Path, PathBuf};
 
-use mecha_config::{Backend, McpServerConfig, SandboxConfig};
+use mecha_config::{Backend, McpServerConfig, PinnedPackage, SandboxConfig};
 use serde::Serialize;
 
 use self::entry::Entry;
 pub(crate) use self::entry::NATIVE;
 pub use self::recipe::Ecosystem;
 pub(crate) use self::recipe::{Installed, Recipe};
-pub(crate) use self::site::{Site, Step, failure};
+pub(crate) use self::site::{Site, failure};
 pub use self::store::{Store, StoredHome, StoredPackage};
 use crate::choice::{Purpose, Request};
 use crate::host::Facts;
+use crate::plan::digest;
 use crate::{SandboxError, progress};
 
 /// The package that a server's command line names.
@@ -48,6 +49,8 @@ pub struct Package {
 /// A package line, turned into the command that it stands for.
 pub(crate) struct Prepared {
     pub(crate) package: Package,
+    /// The same as a pin records it, unless it is yet to be fetched.
+    pub(crate) pin: Option<PinnedPackage>,
     pub(crate) server: McpServerConfig,
     /// Keeps the installation from being removed while the server runs.
     pub(crate) hold: Option<File>,
@@ -93,10 +96,19 @@ pub(crate) async fn prepare(
             args: recipe.args.clone(),
             ..request.server.clone()
         },
+        pin: None,
         hold: None,
         fetched: false,
     };
-    if let Some(copy) = project_copy(&recipe, facts, platform.backend) {
+    let pin = PinnedPackage {
+        name: recipe.name.clone(),
+        request: asked_for(&recipe),
+        ..Default::default()
+    };
+    let wanted = pinned_revision(request, &pin)?;
+    if let Some(copy) = project_copy(&recipe, facts, platform.backend).filter(|_| wanted.is_none())
+    {
+        prepared.pin = Some(pin);
         prepared.package.bin = copy.parent().map(Path::to_owned);
         prepared.server.command = copy.to_string_lossy().into_owned();
         return Ok(Some(prepared));
@@ -105,16 +117,22 @@ pub(crate) async fn prepare(
         failure("there is no directory to keep packages in")
             .with_help("set HOME or XDG_CACHE_HOME to a directory of yours")
     })?;
-    let entry = Entry::of(store, &recipe);
-    let found = match (entry.open(platform.key), &request.purpose) {
+    let entry = wanted.into_iter().fold(Entry::of(store, &recipe), Entry::at);
+    let found = match (open(&entry, &platform, wanted), &request.purpose) {
         (None, Purpose::Explain) => return Ok(Some(prepared)),
         (None, _) | (_, Purpose::Upgrade) => {
             prepared.fetched = true;
-            Box::pin(install(&entry, &recipe, request, facts, &platform)).await?
+            Box::pin(install(&entry, &recipe, wanted, request, facts, &platform)).await?
         }
         (Some(found), _) => found,
     };
-    let Installed { version, integrity, program, bin, .. } = found.installed;
+    let Installed { version, pin: revision, integrity, program, bin } = found.installed;
+    prepared.pin = Some(PinnedPackage {
+        version: Some(version.clone()),
+        revision: Some(revision),
+        integrity: integrity.clone(),
+        ..pin
+    });
     let is_bare = program.components().count() == 1;
     prepared.server.command =
         if is_bare { program } else { found.dir.join(program) }.to_string_lossy().into_owned();
@@ -122,6 +140,40 @@ pub(crate) async fn prepare(
     prepared.package =
         Package { version, integrity, bin, dir: Some(found.dir), ..prepared.package };
     Ok(Some(Prepared { hold: Some(found.hold), ..prepared }))
+}
+
+/// A hash of the version or range that the line asks for. Credentials come before the last `/`.
+fn asked_for(recipe: &Recipe) -> String {
+    let main = recipe.specs.first().and_then(|main| main.rsplit('/').next()).unwrap_or_default();
+    digest(&[recipe.name.as_bytes(), main.as_bytes()])
+}
+
+/// The revision that the server is pinned to, if that pin was taken of this same line.
+fn pinned_revision<'a>(
+    request: &Request<'a>,
+    line: &PinnedPackage,
+) -> Result<Option<&'a str>, SandboxError> {
+    let pin = request.server.pinned.package.as_ref().filter(|pin| pin.request == line.request);
+    let revision = pin.and_then(|pin| pin.revision.as_deref());
+    // It goes into a specifier, where anything more could name another source. Only an
+    // archive, whose name is an address, is pinned by a hash in Base64.
+    let is_plain = |revision: &str| {
+        let marks = if line.name.contains(':') { "-+._!/=" } else { "-+._!" };
+        revision.starts_with(|c: char| c.is_ascii_alphanumeric())
+            && revision.chars().all(|c| c.is_ascii_alphanumeric() || marks.contains(c))
+    };
+    match revision.filter(|_| !matches!(request.purpose, Purpose::Upgrade)) {
+        Some(revision) if !is_plain(revision) => {
+            Err(failure("its pin names no version, commit or hash")
+                .with_help("restore mecha.lock from version control"))
+        }
+        revision => Ok(revision),
+    }
+}
+
+/// The entry's current installation, unless another version is wanted.
+fn open(entry: &Entry, platform: &Platform<'_>, wanted: Option<&str>) -> Option<entry::Found> {
+    entry.open(platform.key).filter(|found| wanted.is_none_or(|pin| pin == found.installed.pin))
 }
 
 /// The copy that `npx` would use. A container has it only where it lies in a grant.
@@ -134,6 +186,7 @@ fn project_copy(recipe: &Recipe, facts: &Facts, backend: Backend) -> Option<Path
 async fn install(
     entry: &Entry,
     recipe: &Recipe,
+    wanted: Option<&str>,
     request: &Request<'_>,
     facts: &Facts,
     platform: &Platform<'_>,
@@ -146,11 +199,11 @@ async fn install(
     };
     let lock = entry.lock().await.map_err(unwritable)?;
     // Another launch may have installed it while this one waited.
-    if let Some(found) = entry.open(platform.key).filter(|_| !upgrade) {
+    if let Some(found) = open(entry, platform, wanted).filter(|_| !upgrade) {
         return Ok(found);
     }
     progress::begin(&format!("preparing {}", recipe.name));
-    let pinned = entry.pin().filter(|_| !upgrade);
+    let pinned = wanted.map(str::to_owned).or_else(|| entry.pin().filter(|_| !upgrade));
     let attempt = lock.begin().map_err(unwritable)?;
     let site = Site {
         dir: &attempt.dir,

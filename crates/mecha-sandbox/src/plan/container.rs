@@ -63,6 +63,11 @@ pub(super) fn adapt(
     container: &ContainerHost,
 ) {
     plan.image = Some(container.image.clone());
+    plan.code.image = container.image_id.clone().map(|id| mecha_config::PinnedImage {
+        name: container.image_name.clone(),
+        id,
+        digest: container.image_digests.first().cloned(),
+    });
     // The engine makes these itself; and the root is the image's, which takes no links.
     let engines_own = ["/etc/hosts", "/etc/hostname", "/etc/nsswitch.conf"].map(Path::new);
     plan.mounts.retain(|mount| match mount.kind {

@@ -19,6 +19,13 @@ impl fmt::Display for Pin {
     }
 }
 
+/// The tool as a lock holds it.
+impl fmt::Display for PinnedTool {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        tool(self).fmt(f)
+    }
+}
+
 fn pin(Pin { code, grants, tools }: &Pin) -> Json {
     present([
         ("package", code.package.as_ref().map(package)),

@@ -43,6 +43,7 @@ impl Engine {
             .flatten()
             .find_map(|pair| Some(pair.strip_prefix("PATH=")?.to_owned()));
         host.image_id = image.id;
+        host.image_digests = image.repo_digests.unwrap_or_default();
         Ok(())
     }
 

@@ -6,6 +6,7 @@ mod endpoint;
 mod engine;
 mod guards;
 mod image;
+mod pinned;
 mod lease;
 mod mounts;
 pub(crate) mod reaper;

@@ -1,0 +1,120 @@
+//! What counts as drift.
+
+use std::collections::BTreeMap;
+
+use mecha_config::{Backend, Definition, Pin, PinnedCode, PinnedImage, PinnedPackage, ToolForm};
+use mecha_mcp::{Hints, ToolDefinition};
+use mecha_sandbox::Plan;
+
+use super::{form, grants};
+
+/// How a server differs from what was approved. Each list is sorted.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Drift {
+    /// Tools that were not approved.
+    pub added: Vec<String>,
+    /// Tools that are gone.
+    pub removed: Vec<String>,
+    /// Tools that say something else, and any of `(grants)`, `(image)` and `(package)`.
+    pub changed: Vec<String>,
+}
+
+impl Drift {
+    /// Whether there is no drift.
+    pub fn is_empty(&self) -> bool {
+        self.added.is_empty() && self.removed.is_empty() && self.changed.is_empty()
+    }
+}
+
+/// How the server of `definition`, of which `live` was just [taken](super::take), has drifted
+/// from `pin`.
+pub fn compare(pin: &Pin, live: &Pin, definition: &Definition) -> Drift {
+    let tools = live.tools.iter().map(|(name, tool)| (name.as_str(), tool.forms.clone()));
+    let mut drift = of_tools(pin, tools.collect());
+    // It would be missed by some clients, and they would find drift.
+    let unsteady = |name: &&String| live.tools.get(*name).is_some_and(|tool| tool.optional);
+    let required = pin.tools.iter().filter(|(_, tool)| !tool.optional).map(|(name, _)| name);
+    drift.changed.extend(required.filter(unsteady).cloned());
+    drift.changed.extend(of_code(&pin.code, &live.code, definition));
+    drift.changed.extend((pin.grants != live.grants).then(|| "(grants)".to_owned()));
+    drift.changed.sort();
+    drift.changed.dedup();
+    drift
+}
+
+/// How the package and the image of `plan` differ from those of `pin`. What is not fetched yet
+/// cannot be judged.
+pub fn code_drift(pin: &Pin, definition: &Definition, plan: &Plan) -> Drift {
+    let mut code = plan.code.clone();
+    if plan.package.is_some() && code.package.is_none() {
+        code.package.clone_from(&pin.code.package);
+    }
+    if plan.image.is_some() && code.image.is_none() {
+        code.image.clone_from(&pin.code.image);
+    }
+    Drift { changed: of_code(&pin.code, &code, definition), ..Drift::default() }
+}
+
+/// What can be told before anything is started: the grants, the image and the package.
+pub(crate) fn launch_drift(pin: &Pin, definition: &Definition, plan: &Plan) -> Drift {
+    let mut drift = code_drift(pin, definition, plan);
+    if pin.grants != grants::of(definition) {
+        drift.changed.insert(0, "(grants)".to_owned());
+    }
+    drift
+}
+
+/// `tools` is all that the server lists, before the filters.
+pub(crate) fn tool_drift(pin: &Pin, tools: &[ToolDefinition]) -> Drift {
+    let forms = tools.iter().map(|tool| (tool.name.as_str(), vec![form::of(tool.raw.get())]));
+    of_tools(pin, forms.collect())
+}
+
+/// The hints that `tool` had, from the most cautious of its forms.
+pub(crate) fn pinned_hints(pin: &Pin, tool: &str) -> Option<Hints> {
+    pin.tools.get(tool)?.forms.iter().map(form::hints).reduce(form::most_cautious)
+}
+
+pub(super) fn of_tools(pin: &Pin, live: BTreeMap<&str, Vec<ToolForm>>) -> Drift {
+    let mut drift = Drift::default();
+    for (&name, forms) in &live {
+        let Some(pinned) = pin.tools.get(name) else {
+            drift.added.push(name.to_owned());
+            continue;
+        };
+        let approved = |live| pinned.forms.iter().any(|pinned| form::covers(pinned, live));
+        if !forms.iter().all(approved) {
+            drift.changed.push(name.to_owned());
+        }
+    }
+    let required = pin.tools.iter().filter(|(_, tool)| !tool.optional).map(|(name, _)| name);
+    drift.removed = required.filter(|name| !live.contains_key(name.as_str())).cloned().collect();
+    drift
+}
+
+fn of_code(pinned: &PinnedCode, live: &PinnedCode, definition: &Definition) -> Vec<String> {
+    let image = match (&pinned.image, &live.image) {
+        (Some(pinned), Some(live)) => is_same_image(pinned, live),
+        (None, None) => true,
+        // `auto` may pick Docker on one machine and the native backend on another.
+        _ => definition.sandbox.kind == Backend::Auto && definition.sandbox.image.is_empty(),
+    };
+    let package = match (&pinned.package, &live.package) {
+        (Some(pinned), Some(live)) => is_same_package(pinned, live),
+        (pinned, live) => pinned == live,
+    };
+    let parts = [("(image)", image), ("(package)", package)];
+    parts.into_iter().filter(|(_, same)| !same).map(|(part, _)| part.to_owned()).collect()
+}
+
+/// Engines with different image stores give one build different ids, and the same digest.
+fn is_same_image(pinned: &PinnedImage, live: &PinnedImage) -> bool {
+    pinned.id == live.id || (pinned.digest.is_some() && pinned.digest == live.digest)
+}
+
+/// A Python package has no one hash where each platform has its own wheel.
+fn is_same_package(pinned: &PinnedPackage, live: &PinnedPackage) -> bool {
+    let hashes = pinned.integrity.as_ref().zip(live.integrity.as_ref());
+    (&pinned.name, &pinned.version, &pinned.revision) == (&live.name, &live.version, &live.revision)
+        && hashes.is_none_or(|(pinned, live)| pinned == live)
+}

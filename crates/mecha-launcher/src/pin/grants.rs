@@ -1,0 +1,41 @@
+//! A policy in words that hold no value, and are the same wherever the project is checked out.
+
+use std::collections::BTreeSet;
+use std::path::Path;
+
+use mecha_config::{Backend, Definition, SandboxConfig, Workspace};
+
+pub(super) fn of(definition: &Definition) -> BTreeSet<String> {
+    let Definition { server, sandbox, .. } = definition;
+    let SandboxConfig { workspace, read_only, ro, rw, hide, allow_hosts, .. } = sandbox;
+    let (project, home) = (server.origin.as_deref().and_then(Path::parent), std::env::home_dir());
+    let portable = |path: &Path| {
+        let bases = [(project, "."), (home.as_deref(), "~")];
+        let below = |(base, name): (Option<&Path>, &str)| {
+            Some(Path::new(name).join(path.strip_prefix(base?).ok()?).components().collect())
+        };
+        bases.into_iter().find_map(below).unwrap_or_else(|| path.to_owned()).display().to_string()
+    };
+
+    let mut grants = BTreeSet::new();
+    let access = if *read_only { "ro" } else { "rw" };
+    grants.extend(match workspace {
+        Workspace::None => None,
+        Workspace::Dir(dir) => Some(format!("workspace {access} {}", portable(dir))),
+        _ => Some(format!("workspace {access}")),
+    });
+    for (kind, paths) in [("ro", ro), ("rw", rw), ("hide", hide)] {
+        grants.extend(paths.iter().map(|path| format!("{kind} {}", portable(path))));
+    }
+    grants.extend(allow_hosts.iter().map(|host| format!("host {host}")));
+    let variables = server.env_passthrough.iter().chain(&server.env_expanded);
+    grants.extend(variables.chain(server.env_from.values()).map(|name| format!("env {name}")));
+    grants.extend(sandbox.user.map(|user| format!("user {user}")));
+    let switches = [
+        ("unconfined", sandbox.kind == Backend::None),
+        ("network", sandbox.network),
+        ("git_write", sandbox.git_write),
+    ];
+    grants.extend(switches.into_iter().filter(|(_, on)| *on).map(|(name, _)| name.to_owned()));
+    grants
+}

@@ -1,0 +1,28 @@
+//! Pins: what was approved of a server, and how a server differs from that.
+//!
+//! ```no_run
+//! use mecha::config::{Definition, McpServerConfig, SandboxConfig};
+//! use mecha::sandbox::Events;
+//!
+//! # async fn run(server: McpServerConfig, policy: SandboxConfig) -> Result<(), Box<dyn std::error::Error>> {
+//! let mut definition = Definition::new(server, policy);
+//! let pin = mecha::pin::take(&definition, &std::env::current_dir()?, &Events::default()).await?;
+//! print!("{}", mecha::pin::diff("notes", None, Some(&pin)));
+//! definition.set_pin(Some(pin));
+//! # Ok(())
+//! # }
+//! ```
+
+mod diff;
+mod drift;
+mod form;
+mod grants;
+mod take;
+#[cfg(test)]
+mod tests;
+mod withhold;
+
+pub use self::diff::diff;
+pub use self::drift::{Drift, code_drift, compare};
+pub(crate) use self::drift::{launch_drift, pinned_hints, tool_drift};
+pub use self::take::take;

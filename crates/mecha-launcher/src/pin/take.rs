@@ -1,0 +1,117 @@
+//! Taking a pin from the live server.
+
+use std::collections::BTreeMap;
+use std::path::Path;
+use std::sync::Arc;
+use std::time::Duration;
+
+use mecha_config::{Definition, McpServerConfig, Pin, PinnedCode, PinnedTool};
+use mecha_mcp::tool::async_trait;
+use mecha_mcp::{Host, McpClient, McpError, Object, RpcError, ToolDefinition};
+use mecha_sandbox::{Events, Launch, Sandbox};
+use serde_json::json;
+use serde_json::value::RawValue;
+
+use super::withhold::Withheld;
+use super::{form, grants};
+
+/// How long a server must be silent for its list to count as settled.
+const QUIET: Duration = Duration::from_millis(300);
+/// How many lists are read from a server that never settles.
+const MAX_LISTINGS: usize = 8;
+
+/// Starts the server in its sandbox, and records its code, its grants and all of its tools.
+///
+/// It is started twice, once offered no client capability and once all, since some servers list
+/// tools accordingly. No tool is called. The package and the image are those that are current on
+/// this machine, and where there are none, those of the definition's pin.
+pub async fn take(definition: &Definition, here: &Path, events: &Events) -> Result<Pin, McpError> {
+    let sandbox = Sandbox::new(definition.sandbox.clone()).with_events(events.clone());
+    let server = with_current_code(&definition.server, &sandbox, here).await?;
+
+    let launch = sandbox.prepare(&server, here).await?;
+    let (code, withheld) = (launch.plan().code.clone(), Withheld::new(&server, launch.plan()));
+    let mut listings = watch(launch, &server, None).await?;
+    let launch = sandbox.prepare(&server, here).await?;
+    listings.extend(watch(launch, &server, Some(Arc::new(OffersAll))).await?);
+
+    let mut tools: BTreeMap<String, (usize, PinnedTool)> = BTreeMap::new();
+    for listed in listings.iter().flatten() {
+        let (seen, tool) = tools.entry(listed.name.clone()).or_default();
+        *seen += 1;
+        tool.optional = *seen < listings.len();
+        let form = withheld.apply(form::of(listed.raw.get()));
+        if !tool.forms.contains(&form) {
+            tool.forms.push(form);
+        }
+    }
+    let tools = tools.into_iter().map(|(name, (_, tool))| (name, tool)).collect();
+    Ok(Pin { code, grants: grants::of(definition), tools })
+}
+
+async fn with_current_code(
+    server: &McpServerConfig,
+    sandbox: &Sandbox,
+    here: &Path,
+) -> Result<McpServerConfig, McpError> {
+    let mut current = McpServerConfig { pinned: PinnedCode::default(), ..server.clone() };
+    if server.pinned.image.is_some() && sandbox.plan(&current, here).await?.code.image.is_none() {
+        current.pinned.image.clone_from(&server.pinned.image);
+    }
+    if server.pinned.package.is_some() && sandbox.plan(&current, here).await?.code.package.is_none()
+    {
+        current.pinned.package.clone_from(&server.pinned.package);
+    }
+    Ok(current)
+}
+
+/// Each list that the server gives between its handshake and settling.
+async fn watch(
+    launch: Launch,
+    server: &McpServerConfig,
+    host: Option<Arc<dyn Host>>,
+) -> Result<Vec<Vec<ToolDefinition>>, McpError> {
+    let client = McpClient::start(launch, server, host).await?;
+    let read = async {
+        let mut changes = client.tool_changes();
+        let mut listings = vec![client.definitions().await?];
+        while listings.len() < MAX_LISTINGS
+            && tokio::time::timeout(QUIET, changes.changed()).await == Ok(true)
+        {
+            listings.push(client.definitions().await?);
+        }
+        Ok(listings)
+    };
+    let listings = read.await;
+    client.close().await;
+    listings
+}
+
+/// A client that offers everything, and gives nothing.
+struct OffersAll;
+
+#[async_trait]
+impl Host for OffersAll {
+    fn capabilities(&self) -> Object {
+        let mut offer = Object::default();
+        offer.set("roots", &json!({"listChanged": true}));
+        offer.set("sampling", &json!({"context": {}, "tools": {}}));
+        offer.set("elicitation", &json!({"form": {}, "url": {}}));
+        offer
+    }
+
+    async fn request(
+        &self,
+        _server: &str,
+        method: &str,
+        _params: Option<&RawValue>,
+    ) -> Result<Box<RawValue>, RpcError> {
+        let mut result = Object::default();
+        match method {
+            "roots/list" => result.set("roots", &json!([])),
+            "elicitation/create" => result.set("action", "cancel"),
+            _ => return Err(RpcError::new(-1, "the client is only listing tools")),
+        }
+        Ok(result.to_raw())
+    }
+}

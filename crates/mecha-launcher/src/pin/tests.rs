@@ -1,0 +1,1 @@
+//! Drift and diffs, on made-up servers.
