@@ -18,6 +18,8 @@ pub(crate) enum Code {
     NoToolList,
     Malformed,
     NoSuchTool,
+    /// The tools differ from the contract or the pin.
+    Differs,
     NotConfined,
     NotExecutable,
     NotFound,
@@ -38,6 +40,7 @@ impl Code {
             Self::NoToolList => 10,
             Self::Malformed => 12,
             Self::NoSuchTool => 14,
+            Self::Differs => 15,
             Self::NotConfined => 125,
             Self::NotExecutable => 126,
             Self::NotFound => 127,

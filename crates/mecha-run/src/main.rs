@@ -5,6 +5,7 @@
 
 mod args;
 mod call;
+mod discover;
 mod doctor;
 mod events;
 mod explain;
@@ -12,12 +13,15 @@ mod failure;
 mod notes;
 mod output;
 mod passthrough;
+mod pin;
 mod prepare;
 mod session;
 mod signals;
+mod state;
 mod store;
 mod target;
 mod tools;
+mod trust;
 
 use std::process::ExitCode;
 
@@ -54,6 +58,8 @@ async fn run(cli: Cli) -> ExitCode {
         Some(Command::Prepare { only, target, upgrade }) => {
             prepare::run(only, target, upgrade).await
         }
+        Some(Command::Pin { only, target, check }) => pin::run(only, target, check).await,
+        Some(Command::Trust { revoke }) => trust::run(revoke).await,
         Some(Command::Store(command)) => store::run(command).await,
         Some(Command::Doctor { json }) => return doctor::run(json).await,
     };

@@ -1,5 +1,6 @@
 //! `mecha-run prepare`: fetch packages and images now. It starts no server.
 
+use mecha::config::Definition;
 use mecha::env::inert_line;
 use mecha::sandbox::{Plan, Sandbox};
 
@@ -22,11 +23,12 @@ pub(crate) async fn run(
     for server in target.servers {
         let prepare = async {
             let definition = server.definition?;
-            let sandbox = Sandbox::new(definition.sandbox).with_events(events.clone());
+            let sandbox = Sandbox::new(definition.sandbox.clone()).with_events(events.clone());
             let launch = match upgrade {
                 true => sandbox.upgrade(&definition.server, &target.here).await?,
                 false => sandbox.prepare(&definition.server, &target.here).await?,
             };
+            check_pin(&definition, launch.plan(), upgrade)?;
             output::result(inert_line(&summary(launch.plan())) + "\n").await
         };
         tokio::select! {
@@ -35,6 +37,19 @@ pub(crate) async fn run(
         }
     }
     Ok(codes.first().copied().unwrap_or(Code::Success))
+}
+
+/// An upgrade is meant to differ, and is not used until it is pinned.
+fn check_pin(definition: &Definition, plan: &Plan, upgrade: bool) -> Result<(), Failure> {
+    let drift = definition.pin.as_ref().map(|pin| mecha::pin::code_drift(pin, definition, plan));
+    let Some(drift) = drift.filter(|drift| !drift.is_empty()) else { return Ok(()) };
+    let (server, parts) = (&plan.server, drift.changed.join(" "));
+    if upgrade {
+        tracing::warn!("server {server:?} keeps its pin until `mecha-run pin` moves it");
+        return Ok(());
+    }
+    Err(Failure::new(Code::Differs, format!("server {server:?} differs from its pin: {parts}"))
+        .with_help("`mecha-run pin --check` shows how, and `mecha-run pin` accepts it"))
 }
 
 fn summary(plan: &Plan) -> String {

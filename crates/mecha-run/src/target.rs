@@ -4,12 +4,13 @@ use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use mecha::config::{
-    Backend, ConfigError, ConfigErrorKind, ConfigFile, Credentials, Definition, Limits, Loader,
-    PolicyLayer, parse_size,
+    Backend, ConfigError, ConfigErrorKind, ConfigFile, Credentials, Definition, Entry, Limits,
+    Loader, PolicyLayer, Snapshot, parse_size,
 };
 
 use crate::args::{ServerFlags, TargetFlags};
-use crate::failure::Failure;
+use crate::failure::{Code, Failure};
+use crate::{discover, pin};
 
 /// The servers to work on.
 pub(crate) struct Target {
@@ -21,6 +22,18 @@ pub(crate) struct Target {
     pub(crate) disabled: Vec<String>,
     /// The file of `--events`.
     pub(crate) events: Option<PathBuf>,
+    /// The config files that the servers come from. A bare command has none.
+    pub(crate) sources: Vec<Source>,
+    pub(crate) loader: Loader,
+    /// All of those files as one, before the flags.
+    file: ConfigFile,
+}
+
+/// One config file.
+pub(crate) struct Source {
+    pub(crate) snapshot: Snapshot,
+    /// All of its entries, used or not.
+    pub(crate) names: Vec<String>,
 }
 
 pub(crate) struct Server {
@@ -30,55 +43,74 @@ pub(crate) struct Server {
 }
 
 impl Target {
-    /// Narrows the target to the server that a subcommand's NAME picks.
+    /// The target as a registry takes it: the servers that are left, with the flags applied.
+    pub(crate) fn config(&self) -> ConfigFile {
+        let mut file = self.file.clone();
+        file.entries.retain_mut(|entry| {
+            let server = self.servers.iter().find(|server| server.name == entry.name);
+            if let Some(Ok(definition)) = server.map(|server| &server.definition) {
+                entry.definition = Ok(definition.clone());
+            }
+            server.is_some() || self.disabled.contains(&entry.name)
+        });
+        let is_left = |name: &String| file.entries.iter().any(|entry| entry.name == *name);
+        file.groups.retain(|group| group.members.iter().all(is_left));
+        file
+    }
+
+    /// Narrows the target to the server, or the group and its members, that a subcommand's NAME picks.
     pub(crate) fn keep_only(&mut self, name: &str) -> Result<(), Failure> {
         fn label(server: &Server) -> &str {
             server.definition.as_ref().map_or(&server.name, |definition| definition.server.label())
         }
-        let names =
-            || self.servers.iter().map(label).chain(self.disabled.iter().map(String::as_str));
+        let groups = || self.file.groups.iter();
+        let names = || {
+            let others = self.disabled.iter().chain(groups().map(|group| &group.name));
+            self.servers.iter().map(label).chain(others.map(String::as_str))
+        };
         if !names().any(|known| known == name) {
             let failure = Failure::usage(format!("there is no server {name:?}"));
             return Err(failure.with_nearest(name, names()));
         }
-        self.servers.retain(|server| label(server) == name);
-        self.disabled.retain(|disabled| disabled == name);
+        self.file.groups.retain(|group| group.name == name);
+        let members = self.file.groups.first().map_or(&[][..], |group| &group.members);
+        let is_kept = |server: &str| server == name || members.iter().any(|one| one == server);
+        self.servers.retain(|server| is_kept(label(server)));
+        self.disabled.retain(|disabled| is_kept(disabled));
         Ok(())
     }
 
     pub(crate) fn resolve(flags: &TargetFlags) -> Result<Self, Failure> {
         let here = working_directory()?;
         let overrides = Overrides::new(&flags.server, &flags.limits, &here)?;
-        let mut target = Self {
-            here,
-            servers: Vec::new(),
-            disabled: Vec::new(),
-            events: flags.server.events.clone(),
-        };
-        if flags.is_one_command() {
-            let definition = overrides.apply(command(&flags.server))?;
-            let name = definition.server.name.clone();
-            target.servers.push(Server { name, definition: Ok(definition) });
-            return Ok(target);
-        }
-        if flags.server.name.is_some() {
-            return Err(Failure::usage("`--name` names a command, and none was given after `--`"));
-        }
         let loader = overrides.loader()?;
-        let file = match &flags.config {
-            Some(path) => loader.load(path)?,
-            None => users_file(&loader, &target.here)?,
-        };
+        let (mut sources, mut files) = (Vec::new(), Vec::new());
+        for snapshot in snapshots(flags, &loader, &here)? {
+            let file = loader.parse(&snapshot)?;
+            let names = file.entries.iter().map(|entry| entry.name.clone()).collect();
+            sources.push(Source { snapshot, names });
+            files.push(file);
+        }
+        let mut file = files.into_iter().reduce(discover::merge).unwrap_or_default();
         file.notes.iter().for_each(|note| tracing::warn!("{note}"));
-        for entry in file.entries {
+        if flags.is_one_command() {
+            file.entries.push(Entry::new(command(&flags.server)));
+        }
+        let (entries, events) = (file.entries.clone(), flags.server.events.clone());
+        let mut target =
+            Self { here, servers: Vec::new(), disabled: Vec::new(), events, sources, loader, file };
+        for entry in entries {
             if !entry.enabled {
                 target.disabled.push(entry.name);
                 continue;
             }
-            let definition = match entry.definition {
+            let mut definition = match entry.definition {
                 Ok(definition) => Ok(overrides.apply(definition)?),
                 Err(error) => Err(error.into()),
             };
+            if let (Ok(definition), true) = (&mut definition, flags.is_one_command()) {
+                pin::load(&target.loader, definition, &target.here)?;
+            }
             target.servers.push(Server { name: entry.name, definition });
         }
         if target.servers.is_empty() {
@@ -91,10 +123,12 @@ impl Target {
 /// The one command of the pass-through form, and the working directory.
 pub(crate) fn single(flags: &ServerFlags) -> Result<(Definition, PathBuf), Failure> {
     let here = working_directory()?;
-    Ok((Overrides::new(flags, &[], &here)?.apply(command(flags))?, here))
+    let mut definition = Overrides::new(flags, &[], &here)?.apply(command(flags))?;
+    pin::load(&Loader::from_env(), &mut definition, &here)?;
+    Ok((definition, here))
 }
 
-fn working_directory() -> Result<PathBuf, Failure> {
+pub(crate) fn working_directory() -> Result<PathBuf, Failure> {
     std::env::current_dir()
         .map_err(|error| Failure::usage(format!("cannot tell the working directory: {error}")))
 }
@@ -110,26 +144,15 @@ fn command(flags: &ServerFlags) -> Definition {
     definition
 }
 
-/// A project's file runs programs and grants them access, so it is pointed out and never read.
-fn users_file(loader: &Loader, here: &Path) -> Result<ConfigFile, Failure> {
-    let users = loader.user_file();
-    let project = here.ancestors().map(|dir| dir.join("mecha.toml")).find(|file| file.is_file());
-    let unread = project
-        .filter(|file| Some(file) != users.as_ref())
-        .map(|file| format!("{} is read only when `--config` names it", file.display()));
-    let missing = match users.map(|path| loader.load(path)) {
-        Some(Ok(file)) => {
-            unread.iter().for_each(|unread| tracing::warn!("{unread}"));
-            return Ok(file);
+fn snapshots(flags: &TargetFlags, loader: &Loader, here: &Path) -> Result<Vec<Snapshot>, Failure> {
+    match &flags.config {
+        Some(path) => Ok(vec![loader.read(path)?]),
+        None if flags.is_one_command() => Ok(Vec::new()),
+        None if flags.server.name.is_some() => {
+            Err(Failure::usage("`--name` names a command, and none was given after `--`"))
         }
-        Some(Err(error)) if error.kind() == ConfigErrorKind::NotFound => {
-            format!("there is no {}", error.path().display())
-        }
-        Some(Err(error)) => return Err(error.into()),
-        None => "neither XDG_CONFIG_HOME nor HOME is set".to_owned(),
-    };
-    let help = unread.unwrap_or_else(|| "give a command after `--`, or `--config FILE`".to_owned());
-    Err(Failure::usage(format!("no server was named, and {missing}")).with_help(help))
+        None => discover::files(loader, here),
+    }
 }
 
 /// What the flags say about every server.
@@ -217,6 +240,7 @@ impl<'a> Overrides<'a> {
 
 impl From<ConfigError> for Failure {
     fn from(error: ConfigError) -> Self {
-        Self::usage(error.to_string())
+        let unwritable = error.kind() == ConfigErrorKind::Unwritable;
+        Self::new(if unwritable { Code::Failed } else { Code::Usage }, error.to_string())
     }
 }

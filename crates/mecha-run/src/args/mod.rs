@@ -17,6 +17,8 @@ mecha-run [POLICY] -- CMD [ARG]...
        mecha-run call TOOL [JSON] [--json] [TARGET]
        mecha-run explain [NAME] [--json] [TARGET]
        mecha-run prepare [NAME] [--upgrade] [TARGET]
+       mecha-run pin [NAME] [--check] [TARGET]
+       mecha-run trust [--revoke]
        mecha-run store list | prune | remove-home ID
        mecha-run doctor [--json]";
 
@@ -25,7 +27,7 @@ macro_rules! examples {
     ($($line:literal),+) => {
         concat!(
             "TARGET is `--config FILE`, or `[--name NAME] [POLICY] -- CMD [ARG]...`, or nothing\n",
-            "for mecha/mecha.toml under XDG_CONFIG_HOME.\n\nExamples:",
+            "for mecha/mecha.toml under XDG_CONFIG_HOME and a trusted project's mecha.toml.\n\nExamples:",
             $("\n  ", $line),+
         )
     };
@@ -128,6 +130,30 @@ pub(crate) enum Command {
         upgrade: bool,
         #[command(flatten)]
         target: TargetFlags,
+    },
+    /// Record each server's package, grants and tools in mecha.lock, and show what changed
+    #[command(
+        override_usage = "mecha-run pin [NAME] [--check] [TARGET]",
+        after_help = examples!(
+            "mecha-run pin --config mecha.toml",
+            "mecha-run pin --check -- uvx mcp-server-git"
+        )
+    )]
+    Pin {
+        /// Only this server of the config file
+        #[arg(value_name = "NAME")]
+        only: Option<String>,
+        /// Write nothing, and exit with 15 if a server has drifted or is not pinned
+        #[arg(long)]
+        check: bool,
+        #[command(flatten)]
+        target: TargetFlags,
+    },
+    /// Show what the nearest mecha.toml grants, and accept it as it is now
+    Trust {
+        /// Withdraw the trust
+        #[arg(long)]
+        revoke: bool,
     },
     /// List or prune prepared packages and private homes
     #[command(subcommand)]

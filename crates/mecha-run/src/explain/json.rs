@@ -45,6 +45,10 @@ fn server(explained: &Explained) -> Value {
         "forced_capabilities": explained.forced(),
         "enabled_tools": server.enabled_tools,
         "disabled_tools": server.disabled_tools,
+        "expected_tools": definition.expected_tools,
+        "pinned": definition.pin.is_some(),
+        "on_drift": definition.on_drift.to_string(),
+        "idle_timeout": definition.idle_timeout.map(|idle| idle.as_secs_f64()),
         "startup_timeout": server.startup_timeout.as_secs_f64(),
         "call_timeout": server.call_timeout.as_secs_f64(),
         "limits": {

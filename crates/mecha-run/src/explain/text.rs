@@ -57,6 +57,7 @@ fn summary(explained: &Explained) -> Vec<(&str, String)> {
     } else {
         shown(&plan.program)
     };
+    let guarded = definition.expected_tools.is_some() || definition.pin.is_some();
     let rows = [
         ("image", plan.image.clone()),
         (
@@ -86,7 +87,17 @@ fn summary(explained: &Explained) -> Vec<(&str, String)> {
             server.enabled_tools.as_deref().map(|tools| list(tools).unwrap_or("none".to_owned())),
         ),
         ("never tools", list(&server.disabled_tools)),
+        (
+            "expected",
+            definition
+                .expected_tools
+                .as_deref()
+                .map(|tools| list(tools).unwrap_or("no tools".to_owned())),
+        ),
+        ("pinned", definition.pin.as_ref().map(|pin| format!("{} tools", pin.tools.len()))),
+        ("on drift", guarded.then(|| definition.on_drift.to_string())),
         ("timeouts", Some(timeouts)),
+        ("idle", definition.idle_timeout.map(|idle| format!("closed after {idle:?}"))),
     ];
     rows.into_iter().filter_map(|(name, value)| Some((name, value?))).collect()
 }

@@ -1,0 +1,124 @@
+//! `mecha-run pin`: record, or compare, what each server runs, is granted and lists.
+
+mod bare;
+
+use std::collections::BTreeMap;
+
+use mecha::config::{Definition, Pin};
+use mecha::pin::{compare, diff, take};
+use tokio::task::JoinSet;
+
+pub(crate) use self::bare::{load, on_first_use};
+use crate::args::TargetFlags;
+use crate::failure::{Code, Failure};
+use crate::signals::{ENDING, Signals};
+use crate::target::{Source, Target};
+use crate::{output, trust};
+
+/// A server, and its pin as it was just taken.
+type Taken = (Definition, Pin);
+
+pub(crate) async fn run(
+    only: Option<String>,
+    flags: TargetFlags,
+    check: bool,
+) -> Result<Code, Failure> {
+    let mut target = Target::resolve(&flags)?;
+    only.iter().try_for_each(|name| target.keep_only(name))?;
+    let mut signals = Signals::catch(ENDING)?;
+    let (taken, mut failures) = tokio::select! {
+        outcome = take_all(&target) => outcome?,
+        signal = signals.next() => return Ok(Code::Signal(signal)),
+    };
+
+    let mut text = String::new();
+    for (definition, live) in &taken {
+        text += &diff(definition.server.label(), definition.pin.as_ref(), Some(live));
+        failures.extend(difference(definition, live).filter(|_| check));
+    }
+    for source in &target.sources {
+        let stale = if only.is_none() { stale(&target, source)? } else { BTreeMap::new() };
+        text.extend(stale.iter().map(|(name, pin)| diff(name, Some(pin), None)));
+        if check {
+            failures.extend(
+                stale.keys().map(|name| differs(name, "is pinned, and no longer in the config")),
+            );
+        } else {
+            record(&target, source, &taken, &stale)?;
+        }
+    }
+    for (definition, live) in taken.into_iter().filter(|_| !check && flags.is_one_command()) {
+        bare::save(&target.loader, &definition, &target.here, |_| live)?;
+    }
+    output::result(text).await?;
+    Ok(Failure::report_all(failures.iter()))
+}
+
+async fn take_all(target: &Target) -> Result<(Vec<Taken>, Vec<Failure>), Failure> {
+    let events = crate::events::open(target.events.as_deref())?;
+    let mut taking = JoinSet::new();
+    for (index, server) in target.servers.iter().enumerate() {
+        let (definition, here) = (server.definition.clone(), target.here.clone());
+        let events = events.clone();
+        let one = async move {
+            let definition = definition?;
+            let pin = take(&definition, &here, &events).await?;
+            Ok((definition, pin))
+        };
+        taking.spawn(async move { (index, one.await) });
+    }
+    let (mut taken, mut failures) = (Vec::new(), Vec::new());
+    for outcome in BTreeMap::from_iter(taking.join_all().await).into_values() {
+        match outcome {
+            Ok(one) => taken.push(one),
+            Err(failure) => failures.push(failure),
+        }
+    }
+    Ok((taken, failures))
+}
+
+/// A hint that became more cautious shows in the diff, and is no failure.
+fn difference(definition: &Definition, live: &Pin) -> Option<Failure> {
+    let name = definition.server.label();
+    let Some(pin) = &definition.pin else { return Some(differs(name, "is not pinned")) };
+    (!compare(pin, live, definition).is_empty()).then(|| differs(name, "differs from its pin"))
+}
+
+fn differs(server: &str, how: &str) -> Failure {
+    Failure::new(Code::Differs, format!("server {server:?} {how}"))
+        .with_help("if the difference is what you expect, accept it with `mecha-run pin`")
+}
+
+/// The pins of servers that the file no longer has.
+fn stale(target: &Target, source: &Source) -> Result<BTreeMap<String, Pin>, Failure> {
+    let mut lock = target.loader.load_lock(&source.snapshot.lock_path())?;
+    let mut pins = lock.configs.remove(&source.snapshot.name()).unwrap_or_default();
+    pins.retain(|name, _| !source.names.contains(name));
+    Ok(pins)
+}
+
+/// A server that is disabled, or could not be asked, keeps the pin that it has.
+fn record(
+    target: &Target,
+    Source { snapshot, .. }: &Source,
+    taken: &[Taken],
+    stale: &BTreeMap<String, Pin>,
+) -> Result<(), Failure> {
+    let changed = |(definition, live): &&Taken| {
+        definition.server.origin.as_deref() == Some(snapshot.origin())
+            && definition.pin.as_ref() != Some(live)
+    };
+    let changed: Vec<_> = taken.iter().filter(changed).collect();
+    if changed.is_empty() && stale.is_empty() {
+        return Ok(());
+    }
+    let update = target.loader.update_lock(&snapshot.lock_path(), |lock| {
+        let pins = lock.configs.entry(snapshot.name()).or_default();
+        pins.retain(|name, _| !stale.contains_key(name));
+        for (definition, live) in changed {
+            pins.insert(definition.server.name.clone(), live.clone());
+        }
+    })?;
+    output::message("note", &format!("wrote {}", snapshot.lock_path().display()));
+    trust::carry_over(&target.loader, snapshot, &update)
+}

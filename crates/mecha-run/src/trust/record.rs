@@ -1,0 +1,77 @@
+//! What was trusted: `trust/v1/HASH.json` in the user's state directory, one for each file.
+
+use std::io::{self, Write};
+use std::os::unix::ffi::OsStrExt;
+use std::path::{Path, PathBuf};
+
+use mecha::config::{Loader, Snapshot};
+use serde::{Deserialize, Serialize};
+
+use crate::failure::Failure;
+use crate::state::{self, sha256};
+
+const FORMAT: u32 = 1;
+
+#[derive(PartialEq, Eq, Serialize, Deserialize)]
+pub(super) struct Record {
+    format: u32,
+    /// For a person who reads the record.
+    path: String,
+    pub(super) config: String,
+    /// None where there was no lock, so that one which appears is a change.
+    lock: Option<String>,
+}
+
+impl Record {
+    pub(super) fn of(file: &Snapshot) -> Self {
+        Self {
+            format: FORMAT,
+            path: file.origin().to_string_lossy().into_owned(),
+            config: sha256(file.config()),
+            lock: file.lock().map(sha256),
+        }
+    }
+
+    pub(super) fn has_lock(&self, lock: Option<&[u8]>) -> bool {
+        self.lock == lock.map(sha256)
+    }
+
+    pub(super) fn with_lock(self, lock: &[u8]) -> Self {
+        Self { lock: Some(sha256(lock)), ..self }
+    }
+
+    /// A record that cannot be read, or is of another format, vouches for nothing.
+    pub(super) fn load(loader: &Loader, file: &Path) -> Option<Self> {
+        let bytes = std::fs::read(place(loader, file).ok()?).ok()?;
+        serde_json::from_slice(&bytes).ok().filter(|record: &Self| record.format == FORMAT)
+    }
+
+    pub(super) fn save(&self, loader: &Loader, file: &Path) -> Result<(), Failure> {
+        let path = place(loader, file)?;
+        let directory = state::make_parent(&path)?;
+        let write = || -> io::Result<()> {
+            let mut staged = tempfile::NamedTempFile::new_in(directory)?;
+            writeln!(staged, "{}", serde_json::to_string_pretty(self)?)?;
+            staged.as_file().sync_all()?;
+            staged.persist(&path)?;
+            Ok(())
+        };
+        write().map_err(|error| state::unwritable(&path, &error))
+    }
+
+    pub(super) fn remove(loader: &Loader, file: &Path) -> Result<(), Failure> {
+        let path = place(loader, file)?;
+        match std::fs::remove_file(&path) {
+            Err(error) if error.kind() != io::ErrorKind::NotFound => {
+                Err(state::unwritable(&path, &error))
+            }
+            _ => Ok(()),
+        }
+    }
+}
+
+/// By the file's path, since its relative paths grant something else in any other place.
+fn place(loader: &Loader, file: &Path) -> Result<PathBuf, Failure> {
+    let name = sha256(file.as_os_str().as_bytes());
+    Ok(state::directory(loader)?.join(format!("trust/v{FORMAT}/{name}.json")))
+}

@@ -1,0 +1,68 @@
+//! What a file grants, for the person who is about to trust it.
+//!
+//! All that the file chose is quoted and escaped, so that none of it can hide or pass for a line
+//! of this summary. The values of variables are left out.
+
+use std::fmt::Debug;
+
+use mecha::config::{Backend, ConfigFile, Definition, Entry, Snapshot, Workspace};
+use mecha::env::{inert, inert_line};
+
+pub(super) fn of(snapshot: &Snapshot, file: &ConfigFile) -> String {
+    let mut text = format!("{:?} grants, with interlock {}:\n", snapshot.origin(), file.interlock);
+    for Entry { name, enabled, definition, .. } in &file.entries {
+        text += &format!("\nserver {name:?}{}\n", if *enabled { "" } else { " (disabled)" });
+        let rows = match definition {
+            Ok(definition) => rows(definition),
+            Err(error) => vec![("refused", inert_line(error.cause()))],
+        };
+        text.extend(rows.iter().map(|(label, value)| format!("  {label:<14}  {value}\n")));
+    }
+    for group in &file.groups {
+        text += &format!("\ngroup {:?} of {:?}\n", group.name, group.members);
+    }
+    inert(&text)
+}
+
+fn rows(definition: &Definition) -> Vec<(&'static str, String)> {
+    let Definition { server, sandbox, .. } = definition;
+    let access = if sandbox.read_only { "read-only" } else { "writable" };
+    let workspace = match &sandbox.workspace {
+        Workspace::None => "none".to_owned(),
+        Workspace::Dir(dir) => format!("{dir:?}, {access}"),
+        _ => format!("the working directory, {access}"),
+    };
+    let backend = match sandbox.kind {
+        Backend::None => "none: UNCONFINED, with all of your files and your network".to_owned(),
+        backend => backend.to_string(),
+    };
+    let (package, image) = (server.pinned.package.as_ref(), server.pinned.image.as_ref());
+    let rows = [
+        ("runs", list([&server.command].into_iter().chain(&server.args))),
+        ("starts in", list(&server.cwd)),
+        ("backend", Some(backend)),
+        ("image", list(Some(&sandbox.image).filter(|image| !image.is_empty()))),
+        ("user", sandbox.user.map(|user| user.to_string())),
+        ("workspace", Some(workspace)),
+        ("reads", list(&sandbox.ro)),
+        ("writes", list(&sandbox.rw)),
+        ("hidden", list(&sandbox.hide)),
+        ("git", sandbox.git_write.then(|| "the repository is writable".to_owned())),
+        ("network", sandbox.network.then(|| "the host's whole network".to_owned())),
+        ("hosts", list(&sandbox.allow_hosts)),
+        ("host variables", list(server.env_passthrough.iter().chain(server.env_from.values()))),
+        ("sets", list(server.env.keys())),
+        ("pinned package", list(package.and_then(|package| package.revision.as_ref()))),
+        (
+            "pinned image",
+            list(image.into_iter().flat_map(|image| [&image.id].into_iter().chain(&image.digest))),
+        ),
+        ("pinned tools", definition.pin.as_ref().map(|pin| pin.tools.len().to_string())),
+        ("on drift", Some(definition.on_drift.to_string())),
+    ];
+    rows.into_iter().filter_map(|(label, value)| Some((label, value?))).collect()
+}
+
+fn list(items: impl IntoIterator<Item = impl Debug>) -> Option<String> {
+    items.into_iter().map(|item| format!("{item:?}")).reduce(|all, item| all + " " + &item)
+}
