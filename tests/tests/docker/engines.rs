@@ -10,12 +10,15 @@ use mecha_tests::{Scene, mecha_run, peers};
 use crate::run::ran;
 use crate::site::Site;
 
+/// Read-only, since root is refused a writable workspace of its own before any engine is asked.
+const START: [&str; 4] = ["--backend=docker", "--read-only", "--", "true"];
+
 #[test]
 fn without_an_engine_the_error_says_to_start_one() {
     let scene = Scene::new();
     let words = ["no Docker engine answers", "no-engine", "help: start Docker"];
-    ran(scene.mecha_run().args(["--backend=docker", "--", "true"])).failed(125, &words);
-    ran(scene.mecha_run().args(["tools", "--backend=docker", "--", "true"])).failed(8, &words);
+    ran(scene.mecha_run().args(START)).failed(125, &words);
+    ran(scene.mecha_run().arg("tools").args(START)).failed(8, &words);
 }
 
 #[test]
@@ -29,7 +32,7 @@ fn without_permission_the_error_names_the_group() {
         let mut command = scene.command("setpriv");
         command.args(is_root.then_some("--bounding-set=-dac_override")).arg(mecha_run());
         command.env("DOCKER_HOST", format!("unix://{}", socket.display()));
-        ran(command.args(["--backend=docker", "--", "true"]))
+        ran(command.args(START))
     };
     start().failed(125, &["no Docker engine answers"]);
     fs::set_permissions(&socket, Permissions::from_mode(0o000)).unwrap();
@@ -65,7 +68,7 @@ fn an_engine_on_another_machine_is_refused_with_a_workspace() {
     let scene = Scene::new();
     let start = |host, flags: &[&str]| {
         let mut command = scene.mecha_run();
-        ran(command.env("DOCKER_HOST", host).args(flags).args(["--backend=docker", "--", "true"]))
+        ran(command.env("DOCKER_HOST", host).args(flags).args(START))
     };
     for host in ["tcp://build.invalid:2375", "ssh://me@build.invalid"] {
         start(host, &[]).failed(125, &["another machine", "--no-workspace"]);
