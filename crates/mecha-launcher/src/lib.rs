@@ -41,8 +41,14 @@ pub mod env {
 
 /// The client of one server.
 pub mod mcp {
-    pub use mecha_mcp::{McpClient, McpError, McpErrorKind, Revision, ServerInfo, ToolChanges};
+    pub use mecha_mcp::{
+        Epoch, Hints, Host, McpClient, McpError, McpErrorKind, Object, Revision, RpcError,
+        ServerInfo, ToolChanges, ToolDefinition,
+    };
 }
+
+pub mod pin;
+pub mod registry;
 
 /// What confines a server, and the plan and report of a launch.
 pub mod sandbox {

@@ -7,15 +7,16 @@ use std::sync::Arc;
 use mecha_config::McpServerConfig;
 use mecha_env::Redactor;
 use mecha_proto::{DroppedTool, Fault, Listing, Request, ServerInfo, Timeouts, ToolDefinition};
-use mecha_sandbox::{Grants, Report, Sandbox, Stdio};
+use mecha_sandbox::{Grants, Launch, Report, Sandbox, Stdio};
+use tokio::io::{AsyncRead, AsyncWrite};
 use tokio::sync::watch;
 use tokio::time::Instant;
 
-use crate::connection::Connection;
+use crate::connection::{Connection, Relay};
 use crate::error::{Asked, Failure, Narrator};
-use crate::tool::{self, Tool};
-use crate::transport::StdioTransport;
-use crate::{McpError, McpErrorKind};
+use crate::tool::{self, ServedTool, Tool};
+use crate::transport::{StdioTransport, StreamTransport};
+use crate::{Host, McpError, McpErrorKind};
 
 const METHOD_NOT_FOUND: i64 = -32601;
 
@@ -45,7 +46,15 @@ impl McpClient {
         sandbox: &Sandbox,
         workspace: &Path,
     ) -> Result<Self, McpError> {
-        let launch = sandbox.prepare(server, workspace).await?;
+        Self::start(sandbox.prepare(server, workspace).await?, server, None).await
+    }
+
+    /// The same for a launch that is prepared already, with a `host` to answer the server's requests.
+    pub async fn start(
+        launch: Launch,
+        server: &McpServerConfig,
+        host: Option<Arc<dyn Host>>,
+    ) -> Result<Self, McpError> {
         let grants = launch.plan().grants;
         let mut redactor = Redactor::new(&launch.plan().env);
         redactor.add_credential_flags(&server.args);
@@ -59,15 +68,60 @@ impl McpClient {
         })??;
         let report = process.report().clone();
         let transport = StdioTransport::new(process, narrator.clone(), &server.limits);
-        let (connection, info) =
-            Connection::open(transport, narrator, &server.limits, began, allowed).await?;
+        let (connection, info) = Connection::open(
+            transport,
+            narrator,
+            Relay::new(server.label(), host),
+            &server.limits,
+            began,
+            allowed,
+        )
+        .await?;
         Ok(Self(Arc::new(Server { connection, config: server.clone(), grants, report, info })))
+    }
+
+    /// Shakes hands with a server that is running already, at the other end of `stream`. Nothing
+    /// confines it. Of `server`, the name, filters, timeouts and limits apply.
+    pub async fn over(
+        stream: impl AsyncRead + AsyncWrite + Send + 'static,
+        server: &McpServerConfig,
+        host: Option<Arc<dyn Host>>,
+    ) -> Result<Self, McpError> {
+        let (narrator, relay) =
+            (Narrator::new(server.label(), Redactor::default()), Relay::new(server.label(), host));
+        let transport = StreamTransport::new(stream, &server.limits);
+        let (connection, info) = Connection::open(
+            transport,
+            narrator,
+            relay,
+            &server.limits,
+            Instant::now(),
+            server.startup_timeout,
+        )
+        .await?;
+        Ok(Self(Arc::new(Server {
+            connection,
+            config: server.clone(),
+            grants: Grants::default(),
+            report: Report::default(),
+            info,
+        })))
     }
 
     /// Asks the server for its tools, and gives those that the config enables, in its order.
     ///
     /// Each page may take the `startup_timeout`. A malformed tool is left out with a warning.
     pub async fn list_tools(&self) -> Result<Vec<Arc<dyn Tool>>, McpError> {
+        let described =
+            tool::describe(&self.0.config, self.0.grants, self.definitions().await?, |_| None);
+        Ok(described
+            .into_iter()
+            .map(|tool| Arc::new(ServedTool { client: self.clone(), tool }) as _)
+            .collect())
+    }
+
+    /// Asks the server for its tools, and gives every well-formed one, whatever the config says.
+    pub async fn definitions(&self) -> Result<Vec<ToolDefinition>, McpError> {
         let narrator = &self.0.connection.narrator;
         let (definitions, dropped) = match self.read_listing().await {
             Err(Failure::Fault(Fault::Rejected { code: METHOD_NOT_FOUND, .. }))
@@ -80,7 +134,7 @@ impl McpClient {
         for DroppedTool { name, reason, .. } in dropped {
             tracing::warn!("{narrator}: dropped the tool {:?}: {reason}", narrator.quote(name));
         }
-        Ok(tool::of_server(&self.0, definitions))
+        Ok(definitions)
     }
 
     /// Checks that the server still answers, within its `call_timeout`.
@@ -133,7 +187,7 @@ impl fmt::Debug for McpClient {
 
 /// Hears a server say that its tools have changed. This does not keep the server alive.
 #[derive(Debug)]
-pub struct ToolChanges(watch::Receiver<()>);
+pub struct ToolChanges(watch::Receiver<u64>);
 
 impl ToolChanges {
     /// Waits for a change since the last call; several count as one. Gives `false` once the server

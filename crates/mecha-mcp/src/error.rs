@@ -3,7 +3,7 @@
 use std::fmt;
 
 use mecha_env::{Redactor, inert_line};
-use mecha_proto::{Fault, Revision};
+use mecha_proto::{Fault, Revision, RpcError};
 use mecha_sandbox::{Exit, SandboxError, SandboxErrorKind};
 
 /// How much of a server's words one error or log line quotes.
@@ -34,6 +34,14 @@ pub enum McpErrorKind {
     Rejected,
     /// A tool's arguments are not a JSON object, and nothing was sent.
     Arguments,
+    /// No tool or server has that name, or the config's filters leave the tool out.
+    NotFound,
+    /// The server serves tools that were not agreed, or differs from its pin, and is not called.
+    Drift,
+    /// The interlock refused the call, and nothing was sent.
+    Interlock,
+    /// The server's tools changed before the request went out, so nothing was sent.
+    Stale,
     /// Anything else, such as the failure of a tool of your own.
     Other,
 }
@@ -49,6 +57,17 @@ struct Details {
     sandbox: Option<SandboxError>,
     exit: Option<Exit>,
     code: Option<i64>,
+    rpc: Option<Unlogged>,
+}
+
+/// What a server sent, which is not redacted.
+#[derive(Clone)]
+struct Unlogged(String);
+
+impl fmt::Debug for Unlogged {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str("..")
+    }
 }
 
 impl McpError {
@@ -57,8 +76,9 @@ impl McpError {
         Self::new(McpErrorKind::Other, message.into())
     }
 
-    pub(crate) fn new(kind: McpErrorKind, message: String) -> Self {
-        Self(Box::new(Details { kind, message, sandbox: None, exit: None, code: None }))
+    /// An error of this kind.
+    pub fn new(kind: McpErrorKind, message: String) -> Self {
+        Self(Box::new(Details { kind, message, sandbox: None, exit: None, code: None, rpc: None }))
     }
 
     /// What kind of failure this is.
@@ -79,6 +99,11 @@ impl McpError {
     /// The JSON-RPC error's code, if the server answered with one.
     pub fn code(&self) -> Option<i64> {
         self.0.code
+    }
+
+    /// The JSON-RPC error as the server sent it, to relay. Unlike the message, it is not redacted.
+    pub fn rpc(&self) -> Option<RpcError> {
+        serde_json::from_str(&self.0.rpc.as_ref()?.0).ok().map(RpcError)
     }
 
     pub(crate) fn with_stderr(mut self, tail: &str) -> Self {
@@ -134,6 +159,9 @@ pub(crate) enum Asked<'a> {
     ToolList,
     Ping,
     Call(&'a str),
+    /// A request of this method.
+    Other(&'a str),
+    Nothing,
 }
 
 /// Speaks about one server. Its words reach an error or a log through here only.
@@ -166,6 +194,8 @@ impl Narrator {
             (_, McpErrorKind::NoToolList) => "gave no 'tools/list' response".into(),
             (Asked::Initialize, _) => "failed at 'initialize'".into(),
             (Asked::ToolList, _) => "failed at 'tools/list'".into(),
+            (Asked::Other(method), _) => format!("failed at '{}'", inert_line(method)),
+            (Asked::Nothing, _) => "is gone".into(),
             (Asked::Ping, _) => "failed at 'ping'".into(),
             (Asked::Call(_), _) if self.redactor.withholds() => "failed in a call".into(),
             (Asked::Call(tool), _) => format!("failed in the call of {:?}", self.quote(tool)),
@@ -173,7 +203,9 @@ impl Narrator {
         let mut error = McpError::new(kind, format!("{self} {outcome}: {}", self.cause(&failure)));
         match failure {
             Failure::Exited(exit) => error.0.exit = Some(exit),
-            Failure::Fault(Fault::Rejected { code, .. }) => error.0.code = Some(code),
+            Failure::Fault(Fault::Rejected { code, raw, .. }) => {
+                (error.0.code, error.0.rpc) = (Some(code), Some(Unlogged(raw)))
+            }
             _ => {}
         }
         error
@@ -188,7 +220,7 @@ impl Narrator {
             Failure::Fault(Fault::Ceiling(after)) => {
                 format!("timed out at the ceiling of {after:?}, although it reported progress")
             }
-            Failure::Fault(Fault::Rejected { code, message }) => {
+            Failure::Fault(Fault::Rejected { code, message, .. }) => {
                 format!("it answered with error {code}: {}", self.quote(message))
             }
             Failure::Fault(Fault::Malformed(why)) => format!("a malformed reply with {why}"),
@@ -197,6 +229,7 @@ impl Narrator {
                 let chosen = self.quote(chosen);
                 format!("it chose protocol revision {chosen}; {oldest} to {newest} are supported")
             }
+            Failure::Fault(Fault::Stale) => "its tools keep changing, so nothing was sent".into(),
             Failure::Fault(Fault::Limit(limit)) => limit.to_string(),
         }
     }
@@ -214,6 +247,7 @@ fn kind(asked: Asked<'_>, failure: &Failure) -> McpErrorKind {
         (_, Failure::Random(_)) => McpErrorKind::Other,
         (_, Failure::Fault(Malformed(_) | Revision(_))) => McpErrorKind::Malformed,
         (_, Failure::Fault(Limit(_))) => McpErrorKind::Limit,
+        (_, Failure::Fault(Stale)) => McpErrorKind::Stale,
         (Asked::Initialize, Failure::Fault(Timeout(_) | Ceiling(_))) => McpErrorKind::NoInitialize,
         (Asked::Initialize, _) => McpErrorKind::Start,
         (_, Failure::Fault(Rejected { .. })) => McpErrorKind::Rejected,

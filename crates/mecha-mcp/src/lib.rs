@@ -4,9 +4,13 @@
 mod client;
 mod connection;
 mod error;
+mod host;
+mod requests;
 pub mod tool;
 mod transport;
 
 pub use client::{McpClient, ToolChanges};
 pub use error::{McpError, McpErrorKind};
-pub use mecha_proto::{Revision, ServerInfo};
+pub use host::Host;
+pub use mecha_proto::{Hints, Object, Revision, RpcError, ServerInfo, ToolDefinition};
+pub use requests::Epoch;

@@ -15,6 +15,8 @@ pub enum Fault {
         code: i64,
         /// The error's message.
         message: String,
+        /// The whole error object, as it came.
+        raw: String,
     },
     /// The reply is not what the protocol asks for, in this way.
     Malformed(&'static str),
@@ -22,6 +24,8 @@ pub enum Fault {
     Revision(String),
     /// A limit was passed.
     Limit(Limit),
+    /// The server's tools changed before the request went out, so it did not.
+    Stale,
 }
 
 /// A limit that was passed, with its value.

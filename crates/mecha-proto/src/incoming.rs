@@ -21,6 +21,8 @@ pub struct Progress {
     pub total: Option<f64>,
     /// What it is doing.
     pub message: Option<String>,
+    /// The notification's parameters as they came, with our own token.
+    pub raw: String,
 }
 
 impl Progress {
@@ -30,13 +32,16 @@ impl Progress {
             json::lenient(params, ["progressToken", "progress", "total", "message"]);
         let id = RequestId::parse(token?)?;
         let (progress, total) = (json::scalar(progress)?, json::scalar(total));
-        Some((id, Self { progress, total, message: json::string(message) }))
+        Some((
+            id,
+            Self { progress, total, message: json::string(message), raw: params?.get().to_owned() },
+        ))
     }
 }
 
 /// One message, borrowing from its line.
 pub(crate) enum Message<'a> {
-    Request { id: &'a RawValue, method: Cow<'a, str> },
+    Request { id: &'a RawValue, method: Cow<'a, str>, params: Option<&'a RawValue> },
     Notification { method: Cow<'a, str>, params: Option<&'a RawValue> },
     Reply { id: &'a RawValue, outcome: Result<&'a RawValue, Fault> },
 }
@@ -47,7 +52,7 @@ impl<'a> Message<'a> {
         let [id, method, params, result, error] =
             json::members(text, ["id", "method", "params", "result", "error"])?;
         Some(match (method, id) {
-            (Some(method), Some(id)) => Self::Request { id, method: json::text(method)? },
+            (Some(method), Some(id)) => Self::Request { id, method: json::text(method)?, params },
             (Some(method), None) => Self::Notification { method: json::text(method)?, params },
             (None, id) => Self::Reply { id: id?, outcome: outcome(result, error) },
         })
@@ -64,7 +69,11 @@ fn outcome<'a>(
     }
     let [code, message] = json::lenient(error, ["code", "message"]);
     Err(match json::scalar(code) {
-        Some(code) => Fault::Rejected { code, message: json::string(message).unwrap_or_default() },
+        Some(code) => Fault::Rejected {
+            code,
+            message: json::string(message).unwrap_or_default(),
+            raw: error.map(ToString::to_string).unwrap_or_default(),
+        },
         None => Fault::Malformed("no 'result' object, and an 'error' without a code"),
     })
 }

@@ -27,6 +27,7 @@ mod id;
 mod incoming;
 mod json;
 mod listing;
+mod object;
 mod outgoing;
 mod session;
 
@@ -37,5 +38,6 @@ pub use handshake::{Revision, ServerInfo};
 pub use id::RequestId;
 pub use incoming::{NotAMessage, Progress};
 pub use listing::{DroppedTool, Hints, Listing, ToolDefinition};
+pub use object::{Object, RpcError};
 pub use outgoing::Request;
 pub use session::{Event, Session, Timeouts};

@@ -36,6 +36,13 @@ pub struct ToolDefinition {
     pub raw: Box<RawValue>,
 }
 
+impl ToolDefinition {
+    /// Reads one tool of a listing, if it is well formed.
+    pub fn parse(raw: &RawValue, limits: &Limits) -> Option<Self> {
+        definition(raw, limits.json_depth).ok()
+    }
+}
+
 /// A listed tool that cannot be used.
 #[derive(Clone, Debug, PartialEq, Eq)]
 #[non_exhaustive]

@@ -3,16 +3,14 @@
 use std::io::{self, IsTerminal};
 
 use mecha::env::inert;
-use mecha::tool::{ToolCtx, ToolOutput};
+use mecha::mcp::McpErrorKind;
+use mecha::tool::{ToolCtx, ToolOutput, could_own, prefixed};
 use serde_json::value::RawValue;
 
 use crate::args::TargetFlags;
 use crate::failure::{Code, Failure};
 use crate::target::Target;
 use crate::{output, session};
-
-/// How much of `SERVER__TOOL` a rewritten name keeps before its hash.
-const KEPT_OF_A_NAME: usize = 55;
 
 pub(crate) async fn run(
     name: &str,
@@ -26,17 +24,16 @@ pub(crate) async fn run(
     if !flags.is_one_command() {
         keep_possible_owners(name, &mut target)?;
     }
-    session::with_servers(target, async |offer| {
-        // The name may belong to a server that failed, and another must not answer in its place.
-        if !offer.failures.is_empty() {
-            return Ok(Failure::report_all(offer.failures.iter().map(|(_, failure)| failure)));
-        }
-        let Some(tool) = offer.tools.iter().find(|tool| tool.name() == name) else {
-            return Err(
-                no_such_tool(name).with_nearest(name, offer.tools.iter().map(|tool| tool.name()))
-            );
+    session::with_servers(target, async |session| {
+        let result = match session.call(name, &arguments, &ToolCtx::default()).await {
+            Err(error) if error.kind() == McpErrorKind::NotFound => {
+                let catalog = session.list().await;
+                let names = catalog.tools.iter().map(|tool| tool.name());
+                let failure = catalog.failures.into_iter().next().map(|(_, error)| error.into());
+                return Err(failure.unwrap_or_else(|| no_such_tool(name).with_nearest(name, names)));
+            }
+            result => result?,
         };
-        let result = tool.call_raw(&arguments, &ToolCtx::default()).await?;
         let code = if result.is_error { Code::Failed } else { Code::Success };
         output::result(render(result, as_json, io::stdout().is_terminal())).await?;
         Ok(code)
@@ -64,30 +61,31 @@ fn read_arguments(given: Option<String>) -> Result<Box<RawValue>, Failure> {
     }
 }
 
+/// So that looking for the nearest name starts no server that has nothing to do with this one.
 fn keep_possible_owners(name: &str, target: &mut Target) -> Result<(), Failure> {
-    if target.servers.iter().any(|server| could_own(&server.name, name)) {
-        target.servers.retain(|server| could_own(&server.name, name));
+    let groups = target.config().groups;
+    let prefixes = |server: &String| -> Vec<String> {
+        let own: Vec<_> = groups
+            .iter()
+            .filter(|group| group.members.contains(server))
+            .map(|group| group.name.clone())
+            .collect();
+        if own.is_empty() { vec![server.clone()] } else { own }
+    };
+    let fits = |server: &String| prefixes(server).iter().any(|prefix| could_own(prefix, name));
+    if target.servers.iter().any(|server| fits(&server.name)) {
+        target.servers.retain(|server| fits(&server.name));
         return Ok(());
     }
-    if let Some(server) = target.disabled.iter().find(|server| could_own(server, name)) {
+    if let Some(server) = target.disabled.iter().find(|server| fits(server)) {
         return Err(no_such_tool(name).with_help(format_args!("server {server:?} is disabled")));
     }
     let tool = name.split_once("__").map_or(name, |(_, tool)| tool);
-    let guesses: Vec<_> = target.servers.iter().map(|server| prefix(&server.name) + tool).collect();
+    let all = target.servers.iter().flat_map(|server| prefixes(&server.name));
+    let guesses: Vec<_> = all.flat_map(|prefix| prefixed(&prefix, &[tool])).collect();
     let cause = format!("there is no tool {name:?}: names are SERVER__TOOL, and no server fits");
     Err(Failure::new(Code::NoSuchTool, cause)
         .with_nearest(name, guesses.iter().map(String::as_str)))
-}
-
-/// Only picks the servers to start. Which of them gets the call is settled by their listings.
-fn could_own(server: &str, name: &str) -> bool {
-    let prefix = prefix(server);
-    name.starts_with(prefix.get(..KEPT_OF_A_NAME).unwrap_or(&prefix))
-}
-
-fn prefix(server: &str) -> String {
-    let legal = |c: char| if c.is_ascii_alphanumeric() || c == '-' { c } else { '_' };
-    server.chars().map(legal).chain(['_', '_']).collect()
 }
 
 fn no_such_tool(name: &str) -> Failure {

@@ -120,6 +120,8 @@ impl From<McpError> for Failure {
             McpErrorKind::Start => (Code::NotStarted, None),
             McpErrorKind::NoInitialize => (Code::NoInitialize, Some("--startup-timeout SECONDS")),
             McpErrorKind::NoToolList => (Code::NoToolList, None),
+            McpErrorKind::NotFound => (Code::NoSuchTool, None),
+            McpErrorKind::Drift => (Code::Differs, None),
             McpErrorKind::Malformed => (Code::Malformed, None),
             McpErrorKind::Timeout => (Code::Failed, Some("--call-timeout SECONDS")),
             McpErrorKind::Limit => (Code::Failed, Some("--limit NAME=VALUE")),

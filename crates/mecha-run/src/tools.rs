@@ -1,6 +1,7 @@
 //! `mecha-run tools`: every tool, with its effective capabilities.
 
 use mecha::env::inert_line;
+use mecha::registry::{Catalog, Served};
 use mecha::tool::{Capabilities, Tool};
 use serde::Serialize;
 use serde_json::Value;
@@ -8,7 +9,7 @@ use serde_json::Value;
 use crate::args::TargetFlags;
 use crate::failure::{Code, Failure};
 use crate::output;
-use crate::session::{self, Offer, Started};
+use crate::session;
 use crate::target::Target;
 
 /// How many characters of a description the table shows.
@@ -18,14 +19,16 @@ const SUMMARY_CHARS: usize = 60;
 const WIDEST_COLUMN: usize = 64;
 
 pub(crate) async fn run(flags: TargetFlags, as_json: bool) -> Result<Code, Failure> {
-    session::with_servers(Target::resolve(&flags)?, async |offer| {
-        let nothing_but_failures = offer.servers.is_empty() && !offer.failures.is_empty();
+    session::with_servers(Target::resolve(&flags)?, async |session| {
+        let mut catalog = session.list().await;
+        let failures: Vec<(String, Failure)> =
+            catalog.failures.drain(..).map(|(name, error)| (name, error.into())).collect();
         match as_json {
-            _ if nothing_but_failures => {}
-            true => output::json(&listing(&offer)).await?,
-            false => output::result(tables(&offer)).await?,
+            _ if catalog.servers.is_empty() && !failures.is_empty() => {}
+            true => output::json(&listing(&catalog, &failures)).await?,
+            false => output::result(tables(&catalog)).await?,
         }
-        Ok(Failure::report_all(offer.failures.iter().map(|(_, failure)| failure)))
+        Ok(Failure::report_all(failures.iter().map(|(_, failure)| failure)))
     })
     .await
 }
@@ -42,8 +45,8 @@ pub(crate) fn capability_names(capabilities: Capabilities) -> Vec<&'static str> 
     all.into_iter().filter_map(|(name, set)| set.then_some(name)).collect()
 }
 
-fn tools_of<'a>(offer: &'a Offer, server: &Started) -> impl Iterator<Item = &'a dyn Tool> {
-    offer.tools.iter().map(|tool| &**tool).filter(|tool| tool.server() == server.label)
+fn tools_of<'a>(catalog: &'a Catalog, server: &Served) -> impl Iterator<Item = &'a dyn Tool> {
+    catalog.tools.iter().map(|tool| &**tool).filter(|tool| tool.server() == server.label)
 }
 
 #[derive(Serialize)]
@@ -66,9 +69,9 @@ struct Listed<'a> {
     confined: bool,
 }
 
-fn listing(offer: &Offer) -> Listing<'_> {
-    let tools = offer.servers.iter().flat_map(|server| {
-        tools_of(offer, server).map(|tool| Listed {
+fn listing<'a>(catalog: &'a Catalog, failures: &[(String, Failure)]) -> Listing<'a> {
+    let tools = catalog.servers.iter().flat_map(|server| {
+        tools_of(catalog, server).map(|tool| Listed {
             name: tool.name(),
             server: tool.server(),
             upstream_name: tool.upstream_name(),
@@ -79,16 +82,16 @@ fn listing(offer: &Offer) -> Listing<'_> {
             confined: server.confined,
         })
     });
-    let errors = offer.failures.iter().map(|(name, failure)| failure.to_json(name));
+    let errors = failures.iter().map(|(name, failure)| failure.to_json(name));
     Listing { tools: tools.collect(), errors: errors.collect() }
 }
 
-fn tables(offer: &Offer) -> String {
-    offer.servers.iter().map(|server| table(offer, server)).collect::<Vec<_>>().join("\n")
+fn tables(catalog: &Catalog) -> String {
+    catalog.servers.iter().map(|server| table(catalog, server)).collect::<Vec<_>>().join("\n")
 }
 
-fn table(offer: &Offer, server: &Started) -> String {
-    let mut rows: Vec<_> = tools_of(offer, server).map(row).collect();
+fn table(catalog: &Catalog, server: &Served) -> String {
+    let mut rows: Vec<_> = tools_of(catalog, server).map(row).collect();
     let state = if server.confined { "confined" } else { "unconfined" };
     let plural = if rows.len() == 1 { "" } else { "s" };
     let mut table =

@@ -65,6 +65,7 @@ impl Request<'_> {
             // That took long enough for the workspace to have changed.
             facts.paths = self.facts()?.paths;
         }
+        let pin = prepared.as_ref().and_then(|prepared| prepared.pin.clone());
         let (server, hold) = match prepared {
             Some(prepared) => {
                 facts.add_package(prepared.package, self.server);
@@ -75,7 +76,9 @@ impl Request<'_> {
         let server = server.as_ref().unwrap_or(self.server);
         facts.gather(backend, self.policy, server)?;
         let mut plan = plan::build(backend, self.policy, server, &facts)?;
+        plan.code.package = pin;
         plan.server = self.server.label().to_owned();
+        let hold = hold.into_iter().map(|lock| Box::new(lock) as _).collect();
         Ok(Launch { plan, means, hold, events: self.events.clone() })
     }
 
@@ -169,10 +172,18 @@ impl Request<'_> {
             host.engine = engine.kind.clone();
             // Whatever is refused is refused before an image is pulled for it.
             plan::check_engine(self.policy, facts, &host)?;
+            let upgrade = matches!(self.purpose, Purpose::Upgrade);
+            let pin = self.server.pinned.image.as_ref();
+            if let Some(pin) = pin.filter(|pin| pin.name == host.image && !upgrade) {
+                engine.follow_pin(&mut host, pin, !explain).await?;
+            }
+            if host.image_id.is_some() {
+                return Ok(engine);
+            }
             if explain {
                 engine.inspect(&mut host).await?;
             } else {
-                engine.obtain(&mut host, matches!(self.purpose, Purpose::Upgrade)).await?;
+                engine.obtain(&mut host, upgrade).await?;
             }
             Ok::<_, SandboxError>(engine)
         };

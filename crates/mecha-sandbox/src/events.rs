@@ -26,6 +26,44 @@ pub struct Event {
 #[serde(tag = "event", rename_all = "snake_case")]
 #[non_exhaustive]
 pub enum EventKind {
+    /// Its state in a registry changed.
+    StateChanged {
+        /// `cold`, `starting`, `ready`, `degraded` or `dead`.
+        state: &'static str,
+        /// Why it is degraded or dead.
+        reason: Option<String>,
+    },
+    /// It has started, and may be called.
+    Started,
+    /// It has drifted from what was agreed.
+    Violation {
+        /// Its `on_drift`.
+        mode: String,
+        /// Tools that were not agreed.
+        added: Vec<String>,
+        /// Pinned tools that are gone.
+        removed: Vec<String>,
+        /// Pinned tools, or parts of its launch, that differ.
+        changed: Vec<String>,
+    },
+    /// It was shut out for drifting.
+    Quarantined,
+    /// A call has ended.
+    Call {
+        /// The tool, by the name that it was called by.
+        tool: String,
+        /// `ok`, `error` (the tool reported one), `failed`, `refused` (nothing was sent) or `cancelled`.
+        outcome: &'static str,
+        /// How long it took.
+        duration_ms: u64,
+    },
+    /// A call that can send data out came after both private data and untrusted input.
+    Interlock {
+        /// The tool.
+        tool: String,
+        /// `alert`, `block`, or for a question `approved` or `refused`.
+        action: &'static str,
+    },
     /// The server asked the proxy for a connection.
     Egress {
         /// The name or address that it asked for.

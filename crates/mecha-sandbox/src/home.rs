@@ -21,6 +21,18 @@ pub(crate) fn ensure(home: &PrivateHome, owner: Option<User>) -> Result<(), Sand
     })
 }
 
+/// Makes a directory of mecha's own that lies in a writable grant, so that the guard on it holds
+/// from the start, and a server cannot be the one to make it.
+pub(crate) fn ensure_own(dir: &Path) -> Result<(), SandboxError> {
+    let made = DirBuilder::new().recursive(true).mode(0o700).create(dir);
+    made.map_err(|error| {
+        SandboxError::confinement(format!(
+            "{} could not be made, and so not guarded: {error}",
+            dir.display()
+        ))
+    })
+}
+
 fn make(home: &PrivateHome, owner: Option<User>) -> io::Result<()> {
     let path = home.path();
     if !path.exists() {

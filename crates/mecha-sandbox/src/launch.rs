@@ -1,7 +1,6 @@
 //! A server that is ready to start.
 
 use std::fmt;
-use std::fs::File;
 
 use crate::{Events, Plan, Process, SandboxError, Stdio, backend, home};
 
@@ -9,8 +8,8 @@ use crate::{Events, Plan, Process, SandboxError, Stdio, backend, home};
 pub struct Launch {
     pub(crate) plan: Plan,
     pub(crate) means: Means,
-    /// Keeps its package in the store.
-    pub(crate) hold: Option<File>,
+    /// What must last as long as the server, such as the lock that keeps its package in the store.
+    pub(crate) hold: Vec<Box<dyn Send + Sync>>,
     pub(crate) events: Events,
 }
 
@@ -30,6 +29,13 @@ impl Launch {
         &self.plan
     }
 
+    /// Keeps `guard` until the server has ended and been cleaned up, or its start has failed.
+    #[must_use]
+    pub fn holding(mut self, guard: impl Send + Sync + 'static) -> Self {
+        self.hold.push(Box::new(guard));
+        self
+    }
+
     /// Starts the server, and logs the plan's notes as warnings. Dropping this future leaves no
     /// process behind.
     pub async fn start(self, stdio: Stdio) -> Result<Process, SandboxError> {
@@ -42,6 +48,7 @@ impl Launch {
 
     pub(crate) async fn start_quietly(self, stdio: Stdio) -> Result<Process, SandboxError> {
         let Self { plan, means, hold, events } = self;
+        plan.own_dirs.iter().try_for_each(|dir| home::ensure_own(dir))?;
         plan.private_home.iter().try_for_each(|private| home::ensure(private, plan.host_user))?;
         let process = match means {
             Means::None => backend::none::start(&plan, stdio),
@@ -50,7 +57,11 @@ impl Launch {
             Means::Docker(means) => backend::docker::start(plan, *means, stdio).await,
             Means::Missing(error) => Err(error),
         };
-        process.map(|process| process.holding(hold))
+        process.inspect(|process| {
+            if !hold.is_empty() {
+                process.hold(hold);
+            }
+        })
     }
 }
 

@@ -85,8 +85,6 @@ pub struct Process {
     report: Report,
     signals: mpsc::UnboundedSender<i32>,
     exit: watch::Receiver<Option<Exit>>,
-    /// A lock that lasts as long as the server does.
-    _hold: Option<std::fs::File>,
 }
 
 /// The signals that a backend's task is to deliver.
@@ -118,11 +116,16 @@ impl Process {
         let (ended, exit) = watch::channel(None);
         let task = supervise(Signals(Some(receiver)));
         tokio::spawn(async move { ended.send(Some(task.await)) });
-        Self { pipes, report, signals, exit, _hold: None }
+        Self { pipes, report, signals, exit }
     }
 
-    pub(crate) fn holding(self, lock: Option<std::fs::File>) -> Self {
-        Self { _hold: lock, ..self }
+    /// Keeps `held` until the server has ended and been cleaned up, even if this is dropped first.
+    pub(crate) fn hold(&self, held: impl Send + 'static) {
+        let mut exit = self.exit.clone();
+        tokio::spawn(async move {
+            let _ended = exit.wait_for(Option::is_some).await.is_ok();
+            drop(held);
+        });
     }
 
     /// The standard streams, once, if they are [`Stdio::Piped`].

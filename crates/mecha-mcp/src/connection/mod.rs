@@ -1,6 +1,7 @@
 //! The callers' handle on the one task that owns a server.
 
 mod owner;
+mod relay;
 
 use std::time::Duration;
 
@@ -11,6 +12,7 @@ use tokio::sync::{mpsc, oneshot, watch};
 use tokio::time::Instant;
 
 use self::owner::Owner;
+pub(crate) use self::relay::Relay;
 use crate::McpError;
 use crate::error::{Asked, Failure, Narrator};
 use crate::tool::ProgressCallback;
@@ -25,6 +27,7 @@ type Outcome = Result<Box<RawValue>, Failure>;
 
 enum Command {
     Request(RequestId, Request, Timeouts, Caller),
+    Notify(String, Option<Box<RawValue>>),
     Cancel(RequestId),
     Close,
 }
@@ -41,7 +44,8 @@ pub(crate) struct Connection {
     commands: mpsc::UnboundedSender<Command>,
     /// Why the connection ended, once it has. The sender goes when the server is gone.
     ended: watch::Receiver<Option<Failure>>,
-    tool_changes: watch::Receiver<()>,
+    /// How often the server has said that its tools changed.
+    tool_changes: watch::Receiver<u64>,
 }
 
 impl Connection {
@@ -50,14 +54,15 @@ impl Connection {
     pub(crate) async fn open(
         transport: impl Transport,
         narrator: Narrator,
+        relay: Relay,
         limits: &Limits,
         began: Instant,
         timeout: Duration,
     ) -> Result<(Self, ServerInfo), McpError> {
         let (commands, inbox) = mpsc::unbounded_channel();
         let (end, ended) = watch::channel(None);
-        let (changed, tool_changes) = watch::channel(());
-        let mut owner = Owner::new(transport, narrator.clone(), limits, inbox, changed);
+        let (changed, tool_changes) = watch::channel(0);
+        let mut owner = Owner::new(transport, narrator.clone(), relay, limits, inbox, changed);
         match owner.handshake(began, timeout).await {
             Ok(info) => {
                 tokio::spawn(owner.run(end));
@@ -98,7 +103,21 @@ impl Connection {
         while ended.changed().await.is_ok() {}
     }
 
-    pub(crate) fn tool_changes(&self) -> watch::Receiver<()> {
+    pub(crate) fn notify(&self, method: &str, params: Option<&RawValue>) {
+        self.tell(Command::Notify(method.to_owned(), params.map(RawValue::to_owned)));
+    }
+
+    pub(crate) async fn ended(&self) -> Failure {
+        let mut ended = self.ended.clone();
+        let why = ended.wait_for(Option::is_some).await.ok().and_then(|why| why.clone());
+        why.unwrap_or(CLOSED)
+    }
+
+    pub(crate) fn epoch(&self) -> u64 {
+        *self.tool_changes.borrow()
+    }
+
+    pub(crate) fn tool_changes(&self) -> watch::Receiver<u64> {
         let mut changes = self.tool_changes.clone();
         changes.mark_unchanged();
         changes

@@ -9,7 +9,7 @@ use mecha_proto::{Event, Frame, Request, RequestId, ServerInfo, Session, Timeout
 use tokio::sync::{mpsc, oneshot, watch};
 use tokio::time::{Instant, sleep_until, timeout};
 
-use super::{CLOSED, Caller, Command, new_id};
+use super::{CLOSED, Caller, Command, Relay, new_id};
 use crate::error::{Failure, Narrator};
 use crate::transport::Transport;
 
@@ -24,7 +24,8 @@ pub(super) struct Owner<T> {
     session: Session,
     inbox: mpsc::UnboundedReceiver<Command>,
     callers: HashMap<RequestId, Caller>,
-    tools_changed: watch::Sender<()>,
+    tools_changed: watch::Sender<u64>,
+    relay: Relay,
     skips: SkipLog,
 }
 
@@ -32,12 +33,13 @@ impl<T: Transport> Owner<T> {
     pub(super) fn new(
         transport: T,
         narrator: Narrator,
+        relay: Relay,
         limits: &Limits,
         inbox: mpsc::UnboundedReceiver<Command>,
-        tools_changed: watch::Sender<()>,
+        tools_changed: watch::Sender<u64>,
     ) -> Self {
         let (session, skips) = (Session::new(limits), SkipLog { narrator, count: 0 });
-        Self { transport, session, inbox, callers: HashMap::new(), tools_changed, skips }
+        Self { transport, session, inbox, callers: HashMap::new(), tools_changed, relay, skips }
     }
 
     /// Shakes hands within `timeout` of when the start `began`.
@@ -46,7 +48,8 @@ impl<T: Transport> Owner<T> {
         began: Instant,
         timeout: Duration,
     ) -> Result<ServerInfo, Failure> {
-        let request = Request::initialize("mecha", env!("CARGO_PKG_VERSION"));
+        let offer = self.relay.capabilities().inspect(|_| self.session.relay()).unwrap_or_default();
+        let request = Request::initialize_offering("mecha", env!("CARGO_PKG_VERSION"), &offer);
         let (outcome, mut reply) = oneshot::channel();
         let id = new_id()?;
         self.callers.insert(id, Caller { outcome, progress: None });
@@ -105,6 +108,10 @@ impl<T: Transport> Owner<T> {
         let outcome = tokio::select! {
             outcome = self.transport.drive(deliver) => outcome,
             command = self.inbox.recv() => self.obey(command.unwrap_or(Command::Close)),
+            (id, answer) = self.relay.answer() => {
+                self.session.answer(&id, answer.as_deref());
+                Ok(())
+            }
             () = due => {
                 self.session.expire(now());
                 Ok(())
@@ -124,6 +131,7 @@ impl<T: Transport> Owner<T> {
                 self.callers.remove(&id);
                 self.session.cancel(now(), id);
             }
+            Command::Notify(method, params) => self.session.notify(&method, params.as_deref()),
             Command::Close => return Err(CLOSED),
         }
         Ok(())
@@ -151,7 +159,15 @@ impl<T: Transport> Owner<T> {
                         let _behind = reports.try_send(report);
                     }
                 }
-                Event::ToolsChanged => self.tools_changed.send_replace(()),
+                Event::ToolsChanged => self.tools_changed.send_modify(|epoch| *epoch += 1),
+                Event::Request { id, method, params } => {
+                    if let Some((id, refusal)) = self.relay.request(id, method, params) {
+                        self.session.answer(&id, refusal.as_deref());
+                    }
+                }
+                Event::Notification(method, params) => {
+                    self.relay.notification(&method, params.as_deref())
+                }
             }
         }
     }

@@ -1,6 +1,7 @@
 //! Tools: what an agent lists, shows to its model, and calls.
 
 mod capabilities;
+mod described;
 mod merged;
 mod names;
 mod output;
@@ -14,14 +15,16 @@ use std::time::Duration;
 /// The attribute that an implementation of [`Tool`] needs.
 pub use async_trait::async_trait;
 pub use capabilities::Capabilities;
+pub use described::{Described, describe};
 pub use mecha_proto::{ContentBlock, Progress};
 pub use merged::merge;
+pub use names::{could_own, prefixed};
 pub use output::ToolOutput;
 use serde_json::Value;
 use serde_json::value::RawValue;
-pub(crate) use served::of_server;
+pub(crate) use served::ServedTool;
 
-use crate::{McpError, McpErrorKind};
+use crate::{McpError, McpErrorKind, Object};
 
 /// Hears of a call's progress, on the caller's own task.
 pub type ProgressCallback = Arc<dyn Fn(Progress) + Send + Sync>;
@@ -35,6 +38,8 @@ pub struct ToolCtx {
     pub progress: Option<ProgressCallback>,
     /// How long the call may go without a reply or progress, in place of the `call_timeout`.
     pub timeout: Option<Duration>,
+    /// Further members of the request's `params`, such as `_meta`, for a server to get as they are.
+    pub params: Option<Arc<Object>>,
 }
 
 impl fmt::Debug for ToolCtx {
@@ -102,6 +107,6 @@ impl fmt::Debug for dyn Tool {
     }
 }
 
-fn bad_arguments() -> McpError {
+pub(crate) fn bad_arguments() -> McpError {
     McpError::new(McpErrorKind::Arguments, "a tool's arguments must be a JSON object".into())
 }

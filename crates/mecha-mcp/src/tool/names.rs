@@ -5,6 +5,7 @@ use std::collections::{HashMap, HashSet};
 use sha2::{Digest, Sha256};
 
 const MAX_BYTES: usize = 64;
+const SUFFIX_BYTES: usize = 9;
 
 /// A name that a tool would like, and what sets the tool apart from every other.
 pub(super) struct Wish<'a> {
@@ -14,12 +15,23 @@ pub(super) struct Wish<'a> {
 }
 
 /// A name for each of a server's `tools`: `prefix__tool`, or without a prefix the tool's own.
-pub(super) fn prefixed(prefix: &str, tools: &[&str]) -> Vec<String> {
+pub fn prefixed(prefix: &str, tools: &[&str]) -> Vec<String> {
     if prefix.is_empty() {
         return tools.iter().map(|&tool| tool.to_owned()).collect();
     }
     let wish = |tool| Wish { name: format!("{prefix}__{tool}"), server: prefix, tool };
     grant(&tools.iter().copied().map(wish).collect::<Vec<_>>(), is_legal)
+}
+
+/// Whether `name` could be one that [`prefixed`] or [`merge`](super::merge) gives a tool of this
+/// `prefix`. It only says whose listings to look in; those settle which tool it is.
+pub fn could_own(prefix: &str, name: &str) -> bool {
+    let start = cleaned(prefix).chain("__".chars()).take(MAX_BYTES - SUFFIX_BYTES);
+    prefix.is_empty() || name.starts_with(&start.collect::<String>())
+}
+
+fn cleaned(name: &str) -> impl Iterator<Item = char> {
+    name.chars().map(|c| if is_legal_char(c) { c } else { '_' })
 }
 
 /// Grants each wish that is `acceptable` and has no rival, and rewrites the others. Rivals all
@@ -52,8 +64,7 @@ fn is_legal_char(c: char) -> bool {
 fn rewrite(wish: &Wish<'_>, attempt: u64) -> String {
     let hash = Sha256::digest(format!("{attempt}\0{}\0{}", wish.server, wish.tool));
     let suffix = format!("_{:08x}", u32::from_be_bytes([hash[0], hash[1], hash[2], hash[3]]));
-    let cleaned = wish.name.chars().map(|c| if is_legal_char(c) { c } else { '_' });
-    cleaned.take(MAX_BYTES - suffix.len()).chain(suffix.chars()).collect()
+    cleaned(&wish.name).take(MAX_BYTES - SUFFIX_BYTES).chain(suffix.chars()).collect()
 }
 
 #[cfg(test)]

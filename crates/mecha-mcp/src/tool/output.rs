@@ -34,7 +34,7 @@ impl ToolOutput {
         Self { content, is_error, external: false, result }
     }
 
-    pub(super) fn from_server(result: Box<RawValue>, depth: usize) -> Result<Self, Fault> {
+    pub(crate) fn from_server(result: Box<RawValue>, depth: usize) -> Result<Self, Fault> {
         let result = CallResult::parse(result, depth)?;
         Ok(Self { content: result.text(), is_error: result.is_error(), external: true, result })
     }

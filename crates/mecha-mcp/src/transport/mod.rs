@@ -2,9 +2,11 @@
 
 mod stderr;
 mod stdio;
+mod stream;
 
 use mecha_proto::Frame;
 pub(crate) use stdio::StdioTransport;
+pub(crate) use stream::StreamTransport;
 
 use crate::error::Failure;
 

@@ -12,7 +12,7 @@ use serde_json::value::RawValue;
 
 use self::outbox::{Outbox, Place};
 use crate::incoming::Message;
-use crate::{Fault, Limit, NotAMessage, Progress, Request, RequestId, json, outgoing};
+use crate::{Fault, Limit, NotAMessage, Progress, Request, RequestId, RpcError, json, outgoing};
 
 /// Longer timeouts are cut to this, which an `Instant` can always be moved by.
 const FOREVER: Duration = Duration::from_secs(1 << 30);
@@ -42,11 +42,24 @@ pub enum Event {
     Progress(RequestId, Progress),
     /// The server says that its tools have changed.
     ToolsChanged,
+    /// The server asks something, which takes an [`answer`](Session::answer).
+    Request {
+        /// Its id.
+        id: Box<RawValue>,
+        /// Its method.
+        method: String,
+        /// Its parameters.
+        params: Option<Box<RawValue>>,
+    },
+    /// The server tells something else, by method and parameters.
+    Notification(String, Option<Box<RawValue>>),
 }
 
 struct Open {
     timeouts: Timeouts,
     cancellable: bool,
+    /// It must not go out once the server's tools have changed.
+    checked: bool,
     stage: Stage,
 }
 
@@ -71,6 +84,9 @@ pub struct Session {
     deadlines: BTreeSet<(Instant, RequestId)>,
     outbox: Outbox,
     events: VecDeque<Event>,
+    /// How often the server has said that its tools changed.
+    epoch: u64,
+    relays: bool,
 }
 
 impl Session {
@@ -84,12 +100,17 @@ impl Session {
             deadlines: BTreeSet::new(),
             outbox: Outbox::default(),
             events: VecDeque::new(),
+            epoch: 0,
+            relays: false,
         }
     }
 
     /// Opens a request under a new id. It waits while too many are in flight.
     pub fn request(&mut self, now: Instant, id: RequestId, request: Request, timeouts: Timeouts) {
-        let cancellable = request.is_cancellable();
+        if request.epoch.is_some_and(|epoch| epoch != self.epoch) {
+            return self.events.push_back(Event::Done(id, Err(Fault::Stale)));
+        }
+        let (cancellable, checked) = (request.is_cancellable(), request.epoch.is_some());
         let line = request.encode(id);
         if line.len() > self.limits.message_bytes {
             return self.events.push_back(Event::Done(id, Err(self.size_fault())));
@@ -99,13 +120,29 @@ impl Session {
         self.requests_made += 1;
         self.waiting.insert(self.requests_made, (id, line));
         let stage = Stage::Waiting(self.requests_made);
-        self.open.insert(id, Open { timeouts, cancellable, stage });
+        self.open.insert(id, Open { timeouts, cancellable, checked, stage });
         self.admit(now);
     }
 
     /// Tells the server that the result of `initialize` was accepted.
     pub fn initialized(&mut self) {
         self.outbox.push_notice(outgoing::INITIALIZED.to_owned());
+    }
+
+    /// From now on, the server's requests and notifications are events. Until then they are refused
+    /// and dropped.
+    pub fn relay(&mut self) {
+        self.relays = true;
+    }
+
+    /// Answers the server's request.
+    pub fn answer(&mut self, id: &RawValue, outcome: Result<&RawValue, &RpcError>) {
+        self.outbox.push_notice(outgoing::answer(id, outcome));
+    }
+
+    /// Tells the server something.
+    pub fn notify(&mut self, method: &str, params: Option<&RawValue>) {
+        self.outbox.push_notice(outgoing::notification(method, params));
     }
 
     /// Gives up a request, and tells the server if it has been sent.
@@ -195,14 +232,30 @@ impl Session {
     /// Acts on a message, and gives the answer if it needs one.
     fn handle(&mut self, now: Instant, message: Message<'_>) -> Option<String> {
         match message {
-            Message::Request { id, method } => return Some(outgoing::answer(id, &method)),
+            Message::Request { id, method, .. } if method == "ping" => {
+                return Some(outgoing::answer(id, Ok(&crate::Object::default().to_raw())));
+            }
+            Message::Request { id, .. } if !self.relays => {
+                return Some(outgoing::answer(id, Err(&RpcError::method_not_found())));
+            }
+            Message::Request { id, method, params } => {
+                self.events.push_back(Event::Request {
+                    id: id.to_owned(),
+                    method: method.into_owned(),
+                    params: params.map(RawValue::to_owned),
+                });
+            }
             Message::Notification { method, params } => match &*method {
                 "notifications/progress" => {
                     let (id, progress) = Progress::parse(params)?;
                     self.extend(now, id)?;
                     self.events.push_back(Event::Progress(id, progress));
                 }
-                "notifications/tools/list_changed" => self.events.push_back(Event::ToolsChanged),
+                "notifications/tools/list_changed" => self.begin_epoch(),
+                _ if self.relays => self.events.push_back(Event::Notification(
+                    method.into_owned(),
+                    params.map(RawValue::to_owned),
+                )),
                 _ => {}
             },
             Message::Reply { id, outcome } => {
@@ -212,6 +265,17 @@ impl Session {
             }
         }
         None
+    }
+
+    /// Withdraws what was checked against the old tools and has not gone out.
+    fn begin_epoch(&mut self) {
+        self.epoch += 1;
+        self.events.push_back(Event::ToolsChanged);
+        let stale = self.open.iter().filter(|(id, open)| open.checked && !self.was_sent(id));
+        for id in stale.map(|(id, _)| *id).collect::<Vec<_>>() {
+            self.close(id);
+            self.events.push_back(Event::Done(id, Err(Fault::Stale)));
+        }
     }
 
     /// Restarts a sent request's timeout, up to its ceiling.

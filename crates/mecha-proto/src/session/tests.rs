@@ -193,7 +193,9 @@ fn a_reply_needs_a_result_object_or_an_error_with_a_code() {
     }
     let id = rig.sent_call();
     rig.receive(json!({"id": id.to_string(), "result": {}, "error": {"code": 7, "message": "m"}}));
-    assert_eq!(rig.done(), [(id, Err(Fault::Rejected { code: 7, message: "m".into() }))]);
+    assert!(
+        matches!(&rig.done()[..], [(done, Err(Fault::Rejected { code: 7, message, .. }))] if *done == id && message == "m")
+    );
 }
 
 #[test]

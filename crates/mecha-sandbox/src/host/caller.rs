@@ -16,6 +16,8 @@ pub(crate) struct Caller {
     pub(crate) data_dir: Option<PathBuf>,
     /// Where mecha keeps packages. It may not exist yet.
     pub(crate) store: Option<PathBuf>,
+    /// Where mecha keeps packages and tool lists, and where it keeps trust records and pins.
+    pub(crate) private_dirs: Vec<PathBuf>,
     /// Their `XDG_CONFIG_HOME`. It may not exist.
     pub(crate) config_home: Option<PathBuf>,
 }
@@ -26,7 +28,14 @@ impl Default for Caller {
             uid: rustix::process::geteuid().as_raw(),
             gid: rustix::process::getegid().as_raw(),
         };
-        Self { user, home: None, data_dir: None, store: None, config_home: None }
+        Self {
+            user,
+            home: None,
+            data_dir: None,
+            store: None,
+            private_dirs: Vec::new(),
+            config_home: None,
+        }
     }
 }
 
@@ -41,6 +50,11 @@ impl Caller {
             data_dir: data_dir
                 .or_else(|| Some(xdg("XDG_DATA_HOME", ".local/share")?.join("mecha"))),
             store: xdg("XDG_CACHE_HOME", ".cache").map(|dir| dir.join("mecha/packages/v1")),
+            private_dirs: [xdg("XDG_CACHE_HOME", ".cache"), xdg("XDG_STATE_HOME", ".local/state")]
+                .into_iter()
+                .flatten()
+                .map(|dir| dir.join("mecha"))
+                .collect(),
             config_home: xdg("XDG_CONFIG_HOME", ".config"),
             home,
             ..Self::default()

@@ -44,6 +44,10 @@ pub(crate) struct Resolved {
     pub(crate) data_dir: Option<PathBuf>,
     /// Where packages are kept, unless a server could have steered that path.
     pub(crate) store: Option<PathBuf>,
+    /// mecha's cache and state, which no server may see.
+    pub(crate) private_dirs: Vec<PathBuf>,
+    /// The directory of the user's own `mecha.toml`.
+    pub(crate) config_dir: Option<PathBuf>,
     pub(crate) tainted: Tainted,
     pub(crate) notes: Vec<String>,
 }
@@ -104,6 +108,14 @@ impl Resolved {
         let store = caller.store.as_deref().and_then(|dir| Walk::of_future(dir).ok());
         this.store =
             store.filter(|walk| this.tainted.planted_link(walk).is_none()).map(|walk| walk.real);
+        for walk in caller.private_dirs.iter().filter_map(|dir| Walk::of_future(dir).ok()) {
+            this.private_dirs.push(this.trusted("a directory of mecha's own", walk)?.real);
+        }
+        this.config_dir = caller
+            .config_home
+            .as_ref()
+            .and_then(|dir| Walk::of_future(&dir.join("mecha")).ok())
+            .map(|walk| walk.real);
         this.cwd = match &server.cwd {
             Some(cwd) => Some(walk("cwd", cwd)?.1.real),
             None => this.workspace.as_ref().map(|workspace| workspace.path.clone()),
@@ -125,7 +137,12 @@ impl Resolved {
     /// Whether it also is not hidden.
     pub(crate) fn shows(&self, path: &Path) -> bool {
         self.grants(path)
-            && !self.hidden.iter().chain(&self.data_dir).any(|hidden| path.starts_with(hidden))
+            && !self
+                .hidden
+                .iter()
+                .chain(&self.data_dir)
+                .chain(&self.private_dirs)
+                .any(|hidden| path.starts_with(hidden))
     }
 
     fn trusted(&self, what: &str, walk: Walk) -> Result<Walk, SandboxError> {

@@ -73,7 +73,9 @@ fn confine(
         }
         None => {}
     }
-    allowlist.provide("HOME", HOME, "the server's private home");
+    if !facts.provided.iter().any(|(name, ..)| name == "HOME") {
+        allowlist.provide("HOME", HOME, "the server's private home");
+    }
     if let Some(file) = quirks::data_file(&facts.installation) {
         allowlist.provide(
             file.variable,
@@ -116,6 +118,12 @@ fn confine(
         plan.notes.push("--read-only wins over --git-write".into());
     }
     plan.mounts = tree.into_mounts();
+    let own =
+        facts.paths.private_dirs.iter().chain(&facts.paths.data_dir).chain(&facts.paths.config_dir);
+    let is_open = |dir: &&PathBuf| {
+        facts.paths.granted().any(|granted| granted.writable && dir.starts_with(&granted.path))
+    };
+    plan.own_dirs = own.filter(is_open).cloned().collect();
     facts.container.iter().for_each(|host| container::adapt(plan, server, facts, host));
     Ok(())
 }
@@ -202,7 +210,20 @@ fn sandbox(user: User, facts: &Facts) -> Vec<Mount> {
 
     let hide = |path: &PathBuf, reason| Mount::new(path, MountKind::Hidden, reason);
     mounts.extend(facts.paths.data_dir.iter().map(|dir| hide(dir, "other servers' private homes")));
-    mounts.extend(facts.paths.store.iter().map(|dir| hide(dir, "other servers' packages")));
+    mounts.extend(
+        facts
+            .paths
+            .private_dirs
+            .iter()
+            .map(|dir| hide(dir, "mecha's packages, pins and trust records")),
+    );
+    mounts.extend(
+        facts
+            .paths
+            .config_dir
+            .iter()
+            .map(|dir| Mount::new(dir, MountKind::Protected, "it says what mecha grants")),
+    );
     let is_granted = |path: &&PathBuf| facts.paths.grants(path);
     let home_in_system =
         facts.caller.home.iter().filter(|home| home.starts_with("/usr") && !is_granted(home));

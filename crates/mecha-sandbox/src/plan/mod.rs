@@ -16,7 +16,7 @@ mod user;
 use std::fmt;
 use std::path::PathBuf;
 
-use mecha_config::{Backend, User};
+use mecha_config::{Backend, PinnedCode, User};
 use mecha_env::ChildEnv;
 use serde::Serialize;
 
@@ -41,6 +41,8 @@ pub struct Plan {
     pub image: Option<String>,
     /// The package that its command line names, if it names one.
     pub package: Option<Package>,
+    /// Its package and image as a pin records them, each once it is on this machine.
+    pub code: PinnedCode,
     /// The program to execute. On Docker it is as the user named it, or empty for the image's own.
     pub program: PathBuf,
     /// Its arguments.
@@ -69,6 +71,8 @@ pub struct Plan {
     pub gaps: Vec<String>,
     /// How to make `home` where it is missing.
     pub(crate) private_home: Option<PrivateHome>,
+    /// mecha's own directories that it could otherwise create.
+    pub(crate) own_dirs: Vec<PathBuf>,
     /// Who it is on the host, if not the caller.
     pub(crate) host_user: Option<User>,
     pub(crate) landlock_abi: Option<u32>,

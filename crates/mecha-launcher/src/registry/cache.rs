@@ -1,0 +1,127 @@
+//! Each server's last tool list, on disk, so that listing starts nothing.
+//!
+//! A cached list is only ever shown. The real one is checked before any call.
+
+use std::fs::{self, DirBuilder};
+use std::io::{self, Write};
+use std::os::unix::fs::DirBuilderExt;
+use std::path::PathBuf;
+
+use mecha_config::Definition;
+use mecha_env::HostEnv;
+use mecha_mcp::{ServerInfo, ToolDefinition};
+use mecha_sandbox::Plan;
+use serde::{Deserialize, Serialize};
+use serde_json::value::RawValue;
+use sha2::{Digest, Sha256};
+
+use super::RegistryConfig;
+
+#[derive(Serialize, Deserialize)]
+struct Stored<'a> {
+    /// A hash of all that the list may depend on.
+    key: String,
+    #[serde(borrow)]
+    info: &'a RawValue,
+    #[serde(borrow)]
+    tools: Vec<&'a RawValue>,
+}
+
+/// One server's file.
+pub(super) struct Cache {
+    path: PathBuf,
+    /// The capabilities offered to it, on which some servers' tools depend.
+    offered: String,
+}
+
+impl Cache {
+    pub(super) fn of(config: &RegistryConfig, definition: &Definition) -> Option<Self> {
+        let env = config.cache.then(|| config.env.clone().unwrap_or_else(HostEnv::current))?;
+        let absolute = |name| env.get(name).map(PathBuf::from).filter(|path| path.is_absolute());
+        let dir = absolute("XDG_CACHE_HOME").or_else(|| Some(absolute("HOME")?.join(".cache")))?;
+        let server = &definition.server;
+        let offered = config
+            .host
+            .as_ref()
+            .map(|host| host.capabilities().to_raw().to_string())
+            .unwrap_or_default();
+        let whose = hash(&(
+            &server.origin,
+            &server.name,
+            &server.command,
+            &server.args,
+            &config.workspace,
+            &offered,
+        ));
+        Some(Self { path: dir.join("mecha/lists/v1").join(whose).with_extension("json"), offered })
+    }
+
+    pub(super) fn load(
+        &self,
+        definition: &Definition,
+        plan: &Plan,
+    ) -> Option<(ServerInfo, Vec<ToolDefinition>)> {
+        let text = fs::read_to_string(&self.path).ok()?;
+        let stored = serde_json::from_str::<Stored<'_>>(&text)
+            .ok()
+            .filter(|stored| stored.key == self.key(definition, plan))?;
+        let tools =
+            stored.tools.iter().map(|tool| ToolDefinition::parse(tool, &definition.server.limits));
+        Some((ServerInfo::parse(stored.info.to_owned()).ok()?, tools.collect::<Option<_>>()?))
+    }
+
+    pub(super) fn store(
+        &self,
+        definition: &Definition,
+        plan: &Plan,
+        info: &ServerInfo,
+        tools: &[ToolDefinition],
+    ) {
+        let stored = Stored {
+            key: self.key(definition, plan),
+            info: info.raw(),
+            tools: tools.iter().map(|tool| &*tool.raw).collect(),
+        };
+        let write = || {
+            let (bytes, dir) = (
+                serde_json::to_vec(&stored)?,
+                self.path.parent().ok_or(io::ErrorKind::InvalidInput)?,
+            );
+            if fs::read(&self.path).is_ok_and(|present| present == bytes) {
+                return Ok(());
+            }
+            DirBuilder::new().recursive(true).mode(0o700).create(dir)?;
+            let mut staged = tempfile::NamedTempFile::new_in(dir)?;
+            staged.write_all(&bytes)?;
+            staged.persist(&self.path).map(drop).map_err(io::Error::from)
+        };
+        if let Err(error) = write() {
+            tracing::debug!("a tool list was not cached in {}: {error}", self.path.display());
+        }
+    }
+
+    pub(super) fn forget(&self) {
+        let _absent = fs::remove_file(&self.path);
+    }
+
+    fn key(&self, definition: &Definition, plan: &Plan) -> String {
+        let program =
+            plan.program.metadata().ok().map(|status| (status.len(), status.modified().ok()));
+        let env: Vec<_> = plan.env.expose().collect();
+        hash(&(
+            &definition.sandbox,
+            &definition.server.cwd,
+            &plan.package,
+            &plan.image,
+            &plan.program,
+            program,
+            env,
+            &self.offered,
+        ))
+    }
+}
+
+/// `Debug` may change between builds, which costs a cache one miss.
+fn hash(parts: &impl std::fmt::Debug) -> String {
+    Sha256::digest(format!("{parts:?}")).iter().map(|byte| format!("{byte:02x}")).collect()
+}

@@ -1,0 +1,83 @@
+//! Whether a server is what was agreed.
+
+use mecha_config::{Definition, OnDrift};
+use mecha_env::inert_line;
+use mecha_mcp::{McpError, McpErrorKind, ToolDefinition};
+use mecha_sandbox::{EventKind, Plan};
+
+use crate::pin::{self, Drift};
+
+/// How many names of each kind an error lists.
+const SHOWN: usize = 8;
+
+/// How a launch differs from its pin, which can be told before anything is started.
+pub(super) fn of_launch(definition: &Definition, plan: &Plan) -> Drift {
+    definition.pin.as_ref().map(|pin| pin::launch_drift(pin, definition, plan)).unwrap_or_default()
+}
+
+/// The same, and how `tools`, which are all that the server lists, differ from what was agreed.
+pub(super) fn of(definition: &Definition, plan: &Plan, tools: &[ToolDefinition]) -> Drift {
+    let mut drift =
+        definition.pin.as_ref().map(|pin| pin::tool_drift(pin, tools)).unwrap_or_default();
+    drift.changed.extend(of_launch(definition, plan).changed);
+    if let Some(expected) = &definition.expected_tools {
+        drift.added.extend(
+            tools.iter().map(|tool| &tool.name).filter(|name| !expected.contains(name)).cloned(),
+        );
+    }
+    drift.added.sort();
+    drift.added.dedup();
+    drift
+}
+
+/// Whether the server must not be called.
+pub(super) fn blocks(definition: &Definition, drift: &Drift) -> bool {
+    !drift.is_empty() && definition.on_drift != OnDrift::Alert
+}
+
+/// `drift` with the server's names as `quote` makes them.
+pub(super) fn quoted(drift: &Drift, quote: impl Fn(&str) -> String) -> Drift {
+    let all = |names: &[String]| names.iter().map(|name| quote(name)).collect();
+    Drift { added: all(&drift.added), removed: all(&drift.removed), changed: all(&drift.changed) }
+}
+
+pub(super) fn violation(definition: &Definition, drift: Drift) -> EventKind {
+    let Drift { added, removed, changed } = drift;
+    EventKind::Violation { mode: definition.on_drift.to_string(), added, removed, changed }
+}
+
+pub(super) fn error(definition: &Definition, drift: &Drift) -> McpError {
+    let cause = format!(
+        "{}, so it is not called (on_drift = \"{}\")\n help: review the change; `mecha-run pin` or `expected_tools` accepts it",
+        summary(definition, drift),
+        definition.on_drift
+    );
+    McpError::new(McpErrorKind::Drift, cause)
+}
+
+pub(super) fn summary(definition: &Definition, drift: &Drift) -> String {
+    let part = |(what, names): (&str, &Vec<String>)| {
+        // A server chose these names, and a model may read this.
+        let shown: Vec<String> = names
+            .iter()
+            .take(SHOWN)
+            .map(|name| inert_line(name).chars().take(64).collect())
+            .collect();
+        let more = if names.len() > SHOWN {
+            format!(" and {} more", names.len() - SHOWN)
+        } else {
+            String::new()
+        };
+        (!names.is_empty()).then(|| format!("{what} {}{more}", shown.join(", ")))
+    };
+    let parts: Vec<_> =
+        [("added", &drift.added), ("removed", &drift.removed), ("changed", &drift.changed)]
+            .into_iter()
+            .filter_map(part)
+            .collect();
+    format!(
+        "server {:?} has drifted from what was agreed: {}",
+        definition.server.label(),
+        parts.join("; ")
+    )
+}

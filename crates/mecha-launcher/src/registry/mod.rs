@@ -1,0 +1,333 @@
+//! Many servers, supervised and guarded.
+//!
+//! ```no_run
+//! use mecha::config::Loader;
+//! use mecha::registry::{Registry, RegistryConfig};
+//! use mecha::tool::ToolCtx;
+//!
+//! # async fn run() -> Result<(), Box<dyn std::error::Error>> {
+//! let registry = Registry::new(RegistryConfig { workspace: ".".into(), cache: true, ..Default::default() });
+//! registry.reload(Loader::from_env().load("mecha.toml".as_ref())?).await;
+//!
+//! // One session for each conversation, since the interlock follows what that has taken in.
+//! let session = registry.session(None);
+//! for tool in session.list().await.tools {
+//!     if tool.name() == "git__git_status" {
+//!         tool.call(serde_json::json!({"repo_path": "."}), &ToolCtx::default()).await?;
+//!     }
+//! }
+//! registry.shutdown().await;
+//! # Ok(())
+//! # }
+//! ```
+
+mod cache;
+mod drift;
+mod interlock;
+mod offer;
+mod session;
+mod slot;
+mod starter;
+mod supervisor;
+#[cfg(test)]
+mod tests;
+mod tool;
+mod unit;
+
+use std::collections::HashMap;
+use std::fmt;
+use std::path::PathBuf;
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::time::Duration;
+
+use futures_util::future::join_all;
+use mecha_config::{ConfigFile, Credentials, Definition, Group, Interlock};
+use mecha_env::HostEnv;
+use mecha_mcp::{Host, McpError, McpErrorKind};
+use mecha_sandbox::Events;
+use serde_json::value::RawValue;
+use tokio::sync::watch;
+
+pub use self::interlock::Ask;
+pub use self::session::{Catalog, Served, Session};
+pub use self::slot::State;
+use self::slot::{Setting, Slot, Want};
+use self::starter::{Confined, Starter};
+use self::unit::Unit;
+
+/// Closing takes a little over two seconds at worst; a container's removal may add to that.
+const SHUTDOWN_DEADLINE: Duration = Duration::from_secs(10);
+
+/// What all of a registry's servers share. Build it with `..Default::default()`.
+#[derive(Clone, Default)]
+pub struct RegistryConfig {
+    /// The workspace of every server whose policy names no other.
+    pub workspace: PathBuf,
+    /// Where events go.
+    pub events: Events,
+    /// Answers the servers' own requests.
+    pub host: Option<Arc<dyn Host>>,
+    /// The host's variables, in place of this process's.
+    pub env: Option<HostEnv>,
+    /// Keep tool lists in the user's cache directory, so that a later registry lists without starting.
+    pub cache: bool,
+    /// Tools keep their own names. This is for a registry of one server or group.
+    pub unprefixed: bool,
+}
+
+/// Starts servers when they are first needed, restarts them, and keeps drifted ones from being called.
+///
+/// Clones, sessions and their tools share it. Dropping the last of them closes its servers.
+#[derive(Clone)]
+pub struct Registry(Arc<Inner>);
+
+struct Inner {
+    shared: Arc<Shared>,
+    table: Mutex<Table>,
+}
+
+/// What the servers' tasks have of the registry.
+struct Shared {
+    config: RegistryConfig,
+    starter: Box<dyn Starter>,
+    shut_down: watch::Sender<bool>,
+    changed: watch::Sender<()>,
+}
+
+#[derive(Default)]
+struct Table {
+    /// A name keeps its slot for good, so that a new server of that name waits for the old to close.
+    slots: HashMap<String, (Slot, Setting)>,
+    /// The names in use, in order.
+    names: Vec<String>,
+    groups: Vec<Group>,
+    interlock: Interlock,
+    units: Arc<[Arc<Unit>]>,
+}
+
+impl Registry {
+    /// A registry with no server yet.
+    pub fn new(config: RegistryConfig) -> Self {
+        let starter = Box::new(Confined::new(&config));
+        Self::with_starter(config, starter)
+    }
+
+    fn with_starter(config: RegistryConfig, starter: Box<dyn Starter>) -> Self {
+        let shared = Arc::new(Shared {
+            config,
+            starter,
+            shut_down: watch::Sender::new(false),
+            changed: watch::Sender::new(()),
+        });
+        Self(Arc::new(Inner { shared, table: Mutex::default() }))
+    }
+
+    /// Makes `file` the config, the first time too. It starts nothing.
+    ///
+    /// An unchanged server keeps its connection, and so does one whose entry has an error. A changed
+    /// or removed one is closed, after any start in flight, and is gone when this returns. Once first
+    /// polled, this goes on even if it is dropped.
+    pub async fn reload(&self, file: ConfigFile) {
+        let closing = self.edit(|table, closing| {
+            let enabled: Vec<_> = file.entries.into_iter().filter(|entry| entry.enabled).collect();
+            let names = enabled.iter().map(|entry| entry.name.clone()).collect();
+            for name in std::mem::replace(&mut table.names, names) {
+                if !table.names.contains(&name) {
+                    closing.extend(table.set(&self.0.shared, &name, Err(no_such_server(&name))));
+                }
+            }
+            for entry in enabled {
+                let setting = entry
+                    .definition
+                    .map_err(|error| McpError::new(McpErrorKind::Policy, error.to_string()))
+                    .and_then(admit);
+                match (&setting, table.slots.get(&entry.name)) {
+                    (Err(error), Some((_, Ok(_)))) => {
+                        tracing::warn!("server {:?} stays as it was: {error}", entry.name)
+                    }
+                    _ => closing.extend(table.set(&self.0.shared, &entry.name, setting)),
+                }
+            }
+            (table.groups, table.interlock) = (file.groups, file.interlock);
+        });
+        join_all(closing).await;
+    }
+
+    /// Adds a server, or changes the one of its name, until the next [`reload`](Self::reload).
+    pub async fn add(&self, definition: Definition) -> Result<(), McpError> {
+        let name = definition.server.name.clone();
+        let definition = admit(definition)?;
+        if self.table().groups.iter().any(|group| group.name == name) {
+            return Err(McpError::new(
+                McpErrorKind::Policy,
+                format!("{name:?} is the name of a group"),
+            ));
+        }
+        let closing = self.edit(|table, closing| {
+            closing.extend(table.set(&self.0.shared, &name, Ok(definition)));
+            if !table.names.contains(&name) {
+                table.names.push(name);
+            }
+        });
+        join_all(closing).await;
+        if *self.0.shared.shut_down.borrow() { Err(slot::shut_down()) } else { Ok(()) }
+    }
+
+    /// Closes a server and forgets it.
+    pub async fn remove(&self, server: &str) -> Result<(), McpError> {
+        let name = self.slot(server)?.name;
+        let closing = self.edit(|table, closing| {
+            table.names.retain(|own| *own != name);
+            closing.extend(table.set(&self.0.shared, &name, Err(no_such_server(&name))));
+        });
+        join_all(closing).await;
+        Ok(())
+    }
+
+    /// Starts a server now, even one that is degraded or was blocked, and checks it anew.
+    pub async fn start(&self, server: &str) -> Result<(), McpError> {
+        self.slot(server)?.need(Want::Start).await.map(drop)
+    }
+
+    /// Closes a server, or cancels its start, and makes it cold whatever it was. It is safe to
+    /// repeat, and goes on even if it is dropped.
+    pub async fn stop(&self, server: &str) -> Result<(), McpError> {
+        let _closed = self.slot(server)?.stop().await;
+        Ok(())
+    }
+
+    /// A server's state, by its name or label.
+    pub fn state(&self, server: &str) -> Option<State> {
+        self.slot(server).ok().map(|slot| slot.state())
+    }
+
+    /// Every server's label and state, in the config's order.
+    pub fn states(&self) -> Vec<(String, State)> {
+        self.table().active().map(|slot| (slot.label(), slot.state())).collect()
+    }
+
+    /// Sets what happens when a session's interlock is tripped, until the next [`reload`](Self::reload).
+    pub fn set_interlock(&self, mode: Interlock) {
+        self.table().interlock = mode;
+    }
+
+    /// Opens a session, whose interlock has seen nothing yet. `ask` puts its questions to the user.
+    pub fn session(&self, ask: Option<Arc<dyn Ask>>) -> Session {
+        Session::new(self.clone(), ask)
+    }
+
+    /// Listens, from now on, for the merged list of tools to change.
+    pub fn changes(&self) -> Changes {
+        Changes(self.0.shared.changed.subscribe())
+    }
+
+    /// Sends every running server a notification.
+    pub fn notify(&self, method: &str, params: Option<&RawValue>) {
+        self.table().active().for_each(|slot| slot.notify(method, params));
+    }
+
+    /// Sends one server a notification, if it is running.
+    pub fn notify_one(&self, server: &str, method: &str, params: Option<&RawValue>) {
+        self.slot(server).iter().for_each(|slot| slot.notify(method, params));
+    }
+
+    /// Closes every server at once, starting ones too, and waits for them under one deadline.
+    ///
+    /// It is final: nothing starts afterwards. It is safe to repeat, and goes on even if it is dropped.
+    pub async fn shutdown(&self) {
+        self.0.shared.shut_down.send_replace(true);
+        let gone: Vec<_> = self.table().slots.values().map(|(slot, _)| slot.gone()).collect();
+        if tokio::time::timeout(SHUTDOWN_DEADLINE, join_all(gone)).await.is_err() {
+            tracing::warn!("some servers had not ended {SHUTDOWN_DEADLINE:?} after the shutdown");
+        }
+    }
+
+    fn table(&self) -> MutexGuard<'_, Table> {
+        self.0.table.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    /// Changes the table, and gives what must close because of it.
+    fn edit(&self, change: impl FnOnce(&mut Table, &mut Vec<slot::Done>)) -> Vec<slot::Done> {
+        let (mut table, mut closing) = (self.table(), Vec::new());
+        let before = (table.names.clone(), table.groups.clone());
+        change(&mut table, &mut closing);
+        table.units =
+            unit::all(table.active(), &table.groups, self.0.shared.config.unprefixed).into();
+        if !closing.is_empty() || before != (table.names.clone(), table.groups.clone()) {
+            self.0.shared.changed.send_replace(());
+        }
+        closing
+    }
+
+    fn slot(&self, server: &str) -> Result<Slot, McpError> {
+        let table = self.table();
+        let found = table
+            .active()
+            .find(|slot| slot.name == server)
+            .or_else(|| table.active().find(|slot| slot.label() == server));
+        found.cloned().ok_or_else(|| no_such_server(server))
+    }
+}
+
+impl Table {
+    fn active(&self) -> impl Iterator<Item = &Slot> {
+        self.names.iter().filter_map(|name| Some(&self.slots.get(name)?.0))
+    }
+
+    /// Gives a name this setting. If that changes a server, gives the end of its closing.
+    fn set(&mut self, shared: &Arc<Shared>, name: &str, setting: Setting) -> Option<slot::Done> {
+        let Some((slot, present)) = self.slots.get_mut(name) else {
+            self.slots.insert(
+                name.to_owned(),
+                (Slot::spawn(name, setting.clone(), shared.clone()), setting),
+            );
+            return None;
+        };
+        if matches!((&*present, &setting), (Ok(present), Ok(new)) if present == new) {
+            return None;
+        }
+        *present = setting.clone();
+        Some(slot.configure(setting))
+    }
+}
+
+/// A definition as it is compared and started.
+fn admit(mut definition: Definition) -> Setting {
+    // They hold line numbers, which say nothing about the server.
+    definition.notes.clear();
+    let server = &mut definition.server;
+    if definition.credentials == Credentials::Supplied {
+        if let Some(name) = server.env_from.keys().chain(&server.env_expanded).next() {
+            let cause = format!(
+                "server {:?} has supplied credentials, so {name} cannot come from the host",
+                server.label()
+            );
+            return Err(McpError::new(McpErrorKind::Policy, cause));
+        }
+        server.env_passthrough.clear();
+    }
+    Ok(Arc::new(definition))
+}
+
+fn no_such_server(name: &str) -> McpError {
+    McpError::new(McpErrorKind::NotFound, format!("there is no server {name:?}"))
+}
+
+impl fmt::Debug for Registry {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_map().entries(self.states()).finish()
+    }
+}
+
+/// Hears that a registry's tools may have changed.
+#[derive(Debug)]
+pub struct Changes(watch::Receiver<()>);
+
+impl Changes {
+    /// Waits for a change since the last call; several count as one. Safe to cancel.
+    pub async fn changed(&mut self) {
+        if self.0.changed().await.is_err() {
+            std::future::pending().await
+        }
+    }
+}

@@ -1,0 +1,105 @@
+//! What a server offers, as its config makes it.
+
+use std::collections::HashMap;
+use std::sync::Arc;
+
+use mecha_config::{Backend, Definition, McpServerConfig};
+use mecha_mcp::tool::{self, Capabilities, Described};
+use mecha_mcp::{ServerInfo, ToolDefinition};
+use mecha_sandbox::Plan;
+
+use crate::pin;
+
+pub(super) struct Offer {
+    pub(super) tools: Vec<Arc<Described>>,
+    pub(super) info: ServerInfo,
+    pub(super) confined: bool,
+    /// What a prompt or resource of the server may bring in.
+    pub(super) capabilities: Capabilities,
+    by_name: HashMap<String, usize>,
+    by_upstream_name: HashMap<String, usize>,
+}
+
+impl Offer {
+    pub(super) fn new(
+        definition: &Definition,
+        plan: &Plan,
+        info: ServerInfo,
+        listed: Vec<ToolDefinition>,
+        unprefixed: bool,
+    ) -> Self {
+        let name = if unprefixed { String::new() } else { definition.server.name.clone() };
+        let server = McpServerConfig { name, ..definition.server.clone() };
+        // Where a drifted tool is still served, it keeps the capabilities that were pinned.
+        let pinned = |tool: &str| pin::pinned_hints(definition.pin.as_ref()?, tool);
+        let tools = tool::describe(&server, plan.grants, listed, pinned);
+        let own = Capabilities {
+            private_data: plan.grants.private_data || server.capabilities.private_data,
+            untrusted_input: plan.grants.network || server.capabilities.untrusted_input,
+            ..Capabilities::default()
+        };
+        Self::of(tools, info, plan.backend != Backend::None, own)
+    }
+
+    fn of(tools: Vec<Described>, info: ServerInfo, confined: bool, own: Capabilities) -> Self {
+        let index = |key: fn(&Described) -> &String| {
+            tools.iter().enumerate().map(|(at, tool)| (key(tool).clone(), at)).collect()
+        };
+        let (by_name, by_upstream_name) =
+            (index(|tool| &tool.name), index(|tool| &tool.definition.name));
+        let capabilities = tools.iter().fold(own, |all, tool| all.widen(tool.capabilities));
+        Self {
+            tools: tools.into_iter().map(Arc::new).collect(),
+            info,
+            confined,
+            capabilities,
+            by_name,
+            by_upstream_name,
+        }
+    }
+
+    /// What interchangeable servers offer together: each tool once, as able as its ablest twin.
+    pub(super) fn union(prefix: &str, members: &[Arc<Self>]) -> Option<Self> {
+        let (mut tools, mut places) = (Vec::<Described>::new(), HashMap::new());
+        for tool in members.iter().flat_map(|member| &member.tools) {
+            let place = *places.entry(&tool.definition.name).or_insert(tools.len());
+            match tools.get_mut(place) {
+                Some(twin) => {
+                    twin.capabilities = twin.capabilities.widen(tool.capabilities);
+                    twin.read_only &= tool.read_only;
+                }
+                None => tools.push(Described::clone(tool)),
+            }
+        }
+        let names = tool::prefixed(
+            prefix,
+            &tools.iter().map(|tool| tool.definition.name.as_str()).collect::<Vec<_>>(),
+        );
+        tools.iter_mut().zip(names).for_each(|(tool, name)| tool.name = name);
+        let own = members
+            .iter()
+            .fold(Capabilities::default(), |all, member| all.widen(member.capabilities));
+        Some(Self::of(
+            tools,
+            members.first()?.info.clone(),
+            members.iter().all(|member| member.confined),
+            own,
+        ))
+    }
+
+    pub(super) fn named(&self, name: &str) -> Option<&Arc<Described>> {
+        self.tools.get(*self.by_name.get(name)?)
+    }
+
+    pub(super) fn upstream(&self, name: &str) -> Option<&Arc<Described>> {
+        self.tools.get(*self.by_upstream_name.get(name)?)
+    }
+
+    /// Whether a client would see no difference.
+    pub(super) fn looks_like(&self, other: &Self) -> bool {
+        fn face(tool: &Arc<Described>) -> (&str, Capabilities) {
+            (tool.definition.raw.get(), tool.capabilities)
+        }
+        self.tools.iter().map(face).eq(other.tools.iter().map(face))
+    }
+}

@@ -1,0 +1,90 @@
+//! One life of a server, and the start of it.
+
+use std::pin::pin;
+use std::sync::Arc;
+
+use mecha_config::Definition;
+use mecha_mcp::{Epoch, McpClient, McpError, ToolDefinition};
+use mecha_sandbox::Plan;
+use tokio::sync::oneshot;
+
+use super::{End, Supervisor};
+use crate::registry::slot::{Command, State};
+use crate::registry::starter::Alive;
+use crate::registry::{Shared, drift};
+
+/// A server's tools, and the epoch from before they were asked for.
+pub(super) type Listed = (Epoch, Vec<ToolDefinition>);
+
+pub(super) async fn list(client: &McpClient) -> Result<Listed, McpError> {
+    let epoch = client.epoch();
+    Ok((epoch, client.definitions().await?))
+}
+
+impl Supervisor {
+    /// Starts the server, serves until it ends, and returns once nothing of it is left.
+    pub(super) async fn live(&mut self, definition: Arc<Definition>) {
+        self.enter(State::Starting);
+        let (alive, gone) = oneshot::channel();
+        let mut client = None;
+        let shared = self.shared.clone();
+        let started = self.attend(start(&shared, definition.clone(), alive, &mut client)).await;
+        let end = match (started, &client) {
+            (Ok((plan, listed)), Some(client)) => {
+                self.serve(&definition, &plan, client, listed).await
+            }
+            (Ok(_), None) => End::Closed,
+            (Err(end), _) => {
+                if matches!(end, End::Failed(_)) {
+                    self.withdraw(&definition);
+                }
+                end
+            }
+        };
+        self.conclude(&definition, end);
+        if let Some(client) = client {
+            client.close().await;
+        }
+        let _dropped = gone.await;
+    }
+
+    /// Takes commands while `start` runs. Callers who arrive meanwhile share it.
+    async fn attend<T>(&mut self, start: impl Future<Output = Result<T, End>>) -> Result<T, End> {
+        let mut start = pin!(start);
+        loop {
+            tokio::select! {
+                biased;
+                command = self.inbox.receive() => match command {
+                    Some(Command::Need(need)) if self.inbox.deferred.is_empty() => self.waiters.push(need),
+                    Some(Command::Notify(..)) => {}
+                    Some(stop @ Command::Stop(_)) => {
+                        self.inbox.deferred.push_back(stop);
+                        return Err(End::Closed);
+                    }
+                    // A new config waits for the start, and what follows it waits for the new config.
+                    Some(command) => self.inbox.deferred.push_back(command),
+                    None => return Err(End::Closed),
+                },
+                started = &mut start => return started,
+            }
+        }
+    }
+}
+
+/// The client goes into `connected` as soon as there is one, to be closed whatever happens next.
+async fn start(
+    shared: &Shared,
+    definition: Arc<Definition>,
+    alive: Alive,
+    connected: &mut Option<McpClient>,
+) -> Result<(Plan, Listed), End> {
+    let (plan, start) =
+        shared.starter.prepare(definition.clone(), alive).await.map_err(End::Failed)?;
+    // Wider grants or another package than was pinned must not even be launched.
+    let found = drift::of_launch(&definition, &plan);
+    if drift::blocks(&definition, &found) {
+        return Err(End::Drifted(found));
+    }
+    let client = connected.insert(start.await.map_err(End::Failed)?);
+    Ok((plan, list(client).await.map_err(End::Failed)?))
+}

@@ -1,0 +1,102 @@
+//! Changing the config of a registry that is in use.
+
+use mecha_config::Loader;
+use mecha_mcp::McpErrorKind;
+use tokio::time::timeout;
+
+use super::*;
+
+fn changed(name: &str) -> Definition {
+    let mut changed = server(name);
+    changed.server.args.push("--new".into());
+    changed
+}
+
+#[tokio::test(start_paused = true)]
+async fn an_unchanged_server_keeps_its_connection_and_a_changed_one_closes_first() {
+    let rig = Rig::new(["same", "changed", "removed"].map(server)).await;
+    rig.tools().await;
+    rig.up("changed").script().close_takes = SECOND;
+    let mut changes = rig.registry.changes();
+    let mut same = server("same");
+    same.notes.push("now on another line".into());
+    let (_, called) = tokio::join!(
+        rig.registry.reload(file([same, changed("changed"), server("new")])),
+        rig.call("changed__read")
+    );
+    called.unwrap();
+    timeout(SECOND, changes.changed()).await.unwrap();
+    assert_eq!(
+        rig.up("changed").received(),
+        ["launch", "list", "closed", "launch", "list", "read"]
+    );
+    assert_eq!(
+        (rig.state("removed"), rig.up("removed").received().pop().unwrap()),
+        ("absent", "closed".into())
+    );
+    assert_eq!(rig.tools().await, ["same__read", "changed__read", "new__read"]);
+    assert_eq!(rig.up("same").received(), ["launch", "list"]);
+}
+
+#[tokio::test(start_paused = true)]
+async fn an_entry_that_cannot_be_read_leaves_its_server_alone() {
+    let dir = tempfile::tempdir().unwrap();
+    let path = dir.path().join("mcp.json");
+    std::fs::write(&path, r#"{"mcpServers": {"a": {"command": 1}, "never": {"command": 1}}}"#)
+        .unwrap();
+    let rig = Rig::new([server("a")]).await;
+    rig.call("a__read").await.unwrap();
+    rig.registry.reload(Loader::from_env().load(&path).unwrap()).await;
+    rig.call("a__read").await.unwrap();
+    assert_eq!(rig.up("a").received(), ["launch", "list", "read", "read"]);
+    assert_eq!(
+        (rig.call("never__read").await.unwrap_err().kind(), rig.state("never")),
+        (McpErrorKind::Policy, "dead")
+    );
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_reload_waits_for_a_start_and_for_its_call_and_reaps_what_it_closes() {
+    let rig = Rig::new([server("a")]).await;
+    rig.up("a").add_tool("slow");
+    let tool = rig.session.list().await.tools.remove(1);
+    rig.registry.stop("a").await.unwrap();
+    rig.up("a").received();
+    rig.up("a").script().start_takes = SECOND;
+    rig.up("a").script().close_takes = SECOND;
+    let reload = async {
+        settle().await;
+        rig.registry.reload(file([changed("a")])).await;
+        rig.up("a").received()
+    };
+    let ctx = ToolCtx::default();
+    let (called, seen) = tokio::join!(tool.call(serde_json::json!({}), &ctx), reload);
+    called.unwrap();
+    assert_eq!(seen, ["launch", "list", "slow", "closed"]);
+    tool.call(serde_json::json!({}), &ctx).await.expect("a listed tool outlives its server");
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_hanging_call_does_not_hold_a_reload_up_for_long() {
+    let rig = Rig::new([server("a")]).await;
+    rig.up("a").add_tool("hang");
+    let reload = async {
+        settle().await;
+        timeout(6 * SECOND, rig.registry.reload(file([changed("a")]))).await
+    };
+    let (called, reloaded) = tokio::join!(rig.call("a__hang"), reload);
+    assert!(reloaded.is_ok() && called.unwrap_err().kind() == McpErrorKind::Closed);
+}
+
+#[tokio::test(start_paused = true)]
+async fn servers_are_added_and_removed_at_run_time() {
+    let rig = Rig::new([]).await;
+    rig.registry.add(server("a")).await.unwrap();
+    let tool = rig.session.list().await.tools.remove(0);
+    rig.registry.remove("a").await.unwrap();
+    assert_eq!(
+        tool.call(serde_json::json!({}), &ToolCtx::default()).await.unwrap_err().kind(),
+        McpErrorKind::NotFound
+    );
+    assert_eq!(rig.up("a").received(), ["launch", "list", "closed"]);
+}

@@ -1,0 +1,31 @@
+//! The client's side of what a server may ask and tell.
+
+use mecha_proto::{Object, RpcError};
+use serde_json::value::RawValue;
+
+use crate::tool::async_trait;
+
+/// Answers servers' requests, such as for roots, sampling and elicitation, and hears their
+/// notifications. Without one, a server is offered no capability.
+///
+/// `server` is the server's label. All that it sends is untrusted, and is passed on as it came.
+#[async_trait]
+pub trait Host: Send + Sync {
+    /// The client capabilities to offer a server that starts now.
+    fn capabilities(&self) -> Object;
+
+    /// Answers a request other than `ping`. The future is dropped if the server cancels it or ends.
+    async fn request(
+        &self,
+        server: &str,
+        method: &str,
+        params: Option<&RawValue>,
+    ) -> Result<Box<RawValue>, RpcError>;
+
+    /// Hears a notification other than progress, a cancellation or a change of tools. The server
+    /// waits meanwhile, so this must not block.
+    fn notification(&self, _server: &str, _method: &str, _params: Option<&RawValue>) {}
+
+    /// Hears that a registry has started this server and found it in order. It must not block.
+    fn started(&self, _server: &str) {}
+}
