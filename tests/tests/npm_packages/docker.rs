@@ -1,38 +1,42 @@
 //! On Docker the same steps run in the server's image.
 
+use mecha_tests::peers;
 use serde_json::json;
 
 use crate::published::{FILESYSTEM, with_machines_registry};
-use crate::world::{World, assert_has};
+use crate::world::{World, assert_has, refusal};
 
-fn on_docker(mut world: World) -> Option<World> {
-    world.env.push(("DOCKER_HOST".into(), mecha_tests::engine()?.host));
+/// Root gets no container that can write its workspace.
+const DOCKER: &str = "--backend docker --image mecha-test-node --read-only";
+
+fn world() -> Option<World> {
+    let engine = mecha_tests::engine()?;
+    let mut world = World::new()?;
+    world.env.push(("DOCKER_HOST".into(), engine.host));
     Some(world)
 }
 
 #[test]
-fn the_filesystem_server_works_on_docker() {
-    let Some(world) = World::new().and_then(on_docker).and_then(with_machines_registry) else {
-        return;
-    };
-    let call = format!(
-        "call read_text_file {} --backend docker --image mecha-test-node",
-        json!({"path": "notes"})
-    );
-    assert_has(&world.run(&format!("{call} {FILESYSTEM}")), "canary-workspace");
+fn the_filesystem_server_works() {
+    let Some(world) = world().and_then(with_machines_registry) else { return };
+    assert_has(&world.run(&format!("tools {DOCKER} {FILESYSTEM}")), "read_text_file");
 }
 
 #[test]
-fn on_docker_the_pinned_version_is_installed_and_its_script_finds_nothing() {
-    let Some(world) = World::new().and_then(on_docker) else { return };
+fn the_version_that_was_prepared_natively_is_installed_and_its_script_finds_nothing() {
+    let Some(world) = world() else { return };
     world.publish(
         json!({"name": "p", "scripts": {"postinstall": "node probe.js install.report"}}),
         &[],
     );
     world.run("-- npx p");
     world.publish(json!({"name": "p", "version": "2.0.0"}), &[]);
-    assert_eq!(
-        world.run("--backend docker --image mecha-test-node -- npx p"),
-        "p@1.0.0, install.report found []"
-    );
+    assert_eq!(world.run(&format!("{DOCKER} -- npx p")), "p@1.0.0, install.report found []");
+}
+
+#[test]
+fn an_image_without_git_is_told_so() {
+    let Some(world) = peers::git().and_then(|()| world()) else { return };
+    let spec = world.commit("g", json!({"name": "g"}), &[]);
+    assert_has(&refusal(&mut world.mecha_run(&format!("{DOCKER} -- npx {spec}"))), "install git");
 }

@@ -74,11 +74,24 @@ fn the_download_runs_nothing_of_a_git_dependency() {
 
 #[test]
 fn nor_does_it_with_npm_10() {
+    with_npm("10.9.2");
+}
+
+#[test]
+fn nor_does_it_with_debians_npm_9() {
+    with_npm("9.2.0");
+}
+
+fn with_npm(version: &str) {
     let Some(mut world) = world() else { return };
     let Some(other) = World::new().and_then(with_machines_registry) else { return };
     let prefix = world.scene.root.join("npm-10");
-    answer(other.command("npm install --global --ignore-scripts npm@10.9.2 --prefix").arg(&prefix));
+    answer(
+        other
+            .command(&format!("npm install --global --ignore-scripts npm@{version} --prefix"))
+            .arg(&prefix),
+    );
     world.path = format!("{}/bin:{}", prefix.display(), world.path);
-    assert_eq!(answer(&mut world.command("npm --version")), "10.9.2");
+    assert_eq!(answer(&mut world.command("npm --version")), version);
     no_download_runs_a_git_dependency(&world);
 }
