@@ -32,7 +32,7 @@ fn contenders(rig: &Rig) -> Result<Vec<Contender>> {
     Ok(commands.into_iter().map(|(name, command)| contender(name, command)).collect())
 }
 
-/// Times `command`, which starts the instant server.
+/// Times `command`, which starts a server.
 pub(super) fn contender(name: &'static str, mut command: Command) -> Contender {
     Contender { name, time: Box::new(move || time(&mut command)) }
 }
@@ -74,7 +74,7 @@ fn time(command: &mut Command) -> Result<Duration> {
 
     drop(input);
     let status = child.wait()?;
-    if exchange.is_err() || !reply.contains("instant-server") || !status.success() {
+    if exchange.is_err() || !reply.contains("serverInfo") || !status.success() {
         return Err(format!("the server did not answer and end cleanly ({status})").into());
     }
     Ok(taken)

@@ -5,6 +5,7 @@
 mod docker;
 mod first_reply;
 mod hardware;
+mod packages;
 mod rig;
 mod samples;
 
@@ -20,7 +21,7 @@ const WARM_UP: usize = 10;
 /// contender's cost.
 const PAUSE: Duration = Duration::from_millis(20);
 
-const MEASURES: &[Measure] = &[first_reply::MEASURE, docker::MEASURE];
+const MEASURES: &[Measure] = &[first_reply::MEASURE, docker::MEASURE, packages::NPX, packages::UVX];
 
 struct Measure {
     title: &'static str,
