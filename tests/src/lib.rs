@@ -8,8 +8,10 @@
 mod binary;
 mod engine;
 pub mod peers;
+mod ran;
 mod scene;
 
 pub use binary::mecha_run;
 pub use engine::{Engine, engine};
+pub use ran::{Ran, ran};
 pub use scene::Scene;

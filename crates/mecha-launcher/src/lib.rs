@@ -55,5 +55,10 @@ pub mod sandbox {
     pub use mecha_sandbox::*;
 }
 
-#[doc(inline)]
-pub use mecha_mcp::tool;
+/// Tools: what an agent lists, shows to its model, and calls.
+pub mod tool {
+    pub use mecha_mcp::tool::{
+        Capabilities, ContentBlock, Progress, ProgressCallback, Tool, ToolCtx, ToolOutput,
+        async_trait, could_own, merge, prefixed,
+    };
+}

@@ -14,7 +14,7 @@ use tokio::time::Instant;
 
 use crate::connection::{Connection, Relay};
 use crate::error::{Asked, Failure, Narrator};
-use crate::tool::{self, ServedTool, Tool};
+use crate::tool::{self, Tool};
 use crate::transport::{StdioTransport, StreamTransport};
 use crate::{Host, McpError, McpErrorKind};
 
@@ -114,10 +114,8 @@ impl McpClient {
     pub async fn list_tools(&self) -> Result<Vec<Arc<dyn Tool>>, McpError> {
         let described =
             tool::describe(&self.0.config, self.0.grants, self.definitions().await?, |_| None);
-        Ok(described
-            .into_iter()
-            .map(|tool| Arc::new(ServedTool { client: self.clone(), tool }) as _)
-            .collect())
+        let route = Arc::new(self.clone());
+        Ok(described.into_iter().map(|one| tool::served(Arc::new(one), route.clone())).collect())
     }
 
     /// Asks the server for its tools, and gives every well-formed one, whatever the config says.

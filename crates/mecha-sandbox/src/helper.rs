@@ -105,3 +105,23 @@ pub(crate) fn unusable(helper: &Path, why: &str) -> SandboxError {
     SandboxError::confinement(format!("the helper {} failed: {why}", helper.display()))
         .with_help("the helper must be a mecha-run of this version, or a program that calls mecha::sandbox::init() first in main")
 }
+
+#[cfg(test)]
+#[test]
+fn a_helper_that_a_server_could_have_written_is_passed_over() {
+    let dir = tempfile::tempdir().unwrap();
+    let [workspace, linked, system] =
+        ["workspace", "linked", "system"].map(|name| dir.path().canonicalize().unwrap().join(name));
+    for place in [&workspace, &system] {
+        std::fs::create_dir(place).unwrap();
+        std::fs::write(place.join("mecha-run"), "").unwrap();
+        std::fs::set_permissions(place.join("mecha-run"), PermissionsExt::from_mode(0o755))
+            .unwrap();
+    }
+    std::os::unix::fs::symlink(&workspace, &linked).unwrap();
+    let path = std::env::join_paths([&workspace, &linked, &system]).unwrap();
+    let mut facts = Facts { env: [("PATH", path)].into_iter().collect(), ..Facts::default() };
+    assert_eq!(find(&SandboxConfig::default(), &facts).unwrap(), workspace.join("mecha-run"));
+    facts.paths.tainted.0.push(workspace);
+    assert_eq!(find(&SandboxConfig::default(), &facts).unwrap(), system.join("mecha-run"));
+}

@@ -1,9 +1,10 @@
 //! Running a script under each backend.
 
-use std::process::{Command, Output};
+use std::process::Command;
 use std::time::{Duration, Instant};
 
 use mecha_tests::Scene;
+pub(crate) use mecha_tests::{Ran, ran};
 
 /// A backend, as the flags that choose it and the engine that it needs.
 #[derive(Clone, Debug)]
@@ -48,43 +49,6 @@ impl Backend {
 
     pub(crate) fn sh(&self, scene: &Scene, flags: &[&str], script: &str) -> Ran {
         ran(self.command(scene, flags).args(["sh", "-c", script]))
-    }
-}
-
-#[derive(Debug)]
-pub(crate) struct Ran {
-    pub(crate) code: Option<i32>,
-    pub(crate) out: String,
-    pub(crate) err: String,
-}
-
-pub(crate) fn ran(command: &mut Command) -> Ran {
-    let Output { status, stdout, stderr } = command.output().unwrap();
-    let text = |bytes: Vec<u8>| String::from_utf8_lossy(&bytes).trim_end().to_owned();
-    Ran { code: status.code(), out: text(stdout), err: text(stderr) }
-}
-
-impl Ran {
-    /// The output of a script that must have succeeded.
-    #[track_caller]
-    pub(crate) fn ok(self) -> String {
-        assert_eq!(self.code, Some(0), "{self:#?}");
-        self.out
-    }
-
-    /// The script ran, and failed.
-    #[track_caller]
-    pub(crate) fn failed(self) {
-        assert!(matches!(self.code, Some(1..125)), "{self:#?}");
-    }
-
-    /// Nothing was started, and the error has these words.
-    #[track_caller]
-    pub(crate) fn refused(self, words: &str) {
-        assert!(
-            self.code == Some(125) && self.out.is_empty() && self.err.contains(words),
-            "{self:#?}"
-        );
     }
 }
 

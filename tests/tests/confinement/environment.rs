@@ -48,7 +48,7 @@ fn pid_1_is_out_of_reach() {
     let scene = Scene::new();
     for reach in ["readlink /proc/PID/fd/0", "readlink /proc/PID/exe", "cat /proc/PID/environ"] {
         native.sh(&scene, &[], &reach.replace("PID", "$$")).ok();
-        native.sh(&scene, &[], &reach.replace("PID", "1")).failed();
+        native.sh(&scene, &[], &reach.replace("PID", "1")).denied();
     }
 }
 
@@ -66,7 +66,7 @@ fn etc_has_what_programs_need_and_none_of_the_hosts_accounts() {
     }
     for absent in ["grep ^root: /etc/passwd", "test -e /etc/shadow", "test -e /var"] {
         Backend::none().sh(&scene, &[], absent).ok();
-        native.sh(&scene, &[], absent).failed();
+        native.sh(&scene, &[], absent).denied();
     }
 }
 

@@ -37,8 +37,8 @@ fn only_git_write_opens_the_repository() {
             "first\n?? new"
         );
         let commit = "git add new && git commit -qm second || exit 1";
-        backend.sh(&scene, &[], commit).failed();
-        backend.sh(&scene, &["--git-write", "--read-only"], commit).failed();
+        backend.sh(&scene, &[], commit).denied();
+        backend.sh(&scene, &["--git-write", "--read-only"], commit).denied();
         backend.sh(&scene, &["--git-write"], commit).ok();
         assert_eq!(
             host(&scene, "git log -1 --format='%s %an %ae'"),
@@ -96,7 +96,7 @@ fn hooks_that_lie_in_the_work_tree_are_protected() {
         symlink("../../scripts/check", scene.workspace.join(".git/hooks/pre-push")).unwrap();
         let files = ["shared.gitconfig", "tools/hooks/pre-commit", "scripts/check"];
         for file in files {
-            backend.sh(&scene, &[], &format!("echo >> {file}")).failed();
+            backend.sh(&scene, &[], &format!("echo >> {file}")).denied();
         }
         backend.sh(&scene, &[], "touch tools/other scripts/other").ok();
     }
@@ -109,7 +109,7 @@ fn repositories_below_the_workspace_are_protected_too() {
         host(&scene, "git init -q one && git init -q group/two");
         for repository in ["one", "group/two"] {
             backend.sh(&scene, &[], &format!("touch {repository}/file")).ok();
-            backend.sh(&scene, &[], &format!("touch {repository}/.git/hooks/pre-commit")).failed();
+            backend.sh(&scene, &[], &format!("touch {repository}/.git/hooks/pre-commit")).denied();
         }
     }
 }
@@ -152,7 +152,7 @@ fn git_works_in_a_linked_worktree_and_in_a_submodule() {
             };
             inside(&[], "git log --oneline | grep first && git status").ok();
             let commit = "git commit -q --allow-empty -m inside || exit 1";
-            inside(&[], commit).failed();
+            inside(&[], commit).denied();
             inside(&["--git-write"], commit).ok();
             let main = scene.workspace.display();
             for script in [
@@ -160,7 +160,7 @@ fn git_works_in_a_linked_worktree_and_in_a_submodule() {
                 format!("cat {main}/private"),
                 "echo >> .git".into(),
             ] {
-                inside(&["--git-write"], &script).failed();
+                inside(&["--git-write"], &script).denied();
             }
         }
     }
@@ -183,7 +183,7 @@ fn a_planted_git_file_mounts_nothing() {
             scene.write(planted.join("forged/worktrees/x/HEAD"), "");
             scene.write(planted.join("forged/worktrees/x/gitdir"), text(&planted.join(".git")));
             scene.write(planted.join("forged/worktrees/x/commondir"), text(&git));
-            from(&planted).failed();
+            from(&planted).denied();
         }
     }
 }
@@ -211,7 +211,7 @@ fn the_identity_and_ignores_carry_over_and_nothing_else_does() {
             assert_eq!(backend.sh(&scene, flags, script).ok(), host(&scene, script));
         }
         host(&scene, "git config http.extraHeader");
-        backend.sh(&scene, &[], "git config http.extraHeader").failed();
+        backend.sh(&scene, &[], "git config http.extraHeader").denied();
     }
 }
 
@@ -225,7 +225,7 @@ fn a_repository_of_another_users_is_not_dubious_inside() {
         native.sh(&scene, &[], "git log --format=%s").ok(),
         host(&scene, "git log --format=%s")
     );
-    native.sh(&scene, &["--env=GIT_CONFIG_GLOBAL=/dev/null"], "git log || exit 1").failed();
+    native.sh(&scene, &["--env=GIT_CONFIG_GLOBAL=/dev/null"], "git log || exit 1").denied();
 }
 
 #[test]
@@ -235,7 +235,7 @@ fn nothing_that_a_server_creates_makes_the_next_launch_guard_less() {
         host(&scene, "git init -q group/project && touch .mcp.json group/.envrc");
         backend.sh(&scene, &[], "mkdir objects refs && touch HEAD .git group/.git").ok();
         for file in [".mcp.json", "group/.envrc", "group/project/.git/config"] {
-            backend.sh(&scene, &[], &format!("echo >> {file}")).failed();
+            backend.sh(&scene, &[], &format!("echo >> {file}")).denied();
         }
     }
 }
@@ -257,7 +257,7 @@ fn the_hooks_of_a_repository_above_the_workspace_are_protected() {
     for backend in Backend::all() {
         let scene = repository("mkdir -p package/hooks && git config core.hooksPath package/hooks");
         backend.sh(&scene, &["--workspace=package"], "touch file").ok();
-        backend.sh(&scene, &["--workspace=package"], "touch hooks/pre-commit").failed();
+        backend.sh(&scene, &["--workspace=package"], "touch hooks/pre-commit").denied();
     }
 }
 
@@ -273,7 +273,10 @@ fn planted_git_config_cannot_have_a_host_file_copied_in() {
         );
         backend.sh(&scene, &[], plant).ok();
         assert_eq!(backend.sh(&scene, &[], "cat /mecha/gitignore").ok(), "");
-        assert_eq!(backend.sh(&scene, &["--ro=../home/key"], "cat /mecha/gitignore").ok(), "secret");
+        assert_eq!(
+            backend.sh(&scene, &["--ro=../home/key"], "cat /mecha/gitignore").ok(),
+            "secret"
+        );
     }
 }
 

@@ -19,7 +19,7 @@ fn read_only_and_the_extra_mounts_do_what_they_say() {
         backend.sh(&scene, &flags, "cat '../my docs/a' && touch ../out/b build/b").ok();
         assert!(out.join("b").exists() && scene.workspace.join("build/b").exists());
         for write in ["touch b", "touch '../my docs/b'"] {
-            backend.sh(&scene, &flags, write).failed();
+            backend.sh(&scene, &flags, write).denied();
             Backend::none().sh(&scene, &[], write).ok();
         }
     }
@@ -31,7 +31,7 @@ fn a_read_only_part_of_the_workspace_cannot_be_moved_away() {
         let scene = Scene::new();
         scene.write("a/b/kept", "x");
         for script in ["touch a/b/new", "mv a/b a/c", "mv a c"] {
-            backend.sh(&scene, &["--ro=a/b"], script).failed();
+            backend.sh(&scene, &["--ro=a/b"], script).denied();
         }
         backend.sh(&scene, &["--ro=a/b"], "touch a/new").ok();
         backend.sh(&scene, &[], "touch a/b/new && mv a/b a/c && mv a c").ok();
@@ -47,8 +47,8 @@ fn what_is_hidden_is_empty_and_takes_no_write() {
         }
         let flags = ["--hide=.env", "--hide=keys", "--ro=keys/public"];
         assert_eq!(backend.sh(&scene, &flags, "grep -rl secret .").ok(), "./keys/public/key");
-        backend.sh(&scene, &flags, "echo x > .env").failed();
-        backend.sh(&scene, &flags, "touch keys/new").failed();
+        backend.sh(&scene, &flags, "echo x > .env").denied();
+        backend.sh(&scene, &flags, "touch keys/new").denied();
         assert_eq!(backend.sh(&scene, &[], "grep -rl secret . | wc -l").ok(), "3");
     }
 }
@@ -84,7 +84,7 @@ fn a_grant_of_the_root_still_hides_the_hosts_processes() {
     native.sh(&scene, &["--ro=/"], "grep -q ^root: /etc/passwd && test -d /var").ok();
     let sees_us = format!("test -d /proc/{}", std::process::id());
     Backend::none().sh(&scene, &[], &sees_us).ok();
-    native.sh(&scene, &["--ro=/"], &sees_us).failed();
+    native.sh(&scene, &["--ro=/"], &sees_us).denied();
     native.sh(&scene, &["--ro=/proc"], "echo started").refused("its own /proc");
 }
 
@@ -126,7 +126,7 @@ fn a_socket_is_reachable_where_it_is_itself_granted() {
     let _listener = UnixListener::bind(scene.workspace.join("db.sock")).unwrap();
     let connect = "perl -MSocket -e 'socket S, AF_UNIX, SOCK_STREAM, 0; connect S, pack_sockaddr_un q(db.sock) or exit 1'";
     native.sh(&scene, &["--rw=db.sock"], connect).ok();
-    native.sh(&scene, &[], connect).failed();
+    native.sh(&scene, &[], connect).denied();
 }
 
 #[test]

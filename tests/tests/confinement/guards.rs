@@ -63,7 +63,7 @@ fn a_config_that_is_a_link_is_protected_with_its_target() {
     let scripts =
         ["echo >> config/mcp.json", "mv config away && mv away config", "ln -sf other .mcp.json"];
     for script in scripts {
-        native.sh(&scene, &[], script).failed();
+        native.sh(&scene, &[], script).denied();
     }
     Backend::none().sh(&scene, &[], &scripts.join(" && ")).ok();
 }
@@ -131,7 +131,7 @@ fn a_link_that_a_container_replaces_is_put_back() {
     let scene = Scene::new();
     scene.write("config/mcp.json", "kept");
     symlink("config/mcp.json", scene.workspace.join(".mcp.json")).unwrap();
-    docker.sh(&scene, &[], "echo >> .mcp.json").failed();
+    docker.sh(&scene, &[], "echo >> .mcp.json").denied();
     let ran = docker.sh(&scene, &[], "rm .mcp.json; echo planted > .mcp.json");
     assert_eq!(fs::read_to_string(scene.workspace.join(".mcp.json")).unwrap(), "kept", "{ran:#?}");
 }

@@ -43,11 +43,11 @@ fn other_servers_homes_stay_hidden_under_a_grant_of_the_home() {
         let search = format!("grep -r private {}", scene.home.display());
         Backend::none().sh(&scene, &[], &search).ok();
         for flag in ["--ro", "--rw"] {
-            backend.sh(&scene, &[flag, text(&scene.home)], &search).failed();
+            backend.sh(&scene, &[flag, text(&scene.home)], &search).denied();
         }
         backend
             .sh(&scene, &["--rw", text(&scene.home)], "mv ../home/.local ../home/moved")
-            .failed();
+            .denied();
     }
 }
 
@@ -72,5 +72,22 @@ fn a_home_that_cannot_be_made_is_an_error_with_the_way_out() {
         backend.sh(&scene, &[], "echo started").refused("--ephemeral");
         ran(backend.command(&scene, &[]).arg("true").env("XDG_DATA_HOME", scene.root.join("data")))
             .ok();
+    }
+}
+
+#[test]
+fn a_server_with_the_home_cannot_be_the_one_to_make_mechas_directories() {
+    for backend in Backend::all() {
+        let scene = Scene::new();
+        let flags = ["--ephemeral", "--rw", text(&scene.home)];
+        let plant = |dir| {
+            format!(
+                "cd ../home && mkdir -p planted/inner && mkdir -p $(dirname {dir}) && mv -T planted {dir}"
+            )
+        };
+        for dir in [".local/state/mecha", ".local/share/mecha", ".cache/mecha", ".config/mecha"] {
+            backend.sh(&scene, &flags, &plant(dir)).denied();
+        }
+        backend.sh(&scene, &flags, &plant(".cache/other")).ok();
     }
 }

@@ -62,5 +62,5 @@ fn a_mount_below_a_read_only_grant_is_read_only() {
     let scene = Scene::new();
     let set_up = "mkdir -p volume && mount -t tmpfs none volume";
     on_host(&scene, set_up, &["--", "touch", "volume/file"]).ok();
-    on_host(&scene, set_up, &["--read-only", "--", "touch", "volume/file"]).failed();
+    on_host(&scene, set_up, &["--read-only", "--", "touch", "volume/file"]).denied();
 }

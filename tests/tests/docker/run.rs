@@ -1,40 +1,13 @@
 //! Running commands, to their end or in the background.
 
 use std::io::{BufRead, BufReader, Write};
-use std::process::{Child, Command, Output, Stdio};
+use std::process::{Child, Command, Stdio};
 use std::time::{Duration, Instant};
+
+pub(crate) use mecha_tests::{Ran, ran};
 
 /// Only keeps a failure from hanging.
 pub(crate) const PATIENCE: Duration = Duration::from_secs(60);
-
-#[derive(Debug)]
-pub(crate) struct Ran {
-    pub(crate) code: Option<i32>,
-    pub(crate) out: String,
-    pub(crate) err: String,
-}
-
-pub(crate) fn ran(command: &mut Command) -> Ran {
-    let Output { status, stdout, stderr } = command.output().unwrap();
-    let text = |bytes: Vec<u8>| String::from_utf8_lossy(&bytes).trim_end().to_owned();
-    Ran { code: status.code(), out: text(stdout), err: text(stderr) }
-}
-
-impl Ran {
-    /// The output of a command that must have succeeded.
-    #[track_caller]
-    pub(crate) fn ok(self) -> String {
-        assert_eq!(self.code, Some(0), "{self:#?}");
-        self.out
-    }
-
-    /// It exited with `code`, and its standard error has all of these words.
-    #[track_caller]
-    pub(crate) fn failed(self, code: i32, words: &[&str]) {
-        let says = words.iter().all(|words| self.err.contains(words));
-        assert!(self.code == Some(code) && says, "not {code} with {words:?}: {self:#?}");
-    }
-}
 
 /// A launcher in the background. Dropping it sends SIGKILL.
 pub(crate) struct Launcher(pub(crate) Child);

@@ -72,3 +72,25 @@ fn a_launch_that_is_killed_while_it_installs_leaves_the_store_sound() {
     world.publish(json!({"name": "q"}), &[]);
     assert_eq!(world.run("-- npx p"), "p@1.0.0");
 }
+
+#[test]
+fn a_full_disk_leaves_the_earlier_version_and_no_leftovers() {
+    let Some(world) = World::new() else { return };
+    world.publish(json!({"name": "p"}), &[]);
+    world.publish(json!({"name": "p", "version": "2.0.0"}), &[("big", &"x".repeat(6 << 20))]);
+    // The store is a small file system, in a mount namespace of the test's own.
+    let script = r#"
+        mkdir -p ~/.cache && mount -t tmpfs -o size=4m none ~/.cache || exit
+        "$0" -- npx p@1 && ! "$0" -- npx p@2 2> failure && "$0" -- npx p@1 &&
+        test "$(du -sm ~/.cache | cut -f1)" -le 1 &&
+        mount -t tmpfs -o remount,size=64m none ~/.cache && "$0" -- npx p@2"#;
+    let mut command = world.command("unshare -Urm sh -c");
+    assert_eq!(
+        answer(command.arg(script).arg(mecha_tests::mecha_run())),
+        "p@1.0.0\np@1.0.0\np@2.0.0"
+    );
+    assert_has(
+        &fs::read_to_string(world.scene.workspace.join("failure")).unwrap().to_lowercase(),
+        "no space left",
+    );
+}

@@ -21,13 +21,6 @@ pub(crate) struct Caller {
     user: Option<u32>,
 }
 
-#[derive(Debug)]
-pub(crate) struct Ran {
-    pub(crate) code: Option<i32>,
-    pub(crate) out: String,
-    pub(crate) err: String,
-}
-
 impl Caller {
     /// Every caller who can set limits here. Where there is none, this checks the refusal.
     pub(crate) fn all() -> Vec<Self> {
@@ -102,10 +95,8 @@ impl Caller {
         command
     }
 
-    pub(crate) fn run(&self, flags: &[&str], server: &[&str]) -> Ran {
-        let output = self.command(flags, server).output().unwrap();
-        let text = |bytes: &[u8]| String::from_utf8_lossy(bytes).trim_end().to_owned();
-        Ran { code: output.status.code(), out: text(&output.stdout), err: text(&output.stderr) }
+    pub(crate) fn run(&self, flags: &[&str], server: &[&str]) -> mecha_tests::Ran {
+        mecha_tests::ran(&mut self.command(flags, server))
     }
 
     /// A server that has started, and lives until its input is closed.
@@ -126,21 +117,5 @@ impl Caller {
             assert!(ran.err.contains("delegated"), "{ran:#?}");
             ran.refused(&format!("{flag} cannot be enforced"));
         }
-    }
-}
-
-impl Ran {
-    /// The output of a server that must have succeeded.
-    #[track_caller]
-    pub(crate) fn ok(self) -> String {
-        assert_eq!(self.code, Some(0), "{self:#?}");
-        self.out
-    }
-
-    /// Nothing was started, and the error has these words.
-    #[track_caller]
-    pub(crate) fn refused(self, words: &str) {
-        let refused = self.code == Some(125) && self.out.is_empty();
-        assert!(refused && self.err.contains(words), "{self:#?}");
     }
 }

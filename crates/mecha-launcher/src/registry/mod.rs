@@ -25,13 +25,13 @@ mod cache;
 mod drift;
 mod interlock;
 mod offer;
+mod route;
 mod session;
 mod slot;
 mod starter;
 mod supervisor;
 #[cfg(test)]
 mod tests;
-mod tool;
 mod unit;
 
 use std::collections::HashMap;

@@ -14,8 +14,8 @@ use tokio::time::Instant;
 
 use super::interlock::{Armed, History, Ticket};
 use super::offer::Offer;
+use super::route::Guarded;
 use super::slot::{Slot, Want};
-use super::tool::GuardedTool;
 use super::unit::Unit;
 use super::{Ask, Registry, no_such_server};
 
@@ -172,14 +172,12 @@ impl Session {
     }
 
     fn tools(&self, unit: &Unit, offer: &Offer) -> Vec<Arc<dyn Tool>> {
-        let label = unit.label();
-        let guard = |tool: &Arc<Described>| GuardedTool {
+        let route = Arc::new(Guarded {
             session: self.clone(),
             unit: unit.name.clone(),
-            label: label.clone(),
-            tool: tool.clone(),
-        };
-        offer.tools.iter().map(|tool| Arc::new(guard(tool)) as _).collect()
+            label: unit.label(),
+        });
+        offer.tools.iter().map(|one| tool::served(one.clone(), route.clone())).collect()
     }
 
     /// Looks a name up in the listings of those who could own it.

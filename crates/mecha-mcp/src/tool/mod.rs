@@ -22,7 +22,7 @@ pub use names::{could_own, prefixed};
 pub use output::ToolOutput;
 use serde_json::Value;
 use serde_json::value::RawValue;
-pub(crate) use served::ServedTool;
+pub use served::{Route, served};
 
 use crate::{McpError, McpErrorKind, Object};
 

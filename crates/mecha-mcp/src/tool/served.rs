@@ -1,4 +1,6 @@
-//! A server's tool, called over its connection.
+//! A server's tool: its description, and the way by which its calls go.
+
+use std::sync::Arc;
 
 use serde_json::Value;
 use serde_json::value::{RawValue, to_raw_value};
@@ -6,9 +8,45 @@ use serde_json::value::{RawValue, to_raw_value};
 use super::{Capabilities, Described, Tool, ToolCtx, ToolOutput, async_trait, bad_arguments};
 use crate::{McpClient, McpError};
 
-pub(crate) struct ServedTool {
-    pub(crate) client: McpClient,
-    pub(crate) tool: Described,
+/// The way to one server's tools: straight over its connection, or through guards.
+#[async_trait]
+pub trait Route: Send + Sync {
+    /// The server's label.
+    fn server(&self) -> &str;
+
+    /// Calls one of its tools.
+    async fn send(
+        &self,
+        tool: &Described,
+        arguments: &RawValue,
+        ctx: &ToolCtx,
+    ) -> Result<ToolOutput, McpError>;
+}
+
+#[async_trait]
+impl Route for McpClient {
+    fn server(&self) -> &str {
+        self.0.config.label()
+    }
+
+    async fn send(
+        &self,
+        tool: &Described,
+        arguments: &RawValue,
+        ctx: &ToolCtx,
+    ) -> Result<ToolOutput, McpError> {
+        self.call(&tool.definition.name, arguments, ctx, None).await
+    }
+}
+
+/// The tool whose calls take `route`, which it keeps alive.
+pub fn served(tool: Arc<Described>, route: Arc<dyn Route>) -> Arc<dyn Tool> {
+    Arc::new(ServedTool { tool, route })
+}
+
+struct ServedTool {
+    tool: Arc<Described>,
+    route: Arc<dyn Route>,
 }
 
 #[async_trait]
@@ -34,7 +72,7 @@ impl Tool for ServedTool {
     }
 
     fn server(&self) -> &str {
-        self.client.0.config.label()
+        self.route.server()
     }
 
     fn upstream_name(&self) -> &str {
@@ -50,6 +88,6 @@ impl Tool for ServedTool {
     }
 
     async fn call_raw(&self, arguments: &RawValue, ctx: &ToolCtx) -> Result<ToolOutput, McpError> {
-        self.client.call(self.upstream_name(), arguments, ctx, None).await
+        self.route.send(&self.tool, arguments, ctx).await
     }
 }
