@@ -15,6 +15,7 @@ mod output;
 mod passthrough;
 mod pin;
 mod prepare;
+mod serve;
 mod session;
 mod signals;
 mod state;
@@ -54,6 +55,7 @@ async fn run(cli: Cli) -> ExitCode {
         Some(Command::Call { tool, arguments, target, json }) => {
             call::run(&tool, arguments, target, json).await
         }
+        Some(Command::Serve(flags)) => serve::run(flags).await,
         Some(Command::Explain { only, target, json }) => explain::run(only, target, json).await,
         Some(Command::Prepare { only, target, upgrade }) => {
             prepare::run(only, target, upgrade).await

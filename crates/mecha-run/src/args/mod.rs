@@ -7,7 +7,7 @@ use std::time::Duration;
 
 use clap::error::{ContextKind, ContextValue, ErrorKind};
 use clap::{Args, CommandFactory, Parser, Subcommand};
-use mecha::config::parse_duration;
+use mecha::config::{Interlock, parse_duration};
 
 pub(crate) use self::policy::PolicyFlags;
 
@@ -15,6 +15,7 @@ const USAGE: &str = "\
 mecha-run [POLICY] -- CMD [ARG]...
        mecha-run tools [--json] [TARGET]
        mecha-run call TOOL [JSON] [--json] [TARGET]
+       mecha-run serve [NAME] [--pin] [--interlock MODE] [TARGET]
        mecha-run explain [NAME] [--json] [TARGET]
        mecha-run prepare [NAME] [--upgrade] [TARGET]
        mecha-run pin [NAME] [--check] [TARGET]
@@ -95,6 +96,15 @@ pub(crate) enum Command {
         #[command(flatten)]
         target: TargetFlags,
     },
+    /// Be one MCP server, on standard input and output, in front of one or many
+    #[command(
+        override_usage = "mecha-run serve [NAME] [--pin] [--interlock MODE] [TARGET]",
+        after_help = examples!(
+            "mecha-run serve --config mecha.toml",
+            "mecha-run serve --pin -- npx -y @modelcontextprotocol/server-memory"
+        )
+    )]
+    Serve(ServeFlags),
     /// Show what a server would get, and why; starts nothing
     #[command(
         override_usage = "mecha-run explain [NAME] [--json] [TARGET]",
@@ -188,6 +198,22 @@ pub(crate) enum StoreCommand {
         /// As `mecha-run store list` shows it
         id: String,
     },
+}
+
+#[derive(Args)]
+pub(crate) struct ServeFlags {
+    /// Only this server or group of the config file, under its tools' own names
+    #[arg(value_name = "NAME")]
+    pub(crate) only: Option<String>,
+    /// Pin the command's package and tools on first use, and hold it to them
+    #[arg(long)]
+    pub(crate) pin: bool,
+    /// What happens to a call that could send private data out: off, alert, ask or block
+    /// [default: the config file's, else alert]
+    #[arg(long, value_name = "MODE")]
+    pub(crate) interlock: Option<Interlock>,
+    #[command(flatten)]
+    pub(crate) target: TargetFlags,
 }
 
 /// The servers that a subcommand works on.

@@ -1,0 +1,81 @@
+//! Prompts, which are named as tools are and routed by table.
+
+use std::collections::HashMap;
+use std::sync::Arc;
+
+use mecha::mcp::{Object, RpcError};
+use mecha::registry::Served;
+use mecha::tool::prefixed;
+
+use super::lists::{Gaps, Gathered, Kind, note_clashes};
+use super::{Features, required, routes};
+use crate::wire::Outcome;
+use crate::{lock, refusal};
+
+pub(crate) const PROMPTS_CHANGED: &str = "notifications/prompts/list_changed";
+
+const PROMPTS: Kind =
+    Kind { capability: "prompts", method: "prompts/list", member: "prompts", key: "name" };
+
+/// For each name here, the prompt's server and its name there.
+pub(super) type Table = HashMap<String, (Arc<Served>, String)>;
+
+impl Features {
+    pub(super) async fn list_prompts(&self) -> Outcome {
+        self.listed.prompts.mark();
+        let (prompts, gaps) = self.merge_prompts().await;
+        self.page(PROMPTS.member, &prompts, &gaps)
+    }
+
+    pub(crate) fn prompts_changed(&self) {
+        self.announce_change(&self.listed.prompts, PROMPTS_CHANGED);
+    }
+
+    pub(super) async fn get_prompt(&self, mut params: Object) -> Outcome {
+        let server = self.route_prompt(&mut params).await?;
+        let result = self.forward(&server, "prompts/get", params).await?;
+        self.remember_mentions(&server, routes::mentioned(&result, "messages"));
+        Ok(result)
+    }
+
+    /// The server of the prompt that `named` names, whose `name` becomes that server's own.
+    pub(super) async fn route_prompt(&self, named: &mut Object) -> Result<Arc<Served>, RpcError> {
+        let name = required(named, "name")?;
+        let look = || lock(&self.prompts).get(&name).cloned();
+        let (server, own_name) = match look() {
+            Some(route) => route,
+            None => {
+                let (_, gaps) = self.merge_prompts().await;
+                look().ok_or_else(|| {
+                    let reasons = gaps.reasons();
+                    refusal::invalid_params(&format!("there is no prompt {name:?}{reasons}"))
+                })?
+            }
+        };
+        named.set("name", &own_name);
+        Ok(server)
+    }
+
+    async fn merge_prompts(&self) -> (Vec<Object>, Gaps) {
+        let Gathered { lists, gaps } = self.gather(&PROMPTS).await;
+        let (mut table, mut prompts) = (Table::new(), Vec::new());
+        for (server, entries) in lists {
+            let own_names: Vec<_> = entries.iter().map(|(name, _)| name.as_str()).collect();
+            let mut clashes = 0;
+            for (name, (own, mut prompt)) in
+                prefixed(&server.name, &own_names).into_iter().zip(entries)
+            {
+                if table.contains_key(&name) {
+                    clashes += 1;
+                    continue;
+                }
+                prompt.set("name", &name);
+                prompts.push(prompt);
+                table.insert(name, (server.clone(), own));
+            }
+            note_clashes(&server, &PROMPTS, clashes);
+        }
+        *lock(&self.prompts) = table;
+        (prompts, gaps)
+    }
+}

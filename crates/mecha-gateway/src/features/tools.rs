@@ -1,0 +1,81 @@
+//! Listing and calling tools.
+
+use std::sync::Arc;
+
+use mecha::mcp::{Object, RpcError};
+use mecha::tool::{Tool, ToolOutput};
+use serde_json::value::RawValue;
+
+use super::catalog::includes;
+use super::lists::Gaps;
+use super::{Features, required, routes};
+use crate::refusal;
+use crate::wire::Outcome;
+
+impl Features {
+    pub(super) async fn list_tools(&self) -> Outcome {
+        let catalog = self.fresh_catalog().await;
+        self.listed.tools.mark();
+        let tools: Vec<_> = catalog.tools.iter().map(|tool| shown(&**tool).to_raw()).collect();
+        self.page("tools", &tools, &Gaps::of(&catalog))
+    }
+
+    pub(super) fn tools_changed(&self) {
+        self.announce_change(&self.listed.tools, "notifications/tools/list_changed");
+    }
+
+    pub(super) async fn call_tool(&self, mut params: Object) -> Result<ToolOutput, RpcError> {
+        let name = required(&params, "name")?;
+        params.remove("name");
+        let arguments = params.remove("arguments");
+        let mut ctx = self.reporting(&params);
+        if params.iter().next().is_some() {
+            ctx.params = Some(Arc::new(params));
+        }
+        let arguments = arguments.as_deref().unwrap_or(RawValue::NULL);
+        let output = self.servers.call(&name, arguments, &ctx).await;
+        let output = output.map_err(|error| refusal::upstream(&error))?;
+        let uris = routes::mentioned(output.raw(), "content");
+        if !uris.is_empty() {
+            Box::pin(self.remember_mentions_of_tool(&name, uris)).await;
+        }
+        Ok(output)
+    }
+
+    async fn remember_mentions_of_tool(&self, name: &str, uris: Vec<String>) {
+        let has_it = |tool: &Arc<dyn Tool>| tool.name() == name;
+        let catalog = match self.last_catalog().filter(|last| last.tools.iter().any(has_it)) {
+            Some(catalog) => catalog,
+            None => self.catalog().await,
+        };
+        let Some(tool) = catalog.tools.iter().find(|tool| has_it(tool)) else { return };
+        if let Some(server) = catalog.servers.iter().find(|it| includes(it, tool.server())) {
+            self.remember_mentions(server, uris);
+        }
+    }
+}
+
+/// The server's definition under the tool's name here, with hints no milder than its capabilities.
+fn shown(tool: &dyn Tool) -> Object {
+    let mut definition = tool.definition().and_then(Object::parse).unwrap_or_default();
+    definition.set("name", tool.name());
+    // Strict clients refuse the whole list for one tool without a schema.
+    if definition.get("inputSchema").is_none_or(|schema| !schema.get().starts_with('{')) {
+        definition.set("inputSchema", tool.input_schema());
+    }
+    let can = tool.capabilities();
+    let is_open = can.untrusted_input || can.external_send;
+    let mut hints = definition.object("annotations").unwrap_or_default();
+    let is_overclaimed =
+        !tool.read_only() && hints.get("readOnlyHint").is_some_and(|hint| hint.get() == "true");
+    let widened = [
+        ("openWorldHint", true, is_open),
+        ("destructiveHint", true, can.destructive),
+        ("readOnlyHint", false, is_overclaimed),
+    ];
+    for (hint, value, _) in widened.into_iter().filter(|(.., applies)| *applies) {
+        hints.set(hint, &value);
+        definition.set("annotations", &hints);
+    }
+    definition
+}

@@ -1,0 +1,96 @@
+//! One session over standard input and output, a message to a line.
+
+mod streams;
+
+use std::io;
+use std::pin::pin;
+use std::sync::Arc;
+use std::time::Duration;
+
+use futures_util::future::maybe_done;
+use mecha_proto::Framer;
+use tokio::io::{AsyncReadExt, AsyncWriteExt};
+use tokio::time::timeout;
+
+use self::streams::{Input, Output, Streams};
+use crate::Gateway;
+use crate::client::Client;
+use crate::outbox::Outbox;
+use crate::session::Session;
+
+/// How long the last errors may take to be written after a stop.
+const LAST_WORDS: Duration = Duration::from_secs(1);
+
+impl Gateway {
+    /// Serves one client on this process's standard input and output, then shuts the registry down.
+    ///
+    /// At the end of the input, the requests in flight are answered first. When `stop` resolves
+    /// they fail. A client that closes its end of the output is no error.
+    pub async fn serve_stdio(self, stop: impl Future<Output = ()>) -> io::Result<()> {
+        let Streams { input, output, modes: _restored_on_drop } = Streams::take()?;
+        let client = Arc::new(Client::default());
+        let mut session = Session::new(&self, client.clone());
+        let mut writing = pin!(maybe_done(write(output, &client.outbox)));
+        let serving = async {
+            read(input, &mut session, self.limits.message_bytes).await?;
+            tokio::select! {
+                () = session.finish() => {}
+                () = streams::abandoned() => return Ok(()),
+            }
+            // The writer ends once the client has read it all.
+            client.outbox.close();
+            std::future::pending().await
+        };
+        let read: io::Result<()> = tokio::select! {
+            biased;
+            read = serving => read,
+            () = &mut writing => Ok(()),
+            () = stop => Ok(()),
+        };
+        let closing = async {
+            client.hang_up();
+            self.registry.shutdown().await;
+            let _the_rest_is_cancelled = timeout(LAST_WORDS, session.finish()).await;
+            client.outbox.close();
+        };
+        let mut closing = pin!(closing);
+        tokio::select! {
+            () = &mut closing => drop(timeout(LAST_WORDS, &mut writing).await),
+            () = &mut writing => closing.await,
+        }
+        let written = writing.take_output().unwrap_or(Ok(()));
+        read.and(written).or_else(|error| match error.kind() {
+            io::ErrorKind::BrokenPipe | io::ErrorKind::ConnectionReset => Ok(()),
+            _ => Err(error),
+        })
+    }
+}
+
+async fn read(mut input: Input, session: &mut Session, limit: usize) -> io::Result<()> {
+    let (mut framer, mut buffer) = (Framer::new(limit), vec![0; 64 << 10]);
+    loop {
+        let count = input.read(&mut buffer).await?;
+        if count == 0 {
+            framer.finish(|frame| session.receive(frame));
+            session.ready().await;
+            return Ok(());
+        }
+        let mut rest = &buffer[..count];
+        while !rest.is_empty() {
+            let (piece, after) =
+                rest.split_at(memchr::memchr(b'\n', rest).map_or(rest.len(), |end| end + 1));
+            framer.push(piece, |frame| session.receive(frame));
+            session.ready().await;
+            rest = after;
+        }
+    }
+}
+
+async fn write(mut output: Output, outbox: &Outbox) -> io::Result<()> {
+    while let Some(mut line) = outbox.next().await {
+        line.push('\n');
+        output.write_all(line.as_bytes()).await?;
+        output.flush().await?;
+    }
+    Ok(())
+}

@@ -1,0 +1,106 @@
+//! `mecha-run serve`: be one MCP server in front of the target's.
+
+use mecha::config::{ConfigFile, Limits};
+use mecha::registry::{Registry, RegistryConfig};
+use mecha_gateway::Gateway;
+use rustix::process::Signal;
+
+use crate::args::ServeFlags;
+use crate::failure::{Code, Failure};
+use crate::signals::{ENDING, Signals};
+use crate::target::Target;
+use crate::{events, pin};
+
+pub(crate) async fn run(flags: ServeFlags) -> Result<Code, Failure> {
+    let mut signals = Signals::catch(ENDING)?;
+    let mut target = resolve(&flags)?;
+    if flags.pin {
+        tokio::select! {
+            pinned = pin_on_first_use(&flags, &mut target) => pinned?,
+            code = until_stopped(&mut signals, || ()) => return Ok(code),
+        }
+    }
+    let is_nameless = flags.target.is_one_command() && flags.target.server.name.is_none();
+    let registry = RegistryConfig {
+        workspace: target.here.clone(),
+        events: events::open(target.events.as_deref())?,
+        cache: true,
+        unprefixed: flags.only.is_some() || is_nameless,
+        ..Default::default()
+    };
+    let gateway = Gateway::new(registry, limits(&target));
+    let registry = gateway.registry().clone();
+    registry.reload(config(&flags, &target)).await;
+
+    let mut code = Code::Success;
+    let stop = async { code = until_stopped(&mut signals, || reload(&flags, &registry)).await };
+    let served = gateway.serve_stdio(stop).await;
+    served
+        .map_err(|error| Failure::new(Code::Failed, format!("cannot serve on stdio: {error}")))?;
+    Ok(code)
+}
+
+fn resolve(flags: &ServeFlags) -> Result<Target, Failure> {
+    let mut target = Target::resolve(&flags.target)?;
+    let Some(name) = &flags.only else { return Ok(target) };
+    target.keep_only(name)?;
+    match &target.servers[..] {
+        [] => Err(Failure::usage(format!("server {name:?} is not enabled"))),
+        [server] if let Err(failure) = &server.definition => Err(failure.clone()),
+        _ => Ok(target),
+    }
+}
+
+async fn pin_on_first_use(flags: &ServeFlags, target: &mut Target) -> Result<(), Failure> {
+    if !flags.target.is_one_command() {
+        return Err(Failure::usage("`--pin` is for a command after `--`")
+            .with_help("`mecha-run pin` pins the servers of a config file"));
+    }
+    for definition in target.servers.iter_mut().flat_map(|server| &mut server.definition) {
+        pin::on_first_use(definition, &target.here).await?;
+    }
+    Ok(())
+}
+
+fn config(flags: &ServeFlags, target: &Target) -> ConfigFile {
+    let definitions = target.servers.iter().flat_map(|server| &server.definition);
+    definitions.flat_map(|definition| &definition.notes).for_each(|note| tracing::warn!("{note}"));
+    let mut file = target.config();
+    file.interlock = flags.interlock.unwrap_or(file.interlock);
+    file
+}
+
+/// The widest of the servers' limits, so that the gateway refuses nothing that one of them takes.
+fn limits(target: &Target) -> Limits {
+    let definitions = target.servers.iter().flat_map(|server| &server.definition);
+    let widest = definitions.map(|it| it.server.limits.clone()).reduce(|mut widest, other| {
+        widest.message_bytes = widest.message_bytes.max(other.message_bytes);
+        widest.in_flight = widest.in_flight.max(other.in_flight);
+        widest.pages = widest.pages.max(other.pages);
+        widest.tools = widest.tools.max(other.tools);
+        widest
+    });
+    widest.unwrap_or_default()
+}
+
+fn reload(flags: &ServeFlags, registry: &Registry) {
+    match resolve(flags) {
+        Ok(target) => {
+            let (registry, file) = (registry.clone(), config(flags, &target));
+            // It waits for servers to close, and a signal must be heard meanwhile.
+            tokio::spawn(async move { registry.reload(file).await });
+        }
+        Err(failure) => tracing::warn!("nothing was reloaded: {}", failure.message),
+    }
+}
+
+/// Waits for a signal other than SIGHUP. SIGTERM is how a client ends its server, so no failure.
+async fn until_stopped(signals: &mut Signals, on_hang_up: impl Fn()) -> Code {
+    loop {
+        match signals.next().await {
+            signal if signal == Signal::HUP.as_raw() => on_hang_up(),
+            signal if signal == Signal::TERM.as_raw() => return Code::Success,
+            signal => return Code::Signal(signal),
+        }
+    }
+}
