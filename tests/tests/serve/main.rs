@@ -1,0 +1,13 @@
+//! `mecha-run serve`, between a client and servers that record what they receive.
+#![cfg(test)]
+
+mod bounds;
+mod client;
+mod failures;
+mod interlock;
+mod lifetime;
+mod merging;
+mod official;
+mod relaying;
+mod site;
+mod wire;
