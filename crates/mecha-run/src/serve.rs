@@ -33,7 +33,9 @@ pub(crate) async fn run(flags: ServeFlags) -> Result<Code, Failure> {
     registry.reload(config(&flags, &target)).await;
 
     let mut code = Code::Success;
-    let stop = async { code = until_stopped(&mut signals, || reload(&flags, &registry)).await };
+    let stop = async {
+        code = until_stopped(&mut signals, || reload(&flags, &mut target, &registry)).await
+    };
     let served = gateway.serve_stdio(stop).await;
     served
         .map_err(|error| Failure::new(Code::Failed, format!("cannot serve on stdio: {error}")))?;
@@ -83,10 +85,22 @@ fn limits(target: &Target) -> Limits {
     widest.unwrap_or_default()
 }
 
-fn reload(flags: &ServeFlags, registry: &Registry) {
-    match resolve(flags) {
+/// Replaces `loaded` by the target as it is now, unless that has lost a file. Going on without one
+/// would close its servers, and could lower the interlock.
+fn reload(flags: &ServeFlags, loaded: &mut Target, registry: &Registry) {
+    let whole = resolve(flags).and_then(|target| {
+        let mut files = loaded.sources.iter().map(|source| source.snapshot.origin());
+        match files.find(|file| target.sources.iter().all(|now| now.snapshot.origin() != *file)) {
+            Some(lost) => {
+                Err(Failure::usage(format!("{} is gone or no longer trusted", lost.display())))
+            }
+            None => Ok(target),
+        }
+    });
+    match whole {
         Ok(target) => {
             let (registry, file) = (registry.clone(), config(flags, &target));
+            *loaded = target;
             // It waits for servers to close, and a signal must be heard meanwhile.
             tokio::spawn(async move { registry.reload(file).await });
         }
@@ -95,7 +109,7 @@ fn reload(flags: &ServeFlags, registry: &Registry) {
 }
 
 /// Waits for a signal other than SIGHUP. SIGTERM is how a client ends its server, so no failure.
-async fn until_stopped(signals: &mut Signals, on_hang_up: impl Fn()) -> Code {
+async fn until_stopped(signals: &mut Signals, mut on_hang_up: impl FnMut()) -> Code {
     loop {
         match signals.next().await {
             signal if signal == Signal::HUP.as_raw() => on_hang_up(),

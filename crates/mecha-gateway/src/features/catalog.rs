@@ -27,8 +27,12 @@ struct Snapshot {
 }
 
 impl Kept {
+    fn unchanged(&self) -> Option<&Snapshot> {
+        self.last.as_ref().filter(|last| last.changes == self.changes)
+    }
+
     fn current(&self) -> Option<Arc<Catalog>> {
-        let last = self.last.as_ref().filter(|last| last.changes == self.changes)?;
+        let last = self.unchanged()?;
         let holds = last.catalog.failures.is_empty() || last.taken.elapsed() < RETRY;
         holds.then(|| last.catalog.clone())
     }
@@ -47,6 +51,15 @@ impl Features {
     pub(super) async fn catalog(&self) -> Arc<Catalog> {
         let current = lock(&self.catalog).current();
         match current {
+            Some(catalog) => catalog,
+            None => self.fresh_catalog().await,
+        }
+    }
+
+    /// The catalog to route a request by. It does not wait for a server that failed to be tried again.
+    pub(super) async fn routing_catalog(&self) -> Arc<Catalog> {
+        let unchanged = lock(&self.catalog).unchanged().map(|last| last.catalog.clone());
+        match unchanged {
             Some(catalog) => catalog,
             None => self.fresh_catalog().await,
         }

@@ -86,11 +86,23 @@ impl Features {
 
     /// Asks every server that declares this list for all of it.
     pub(super) async fn gather(&self, kind: &Kind) -> Gathered {
-        let catalog = self.catalog().await;
-        let servers: Vec<_> =
-            catalog.servers.iter().filter(|it| it.info.declares(kind.capability)).collect();
+        self.gather_from(&*self.catalog().await, kind, |_| true).await
+    }
+
+    /// The same, of the servers in `catalog` that are `wanted`.
+    pub(super) async fn gather_from(
+        &self,
+        catalog: &Catalog,
+        kind: &Kind,
+        wanted: impl Fn(&Served) -> bool,
+    ) -> Gathered {
+        let servers: Vec<_> = catalog
+            .servers
+            .iter()
+            .filter(|it| it.info.declares(kind.capability) && wanted(it))
+            .collect();
         let asking: Vec<_> = servers.iter().map(|server| self.every_page(server, kind)).collect();
-        let (mut lists, mut gaps) = (Vec::new(), Gaps::of(&catalog));
+        let (mut lists, mut gaps) = (Vec::new(), Gaps::of(catalog));
         for (server, outcome) in servers.into_iter().zip(join_all(asking).await) {
             match outcome {
                 Ok(entries) => lists.push((Arc::new(server.clone()), entries)),

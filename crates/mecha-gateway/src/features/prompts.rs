@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use mecha::mcp::{Object, RpcError};
 use mecha::registry::Served;
-use mecha::tool::prefixed;
+use mecha::tool::{could_own, prefixed};
 
 use super::lists::{Gaps, Gathered, Kind, note_clashes};
 use super::{Features, required, routes};
@@ -23,7 +23,8 @@ pub(super) type Table = HashMap<String, (Arc<Served>, String)>;
 impl Features {
     pub(super) async fn list_prompts(&self) -> Outcome {
         self.listed.prompts.mark();
-        let (prompts, gaps) = self.merge_prompts().await;
+        let (table, prompts, gaps) = merge(self.gather(&PROMPTS).await);
+        *lock(&self.prompts) = table;
         self.page(PROMPTS.member, &prompts, &gaps)
     }
 
@@ -41,12 +42,16 @@ impl Features {
     /// The server of the prompt that `named` names, whose `name` becomes that server's own.
     pub(super) async fn route_prompt(&self, named: &mut Object) -> Result<Arc<Served>, RpcError> {
         let name = required(named, "name")?;
-        let look = || lock(&self.prompts).get(&name).cloned();
-        let (server, own_name) = match look() {
+        let known = lock(&self.prompts).get(&name).cloned();
+        let (server, own_name) = match known {
             Some(route) => route,
             None => {
-                let (_, gaps) = self.merge_prompts().await;
-                look().ok_or_else(|| {
+                // Only those who could have it are asked, so that no other can hold this up.
+                let (catalog, could) = (self.routing_catalog().await, |server: &Served| {
+                    could_own(&server.name, &name)
+                });
+                let (mut table, _, gaps) = merge(self.gather_from(&catalog, &PROMPTS, could).await);
+                table.remove(&name).ok_or_else(|| {
                     let reasons = gaps.reasons();
                     refusal::invalid_params(&format!("there is no prompt {name:?}{reasons}"))
                 })?
@@ -55,27 +60,24 @@ impl Features {
         named.set("name", &own_name);
         Ok(server)
     }
+}
 
-    async fn merge_prompts(&self) -> (Vec<Object>, Gaps) {
-        let Gathered { lists, gaps } = self.gather(&PROMPTS).await;
-        let (mut table, mut prompts) = (Table::new(), Vec::new());
-        for (server, entries) in lists {
-            let own_names: Vec<_> = entries.iter().map(|(name, _)| name.as_str()).collect();
-            let mut clashes = 0;
-            for (name, (own, mut prompt)) in
-                prefixed(&server.name, &own_names).into_iter().zip(entries)
-            {
-                if table.contains_key(&name) {
-                    clashes += 1;
-                    continue;
-                }
-                prompt.set("name", &name);
-                prompts.push(prompt);
-                table.insert(name, (server.clone(), own));
+fn merge(Gathered { lists, gaps }: Gathered) -> (Table, Vec<Object>, Gaps) {
+    let (mut table, mut prompts) = (Table::new(), Vec::new());
+    for (server, entries) in lists {
+        let own_names: Vec<_> = entries.iter().map(|(name, _)| name.as_str()).collect();
+        let mut clashes = 0;
+        for (name, (own, mut prompt)) in prefixed(&server.name, &own_names).into_iter().zip(entries)
+        {
+            if table.contains_key(&name) {
+                clashes += 1;
+                continue;
             }
-            note_clashes(&server, &PROMPTS, clashes);
+            prompt.set("name", &name);
+            prompts.push(prompt);
+            table.insert(name, (server.clone(), own));
         }
-        *lock(&self.prompts) = table;
-        (prompts, gaps)
+        note_clashes(&server, &PROMPTS, clashes);
     }
+    (table, prompts, gaps)
 }

@@ -50,7 +50,7 @@ impl Features {
 
     /// The one server that is asked about `uri`. Trying each in turn would show it to all.
     pub(super) async fn route_uri(&self, uri: &str) -> Result<Arc<Served>, RpcError> {
-        let catalog = self.catalog().await;
+        let catalog = self.routing_catalog().await;
         let mut holders = catalog.servers.iter().filter(|it| it.info.declares("resources"));
         if let (Some(only), None, []) = (holders.next(), holders.next(), &*catalog.failures) {
             return Ok(Arc::new(only.clone()));
@@ -58,7 +58,8 @@ impl Features {
         if let Some(server) = lock(&self.routes).owner(uri) {
             return Ok(server);
         }
-        let (listed, templates) = tokio::join!(self.gather(&RESOURCES), self.gather(&TEMPLATES));
+        let all = |kind| self.gather_from(&catalog, kind, |_| true);
+        let (listed, templates) = tokio::join!(all(&RESOURCES), all(&TEMPLATES));
         let mut routes = lock(&self.routes);
         routes.set_listed(&listed);
         routes.set_templates(&templates);

@@ -8,7 +8,7 @@ use std::os::unix::fs::DirBuilderExt;
 use std::path::PathBuf;
 
 use mecha_config::Definition;
-use mecha_env::HostEnv;
+use mecha_env::{HostEnv, Redactor};
 use mecha_mcp::{ServerInfo, ToolDefinition};
 use mecha_sandbox::Plan;
 use serde::{Deserialize, Serialize};
@@ -87,6 +87,15 @@ impl Cache {
                 serde_json::to_vec(&stored)?,
                 self.path.parent().ok_or(io::ErrorKind::InvalidInput)?,
             );
+            // A server may repeat a secret in a description. A shorter value would match by chance.
+            let mut secrets = Redactor::default();
+            plan.env
+                .granted()
+                .filter(|value| value.len() >= 8)
+                .for_each(|value| secrets.add(value.as_encoded_bytes()));
+            if secrets.quote(&bytes, usize::MAX).contains("[REDACTED]") {
+                return Err(io::Error::other("it repeats a granted value"));
+            }
             if fs::read(&self.path).is_ok_and(|present| present == bytes) {
                 return Ok(());
             }

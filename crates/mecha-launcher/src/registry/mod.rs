@@ -23,6 +23,7 @@
 
 mod cache;
 mod drift;
+mod gate;
 mod interlock;
 mod offer;
 mod route;
@@ -144,6 +145,10 @@ impl Registry {
                 match (&setting, table.slots.get(&entry.name)) {
                     (Err(error), Some((_, Ok(_)))) => {
                         tracing::warn!("server {:?} stays as it was: {error}", entry.name)
+                    }
+                    (Ok(new), Some((_, Ok(old)))) if old.pin.is_some() && new.pin.is_none() => {
+                        tracing::warn!("server {:?} is no longer pinned", entry.name);
+                        closing.extend(table.set(&self.0.shared, &entry.name, setting));
                     }
                     _ => closing.extend(table.set(&self.0.shared, &entry.name, setting)),
                 }

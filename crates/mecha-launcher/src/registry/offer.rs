@@ -14,7 +14,7 @@ pub(super) struct Offer {
     pub(super) tools: Vec<Arc<Described>>,
     pub(super) info: ServerInfo,
     pub(super) confined: bool,
-    /// What a prompt or resource of the server may bring in.
+    /// What a request for a prompt or resource of the server may do.
     pub(super) capabilities: Capabilities,
     by_name: HashMap<String, usize>,
     by_upstream_name: HashMap<String, usize>,
@@ -36,6 +36,7 @@ impl Offer {
         let own = Capabilities {
             private_data: plan.grants.private_data || server.capabilities.private_data,
             untrusted_input: plan.grants.network || server.capabilities.untrusted_input,
+            external_send: plan.grants.network || server.capabilities.external_send,
             ..Capabilities::default()
         };
         Self::of(tools, info, plan.backend != Backend::None, own)

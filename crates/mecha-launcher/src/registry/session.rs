@@ -12,7 +12,7 @@ use mecha_sandbox::{EventKind, Events};
 use serde_json::value::RawValue;
 use tokio::time::Instant;
 
-use super::interlock::{Armed, History, Ticket};
+use super::interlock::{History, Ticket};
 use super::offer::Offer;
 use super::route::Guarded;
 use super::slot::{Slot, Want};
@@ -21,8 +21,9 @@ use super::{Ask, Registry, no_such_server};
 
 /// How often a request that has not gone out is held back for a new listing, before it fails.
 const MOST_HOLDS: usize = 5;
-/// The requests, other than calls, that bring a server's content into the conversation.
-const TAKING_IN: [&str; 2] = ["resources/read", "prompts/get"];
+/// The requests, other than calls, that carry a model's words to a server.
+const CARRYING: [&str; 4] =
+    ["resources/read", "prompts/get", "resources/subscribe", "completion/complete"];
 
 /// One conversation. Clones and the tools that it lists share its interlock.
 #[derive(Clone)]
@@ -120,26 +121,35 @@ impl Session {
                 "tools are listed and called through `list` and `call`".into(),
             ));
         }
-        let ticket = TAKING_IN.contains(&method).then(|| self.0.history.arrive());
+        let ticket = CARRYING.contains(&method).then(|| self.0.history.arrive());
         let unit = self
             .units()
             .iter()
             .find(|unit| unit.prefix == server)
             .cloned()
             .ok_or_else(|| no_such_server(server))?;
-        let mut holds = 0;
+        let (name, mode) =
+            (format!("{method} of {}", unit.label()), self.0.registry.table().interlock);
+        let (mut cleared, mut holds) = (mode == Interlock::Off, 0);
         loop {
             let (mut lease, offer) = unit.lease(None).await?;
-            ticket.iter().for_each(|ticket| {
-                _ = ticket.commit(
-                    &format!("{method} of {}", unit.label()),
-                    offer.capabilities,
-                    true,
-                )
-            });
+            if let Some(ticket) = &ticket {
+                // Only the first two bring the server's content into the conversation.
+                let sends = Capabilities {
+                    external_send: offer.capabilities.external_send,
+                    ..Capabilities::default()
+                };
+                let capabilities =
+                    if CARRYING[..2].contains(&method) { offer.capabilities } else { sends };
+                ticket.declare(&name, capabilities);
+                while !ticket.commit(&name, capabilities, cleared) {
+                    cleared = self.judge(ticket, mode, &unit, &name, capabilities).await?;
+                }
+                cleared |= capabilities.external_send;
+            }
             let result =
                 lease.client.request(method, params.clone(), ctx, Some(lease.checked)).await;
-            lease.served = result.is_ok();
+            lease.served = result.is_ok() && CARRYING[..2].contains(&method);
             if !is_held(&result, &mut holds) {
                 return result;
             }
@@ -254,10 +264,7 @@ impl Session {
         ticket.declare(name, capabilities);
         loop {
             // Judged before the server is started for it, and again below by the real listing.
-            if !cleared && let Some(armed) = ticket.armed(capabilities).await {
-                self.trip(mode, unit, name, &armed).await?;
-                cleared = true;
-            }
+            cleared = cleared || self.judge(ticket, mode, unit, name, capabilities).await?;
             let (mut lease, offer) = unit.lease(Some(upstream)).await?;
             capabilities = capabilities
                 .widen(offer.upstream(upstream).ok_or_else(|| no_such_tool(name))?.capabilities);
@@ -277,14 +284,16 @@ impl Session {
         }
     }
 
-    /// Records the call that tripped the interlock, and refuses it unless it may go.
-    async fn trip(
+    /// Says whether the request tripped the interlock and was let through, or refuses it.
+    async fn judge(
         &self,
+        ticket: &Ticket<'_>,
         mode: Interlock,
         unit: &Unit,
         tool: &str,
-        armed: &Armed,
-    ) -> Result<(), McpError> {
+        capabilities: Capabilities,
+    ) -> Result<bool, McpError> {
+        let Some(armed) = ticket.armed(capabilities).await else { return Ok(false) };
         let why = armed.describe(tool);
         let (action, refusal) = match (mode, &self.0.ask) {
             (Interlock::Alert, _) => ("alert", None),
@@ -302,7 +311,7 @@ impl Session {
         if action == "alert" {
             tracing::warn!("interlock: {why}");
         }
-        refusal.map_or(Ok(()), |more| {
+        refusal.map_or(Ok(true), |more| {
             Err(McpError::new(
                 McpErrorKind::Interlock,
                 format!("the interlock refused the call: {why}. {more}."),

@@ -23,6 +23,7 @@ pub(super) trait Starter: Send + Sync {
     async fn prepare(
         &self,
         definition: Arc<Definition>,
+        host: Option<Arc<dyn Host>>,
         alive: Alive,
     ) -> Result<(Plan, BoxFuture<'static, Result<McpClient, McpError>>), McpError>;
 }
@@ -49,6 +50,7 @@ impl Starter for Confined {
     async fn prepare(
         &self,
         definition: Arc<Definition>,
+        host: Option<Arc<dyn Host>>,
         alive: Alive,
     ) -> Result<(Plan, BoxFuture<'static, Result<McpClient, McpError>>), McpError> {
         let launch = self
@@ -56,7 +58,7 @@ impl Starter for Confined {
             .prepare(&definition.server, &self.0.workspace)
             .await?
             .holding(alive);
-        let (plan, host): (_, Option<Arc<dyn Host>>) = (launch.plan().clone(), self.0.host.clone());
+        let plan = launch.plan().clone();
         Ok((
             plan,
             Box::pin(async move { McpClient::start(launch, &definition.server, host).await }),

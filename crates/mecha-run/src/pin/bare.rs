@@ -68,10 +68,11 @@ pub(super) fn save(
 fn place(loader: &Loader, definition: &Definition, here: &Path) -> Result<PathBuf, Failure> {
     let Definition { server, sandbox, .. } = definition;
     let workspace = match &sandbox.workspace {
-        Workspace::None => Path::new(""),
         Workspace::Dir(dir) => dir,
         _ => here,
     };
+    // Another spelling of the same directory must find the same pin.
+    let workspace = workspace.canonicalize().unwrap_or_else(|_| workspace.to_owned());
     let program = if server.command.is_empty() { &sandbox.image } else { &server.command };
     let words = [program].into_iter().chain(&server.args).map(String::as_bytes);
     let parts: Vec<_> =

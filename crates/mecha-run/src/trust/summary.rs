@@ -51,7 +51,7 @@ fn rows(definition: &Definition) -> Vec<(&'static str, String)> {
         ("network", sandbox.network.then(|| "the host's whole network".to_owned())),
         ("hosts", list(&sandbox.allow_hosts)),
         ("host variables", list(server.env_passthrough.iter().chain(server.env_from.values()))),
-        ("sets", list(server.env.keys())),
+        ("sets", list(server.env.iter().map(setting))),
         ("pinned package", list(package.and_then(|package| package.revision.as_ref()))),
         (
             "pinned image",
@@ -61,6 +61,15 @@ fn rows(definition: &Definition) -> Vec<(&'static str, String)> {
         ("on drift", Some(definition.on_drift.to_string())),
     ];
     rows.into_iter().filter_map(|(label, value)| Some((label, value?))).collect()
+}
+
+/// A value may be a secret, and is shown only where it decides what runs.
+fn setting((name, value): (&String, &String)) -> String {
+    let starts = ["LD_", "DYLD_", "NODE_", "PYTHON", "PERL5", "RUBY", "BASH_", "JAVA_TOOL"];
+    let decides =
+        name == "PATH" || name == "ENV" || starts.iter().any(|start| name.starts_with(start));
+    let is_login = ["TOKEN", "KEY", "SECRET", "PASS"].iter().any(|word| name.contains(word));
+    if decides && !is_login { format!("{name}={value}") } else { name.clone() }
 }
 
 fn list(items: impl IntoIterator<Item = impl Debug>) -> Option<String> {

@@ -47,6 +47,8 @@ pub(super) struct Supervisor {
     status: watch::Sender<Status>,
     /// Those whom the start or listing in flight will answer.
     waiters: Vec<Need>,
+    /// Whether its own requests may reach the host.
+    gate: watch::Sender<bool>,
     failures: u32,
     bar: Option<Bar>,
     /// Whether a caller has been told its tools, or that there are none.
@@ -100,6 +102,7 @@ impl Supervisor {
             inbox,
             status,
             waiters: Vec::new(),
+            gate: watch::Sender::new(false),
             failures: 0,
             bar: None,
             has_told: false,
@@ -151,6 +154,14 @@ impl Supervisor {
         }
         self.bar = None;
         self.waiters.push(need);
+        // Those who waited for the last run to close share this start too.
+        let is_for_this_run =
+            |command: &mut Command| matches!(command, Command::Need(_) | Command::Notify(..));
+        while let Some(command) = self.inbox.deferred.pop_front_if(is_for_this_run) {
+            if let Command::Need(need) = command {
+                self.waiters.push(need);
+            }
+        }
         self.live(definition).await;
     }
 

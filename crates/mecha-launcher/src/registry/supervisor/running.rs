@@ -21,8 +21,9 @@ use crate::registry::slot::{Answer, Command, Lease, State, Want};
 
 /// How long calls in flight may go on once the server's config has changed.
 const DRAIN: Duration = Duration::from_secs(5);
-/// The least time between two listings after the first, so that no server can make them spin.
-const PACE: Duration = Duration::from_millis(50);
+/// The least time between two listings. It doubles, up to the second, while each is needed at once,
+/// so that no server can make them spin.
+const PACE: [Duration; 2] = [Duration::from_millis(10), Duration::from_secs(1)];
 
 struct Run<'a> {
     definition: &'a Definition,
@@ -56,6 +57,7 @@ impl Supervisor {
         let mut listing: Option<BoxFuture<'_, Result<Listed, McpError>>> = None;
         let (mut idle_since, mut next_listing, mut drained_by) =
             (Instant::now(), Instant::now(), None);
+        let mut pace = PACE[0];
         loop {
             if listing.is_none() {
                 let wants_fresh = self
@@ -63,6 +65,11 @@ impl Supervisor {
                     .iter()
                     .any(|waiter| matches!(waiter.want, Want::Refresh | Want::Start));
                 if wants_fresh || client.epoch() != checked {
+                    pace = if Instant::now() < next_listing + pace {
+                        PACE[1].min(pace * 2)
+                    } else {
+                        PACE[0]
+                    };
                     listing = Some(Box::pin(async move {
                         until(Some(next_listing).filter(|at| *at > Instant::now()), async {}).await;
                         list(client).await
@@ -89,7 +96,7 @@ impl Supervisor {
                 }
                 listed = async { listing.as_mut()?.await.into() }, if is_listing => {
                     let Some(listed): Option<Result<Listed, McpError>> = listed else { continue };
-                    (listing, next_listing) = (None, Instant::now() + PACE);
+                    (listing, next_listing) = (None, Instant::now() + pace);
                     match listed.map_err(End::Failed).and_then(|(epoch, tools)| Ok((epoch, self.check(&mut run, tools)?))) {
                         Ok(fresh) => (checked, offer) = fresh,
                         Err(end) => return end,
@@ -126,6 +133,7 @@ impl Supervisor {
             cache.store(definition, plan, client.server_info(), &tools);
         }
         let offer = self.publish(definition, plan, client.server_info().clone(), tools);
+        self.gate.send_replace(true);
         if self.status.borrow().state != State::Ready {
             self.enter(State::Ready);
             self.emit(EventKind::Started);

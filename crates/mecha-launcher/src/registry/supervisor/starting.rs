@@ -4,11 +4,12 @@ use std::pin::pin;
 use std::sync::Arc;
 
 use mecha_config::Definition;
-use mecha_mcp::{Epoch, McpClient, McpError, ToolDefinition};
+use mecha_mcp::{Epoch, Host, McpClient, McpError, ToolDefinition};
 use mecha_sandbox::Plan;
-use tokio::sync::oneshot;
+use tokio::sync::{oneshot, watch};
 
 use super::{End, Supervisor};
+use crate::registry::gate::Gate;
 use crate::registry::slot::{Command, State};
 use crate::registry::starter::Alive;
 use crate::registry::{Shared, drift};
@@ -28,7 +29,13 @@ impl Supervisor {
         let (alive, gone) = oneshot::channel();
         let mut client = None;
         let shared = self.shared.clone();
-        let started = self.attend(start(&shared, definition.clone(), alive, &mut client)).await;
+        self.gate = watch::Sender::new(false);
+        let gate = |host: &Arc<dyn Host>| {
+            Arc::new(Gate { host: host.clone(), open: self.gate.subscribe() }) as _
+        };
+        let host = shared.config.host.as_ref().map(gate);
+        let started =
+            self.attend(start(&shared, definition.clone(), host, alive, &mut client)).await;
         let end = match (started, &client) {
             (Ok((plan, listed)), Some(client)) => {
                 self.serve(&definition, &plan, client, listed).await
@@ -75,11 +82,12 @@ impl Supervisor {
 async fn start(
     shared: &Shared,
     definition: Arc<Definition>,
+    host: Option<Arc<dyn Host>>,
     alive: Alive,
     connected: &mut Option<McpClient>,
 ) -> Result<(Plan, Listed), End> {
     let (plan, start) =
-        shared.starter.prepare(definition.clone(), alive).await.map_err(End::Failed)?;
+        shared.starter.prepare(definition.clone(), host, alive).await.map_err(End::Failed)?;
     // Wider grants or another package than was pinned must not even be launched.
     let found = drift::of_launch(&definition, &plan);
     if drift::blocks(&definition, &found) {

@@ -3,6 +3,7 @@
 use futures_util::future::join_all;
 use mecha_config::OnDrift;
 use mecha_mcp::{McpErrorKind, Object};
+use serde_json::value::RawValue;
 use tokio::time::sleep;
 
 use super::*;
@@ -167,4 +168,40 @@ async fn a_new_list_that_cannot_be_had_is_not_taken_as_unchanged() {
     settle().await;
     assert_eq!(rig.call("a__read").await.unwrap_err().kind(), McpErrorKind::NoToolList);
     assert!(!rig.up("a").received().contains(&"read".into()));
+}
+
+#[derive(Default)]
+struct Model(std::sync::atomic::AtomicBool);
+
+#[mecha_mcp::tool::async_trait]
+impl mecha_mcp::Host for Model {
+    fn capabilities(&self) -> Object {
+        Object::default()
+    }
+
+    async fn request(
+        &self,
+        _: &str,
+        _: &str,
+        _: Option<&RawValue>,
+    ) -> Result<Box<RawValue>, mecha_mcp::RpcError> {
+        self.0.store(true, std::sync::atomic::Ordering::Relaxed);
+        Ok(Object::default().to_raw())
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_server_reaches_the_model_only_once_it_has_passed() {
+    for drifts in [false, true] {
+        let (model, mut expecting) = (Arc::new(Model::default()), server("a"));
+        expecting.expected_tools = Some(vec!["read".into()]);
+        let config = RegistryConfig { host: Some(model.clone()), ..Default::default() };
+        let rig = Rig::with(config, file([expecting])).await;
+        rig.up("a").script().inquisitive = true;
+        rig.up("a").script().list_takes = SECOND;
+        drifts.then(|| rig.up("a").add_tool("extra"));
+        assert_eq!(rig.registry.start("a").await.is_err(), drifts);
+        settle().await;
+        assert_eq!(model.0.load(std::sync::atomic::Ordering::Relaxed), !drifts);
+    }
 }

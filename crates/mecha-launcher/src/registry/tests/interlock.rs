@@ -146,3 +146,16 @@ async fn the_user_is_asked_once_for_each_call() {
         );
     }
 }
+
+#[tokio::test(start_paused = true)]
+async fn a_resources_address_is_a_way_out_too() {
+    let (rig, ctx) = (trifecta(Interlock::Block).await, ToolCtx::default());
+    let request = |method| rig.session.request("mail", method, Object::default(), &ctx);
+    request("resources/read").await.unwrap();
+    arm(&rig.session).await;
+    for method in ["resources/read", "prompts/get", "completion/complete"] {
+        assert_eq!(request(method).await.unwrap_err().kind(), McpErrorKind::Interlock);
+    }
+    request("resources/list").await.unwrap();
+    assert_eq!(rig.up("mail").received(), ["launch", "list", "resources/read", "resources/list"]);
+}

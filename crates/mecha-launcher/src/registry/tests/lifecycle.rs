@@ -117,6 +117,22 @@ async fn a_cached_list_starts_nothing_and_the_real_one_is_checked_before_a_call(
 }
 
 #[tokio::test(start_paused = true)]
+async fn a_list_that_repeats_a_secret_is_not_cached() {
+    for (description, files) in [("plain", 1), ("key: hunter2hunter2", 0)] {
+        let (home, mut keyed) = (tempfile::tempdir().unwrap(), server("a"));
+        keyed.server.env.insert("KEY".into(), "hunter2hunter2".into());
+        let env = Some([("HOME", home.path())].into_iter().collect());
+        let rig =
+            Rig::with(RegistryConfig { cache: true, env, ..Default::default() }, file([keyed]))
+                .await;
+        rig.up("a").script().tools[0]["description"] = description.into();
+        rig.tools().await;
+        let cached = std::fs::read_dir(home.path().join(".cache/mecha/lists/v1"));
+        assert_eq!(cached.map_or(0, Iterator::count), files);
+    }
+}
+
+#[tokio::test(start_paused = true)]
 async fn the_filters_apply_to_listing_and_to_calling() {
     let mut filtered = server("a");
     filtered.server.enabled_tools = Some(vec!["read".into(), "write".into()]);

@@ -100,3 +100,22 @@ async fn servers_are_added_and_removed_at_run_time() {
     );
     assert_eq!(rig.up("a").received(), ["launch", "list", "closed"]);
 }
+
+#[tokio::test(start_paused = true)]
+async fn callers_who_waited_for_a_reload_share_one_start_that_lasts() {
+    let rig = Rig::new([server("a")]).await;
+    rig.up("a").add_tool("slow");
+    let (tool, ctx) = (rig.session.list().await.tools.remove(1), ToolCtx::default());
+    let call = || tool.call(serde_json::json!({}), &ctx);
+    let later = async {
+        settle().await;
+        let calls = futures_util::future::join_all([(); 3].map(|()| call()));
+        tokio::join!(biased; rig.registry.reload(file([changed("a")])), calls).1
+    };
+    let (first, later) = tokio::join!(call(), later);
+    assert!(first.is_ok() && later.iter().all(Result::is_ok));
+    assert_eq!(
+        rig.up("a").received(),
+        ["launch", "list", "slow", "closed", "launch", "list", "slow", "slow", "slow"]
+    );
+}

@@ -7,7 +7,7 @@ use std::time::Duration;
 use futures_util::future::BoxFuture;
 use mecha_config::Definition;
 use mecha_mcp::tool::async_trait;
-use mecha_mcp::{McpClient, McpError, McpErrorKind};
+use mecha_mcp::{Host, McpClient, McpError, McpErrorKind};
 use mecha_sandbox::Plan;
 use serde_json::{Value, json};
 use tokio::io::{AsyncBufReadExt, AsyncWriteExt, BufReader, DuplexStream};
@@ -25,6 +25,8 @@ pub(super) struct Script {
     pub(super) close_takes: Duration,
     /// It announces a change with every listing.
     pub(super) restless: bool,
+    /// It asks for a sampling before each listing.
+    pub(super) inquisitive: bool,
     received: Vec<String>,
     /// Lines for it to send; `None` makes it crash.
     orders: Option<mpsc::UnboundedSender<Option<Value>>>,
@@ -102,6 +104,13 @@ impl Upstream {
         if method != "initialize" {
             script.received.push(tool.unwrap_or(method).replace("tools/", ""));
         }
+        if method == "tools/list" && script.inquisitive {
+            orders
+                .send(Some(
+                    json!({ "jsonrpc": "2.0", "id": 1, "method": "sampling/createMessage" }),
+                ))
+                .unwrap();
+        }
         if method == "tools/list" && script.restless {
             orders.send(Some(changed())).unwrap();
         }
@@ -141,16 +150,21 @@ impl World {
 
 #[async_trait]
 impl Starter for World {
-    async fn plan(&self, _: &Definition) -> Option<Plan> {
-        Some(Plan::default())
+    async fn plan(&self, definition: &Definition) -> Option<Plan> {
+        let mut plan = Plan::default();
+        plan.env =
+            mecha_env::Allowlist::new(&definition.server).resolve(&Default::default()).ok()?;
+        Some(plan)
     }
 
     async fn prepare(
         &self,
         definition: Arc<Definition>,
+        host: Option<Arc<dyn Host>>,
         alive: Alive,
     ) -> Result<(Plan, BoxFuture<'static, Result<McpClient, McpError>>), McpError> {
         let upstream = self.upstream(&definition.server.name);
+        let plan = self.plan(&definition).await.unwrap();
         let start = async move {
             upstream.record("launch");
             if upstream.script().fails_to_start {
@@ -161,8 +175,8 @@ impl Starter for World {
             }
             let (ours, theirs) = tokio::io::duplex(1 << 16);
             tokio::spawn(upstream.serve(definition.server.name.clone(), theirs, alive));
-            McpClient::over(ours, &definition.server, None).await
+            McpClient::over(ours, &definition.server, host).await
         };
-        Ok((Plan::default(), Box::pin(start)))
+        Ok((plan, Box::pin(start)))
     }
 }

@@ -15,7 +15,13 @@ impl Engine {
         pin: &PinnedImage,
         fetch: bool,
     ) -> Result<(), SandboxError> {
-        let references = [Some(&pin.name), Some(&pin.id), pin.digest.as_ref()];
+        // A lock chooses a build of the configured image, and never another image.
+        let configured = repository(&host.image).to_owned();
+        let is_same = |reference: &&String| repository(reference) == configured;
+        if pin.name != host.image {
+            return Ok(());
+        }
+        let references = [Some(&pin.name), Some(&pin.id), pin.digest.as_ref().filter(is_same)];
         for reference in references.into_iter().flatten() {
             let mut found = ContainerHost { image: reference.clone(), ..host.clone() };
             let is_digest = pin.digest.as_ref() == Some(reference);
@@ -26,7 +32,11 @@ impl Engine {
             }
             let is_pinned = found.image_id.as_ref() == Some(&pin.id)
                 || pin.digest.as_ref().is_some_and(|digest| found.image_digests.contains(digest));
-            if is_pinned {
+            let digests = &found.image_digests;
+            let is_another = *reference == pin.id
+                && !digests.is_empty()
+                && !digests.iter().any(|digest| is_same(&digest));
+            if is_pinned && !is_another {
                 // Of several digests, the first is the one that a pin is compared with.
                 found.image_digests.sort_by_key(|digest| pin.digest.as_ref() != Some(digest));
                 *host = found;
@@ -35,4 +45,16 @@ impl Engine {
         }
         Ok(())
     }
+}
+
+/// A reference without its tag or digest.
+fn repository(reference: &str) -> &str {
+    let name = reference.split('@').next().unwrap_or(reference);
+    name.rsplit_once(':').filter(|(_, tag)| !tag.contains('/')).map_or(name, |(name, _)| name)
+}
+
+#[cfg(test)]
+#[test]
+fn a_repository_keeps_its_registrys_port() {
+    assert_eq!(["a:5000/b", "a:5000/b:1", "a:5000/b:1@sha256:00"].map(repository), ["a:5000/b"; 3]);
 }
