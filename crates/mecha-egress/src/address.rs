@@ -21,6 +21,8 @@ fn restricted_v4(octets: [u8; 4]) -> Option<&'static str> {
         [10, ..] | [172, 16..=31, ..] | [192, 168, ..] => "private",
         [100, 64..=127, ..] => "carrier-grade NAT",
         [169, 254, ..] => "link-local",
+        // Azure serves each machine's own configuration there.
+        [168, 63, 129, 16] => "cloud host",
         [224..=239, ..] => "multicast",
         [192, 0, 0 | 2, _] | [198, 18 | 19, ..] | [198, 51, 100, _] | [203, 0, 113, _] => {
             "reserved"
@@ -56,14 +58,14 @@ mod tests {
 
     const RESTRICTED: &str = "0.0.0.0/8 10.0.0.0/8 100.64.0.0/10 127.0.0.0/8 169.254.0.0/16 \
         172.16.0.0/12 192.0.0.0/24 192.0.2.0/24 192.168.0.0/16 198.18.0.0/15 198.51.100.0/24 \
-        203.0.113.0/24 224.0.0.0/3";
+        203.0.113.0/24 168.63.129.16/32 224.0.0.0/3";
 
     /// The first and last address of each block.
     fn blocks() -> Vec<(u32, u32)> {
         let block = |text: &str| {
             let (first, length) = text.split_once('/').unwrap();
             let first = first.parse::<Ipv4Addr>().unwrap().to_bits();
-            (first, first | u32::MAX >> length.parse::<u32>().unwrap())
+            (first, first | u32::MAX.checked_shr(length.parse().unwrap()).unwrap_or(0))
         };
         RESTRICTED.split(' ').map(block).collect()
     }
@@ -97,6 +99,11 @@ mod tests {
         fn local_and_multicast_ipv6_is_restricted(first in 0xfc00..=0xffff_u128, rest: u128) {
             prop_assert!(restricted(Ipv6Addr::from_bits(first << 112 | rest >> 16).into()).is_some());
         }
+    }
+
+    #[test]
+    fn a_clouds_host_endpoint_is_restricted() {
+        assert_eq!(restricted([168, 63, 129, 16].into()), Some("cloud host"));
     }
 
     #[test]

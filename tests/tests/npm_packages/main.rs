@@ -9,4 +9,5 @@ mod published;
 mod scripts;
 mod settings;
 mod store;
+mod trust;
 mod world;

@@ -12,7 +12,7 @@ use mecha_config::{McpServerConfig, SandboxConfig};
 use super::git::{Repository, UserConfig};
 use super::look::{Entries, Look};
 use super::walk::Walk;
-use super::{Facts, Granted};
+use super::{Caller, Facts, Granted};
 use crate::{Mount, MountKind, SandboxError};
 
 /// Names that are protected in each directory that is searched, and who acts on them.
@@ -76,12 +76,24 @@ pub(super) fn survey(
     for path in &user_config.files {
         survey.protect(path, "your git config");
     }
+    if facts.paths.granted().any(|granted| granted.writable) {
+        for path in registry_settings(&facts.caller) {
+            survey.protect(&path, "it says where your packages come from");
+        }
+    }
     let Survey { mounts, notes, .. } = survey;
     look.finish()?;
     facts.guarded = mounts;
     facts.identity = user_config.identity;
     facts.notes.extend(notes);
     Ok(())
+}
+
+/// The user's settings for npm, uv and pip, which downloads obey.
+fn registry_settings(caller: &Caller) -> impl Iterator<Item = PathBuf> {
+    let home =
+        caller.home.iter().flat_map(|dir| [".npmrc", ".netrc", ".pip"].map(|name| dir.join(name)));
+    home.chain(caller.config_home.iter().flat_map(|dir| ["uv", "pip"].map(|name| dir.join(name))))
 }
 
 /// Nothing that a server can create may make this search cover less.

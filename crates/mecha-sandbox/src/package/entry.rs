@@ -11,12 +11,17 @@
 //! An installation counts only once a record names it, and a record is replaced by one rename. So
 //! whatever interrupts an install leaves the earlier state, and leftovers that the next one removes.
 
+use std::ffi::OsStr;
 use std::fs::{self, DirBuilder, File, TryLockError};
 use std::io::{self, Write};
-use std::os::unix::fs::{DirBuilderExt, PermissionsExt};
+use std::os::fd::{BorrowedFd, OwnedFd};
+use std::os::unix::ffi::OsStrExt;
+use std::os::unix::fs::DirBuilderExt;
 use std::path::{Component, Path, PathBuf};
 use std::time::{Duration, SystemTime};
 
+use rustix::fs::{CWD, Dir, Mode, OFlags};
+use rustix::io::Errno;
 use serde::{Deserialize, Serialize};
 
 use super::{Ecosystem, Installed, Recipe};
@@ -86,7 +91,8 @@ impl Entry {
         let runs =
             installed.program.components().count() == 1 || program.symlink_metadata().is_ok();
         let _only_for_pruning = hold.set_modified(SystemTime::now());
-        (dir.is_dir() && runs && !orphaned).then_some(Found { dir, installed, hold })
+        let is_dir = dir.symlink_metadata().is_ok_and(|status| status.is_dir());
+        (is_dir && runs && !orphaned).then_some(Found { dir, installed, hold })
     }
 
     /// The version that this line has on any platform, which it keeps until it is upgraded.
@@ -144,9 +150,19 @@ fn is_record(path: &Path) -> bool {
 }
 
 fn load(path: &Path) -> Option<Record> {
-    serde_json::from_slice::<Record>(&read::bytes(path)?)
-        .ok()
-        .filter(|record| record.format == FORMAT)
+    serde_json::from_slice::<Record>(&read::bytes(path)?).ok().filter(|record| {
+        record.format == FORMAT && is_id(&record.id) && is_inside(&record.installed)
+    })
+}
+
+fn is_id(text: &str) -> bool {
+    text.len() == 8 && text.bytes().all(|byte| byte.is_ascii_hexdigit())
+}
+
+/// Whether its paths stay in the installation.
+fn is_inside(Installed { program, bin, .. }: &Installed) -> bool {
+    let mut parts = program.components().chain(bin.components());
+    program.file_name().is_some() && parts.all(|part| matches!(part, Component::Normal(_)))
 }
 
 /// An entry that nobody else is changing. Dropping it removes what no record names.
@@ -185,18 +201,23 @@ impl<'a> Locked<'a> {
     fn claim(&self, id: &str) -> Option<Option<File>> {
         match File::open(self.entry.use_path(id)) {
             Ok(file) => file.try_lock().is_ok().then_some(Some(file)),
-            Err(_) => Some(None),
+            Err(error) => (error.kind() == io::ErrorKind::NotFound).then_some(None),
         }
     }
 
     fn tidy(&self) {
-        let current: Vec<String> =
-            self.entry.records().into_iter().map(|record| record.id).collect();
-        for path in self.entry.paths().filter(|path| !path.ends_with("lock") && !is_record(path)) {
+        let listed = fs::read_dir(&self.entry.dir)
+            .and_then(|all| all.map(|found| Ok(found?.path())).collect::<io::Result<Vec<_>>>());
+        let (records, rest): (Vec<_>, Vec<_>) =
+            listed.into_iter().flatten().partition(|path| is_record(path));
+        // A record that cannot be read, or is of a newer format, may name any installation.
+        let current: Option<Vec<String>> =
+            records.iter().map(|path| Some(load(path)?.id)).collect();
+        for path in rest.into_iter().filter(|path| !path.ends_with("lock")) {
             let id = path.file_stem().unwrap_or_default().to_string_lossy();
             let is_scratch = path.extension().is_some_and(|ending| ending == "scratch");
-            let claim =
-                if current.iter().any(|current| *current == id) { None } else { self.claim(&id) };
+            let is_stale = current.as_ref().is_some_and(|ids| ids.iter().all(|named| *named != id));
+            let claim = if is_stale { self.claim(&id) } else { None };
             if (is_scratch || claim.is_some())
                 && let Err(error) = remove(&path)
             {
@@ -221,9 +242,7 @@ impl Attempt<'_> {
         installed: Installed,
     ) -> io::Result<()> {
         let entry = self.locked.entry;
-        let inside =
-            |path: &Path| path.components().all(|part| matches!(part, Component::Normal(_)));
-        if !inside(&installed.program) || !inside(&installed.bin) {
+        if !is_inside(&installed) {
             return Err(io::Error::other("the package's command lies outside it"));
         }
         remove(&self.scratch)?;
@@ -257,8 +276,7 @@ fn flush(_dir: &File) -> io::Result<()> {
     Ok(())
 }
 
-/// Removes a file or a tree, though a package may have locked its directories. Nothing that could
-/// swap them for links may be running.
+/// Removes a file or a tree, though a package may have locked its directories.
 pub(super) fn remove(path: &Path) -> io::Result<()> {
     match path.symlink_metadata() {
         Ok(status) if status.is_dir() => fs::remove_dir_all(path)
@@ -268,14 +286,55 @@ pub(super) fn remove(path: &Path) -> io::Result<()> {
     }
 }
 
+/// Walks by descriptor and follows no link, since a build that was killed may still be running.
 fn unlock(top: &Path) -> io::Result<()> {
-    let mut rest = vec![top.to_owned()];
-    while let Some(dir) = rest.pop() {
-        fs::set_permissions(&dir, PermissionsExt::from_mode(0o700))?;
-        let inner = fs::read_dir(&dir)?
-            .flatten()
-            .filter(|entry| entry.file_type().is_ok_and(|kind| kind.is_dir()));
-        rest.extend(inner.map(|entry| entry.path()));
+    let mut open = vec![Dir::new(open_unlocked(CWD, top)?)?];
+    while let Some(dir) = open.last_mut() {
+        let Some(found) = dir.read().transpose()? else {
+            open.pop();
+            continue;
+        };
+        let name = OsStr::from_bytes(found.file_name().to_bytes());
+        if name == "." || name == ".." {
+            continue;
+        }
+        match open_unlocked(dir.fd()?, name.as_ref()) {
+            Ok(inner) => open.push(Dir::new(inner)?),
+            Err(Errno::NOTDIR | Errno::LOOP | Errno::NOENT) => {}
+            Err(error) => return Err(error.into()),
+        }
     }
     Ok(())
+}
+
+/// Gives a directory back to its owner, and opens it.
+fn open_unlocked(parent: BorrowedFd<'_>, name: &Path) -> rustix::io::Result<OwnedFd> {
+    let flags = OFlags::DIRECTORY | OFlags::NOFOLLOW | OFlags::CLOEXEC;
+    #[cfg(target_os = "linux")]
+    {
+        use std::os::fd::AsRawFd;
+        // A locked directory opens only as a path, which `fchmod` does not take.
+        let held = rustix::fs::openat(parent, name, flags | OFlags::PATH, Mode::empty())?;
+        rustix::fs::chmod(format!("/proc/self/fd/{}", held.as_raw_fd()), Mode::RWXU)?;
+    }
+    #[cfg(not(target_os = "linux"))]
+    rustix::fs::chmodat(parent, name, Mode::RWXU, rustix::fs::AtFlags::SYMLINK_NOFOLLOW)?;
+    rustix::fs::openat(parent, name, flags, Mode::empty())
+}
+
+#[test]
+fn unlocking_follows_no_link() {
+    use std::os::unix::fs::{PermissionsExt, symlink};
+
+    let root = tempfile::tempdir().unwrap();
+    let [top, locked, outside] = ["top", "top/a/b", "outside"].map(|name| root.path().join(name));
+    for (dir, mode) in [(&locked, 0), (&outside, 0o555)] {
+        fs::create_dir_all(dir).unwrap();
+        fs::set_permissions(dir, PermissionsExt::from_mode(mode)).unwrap();
+    }
+    symlink(&outside, top.join("link")).unwrap();
+    unlock(&top).unwrap();
+    let _refused = unlock(&top.join("link"));
+    let modes = [locked, outside].map(|dir| dir.metadata().unwrap().permissions().mode() & 0o777);
+    assert_eq!(modes, [0o700, 0o555]);
 }

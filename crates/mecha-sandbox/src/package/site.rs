@@ -8,14 +8,15 @@ use std::collections::BTreeMap;
 use std::fs;
 use std::os::unix::fs::{PermissionsExt, chown};
 use std::path::{Path, PathBuf};
+use std::time::Duration;
 
 use mecha_config::{Backend, McpServerConfig, SandboxConfig, User, Workspace};
 use mecha_env::{HostEnv, Redactor, Tail};
 use tokio::io::{AsyncRead, AsyncReadExt};
 
 use crate::choice::{Purpose, Request};
-use crate::host::Caller;
 use crate::host::walk::{Tainted, Walk};
+use crate::host::{Caller, read};
 use crate::{Events, SandboxError, SandboxErrorKind, Stdio, progress};
 
 /// How the user reaches any registry.
@@ -31,6 +32,10 @@ const ROOTS: [&str; 7] = [
     "PIP_CERT",
 ];
 const MAX_OUTPUT: u64 = 16 << 20;
+/// For a user who has no `PATH`.
+const DEFAULT_PATH: &str = "/usr/local/bin:/usr/bin:/bin";
+/// A step holds its entry's lock, so it must end.
+const DEADLINE: Duration = Duration::from_secs(30 * 60);
 /// Who installs for root on Docker.
 const NOBODY: User = User { uid: 65534, gid: 65534 };
 
@@ -53,6 +58,8 @@ pub(crate) struct Site<'a> {
     pub(super) events: &'a Events,
     /// Places that the server could have written, from which no command is taken.
     pub(super) tainted: &'a [PathBuf],
+    /// The line's own command, such as `npx`. One that is named by its path has its tools beside it.
+    pub(super) runner: &'a Path,
 }
 
 /// One command to run in a sandbox.
@@ -74,6 +81,8 @@ pub(crate) struct Step {
     pub(crate) passthrough: Vec<String>,
     /// Further text to keep out of errors, such as tokens in the user's settings files.
     pub(crate) secrets: Vec<String>,
+    /// Packages can have it expand variables, so it gets no proxy variable that holds a login.
+    pub(crate) expands_variables: bool,
 }
 
 /// How a step ended.
@@ -117,46 +126,89 @@ impl Site<'_> {
 
     /// Runs a package manager with the host's network, and the user's proxy and TLS roots.
     pub(crate) async fn download(&self, mut step: Step) -> Result<Outcome, SandboxError> {
+        let proxies = PROXIES.iter().flat_map(|name| [name.to_string(), name.to_lowercase()]);
+        let has_login = |name: &str| self.env.text(name).is_some_and(|url| url.contains('@'));
         step.passthrough
-            .extend(PROXIES.iter().flat_map(|name| [name.to_string(), name.to_lowercase()]));
-        for (name, path) in ROOTS
-            .iter()
-            .filter_map(|name| Some((name, fs::canonicalize(self.env.text(name)?).ok()?)))
-        {
-            step.env.entry(name.to_string()).or_insert_with(|| path.to_string_lossy().into_owned());
+            .extend(proxies.filter(|name| !(step.expands_variables && has_login(name))));
+        for name in ROOTS {
+            let Some(path) = self.env.text(name) else { continue };
+            let Some(path) = self.users_file(name, path.as_ref())? else { continue };
+            step.env.entry(name.into()).or_insert_with(|| path.to_string_lossy().into_owned());
             step.readable.push(path);
         }
         self.run(step, SandboxConfig { network: true, ..SandboxConfig::default() }).await
     }
 
-    /// Runs packages' own code, with no more network than the server itself was granted.
+    /// Runs packages' own code, with no more network or resources than the server itself has.
     pub(crate) async fn build(&self, step: Step) -> Result<Outcome, SandboxError> {
-        let (network, allow_hosts) = (self.policy.network, self.policy.allow_hosts.clone());
+        let SandboxConfig { network, memory, cpus, pids, .. } = *self.policy;
+        let allow_hosts = self.policy.allow_hosts.clone();
         self.run(
             Step { passthrough: Vec::new(), ..step },
-            SandboxConfig { network, allow_hosts, ..SandboxConfig::default() },
+            SandboxConfig { network, allow_hosts, memory, cpus, pids, ..SandboxConfig::default() },
         )
         .await
     }
 
-    /// The user's `PATH` without what the server could have written, such as the workspace's venv.
-    pub(crate) fn trusted_path(&self) -> Option<String> {
-        let tainted = Tainted(self.tainted.to_vec());
-        let trusted = |dir: &&str| {
-            dir.starts_with('/')
-                && Walk::of(dir.as_ref()).is_ok_and(|walk| {
-                    !tainted.contains(&walk.real) && tainted.planted_link(&walk).is_none()
-                })
+    /// Whether a build may be unable to start a process for each core.
+    pub(crate) fn is_limited(&self) -> bool {
+        self.policy.memory.is_some() || self.policy.pids.is_some()
+    }
+
+    /// The real path of a file or directory of the user's, if it is there. One that a server could
+    /// have written, or led to by a link, is an error that names `reader`.
+    pub(crate) fn users_file(
+        &self,
+        reader: &str,
+        path: &Path,
+    ) -> Result<Option<PathBuf>, SandboxError> {
+        let Ok(walk) = std::path::absolute(path).and_then(|path| Walk::of(&path)) else {
+            return Ok(None);
         };
-        let path = self.env.text("PATH").filter(|_| self.backend != Backend::Docker)?;
-        Some(path.split(':').filter(trusted).collect::<Vec<_>>().join(":"))
+        let doubted = self.doubted();
+        if doubted.contains(&walk.real) || doubted.planted_link(&walk).is_some() {
+            let path = mecha_env::inert_line(&path.to_string_lossy());
+            return Err(failure(format!(
+                "{path}, for {reader}, is a file that a server could have written"
+            ))
+            .with_help("move that file out of the project and of what the server can write"));
+        }
+        Ok(Some(walk.real))
+    }
+
+    /// The content of a [`Site::users_file`].
+    pub(crate) fn read_users_file(
+        &self,
+        reader: &str,
+        path: &Path,
+    ) -> Result<Option<Vec<u8>>, SandboxError> {
+        Ok(self.users_file(reader, path)?.and_then(|real| read::bytes(&real)))
+    }
+
+    /// Whether an absolute path is a [`Site::users_file`].
+    pub(crate) fn is_trusted(&self, path: &Path) -> bool {
+        path.is_absolute() && matches!(self.users_file("", path), Ok(Some(_)))
+    }
+
+    /// Where a server could have written. One that has the whole home has nothing left to gain.
+    pub(crate) fn doubted(&self) -> Tainted {
+        Tainted(self.tainted.iter().filter(|area| !self.caller.holds_home(area)).cloned().collect())
+    }
+
+    /// The runner's directory and the user's `PATH`, without what a server could have written, such
+    /// as the workspace's venv.
+    pub(crate) fn trusted_path(&self) -> String {
+        let beside = self.runner.parent().and_then(Path::to_str).filter(|dir| !dir.contains(':'));
+        let dirs =
+            beside.into_iter().chain(self.env.text("PATH").unwrap_or(DEFAULT_PATH).split(':'));
+        dirs.filter(|dir| self.is_trusted(dir.as_ref())).collect::<Vec<_>>().join(":")
     }
 
     fn user(&self) -> Option<User> {
         (self.backend == Backend::Docker && self.caller.user.uid == 0).then_some(NOBODY)
     }
 
-    async fn run(&self, mut step: Step, network: SandboxConfig) -> Result<Outcome, SandboxError> {
+    async fn run(&self, mut step: Step, grants: SandboxConfig) -> Result<Outcome, SandboxError> {
         progress::update(step.what);
         let policy = SandboxConfig {
             kind: self.backend,
@@ -169,7 +221,7 @@ impl Site<'_> {
             helper: self.policy.helper.clone(),
             data_dir: self.policy.data_dir.clone(),
             max_landlock_abi: self.policy.max_landlock_abi,
-            ..network
+            ..grants
         };
         let mut words = step.command.into_iter();
         let server = McpServerConfig {
@@ -180,8 +232,8 @@ impl Site<'_> {
             cwd: step.cwd,
             ..McpServerConfig::default()
         };
-        if let Some(path) = self.trusted_path() {
-            step.env.entry("PATH".into()).or_insert(path);
+        if self.backend != Backend::Docker {
+            step.env.entry("PATH".into()).or_insert_with(|| self.trusted_path());
         }
         let purpose = Purpose::Install { env: &step.env, written: [self.dir, self.scratch] };
         let request = Request {
@@ -198,13 +250,28 @@ impl Site<'_> {
 
         let mut process = launch.start_quietly(Stdio::Piped).await?;
         let (mut stdout, mut tail) = (Vec::new(), Tail::new(&redactor, 4 << 10, 25));
-        if let Some(pipes) = process.take_pipes() {
-            drop(pipes.stdin);
-            let keep =
-                |bytes: &[u8]| stdout.extend(bytes.iter().take(MAX_OUTPUT as usize - stdout.len()));
-            tokio::join!(drain(pipes.stdout, keep), drain(pipes.stderr, |bytes| tail.push(bytes)));
-        }
-        let exit = process.wait().await;
+        let pipes = process.take_pipes();
+        let ended = async {
+            if let Some(pipes) = pipes {
+                drop(pipes.stdin);
+                let keep = |bytes: &[u8]| {
+                    stdout.extend(bytes.iter().take(MAX_OUTPUT as usize - stdout.len()))
+                };
+                tokio::join!(
+                    drain(pipes.stdout, keep),
+                    drain(pipes.stderr, |bytes| tail.push(bytes))
+                );
+            }
+            process.wait().await
+        };
+        let Ok(exit) = tokio::time::timeout(DEADLINE, ended).await else {
+            process.kill();
+            process.wait().await;
+            let (what, minutes) = (step.what, DEADLINE.as_secs() / 60);
+            let cause = format!("{what} did not end within {minutes} minutes\n{}", tail.finish());
+            return Err(failure(cause.trim_end())
+                .with_help("try again, or install the package yourself and name its entry point"));
+        };
         Ok(Outcome {
             succeeded: exit.code == Some(0),
             stdout: String::from_utf8_lossy(&stdout).into_owned(),

@@ -117,3 +117,45 @@ async fn a_venv_whose_interpreter_is_gone_is_installed_again_at_its_version() {
     fs::remove_file(python).unwrap();
     assert_eq!((version(&entry, NATIVE), entry.pin().as_deref()), (None, Some("1")));
 }
+
+/// Replaces one value in the entry's only record.
+fn edit_record(entry: &Entry, pointer: &str, value: serde_json::Value) {
+    let mut paths = fs::read_dir(&entry.dir).unwrap().map(|found| found.unwrap().path());
+    let path = paths.find(|path| path.extension().is_some_and(|ending| ending == "json")).unwrap();
+    let mut record: serde_json::Value = serde_json::from_slice(&fs::read(&path).unwrap()).unwrap();
+    *record.pointer_mut(pointer).unwrap() = value;
+    fs::write(path, record.to_string()).unwrap();
+}
+
+#[tokio::test]
+async fn a_record_cannot_name_anything_outside_its_installation() {
+    for (pointer, value) in [
+        ("/installed/program", "/bin/sh"),
+        ("/installed/bin", ".."),
+        ("/id", "../other"),
+        ("/id", "0000aaaa"),
+    ] {
+        let (_home, _, entry) = store();
+        install(&entry, NATIVE, "1").await;
+        let real = entry.open(NATIVE).unwrap().dir;
+        fs::create_dir_all(entry.dir.join("../other/bin")).unwrap();
+        for file in ["../other/bin/notes", "../other.use", "0000aaaa.use"] {
+            fs::write(entry.dir.join(file), "").unwrap();
+        }
+        std::os::unix::fs::symlink(real, entry.dir.join("0000aaaa")).unwrap();
+        edit_record(&entry, pointer, value.into());
+        assert!(entry.open(NATIVE).is_none(), "{value}");
+    }
+}
+
+#[tokio::test]
+async fn a_record_that_cannot_be_read_keeps_its_installation() {
+    let (_home, store, entry) = store();
+    install(&entry, NATIVE, "1").await;
+    edit_record(&entry, "/format", 2.into());
+    fs::create_dir(entry.dir.join("0000aaaa.scratch")).unwrap();
+    drop(entry.lock().await.unwrap());
+    store.prune(Duration::from_secs(3600)).unwrap();
+    edit_record(&entry, "/format", 1.into());
+    assert_eq!((version(&entry, NATIVE).as_deref(), installations(&entry)), (Some("1"), 1));
+}

@@ -10,10 +10,8 @@ use serde_json::json;
 
 use super::npmrc::{self, Layer};
 use super::spec;
-use crate::host::read;
-use crate::host::walk::Tainted;
 use crate::package::recipe::Recipe;
-use crate::package::site::{Site, failure};
+use crate::package::site::Site;
 use crate::{SandboxError, runtime};
 
 const KEPT: [&str; 31] = [
@@ -147,21 +145,7 @@ fn layer(path: Option<PathBuf>, site: &Site<'_>) -> Result<Layer, SandboxError> 
 
 /// A file's content, if it is there. Settings that a server wrote could send any variable anywhere.
 fn trusted(path: &Path, site: &Site<'_>) -> Result<Option<Vec<u8>>, SandboxError> {
-    let Ok(real) = path.canonicalize() else { return Ok(None) };
-    let tainted = tainted(site);
-    if tainted.contains(&real) || tainted.contains(path) {
-        let path = mecha_env::inert_line(&path.to_string_lossy());
-        return Err(failure(format!(
-            "npm's settings use {path}, which a server could have written"
-        ))
-        .with_help("move that file out of the project and of what the server can write"));
-    }
-    Ok(read::bytes(&real))
-}
-
-/// Starting in the home does not put the user's own settings in doubt.
-fn tainted(site: &Site<'_>) -> Tainted {
-    Tainted(site.tainted.iter().filter(|place| !site.caller.holds_home(place)).cloned().collect())
+    site.read_users_file("npm's settings", path)
 }
 
 /// The directory two above a command's real file: Node's prefix, or npm's own package.
@@ -169,11 +153,11 @@ fn above(command: &str, site: &Site<'_>) -> Option<PathBuf> {
     let found = runtime::discover(&runtime::Query {
         command,
         args: &[],
-        path: site.env.get("PATH"),
+        path: Some(site.trusted_path().as_ref()),
         cwd: "/".as_ref(),
         home: site.caller.home.as_deref(),
         host: site.env,
-        tainted: &tainted(site),
+        tainted: &site.doubted(),
         granted: Vec::new(),
         private_homes: None,
     })

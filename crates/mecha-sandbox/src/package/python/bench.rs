@@ -62,8 +62,7 @@ impl<'a> Bench<'a> {
 
     /// Whether `path` exists, and leads nowhere that the server could have written.
     pub(super) fn is_trusted(&self, path: &Path) -> bool {
-        let is_clean = |path: &Path| !self.site.tainted.iter().any(|place| path.starts_with(place));
-        is_clean(path) && path.canonicalize().is_ok_and(|real| is_clean(&real))
+        self.site.is_trusted(path)
     }
 
     /// Runs uv or pip with the network and the user's settings.
@@ -76,6 +75,8 @@ impl<'a> Bench<'a> {
         set("UV_CACHE_DIR", &word(&self.cache));
         set("UV_CONFIG_FILE", &word(&self.home.join("uv.toml")));
         set("PIP_CONFIG_FILE", &word(&self.home.join("pip.conf")));
+        // An image may turn the cache off, and sources are caught in it.
+        set("UV_NO_CACHE", "0");
         set("GIT_TERMINAL_PROMPT", "0");
         for (name, default) in PATIENCE {
             set(name, env.text(name).unwrap_or(default));

@@ -37,7 +37,7 @@ pub(super) fn recognise(program: &str, args: &[String]) -> Result<Option<Recipe>
 
 /// Installs what `recipe` asks for.
 pub(super) async fn install(recipe: &Recipe, site: &Site<'_>) -> Result<Installed, SandboxError> {
-    let bench = Bench::new(site, Settings::gather(recipe, site.env, site.caller)?)?;
+    let bench = Bench::new(site, Settings::read(recipe, site)?)?;
     let uv = uv::find(&bench).await?;
     let request = bench.settings.text("python");
     let outcome = install_for(recipe, &bench, &uv, request).await;
@@ -107,7 +107,7 @@ async fn compile_bytecode(tools: &Tools<'_>) -> Result<(), SandboxError> {
         "-m",
         "compileall",
         "-qq",
-        "-j0",
+        if tools.bench.site.is_limited() { "-j1" } else { "-j0" },
         "--invalidation-mode=unchecked-hash",
         &files::word(dir),
     ];

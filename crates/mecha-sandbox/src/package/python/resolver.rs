@@ -108,8 +108,7 @@ impl<'a> Resolver<'a> {
     pub(super) async fn install(&self, pins: &[Spec], dir: &Path) -> Result<Program, SandboxError> {
         let Tools { bench, uv, python, .. } = self.tools;
         let inside = make_venv(bench, uv, python, dir).await?;
-        let flags =
-            ["--no-build", "--no-compile-bytecode", "--link-mode=copy", "--python", &inside.path];
+        let flags = ["--no-build", "--link-mode=copy", "--python", &inside.path];
         let mut step = self.unpack("installing", pins, &flags)?;
         step.readable.extend(python.needs.iter().cloned());
         step.writable.push(dir.into());
@@ -179,7 +178,11 @@ impl<'a> Resolver<'a> {
         let mut step = self.step(
             what,
             &wanted,
-            &[&["install", "--requirement=wanted.txt", "--no-deps"], flags].concat(),
+            &[
+                &["install", "--requirement=wanted.txt", "--no-deps", "--no-compile-bytecode"],
+                flags,
+            ]
+            .concat(),
         )?;
         step.readable.extend(self.wheels.iter().map(|wheel| wheel.path.clone()));
         Ok(step)
@@ -195,7 +198,8 @@ impl<'a> Resolver<'a> {
         let known = self.wheels.iter().map(|wheel| wheel.metadata.clone()).collect();
         files::write(&bench.home.join("uv.toml"), &bench.settings.for_uv(known))?;
         files::write(&bench.home.join("wanted.txt"), &wanted.join("\n"))?;
-        Ok(uv.step(what, &[&["pip"], args, &["--no-python-downloads"]].concat()))
+        let step = uv.step(what, &[&["pip"], args, &["--no-python-downloads"]].concat());
+        Ok(Step { expands_variables: true, ..step })
     }
 
     fn wheel_for(&self, pin: &Spec) -> Option<&Wheel> {

@@ -5,6 +5,7 @@
 
 mod layer;
 mod pip;
+mod proxy;
 mod uv;
 
 use std::path::{Path, PathBuf};
@@ -16,8 +17,12 @@ use self::layer::Layer;
 pub(super) use self::layer::encode;
 use super::{files, line, spec};
 use crate::SandboxError;
-use crate::host::{Caller, read};
+use crate::host::Caller;
 use crate::package::recipe::Recipe;
+use crate::package::site::Site;
+
+/// Gives the text of a file of the user's, if it is there.
+type Read<'a> = &'a dyn Fn(&Path) -> Result<Option<String>, SandboxError>;
 
 /// No `Debug`: it holds passwords.
 pub(super) struct Settings {
@@ -27,21 +32,42 @@ pub(super) struct Settings {
     users: Layer,
     /// Files of credentials, each with its path from the downloads' home.
     credentials: Vec<(&'static str, String)>,
+    /// Git's settings, which say where its credentials and its proxy are.
+    gitconfig: String,
     pub(super) secrets: Vec<String>,
 }
 
 impl Settings {
+    /// Settings that a server wrote could send the user's credentials anywhere, so they are refused.
+    pub(super) fn read(recipe: &Recipe, site: &Site<'_>) -> Result<Self, SandboxError> {
+        Self::merge(recipe, site.env, site.caller, &|path| {
+            let content = site.read_users_file("uv's and pip's settings", path)?;
+            Ok(content.map(|bytes| String::from_utf8_lossy(&bytes).into_owned()))
+        })
+    }
+
+    /// The same where no server has written anything.
+    #[cfg(test)]
     pub(super) fn gather(
         recipe: &Recipe,
         env: &HostEnv,
         caller: &Caller,
     ) -> Result<Self, SandboxError> {
+        Self::merge(recipe, env, caller, &|path| Ok(crate::host::read::text(path)))
+    }
+
+    fn merge(
+        recipe: &Recipe,
+        env: &HostEnv,
+        caller: &Caller,
+        read: Read<'_>,
+    ) -> Result<Self, SandboxError> {
         let has = |flag| recipe.options.iter().any(|(name, _)| name == flag);
         let mut users = uv::variables(env);
         if !has("--no-config") && env.get("UV_NO_CONFIG").is_none() {
-            uv::files(env, caller)?.into_iter().for_each(|file| users.add(file));
+            uv::files(env, caller, read)?.into_iter().for_each(|file| users.add(file));
         }
-        let mut pips = pip::settings(env, caller);
+        let mut pips = pip::settings(env, caller, read)?;
         if has(line::PIPX) {
             pips.set("index-strategy", "unsafe-best-match");
         }
@@ -53,10 +79,14 @@ impl Settings {
         }
         let mut all = uv::flags(&recipe.options);
         all.add(users.clone());
+        let proxies = proxy::with_logins(env);
+        let gitconfig = format!("[credential]\nhelper = store\n{}", proxy::for_git(&proxies));
+        let logins: Vec<String> = proxies.places().flat_map(spec::secrets).collect();
+        all.add(proxies);
 
-        let credentials = credential_files(env, caller);
+        let credentials = credential_files(env, caller, read)?;
         let mut secrets: Vec<String> =
-            credentials.iter().flat_map(|(_, text)| passwords(text)).collect();
+            credentials.iter().flat_map(|(_, text)| passwords(text)).chain(logins).collect();
         for layer in [&mut all, &mut users] {
             secrets.extend(layer.log_in(env));
             secrets.extend(layer.places().flat_map(spec::secrets));
@@ -66,7 +96,7 @@ impl Settings {
             .iter()
             .filter_map(|text| Some(spec::secrets(spec::Spec::parse(text).ok()?.url()?)));
         secrets.extend(urls.flatten());
-        Ok(Self { all, users, credentials, secrets })
+        Ok(Self { all, users, credentials, gitconfig, secrets })
     }
 
     /// A setting that is text, by its name in `uv.toml`.
@@ -87,13 +117,20 @@ impl Settings {
 
     /// Fills the downloads' home with the files of credentials.
     pub(super) fn write_credentials(&self, home: &Path) -> Result<(), SandboxError> {
-        files::write(&home.join(".gitconfig"), "[credential]\nhelper = store\n")?;
+        files::write(&home.join(".gitconfig"), &self.gitconfig)?;
         self.credentials.iter().try_for_each(|(name, text)| files::write(&home.join(name), text))
     }
 
     /// A `uv.toml` that also says what each of `known` requires, so that uv need not build to ask.
     pub(super) fn for_uv(&self, known: Vec<Table>) -> String {
         let mut table = self.all.to_uv();
+        // Those were built, and uv would refuse the wheels that came of it.
+        if let Some(Value::Array(names)) = table.get_mut("no-binary-package") {
+            let normal = |name: &Value| name.as_str().map(spec::normalise);
+            names.retain(|name| {
+                !known.iter().any(|built| built.get("name").and_then(normal) == normal(name))
+            });
+        }
         table.insert("dependency-metadata".into(), Value::from(known));
         table.to_string()
     }
@@ -108,7 +145,11 @@ impl Settings {
     }
 }
 
-fn credential_files(env: &HostEnv, caller: &Caller) -> Vec<(&'static str, String)> {
+fn credential_files(
+    env: &HostEnv,
+    caller: &Caller,
+    read: Read<'_>,
+) -> Result<Vec<(&'static str, String)>, SandboxError> {
     let in_home = |name| caller.home.as_ref().map(|home| home.join(name));
     let logins = absolute(env, "UV_CREDENTIALS_DIR")
         .or_else(|| Some(uv_data(env, caller)?.join("credentials")));
@@ -117,7 +158,10 @@ fn credential_files(env: &HostEnv, caller: &Caller) -> Vec<(&'static str, String
         (".git-credentials", in_home(".git-credentials")),
         ("credentials.toml", logins.map(|dir| dir.join("credentials.toml"))),
     ];
-    places.into_iter().filter_map(|(name, path)| Some((name, read::text(&path?)?))).collect()
+    let text = |(name, path): (_, Option<PathBuf>)| {
+        Some(read(&path?).transpose()?.map(|text| (name, text)))
+    };
+    places.into_iter().filter_map(text).collect()
 }
 
 /// The passwords in any of the files of credentials.

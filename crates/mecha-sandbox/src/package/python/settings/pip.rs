@@ -6,8 +6,9 @@ use std::path::PathBuf;
 use mecha_env::HostEnv;
 
 use super::layer::{Layer, ROOTS};
-use super::{absolute, system_dirs};
-use crate::host::{Caller, read};
+use super::{Read, absolute, system_dirs};
+use crate::SandboxError;
+use crate::host::Caller;
 
 /// pip's name for each, and uv's.
 const KEYS: [(&str, &str); 8] = [
@@ -21,10 +22,14 @@ const KEYS: [(&str, &str); 8] = [
     ("cert", ROOTS),
 ];
 
-pub(super) fn settings(env: &HostEnv, caller: &Caller) -> Layer {
+pub(super) fn settings(
+    env: &HostEnv,
+    caller: &Caller,
+    read: Read<'_>,
+) -> Result<Layer, SandboxError> {
     let mut values = BTreeMap::new();
-    for text in files(env, caller).iter().filter_map(|path| read::text(path)) {
-        values.extend(entries(&text));
+    for path in files(env, caller) {
+        values.extend(entries(&read(&path)?.unwrap_or_default()));
     }
     let mut layer = Layer::default();
     for (pips, uvs) in KEYS {
@@ -36,7 +41,7 @@ pub(super) fn settings(env: &HostEnv, caller: &Caller) -> Layer {
             layer.set(uvs, value);
         }
     }
-    layer
+    Ok(layer)
 }
 
 /// The one that counts most comes last.

@@ -6,9 +6,9 @@ use mecha_env::HostEnv;
 use toml::{Table, Value};
 
 use super::layer::{self, LISTS, Layer, OTHERS, SWITCHES, TEXTS};
-use super::{absolute, system_dirs};
+use super::{Read, absolute, system_dirs};
 use crate::SandboxError;
-use crate::host::{Caller, read};
+use crate::host::Caller;
 use crate::package::site::failure;
 
 /// In the order in which uv asks them.
@@ -35,7 +35,11 @@ pub(super) fn variables(env: &HostEnv) -> Layer {
 }
 
 /// The one that counts most comes first.
-pub(super) fn files(env: &HostEnv, caller: &Caller) -> Result<Vec<Layer>, SandboxError> {
+pub(super) fn files(
+    env: &HostEnv,
+    caller: &Caller,
+    read: Read<'_>,
+) -> Result<Vec<Layer>, SandboxError> {
     let in_dir = |dir: PathBuf| dir.join("uv/uv.toml");
     let system =
         system_dirs(env).into_iter().chain(["/etc".into()]).map(in_dir).find(|path| path.is_file());
@@ -43,8 +47,9 @@ pub(super) fn files(env: &HostEnv, caller: &Caller) -> Result<Vec<Layer>, Sandbo
         Some(path) => [Some(path), None],
         None => [caller.config_home.clone().map(in_dir), system],
     };
-    let texts = paths.into_iter().flatten().filter_map(|path| Some((read::text(&path)?, path)));
-    texts.map(|(text, path)| file(&text, &path)).collect()
+    let texts =
+        paths.into_iter().flatten().filter_map(|path| Some((read(&path).transpose()?, path)));
+    texts.map(|(text, path)| file(&text?, &path)).collect()
 }
 
 fn file(text: &str, path: &Path) -> Result<Layer, SandboxError> {
