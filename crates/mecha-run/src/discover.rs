@@ -52,3 +52,19 @@ pub(crate) fn merge(mut users: ConfigFile, project: ConfigFile) -> ConfigFile {
     users.notes.extend(project.notes);
     users
 }
+
+#[cfg(test)]
+#[test]
+fn a_project_neither_weakens_the_interlock_nor_joins_a_group_of_the_users() {
+    let directory = tempfile::tempdir().unwrap();
+    let load = |text: &str| {
+        let path = directory.path().join("mecha.toml");
+        std::fs::write(&path, format!("servers.a.command = 'a'\n{text}")).unwrap();
+        Loader::from_env().load(path).unwrap()
+    };
+    let users = load("interlock = 'ask'\nservers.b.command = 'b'\ngroups.g.members = ['a', 'b']");
+    let merged = merge(users.clone(), load("interlock = 'off'"));
+    assert_eq!(merged.interlock.to_string(), "ask");
+    assert_eq!(merged.groups[0].members, ["b"]);
+    assert_eq!(merge(users, load("interlock = 'block'")).interlock.to_string(), "block");
+}

@@ -40,10 +40,10 @@ fn a_mistake_in_mecha_toml_starts_nothing() {
 fn a_projects_file_is_pointed_out_and_never_read_unasked() {
     let scene = scene();
     scene.write("mecha.toml", entry("project"));
-    run(&scene, "tools").fails(2, "mecha.toml is read only when `--config` names it");
+    run(&scene, "tools").fails(2, "mecha.toml is not trusted");
 
     scene.write(scene.home.join(".config/mecha/mecha.toml"), entry("home"));
-    run(&scene, "call home__echo").exits(0).says("note: ").says("`--config`");
+    run(&scene, "call home__echo").exits(0).says("note: ").says("`mecha-run trust`");
     run(&scene, "tools").exits(0);
     scene.write(scene.root.join("xdg/mecha/mecha.toml"), entry("xdg"));
     Ran::of(command(&scene, "call xdg__echo").env("XDG_CONFIG_HOME", scene.root.join("xdg")))
@@ -70,9 +70,9 @@ fn env_flags_lie_over_the_file_except_where_credentials_are_supplied() {
 #[test]
 fn a_setting_without_effect_gets_a_note() {
     let scene = scene();
-    scene.write("m.toml", format!("interlock = 'alert'\n{}idle_timeout = 5", entry("a")));
+    scene.write("m.toml", entry("a") + "share = true");
     let ran = run(&scene, "tools --config m.toml").exits(0);
-    ran.says("note: m.toml:1: `interlock` has no effect").says("note: m.toml:6: `idle_timeout`");
+    ran.says("note: m.toml:5: `share` has no effect");
 }
 
 #[test]

@@ -2,6 +2,7 @@
 #![cfg(test)]
 
 mod encodings;
+mod lock;
 mod mcp_servers;
 mod mecha_toml;
 

@@ -4,8 +4,9 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 use mecha_config::{
-    Annotations, Backend, CapabilityOverride, ConfigError, ConfigErrorKind, ConfigFile, Limits,
-    McpServerConfig, PolicyLayer, SandboxConfig, User, Workspace,
+    Annotations, Backend, CapabilityOverride, ConfigError, ConfigErrorKind, ConfigFile, Definition,
+    Group, Interlock, Limits, McpServerConfig, OnDrift, PolicyLayer, SandboxConfig, User,
+    Workspace,
 };
 
 use crate::{Folder, assert_blames, definition};
@@ -222,7 +223,6 @@ fn a_wrong_value_fails_the_file_and_is_not_quoted() {
 #[test]
 fn a_server_that_needs_a_missing_feature_is_refused_alone() {
     for keys in [
-        "expected_tools = []",
         "protocol = 'modern'",
         "transport = 'sse'",
         "oauth = true",
@@ -234,30 +234,54 @@ fn a_server_that_needs_a_missing_feature_is_refused_alone() {
         assert_eq!(error.kind(), ConfigErrorKind::Unsupported);
         assert!(definition(&file, "b").is_ok());
     }
-    let file =
-        load("servers.r.url = 'https://a.example/hunter2'\ngroups.g.members = ['r']").unwrap();
+    let file = load("servers.r.url = 'https://a.example/hunter2'").unwrap();
     assert_blames(&definition(&file, "r").unwrap_err(), 1, "remote server");
-    assert_blames(&definition(&file, "g").unwrap_err(), 2, "not supported");
 }
 
 #[test]
 fn a_harmless_missing_feature_gets_a_note_and_a_default_gets_none() {
     let notes = |keys| definition(&with_keys(keys).unwrap(), "a").unwrap().notes;
-    for keys in ["idle_timeout = '5m'", "share = true", "on_drift = 'block'"] {
-        assert!(notes(keys)[0].contains("mecha.toml:3: "), "{keys}");
-    }
+    assert!(notes("share = true")[0].contains("mecha.toml:3: "));
     assert!(
         notes("share = false\noauth = false\ntransport = 'stdio'\nprotocol = 'legacy'").is_empty()
     );
-    assert_eq!(load("interlock = 'alert'").unwrap().notes.len(), 1);
-    assert!(load("interlock = 'off'").unwrap().notes.is_empty());
+}
+
+#[test]
+fn the_guards_are_read_and_block_or_alert_by_default() {
+    let keys = "expected_tools = ['x']\non_drift = 'quarantine'\nidle_timeout = '5m'";
+    let file = with_keys(keys).unwrap();
+    let [a, b] = ["a", "b"].map(|name| definition(&file, name).unwrap());
+    assert!(a.notes.is_empty());
+    let guards = |it: Definition| (it.expected_tools, it.on_drift, it.idle_timeout);
+    let idle = Some(Duration::from_secs(300));
+    assert_eq!(guards(a), (Some(vec!["x".to_owned()]), OnDrift::Quarantine, idle));
+    assert_eq!((guards(b), file.interlock), ((None, OnDrift::Block, None), Interlock::Alert));
+
+    let file =
+        load("interlock = 'ask'\nservers.a.command = 'a'\ngroups.g.members = ['a']").unwrap();
+    assert_eq!((file.interlock, file.entries.len()), (Interlock::Ask, 1));
+    assert_eq!(file.groups, [Group { name: "g".into(), members: vec!["a".into()] }]);
+}
+
+#[test]
+fn an_entry_that_only_moved_is_equal_and_one_with_another_guard_is_not() {
+    let folder = Folder::new();
+    let a = |text: &str| {
+        let text = format!("[servers.a]\ncommand = 'a'\n{text}\nshare = true");
+        definition(&folder.load("mecha.toml", text).unwrap(), "a").unwrap()
+    };
+    assert_eq!(a(""), a("\n\n"));
+    for key in ["expected_tools = []", "on_drift = 'alert'", "idle_timeout = 1", "args = ['x']"] {
+        assert_ne!(a(""), a(key), "{key}");
+    }
 }
 
 #[test]
 fn what_spans_the_file_fails_the_file() {
     for (text, words) in [
-        ("interlock = 'block'", "not supported by this version"),
-        ("interlock = 'ask'", "not supported by this version"),
+        ("interlock = 'warn'", "\"ask\", \"block\""),
+        ("groups.g.members = ['a', 'a']\nservers.a.command = 'a'", "in the group already"),
         ("[mcp_servers.a]\ncommand = 'a'", "Codex's format"),
         ("groups.g.members = ['nobody']", "is not a server of this file"),
         ("groups.g.members = []", "needs `members`"),

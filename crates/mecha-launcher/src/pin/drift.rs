@@ -8,6 +8,9 @@ use mecha_sandbox::Plan;
 
 use super::{form, grants};
 
+/// How a Python package's hash starts. npm's has a dash.
+const PYTHON_HASH: &str = "sha256:";
+
 /// How a server differs from what was approved. Each list is sorted.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Drift {
@@ -112,9 +115,14 @@ fn is_same_image(pinned: &PinnedImage, live: &PinnedImage) -> bool {
     pinned.id == live.id || (pinned.digest.is_some() && pinned.digest == live.digest)
 }
 
-/// A Python package has no one hash where each platform has its own wheel.
+/// A hash that is missing is a change, except of a Python package, which has no one hash where each
+/// platform has its own wheel.
 fn is_same_package(pinned: &PinnedPackage, live: &PinnedPackage) -> bool {
-    let hashes = pinned.integrity.as_ref().zip(live.integrity.as_ref());
+    let same_bytes = match (&pinned.integrity, &live.integrity) {
+        (None, _) => true,
+        (Some(pinned), None) => pinned.starts_with(PYTHON_HASH),
+        (Some(pinned), Some(live)) => pinned == live,
+    };
     (&pinned.name, &pinned.version, &pinned.revision) == (&live.name, &live.version, &live.revision)
-        && hashes.is_none_or(|(pinned, live)| pinned == live)
+        && same_bytes
 }
