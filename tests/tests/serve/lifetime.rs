@@ -87,3 +87,20 @@ fn a_server_served_by_name_has_the_home_that_it_has_among_the_others() {
     site.serve("a").text("do", json!({}));
     assert_eq!(std::fs::read_to_string(site.0.workspace.join("starts")).unwrap(), "\n\n");
 }
+
+#[test]
+fn a_project_whose_trust_has_lapsed_is_not_dropped_by_a_reload() {
+    let site = Site::of(&["a", "b"]);
+    site.0.write(site.0.home.join(".config/mecha/mecha.toml"), entry("a"));
+    site.0.write("mecha.toml", entry("b"));
+    mecha_tests::ran(site.0.mecha_run().arg("trust")).ok();
+    let mut command = site.0.mecha_run();
+    command.arg("serve");
+    let mut client = crate::client::Client::start(command);
+    client.result("initialize", json!({"capabilities": {}}));
+    assert_eq!(client.text("b__do", json!({})), "b");
+    site.0.write("mecha.toml", entry("b") + "# changed\n");
+    client.signal(Signal::HUP);
+    eventually(|| client.stderr().contains("nothing was reloaded").then_some(()));
+    assert_eq!(client.text("b__do", json!({})), "b");
+}
