@@ -14,3 +14,4 @@ mod pull;
 mod registry;
 mod run;
 mod site;
+mod swaps;

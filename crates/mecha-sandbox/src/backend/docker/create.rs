@@ -2,6 +2,7 @@
 
 use serde_json::{Value, json};
 
+use super::guards::Watch;
 use super::mounts::{self, Files};
 use super::seccomp;
 use crate::host::EngineKind;
@@ -13,6 +14,7 @@ pub(super) fn request(
     engine: &EngineKind,
     image: &str,
     files: &Files,
+    watch: &Watch,
 ) -> Result<Value, SandboxError> {
     // Docker gives a tmpfs the mode of the directory below it, so the server must own it. Podman
     // keeps the mode, and does not know these options.
@@ -21,7 +23,7 @@ pub(super) fn request(
         .filter(|_| !engine.podman)
         .map(|user| format!(",uid={},gid={}", user.uid, user.gid));
     let scratch_options = format!("rw,exec,nosuid,nodev,mode=1777{}", owner.unwrap_or_default());
-    let (binds, scratch) = mounts::of(&plan.mounts, &scratch_options, files)?;
+    let (binds, scratch) = mounts::of(&plan.mounts, &scratch_options, files, watch)?;
     let mut env = plan
         .env
         .expose()
@@ -61,7 +63,7 @@ pub(super) fn request(
         "WorkingDir": mounts::text(&plan.cwd)?,
         "User": plan.user.map(|user| user.to_string()),
         "Hostname": HOSTNAME,
-        "Labels": { "mecha.server": plan.server, "mecha.launcher": std::process::id().to_string() },
+        "Labels": labels(plan),
         "Healthcheck": { "Test": ["NONE"] },
         "Tty": false,
         "OpenStdin": true,
@@ -90,4 +92,8 @@ pub(super) fn request(
             "PidsLimit": plan.resources.pids,
         },
     }))
+}
+
+pub(super) fn labels(plan: &Plan) -> Value {
+    json!({ "mecha.server": plan.server, "mecha.launcher": std::process::id().to_string() })
 }

@@ -1,13 +1,13 @@
 //! Talking to the engine.
 
 use std::io;
-use std::time::Duration;
+use std::time::{Duration, SystemTime};
 
 use bollard::errors::Error;
 use bollard::models::{SystemInfo, SystemVersion};
 use bollard::query_parameters::RemoveContainerOptions;
 use bollard::{API_DEFAULT_VERSION, ClientVersion, Docker};
-use serde_json::Value;
+use serde_json::{Value, json};
 use tokio::io::{AsyncRead, AsyncReadExt, AsyncWrite, AsyncWriteExt};
 
 use super::Endpoint;
@@ -27,6 +27,8 @@ pub(crate) struct Engine {
     pub(super) api: Docker,
     pub(super) endpoint: Endpoint,
     pub(crate) kind: EngineKind,
+    /// When it first answered, which is before the guards are planned.
+    pub(super) connected: SystemTime,
 }
 
 impl Engine {
@@ -45,10 +47,7 @@ impl Engine {
 
     /// Negotiates the API version, and learns what kind of engine this is.
     async fn greet(endpoint: &Endpoint) -> io::Result<Self> {
-        let info = async {
-            serde_json::from_value::<SystemInfo>(exchange(endpoint, "GET /info", None).await?)
-                .map_err(io::Error::other)
-        };
+        let info = async { read_info(exchange(endpoint, "GET /info", None).await?) };
         let version = async {
             serde_json::from_value::<SystemVersion>(exchange(endpoint, "GET /version", None).await?)
                 .map_err(io::Error::other)
@@ -73,6 +72,7 @@ impl Engine {
             api: api.map_err(io::Error::other)?,
             endpoint: endpoint.clone(),
             kind: kind(&version, &info),
+            connected: SystemTime::now(),
         })
     }
 
@@ -90,6 +90,47 @@ impl Engine {
         }
     }
 
+    /// Creates a container that is never started, and only shows the image's files.
+    pub(super) async fn create_probe(
+        &self,
+        name: &str,
+        image: &str,
+        labels: Value,
+    ) -> Result<(), SandboxError> {
+        let command = ["/never-started"];
+        if !self.kind.podman {
+            let host = json!({ "NetworkMode": "none", "LogConfig": { "Type": "none" } });
+            let request = json!({
+                "Image": image, "Entrypoint": command, "WorkingDir": "/", "Labels": labels, "HostConfig": host,
+            });
+            return self.create(name, &request).await;
+        }
+        // Podman would show the image's volumes empty, and only its own API can leave them out.
+        let request = json!({
+            "name": name, "image": image, "entrypoint": command, "labels": labels,
+            "netns": { "nsmode": "none" }, "image_volume_mode": "ignore",
+        });
+        let created =
+            exchange(&self.endpoint, "POST /v4.0.0/libpod/containers/create", Some(&request)).await;
+        created.map(drop).map_err(|error| self.refused("create the container", &error))
+    }
+
+    /// Whether a path that was not found is a dangling link. Podman answers 404 for one, and yet
+    /// describes it in a header that bollard drops.
+    pub(super) async fn dangles(&self, name: &str, path: &str) -> io::Result<bool> {
+        if !self.kind.podman {
+            return Ok(false);
+        }
+        let path: String = path.bytes().map(|byte| format!("%{byte:02X}")).collect();
+        let line =
+            format!("HEAD /v{}/containers/{name}/archive?path={path}", self.api.client_version());
+        let head = ask(&self.endpoint, &line, None).await?;
+        match head.split(' ').nth(1) {
+            Some("404") => Ok(head.to_lowercase().contains("\nx-docker-container-path-stat:")),
+            _ => Err(io::Error::other("its answer changed")),
+        }
+    }
+
     pub(super) async fn was_out_of_memory(&self, name: &str) -> bool {
         let line = format!("GET /v{}/containers/{name}/json", self.api.client_version());
         let state = tokio::time::timeout(PATIENCE, exchange(&self.endpoint, &line, None)).await;
@@ -99,24 +140,28 @@ impl Engine {
     /// Kills and removes a container with its volumes. Returns whether there was one.
     pub(super) async fn remove(&self, name: &str) -> io::Result<bool> {
         let remove = async {
-            // Podman's forced removal would first wait for SIGTERM to work.
-            let _not_running = self.api.kill_container(name, None).await;
             loop {
-                let options = RemoveContainerOptions { force: true, v: true, link: false };
-                match self.api.remove_container(name, Some(options)).await {
-                    Ok(()) => return Ok(true),
-                    Err(Error::DockerResponseServerError { status_code: 404, .. }) => {
-                        return Ok(false);
-                    }
+                match self.try_remove(name).await {
                     // It is being started, or removed by another.
                     Err(Error::DockerResponseServerError { .. }) => {
                         tokio::time::sleep(Duration::from_millis(100)).await
                     }
-                    Err(error) => return Err(io::Error::other(error)),
+                    outcome => return outcome.map_err(io::Error::other),
                 }
             }
         };
         tokio::time::timeout(PATIENCE, remove).await?
+    }
+
+    /// One attempt at [`Self::remove`], with no limit on its time.
+    pub(super) async fn try_remove(&self, name: &str) -> Result<bool, Error> {
+        // Podman's forced removal would first wait for SIGTERM to work.
+        let _not_running = self.api.kill_container(name, None).await;
+        let options = RemoveContainerOptions { force: true, v: true, link: false };
+        match self.api.remove_container(name, Some(options)).await {
+            Err(Error::DockerResponseServerError { status_code: 404, .. }) => Ok(false),
+            outcome => outcome.map(|()| true),
+        }
     }
 
     pub(super) fn refused(&self, what: &str, error: &dyn std::fmt::Display) -> SandboxError {
@@ -161,6 +206,14 @@ impl Engine {
 const SELINUX: &str = "SELinux keeps containers from files that are not labelled for them, and mecha relabels none of yours: \
      use --backend native, or run `chcon -R -t container_file_t` on the workspace and on mecha's data directory";
 
+fn read_info(json: Value) -> io::Result<SystemInfo> {
+    // Older podmans say so only in a field of their own.
+    let rootless = json["Rootless"] == true;
+    let mut info: SystemInfo = serde_json::from_value(json)?;
+    info.security_options.get_or_insert_default().extend(rootless.then(|| "name=rootless".into()));
+    Ok(info)
+}
+
 fn kind(version: &SystemVersion, info: &SystemInfo) -> EngineKind {
     let podman = version.components.iter().flatten().any(|part| part.name.starts_with("Podman"));
     let has = |option: &str| {
@@ -200,21 +253,7 @@ fn kind(version: &SystemVersion, info: &SystemInfo) -> EngineKind {
 /// One request that does not pass through bollard, which logs bodies: those of a container hold its
 /// environment, and `/info` holds the engine's proxy settings.
 async fn exchange(endpoint: &Endpoint, line: &str, body: Option<&Value>) -> io::Result<Value> {
-    // HTTP/1.0 has no chunks, and its reply ends with the connection.
-    let body = body.map(Value::to_string).unwrap_or_default();
-    let request = format!(
-        "{line} HTTP/1.0\r\nHost: engine\r\nContent-Type: application/json\r\nContent-Length: {}\r\n\r\n{body}",
-        body.len()
-    );
-    let reply = match endpoint {
-        Endpoint::Unix(path) => {
-            send(tokio::net::UnixStream::connect(path).await?, &request).await?
-        }
-        Endpoint::Tcp(address) => {
-            send(tokio::net::TcpStream::connect(address).await?, &request).await?
-        }
-        Endpoint::Unsupported(_) => return Err(io::ErrorKind::Unsupported.into()),
-    };
+    let reply = ask(endpoint, line, body).await?;
     let (head, body) =
         reply.split_once("\r\n\r\n").ok_or_else(|| io::Error::other("its answer is not HTTP"))?;
     let json = serde_json::from_str::<Value>(body);
@@ -229,6 +268,22 @@ async fn exchange(endpoint: &Endpoint, line: &str, body: Option<&Value>) -> io::
     }
 }
 
+async fn ask(endpoint: &Endpoint, line: &str, body: Option<&Value>) -> io::Result<String> {
+    // HTTP/1.0 has no chunks, and its reply ends with the connection.
+    let body = body.map(Value::to_string).unwrap_or_default();
+    let request = format!(
+        "{line} HTTP/1.0\r\nHost: engine\r\nContent-Type: application/json\r\nContent-Length: {}\r\n\r\n{body}",
+        body.len()
+    );
+    match endpoint {
+        Endpoint::Unix(path) => send(tokio::net::UnixStream::connect(path).await?, &request).await,
+        Endpoint::Tcp(address) => {
+            send(tokio::net::TcpStream::connect(address).await?, &request).await
+        }
+        Endpoint::Unsupported(_) => Err(io::ErrorKind::Unsupported.into()),
+    }
+}
+
 async fn send(
     mut stream: impl AsyncRead + AsyncWrite + Unpin,
     request: &str,
@@ -240,12 +295,15 @@ async fn send(
 
 #[cfg(test)]
 mod tests {
-    use serde_json::json;
-
     use super::*;
 
     fn kind_of(info: Value) -> EngineKind {
-        kind(&SystemVersion::default(), &serde_json::from_value(info).unwrap())
+        kind(&SystemVersion::default(), &read_info(info).unwrap())
+    }
+
+    #[test]
+    fn podmans_own_word_for_rootless_counts() {
+        assert!(kind_of(json!({ "Rootless": true })).rootless && !kind_of(json!({})).rootless);
     }
 
     #[test]
@@ -268,6 +326,7 @@ mod tests {
                 api,
                 endpoint: Endpoint::Tcp(String::new()),
                 kind: kind_of(json!({ "SecurityOptions": options })),
+                connected: SystemTime::now(),
             };
             engine.refused("start", &"chdir: permission denied").help().map(str::to_owned)
         };

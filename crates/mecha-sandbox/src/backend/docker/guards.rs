@@ -3,7 +3,7 @@
 //! Nothing can be mounted into a running container. So where the native backend would put a guard
 //! back, this one ends the server.
 
-use std::fs::{self, File};
+use std::fs::{self, File, FileType};
 use std::io;
 use std::os::unix::fs::{MetadataExt, PermissionsExt};
 use std::path::{Path, PathBuf};
@@ -65,16 +65,37 @@ impl Fixed {
     }
 }
 
-/// A path that a mount covers, and what it was when the container was planned.
-struct Covered {
-    path: PathBuf,
-    inode: Option<(u64, u64)>,
+/// A path that the engine is to mount, and what it was before the container was created.
+pub(super) struct Seen {
+    pub(super) path: PathBuf,
+    found: Option<(Inode, FileType)>,
     /// Keeps the inode's number from being used again.
     _held: Option<File>,
 }
 
+impl Seen {
+    pub(super) fn now(path: &Path) -> Self {
+        let held = rustix::fs::open(path, HOLD | OFlags::NOFOLLOW | OFlags::CLOEXEC, Mode::empty());
+        let status = path.symlink_metadata().ok();
+        Self {
+            path: path.to_owned(),
+            found: status.map(|status| ((status.dev(), status.ino()), status.file_type())),
+            _held: held.ok().map(File::from),
+        }
+    }
+
+    /// Whether something else is there now.
+    pub(super) fn is_replaced(&self) -> bool {
+        inode(&self.path).is_some_and(|now| Some(now) != self.found.map(|(inode, _)| inode))
+    }
+
+    pub(super) fn is_gone(&self) -> bool {
+        self.found.is_some() && inode(&self.path).is_none()
+    }
+}
+
 pub(super) struct Watch {
-    covered: Vec<Covered>,
+    covered: Vec<Seen>,
     fixed: Vec<Fixed>,
 }
 
@@ -90,21 +111,17 @@ impl Watch {
                     watch.fixed.push(Fixed { path: path.clone(), link })
                 }
                 (MountKind::Protected | MountKind::Pinned | MountKind::Hidden, _) => {
-                    let held = rustix::fs::open(
-                        path,
-                        HOLD | OFlags::NOFOLLOW | OFlags::CLOEXEC,
-                        Mode::empty(),
-                    );
-                    watch.covered.push(Covered {
-                        path: path.clone(),
-                        inode: inode(path),
-                        _held: held.ok().map(File::from),
-                    });
+                    watch.covered.push(Seen::now(path));
                 }
                 _ => {}
             }
         }
         watch
+    }
+
+    /// What is watched at a guarded path. Mounts follow this, and not a second look that could differ.
+    pub(super) fn found(&self, path: &Path) -> Option<FileType> {
+        self.covered.iter().find(|seen| seen.path == path)?.found.map(|(_, kind)| kind)
     }
 
     pub(super) fn is_empty(&self) -> bool {
@@ -117,9 +134,7 @@ impl Watch {
 
     /// Why the server must end, if it must.
     pub(super) fn breach(&self) -> Option<String> {
-        let replaced =
-            |covered: &&Covered| inode(&covered.path).is_some_and(|now| Some(now) != covered.inode);
-        let replaced = self.covered.iter().find(replaced).map(|covered| &covered.path);
+        let replaced = self.covered.iter().find(|seen| seen.is_replaced()).map(|seen| &seen.path);
         let path = replaced
             .or_else(|| self.fixed.iter().find(|fixed| !fixed.holds()).map(|fixed| &fixed.path))?;
         Some(format!(
@@ -133,6 +148,9 @@ const HOLD: OFlags = OFlags::PATH;
 #[cfg(not(target_os = "linux"))]
 const HOLD: OFlags = OFlags::RDONLY.union(OFlags::NONBLOCK);
 
-fn inode(path: &Path) -> Option<(u64, u64)> {
+/// A device and a number on it.
+type Inode = (u64, u64);
+
+fn inode(path: &Path) -> Option<Inode> {
     path.symlink_metadata().ok().map(|status| (status.dev(), status.ino()))
 }

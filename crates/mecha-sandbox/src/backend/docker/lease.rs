@@ -8,12 +8,17 @@ use std::fs::{self, DirBuilder, File};
 use std::io::{self, Write};
 use std::os::unix::fs::DirBuilderExt;
 use std::path::{Path, PathBuf};
+use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
+use tokio::task::JoinSet;
 
 use super::guards::Fixed;
 use super::{Endpoint, Engine};
 use crate::plan::digest;
+
+/// The most that a sweep delays a launch by.
+const SWEEP_PATIENCE: Duration = Duration::from_secs(2);
 
 /// What a launcher would leave if it died now. It is the content of a lease.
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -63,29 +68,34 @@ impl Lease {
     }
 }
 
-/// Removes what dead launchers left on this engine.
+/// Removes what dead launchers left on this engine. Each container gets one short attempt, all at
+/// once, and one that is stuck keeps its lease for the next launch.
 pub(super) async fn sweep(state: &Path, engine: &Engine) {
-    let paths = fs::read_dir(state.join("leases"))
-        .into_iter()
-        .flatten()
-        .flatten()
-        .map(|entry| entry.path());
-    for path in paths
-        .filter(|path| path.extension().is_some_and(|ending| ending == "json"))
-        .collect::<Vec<_>>()
-    {
-        let Some(file) = File::open(&path).ok().filter(|file| file.try_lock().is_ok()) else {
+    let entries = fs::read_dir(state.join("leases")).into_iter().flatten().flatten();
+    let mut attempts = JoinSet::new();
+    for (lease, remains) in entries.filter_map(|entry| abandoned(entry.path())) {
+        if remains.endpoint != engine.endpoint {
             continue;
-        };
-        let Ok(remains) = serde_json::from_reader::<_, Remains>(io::BufReader::new(&file)) else {
-            continue;
-        };
-        if remains.endpoint == engine.endpoint && engine.remove(&remains.name).await.is_ok() {
-            remains
-                .repair()
-                .iter()
-                .for_each(|what| tracing::warn!("after an earlier server, {what}"));
-            Lease { path, _locked: file }.release();
+        }
+        let engine = engine.clone();
+        attempts.spawn(async move {
+            let removed = tokio::time::timeout(SWEEP_PATIENCE, engine.try_remove(&remains.name));
+            matches!(removed.await, Ok(Ok(_))).then_some((lease, remains))
+        });
+    }
+    while let Some(attempt) = attempts.join_next().await {
+        if let Ok(Some((lease, remains))) = attempt {
+            let repaired = remains.repair();
+            repaired.iter().for_each(|what| tracing::warn!("after an earlier server, {what}"));
+            lease.release();
         }
     }
+}
+
+/// Takes over the lease at `path`, if its owner is dead.
+fn abandoned(path: PathBuf) -> Option<(Lease, Remains)> {
+    path.extension().filter(|ending| *ending == "json")?;
+    let file = File::open(&path).ok().filter(|file| file.try_lock().is_ok())?;
+    let remains = serde_json::from_reader(io::BufReader::new(&file)).ok()?;
+    Some((Lease { path, _locked: file }, remains))
 }

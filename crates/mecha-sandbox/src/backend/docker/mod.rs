@@ -6,14 +6,17 @@ mod endpoint;
 mod engine;
 mod guards;
 mod image;
-mod pinned;
+mod layout;
 mod lease;
 mod mounts;
+mod pinned;
 pub(crate) mod reaper;
 mod seccomp;
+mod sources;
 mod streams;
 
-use std::path::PathBuf;
+use std::io;
+use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use bollard::query_parameters::{AttachContainerOptions, KillContainerOptions};
@@ -22,10 +25,11 @@ use tokio::sync::oneshot;
 
 pub(crate) use self::endpoint::Endpoint;
 pub(crate) use self::engine::Engine;
-use self::guards::Watch;
+use self::guards::{Fixed, Watch};
 use self::lease::{Lease, Remains};
 use self::mounts::Files;
 use self::reaper::Reaper;
+use self::sources::Sources;
 use self::streams::Output;
 use crate::process::{SIGKILL, Signals};
 use crate::{Exit, Pipes, Plan, Process, Report, SandboxError, Stdio};
@@ -58,32 +62,30 @@ async fn launch(plan: &Plan, means: Means, stdio: Stdio) -> Result<Process, Sand
         SandboxError::confinement("there is no directory to keep track of its container in")
             .with_help("set HOME or XDG_DATA_HOME to a directory of yours")
     })?;
-    let unwritable = |error| {
-        SandboxError::confinement(format!("{} cannot be written: {error}", state.display()))
-            .with_help("set XDG_DATA_HOME to a directory that you can write")
-    };
-    let files = Files::at(&state).map_err(unwritable)?;
+    let files = Files::at(&state).map_err(|error| unwritable(&state, &error))?;
     lease::sweep(&state, &engine).await;
+    let keeper = Keeper { engine, state, helper };
+    layout::check(plan, &image, &keeper).await?;
 
     let watch = Watch::new(&plan.mounts);
-    let request = create::request(plan, &engine.kind, &image, &files)?;
-    let remains = Remains::new(&engine.endpoint, watch.fixed()).map_err(unwritable)?;
-    let lease = Lease::take(&state, &remains).map_err(unwritable)?;
-    let reaper = match helper {
-        Some(helper) => Some(Reaper::start(&helper, &remains, &lease).await?),
-        None => None,
-    };
-    let container = Container { engine, remains, lease, reaper, watch };
-    match container.run(plan, &request, stdio).await {
+    let request = create::request(plan, &keeper.engine.kind, &image, &files, &watch)?;
+    let container = keeper.lease(watch.fixed()).await?;
+    match container.run(plan, &request, &watch, stdio).await {
         Ok((pipes, output)) => {
             let report = report(plan, &container);
-            Ok(Process::supervised(pipes, report, |signals| container.supervise(output, signals)))
+            let supervise = |signals| container.supervise(watch, output, signals);
+            Ok(Process::supervised(pipes, report, supervise))
         }
         Err(error) => {
             container.remove().await.iter().for_each(|repaired| tracing::warn!("{repaired}"));
             Err(error)
         }
     }
+}
+
+fn unwritable(state: &Path, error: &io::Error) -> SandboxError {
+    SandboxError::confinement(format!("{} cannot be written: {error}", state.display()))
+        .with_help("set XDG_DATA_HOME to a directory that you can write")
 }
 
 fn report(plan: &Plan, container: &Container) -> Report {
@@ -99,12 +101,32 @@ fn report(plan: &Plan, container: &Container) -> Report {
     Report { backend: plan.backend, user: plan.user, landlock_abi: None, layers, gaps }
 }
 
+/// What sees to it that no container outlives its launcher.
+struct Keeper {
+    engine: Engine,
+    state: PathBuf,
+    helper: Option<PathBuf>,
+}
+
+impl Keeper {
+    /// Answers for a container that is yet to be created.
+    async fn lease(&self, fixed: Vec<Fixed>) -> Result<Container, SandboxError> {
+        let unwritable = |error| unwritable(&self.state, &error);
+        let remains = Remains::new(&self.engine.endpoint, fixed).map_err(unwritable)?;
+        let lease = Lease::take(&self.state, &remains).map_err(unwritable)?;
+        let reaper = match &self.helper {
+            Some(helper) => Some(Reaper::start(helper, &remains, &lease).await?),
+            None => None,
+        };
+        Ok(Container { engine: self.engine.clone(), remains, lease, reaper })
+    }
+}
+
 struct Container {
     engine: Engine,
     remains: Remains,
     lease: Lease,
     reaper: Option<Reaper>,
-    watch: Watch,
 }
 
 impl Container {
@@ -112,9 +134,12 @@ impl Container {
         &self,
         plan: &Plan,
         request: &serde_json::Value,
+        watch: &Watch,
         stdio: Stdio,
     ) -> Result<(Option<Pipes>, Output), SandboxError> {
         let (engine, name) = (&self.engine, &self.remains.name);
+        let sources = Sources::as_planned(&plan.mounts, engine.connected)?;
+        watch.breach().map_or(Ok(()), |breach| Err(SandboxError::confinement(breach)))?;
         engine.create(name, request).await?;
         let options = AttachContainerOptions {
             stream: true,
@@ -131,12 +156,13 @@ impl Container {
             .start_container(name, None)
             .await
             .map_err(|error| engine.refused("start the container", &error))?;
+        sources.unchanged()?;
         streams::connect(attached, stdio, engine.hints(plan)).map_err(|error| {
             SandboxError::confinement(format!("its streams could not be made: {error}"))
         })
     }
 
-    async fn supervise(self, output: Output, mut signals: Signals) -> Exit {
+    async fn supervise(self, watch: Watch, output: Output, mut signals: Signals) -> Exit {
         let (engine, name) = (&self.engine, &self.remains.name);
         let mut ended = Box::pin(engine.api.wait_container(name, None));
         // The first check is at once: the engine mounts by path, and one may have been swapped.
@@ -146,8 +172,8 @@ impl Container {
             let signal = tokio::select! {
                 ended = ended.next() => break ended,
                 signal = signals.next() => signal,
-                _ = checks.tick(), if breach.is_none() && !self.watch.is_empty() => {
-                    breach = self.watch.breach();
+                _ = checks.tick(), if breach.is_none() && !watch.is_empty() => {
+                    breach = watch.breach();
                     if breach.is_some() { SIGKILL } else { continue }
                 }
             };

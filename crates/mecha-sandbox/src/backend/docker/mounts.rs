@@ -8,6 +8,7 @@ use std::path::{Path, PathBuf};
 
 use serde_json::{Map, Value, json};
 
+use super::guards::Watch;
 use crate::plan::digest;
 use crate::{Mount, MountKind, SandboxError};
 
@@ -16,11 +17,12 @@ pub(super) fn of(
     mounts: &[Mount],
     scratch_options: &str,
     files: &Files,
+    watch: &Watch,
 ) -> Result<(Vec<Value>, Map<String, Value>), SandboxError> {
     let (mut binds, mut scratch) = (Vec::new(), Map::new());
     for Mount { path, kind, .. } in mounts {
         // The engine would create a path that is missing, and follow a link. The watch has those.
-        let found = || path.symlink_metadata().ok().filter(|found| !found.is_symlink());
+        let found = || watch.found(path).filter(|found| !found.is_symlink());
         let (source, writable) = match kind {
             MountKind::Bind { source, writable } => (source.clone(), *writable),
             MountKind::Protected if found().is_some() => (path.clone(), false),
