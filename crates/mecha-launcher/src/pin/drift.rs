@@ -29,7 +29,7 @@ impl Drift {
     }
 }
 
-/// How the server of `definition`, of which `live` was just [taken](super::take), has drifted
+/// How the server of `definition`, of which `live` was just [taken](super::take()), has drifted
 /// from `pin`.
 pub fn compare(pin: &Pin, live: &Pin, definition: &Definition) -> Drift {
     let tools = live.tools.iter().map(|(name, tool)| (name.as_str(), tool.forms.clone()));
