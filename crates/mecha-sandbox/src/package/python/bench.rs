@@ -75,7 +75,8 @@ impl<'a> Bench<'a> {
         set("UV_CACHE_DIR", &word(&self.cache));
         set("UV_CONFIG_FILE", &word(&self.home.join("uv.toml")));
         set("PIP_CONFIG_FILE", &word(&self.home.join("pip.conf")));
-        // An image may turn the cache off, and sources are caught in it.
+        // Whatever an image says: compiling runs `.pth` files, and sources are caught in the cache.
+        set("UV_COMPILE_BYTECODE", "0");
         set("UV_NO_CACHE", "0");
         set("GIT_TERMINAL_PROMPT", "0");
         for (name, default) in PATIENCE {

@@ -164,7 +164,8 @@ fn on_host(bench: &Bench<'_>, path: &str) -> Option<Program> {
 /// The Python that a failed resolution says a package needs, as a request.
 pub(super) fn needed(words: &str) -> Option<String> {
     let words = words.split_whitespace().collect::<Vec<_>>().join(" ");
-    let (_, rest) = words.split_once("does not satisfy Python")?;
+    let (_, rest) =
+        words.split_once("does not satisfy Python").or(words.split_once("requires Python "))?;
     let range = rest.split(' ').next()?.trim_end_matches([',', '.']);
     let is_range = range.starts_with(['>', '='])
         && range.chars().all(|c| c.is_ascii_digit() || "<>=!.,*".contains(c));

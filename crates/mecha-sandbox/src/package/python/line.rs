@@ -210,6 +210,9 @@ impl Said {
                 self.options.extend(version.map(|version| ("--python".into(), version.into())));
                 (self.with.remove(0), Some("python".into()))
             }
+            None if target.ends_with(".py") => {
+                return Err(refusal("the line runs a script, not a package"));
+            }
             None => (target.to_owned(), None),
         };
         let name = parse(&main)?.identity();

@@ -178,11 +178,7 @@ impl<'a> Resolver<'a> {
         let mut step = self.step(
             what,
             &wanted,
-            &[
-                &["install", "--requirement=wanted.txt", "--no-deps", "--no-compile-bytecode"],
-                flags,
-            ]
-            .concat(),
+            &[&["install", "--requirement=wanted.txt", "--no-deps"], flags].concat(),
         )?;
         step.readable.extend(self.wheels.iter().map(|wheel| wheel.path.clone()));
         Ok(step)

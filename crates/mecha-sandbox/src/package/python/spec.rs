@@ -1,7 +1,7 @@
 //! What names a Python package: `NAME[EXTRA]==1`, `NAME@1`, `git+URL@REV` and their like.
 
-/// Files that are installed or run from a path.
-const LOCAL_ENDINGS: [&str; 6] = [".whl", ".tar.gz", ".tgz", ".tar.bz2", ".zip", ".py"];
+/// Files that are installed from a path.
+const LOCAL_ENDINGS: [&str; 5] = [".whl", ".tar.gz", ".tgz", ".tar.bz2", ".zip"];
 const SCHEMES: [&str; 4] = ["https", "http", "git+https", "git+http"];
 
 /// One package to install. Its URL may hold a password, so it has no `Debug`.

@@ -36,6 +36,7 @@ fn usual_lines_are_taken_apart() {
     for (line, expected) in [
         ("uvx A_b.c --from x -q", "a-b-c|A_b.c|||--from x -q"),
         ("uvx -q --refresh --color never a@latest", "a|a|||"),
+        ("uvx --with web.py a", "a|a & web.py|||"),
         ("uvx a[x,y]@1.2", "a|a[x,y]==1.2|||"),
         ("uvx -- a>=1,<2 --", "a|a>=1,<2|||--"),
         ("uv -q tool run --isolated --from=a[x]==1 b c", "a|a[x]==1||b|c"),
@@ -88,6 +89,7 @@ fn a_form_that_cannot_be_prepared_gets_a_way_out_and_no_value_is_quoted() {
         ("uvx --from", "needs a value"),
         ("uvx a==${SECRET}", "requirement"),
         ("uvx python", "no package"),
+        ("pipx run SECRET.py", "a script"),
         ("pipx run --pip-args=SECRET a", "more than flags"),
     ] {
         let error = read(line).err().unwrap_or_else(|| panic!("{line} was taken"));
