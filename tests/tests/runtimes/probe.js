@@ -7,5 +7,7 @@ console.log(require("dependency"));
 for (const path of process.argv.slice(2)) {
   try {
     if (fs.readFileSync(path, "utf8").includes("canary")) console.log(path);
-  } catch {}
+  } catch {
+    // What cannot be read is not listed.
+  }
 }

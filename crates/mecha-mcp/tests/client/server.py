@@ -6,6 +6,7 @@ It notes its process id in `pid`, and every line that it reads in `received`.
 import json
 import os
 import subprocess
+import signal  # noqa: F401 (the tests' scripts use it)
 import sys
 import time
 from typing import Any

@@ -23,7 +23,7 @@ def main(hook: str, project: str, out: str, name: str, *paths: str) -> None:
     if hook == "wheel":
         backend.build_wheel(out)
         return
-    requires = getattr(backend, "get_requires_for_build_wheel", list)()
+    requires: list[str] = getattr(backend, "get_requires_for_build_wheel", list)()
     with open(os.path.join(out, "requires.json"), "w", encoding="utf-8") as file:
         json.dump(list(requires), file)
 
