@@ -2,8 +2,9 @@
 
 use std::fs::File;
 use std::io;
+use std::time::Duration;
 
-use mecha::sandbox::{Process, Sandbox, SandboxError, SandboxErrorKind, Stdio};
+use mecha::sandbox::{Launch, Process, Sandbox, SandboxError, SandboxErrorKind, Stdio};
 
 use crate::args::ServerFlags;
 use crate::failure::{Code, Failure};
@@ -13,11 +14,13 @@ use crate::{output, target};
 pub(crate) async fn run(flags: ServerFlags) -> Result<Code, Failure> {
     let mut ending = Signals::catch(ENDING).map_err(not_confined)?;
     let mut informing = Signals::catch(INFORMING).map_err(not_confined)?;
-    let process = tokio::select! {
+    let (launch, timeout) = tokio::select! {
         biased;
-        process = start(&flags) => process?,
+        prepared = prepare(&flags) => prepared?,
         signal = ending.next() => return Ok(Code::Signal(signal)),
     };
+    // The server may be running before this returns, so from here on a signal is its to get.
+    let process = start(launch, timeout).await?;
     if let Err(error) = let_go_of_stdio() {
         tracing::warn!("a stream that the server closes will stay open until it exits: {error}");
     }
@@ -34,7 +37,7 @@ pub(crate) async fn run(flags: ServerFlags) -> Result<Code, Failure> {
     Ok(Code::Child(exit.shell_code()))
 }
 
-async fn start(flags: &ServerFlags) -> Result<Process, Failure> {
+async fn prepare(flags: &ServerFlags) -> Result<(Launch, Duration), Failure> {
     let (definition, here) = target::single(flags).map_err(not_confined)?;
     let server = definition.server;
     if flags.call_timeout.is_some() {
@@ -43,7 +46,11 @@ async fn start(flags: &ServerFlags) -> Result<Process, Failure> {
     let events = crate::events::open(flags.events.as_deref()).map_err(not_confined)?;
     let sandbox = Sandbox::new(definition.sandbox).with_events(events);
     let launch = sandbox.prepare(&server, &here).await.map_err(refused)?;
-    let (label, timeout) = (server.label(), server.startup_timeout);
+    Ok((launch, server.startup_timeout))
+}
+
+async fn start(launch: Launch, timeout: Duration) -> Result<Process, Failure> {
+    let label = launch.plan().server.clone();
     let started = tokio::time::timeout(timeout, launch.start(Stdio::Inherit)).await.map_err(|_| {
         Failure::new(Code::NotConfined, format!("server {label:?} did not start in {timeout:?}"))
             .with_help("allow more time with `--startup-timeout`")

@@ -172,6 +172,7 @@ impl Request<'_> {
             host.engine = engine.kind.clone();
             // Whatever is refused is refused before an image is pulled for it.
             plan::check_engine(self.policy, facts, &host)?;
+            plan::user_in_container(self.policy, facts, &host)?;
             let upgrade = matches!(self.purpose, Purpose::Upgrade);
             let pin = self.server.pinned.image.as_ref();
             if let Some(pin) = pin.filter(|pin| pin.name == host.image && !upgrade) {

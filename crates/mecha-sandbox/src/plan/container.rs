@@ -28,7 +28,6 @@ pub(crate) fn check_engine(
         )
         .with_help("use --ephemeral, or an engine on this machine"));
     }
-    super::user::in_container(policy, facts, container)?;
     let asked = [
         ("--memory", policy.memory.is_some()),
         ("--cpus", policy.cpus.is_some()),

@@ -25,6 +25,7 @@ pub(crate) use check::check;
 pub(crate) use container::check_engine;
 pub(crate) use egress::Egress;
 pub(crate) use home::{HOME, HOMES, HOSTNAME, PrivateHome, Seed, digest, file_name};
+pub(crate) use user::in_container as user_in_container;
 
 use crate::Package;
 use crate::host::walk::Link;

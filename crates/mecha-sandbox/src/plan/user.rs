@@ -11,7 +11,7 @@ const ROOT: User = User { uid: 0, gid: 0 };
 const NOBODY: User = User { uid: 65534, gid: 65534 };
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(super) struct Identity {
+pub(crate) struct Identity {
     pub(super) inside: User,
     /// Who it is on the host, if not the caller.
     pub(super) outside: Option<User>,
@@ -35,7 +35,7 @@ fn other_owner(facts: &Facts) -> Option<User> {
     owner.filter(|owner| facts.caller.user.uid == 0 && owner.uid != 0)
 }
 
-pub(super) fn in_container(
+pub(crate) fn in_container(
     policy: &SandboxConfig,
     facts: &Facts,
     container: &ContainerHost,

@@ -92,10 +92,14 @@ pub(super) fn mount_prefix(trace: &mut Trace<'_>, prefix: &Path) {
 
 fn recognise(prefix: &Path) -> Option<&'static str> {
     let has = |path: &str| prefix.join(path).symlink_metadata().is_ok();
-    let has_standard_library = || {
+    let has_python = || {
         let names = read::names(&prefix.join("lib"));
         let mut versions = names.iter().filter(|name| Language::of(name) == Some(Language::Python));
-        versions.any(|version| has(&format!("lib/{version}/os.py")))
+        // `make altinstall` leaves only the versioned command.
+        let has_command = |version: &str| {
+            ["python3", "python", version].iter().any(|name| has(&format!("bin/{name}")))
+        };
+        versions.any(|version| has(&format!("lib/{version}/os.py")) && has_command(version))
     };
     if has("pyvenv.cfg") && has("bin/python") {
         Some("the virtual environment")
@@ -103,7 +107,7 @@ fn recognise(prefix: &Path) -> Option<&'static str> {
         Some("the conda environment")
     } else if has("bin/node") && (has("include/node/node.h") || has("lib/node_modules/npm")) {
         Some("the Node.js installation")
-    } else if (has("bin/python3") || has("bin/python")) && has_standard_library() {
+    } else if has("bin") && has_python() {
         Some("the Python installation")
     } else if has("bin/ruby") && has("lib/ruby") {
         Some("the Ruby installation")
