@@ -5,8 +5,8 @@ It notes its process id in `pid`, and every line that it reads in `received`.
 
 import json
 import os
-import subprocess
 import signal  # noqa: F401 (the tests' scripts use it)
+import subprocess
 import sys
 import time
 from typing import Any
