@@ -13,6 +13,7 @@ mod layer;
 mod limits;
 mod pin;
 mod policy;
+mod remote;
 mod server;
 mod value;
 
@@ -24,5 +25,6 @@ pub use layer::PolicyLayer;
 pub use limits::Limits;
 pub use pin::{Pin, PinnedCode, PinnedImage, PinnedPackage, PinnedTool, ToolForm};
 pub use policy::{Backend, SandboxConfig, User, Workspace};
+pub use remote::{OAuth, Protocol, Remote, Transport};
 pub use server::{Annotations, CapabilityOverride, McpServerConfig};
 pub use value::{ValueError, parse_count, parse_cpus, parse_duration, parse_host, parse_size};

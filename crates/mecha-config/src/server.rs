@@ -5,7 +5,7 @@ use std::fmt;
 use std::path::PathBuf;
 use std::time::Duration;
 
-use crate::{Limits, PinnedCode};
+use crate::{Limits, PinnedCode, Protocol, Remote};
 
 /// Capabilities forced on every tool of a server. `true` widens; `false` never narrows.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -40,6 +40,10 @@ pub struct McpServerConfig {
     pub command: String,
     /// The program's arguments.
     pub args: Vec<String>,
+    /// Where it is, if it runs elsewhere. Then nothing is started, and `command` must be empty.
+    pub remote: Option<Remote>,
+    /// Which era of the protocol to speak.
+    pub protocol: Protocol,
     /// Variables set to a literal value.
     pub env: BTreeMap<String, String>,
     /// Variables set from a host variable, by the server's name for them. An unset one is an error.
@@ -91,6 +95,8 @@ impl Default for McpServerConfig {
             name: String::new(),
             command: String::new(),
             args: Vec::new(),
+            remote: None,
+            protocol: Protocol::default(),
             env: BTreeMap::new(),
             env_from: BTreeMap::new(),
             env_passthrough: Vec::new(),

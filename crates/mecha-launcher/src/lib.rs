@@ -50,6 +50,12 @@ pub mod mcp {
 pub mod pin;
 pub mod registry;
 
+/// Servers that are reached over HTTP.
+#[cfg(feature = "http")]
+pub mod remote {
+    pub use mecha_mcp::remote::*;
+}
+
 /// What confines a server, and the plan and report of a launch.
 pub mod sandbox {
     pub use mecha_sandbox::*;

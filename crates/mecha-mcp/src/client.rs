@@ -15,7 +15,7 @@ use tokio::time::Instant;
 use crate::connection::{Connection, Relay};
 use crate::error::{Asked, Failure, Narrator};
 use crate::tool::{self, Tool};
-use crate::transport::{StdioTransport, StreamTransport};
+use crate::transport::{StdioTransport, StreamTransport, Transport};
 use crate::{Host, McpError, McpErrorKind};
 
 const METHOD_NOT_FOUND: i64 = -32601;
@@ -36,6 +36,13 @@ pub(crate) struct Server {
     info: ServerInfo,
 }
 
+/// What a server was granted, and what holds it to that.
+#[derive(Default)]
+pub(crate) struct Standing {
+    pub(crate) grants: Grants,
+    pub(crate) report: Report,
+}
+
 impl McpClient {
     /// Starts `server` in `sandbox` and shakes hands with it.
     ///
@@ -46,6 +53,11 @@ impl McpClient {
         sandbox: &Sandbox,
         workspace: &Path,
     ) -> Result<Self, McpError> {
+        #[cfg(feature = "http")]
+        if server.remote.is_some() {
+            let endpoint = crate::remote::Endpoint::resolve(server, &sandbox.host_env())?;
+            return Self::reach(endpoint, server, None).await;
+        }
         Self::start(sandbox.prepare(server, workspace).await?, server, None).await
     }
 
@@ -68,16 +80,7 @@ impl McpClient {
         })??;
         let report = process.report().clone();
         let transport = StdioTransport::new(process, narrator.clone(), &server.limits);
-        let (connection, info) = Connection::open(
-            transport,
-            narrator,
-            Relay::new(server.label(), host),
-            &server.limits,
-            began,
-            allowed,
-        )
-        .await?;
-        Ok(Self(Arc::new(Server { connection, config: server.clone(), grants, report, info })))
+        Self::open(transport, narrator, server, host, Standing { grants, report }, began).await
     }
 
     /// Shakes hands with a server that is running already, at the other end of `stream`. Nothing
@@ -87,25 +90,24 @@ impl McpClient {
         server: &McpServerConfig,
         host: Option<Arc<dyn Host>>,
     ) -> Result<Self, McpError> {
-        let (narrator, relay) =
-            (Narrator::new(server.label(), Redactor::default()), Relay::new(server.label(), host));
+        let narrator = Narrator::new(server.label(), Redactor::default());
         let transport = StreamTransport::new(stream, &server.limits);
-        let (connection, info) = Connection::open(
-            transport,
-            narrator,
-            relay,
-            &server.limits,
-            Instant::now(),
-            server.startup_timeout,
-        )
-        .await?;
-        Ok(Self(Arc::new(Server {
-            connection,
-            config: server.clone(),
-            grants: Grants::default(),
-            report: Report::default(),
-            info,
-        })))
+        Self::open(transport, narrator, server, host, Standing::default(), Instant::now()).await
+    }
+
+    /// Shakes hands within the `startup_timeout` of when the start `began`.
+    pub(crate) async fn open(
+        transport: impl Transport,
+        narrator: Narrator,
+        server: &McpServerConfig,
+        host: Option<Arc<dyn Host>>,
+        Standing { grants, report }: Standing,
+        began: Instant,
+    ) -> Result<Self, McpError> {
+        let (relay, allowed) = (Relay::new(server.label(), host), server.startup_timeout);
+        let (connection, info) =
+            Connection::open(transport, narrator, relay, &server.limits, began, allowed).await?;
+        Ok(Self(Arc::new(Server { connection, config: server.clone(), grants, report, info })))
     }
 
     /// Asks the server for its tools, and gives those that the config enables, in its order.

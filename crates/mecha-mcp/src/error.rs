@@ -42,6 +42,10 @@ pub enum McpErrorKind {
     Interlock,
     /// The server's tools changed before the request went out, so nothing was sent.
     Stale,
+    /// A remote server could not be reached, or what answered was not it. It is worth another try.
+    Unreachable,
+    /// A remote server refused the credentials, or wants a login.
+    Unauthorized,
     /// Anything else, such as the failure of a tool of your own.
     Other,
 }

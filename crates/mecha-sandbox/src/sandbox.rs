@@ -49,6 +49,11 @@ impl Sandbox {
         Self { events, ..self }
     }
 
+    /// The host's variables, as it sees them.
+    pub fn host_env(&self) -> HostEnv {
+        self.host_env.clone().unwrap_or_else(HostEnv::current)
+    }
+
     /// The policy.
     pub fn config(&self) -> &SandboxConfig {
         &self.config
@@ -109,7 +114,7 @@ impl Sandbox {
         given: &Path,
         purpose: Purpose<'_>,
     ) -> Result<Launch, SandboxError> {
-        let env = &self.host_env.clone().unwrap_or_else(HostEnv::current);
+        let env = &self.host_env();
         let request =
             Request { policy: &self.config, server, given, env, events: &self.events, purpose };
         request.launch_boxed().await.map_err(|error| error.of_server(server.label()))

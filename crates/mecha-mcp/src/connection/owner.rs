@@ -11,7 +11,7 @@ use tokio::time::{Instant, sleep_until, timeout};
 
 use super::{CLOSED, Caller, Command, Relay, new_id};
 use crate::error::{Failure, Narrator};
-use crate::transport::Transport;
+use crate::transport::{Arrival, Transport};
 
 /// How long the last cancellations may take to be written at a close.
 const FLUSH: Duration = Duration::from_millis(100);
@@ -94,15 +94,22 @@ impl<T: Transport> Owner<T> {
                 None => pending().await,
             }
         };
-        let deliver = |frame: Frame<'_>| match frame {
-            Frame::Line(line) => {
+        let deliver = |arrival: Arrival<'_>| match arrival {
+            Arrival::Frame(Frame::Line(line)) => {
                 if self.session.receive(now(), line).is_err() {
                     self.skips.line(line);
                 }
             }
-            Frame::TooLong => {
+            Arrival::Frame(Frame::TooLong) => {
                 self.skips.too_long();
                 self.session.receive_too_long(now());
+            }
+            Arrival::Lost(id, failure) => {
+                if self.session.forget(now(), id)
+                    && let Some(caller) = self.callers.remove(&id)
+                {
+                    let _gave_up = caller.outcome.send(Err(failure));
+                }
             }
         };
         let outcome = tokio::select! {

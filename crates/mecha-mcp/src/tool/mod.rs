@@ -24,7 +24,7 @@ use serde_json::Value;
 use serde_json::value::RawValue;
 pub use served::{Route, served};
 
-use crate::{McpError, McpErrorKind, Object};
+use crate::{Host, McpError, McpErrorKind, Object};
 
 /// Hears of a call's progress, on the caller's own task.
 pub type ProgressCallback = Arc<dyn Fn(Progress) + Send + Sync>;
@@ -40,6 +40,12 @@ pub struct ToolCtx {
     pub timeout: Option<Duration>,
     /// Further members of the request's `params`, such as `_meta`, for a server to get as they are.
     pub params: Option<Arc<Object>>,
+    /// Answers what the server asks in the course of this call, in place of the client's own host.
+    /// Only a stateless server says which call it asks for.
+    pub host: Option<Arc<dyn Host>>,
+    /// A stateless server's `input_required` result is given as it came, and is not answered. The
+    /// caller then calls again, with `inputResponses` and `requestState` in `params`.
+    pub relays_input: bool,
 }
 
 impl fmt::Debug for ToolCtx {

@@ -4,14 +4,28 @@ mod stderr;
 mod stdio;
 mod stream;
 
-use mecha_proto::Frame;
+use mecha_proto::{Frame, RequestId};
 pub(crate) use stdio::StdioTransport;
 pub(crate) use stream::StreamTransport;
 
 use crate::error::Failure;
 
+/// What a transport has to tell.
+pub(crate) enum Arrival<'a> {
+    /// A message or a batch.
+    Frame(Frame<'a>),
+    /// This request will get no reply, though the connection goes on.
+    #[cfg_attr(not(feature = "http"), expect(dead_code))]
+    Lost(RequestId, Failure),
+}
+
 /// What carries messages to and from a server. Dropping it ends the server without ceremony.
 pub(crate) trait Transport: Send + 'static {
+    /// Whether each request travels by itself, so that an unknown first method does no harm.
+    fn is_by_request(&self) -> bool {
+        false
+    }
+
     /// Whether it has room for another message.
     fn is_ready(&self) -> bool;
 
@@ -21,7 +35,7 @@ pub(crate) trait Transport: Send + 'static {
     /// Reads or writes a little, and fails once the connection is over. Safe to cancel.
     fn drive(
         &mut self,
-        deliver: impl FnMut(Frame<'_>) + Send,
+        deliver: impl FnMut(Arrival<'_>) + Send,
     ) -> impl Future<Output = Result<(), Failure>> + Send;
 
     /// The start has succeeded, so nothing need be kept to explain a failed one.

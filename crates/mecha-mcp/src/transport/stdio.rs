@@ -9,8 +9,8 @@ use mecha_sandbox::{Exit, Process};
 use tokio::io::{AsyncRead, AsyncReadExt, AsyncWrite, AsyncWriteExt};
 use tokio::time::{Instant, sleep_until, timeout};
 
-use super::Transport;
 use super::stderr::StderrSink;
+use super::{Arrival, Transport};
 use crate::error::{Failure, Narrator};
 
 /// How long a server gets after its input is closed, and again after SIGTERM.
@@ -94,7 +94,8 @@ impl Transport for StdioTransport {
         self.input.line = (message + "\n").into_bytes();
     }
 
-    async fn drive(&mut self, deliver: impl FnMut(Frame<'_>) + Send) -> Result<(), Failure> {
+    async fn drive(&mut self, mut deliver: impl FnMut(Arrival<'_>) + Send) -> Result<(), Failure> {
+        let deliver = |frame: Frame<'_>| deliver(Arrival::Frame(frame));
         let exited = matches!(self.ending, Some((_, Failure::Exited(_))));
         let give_up = self.ending.as_ref().map(|&(at, _)| at);
         let over = async {

@@ -4,7 +4,7 @@ use mecha_config::Limits;
 use mecha_proto::{Frame, Framer};
 use tokio::io::{AsyncRead, AsyncReadExt, AsyncWrite, AsyncWriteExt, ReadHalf, WriteHalf};
 
-use super::Transport;
+use super::{Arrival, Transport};
 use crate::error::Failure;
 
 const CLOSED: Failure = Failure::Closed("it closed the connection");
@@ -34,7 +34,8 @@ impl<S: AsyncRead + AsyncWrite + Send + 'static> Transport for StreamTransport<S
         self.outgoing = std::io::Cursor::new((message + "\n").into_bytes());
     }
 
-    async fn drive(&mut self, deliver: impl FnMut(Frame<'_>) + Send) -> Result<(), Failure> {
+    async fn drive(&mut self, mut deliver: impl FnMut(Arrival<'_>) + Send) -> Result<(), Failure> {
+        let deliver = |frame: Frame<'_>| deliver(Arrival::Frame(frame));
         let writing = !self.is_ready();
         tokio::select! {
             read = self.reader.read(&mut self.incoming) => {

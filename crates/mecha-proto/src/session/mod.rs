@@ -151,6 +151,13 @@ impl Session {
         self.admit(now);
     }
 
+    /// Gives up a request without a word to the server, and says whether it was still open.
+    pub fn forget(&mut self, now: Instant, id: RequestId) -> bool {
+        let was_open = self.close(id).is_some();
+        self.admit(now);
+        was_open
+    }
+
     /// Takes one line from the server: a message, or a batch of them.
     pub fn receive(&mut self, now: Instant, line: &[u8]) -> Result<(), NotAMessage> {
         let line = str::from_utf8(line).map_err(|_| NotAMessage)?;

@@ -107,6 +107,18 @@ pub struct Grants {
     pub network: bool,
 }
 
+impl Grants {
+    /// Those of a remote server, which is on the network whatever the policy says.
+    pub fn remote(server: &mecha_config::McpServerConfig) -> Self {
+        let sends_hosts_own = |remote: &mecha_config::Remote| {
+            !remote.headers_from.is_empty() || remote.oauth.is_some()
+        };
+        let private_data =
+            !server.env_expanded.is_empty() || server.remote.as_ref().is_some_and(sends_hosts_own);
+        Self { private_data, network: true }
+    }
+}
+
 /// Limits on what a server and its children may use together.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize)]
 #[non_exhaustive]
