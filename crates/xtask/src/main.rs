@@ -4,6 +4,7 @@
 
 mod bench;
 mod cargo;
+mod conformance;
 mod engine;
 mod process;
 mod test;
@@ -15,13 +16,17 @@ type Result<T> = std::result::Result<T, Box<dyn std::error::Error>>;
 const USAGE: &str = "\
 usage: cargo xtask test [ARG...]                  fetch the test peers and run every test;
                                                   each ARG goes to the test binaries
-       cargo xtask bench [--bin PATH] [--runs N]  measure a release build, or the mecha-run at PATH";
+       cargo xtask bench [--bin PATH] [--runs N]  measure a release build, or the mecha-run at PATH
+       cargo xtask conformance [server|client]    run the official conformance suite
+           [--revision R] [--scenario S]          only for R; only scenarios whose names hold S
+           [--bin-dir DIR] [--output DIR]         build nothing; keep the suite's records";
 
 fn main() -> ExitCode {
     let args: Vec<String> = std::env::args().skip(1).collect();
     let result = match args.split_first().map(|(command, rest)| (command.as_str(), rest)) {
         Some(("test", rest)) => test::run(rest),
         Some(("bench", rest)) => bench::run(rest),
+        Some(("conformance", rest)) => conformance::run(rest),
         Some(("help" | "-h" | "--help", _)) => {
             println!("{USAGE}");
             Ok(())

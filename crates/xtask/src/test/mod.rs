@@ -1,6 +1,6 @@
 //! `cargo xtask test`: everything, with a list of what had to be skipped.
 
-mod peers;
+pub(crate) mod peers;
 mod unprivileged;
 
 use std::collections::BTreeMap;

@@ -1,4 +1,5 @@
-//! Fetching the real servers that `tests/peers` pins, with the user's own npm and pip settings.
+//! Fetching the real servers, SDKs and conformance suite that `tests/peers` pins, with the user's
+//! own npm and pip settings.
 
 use std::fs::{self, File};
 use std::path::{Path, PathBuf};
@@ -16,18 +17,27 @@ const PYTHONS: &[&str] = &["/usr/bin/python3", "/usr/local/bin/python3", "python
 struct Group {
     /// Its directory among the peers.
     name: &'static str,
+    /// The directory of its pins, under `tests/peers`.
+    source: &'static str,
     pins: &'static [&'static str],
     install: fn(&Path) -> Result<()>,
 }
 
+const NPM_PINS: &[&str] = &["package.json", "package-lock.json"];
+const PIP_PINS: &[&str] = &["requirements.txt"];
+
 const GROUPS: &[Group] = &[
-    Group { name: "npm", pins: &["package.json", "package-lock.json"], install: npm },
-    Group { name: "python", pins: &["requirements.txt"], install: pip },
+    Group { name: "npm", source: "", pins: NPM_PINS, install: npm },
+    Group { name: "python", source: "", pins: PIP_PINS, install: pip },
+    Group { name: "python-1.9", source: "python-1.9", pins: PIP_PINS, install: pip },
 ];
+
+const CONFORMANCE: Group =
+    Group { name: "conformance", source: "conformance", pins: NPM_PINS, install: npm };
 
 /// Where the peers are kept. Root's must be readable by others and writable by none of them, which
 /// rules out both a checkout in its home and a shared temporary directory.
-pub(super) fn directory(is_root: bool, mecha_run: &Path) -> PathBuf {
+pub(crate) fn directory(is_root: bool, mecha_run: &Path) -> PathBuf {
     match std::env::var_os("MECHA_TEST_PEERS").filter(|dir| !dir.is_empty()) {
         Some(dir) => std::path::absolute(&dir).unwrap_or(dir.into()),
         None if is_root => "/var/cache/mecha-test-peers".into(),
@@ -37,10 +47,7 @@ pub(super) fn directory(is_root: bool, mecha_run: &Path) -> PathBuf {
 
 /// Brings `peers` up to date. Returns what could not be fetched, and why.
 pub(super) fn fetch(peers: &Path) -> Result<Vec<String>> {
-    rustix::process::umask(rustix::fs::Mode::from_raw_mode(0o022));
-    fs::create_dir_all(peers).map_err(|error| format!("{}: {error}", peers.display()))?;
-    let lock = File::create(peers.join("lock"))?;
-    lock.lock()?;
+    let _lock = lock(peers)?;
     let failure = |group: &Group| {
         let error = refresh(group, &peers.join(group.name)).err()?;
         Some(format!("the {} peers were not fetched: {error}", group.name))
@@ -48,8 +55,25 @@ pub(super) fn fetch(peers: &Path) -> Result<Vec<String>> {
     Ok(GROUPS.iter().filter_map(failure).collect())
 }
 
+/// Brings the conformance suite among `peers` up to date.
+pub(crate) fn fetch_conformance_suite(peers: &Path) -> Result<()> {
+    if !has_node(22) {
+        return Err("the conformance suite needs Node.js 22 or later on PATH".into());
+    }
+    let _lock = lock(peers)?;
+    refresh(&CONFORMANCE, &peers.join(CONFORMANCE.name))
+}
+
+fn lock(peers: &Path) -> Result<File> {
+    rustix::process::umask(rustix::fs::Mode::from_raw_mode(0o022));
+    fs::create_dir_all(peers).map_err(|error| format!("{}: {error}", peers.display()))?;
+    let lock = File::create(peers.join("lock"))?;
+    lock.lock()?;
+    Ok(lock)
+}
+
 fn refresh(group: &Group, dir: &Path) -> Result<()> {
-    let source = cargo::root().join("tests/peers");
+    let source = cargo::root().join("tests/peers").join(group.source);
     let pins = group.pins.iter().map(|file| fs::read_to_string(source.join(file)));
     let pins = pins.collect::<std::io::Result<String>>()?;
     if fs::read_to_string(dir.join(DONE)).is_ok_and(|held| held == pins) {
@@ -71,9 +95,13 @@ fn refresh(group: &Group, dir: &Path) -> Result<()> {
     Ok(fs::write(dir.join(DONE), pins)?)
 }
 
+fn has_node(major: u32) -> bool {
+    let is_recent = format!("process.exit(parseInt(process.versions.node) >= {major} ? 0 : 1)");
+    process::succeeds(Command::new("node").args(["-e", &is_recent]))
+}
+
 fn npm(dir: &Path) -> Result<()> {
-    let is_recent = "process.exit(parseInt(process.versions.node) >= 20 ? 0 : 1)";
-    if !process::succeeds(Command::new("node").args(["-e", is_recent])) {
+    if !has_node(20) {
         return Err("they need Node.js 20 or later".into());
     }
     let args = ["ci", "--ignore-scripts", "--no-audit", "--no-fund"];

@@ -1,0 +1,46 @@
+//! A network namespace for the run, because the suite's mocks listen on every interface.
+
+use std::os::unix::process::CommandExt;
+use std::path::{Path, PathBuf};
+use std::process::Command;
+
+use crate::{Result, process};
+
+/// Set for the second process, to the namespace that it left.
+const LEFT: &str = "MECHA_CONFORMANCE_LEFT";
+
+fn current() -> Result<PathBuf> {
+    Ok(std::fs::read_link("/proc/self/ns/net")?)
+}
+
+/// Whether [`enter`] started this process.
+pub(super) fn is_entered() -> Result<bool> {
+    let current = current()?;
+    Ok(std::env::var_os(LEFT).is_some_and(|left| current != left))
+}
+
+/// Replaces this process with the same command in a new namespace. Returns only on failure.
+pub(super) fn enter(args: &[String], programs: &Path) -> Box<dyn std::error::Error> {
+    match unshare() {
+        Ok(mut unshare) => {
+            let error = unshare.arg("conformance").args(args).arg("--bin-dir").arg(programs).exec();
+            format!("cannot run unshare, which util-linux provides: {error}").into()
+        }
+        Err(error) => error,
+    }
+}
+
+fn unshare() -> Result<Command> {
+    let mut unshare = Command::new("unshare");
+    if !rustix::process::geteuid().is_root() {
+        unshare.args(["--map-current-user", "--keep-caps"]);
+    }
+    unshare.args(["--net", "--"]).arg(std::env::current_exe()?).env(LEFT, current()?);
+    Ok(unshare)
+}
+
+pub(super) fn raise_loopback() -> Result<()> {
+    let mut path = std::env::var_os("PATH").unwrap_or_default();
+    path.push(":/usr/sbin:/sbin");
+    process::run(Command::new("ip").args(["link", "set", "lo", "up"]).env("PATH", path))
+}
