@@ -18,7 +18,15 @@ fn world() -> Option<World> {
 fn an_install_script_is_held_to_the_servers_memory() {
     let Some(world) = World::new() else { return };
     if !world.mecha_run("--memory=200m -- true").output().unwrap().status.success() {
-        return mecha_harness::skip("this host cannot limit memory");
+        // A user without a delegated group cannot set limits, and then nothing may be installed.
+        if rustix::process::geteuid().is_root() {
+            return mecha_harness::skip("this host cannot limit memory");
+        }
+        world.publish(json!({"name": "p"}), &[]);
+        return assert_has(
+            &refusal(&mut world.mecha_run("--memory=200m -- npx p")),
+            "--memory cannot be enforced",
+        );
     }
     let fill = "node -e 'Buffer.alloc(400 << 20, 1)'";
     world.publish(json!({"name": "p", "scripts": {"install": fill}}), &[]);

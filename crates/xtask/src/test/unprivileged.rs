@@ -54,6 +54,7 @@ pub(super) fn run(
         let mut command = Command::new(copy_into(stage.path(), &test.path)?);
         command.args(args).uid(ID).gid(ID).current_dir(&home).env_clear();
         command.envs(INHERITED.iter().filter_map(|name| Some((name, std::env::var_os(name)?))));
+        command.envs(std::env::vars().filter(|(name, _)| leads_to_registries(name)));
         command.env("HOME", &home).env("PATH", std::env::join_paths(open_part_of_path())?);
         command.env("MECHA_TEST_BIN", &mecha_run).env("MECHA_TEST_PEERS", peers);
         if let Err(error) = process::run(command.env("MECHA_TEST_SKIP_LOG", &log)) {
@@ -63,6 +64,14 @@ pub(super) fn run(
     }
     outcome.skipped = fs::read_to_string(&log)?.lines().map(str::to_owned).collect();
     Ok(outcome)
+}
+
+/// Whether a variable is part of how this machine reaches the package registries.
+fn leads_to_registries(name: &str) -> bool {
+    let name = name.to_ascii_uppercase();
+    name.ends_with("_PROXY")
+        || name.starts_with("SSL_CERT_")
+        || ["NODE_EXTRA_CA_CERTS", "NPM_CONFIG_REGISTRY", "PIP_INDEX_URL"].contains(&name.as_str())
 }
 
 fn copy_into(stage: &Path, program: &Path) -> Result<PathBuf> {
