@@ -14,11 +14,10 @@ use tokio::time::Instant;
 
 use crate::connection::{Connection, Relay};
 use crate::error::{Asked, Failure, Narrator};
-use crate::tool::{self, Tool};
+use crate::stateless::Stateless;
+use crate::tool::{self, Tool, ToolCtx};
 use crate::transport::{StdioTransport, StreamTransport, Transport};
 use crate::{Host, McpError, McpErrorKind};
-
-const METHOD_NOT_FOUND: i64 = -32601;
 
 /// A running MCP server.
 ///
@@ -32,6 +31,7 @@ pub(crate) struct Server {
     pub(crate) connection: Connection,
     pub(crate) config: McpServerConfig,
     pub(crate) grants: Grants,
+    pub(crate) stateless: Option<Stateless>,
     report: Report,
     info: ServerInfo,
 }
@@ -57,6 +57,15 @@ impl McpClient {
         if server.remote.is_some() {
             let endpoint = crate::remote::Endpoint::resolve(server, &sandbox.host_env())?;
             return Self::reach(endpoint, server, None).await;
+        }
+        #[cfg(not(feature = "http"))]
+        if server.remote.is_some() {
+            let narrator = Narrator::new(server.label(), Redactor::default());
+            let fix = "build with the Cargo feature `http` to reach it";
+            return Err(McpError::new(
+                McpErrorKind::Policy,
+                format!("{narrator} is remote: {fix}"),
+            ));
         }
         Self::start(sandbox.prepare(server, workspace).await?, server, None).await
     }
@@ -104,10 +113,11 @@ impl McpClient {
         Standing { grants, report }: Standing,
         began: Instant,
     ) -> Result<Self, McpError> {
-        let (relay, allowed) = (Relay::new(server.label(), host), server.startup_timeout);
+        let relay = Relay::new(server.label(), host.clone());
         let (connection, info) =
-            Connection::open(transport, narrator, relay, &server.limits, began, allowed).await?;
-        Ok(Self(Arc::new(Server { connection, config: server.clone(), grants, report, info })))
+            Connection::open(transport, narrator, relay, server, began).await?;
+        let (config, stateless) = (server.clone(), Stateless::of(&info, host));
+        Ok(Self(Arc::new(Server { connection, config, grants, stateless, report, info })))
     }
 
     /// Asks the server for its tools, and gives those that the config enables, in its order.
@@ -124,7 +134,7 @@ impl McpClient {
     pub async fn definitions(&self) -> Result<Vec<ToolDefinition>, McpError> {
         let narrator = &self.0.connection.narrator;
         let (definitions, dropped) = match self.read_listing().await {
-            Err(Failure::Fault(Fault::Rejected { code: METHOD_NOT_FOUND, .. }))
+            Err(Failure::Fault(Fault::Rejected { code: Fault::METHOD_NOT_FOUND, .. }))
                 if !self.0.info.declares("tools") =>
             {
                 return Ok(Vec::new());
@@ -140,8 +150,11 @@ impl McpClient {
     /// Checks that the server still answers, within its `call_timeout`.
     pub async fn ping(&self) -> Result<(), McpError> {
         let Server { connection, config, .. } = &*self.0;
-        let reply = connection.request(Request::ping(), Timeouts::fixed(config.call_timeout), None);
-        reply.await.map(drop).map_err(|failure| connection.narrator.error(Asked::Ping, failure))
+        let request =
+            if self.0.stateless.is_some() { Request::discover() } else { Request::ping() };
+        let (timeouts, ctx) = (Timeouts::fixed(config.call_timeout), ToolCtx::default());
+        let reply = self.exchange(request, timeouts, &ctx).await;
+        reply.map(drop).map_err(|failure| connection.narrator.error(Asked::Ping, failure))
     }
 
     /// Ends the server, and waits until it is gone: its input is closed, and SIGTERM and SIGKILL
@@ -173,8 +186,9 @@ impl McpClient {
         let mut listing = Listing::new(&config.limits);
         while let Some(request) = listing.next_request() {
             let timeouts = Timeouts::fixed(config.startup_timeout);
-            listing.accept(&connection.request(request, timeouts, None).await?)?;
+            listing.accept(&self.exchange(request, timeouts, &ToolCtx::default()).await?.result)?;
         }
+        connection.listed(listing.ttl());
         Ok(listing.finish())
     }
 }

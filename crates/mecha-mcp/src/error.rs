@@ -1,10 +1,15 @@
 //! Why a server gave no usable answer.
 
+use std::collections::VecDeque;
 use std::fmt;
+use std::sync::{Arc, Mutex, PoisonError};
 
 use mecha_env::{Redactor, inert_line};
-use mecha_proto::{Fault, Revision, RpcError};
+use mecha_proto::{Fault, Object, Revision, RpcError, Unanswered};
 use mecha_sandbox::{Exit, SandboxError, SandboxErrorKind};
+use secrecy::{ExposeSecret, SecretString};
+
+pub(crate) use crate::transport::HttpFailure;
 
 /// How much of a server's words one error or log line quotes.
 const QUOTED_BYTES: usize = 2 << 10;
@@ -62,6 +67,7 @@ struct Details {
     exit: Option<Exit>,
     code: Option<i64>,
     rpc: Option<Unlogged>,
+    status: Option<u16>,
 }
 
 /// What a server sent, which is not redacted.
@@ -82,7 +88,8 @@ impl McpError {
 
     /// An error of this kind.
     pub fn new(kind: McpErrorKind, message: String) -> Self {
-        Self(Box::new(Details { kind, message, sandbox: None, exit: None, code: None, rpc: None }))
+        let (sandbox, exit, code, rpc, status) = Default::default();
+        Self(Box::new(Details { kind, message, sandbox, exit, code, rpc, status }))
     }
 
     /// What kind of failure this is.
@@ -108,6 +115,12 @@ impl McpError {
     /// The JSON-RPC error as the server sent it, to relay. Unlike the message, it is not redacted.
     pub fn rpc(&self) -> Option<RpcError> {
         serde_json::from_str(&self.0.rpc.as_ref()?.0).ok().map(RpcError)
+    }
+
+    /// The status of the HTTP response, if that was at fault. A JSON-RPC error in a 4xx other than
+    /// 401 and 403 counts as the server's reply, and has none.
+    pub fn http_status(&self) -> Option<u16> {
+        self.0.status
     }
 
     pub(crate) fn with_stderr(mut self, tail: &str) -> Self {
@@ -148,6 +161,8 @@ pub(crate) enum Failure {
     Closed(&'static str),
     /// No id could be made.
     Random(String),
+    #[cfg_attr(not(feature = "http"), allow(dead_code))]
+    Http(HttpFailure),
 }
 
 impl From<Fault> for Failure {
@@ -174,11 +189,26 @@ pub(crate) struct Narrator {
     /// As in `server "notes"`.
     subject: String,
     redactor: Redactor,
+    /// The latest secrets that came after the start: tokens and session ids.
+    learned: Arc<Mutex<VecDeque<SecretString>>>,
 }
 
 impl Narrator {
     pub(crate) fn new(label: &str, redactor: Redactor) -> Self {
-        Self { subject: format!("server {:?}", inert_line(label)), redactor }
+        let subject = format!("server {:?}", inert_line(label));
+        Self { subject, redactor, learned: Arc::default() }
+    }
+
+    /// Keeps one more secret out of what this and its clones quote.
+    #[cfg(feature = "http")]
+    pub(crate) fn learn(&self, secret: &str) {
+        const MOST_LEARNED: usize = 32;
+        let mut learned = self.learned.lock().unwrap_or_else(PoisonError::into_inner);
+        // A shorter one, such as the session id `abc`, would silence all of the server's words.
+        if secret.len() >= 4 && !learned.iter().any(|known| known.expose_secret() == secret) {
+            learned.push_front(secret.into());
+            learned.truncate(MOST_LEARNED);
+        }
     }
 
     pub(crate) fn redactor(&self) -> &Redactor {
@@ -186,13 +216,18 @@ impl Narrator {
     }
 
     pub(crate) fn quote(&self, words: impl AsRef<[u8]>) -> String {
-        self.redactor.quote(words, QUOTED_BYTES)
+        let mut redactor = self.redactor.clone();
+        for secret in self.learned.lock().unwrap_or_else(PoisonError::into_inner).iter() {
+            redactor.add(secret.expose_secret());
+        }
+        redactor.quote(words, QUOTED_BYTES)
     }
 
     pub(crate) fn error(&self, asked: Asked<'_>, failure: impl Into<Failure>) -> McpError {
         let failure = failure.into();
         let kind = kind(asked, &failure);
         let outcome = match (asked, kind) {
+            (Asked::Initialize, McpErrorKind::Unreachable) => "is unreachable".into(),
             (_, McpErrorKind::Start) => "could not be started".into(),
             (_, McpErrorKind::NoInitialize) => "gave no 'initialize' response".into(),
             (_, McpErrorKind::NoToolList) => "gave no 'tools/list' response".into(),
@@ -207,6 +242,15 @@ impl Narrator {
         let mut error = McpError::new(kind, format!("{self} {outcome}: {}", self.cause(&failure)));
         match failure {
             Failure::Exited(exit) => error.0.exit = Some(exit),
+            Failure::Fault(Fault::Input(why)) => {
+                (error.0.code, error.0.rpc) =
+                    why.rpc().map(|(code, raw)| (code, Unlogged(raw))).unzip()
+            }
+            Failure::Http(HttpFailure { status, rpc, .. }) => {
+                let object = rpc.as_ref().and_then(|raw| serde_json::from_str::<Object>(raw).ok());
+                error.0.code = object.and_then(|object| object.get("code")?.get().parse().ok());
+                (error.0.status, error.0.rpc) = (status, rpc.map(Unlogged));
+            }
             Failure::Fault(Fault::Rejected { code, raw, .. }) => {
                 (error.0.code, error.0.rpc) = (Some(code), Some(Unlogged(raw)))
             }
@@ -218,6 +262,7 @@ impl Narrator {
     fn cause(&self, failure: &Failure) -> String {
         match failure {
             Failure::Exited(exit) => format!("it ended with {exit}"),
+            Failure::Http(failure) => failure.words.clone(),
             Failure::Closed(why) => (*why).to_owned(),
             Failure::Random(error) => format!("no request id could be made: {error}"),
             Failure::Fault(Fault::Timeout(after)) => format!("timed out after {after:?}"),
@@ -233,6 +278,11 @@ impl Narrator {
                 let chosen = self.quote(chosen);
                 format!("it chose protocol revision {chosen}; {oldest} to {newest} are supported")
             }
+            Failure::Fault(Fault::NoRevision(supported)) => {
+                let ([.., ours], theirs) = (Revision::STATELESS, self.quote(supported.join(", ")));
+                format!("it does not support protocol revision {ours}, only [{theirs}]")
+            }
+            Failure::Fault(Fault::Input(why)) => why.to_string(),
             Failure::Fault(Fault::Stale) => "its tools keep changing, so nothing was sent".into(),
             Failure::Fault(Fault::Limit(limit)) => limit.to_string(),
         }
@@ -248,8 +298,12 @@ impl fmt::Display for Narrator {
 fn kind(asked: Asked<'_>, failure: &Failure) -> McpErrorKind {
     use Fault::*;
     match (asked, failure) {
+        (_, Failure::Http(failure)) => failure.kind(asked),
         (_, Failure::Random(_)) => McpErrorKind::Other,
-        (_, Failure::Fault(Malformed(_) | Revision(_))) => McpErrorKind::Malformed,
+        (_, Failure::Fault(Malformed(_) | Revision(_) | NoRevision(_))) => McpErrorKind::Malformed,
+        (_, Failure::Fault(Input(Unanswered::Late(_)))) => McpErrorKind::Timeout,
+        (_, Failure::Fault(Input(why))) if why.rpc().is_some() => McpErrorKind::Rejected,
+        (_, Failure::Fault(Input(_))) => McpErrorKind::Other,
         (_, Failure::Fault(Limit(_))) => McpErrorKind::Limit,
         (_, Failure::Fault(Stale)) => McpErrorKind::Stale,
         (Asked::Initialize, Failure::Fault(Timeout(_) | Ceiling(_))) => McpErrorKind::NoInitialize,

@@ -11,7 +11,8 @@ use crate::tool::async_trait;
 /// `server` is the server's label. All that it sends is untrusted, and is passed on as it came.
 #[async_trait]
 pub trait Host: Send + Sync {
-    /// The client capabilities to offer a server that starts now.
+    /// The client capabilities to offer: to an older server as it starts, and to a stateless one
+    /// with each request.
     fn capabilities(&self) -> Object;
 
     /// Answers a request other than `ping`. The future is dropped if the server cancels it or ends.

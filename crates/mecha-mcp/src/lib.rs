@@ -8,11 +8,12 @@ mod host;
 #[cfg(feature = "http")]
 pub mod remote;
 mod requests;
+mod stateless;
 pub mod tool;
 mod transport;
 
 pub use client::{McpClient, ToolChanges};
 pub use error::{McpError, McpErrorKind};
 pub use host::Host;
-pub use mecha_proto::{Hints, Object, Revision, RpcError, ServerInfo, ToolDefinition};
+pub use mecha_proto::{Hints, Object, Revision, RpcError, ServerInfo, ToolDefinition, meta};
 pub use requests::Epoch;

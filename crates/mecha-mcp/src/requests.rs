@@ -4,13 +4,14 @@ use mecha_proto::{Object, Request, Timeouts};
 use serde_json::value::RawValue;
 
 use crate::error::{Asked, Failure};
+use crate::stateless::Reply;
 use crate::tool::{ToolCtx, ToolOutput, bad_arguments};
 use crate::{McpClient, McpError};
 
 /// Unless the config says otherwise, progress keeps a call alive for this many timeouts.
 const CEILING_FACTOR: u32 = 10;
 
-/// How often a server has said that its tools changed.
+/// How often a server's tools have changed, or may have.
 ///
 /// Take it before a listing. A request that is given it goes out only while that listing still
 /// stands, and otherwise fails with [`Stale`](crate::McpErrorKind::Stale) without being sent.
@@ -34,13 +35,16 @@ impl McpClient {
         let request = Request::call_tool_with(tool, arguments, ctx.params.as_deref())
             .ok_or_else(bad_arguments)?;
         let reply = self.send(request, ctx, checked).await;
-        let output = reply.and_then(|result| {
-            Ok(ToolOutput::from_server(result, self.0.config.limits.json_depth)?)
+        let output = reply.and_then(|reply| {
+            Ok(ToolOutput::from_server(reply, self.0.config.limits.json_depth, ctx)?)
         });
         output.map_err(|failure| self.0.connection.narrator.error(Asked::Call(tool), failure))
     }
 
     /// Sends any request, and gives its result as it came.
+    ///
+    /// `ping`, `logging/setLevel`, `resources/subscribe` and `resources/unsubscribe` have their
+    /// effect on a stateless server too, although its revision has none of them.
     pub async fn request(
         &self,
         method: &str,
@@ -48,11 +52,18 @@ impl McpClient {
         ctx: &ToolCtx,
         checked: Option<Epoch>,
     ) -> Result<Box<RawValue>, McpError> {
+        let failed = |failure| self.0.connection.narrator.error(Asked::Other(method), failure);
+        let allowed = self.timeouts(ctx).silence;
+        if let Some(stateless) = &self.0.stateless
+            && let Some(outcome) = stateless.stand_in(&self.0, method, &params, allowed).await
+        {
+            return outcome.map(|()| Object::default().to_raw()).map_err(failed);
+        }
         let reply = self.send(Request::other(method, params), ctx, checked).await;
-        reply.map_err(|failure| self.0.connection.narrator.error(Asked::Other(method), failure))
+        reply.map(|reply| reply.result).map_err(failed)
     }
 
-    /// Sends a notification.
+    /// Sends a notification, unless the server's revision has done away with it.
     pub fn notify(&self, method: &str, params: Option<&RawValue>) {
         self.0.connection.notify(method, params);
     }
@@ -73,14 +84,29 @@ impl McpClient {
         request: Request,
         ctx: &ToolCtx,
         checked: Option<Epoch>,
-    ) -> Result<Box<RawValue>, Failure> {
+    ) -> Result<Reply, Failure> {
+        let request = request.only_in_epoch(checked.map(|epoch| epoch.0));
+        self.exchange(request, self.timeouts(ctx), ctx).await
+    }
+
+    /// Gets a request's result in the way of the server's era.
+    pub(crate) async fn exchange(
+        &self,
+        request: Request,
+        timeouts: Timeouts,
+        ctx: &ToolCtx,
+    ) -> Result<Reply, Failure> {
+        if let Some(stateless) = &self.0.stateless {
+            return stateless.send(&self.0, request, timeouts, ctx).await;
+        }
+        let result = self.0.connection.request(request, timeouts, ctx.progress.as_ref()).await?;
+        Ok(Reply { result, needs_input: false })
+    }
+
+    fn timeouts(&self, ctx: &ToolCtx) -> Timeouts {
         let config = &self.0.config;
         let silence = ctx.timeout.unwrap_or(config.call_timeout);
         let ceiling = config.call_ceiling.unwrap_or(silence.saturating_mul(CEILING_FACTOR));
-        let request = request.only_in_epoch(checked.map(|epoch| epoch.0));
-        self.0
-            .connection
-            .request(request, Timeouts { silence, ceiling }, ctx.progress.as_ref())
-            .await
+        Timeouts { silence, ceiling }
     }
 }

@@ -3,7 +3,7 @@
 use serde_json::json;
 use serde_json::value::{RawValue, to_raw_value};
 
-use crate::{Fault, json};
+use crate::{Fault, Limit, json};
 
 /// One block of a result's content. Fields that are not here are in the raw result.
 #[derive(Clone, Debug)]
@@ -107,12 +107,15 @@ pub struct CallResult {
 impl CallResult {
     /// Checks a result's shape, and that it nests no deeper than `depth`.
     pub fn parse(raw: Box<RawValue>, depth: usize) -> Result<Self, Fault> {
-        json::check_depth(&raw, depth)?;
-        let [content, is_error] = json::lenient(Some(&raw), ["content", "isError"]);
-        if content.is_some_and(|content| !content.get().starts_with('[')) {
+        let outline = json::outline(&raw, ["content", "isError"]);
+        if outline.depth > depth {
+            return Err(Limit::JsonDepth(depth).into());
+        }
+        let [content, is_error] = outline.members;
+        if content.is_some_and(|content| !content.starts_with('[')) {
             return Err(Fault::Malformed("a 'content' that is not an array"));
         }
-        Ok(Self { is_error: is_error.is_some_and(|flag| flag.get() != "false"), raw })
+        Ok(Self { is_error: is_error.is_some_and(|flag| flag != "false"), raw })
     }
 
     /// A result of one text block.
@@ -157,6 +160,11 @@ impl CallResult {
     /// The result as the server sent it.
     pub fn raw(&self) -> &RawValue {
         &self.raw
+    }
+
+    /// The same, without a copy.
+    pub fn into_raw(self) -> Box<RawValue> {
+        self.raw
     }
 
     fn each_block(&self, visit: impl FnMut(&RawValue)) {

@@ -2,6 +2,8 @@
 
 use std::time::Duration;
 
+use crate::{RpcError, Unanswered, json};
+
 /// Why a request has no usable result. It may hold the server's words, which are not redacted.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Fault {
@@ -22,10 +24,49 @@ pub enum Fault {
     Malformed(&'static str),
     /// The server chose this revision, which is not spoken here.
     Revision(String),
+    /// The server supports only these revisions, and none is a stateless one that is spoken here.
+    NoRevision(Vec<String>),
+    /// The server asked for input, and did not get it.
+    Input(Unanswered),
     /// A limit was passed.
     Limit(Limit),
     /// The server's tools changed before the request went out, so it did not.
     Stale,
+}
+
+impl Fault {
+    /// The code of an error for an unknown method.
+    pub const METHOD_NOT_FOUND: i64 = -32601;
+    /// The code of an error for wrong parameters.
+    pub const INVALID_PARAMS: i64 = -32602;
+    /// The code of a stateless server's error for HTTP headers that differ from their message.
+    pub const HEADER_MISMATCH: i64 = -32020;
+    /// The code of its error for a client capability that it needs.
+    pub const MISSING_CAPABILITY: i64 = -32021;
+    /// The code of its error for a revision that it does not speak.
+    pub const UNSUPPORTED_REVISION: i64 = -32022;
+
+    /// A JSON-RPC error with this code and message.
+    pub fn rejected(code: i64, message: &str) -> Self {
+        let raw = RpcError::new(code, message).0.to_string();
+        Self::Rejected { code, message: message.to_owned(), raw }
+    }
+
+    /// Whether only a server that knows of the stateless revisions fails in this way.
+    pub fn is_of_a_stateless_server(&self) -> bool {
+        let codes = [Self::HEADER_MISMATCH, Self::MISSING_CAPABILITY, Self::UNSUPPORTED_REVISION];
+        matches!(self, Self::Rejected { code, .. } if codes.contains(code))
+            || matches!(self, Self::NoRevision(_))
+    }
+
+    /// The revisions that the server supports, if it refused ours and named them.
+    pub fn supported_revisions(&self) -> Option<Vec<String>> {
+        let Self::Rejected { code: Self::UNSUPPORTED_REVISION, raw, .. } = self else {
+            return None;
+        };
+        let [data] = json::members(raw, ["data"])?;
+        json::strings(json::lenient(data, ["supported"])[0]?)
+    }
 }
 
 /// A limit that was passed, with its value.
@@ -44,6 +85,15 @@ pub enum Limit {
     /// Pages in one listing.
     #[error("the listing is over the limit of {0} pages (pages)")]
     Pages(usize),
+    /// How often one request may be sent to a server that keeps asking for input.
+    #[error("it still asks for input at the limit of {0} rounds")]
+    Rounds(usize),
+    /// Requests for input in one result.
+    #[error("it asks for more than the limit of {0} inputs at once")]
+    Inputs(usize),
+    /// Subscriptions to one stateless server's resources.
+    #[error("the limit of {0} subscriptions to resources is reached; unsubscribe from one")]
+    Subscriptions(usize),
 }
 
 impl From<Limit> for Fault {

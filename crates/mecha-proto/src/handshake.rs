@@ -5,7 +5,7 @@ use std::fmt;
 
 use serde_json::value::RawValue;
 
-use crate::{Fault, json};
+use crate::{Fault, Object, json, meta};
 
 /// A revision of the protocol, named by its date. The set is open, and later ones sort later.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -21,6 +21,28 @@ impl Revision {
     ];
 
     pub(crate) const NEWEST_WITH_HANDSHAKE: Self = Self(Cow::Borrowed("2025-11-25"));
+
+    /// The first revision in which each request stands alone.
+    pub const V2026_07_28: Self = Self(Cow::Borrowed("2026-07-28"));
+
+    /// The stateless revisions that are spoken, oldest first.
+    pub const STATELESS: [Self; 1] = [Self::V2026_07_28];
+
+    /// The revision of this name, if it is spoken here, in either era.
+    pub fn spoken(name: &str) -> Option<Self> {
+        Self::WITH_HANDSHAKE.into_iter().chain(Self::STATELESS).find(|known| known.0 == name)
+    }
+
+    /// The newest stateless revision that is spoken here and by a server that supports these.
+    pub fn choose_stateless(supported: Vec<String>) -> Result<Self, Fault> {
+        let shared = supported.iter().filter_map(|name| Self::spoken(name));
+        shared.filter(Self::is_stateless).max().ok_or(Fault::NoRevision(supported))
+    }
+
+    /// Whether it has no handshake, so that each request names its revision and capabilities.
+    pub fn is_stateless(&self) -> bool {
+        *self >= Self::V2026_07_28
+    }
 
     /// The revision's date, as in `2025-11-25`.
     pub fn as_str(&self) -> &str {
@@ -42,7 +64,7 @@ pub struct ServerInfo {
     pub name: Option<String>,
     /// Its version.
     pub version: Option<String>,
-    /// The revision that it chose.
+    /// The revision that is spoken with it. Only a server of the older era may leave it open.
     pub revision: Option<Revision>,
     /// How it wants to be used, in words for a model.
     pub instructions: Option<String>,
@@ -50,13 +72,29 @@ pub struct ServerInfo {
 }
 
 impl ServerInfo {
-    /// Reads the result of `initialize`. A revision that is not spoken here is a fault.
+    /// Reads the result of `initialize` or of `server/discover`. It is a fault if that leaves no
+    /// revision that is spoken here.
     pub fn parse(result: Box<RawValue>) -> Result<Self, Fault> {
-        let [revision, info, instructions] =
-            json::lenient(Some(&result), ["protocolVersion", "serverInfo", "instructions"]);
-        let [name, version] = json::lenient(info, ["name", "version"]).map(json::string);
-        let revision = revision.map(spoken).transpose()?;
+        let names = ["protocolVersion", "supportedVersions", "serverInfo", "instructions", "_meta"];
+        let [chosen, supported, info, instructions, tags] = json::lenient(Some(&result), names);
+        let revision = match (chosen.map(with_handshake), supported.and_then(json::strings)) {
+            (None | Some(Err(_)), Some(supported)) => Some(Revision::choose_stateless(supported)?),
+            (chosen, _) => chosen.transpose()?,
+        };
+        let [tagged] = json::lenient(tags, [meta::SERVER_INFO]);
+        let [name, version] = json::lenient(info.or(tagged), ["name", "version"]).map(json::string);
         Ok(Self { name, version, revision, instructions: json::string(instructions), raw: result })
+    }
+
+    /// Whether a stateless revision is spoken with it.
+    pub fn is_stateless(&self) -> bool {
+        self.revision.as_ref().is_some_and(Revision::is_stateless)
+    }
+
+    /// The capabilities that it declared.
+    pub fn capabilities(&self) -> Object {
+        let [capabilities] = json::lenient(Some(&self.raw), ["capabilities"]);
+        capabilities.and_then(Object::parse).unwrap_or_default()
     }
 
     /// Whether it declared a capability, such as `tools`.
@@ -65,13 +103,13 @@ impl ServerInfo {
         json::lenient(capabilities, [capability])[0].is_some()
     }
 
-    /// The result of `initialize`, as the server sent it.
+    /// The result of `initialize` or `server/discover`, as the server sent it.
     pub fn raw(&self) -> &RawValue {
         &self.raw
     }
 }
 
-fn spoken(raw: &RawValue) -> Result<Revision, Fault> {
+fn with_handshake(raw: &RawValue) -> Result<Revision, Fault> {
     let name = json::text(raw).unwrap_or(raw.get().into());
     let known = Revision::WITH_HANDSHAKE.into_iter().find(|known| known.0 == name);
     known.ok_or_else(|| Fault::Revision(name.into_owned()))

@@ -90,30 +90,68 @@ pub(crate) fn is_object(raw: &RawValue) -> bool {
     raw.get().starts_with('{')
 }
 
-/// Fails if `raw` has more than `limit` arrays and objects inside each other.
-pub(crate) fn check_depth(raw: &RawValue, limit: usize) -> Result<(), Limit> {
-    let (mut rest, mut depth) = (raw.get().as_bytes(), 0);
-    while let [byte, after @ ..] = rest {
-        rest = after;
+/// The strings of `raw`, if it is an array. No more are kept than any honest list holds.
+pub(crate) fn strings(raw: &RawValue) -> Option<Vec<String>> {
+    let mut found = Vec::new();
+    each(raw, |element| found.extend(string(Some(element).filter(|_| found.len() < 256))))?;
+    Some(found)
+}
+
+/// What one quick pass over a value finds.
+pub(crate) struct Outline<'a, const N: usize> {
+    /// How many arrays and objects it has inside each other.
+    pub(crate) depth: usize,
+    /// The text of each named member, by the rules of [`members`].
+    pub(crate) members: [Option<&'a str>; N],
+}
+
+/// Skims `raw`. That is known to be valid, so its strings, where the bulk of a large result is,
+/// need only be searched for their ends.
+pub(crate) fn outline<'a, const N: usize>(raw: &'a RawValue, names: [&str; N]) -> Outline<'a, N> {
+    let (json, mut found) = (raw.get(), Outline { depth: 0, members: [None; N] });
+    let (mut at, mut depth, mut last_string) = (0, 0, "");
+    // Which named member is being passed, and where its value starts.
+    let mut member: Option<(usize, usize)> = None;
+    while let Some(&byte) = json.as_bytes().get(at) {
+        if let (b',' | b'}', 1) = (byte, depth)
+            && let Some((index, start)) = member.take()
+        {
+            found.members[index] = Some(json[start..at].trim_ascii()).filter(|v| *v != "null");
+        }
+        at += 1;
         match byte {
-            b'[' | b'{' if depth == limit => return Err(Limit::JsonDepth(limit)),
-            b'[' | b'{' => depth += 1,
+            b'[' | b'{' => (depth, found.depth) = (depth + 1, found.depth.max(depth + 1)),
             b']' | b'}' => depth -= 1,
-            b'"' => rest = after_string(rest),
+            b'"' => {
+                let end = end_of_string(json.as_bytes(), at);
+                (last_string, at) = (&json[at - 1..end], end);
+            }
+            b':' if depth == 1 && N > 0 => {
+                let key = serde_json::from_str(last_string).ok().map(|Text(key)| key);
+                let index = names.iter().position(|name| key.as_deref() == Some(name));
+                member = index.map(|index| (index, at));
+            }
             _ => {}
         }
     }
-    Ok(())
+    found
 }
 
-fn after_string(mut rest: &[u8]) -> &[u8] {
-    while let Some(at) = memchr::memchr2(b'"', b'\\', rest) {
-        if rest[at] == b'"' {
-            return &rest[at + 1..];
+/// Just past the first quote from `at` on that is not escaped.
+fn end_of_string(json: &[u8], mut at: usize) -> usize {
+    while let Some(length) = memchr::memchr(b'"', &json[at..]) {
+        let escapes = json[at..at + length].iter().rev().take_while(|&&byte| byte == b'\\').count();
+        at += length + 1;
+        if escapes % 2 == 0 {
+            return at;
         }
-        rest = rest.get(at + 2..).unwrap_or_default();
     }
-    &[]
+    json.len()
+}
+
+/// Fails if `raw` has more than `limit` arrays and objects inside each other.
+fn check_depth(raw: &RawValue, limit: usize) -> Result<(), Limit> {
+    if outline(raw, []).depth > limit { Err(Limit::JsonDepth(limit)) } else { Ok(()) }
 }
 
 /// `raw` as a tree, unless it holds what a tree cannot, such as the number `1e999`.

@@ -2,6 +2,7 @@
 
 use std::collections::HashSet;
 use std::hash::BuildHasher;
+use std::time::Duration;
 
 use mecha_config::Limits;
 use serde_json::value::RawValue;
@@ -63,6 +64,7 @@ pub struct Listing {
     names: HashSet<String>,
     tools: Vec<ToolDefinition>,
     dropped: Vec<DroppedTool>,
+    ttl: Duration,
 }
 
 impl Listing {
@@ -75,6 +77,7 @@ impl Listing {
             names: HashSet::new(),
             tools: Vec::new(),
             dropped: Vec::new(),
+            ttl: Duration::MAX,
         }
     }
 
@@ -85,12 +88,18 @@ impl Listing {
 
     /// Takes the result of the last request.
     pub fn accept(&mut self, page: &RawValue) -> Result<(), Fault> {
-        let [tools, cursor] = json::lenient(Some(page), ["tools", "nextCursor"]);
+        let [tools, cursor, ttl] = json::lenient(Some(page), ["tools", "nextCursor", "ttlMs"]);
+        self.ttl = self.ttl.min(Duration::from_millis(json::scalar(ttl).unwrap_or(0)));
         let mut outcome = Ok(());
         let array = tools.and_then(|tools| json::each(tools, |tool| outcome = self.add(tool)));
         array.ok_or(Fault::Malformed("no 'tools' array"))?;
         outcome?;
         cursor.map_or(Ok(()), |cursor| self.follow(cursor))
+    }
+
+    /// How long a stateless server wants it believed: the shortest `ttlMs` of its pages.
+    pub fn ttl(&self) -> Duration {
+        self.ttl
     }
 
     /// The tools in the server's order, and those that were left out.

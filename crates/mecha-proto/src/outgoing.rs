@@ -1,26 +1,84 @@
 //! The messages that a client sends, each as one line.
 
+use std::sync::Arc;
+
 use serde_json::value::RawValue;
 use serde_json::{Value, json};
 
-use crate::{Object, RequestId, Revision, RpcError, json};
+use crate::{Object, RequestId, Revision, RpcError, json, meta};
 
 const INITIALIZE: &str = "initialize";
 pub(crate) const INITIALIZED: &str = r#"{"jsonrpc":"2.0","method":"notifications/initialized"}"#;
 
+const INPUT_RESPONSES: &str = "inputResponses";
+const REQUEST_STATE: &str = "requestState";
+
+/// What each request to a stateless server carries in place of a handshake.
+#[derive(Clone, Debug)]
+pub struct Envelope(Object);
+
+impl Envelope {
+    /// For a client of this name and version, which offers these capabilities.
+    pub fn new(revision: Revision, client: &str, version: &str, mut capabilities: Object) -> Self {
+        // That extension has results of its own type, which are not read here.
+        if let Some(mut extensions) = capabilities.object("extensions")
+            && extensions.remove("io.modelcontextprotocol/tasks").is_some()
+        {
+            capabilities.set("extensions", &extensions);
+        }
+        let mut tags = Object::default();
+        tags.set(meta::PROTOCOL_VERSION, revision.as_str());
+        tags.set(meta::CLIENT_CAPABILITIES, &capabilities);
+        tags.set(meta::CLIENT_INFO, &json!({"name": client, "version": version}));
+        Self(tags)
+    }
+
+    /// Asks for log messages from this level up, where a request names no level of its own.
+    #[must_use]
+    pub fn logging(mut self, level: Option<&str>) -> Self {
+        level.into_iter().for_each(|level| self.0.set(meta::LOG_LEVEL, level));
+        self
+    }
+}
+
 /// A request without its id. It has no `Debug`, because arguments must not be logged.
+#[derive(Clone)]
 pub struct Request {
     method: String,
-    /// The members of `params` but `_meta`, without the braces.
-    members: String,
-    /// Its `_meta`, if it is to ask for progress there.
-    meta: Option<Object>,
+    /// The members of `params` that every round has, without the braces. They may be large.
+    members: Arc<String>,
+    /// Its `inputResponses` and `requestState`.
+    input: Object,
+    meta: Object,
+    /// The caller's own level, which goes out only in an envelope.
+    log_level: Option<Box<RawValue>>,
+    wants_progress: bool,
     pub(crate) epoch: Option<u64>,
+    pub(crate) is_later_round: bool,
 }
 
 impl Request {
     fn plain(method: &str, members: String) -> Self {
-        Self { method: method.into(), members, meta: None, epoch: None }
+        Self {
+            method: method.into(),
+            members: members.into(),
+            input: Object::default(),
+            meta: Object::default(),
+            log_level: None,
+            wants_progress: false,
+            epoch: None,
+            is_later_round: false,
+        }
+    }
+
+    /// Asks a stateless server what it speaks and offers.
+    pub fn discover() -> Self {
+        Self::plain("server/discover", String::new())
+    }
+
+    /// Asks a stateless server for the notifications that `filter` names.
+    pub fn listen(filter: &Object) -> Self {
+        Self::plain("subscriptions/listen", format!(r#""notifications":{}"#, filter.to_raw()))
     }
 
     /// Opens a session in the newest revision that has a handshake, offering no capability.
@@ -69,15 +127,55 @@ impl Request {
             comma(&rest.members),
             rest.members
         );
-        Some(Self { members, ..rest })
+        Some(Self { members: members.into(), ..rest })
     }
 
-    /// Any request. A progress token in `params` gives way to the request's own id.
+    /// Any request. A progress token in `params` gives way to the request's own id, and the keys
+    /// of [`meta`] are taken out.
     pub fn other(method: &str, mut params: Object) -> Self {
-        let meta = params.remove("_meta").as_deref().and_then(Object::parse).unwrap_or_default();
-        let members: Vec<_> =
-            params.iter().map(|(name, value)| format!("{}:{value}", Value::from(name))).collect();
-        Self { meta: Some(meta), ..Self::plain(method, members.join(",")) }
+        let mut meta =
+            params.remove("_meta").as_deref().and_then(Object::parse).unwrap_or_default();
+        let log_level = meta.remove(meta::LOG_LEVEL);
+        meta::strip(&mut meta);
+        let mut input = Object::default();
+        for name in [INPUT_RESPONSES, REQUEST_STATE] {
+            params.remove(name).into_iter().for_each(|value| input.set(name, &value));
+        }
+        let plain = Self::plain(method, members(&params));
+        Self { input, meta, log_level, wants_progress: true, ..plain }
+    }
+
+    /// The request as a stateless server must get it.
+    #[must_use]
+    pub fn enveloped(mut self, Envelope(tags): &Envelope) -> Self {
+        let own = self.log_level.as_deref().map(|level| (meta::LOG_LEVEL, level));
+        tags.iter().chain(own).for_each(|(key, value)| self.meta.set(key, value));
+        self
+    }
+
+    /// The request once more, with what the last round asked for and nothing of earlier ones.
+    #[must_use]
+    pub fn next_round(self, answers: &Object, state: Option<&RawValue>) -> Self {
+        let mut input = Object::default();
+        if answers.iter().next().is_some() {
+            input.set(INPUT_RESPONSES, answers);
+        }
+        state.into_iter().for_each(|state| input.set(REQUEST_STATE, state));
+        Self { input, is_later_round: true, ..self }
+    }
+
+    /// Whether it may go out only in one epoch.
+    pub fn is_checked(&self) -> bool {
+        self.epoch.is_some()
+    }
+
+    /// Whether it starts something on the strength of a listing.
+    pub fn relies_on_a_listing(&self) -> bool {
+        self.is_checked() && !self.is_later_round
+    }
+
+    pub(crate) fn method(&self) -> &str {
+        &self.method
     }
 
     /// Lets it go out only while the server has said this many times that its tools changed.
@@ -99,16 +197,24 @@ impl Request {
     }
 
     pub(crate) fn encode(self, id: RequestId) -> String {
-        let Self { method, members, meta, .. } = self;
-        let meta = meta.map(|mut meta| {
+        let Self { method, members: shared, input: mut own, mut meta, wants_progress, .. } = self;
+        if wants_progress {
             meta.set("progressToken", &id.to_string());
-            format!(r#"{}"_meta":{}"#, comma(&members), meta.to_raw())
-        });
-        let (method, meta) = (Value::from(method), meta.unwrap_or_default());
+        }
+        if meta.iter().next().is_some() {
+            own.set("_meta", &meta);
+        }
+        let (method, own) = (Value::from(method), members(&own));
+        let comma = if own.is_empty() { "" } else { comma(&shared) };
         one_line(format!(
-            r#"{{"jsonrpc":"2.0","id":"{id}","method":{method},"params":{{{members}{meta}}}}}"#
+            r#"{{"jsonrpc":"2.0","id":"{id}","method":{method},"params":{{{shared}{comma}{own}}}}}"#
         ))
     }
+}
+
+fn members(object: &Object) -> String {
+    let members = object.iter().map(|(name, value)| format!("{}:{value}", Value::from(name)));
+    members.collect::<Vec<_>>().join(",")
 }
 
 fn comma(members: &str) -> &'static str {
@@ -116,6 +222,8 @@ fn comma(members: &str) -> &'static str {
 }
 
 pub(crate) fn notification(method: &str, params: Option<&RawValue>) -> String {
+    let cleaned = params.and_then(Object::parse).map(|params| meta::stripped(params).to_raw());
+    let params = cleaned.as_deref().or(params);
     let params = params.map(|params| format!(r#","params":{params}"#)).unwrap_or_default();
     one_line(format!(r#"{{"jsonrpc":"2.0","method":{}{params}}}"#, Value::from(method)))
 }

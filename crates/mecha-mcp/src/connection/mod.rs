@@ -1,16 +1,20 @@
 //! The callers' handle on the one task that owns a server.
 
+mod handshake;
+mod listener;
 mod owner;
 mod relay;
 
 use std::time::Duration;
 
-use mecha_config::Limits;
-use mecha_proto::{Progress, Request, RequestId, ServerInfo, Timeouts};
+use mecha_config::McpServerConfig;
+use mecha_proto::{Fault, Progress, Request, RequestId, ServerInfo, Timeouts};
 use serde_json::value::RawValue;
 use tokio::sync::{mpsc, oneshot, watch};
 use tokio::time::Instant;
 
+use self::handshake::Startup;
+pub(crate) use self::handshake::envelope;
 use self::owner::Owner;
 pub(crate) use self::relay::Relay;
 use crate::McpError;
@@ -21,6 +25,9 @@ use crate::transport::Transport;
 /// Progress reports beyond this many are dropped while the caller does not take them.
 const PROGRESS_BACKLOG: usize = 1_024;
 
+/// How many expired sessions one request outlives.
+const RESENDS: usize = 2;
+
 const CLOSED: Failure = Failure::Closed("its connection was closed");
 
 type Outcome = Result<Box<RawValue>, Failure>;
@@ -29,6 +36,10 @@ enum Command {
     Request(RequestId, Request, Timeouts, Caller),
     Notify(String, Option<Box<RawValue>>),
     Cancel(RequestId),
+    Subscribe(String, oneshot::Sender<Outcome>),
+    Unsubscribe(String),
+    /// A listing of tools has come, with this time to live.
+    Listed(Duration),
     Close,
 }
 
@@ -55,15 +66,15 @@ impl Connection {
         transport: impl Transport,
         narrator: Narrator,
         relay: Relay,
-        limits: &Limits,
+        config: &McpServerConfig,
         began: Instant,
-        timeout: Duration,
     ) -> Result<(Self, ServerInfo), McpError> {
         let (commands, inbox) = mpsc::unbounded_channel();
         let (end, ended) = watch::channel(None);
         let (changed, tool_changes) = watch::channel(0);
+        let (limits, allowed) = (&config.limits, config.startup_timeout);
         let mut owner = Owner::new(transport, narrator.clone(), relay, limits, inbox, changed);
-        match owner.handshake(began, timeout).await {
+        match owner.handshake(config.protocol, Startup { began, allowed }).await {
             Ok(info) => {
                 tokio::spawn(owner.run(end));
                 Ok((Self { narrator, commands, ended, tool_changes }, info))
@@ -74,8 +85,26 @@ impl Connection {
         }
     }
 
-    /// Sends a request once. Dropping this future cancels it.
+    /// Sends a request. Dropping this future cancels it.
+    ///
+    /// One that is `Stale` has had no effect. If it was checked against no listing, the cause is a
+    /// remote session that had expired, and it goes to the new one.
     pub(crate) async fn request(
+        &self,
+        request: Request,
+        timeouts: Timeouts,
+        on_progress: Option<&ProgressCallback>,
+    ) -> Outcome {
+        for _ in 0..if request.is_checked() { 0 } else { RESENDS } {
+            match self.request_once(request.clone(), timeouts, on_progress).await {
+                Err(Failure::Fault(Fault::Stale)) => {}
+                outcome => return outcome,
+            }
+        }
+        self.request_once(request, timeouts, on_progress).await
+    }
+
+    async fn request_once(
         &self,
         request: Request,
         timeouts: Timeouts,
@@ -94,7 +123,23 @@ impl Connection {
         }
         let outcome = reply.await;
         guard.1 = None;
-        outcome.unwrap_or_else(|_| Err(self.ended.borrow().clone().unwrap_or(CLOSED)))
+        outcome.unwrap_or_else(|_| Err(self.why_ended()))
+    }
+
+    /// Subscribes to a stateless server's resource, and waits for it to agree.
+    pub(crate) async fn subscribe(&self, uri: String, allowed: Duration) -> Result<(), Failure> {
+        let (waiter, reply) = oneshot::channel();
+        self.tell(Command::Subscribe(uri, waiter));
+        let reply = tokio::time::timeout(allowed, reply).await;
+        reply.map_err(|_| Fault::Timeout(allowed))?.map_err(|_| self.why_ended())?.map(drop)
+    }
+
+    pub(crate) fn unsubscribe(&self, uri: String) {
+        self.tell(Command::Unsubscribe(uri));
+    }
+
+    pub(crate) fn listed(&self, ttl: Duration) {
+        self.tell(Command::Listed(ttl));
     }
 
     pub(crate) async fn close(&self) {
@@ -121,6 +166,10 @@ impl Connection {
         let mut changes = self.tool_changes.clone();
         changes.mark_unchanged();
         changes
+    }
+
+    fn why_ended(&self) -> Failure {
+        self.ended.borrow().clone().unwrap_or(CLOSED)
     }
 
     fn tell(&self, command: Command) {

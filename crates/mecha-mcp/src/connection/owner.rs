@@ -5,11 +5,12 @@ use std::future::pending;
 use std::time::Duration;
 
 use mecha_config::Limits;
-use mecha_proto::{Event, Frame, Request, RequestId, ServerInfo, Session, Timeouts};
-use tokio::sync::{mpsc, oneshot, watch};
+use mecha_proto::{Event, Frame, RequestId, Session};
+use tokio::sync::{mpsc, watch};
 use tokio::time::{Instant, sleep_until, timeout};
 
-use super::{CLOSED, Caller, Command, Relay, new_id};
+use super::listener::{Listener, Topic};
+use super::{CLOSED, Caller, Command, Outcome, Relay};
 use crate::error::{Failure, Narrator};
 use crate::transport::{Arrival, Transport};
 
@@ -20,12 +21,13 @@ const FLUSH: Duration = Duration::from_millis(100);
 const LOUD_SKIPS: usize = 10;
 
 pub(super) struct Owner<T> {
-    transport: T,
-    session: Session,
+    pub(super) transport: T,
+    pub(super) session: Session,
+    pub(super) listener: Listener,
     inbox: mpsc::UnboundedReceiver<Command>,
-    callers: HashMap<RequestId, Caller>,
+    pub(super) callers: HashMap<RequestId, Caller>,
     tools_changed: watch::Sender<u64>,
-    relay: Relay,
+    pub(super) relay: Relay,
     skips: SkipLog,
 }
 
@@ -39,29 +41,8 @@ impl<T: Transport> Owner<T> {
         tools_changed: watch::Sender<u64>,
     ) -> Self {
         let (session, skips) = (Session::new(limits), SkipLog { narrator, count: 0 });
-        Self { transport, session, inbox, callers: HashMap::new(), tools_changed, relay, skips }
-    }
-
-    /// Shakes hands within `timeout` of when the start `began`.
-    pub(super) async fn handshake(
-        &mut self,
-        began: Instant,
-        timeout: Duration,
-    ) -> Result<ServerInfo, Failure> {
-        let offer = self.relay.capabilities().inspect(|_| self.session.relay()).unwrap_or_default();
-        let request = Request::initialize_offering("mecha", env!("CARGO_PKG_VERSION"), &offer);
-        let (outcome, mut reply) = oneshot::channel();
-        let id = new_id()?;
-        self.callers.insert(id, Caller { outcome, progress: None });
-        self.session.request(began.into_std(), id, request, Timeouts::fixed(timeout));
-        self.dispatch();
-        while !self.callers.is_empty() {
-            self.step().await?;
-        }
-        let info = ServerInfo::parse(reply.try_recv().unwrap_or(Err(CLOSED))?)?;
-        self.session.initialized();
-        self.transport.started();
-        Ok(info)
+        let (listener, callers) = Default::default();
+        Self { transport, session, listener, inbox, callers, tools_changed, relay, skips }
     }
 
     /// Ends a server whose start has failed, and gives its last words.
@@ -81,19 +62,23 @@ impl<T: Transport> Owner<T> {
         self.inbox.close();
         while self.inbox.recv().await.is_some() {}
         self.callers.drain().for_each(|(id, _)| self.session.cancel(now(), id));
+        self.listener.close(&mut self.session);
         let _wedged = timeout(FLUSH, self.flush()).await;
         self.transport.close().await;
     }
 
-    async fn step(&mut self) -> Result<(), Failure> {
+    /// Waits for one thing to happen, and acts on it. Safe to cancel.
+    pub(super) async fn step(&mut self) -> Result<(), Failure> {
         self.offer();
-        let deadline = self.session.next_deadline();
+        let deadline =
+            self.session.next_deadline().into_iter().chain(self.listener.next_deadline()).min();
         let due = async {
             match deadline {
                 Some(deadline) => sleep_until(deadline.into()).await,
                 None => pending().await,
             }
         };
+        let mut lost = Vec::new();
         let deliver = |arrival: Arrival<'_>| match arrival {
             Arrival::Frame(Frame::Line(line)) => {
                 if self.session.receive(now(), line).is_err() {
@@ -105,10 +90,8 @@ impl<T: Transport> Owner<T> {
                 self.session.receive_too_long(now());
             }
             Arrival::Lost(id, failure) => {
-                if self.session.forget(now(), id)
-                    && let Some(caller) = self.callers.remove(&id)
-                {
-                    let _gave_up = caller.outcome.send(Err(failure));
+                if self.session.forget(now(), id) {
+                    lost.push((id, failure));
                 }
             }
         };
@@ -121,9 +104,13 @@ impl<T: Transport> Owner<T> {
             }
             () = due => {
                 self.session.expire(now());
+                self.listener.reopen(&mut self.session);
                 Ok(())
             }
         };
+        // A caller that is told of a loss must find the epoch as the same arrivals left it.
+        self.dispatch();
+        lost.into_iter().for_each(|(id, failure)| self.finish(id, Err(failure)));
         self.dispatch();
         outcome
     }
@@ -131,6 +118,9 @@ impl<T: Transport> Owner<T> {
     fn obey(&mut self, command: Command) -> Result<(), Failure> {
         match command {
             Command::Request(id, request, timeouts, caller) => {
+                if request.relies_on_a_listing() {
+                    self.listener.check_listing(&mut self.session);
+                }
                 self.callers.insert(id, caller);
                 self.session.request(now(), id, request, timeouts);
             }
@@ -139,6 +129,13 @@ impl<T: Transport> Owner<T> {
                 self.session.cancel(now(), id);
             }
             Command::Notify(method, params) => self.session.notify(&method, params.as_deref()),
+            Command::Subscribe(uri, waiter) => {
+                self.listener.subscribe(&mut self.session, uri, waiter)
+            }
+            Command::Unsubscribe(uri) => {
+                self.listener.unsubscribe(&mut self.session, &Topic::Resource(uri))
+            }
+            Command::Listed(ttl) => self.listener.listed(ttl),
             Command::Close => return Err(CLOSED),
         }
         Ok(())
@@ -153,13 +150,12 @@ impl<T: Transport> Owner<T> {
         }
     }
 
-    fn dispatch(&mut self) {
+    pub(super) fn dispatch(&mut self) {
         while let Some(event) = self.session.poll_event() {
             match event {
-                Event::Done(id, outcome) => {
-                    if let Some(caller) = self.callers.remove(&id) {
-                        let _gave_up = caller.outcome.send(outcome.map_err(Failure::Fault));
-                    }
+                Event::Done(id, outcome) => self.finish(id, outcome.map_err(Failure::Fault)),
+                Event::Acknowledged(id, granted) => {
+                    self.listener.acknowledged(&mut self.session, &mut self.relay, id, &granted);
                 }
                 Event::Progress(id, report) => {
                     if let Some(Caller { progress: Some(reports), .. }) = self.callers.get(&id) {
@@ -179,6 +175,13 @@ impl<T: Transport> Owner<T> {
         }
     }
 
+    fn finish(&mut self, id: RequestId, outcome: Outcome) {
+        match self.callers.remove(&id) {
+            Some(caller) => drop(caller.outcome.send(outcome)),
+            None => self.listener.ended(&mut self.session, id, outcome),
+        }
+    }
+
     async fn flush(&mut self) {
         self.offer();
         while !self.transport.is_ready() && self.transport.drive(|_| ()).await.is_ok() {
@@ -188,7 +191,7 @@ impl<T: Transport> Owner<T> {
 }
 
 /// The runtime's clock, which a test can pause.
-fn now() -> std::time::Instant {
+pub(super) fn now() -> std::time::Instant {
     Instant::now().into_std()
 }
 

@@ -39,6 +39,7 @@ pub struct ToolCtx {
     /// How long the call may go without a reply or progress, in place of the `call_timeout`.
     pub timeout: Option<Duration>,
     /// Further members of the request's `params`, such as `_meta`, for a server to get as they are.
+    /// Of the keys in [`meta`](crate::meta), only the log level is passed on, to a stateless server.
     pub params: Option<Arc<Object>>,
     /// Answers what the server asks in the course of this call, in place of the client's own host.
     /// Only a stateless server says which call it asks for.
@@ -46,6 +47,8 @@ pub struct ToolCtx {
     /// A stateless server's `input_required` result is given as it came, and is not answered. The
     /// caller then calls again, with `inputResponses` and `requestState` in `params`.
     pub relays_input: bool,
+    /// [`ToolOutput::content`] is left empty, which saves a relay a copy of a large result.
+    pub skips_content: bool,
 }
 
 impl fmt::Debug for ToolCtx {

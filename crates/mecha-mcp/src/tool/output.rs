@@ -3,6 +3,9 @@
 use mecha_proto::{CallResult, ContentBlock, Fault};
 use serde_json::value::RawValue;
 
+use super::ToolCtx;
+use crate::stateless::Reply;
+
 /// What a call gave back.
 #[derive(Clone, Debug)]
 #[non_exhaustive]
@@ -16,6 +19,7 @@ pub struct ToolOutput {
     /// It comes from outside the agent, so it is data and not instructions. True for every server.
     pub external: bool,
     result: CallResult,
+    needs_input: bool,
 }
 
 impl ToolOutput {
@@ -31,12 +35,19 @@ impl ToolOutput {
 
     fn own(content: String, is_error: bool) -> Self {
         let result = CallResult::from_text(&content, is_error);
-        Self { content, is_error, external: false, result }
+        Self { content, is_error, external: false, result, needs_input: false }
     }
 
-    pub(crate) fn from_server(result: Box<RawValue>, depth: usize) -> Result<Self, Fault> {
-        let result = CallResult::parse(result, depth)?;
-        Ok(Self { content: result.text(), is_error: result.is_error(), external: true, result })
+    pub(crate) fn from_server(reply: Reply, depth: usize, ctx: &ToolCtx) -> Result<Self, Fault> {
+        let (result, needs_input) = (CallResult::parse(reply.result, depth)?, reply.needs_input);
+        let content = if ctx.skips_content { String::new() } else { result.text() };
+        Ok(Self { content, is_error: result.is_error(), external: true, result, needs_input })
+    }
+
+    /// Whether the call is not over, and [`raw`](Self::raw) is a stateless server's
+    /// `input_required` result. Only with [`ToolCtx::relays_input`].
+    pub fn is_input_required(&self) -> bool {
+        self.needs_input
     }
 
     /// Every content block, in order.
@@ -52,5 +63,10 @@ impl ToolOutput {
     /// The result object as the server sent it.
     pub fn raw(&self) -> &RawValue {
         self.result.raw()
+    }
+
+    /// The same, without a copy.
+    pub fn into_raw(self) -> Box<RawValue> {
+        self.result.into_raw()
     }
 }

@@ -1,6 +1,7 @@
 //! The client's side of a connection: which requests are open, and until when.
 
 mod outbox;
+mod stateless;
 #[cfg(test)]
 mod tests;
 
@@ -12,7 +13,9 @@ use serde_json::value::RawValue;
 
 use self::outbox::{Outbox, Place};
 use crate::incoming::Message;
-use crate::{Fault, Limit, NotAMessage, Progress, Request, RequestId, RpcError, json, outgoing};
+use crate::{
+    Fault, Limit, NotAMessage, Object, Progress, Request, RequestId, RpcError, json, outgoing,
+};
 
 /// Longer timeouts are cut to this, which an `Instant` can always be moved by.
 const FOREVER: Duration = Duration::from_secs(1 << 30);
@@ -40,8 +43,10 @@ pub enum Event {
     Done(RequestId, Result<Box<RawValue>, Fault>),
     /// An open request has made progress.
     Progress(RequestId, Progress),
-    /// The server says that its tools have changed.
+    /// The server's tools have changed, or may have.
     ToolsChanged,
+    /// The server has taken a subscription, for this part of its filter.
+    Acknowledged(RequestId, Object),
     /// The server asks something, which takes an [`answer`](Session::answer).
     Request {
         /// Its id.
@@ -84,9 +89,13 @@ pub struct Session {
     deadlines: BTreeSet<(Instant, RequestId)>,
     outbox: Outbox,
     events: VecDeque<Event>,
-    /// How often the server has said that its tools changed.
+    subscriptions: HashMap<RequestId, Place>,
+    /// How often the server's tools have changed, or their listing has grown old.
     epoch: u64,
+    /// The epoch that the last change began.
+    last_change: u64,
     relays: bool,
+    stateless: bool,
 }
 
 impl Session {
@@ -100,17 +109,21 @@ impl Session {
             deadlines: BTreeSet::new(),
             outbox: Outbox::default(),
             events: VecDeque::new(),
+            subscriptions: HashMap::new(),
             epoch: 0,
+            last_change: 0,
             relays: false,
+            stateless: false,
         }
     }
 
     /// Opens a request under a new id. It waits while too many are in flight.
     pub fn request(&mut self, now: Instant, id: RequestId, request: Request, timeouts: Timeouts) {
-        if request.epoch.is_some_and(|epoch| epoch != self.epoch) {
+        let oldest = if request.is_later_round { self.last_change } else { self.epoch };
+        if request.epoch.is_some_and(|epoch| !(oldest..=self.epoch).contains(&epoch)) {
             return self.events.push_back(Event::Done(id, Err(Fault::Stale)));
         }
-        let (cancellable, checked) = (request.is_cancellable(), request.epoch.is_some());
+        let (cancellable, checked) = (request.is_cancellable(), request.is_checked());
         let line = request.encode(id);
         if line.len() > self.limits.message_bytes {
             return self.events.push_back(Event::Done(id, Err(self.size_fault())));
@@ -140,20 +153,23 @@ impl Session {
         self.outbox.push_notice(outgoing::answer(id, outcome));
     }
 
-    /// Tells the server something.
+    /// Tells the server something, unless its revision has done away with that.
     pub fn notify(&mut self, method: &str, params: Option<&RawValue>) {
-        self.outbox.push_notice(outgoing::notification(method, params));
+        if !(self.stateless && stateless::REMOVED.contains(&method)) {
+            self.outbox.push_notice(outgoing::notification(method, params));
+        }
     }
 
     /// Gives up a request, and tells the server if it has been sent.
     pub fn cancel(&mut self, now: Instant, id: RequestId) {
+        self.unlisten(id);
         self.abandon(id, "the caller gave up");
         self.admit(now);
     }
 
     /// Gives up a request without a word to the server, and says whether it was still open.
     pub fn forget(&mut self, now: Instant, id: RequestId) -> bool {
-        let was_open = self.close(id).is_some();
+        let was_open = self.close(id).is_some() || self.subscriptions.remove(&id).is_some();
         self.admit(now);
         was_open
     }
@@ -239,8 +255,9 @@ impl Session {
     /// Acts on a message, and gives the answer if it needs one.
     fn handle(&mut self, now: Instant, message: Message<'_>) -> Option<String> {
         match message {
+            Message::Request { .. } if self.stateless => {}
             Message::Request { id, method, .. } if method == "ping" => {
-                return Some(outgoing::answer(id, Ok(&crate::Object::default().to_raw())));
+                return Some(outgoing::answer(id, Ok(&Object::default().to_raw())));
             }
             Message::Request { id, .. } if !self.relays => {
                 return Some(outgoing::answer(id, Err(&RpcError::method_not_found())));
@@ -258,7 +275,8 @@ impl Session {
                     self.extend(now, id)?;
                     self.events.push_back(Event::Progress(id, progress));
                 }
-                "notifications/tools/list_changed" => self.begin_epoch(),
+                "notifications/tools/list_changed" => self.tools_changed(),
+                _ if self.stateless => self.hear_stateless(&method, params)?,
                 _ if self.relays => self.events.push_back(Event::Notification(
                     method.into_owned(),
                     params.map(RawValue::to_owned),
@@ -266,7 +284,10 @@ impl Session {
                 _ => {}
             },
             Message::Reply { id, outcome } => {
-                let id = RequestId::parse(id).filter(|id| self.was_sent(id))?;
+                let id = RequestId::parse(id)?;
+                if !self.was_sent(&id) {
+                    self.subscriptions.remove(&id)?;
+                }
                 self.close(id);
                 self.events.push_back(Event::Done(id, outcome.map(RawValue::to_owned)));
             }
@@ -274,10 +295,10 @@ impl Session {
         None
     }
 
-    /// Withdraws what was checked against the old tools and has not gone out.
-    fn begin_epoch(&mut self) {
-        self.epoch += 1;
-        self.events.push_back(Event::ToolsChanged);
+    /// Begins an epoch, and withdraws what was checked against the old tools and has not gone out.
+    pub fn tools_changed(&mut self) {
+        self.outdate();
+        self.last_change = self.epoch;
         let stale = self.open.iter().filter(|(id, open)| open.checked && !self.was_sent(id));
         for id in stale.map(|(id, _)| *id).collect::<Vec<_>>() {
             self.close(id);
@@ -323,7 +344,9 @@ impl Session {
             Stage::Waiting(number) => drop(self.waiting.remove(&number)),
             Stage::Flying { deadline, unsent, .. } => {
                 self.deadlines.remove(&(deadline, id));
-                unsent.into_iter().for_each(|place| self.outbox.withdraw(place));
+                if let Some(place) = unsent {
+                    self.outbox.withdraw(place);
+                }
             }
         }
         Some(open)

@@ -35,8 +35,9 @@ impl Outbox {
         self.notice_bytes + bytes < MOST_NOTICE_BYTES
     }
 
-    pub(super) fn withdraw(&mut self, place: Place) {
-        self.lines.remove(&place);
+    /// Says whether the line was still there.
+    pub(super) fn withdraw(&mut self, place: Place) -> bool {
+        self.lines.remove(&place).is_some()
     }
 
     /// The next line, with its id if it is a request.

@@ -1,0 +1,164 @@
+//! Finds out which era a server speaks, and opens the connection in it.
+
+use std::time::Duration;
+
+use mecha_config::Protocol;
+use mecha_proto::{Envelope, Fault, Object, Request, Revision, ServerInfo, Timeouts};
+use tokio::sync::oneshot;
+use tokio::time::{Instant, timeout};
+
+use super::owner::Owner;
+use super::{CLOSED, Caller, Outcome, new_id};
+use crate::error::Failure;
+use crate::transport::Transport;
+
+const CLIENT: (&str, &str) = ("mecha", env!("CARGO_PKG_VERSION"));
+
+/// How long a server that has just answered gets for a reply that it may never send.
+const GRACE: Duration = Duration::from_secs(3);
+
+/// The time that all of a start may take.
+#[derive(Clone, Copy)]
+pub(crate) struct Startup {
+    pub(crate) began: Instant,
+    pub(crate) allowed: Duration,
+}
+
+impl Startup {
+    /// What is left of it, up to [`GRACE`].
+    fn grace(self) -> Self {
+        let left = self.allowed.saturating_sub(self.began.elapsed());
+        Self { began: Instant::now(), allowed: left.min(GRACE) }
+    }
+}
+
+/// What a request to a stateless server says of this client.
+pub(crate) fn envelope(revision: Revision, capabilities: Object) -> Envelope {
+    Envelope::new(revision, CLIENT.0, CLIENT.1, capabilities)
+}
+
+impl<T: Transport> Owner<T> {
+    pub(super) async fn handshake(
+        &mut self,
+        protocol: Protocol,
+        time: Startup,
+    ) -> Result<ServerInfo, Failure> {
+        let offer = self.relay.capabilities().inspect(|_| self.session.relay()).unwrap_or_default();
+        let info = match protocol {
+            Protocol::Legacy => self.initialize(&offer, time).await,
+            Protocol::Modern => self.discover(&offer, time).await,
+            _ if self.transport.is_by_request() => self.discover_first(&offer, time).await,
+            // Older servers on a stream hang or exit at a first method that they do not know.
+            _ => self.initialize_first(&offer, time).await,
+        }?;
+        match info.revision.clone().filter(Revision::is_stateless) {
+            Some(revision) => self.listen(&info, envelope(revision, offer), time).await?,
+            None => self.session.initialized(),
+        }
+        self.transport.started();
+        Ok(info)
+    }
+
+    async fn initialize_first(
+        &mut self,
+        offer: &Object,
+        time: Startup,
+    ) -> Result<ServerInfo, Failure> {
+        let (refusal, time) = match self.initialize(offer, time).await {
+            Err(Failure::Fault(refusal @ Fault::Rejected { code, .. })) => match code {
+                Fault::METHOD_NOT_FOUND | Fault::UNSUPPORTED_REVISION => (refusal, time),
+                _ => (refusal, time.grace()),
+            },
+            outcome => return outcome,
+        };
+        self.discover(offer, time).await.map_err(|failure| match &failure {
+            Failure::Fault(fault) if fault.is_of_a_stateless_server() => failure,
+            _ => refusal.into(),
+        })
+    }
+
+    async fn discover_first(
+        &mut self,
+        offer: &Object,
+        time: Startup,
+    ) -> Result<ServerInfo, Failure> {
+        match self.discover(offer, time).await {
+            Err(failure) if calls_for_initialize(&failure) => self.initialize(offer, time).await,
+            outcome => outcome,
+        }
+    }
+
+    async fn initialize(&mut self, offer: &Object, time: Startup) -> Result<ServerInfo, Failure> {
+        let request = Request::initialize_offering(CLIENT.0, CLIENT.1, offer);
+        let info = ServerInfo::parse(self.ask(request, time).await?)?;
+        match info.is_stateless() {
+            true => Err(Fault::Malformed("the result of 'server/discover'").into()),
+            false => Ok(info),
+        }
+    }
+
+    /// Asks in the newest stateless revision, and once more in one that a refusal names.
+    async fn discover(&mut self, offer: &Object, time: Startup) -> Result<ServerInfo, Failure> {
+        let request = |revision| Request::discover().enveloped(&envelope(revision, offer.clone()));
+        let [.., newest] = Revision::STATELESS;
+        let mut outcome = self.ask(request(newest), time).await;
+        if let Err(Failure::Fault(fault)) = &outcome
+            && let Some(supported) = fault.supported_revisions()
+        {
+            outcome = self.ask(request(Revision::choose_stateless(supported)?), time).await;
+        }
+        let info = ServerInfo::parse(outcome?)?;
+        match info.is_stateless() {
+            true => Ok(info),
+            false => Err(Fault::Malformed("no 'supportedVersions'").into()),
+        }
+    }
+
+    /// Subscribes to the server's lists. With that in place before the first listing, no change
+    /// falls between the two. If it takes longer, its acknowledgment counts as a change.
+    async fn listen(
+        &mut self,
+        info: &ServerInfo,
+        envelope: Envelope,
+        time: Startup,
+    ) -> Result<(), Failure> {
+        self.session.discovered();
+        let has_host = self.relay.capabilities().is_some();
+        let Some(mut settled) = self.listener.begin(&mut self.session, info, envelope, has_host)
+        else {
+            return Ok(());
+        };
+        let wait = async {
+            while matches!(settled.try_recv(), Err(oneshot::error::TryRecvError::Empty)) {
+                self.step().await?;
+            }
+            Ok(())
+        };
+        timeout(time.grace().allowed, wait).await.unwrap_or(Ok(()))
+    }
+
+    async fn ask(&mut self, request: Request, Startup { began, allowed }: Startup) -> Outcome {
+        let (id, (outcome, mut reply)) = (new_id()?, oneshot::channel());
+        self.callers.insert(id, Caller { outcome, progress: None });
+        self.session.request(began.into_std(), id, request, Timeouts::fixed(allowed));
+        self.dispatch();
+        while !self.callers.is_empty() {
+            self.step().await?;
+        }
+        reply.try_recv().unwrap_or(Err(CLOSED))
+    }
+}
+
+/// Whether this end of `server/discover` shows a server that speaks an older revision. Silence, a
+/// broken connection and a refused credential show nothing.
+fn calls_for_initialize(failure: &Failure) -> bool {
+    match failure {
+        Failure::Http(failure) => failure.is_refusal(),
+        Failure::Fault(Fault::NoRevision(supported)) => {
+            supported.iter().any(|name| Revision::spoken(name).is_some())
+        }
+        Failure::Fault(fault @ Fault::Rejected { .. }) => !fault.is_of_a_stateless_server(),
+        Failure::Fault(Fault::Malformed(_) | Fault::Revision(_)) => true,
+        _ => false,
+    }
+}

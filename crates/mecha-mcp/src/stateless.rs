@@ -1,0 +1,160 @@
+//! Makes a stateless server look like an older one: what its revision removed is done its way, and
+//! what it asks for in a result is put to the host.
+
+use std::sync::{Arc, Mutex, PoisonError};
+use std::time::Duration;
+
+use mecha_proto::{Fault, Input, InputRequired, Limit, Object, Request, Revision, Timeouts};
+use mecha_proto::{ServerInfo, Unanswered};
+use serde_json::value::RawValue;
+use tokio::task::JoinSet;
+use tokio::time::{sleep, timeout};
+
+use crate::Host;
+use crate::client::Server;
+use crate::connection::envelope;
+use crate::error::Failure;
+use crate::tool::ToolCtx;
+
+/// How often one request may be sent.
+const MOST_ROUNDS: usize = 32;
+
+/// The wait after a round that asked for nothing, which is how a server says "not yet".
+const PAUSE: Duration = Duration::from_millis(100);
+
+const LOG_LEVELS: [&str; 8] =
+    ["debug", "info", "notice", "warning", "error", "critical", "alert", "emergency"];
+
+/// What an older server would remember of its client.
+pub(crate) struct Stateless {
+    revision: Revision,
+    host: Option<Arc<dyn Host>>,
+    log_level: Mutex<Option<&'static str>>,
+}
+
+/// A result, as it came.
+pub(crate) struct Reply {
+    pub(crate) result: Box<RawValue>,
+    /// It is not final, and the caller has asked to relay such results.
+    pub(crate) needs_input: bool,
+}
+
+impl Stateless {
+    /// Nothing, if the server is of the older era.
+    pub(crate) fn of(info: &ServerInfo, host: Option<Arc<dyn Host>>) -> Option<Self> {
+        let revision = info.revision.clone().filter(Revision::is_stateless)?;
+        Some(Self { revision, host, log_level: Mutex::default() })
+    }
+
+    /// Does the work of a request that the revision has removed. Gives nothing for any other.
+    pub(crate) async fn stand_in(
+        &self,
+        server: &Server,
+        method: &str,
+        params: &Object,
+        allowed: Duration,
+    ) -> Option<Result<(), Failure>> {
+        let uri = || params.text("uri").ok_or_else(|| invalid("'uri' must be a string"));
+        Some(match method {
+            "ping" => {
+                let (ctx, timeouts) = (ToolCtx::default(), Timeouts::fixed(allowed));
+                self.send(server, Request::discover(), timeouts, &ctx).await.map(drop)
+            }
+            "logging/setLevel" => self.set_level(params),
+            "resources/subscribe" => match uri() {
+                Ok(uri) => server.connection.subscribe(uri, allowed).await,
+                Err(failure) => Err(failure),
+            },
+            "resources/unsubscribe" => uri().map(|uri| server.connection.unsubscribe(uri)),
+            _ => return None,
+        })
+    }
+
+    /// Sends a request, and again with the host's answers for as long as the server asks for input.
+    pub(crate) async fn send(
+        &self,
+        server: &Server,
+        request: Request,
+        timeouts: Timeouts,
+        ctx: &ToolCtx,
+    ) -> Result<Reply, Failure> {
+        let host = ctx.host.as_ref().or(self.host.as_ref());
+        let offer = host.map(|host| host.capabilities()).unwrap_or_default();
+        let level = *self.log_level.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut request =
+            request.enveloped(&envelope(self.revision.clone(), offer.clone()).logging(level));
+        let mut round = 1;
+        loop {
+            let sent = server.connection.request(request.clone(), timeouts, ctx.progress.as_ref());
+            let result = sent.await.map_err(|failure| match failure {
+                // `Stale` says that nothing was sent, and invites the caller to start over.
+                Failure::Fault(Fault::Stale) if round > 1 => unanswered(Unanswered::ToolsChanged),
+                failure => failure,
+            })?;
+            let InputRequired { inputs, state, .. } = match InputRequired::read(&request, &result)?
+            {
+                Some(required) if !ctx.relays_input => required,
+                required => return Ok(Reply { result, needs_input: required.is_some() }),
+            };
+            if round == MOST_ROUNDS {
+                return Err(Fault::Limit(Limit::Rounds(MOST_ROUNDS)).into());
+            }
+            let allowed = timeouts.ceiling.max(timeouts.silence);
+            let answers = timeout(allowed, answer(server.config.label(), host, &offer, inputs));
+            let answers = tokio::select! {
+                answers = answers => answers.unwrap_or(Err(Unanswered::Late(allowed))),
+                failure = server.connection.ended() => return Err(failure),
+            };
+            request = request.next_round(&answers.map_err(unanswered)?, state.as_deref());
+            round += 1;
+        }
+    }
+
+    fn set_level(&self, params: &Object) -> Result<(), Failure> {
+        let asked = params.text("level");
+        let level = LOG_LEVELS.into_iter().find(|level| asked.as_deref() == Some(level));
+        let level = level.ok_or_else(|| invalid("'level' must be a log level, such as 'info'"))?;
+        *self.log_level.lock().unwrap_or_else(PoisonError::into_inner) = Some(level);
+        Ok(())
+    }
+}
+
+/// Puts all of a round to the host at once. One refusal ends the rest.
+async fn answer(
+    server: &str,
+    host: Option<&Arc<dyn Host>>,
+    offer: &Object,
+    inputs: Vec<Input>,
+) -> Result<Object, Unanswered> {
+    if let Some(input) = inputs.iter().find(|input| offer.object(input.capability).is_none()) {
+        return Err(Unanswered::NotOffered(input.capability));
+    }
+    let mut answers = Object::default();
+    let Some(host) = host.filter(|_| !inputs.is_empty()) else {
+        sleep(PAUSE).await;
+        return Ok(answers);
+    };
+    let mut asked = JoinSet::new();
+    for Input { key, method, params, .. } in inputs {
+        let (host, server) = (host.clone(), server.to_owned());
+        asked.spawn(async move {
+            let answer = host.request(&server, method, params.as_deref()).await;
+            let refused =
+                |error: crate::RpcError| Unanswered::Refused { method, raw: error.0.to_string() };
+            answer.map(|answer| (key, answer)).map_err(refused)
+        });
+    }
+    while let Some(outcome) = asked.join_next().await {
+        let (key, answer) = outcome.map_err(|_| Unanswered::HostFailed)??;
+        answers.set(&key, &answer);
+    }
+    Ok(answers)
+}
+
+fn unanswered(why: Unanswered) -> Failure {
+    Fault::Input(why).into()
+}
+
+fn invalid(message: &str) -> Failure {
+    Fault::rejected(Fault::INVALID_PARAMS, message).into()
+}
