@@ -40,7 +40,20 @@ pub fn node_modules() -> Option<PathBuf> {
 
 /// The venv that holds the pinned PyPI servers.
 pub fn venv() -> Option<PathBuf> {
-    let venv = fetched("python")?;
+    runnable(fetched("python")?)
+}
+
+/// The venv that holds `mcp` 1.9.
+pub fn old_venv() -> Option<PathBuf> {
+    runnable(fetched("python-1.9")?)
+}
+
+/// The program that is a client and a server on rmcp.
+pub fn rmcp() -> Option<PathBuf> {
+    Some(fetched("rmcp")?.join("bin/rmcp-peer"))
+}
+
+fn runnable(venv: PathBuf) -> Option<PathBuf> {
     let runs = printed(Command::new(venv.join("bin/python")).arg("--version"));
     or_skip(runs.map(|_| venv), "this user cannot run the Python of the peers")
 }

@@ -25,11 +25,13 @@ struct Group {
 
 const NPM_PINS: &[&str] = &["package.json", "package-lock.json"];
 const PIP_PINS: &[&str] = &["requirements.txt"];
+const RMCP_FILES: &[&str] = &["Cargo.toml", "Cargo.lock", "main.rs", "client.rs", "server.rs"];
 
 const GROUPS: &[Group] = &[
     Group { name: "npm", source: "", pins: NPM_PINS, install: npm },
     Group { name: "python", source: "", pins: PIP_PINS, install: pip },
     Group { name: "python-1.9", source: "python-1.9", pins: PIP_PINS, install: pip },
+    Group { name: "rmcp", source: "rmcp", pins: RMCP_FILES, install: compile },
 ];
 
 const CONFORMANCE: Group =
@@ -93,6 +95,13 @@ fn refresh(group: &Group, dir: &Path) -> Result<()> {
     }
     (group.install)(dir)?;
     Ok(fs::write(dir.join(DONE), pins)?)
+}
+
+fn compile(dir: &Path) -> Result<()> {
+    let target = tempfile::tempdir_in(dir)?;
+    let mut cargo = cargo::command();
+    cargo.args(["install", "--quiet", "--locked", "--debug", "--path"]).arg(dir);
+    process::run(cargo.arg("--root").arg(dir).arg("--target-dir").arg(target.path()))
 }
 
 fn has_node(major: u32) -> bool {
