@@ -7,7 +7,7 @@ pub(crate) const LOCALHOST: [IpAddr; 2] =
     [IpAddr::V4(Ipv4Addr::LOCALHOST), IpAddr::V6(Ipv6Addr::LOCALHOST)];
 
 /// The kind of `address`, unless it is an ordinary one on the internet.
-pub(crate) fn restricted(address: IpAddr) -> Option<&'static str> {
+pub fn restricted(address: IpAddr) -> Option<&'static str> {
     match address.to_canonical() {
         IpAddr::V4(address) => restricted_v4(address.octets()),
         IpAddr::V6(address) => restricted_v6(address.segments()),

@@ -26,6 +26,7 @@ mod session;
 mod target;
 mod upstream;
 
+pub use address::restricted;
 pub use error::RuleError;
 pub use proxy::Proxy;
 pub use report::Connection;

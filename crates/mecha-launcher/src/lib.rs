@@ -29,6 +29,9 @@
 //! to be that helper yourself.
 #![forbid(unsafe_code)]
 
+mod footing;
+mod opening;
+
 /// Servers and policies, from code or from config files.
 pub mod config {
     pub use mecha_config::*;
@@ -45,6 +48,12 @@ pub mod mcp {
         Epoch, Hints, Host, McpClient, McpError, McpErrorKind, Object, Revision, RpcError,
         ServerInfo, ToolChanges, ToolDefinition,
     };
+}
+
+/// Logging in to remote servers.
+#[cfg(feature = "oauth")]
+pub mod oauth {
+    pub use mecha_mcp::oauth::*;
 }
 
 pub mod pin;

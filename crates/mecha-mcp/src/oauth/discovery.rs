@@ -1,0 +1,211 @@
+//! From a server's URL to its authorization server's checked metadata (RFC 9728, RFC 8414).
+
+use reqwest::Method;
+use reqwest::header::{ACCEPT, CONTENT_TYPE, WWW_AUTHENTICATE};
+use serde::Deserialize;
+use url::Url;
+
+use super::bearer::{self, Bearer, Scopes};
+use super::fetch::{self, Web, origin};
+use super::{quote, refusal};
+use crate::McpError;
+
+/// What a login needs to know.
+pub(super) struct Discovered {
+    /// The server's name for itself, which is the audience of its tokens.
+    pub(super) resource: String,
+    /// The scopes that the server lists for basic use.
+    pub(super) scopes: Scopes,
+    pub(super) authority: Authority,
+}
+
+#[derive(Deserialize)]
+struct Resource {
+    resource: String,
+    authorization_servers: Vec<String>,
+    scopes_supported: Option<Vec<String>>,
+}
+
+/// An authorization server's metadata.
+#[derive(Default, Deserialize)]
+pub(super) struct Authority {
+    pub(super) issuer: String,
+    pub(super) authorization_endpoint: String,
+    pub(super) token_endpoint: String,
+    pub(super) registration_endpoint: Option<String>,
+    pub(super) revocation_endpoint: Option<String>,
+    pub(super) scopes_supported: Option<Vec<String>>,
+    pub(super) token_endpoint_auth_methods_supported: Option<Vec<String>>,
+    pub(super) client_id_metadata_document_supported: Option<bool>,
+    pub(super) authorization_response_iss_parameter_supported: Option<bool>,
+    pub(super) code_challenge_methods_supported: Option<Vec<String>>,
+}
+
+/// Whether an optional list of the metadata holds `word`.
+pub(super) fn lists(list: &Option<Vec<String>>, word: &str) -> bool {
+    list.iter().flatten().any(|listed| listed == word)
+}
+
+/// The challenge that `server` gives to a request without a token, if it gives one.
+pub(super) async fn provoke(web: &Web, server: &Url) -> Result<Bearer, McpError> {
+    // An HTTP+SSE endpoint takes only the second.
+    for method in [Method::POST, Method::GET] {
+        let mut request = web.request(method.clone(), server.as_str()).await?;
+        if method == Method::POST {
+            let ping = r#"{"jsonrpc":"2.0","id":0,"method":"ping"}"#;
+            request = request.header(CONTENT_TYPE, "application/json").body(ping);
+        }
+        let request = request.header(ACCEPT, "application/json, text/event-stream");
+        let response = fetch::send(request).await?;
+        match response.status().as_u16() {
+            401 | 403 => {
+                let headers = response.headers().get_all(WWW_AUTHENTICATE).iter();
+                return Ok(Bearer::find(headers.filter_map(|value| value.to_str().ok())));
+            }
+            404 | 405 => {}
+            _ => break,
+        }
+    }
+    Ok(Bearer::default())
+}
+
+/// Of several authorization servers the first is taken, unless `known` is among them.
+pub(super) async fn discover(
+    web: &Web,
+    server: &Url,
+    challenge: &Bearer,
+    known: Option<&str>,
+) -> Result<Discovered, McpError> {
+    let found = match resource(web, server, challenge).await? {
+        Some(Resource { resource, authorization_servers: issuers, scopes_supported }) => {
+            if !covers(&resource, server) {
+                return Err(refusal("its metadata is for another resource than its URL"));
+            }
+            let issuer = issuers.iter().find(|issuer| Some(issuer.as_str()) == known);
+            let issuer = issuer.or(issuers.first());
+            let issuer = issuer.ok_or_else(|| refusal("it names no authorization server"))?;
+            let authority = authority(web, issuer).await?;
+            same_issuer(issuer, &authority.issuer)?;
+            let scopes = bearer::scopes(scopes_supported.unwrap_or_default());
+            Discovered { resource, scopes, authority }
+        }
+        // In revision 2025-03-26 a server is its own authorization server. That revision's default
+        // endpoints are not tried: without metadata, nothing shows that PKCE is enforced.
+        None => {
+            let issuer = origin(server);
+            let authority = authority(web, &issuer).await?;
+            same_issuer(&issuer, authority.issuer.strip_suffix('/').unwrap_or(&authority.issuer))?;
+            let path = if server.path() == "/" { "" } else { server.path() };
+            Discovered { resource: issuer + path, scopes: Scopes::new(), authority }
+        }
+    };
+    if !lists(&found.authority.code_challenge_methods_supported, "S256") {
+        let issuer = quote(&found.authority.issuer);
+        return Err(refusal(format!("{issuer} does not offer PKCE with S256")));
+    }
+    Ok(found)
+}
+
+async fn resource(
+    web: &Web,
+    server: &Url,
+    challenge: &Bearer,
+) -> Result<Option<Resource>, McpError> {
+    if let Some(url) = &challenge.resource_metadata {
+        let missing = || refusal("its resource metadata is not where its challenge says");
+        return web.document(url).await?.ok_or_else(missing).map(Some);
+    }
+    for url in resource_locations(server) {
+        if let Some(found) = web.document(&url).await? {
+            return Ok(Some(found));
+        }
+    }
+    Ok(None)
+}
+
+async fn authority(web: &Web, issuer: &str) -> Result<Authority, McpError> {
+    for url in authority_locations(&web.admit(issuer).await?) {
+        if let Some(found) = web.document(&url).await? {
+            return Ok(found);
+        }
+    }
+    Err(refusal(format!("{} publishes no authorization server metadata", quote(issuer))))
+}
+
+fn resource_locations(server: &Url) -> Vec<String> {
+    let root = format!("{}/.well-known/oauth-protected-resource", origin(server));
+    let paths = [server.path(), server.path().trim_end_matches('/')].into_iter();
+    let below = paths.filter(|path| path.len() > 1).map(|path| format!("{root}{path}"));
+    let mut locations: Vec<_> = below.chain([root.clone()]).collect();
+    locations.dedup();
+    locations
+}
+
+fn authority_locations(issuer: &Url) -> Vec<String> {
+    let (origin, path) = (origin(issuer), issuer.path().trim_end_matches('/'));
+    let mut locations = vec![
+        format!("{origin}/.well-known/oauth-authorization-server{path}"),
+        format!("{origin}/.well-known/openid-configuration{path}"),
+        format!("{origin}{path}/.well-known/openid-configuration"),
+    ];
+    locations.dedup();
+    locations
+}
+
+fn same_issuer(named: &str, claimed: &str) -> Result<(), McpError> {
+    if named == claimed {
+        return Ok(());
+    }
+    let (named, claimed) = (quote(named), quote(claimed));
+    Err(refusal(format!("the metadata of {named} claims to be that of the issuer {claimed}")))
+}
+
+/// Whether `resource` is `server` or a parent of it. Otherwise a server could have us fetch a token
+/// for another, and hand it over.
+fn covers(resource: &str, server: &Url) -> bool {
+    Url::parse(resource).is_ok_and(|resource| {
+        let below = server.path().strip_prefix(resource.path().trim_end_matches('/'));
+        resource.origin() == server.origin()
+            && below.is_some_and(|below| below.is_empty() || below.starts_with('/'))
+            && resource.query().is_none_or(|query| Some(query) == server.query())
+            && resource.fragment().is_none()
+    })
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_resource_is_the_server_or_a_parent_of_it() {
+        let server = "https://a.test/team/mcp?k=1".parse().unwrap();
+        for path in ["", "/", "/team", "/team/mcp", "/team/mcp/", "/team/mcp?k=1", ":443/team"] {
+            assert!(covers(&format!("https://A.test{path}"), &server), "{path}");
+        }
+        for path in ["/tea", "/other", "/team/mcp/x", "/team?k=2", "/#x", ":444", ".b.test", "@b"] {
+            assert!(!covers(&format!("https://a.test{path}"), &server), "{path}");
+        }
+        assert!(!covers("http://a.test", &server) && !covers("a.test", &server));
+    }
+
+    #[test]
+    fn metadata_is_sought_in_the_order_of_the_specification() {
+        let paths = |locations: fn(&Url) -> Vec<String>, path: &str| {
+            let url = format!("https://a.test{path}").parse().unwrap();
+            locations(&url).join(" ").replace("https://a.test", "").replace(".well-known", "~")
+        };
+        assert_eq!(paths(resource_locations, ""), "/~/oauth-protected-resource");
+        assert_eq!(
+            paths(resource_locations, "/mcp?key=1"),
+            "/~/oauth-protected-resource/mcp /~/oauth-protected-resource"
+        );
+        assert_eq!(
+            paths(authority_locations, "/"),
+            "/~/oauth-authorization-server /~/openid-configuration"
+        );
+        assert_eq!(
+            paths(authority_locations, "/t/"),
+            "/~/oauth-authorization-server/t /~/openid-configuration/t /t/~/openid-configuration"
+        );
+    }
+}

@@ -1,0 +1,168 @@
+//! Requests to URLs that a server chose: each is judged first, and bounded in time and size.
+
+use std::error::Error;
+use std::time::Duration;
+
+use mecha_env::{HostEnv, Redactor};
+use reqwest::header::{ACCEPT, LOCATION};
+use reqwest::{Method, RequestBuilder, Response, StatusCode};
+use serde::Deserialize;
+use serde::de::DeserializeOwned;
+use url::Url;
+
+use super::zone::{self, Zone};
+use super::{quote, refusal};
+use crate::{McpError, McpErrorKind};
+
+const REQUEST_TIME: Duration = Duration::from_secs(30);
+const MAX_REPLY_BYTES: usize = 256 << 10;
+const MAX_REDIRECTS: usize = 3;
+
+/// The web, as far as one server may point at it.
+pub(super) struct Web {
+    client: reqwest::Client,
+    server: Url,
+    zone: Zone,
+}
+
+impl Web {
+    pub(super) async fn around(server: &Url, env: &HostEnv) -> Result<Self, McpError> {
+        let zone = Zone::of_server(server, &zone::addresses(server).await);
+        Ok(Self { client: crate::remote::web::client(env)?, server: server.clone(), zone })
+    }
+
+    /// `url`, if the server may send us or the browser there.
+    pub(super) async fn admit(&self, url: &str) -> Result<Url, McpError> {
+        let url = Url::parse(url).map_err(|_| refusal(format!("{} is not a URL", quote(url))))?;
+        // The user chose the server's own origin, wherever it is.
+        let is_own = url.origin() == self.server.origin();
+        let zone = if is_own { Zone::Loopback } else { self.zone };
+        let addresses = if is_own { Vec::new() } else { zone::addresses(&url).await };
+        match zone.admits(&url, &addresses) {
+            Ok(()) => Ok(url),
+            Err(why) => Err(refusal(format!("a URL at {} is refused: {why}", origin(&url)))),
+        }
+    }
+
+    pub(super) async fn request(
+        &self,
+        method: Method,
+        url: &str,
+    ) -> Result<RequestBuilder, McpError> {
+        Ok(self.client.request(method, self.admit(url).await?).timeout(REQUEST_TIME))
+    }
+
+    /// The JSON object at `url`, if there is one. These requests hold no credential, so they alone
+    /// follow redirects.
+    pub(super) async fn document<T: DeserializeOwned>(
+        &self,
+        url: &str,
+    ) -> Result<Option<T>, McpError> {
+        let mut url = url.to_owned();
+        for _ in 0..=MAX_REDIRECTS {
+            let reply = Reply::to(self.request(Method::GET, &url).await?).await?;
+            match reply.location {
+                Some(next) if reply.status.is_redirection() => url = next.into(),
+                _ if reply.status.is_success() && reply.is_object() => {
+                    return reply.json().map(Some);
+                }
+                _ if reply.is_transient() => return Err(reply.failure(&Redactor::default())),
+                _ => return Ok(None),
+            }
+        }
+        Ok(None)
+    }
+}
+
+/// A whole reply.
+pub(super) struct Reply {
+    pub(super) status: StatusCode,
+    origin: String,
+    location: Option<Url>,
+    body: Vec<u8>,
+}
+
+/// The error object of RFC 6749 section 5.2.
+#[derive(Deserialize)]
+struct Complaint {
+    error: String,
+    error_description: Option<String>,
+}
+
+impl Reply {
+    pub(super) async fn to(request: RequestBuilder) -> Result<Self, McpError> {
+        let mut response = send(request.header(ACCEPT, "application/json")).await?;
+        let (status, origin) = (response.status(), origin(response.url()));
+        let location = response.headers().get(LOCATION).and_then(|value| value.to_str().ok());
+        let location = location.and_then(|location| response.url().join(location).ok());
+        let mut body = Vec::new();
+        while let Some(chunk) = response.chunk().await.map_err(unreached)? {
+            if body.len() + chunk.len() <= MAX_REPLY_BYTES {
+                body.extend_from_slice(&chunk);
+            } else if status.is_success() {
+                let limit = MAX_REPLY_BYTES >> 10;
+                return Err(refusal(format!("{origin} sent a reply of more than {limit} KiB")));
+            } else {
+                break;
+            }
+        }
+        Ok(Self { status, origin, location, body })
+    }
+
+    pub(super) fn json<T: DeserializeOwned>(&self) -> Result<T, McpError> {
+        serde_json::from_slice(&self.body).map_err(|error| {
+            // Other messages of serde's quote a value, which may be a token.
+            let why = Some(error.to_string()).filter(|why| why.starts_with("missing field"));
+            let why = why.as_deref().unwrap_or("it is not JSON of the right form");
+            let message = format!("{} sent a malformed reply: {why}", self.origin);
+            McpError::new(McpErrorKind::Malformed, message)
+        })
+    }
+
+    pub(super) fn is_error(&self, code: &str) -> bool {
+        self.json().is_ok_and(|complaint: Complaint| complaint.error == code)
+    }
+
+    /// This reply as an error. It may repeat what was sent, which `sent` takes out.
+    pub(super) fn failure(&self, sent: &Redactor) -> McpError {
+        let mut message = format!("{} answered with status {}", self.origin, self.status.as_u16());
+        if let Ok(Complaint { error, error_description }) = self.json() {
+            for words in [Some(error), error_description].iter().flatten() {
+                message.extend([": ", &sent.quote(words, 400)]);
+            }
+        }
+        if self.is_transient() {
+            return McpError::new(McpErrorKind::Unreachable, message);
+        }
+        refusal(message)
+    }
+
+    fn is_object(&self) -> bool {
+        self.body.trim_ascii_start().starts_with(b"{")
+    }
+
+    fn is_transient(&self) -> bool {
+        self.status.is_server_error() || matches!(self.status.as_u16(), 408 | 429)
+    }
+}
+
+pub(super) async fn send(request: RequestBuilder) -> Result<Response, McpError> {
+    request.send().await.map_err(unreached)
+}
+
+/// All of a URL that is shown, since a path or a query may hold a key.
+pub(super) fn origin(url: &Url) -> String {
+    match url.origin() {
+        origin if origin.is_tuple() => origin.ascii_serialization(),
+        _ => quote(&format!("{}:", url.scheme())),
+    }
+}
+
+fn unreached(error: reqwest::Error) -> McpError {
+    let whom = error.url().map_or_else(|| "the authorization server".into(), origin);
+    let error = error.without_url();
+    let causes = std::iter::successors(Some(&error as &dyn Error), |error| (*error).source());
+    let cause = causes.last().map(ToString::to_string).unwrap_or_default();
+    let message = format!("cannot reach {whom}: {}", mecha_env::inert_line(&cause));
+    McpError::new(McpErrorKind::Unreachable, message)
+}

@@ -1,0 +1,121 @@
+//! Getting a client id: the config's, a metadata document's URL, or a new one (RFC 7591).
+
+use mecha_config::OAuth;
+use mecha_env::{HostEnv, Redactor};
+use reqwest::Method;
+use reqwest::header::CONTENT_TYPE;
+use serde::Deserialize;
+use serde_json::json;
+use url::Url;
+
+use super::bearer::{Scopes, spaced};
+use super::discovery::{Authority, lists};
+use super::fetch::{Reply, Web};
+use super::record::{Client, Issuer, Proof, Secret};
+use super::{quote, refusal};
+use crate::{McpError, McpErrorKind};
+
+const BASIC: &str = "client_secret_basic";
+const POST: &str = "client_secret_post";
+
+/// The client that the config names, if `authority` can take it.
+pub(super) fn configured(
+    config: &OAuth,
+    env: &HostEnv,
+    authority: &Authority,
+    earlier: Option<&Issuer>,
+) -> Result<Option<Client>, McpError> {
+    if let Some(id) = &config.client_id {
+        if let Some(earlier) = earlier.filter(|it| it.client.id == *id && it.id != authority.issuer)
+        {
+            let (old, new) = (quote(&earlier.id), quote(&authority.issuer));
+            return Err(refusal(format!(
+                "its `client_id` belongs to {old}, and it now names {new}\n \
+                 help: if that is right, log out first"
+            )));
+        }
+        let proof = secret(config, env)?.map_or(Proof::None, |secret| proof(authority, secret));
+        return Ok(Some(Client { id: id.clone(), proof }));
+    }
+    let Some(id) = &config.client_metadata_url else { return Ok(None) };
+    if !Url::parse(id).is_ok_and(|url| url.scheme() == "https" && url.path() != "/") {
+        let why = "`client_metadata_url` must be an https URL with a path";
+        return Err(McpError::new(McpErrorKind::Policy, why.into()));
+    }
+    let is_taken = authority.client_id_metadata_document_supported == Some(true);
+    Ok(is_taken.then(|| Client { id: id.clone(), proof: Proof::None }))
+}
+
+/// Registers a new client. Each login has its own, since an earlier one may have been forgotten,
+/// or be tied to another port or to fewer scopes, and only the browser would be told.
+pub(super) async fn register(
+    web: &Web,
+    authority: &Authority,
+    redirect_uri: &str,
+    scopes: &Scopes,
+) -> Result<Client, McpError> {
+    #[derive(Deserialize)]
+    struct Registered {
+        client_id: String,
+        client_secret: Option<Secret>,
+        token_endpoint_auth_method: Option<String>,
+    }
+
+    let Some(endpoint) = &authority.registration_endpoint else {
+        return Err(refusal(format!(
+            "{} does not register clients\n help: register one there, and name it with \
+             `oauth = {{ client_id = \"...\" }}`",
+            quote(&authority.issuer)
+        )));
+    };
+    let offered = &authority.token_endpoint_auth_methods_supported;
+    let preferred = ["none", BASIC, POST].into_iter().find(|method| lists(offered, method));
+    let mut body = json!({
+        "client_name": "mecha",
+        "application_type": "native",
+        "redirect_uris": [redirect_uri],
+        "grant_types": ["authorization_code", "refresh_token"],
+        "response_types": ["code"],
+        "token_endpoint_auth_method": preferred.unwrap_or("none"),
+    });
+    if !scopes.is_empty() {
+        body["scope"] = spaced(scopes).into();
+    }
+    let request = web.request(Method::POST, endpoint).await?;
+    let request = request.header(CONTENT_TYPE, "application/json").body(body.to_string());
+    let reply = Reply::to(request).await?;
+    if !reply.status.is_success() {
+        let error = reply.failure(&Redactor::default());
+        return Err(McpError::new(error.kind(), format!("no client was registered: {error}")));
+    }
+    let registered: Registered = reply.json()?;
+    let method = registered.token_endpoint_auth_method.as_deref().or(preferred);
+    let secret = registered.client_secret.filter(|secret| !secret.expose().is_empty());
+    let proof = match (method, secret) {
+        (Some("none"), _) | (_, None) => Proof::None,
+        (Some(POST), Some(secret)) => Proof::Post(secret),
+        (Some(BASIC) | None, Some(secret)) => Proof::Basic(secret),
+        (Some(other), _) => {
+            return Err(refusal(format!("client authentication by {} is unknown", quote(other))));
+        }
+    };
+    Ok(Client { id: registered.client_id, proof })
+}
+
+fn secret(config: &OAuth, env: &HostEnv) -> Result<Option<Secret>, McpError> {
+    let Some(name) = &config.client_secret_from else {
+        return Ok(config.client_secret.clone().map(Secret::from));
+    };
+    let unset = || format!("the variable {} of its client secret is not set", quote(name));
+    let secret = env.text(name).ok_or_else(|| McpError::new(McpErrorKind::Policy, unset()))?;
+    Ok(Some(secret.to_owned().into()))
+}
+
+fn proof(authority: &Authority, secret: Secret) -> Proof {
+    let offered = &authority.token_endpoint_auth_methods_supported;
+    if lists(offered, POST) && !lists(offered, BASIC) {
+        Proof::Post(secret)
+    } else {
+        Proof::Basic(secret)
+    }
+}

@@ -1,0 +1,218 @@
+//! One URL's file in the user's store. It holds the login, or says that the keyring does.
+//!
+//! So there is one place to look, an unreachable keyring is not mistaken for a logout, and a
+//! process learns of a change without asking the keyring at every request.
+
+use std::fs::{self, DirBuilder, File, OpenOptions, Permissions, TryLockError};
+use std::io::{self, ErrorKind, Read, Write};
+use std::os::unix::fs::{DirBuilderExt, OpenOptionsExt, PermissionsExt};
+use std::path::{Path, PathBuf};
+use std::sync::Mutex;
+
+use serde::{Deserialize, Serialize};
+use sha2::{Digest, Sha256};
+
+use super::keyring::Keyring;
+use super::{Kept, locked};
+use crate::oauth::record::{Record, Secret};
+
+const VERSION: u32 = 1;
+const MAX_BYTES: u64 = 4 << 20;
+const START_OVER: &str = "\n help: `mecha-run logout` forgets it, so that you can log in anew";
+
+/// The content of the file, and of the keyring's item.
+#[derive(Default, Serialize, Deserialize)]
+struct Stored {
+    version: u32,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    login: Option<Record>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    keyring: Option<Item>,
+}
+
+#[derive(Clone, Serialize, Deserialize)]
+struct Item {
+    /// Random, so that two state directories, which have a lock each, never share an item.
+    account: String,
+    /// Another one at every write.
+    stamp: String,
+    /// Clients start their servers with few variables, and so without the keyring's address.
+    #[serde(flatten)]
+    keyring: Keyring,
+}
+
+pub(super) struct Entry {
+    url: String,
+    path: PathBuf,
+    keyring: Keyring,
+    prefers_keyring: bool,
+    /// What the keyring held at a stamp.
+    seen: Mutex<Option<(String, Record)>>,
+}
+
+impl Entry {
+    pub(super) fn new(dir: &Path, url: &str, keyring: Keyring, prefers_keyring: bool) -> Self {
+        let hash: String = Sha256::digest(url).iter().map(|byte| format!("{byte:02x}")).collect();
+        let path = dir.join(hash + ".json");
+        Self { url: url.into(), path, keyring, prefers_keyring, seen: Mutex::default() }
+    }
+
+    /// The kernel lets go of it when its holder dies. The file stays, or two could be locked.
+    pub(super) fn try_lock(&self) -> io::Result<Option<File>> {
+        let lock = || {
+            DirBuilder::new().recursive(true).mode(0o700).create(self.directory())?;
+            fs::set_permissions(self.directory(), Permissions::from_mode(0o700))?;
+            let path = self.path.with_extension("lock");
+            let file = OpenOptions::new().append(true).create(true).mode(0o600).open(path)?;
+            match file.try_lock() {
+                Ok(()) => Ok(Some(file)),
+                Err(TryLockError::WouldBlock) => Ok(None),
+                Err(TryLockError::Error(error)) => Err(error),
+            }
+        };
+        lock().map_err(|error| self.cannot("lock", &error))
+    }
+
+    pub(super) fn read(&self) -> io::Result<Option<Record>> {
+        *locked(&self.seen) = None;
+        self.peek()
+    }
+
+    pub(super) fn peek(&self) -> io::Result<Option<Record>> {
+        let Stored { mut login, keyring, .. } = self.file()?;
+        if let Some(item) = keyring {
+            // Held meanwhile, so that many requests make one prompt to unlock.
+            let mut seen = locked(&self.seen);
+            if seen.as_ref().is_none_or(|(stamp, _)| *stamp != item.stamp) {
+                let bytes = self.keyring.or(&item.keyring).get(&item.account).map_err(|error| {
+                    io::Error::other(format!(
+                        "the keyring that holds it fails: {error}{START_OVER}"
+                    ))
+                })?;
+                *seen = parse(&bytes.unwrap_or_default())?.login.map(|login| (item.stamp, login));
+            }
+            login = seen.as_ref().map(|(_, login)| login.clone());
+        }
+        Ok(login.filter(|login| login.url == self.url))
+    }
+
+    pub(super) fn replace(&self, login: &Record) -> io::Result<Kept> {
+        self.write(login, self.item(), self.prefers_keyring)
+    }
+
+    pub(super) fn update(&self, login: &Record) -> io::Result<Kept> {
+        let item = self.item();
+        let is_in_keyring = item.is_some();
+        self.write(login, item, is_in_keyring)
+    }
+
+    pub(super) fn remove(&self) -> io::Result<()> {
+        self.item().iter().for_each(|item| self.discard(item));
+        for path in [&self.path, &self.staging()] {
+            remove_if_there(path).map_err(|error| self.cannot("remove", &error))?;
+        }
+        Ok(())
+    }
+
+    /// A keyring that fails does not cost the login: the file takes it.
+    fn write(&self, login: &Record, old: Option<Item>, to_keyring: bool) -> io::Result<Kept> {
+        let whole = Stored { version: VERSION, login: Some(login.clone()), keyring: None };
+        let whole = serde_json::to_vec(&whole)?;
+        if to_keyring {
+            let stamp = Secret::random().map_err(io::Error::other)?.expose().to_owned();
+            let (account, keyring) = match &old {
+                Some(old) => (old.account.clone(), self.keyring.or(&old.keyring).clone()),
+                None => (stamp.clone(), self.keyring.clone()),
+            };
+            match keyring.set(&account, &whole) {
+                Ok(()) => {
+                    let keyring = Some(Item { account, stamp, keyring });
+                    let pointer = Stored { version: VERSION, login: None, keyring };
+                    return self.save(&serde_json::to_vec(&pointer)?).map(|()| Kept::Keyring);
+                }
+                Err(error) if old.is_none() && error.kind() == ErrorKind::NotFound => {
+                    tracing::debug!("there is no keyring: {error}");
+                }
+                Err(error) => tracing::warn!("a login goes into a file, not the keyring: {error}"),
+            }
+        }
+        self.save(&whole)?;
+        old.iter().for_each(|item| self.discard(item));
+        Ok(Kept::File(self.path.clone()))
+    }
+
+    fn discard(&self, item: &Item) {
+        if let Err(error) = self.keyring.or(&item.keyring).delete(&item.account) {
+            tracing::warn!("the keyring still has mecha's item {}: {error}", item.account);
+        }
+    }
+
+    fn item(&self) -> Option<Item> {
+        self.file().ok()?.keyring
+    }
+
+    fn file(&self) -> io::Result<Stored> {
+        let read = || {
+            let file = File::open(&self.path)?;
+            if file.metadata()?.permissions().mode() & 0o077 != 0 {
+                return Err(io::Error::other(format!("its mode is not 0600{START_OVER}")));
+            }
+            let mut bytes = Vec::new();
+            file.take(MAX_BYTES).read_to_end(&mut bytes)?;
+            parse(&bytes)
+        };
+        match read() {
+            Err(error) if error.kind() == ErrorKind::NotFound => Ok(Stored::default()),
+            read => read.map_err(|error| self.cannot("use", &error)),
+        }
+    }
+
+    /// The lock is held, so one staging name will do, and what a killed writer left is replaced.
+    fn save(&self, bytes: &[u8]) -> io::Result<()> {
+        let (staging, mut options) = (self.staging(), OpenOptions::new());
+        let mut save = || {
+            remove_if_there(&staging)?;
+            let mut file = options.write(true).create_new(true).mode(0o600).open(&staging)?;
+            file.write_all(bytes)?;
+            file.sync_all()?;
+            fs::rename(&staging, &self.path)?;
+            File::open(self.directory())?.sync_all()
+        };
+        save().map_err(|error| self.cannot("write", &error))
+    }
+
+    fn staging(&self) -> PathBuf {
+        self.path.with_extension("new")
+    }
+
+    fn directory(&self) -> &Path {
+        self.path.parent().unwrap_or(&self.path)
+    }
+
+    fn cannot(&self, verb: &str, error: &io::Error) -> io::Error {
+        io::Error::other(format!("cannot {verb} {}: {error}", self.path.display()))
+    }
+}
+
+/// What is damaged or incomplete is no login. What a later version wrote is left alone.
+fn parse(bytes: &[u8]) -> io::Result<Stored> {
+    #[derive(Deserialize)]
+    struct Versioned {
+        version: u32,
+    }
+
+    match serde_json::from_slice(bytes) {
+        Ok(Versioned { version: VERSION }) => Ok(serde_json::from_slice(bytes).unwrap_or_default()),
+        Ok(Versioned { version }) if version > VERSION => Err(io::Error::other(format!(
+            "it has version {version}, which needs a newer mecha{START_OVER}"
+        ))),
+        _ => Ok(Stored::default()),
+    }
+}
+
+fn remove_if_there(path: &Path) -> io::Result<()> {
+    match fs::remove_file(path) {
+        Err(error) if error.kind() == ErrorKind::NotFound => Ok(()),
+        removed => removed,
+    }
+}
