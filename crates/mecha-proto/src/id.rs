@@ -19,7 +19,7 @@ impl RequestId {
     }
 
     /// The id that `raw` spells, if it is one of our kind.
-    pub(crate) fn parse(raw: &RawValue) -> Option<Self> {
+    pub fn parse(raw: &RawValue) -> Option<Self> {
         let text = json::text(raw)?;
         let digits = text.strip_prefix('m').filter(|digits| digits.len() == 32)?;
         u128::from_str_radix(digits, 16).ok().map(Self)

@@ -3,10 +3,14 @@
 mod stderr;
 mod stdio;
 mod stream;
+mod trouble;
 
 use mecha_proto::{Frame, RequestId};
 pub(crate) use stdio::StdioTransport;
 pub(crate) use stream::StreamTransport;
+pub(crate) use trouble::HttpFailure;
+#[cfg(feature = "http")]
+pub(crate) use trouble::Trouble;
 
 use crate::error::Failure;
 

@@ -1,0 +1,189 @@
+//! A remote server's config, checked, and the secrets in it.
+
+use std::fmt;
+use std::os::unix::ffi::OsStrExt;
+use std::sync::Arc;
+
+use base64::Engine as _;
+use base64::engine::general_purpose::STANDARD;
+use mecha_config::{McpServerConfig, Remote, Transport};
+use mecha_env::{HostEnv, Redactor, inert_line};
+use percent_encoding::percent_decode_str;
+use reqwest::header::{AUTHORIZATION, HeaderMap, HeaderName, HeaderValue};
+use url::Url;
+
+use super::{Authorizer, web};
+use crate::{McpError, McpErrorKind};
+
+/// Headers that frame a request or name a session.
+const RESERVED: [&str; 4] =
+    ["content-length", "transfer-encoding", "mcp-session-id", "last-event-id"];
+
+/// More than any server takes, and far less than a header map holds.
+const MOST_HEADERS: usize = 256;
+
+/// A shorter part of a URL or header, such as `mcp` or `v1`, is not taken for a key.
+const SHORTEST_KEY: usize = 4;
+
+/// A remote server's URL with the values of its headers.
+#[derive(Clone)]
+pub struct Endpoint {
+    /// Without userinfo, which is among the `headers`.
+    pub(super) url: Url,
+    pub(super) headers: HeaderMap,
+    pub(super) transport: Transport,
+    pub(super) client: reqwest::Client,
+    pub(super) authorizer: Option<Arc<dyn Authorizer>>,
+    pub(super) redactor: Redactor,
+}
+
+impl Endpoint {
+    /// Checks `server.remote` and takes its headers' values from `env`. It connects to nothing.
+    pub fn resolve(server: &McpServerConfig, env: &HostEnv) -> Result<Self, McpError> {
+        let refuse = |why: String| {
+            let label = inert_line(server.label());
+            McpError::new(McpErrorKind::Policy, format!("server {label:?} {why}"))
+        };
+        let (remote, mut url) = checked(server).map_err(|why| refuse(why.into()))?;
+        let mut headers = headers(remote, env).map_err(refuse)?;
+        let mut redactor = Redactor::default();
+        if let Some(basic) = take_userinfo(&mut url, &mut redactor) {
+            headers.entry(AUTHORIZATION).or_insert(basic);
+        }
+        add_url(&mut redactor, &url);
+        for value in headers.values() {
+            redactor.add(value);
+            let parts = value.as_bytes().split(|byte| b" ;,=".contains(byte));
+            // Longer than the name of a scheme, such as `Bearer`.
+            parts.filter(|part| part.len() >= 2 * SHORTEST_KEY).for_each(|part| redactor.add(part));
+        }
+        let expanded = server.env_expanded.iter().filter_map(|name| env.get(name));
+        expanded.for_each(|value| redactor.add(value.as_bytes()));
+
+        // So that a host which never answers is unreachable, and not taken for a silent server.
+        let patience = web::CONNECTING.min(server.startup_timeout / 4 * 3);
+        let client = web::finish(web::builder(env)?.connect_timeout(patience))?;
+        let authorizer = remote.oauth.as_ref().map(|_| stored_login(server, env)).transpose()?;
+        Ok(Self { url, headers, transport: remote.transport, client, authorizer, redactor })
+    }
+
+    /// Takes bearer tokens from `authorizer`.
+    #[must_use]
+    pub fn with_authorizer(mut self, authorizer: Arc<dyn Authorizer>) -> Self {
+        self.authorizer = Some(authorizer);
+        self
+    }
+
+    /// All of the URL that may be shown.
+    pub(super) fn origin(&self) -> String {
+        self.url.origin().ascii_serialization()
+    }
+}
+
+impl fmt::Debug for Endpoint {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Endpoint").field("origin", &self.origin()).finish_non_exhaustive()
+    }
+}
+
+fn checked(server: &McpServerConfig) -> Result<(&Remote, Url), &'static str> {
+    let remote = server.remote.as_ref().ok_or("has no url")?;
+    if !server.command.is_empty() {
+        return Err("has both a command and a url; keep one");
+    }
+    if server.sandbox {
+        return Err("requires a sandbox, but it runs elsewhere and cannot be confined");
+    }
+    let url = Url::parse(&remote.url).ok().filter(|url| matches!(url.scheme(), "http" | "https"));
+    let mut url = url.ok_or("has a url that is not a valid http:// or https:// URL")?;
+    url.set_fragment(None);
+    Ok((remote, url))
+}
+
+fn headers(remote: &Remote, env: &HostEnv) -> Result<HeaderMap, String> {
+    if remote.headers.len() + remote.headers_from.len() > MOST_HEADERS {
+        return Err(format!("has more than {MOST_HEADERS} headers"));
+    }
+    let mut headers = HeaderMap::new();
+    for (name, variable) in &remote.headers_from {
+        let name = header_name(name)?;
+        let value = env.get(variable).ok_or_else(|| {
+            let variable = inert_line(variable.split('=').next().unwrap_or_default());
+            format!("takes the header {name} from the host variable {variable}, which is not set")
+        })?;
+        headers.insert(&name, header_value(&name, value.as_bytes())?);
+    }
+    for (name, value) in &remote.headers {
+        let name = header_name(name)?;
+        headers.insert(&name, header_value(&name, value.as_bytes())?);
+    }
+    Ok(headers)
+}
+
+/// A bad name is not shown: it may be a whole header line, with its value.
+fn header_name(name: &str) -> Result<HeaderName, String> {
+    match HeaderName::try_from(name) {
+        Ok(name) if RESERVED.contains(&name.as_str()) => {
+            Err(format!("sets the header {name}, which belongs to the transport; remove it"))
+        }
+        Ok(name) => Ok(name),
+        Err(_) => Err("has a header whose name is empty or holds a space, `:` or the like".into()),
+    }
+}
+
+fn header_value(name: &HeaderName, value: &[u8]) -> Result<HeaderValue, String> {
+    secret_value(value.trim_ascii())
+        .ok_or_else(|| format!("has a control character in the value of the header {name}"))
+}
+
+/// A header's value that no `Debug` shows.
+pub(super) fn secret_value(value: &[u8]) -> Option<HeaderValue> {
+    let mut value = HeaderValue::from_bytes(value).ok()?;
+    value.set_sensitive(true);
+    Some(value)
+}
+
+/// Turns the URL's user and password into the value of `Authorization`.
+fn take_userinfo(url: &mut Url, redactor: &mut Redactor) -> Option<HeaderValue> {
+    let (user, password) = (url.username(), url.password().unwrap_or_default());
+    if user.is_empty() && password.is_empty() {
+        return None;
+    }
+    add_part(redactor, user);
+    add_part(redactor, password);
+    let pair: Vec<u8> = percent_decode_str(&format!("{user}:{password}")).collect();
+    redactor.add(pair.strip_prefix(b":").unwrap_or(&pair));
+    remove_userinfo(url);
+    secret_value(format!("Basic {}", STANDARD.encode(pair)).as_bytes())
+}
+
+pub(super) fn remove_userinfo(url: &mut Url) {
+    let _has_no_host = url.set_username("").and(url.set_password(None));
+}
+
+fn add_url(redactor: &mut Redactor, url: &Url) {
+    url.path().split('/').for_each(|segment| add_part(redactor, segment));
+    for pair in url.query().unwrap_or_default().split('&') {
+        let value = pair.split_once('=').map_or(pair, |(_, value)| value);
+        // The pair covers a value that is too short to look for by itself.
+        [pair, value, &value.replace('+', " ")].iter().for_each(|part| add_part(redactor, part));
+    }
+}
+
+fn add_part(redactor: &mut Redactor, part: &str) {
+    let spellings = [part.as_bytes().to_vec(), percent_decode_str(part).collect()];
+    let keys = spellings.iter().filter(|spelling| spelling.trim_ascii().len() >= SHORTEST_KEY);
+    keys.for_each(|key| redactor.add(key));
+}
+
+#[cfg(feature = "oauth")]
+fn stored_login(server: &McpServerConfig, env: &HostEnv) -> Result<Arc<dyn Authorizer>, McpError> {
+    crate::oauth::stored(server, env)
+}
+
+#[cfg(not(feature = "oauth"))]
+fn stored_login(server: &McpServerConfig, _: &HostEnv) -> Result<Arc<dyn Authorizer>, McpError> {
+    let label = inert_line(server.label());
+    let message = format!("server {label:?} has `oauth` set, which needs the `oauth` feature");
+    Err(McpError::new(McpErrorKind::Policy, message))
+}

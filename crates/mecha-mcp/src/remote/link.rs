@@ -1,0 +1,156 @@
+//! One HTTP request: its credentials, and the rule that they stay at their origin.
+
+use mecha_config::Limits;
+use reqwest::header::{
+    ACCEPT, AUTHORIZATION, CONTENT_TYPE, HeaderMap, HeaderValue, LOCATION, WWW_AUTHENTICATE,
+};
+use reqwest::{Method, Request, Response};
+use secrecy::{ExposeSecret, SecretString};
+use url::Url;
+
+use super::answer::Answer;
+use super::endpoint::{remove_userinfo, secret_value};
+use super::{Challenge, Endpoint, web};
+use crate::error::{HttpFailure, Narrator};
+use crate::{McpError, McpErrorKind};
+
+const MOST_REDIRECTS: usize = 5;
+
+/// How often the authorizer hears that one request was refused.
+const MOST_CHALLENGES: usize = 4;
+
+/// The way to one server.
+pub(super) struct Link {
+    pub(super) endpoint: Endpoint,
+    pub(super) narrator: Narrator,
+    pub(super) limits: Limits,
+}
+
+impl Link {
+    /// A request to the server's URL, with the configured headers and then these.
+    pub(super) fn request(&self, method: Method, headers: HeaderMap) -> Request {
+        let mut request = Request::new(method, self.endpoint.url.clone());
+        *request.headers_mut() = self.endpoint.headers.clone();
+        request.headers_mut().extend(headers);
+        request
+    }
+
+    pub(super) fn post(&self, mut headers: HeaderMap, message: String) -> Request {
+        headers.insert(CONTENT_TYPE, HeaderValue::from_static("application/json"));
+        headers.insert(ACCEPT, HeaderValue::from_static("application/json, text/event-stream"));
+        let mut request = self.request(Method::POST, headers);
+        *request.body_mut() = Some(message.into());
+        request
+    }
+
+    pub(super) fn get(&self, mut headers: HeaderMap) -> Request {
+        headers.insert(ACCEPT, HeaderValue::from_static("text/event-stream"));
+        self.request(Method::GET, headers)
+    }
+
+    /// The URL that the server names, if it is at the configured origin. Otherwise, where it is.
+    pub(super) fn within_origin(&self, base: &Url, reference: &[u8]) -> Result<Url, String> {
+        let url = str::from_utf8(reference).ok().and_then(|text| base.join(text).ok());
+        let mut url = url.ok_or("something that is not a URL")?;
+        // A `blob:` URL has the origin of the one inside it.
+        if url.origin() != self.endpoint.url.origin() || url.scheme() != base.scheme() {
+            let origin = self.narrator.quote(url.origin().ascii_serialization());
+            return Err(format!("another origin, {origin}, where no request follows"));
+        }
+        remove_userinfo(&mut url);
+        Ok(url)
+    }
+
+    /// Sends a request, and again only after a redirect or a refusal of its token.
+    pub(super) async fn fetch(&self, mut request: Request) -> Result<Response, HttpFailure> {
+        let mut earlier = 0;
+        loop {
+            let sent = self.add_token(&mut request).await?;
+            let response = self.follow(&request).await?;
+            let status = response.status().as_u16();
+            if !matches!(status, 401 | 403) {
+                return Ok(response);
+            }
+            let challenges = response.headers().get_all(WWW_AUTHENTICATE).iter();
+            let www_authenticate =
+                challenges.map(|value| String::from_utf8_lossy(value.as_bytes()).into()).collect();
+            let mut failure = Answer::read_refusal(response, &self.limits).await.failure(self);
+            match &self.endpoint.authorizer {
+                // Nobody is asked to log in for the sake of leaving.
+                Some(_) if earlier == MOST_CHALLENGES || request.method() == Method::DELETE => {}
+                Some(authorizer) => {
+                    let challenge = Challenge { status, www_authenticate, sent, earlier };
+                    earlier += 1;
+                    let Err(error) = authorizer.refused(&challenge).await else { continue };
+                    failure =
+                        HttpFailure { status: Some(status), rpc: failure.rpc, ..unable(error) };
+                }
+                None if status == 401 => failure.words += NO_CREDENTIALS,
+                None => {}
+            }
+            return Err(failure);
+        }
+    }
+
+    /// A response's body broke off.
+    pub(super) fn broke(&self, error: &reqwest::Error) -> HttpFailure {
+        let (origin, cause) = (self.endpoint.origin(), self.narrator.quote(web::cause(error)));
+        HttpFailure::unreachable(match error.is_connect() {
+            true => format!("no connection to {origin}: {cause}"),
+            false => format!("the connection to {origin} broke: {cause}"),
+        })
+    }
+
+    async fn add_token(&self, request: &mut Request) -> Result<Option<SecretString>, HttpFailure> {
+        let Some(authorizer) = &self.endpoint.authorizer else { return Ok(None) };
+        let token = authorizer.token().await.map_err(unable)?;
+        let value = match &token {
+            Some(token) => {
+                self.narrator.learn(token.expose_secret());
+                let value = secret_value(format!("Bearer {}", token.expose_secret()).as_bytes());
+                let why = "its token holds a control character; log in again";
+                Some(value.ok_or_else(|| HttpFailure::new(McpErrorKind::Unauthorized, why))?)
+            }
+            None => self.endpoint.headers.get(AUTHORIZATION).cloned(),
+        };
+        request.headers_mut().remove(AUTHORIZATION);
+        request.headers_mut().extend(value.map(|value| (AUTHORIZATION, value)));
+        Ok(token)
+    }
+
+    async fn follow(&self, request: &Request) -> Result<Response, HttpFailure> {
+        let (mut url, mut redirects) = (request.url().clone(), 0);
+        loop {
+            let unrepeatable = || HttpFailure::new(McpErrorKind::Other, "its body is a stream");
+            let mut copy = request.try_clone().ok_or_else(unrepeatable)?;
+            *copy.url_mut() = url.clone();
+            let response = self.endpoint.client.execute(copy).await;
+            let response = response.map_err(|error| self.broke(&error))?;
+            let status = response.status().as_u16();
+            let location = response.headers().get(LOCATION).filter(|_| status / 100 == 3);
+            let Some(location) = location else { return Ok(response) };
+            // The others would turn a POST into a GET, or may come after it had its effect.
+            let repeats = matches!(status, 307 | 308)
+                || matches!(status, 301..=303) && request.method() == Method::GET;
+            let how = match self.within_origin(&url, location.as_bytes()) {
+                Err(place) => format!("to {place}"),
+                Ok(_) if !repeats => "in a way that a request cannot follow".into(),
+                Ok(_) if redirects == MOST_REDIRECTS => format!("more than {MOST_REDIRECTS} times"),
+                Ok(next) => {
+                    (url, redirects) = (next, redirects + 1);
+                    continue;
+                }
+            };
+            let words = format!("it redirects (HTTP {status}) {how}; configure its final URL");
+            return Err(HttpFailure { status: Some(status), ..HttpFailure::unreachable(words) });
+        }
+    }
+}
+
+const NO_CREDENTIALS: &str = "; give it valid credentials in `headers` (--header-env), or set \
+                              `oauth = true` and run `mecha-run login`";
+
+/// The authorizer's own words.
+fn unable(error: McpError) -> HttpFailure {
+    HttpFailure::new(error.kind(), error.to_string())
+}

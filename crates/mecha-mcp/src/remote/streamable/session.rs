@@ -1,0 +1,92 @@
+//! What names a session in each request, and how a server says that it has forgotten one.
+
+use mecha_proto::{Fault, Object, ServerInfo};
+use reqwest::header::{HeaderMap, HeaderValue};
+
+use crate::error::Narrator;
+use crate::remote::answer::Answer;
+
+#[derive(Clone, Default)]
+pub(super) struct Session {
+    /// How many came before it. A server may give two the same id.
+    number: u64,
+    id: Option<HeaderValue>,
+    revision: Option<HeaderValue>,
+    is_open: bool,
+}
+
+/// How sure it is that a session is gone.
+pub(super) enum Loss {
+    /// The server said so as the protocol has it, so the request had no effect.
+    Certain,
+    /// It complained of the session's id with status 400, as many do after a restart.
+    Likely,
+}
+
+impl Session {
+    pub(super) fn successor(&self) -> Self {
+        Self { number: self.number + 1, ..Self::default() }
+    }
+
+    pub(super) fn is(&self, other: &Self) -> bool {
+        self.number == other.number
+    }
+
+    pub(super) fn is_first(&self) -> bool {
+        self.number == 0
+    }
+
+    pub(super) fn is_open(&self) -> bool {
+        self.is_open
+    }
+
+    pub(super) fn has_id(&self) -> bool {
+        self.id.is_some()
+    }
+
+    pub(super) fn name(&mut self, mut id: HeaderValue, narrator: &Narrator) {
+        narrator.learn(&String::from_utf8_lossy(id.as_bytes()));
+        id.set_sensitive(true);
+        self.id = Some(id).filter(|id| !id.is_empty());
+    }
+
+    /// Takes the reply to `initialize`, and says whether it opens the session.
+    pub(super) fn open(&mut self, reply: &Object) -> bool {
+        let result = reply.object("result").filter(|_| reply.object("error").is_none());
+        let Some(Ok(info)) = result.map(|result| ServerInfo::parse(result.to_raw())) else {
+            return false;
+        };
+        self.revision = info.revision.and_then(|revision| revision.as_str().try_into().ok());
+        self.is_open = true;
+        true
+    }
+
+    pub(super) fn headers(&self) -> HeaderMap {
+        let mut headers = HeaderMap::new();
+        for (name, value) in
+            [("mcp-session-id", &self.id), ("mcp-protocol-version", &self.revision)]
+        {
+            if let Some(value) = value {
+                headers.insert(name, value.clone());
+            }
+        }
+        headers
+    }
+
+    /// What the answer to a request in this session says of the session.
+    pub(super) fn loss(&self, answer: &Answer) -> Option<Loss> {
+        let complaint = self.id.as_ref().map(|_| answer.complaint())?;
+        // An error that names its request comes from a handler, unless it is about the session.
+        let is_handled = complaint.as_ref().is_some_and(|complaint| {
+            complaint.about.is_some() || complaint.code == Some(Fault::METHOD_NOT_FOUND)
+        });
+        let said = complaint.and_then(|complaint| complaint.error.text("message"));
+        let said = said.unwrap_or_else(|| String::from_utf8_lossy(&answer.body).into());
+        let said = said.to_ascii_lowercase();
+        match answer.status.as_u16() {
+            404 if !is_handled || said.contains("session") => Some(Loss::Certain),
+            400 if said.contains("session id") => Some(Loss::Likely),
+            _ => None,
+        }
+    }
+}
