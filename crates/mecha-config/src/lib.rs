@@ -15,6 +15,7 @@ mod pin;
 mod policy;
 mod remote;
 mod server;
+mod url;
 mod value;
 
 pub use error::{ConfigError, ConfigErrorKind};
@@ -27,4 +28,5 @@ pub use pin::{Pin, PinnedCode, PinnedImage, PinnedPackage, PinnedTool, ToolForm}
 pub use policy::{Backend, SandboxConfig, User, Workspace};
 pub use remote::{OAuth, Protocol, Remote, Transport};
 pub use server::{Annotations, CapabilityOverride, McpServerConfig};
+pub use url::{parse_header_name, parse_url};
 pub use value::{ValueError, parse_count, parse_cpus, parse_duration, parse_host, parse_size};

@@ -5,6 +5,7 @@ use std::fmt;
 use std::path::PathBuf;
 use std::time::Duration;
 
+use crate::url::Origin;
 use crate::{Limits, PinnedCode, Protocol, Remote};
 
 /// Capabilities forced on every tool of a server. `true` widens; `false` never narrows.
@@ -50,7 +51,7 @@ pub struct McpServerConfig {
     pub env_from: BTreeMap<String, String>,
     /// Host variables passed under their own names, where they are set.
     pub env_passthrough: Vec<String>,
-    /// Host variables whose values a config file expanded into `command`, `args` or `env`.
+    /// Host variables whose values a config file expanded into `command`, `args`, `env` or `remote`.
     pub env_expanded: Vec<String>,
     /// Where it starts, in place of the workspace. This grants nothing.
     pub cwd: Option<PathBuf>,
@@ -82,10 +83,12 @@ pub struct McpServerConfig {
 }
 
 impl McpServerConfig {
-    /// What messages call this server: its name, else its program's file name, else "server".
+    /// What messages call this server: its name, else its host or its program's file name, else "server".
     pub fn label(&self) -> &str {
         let program = self.command.rsplit('/').next().unwrap_or_default();
-        [self.name.as_str(), program].into_iter().find(|s| !s.is_empty()).unwrap_or("server")
+        let origin = self.remote.as_ref().and_then(|remote| Origin::of(&remote.url));
+        let host = origin.map_or("", |origin| origin.host);
+        [self.name.as_str(), host, program].into_iter().find(|s| !s.is_empty()).unwrap_or("server")
     }
 }
 
@@ -124,6 +127,7 @@ impl fmt::Debug for McpServerConfig {
         f.debug_struct("McpServerConfig")
             .field("name", &self.name)
             .field("command", &self.command)
+            .field("remote", &self.remote)
             .field("env", &self.env.keys())
             .field("env_from", &self.env_from)
             .field("env_passthrough", &self.env_passthrough)

@@ -105,7 +105,7 @@ pub fn parse_host(text: &str) -> Result<String, ValueError> {
     Err(ValueError(r#"HOST[:PORT] and no URL, such as "example.com" or "*.example.com:8443""#))
 }
 
-fn is_name(host: &str) -> bool {
+pub(crate) fn is_name(host: &str) -> bool {
     let name = host.strip_prefix("*.").unwrap_or(host);
     let legal = |c: char| c.is_ascii_alphanumeric() || c == '-' || c == '_';
     let mut labels = name.strip_suffix('.').unwrap_or(name).split('.');

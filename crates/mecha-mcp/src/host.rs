@@ -29,4 +29,8 @@ pub trait Host: Send + Sync {
 
     /// Hears that a registry has started this server and found it in order. It must not block.
     fn started(&self, _server: &str) {}
+
+    /// As the host of one call, hears that a registry now sends the call to this server. It must
+    /// not block.
+    fn sending(&self, _server: &str) {}
 }

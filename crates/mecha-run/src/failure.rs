@@ -20,6 +20,10 @@ pub(crate) enum Code {
     NoSuchTool,
     /// The tools differ from the contract or the pin.
     Differs,
+    /// Authentication is not enforced, or was refused.
+    Unauthorized,
+    /// Worth another try.
+    Unreachable,
     NotConfined,
     NotExecutable,
     NotFound,
@@ -41,6 +45,8 @@ impl Code {
             Self::Malformed => 12,
             Self::NoSuchTool => 14,
             Self::Differs => 15,
+            Self::Unauthorized => 17,
+            Self::Unreachable => 75,
             Self::NotConfined => 125,
             Self::NotExecutable => 126,
             Self::NotFound => 127,
@@ -122,6 +128,8 @@ impl From<McpError> for Failure {
             McpErrorKind::NoToolList => (Code::NoToolList, None),
             McpErrorKind::NotFound => (Code::NoSuchTool, None),
             McpErrorKind::Drift => (Code::Differs, None),
+            McpErrorKind::Unauthorized => (Code::Unauthorized, None),
+            McpErrorKind::Unreachable => (Code::Unreachable, None),
             McpErrorKind::Malformed => (Code::Malformed, None),
             McpErrorKind::Timeout => (Code::Failed, Some("--call-timeout SECONDS")),
             McpErrorKind::Limit => (Code::Failed, Some("--limit NAME=VALUE")),

@@ -57,8 +57,13 @@ pub(crate) fn progress(state: &str) {
 
 /// Writes `label: text` to standard error, made inert.
 pub(crate) fn message(label: &str, text: &str) {
+    line(&format!("{label}: {text}"));
+}
+
+/// Writes a line to standard error, made inert.
+pub(crate) fn line(text: &str) {
     progress("");
-    let line = format!("{label}: {}\n", inert(text).trim_end());
+    let line = format!("{}\n", inert(text).trim_end());
     let _nowhere_left_to_say_so = io::stderr().write_all(line.as_bytes());
 }
 

@@ -23,6 +23,10 @@ pub(crate) async fn run(
     for server in target.servers {
         let prepare = async {
             let definition = server.definition?;
+            if definition.server.remote.is_some() {
+                let label = inert_line(definition.server.label());
+                return output::result(format!("{label}: remote, so nothing to fetch\n")).await;
+            }
             let sandbox = Sandbox::new(definition.sandbox.clone()).with_events(events.clone());
             let launch = match upgrade {
                 true => sandbox.upgrade(&definition.server, &target.here).await?,

@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use mecha::config::{
     Backend, ConfigError, ConfigErrorKind, ConfigFile, Credentials, Definition, Entry, Limits,
-    Loader, PolicyLayer, Snapshot, parse_size,
+    Loader, PolicyLayer, Protocol, Snapshot, parse_size,
 };
 
 use crate::args::{ServerFlags, TargetFlags};
@@ -82,7 +82,13 @@ impl Target {
 
     pub(crate) fn resolve(flags: &TargetFlags) -> Result<Self, Failure> {
         let here = working_directory()?;
-        let overrides = Overrides::new(&flags.server, &flags.limits, &here)?;
+        let mut overrides = Overrides::new(&flags.server, &flags.limits, &here)?;
+        overrides.protocol = flags.protocol;
+        let remote = flags.remote.server()?;
+        if remote.is_some() && overrides.has_policy() {
+            return Err(Failure::usage("POLICY flags confine a process, and `--url` starts none")
+                .with_help("remove them; `--header-env HEADER=VAR` sends a variable"));
+        }
         let loader = overrides.loader()?;
         let (mut sources, mut files) = (Vec::new(), Vec::new());
         for snapshot in snapshots(flags, &loader, &here)? {
@@ -94,7 +100,9 @@ impl Target {
         let mut file = files.into_iter().reduce(discover::merge).unwrap_or_default();
         file.notes.iter().for_each(|note| tracing::warn!("{note}"));
         if flags.is_one_command() {
-            file.entries.push(Entry::new(command(&flags.server)));
+            let mut definition = command(&flags.server);
+            definition.server.remote = remote;
+            file.entries.push(Entry::new(definition));
         }
         let (entries, events) = (file.entries.clone(), flags.server.events.clone());
         let mut target =
@@ -148,9 +156,9 @@ fn snapshots(flags: &TargetFlags, loader: &Loader, here: &Path) -> Result<Vec<Sn
     match &flags.config {
         Some(path) => Ok(vec![loader.read(path)?]),
         None if flags.is_one_command() => Ok(Vec::new()),
-        None if flags.server.name.is_some() => {
-            Err(Failure::usage("`--name` names a command, and none was given after `--`"))
-        }
+        None if flags.server.name.is_some() => Err(Failure::usage(
+            "`--name` names a command after `--`, or a `--url`, and none was given",
+        )),
         None => discover::files(loader, here),
     }
 }
@@ -163,6 +171,7 @@ struct Overrides<'a> {
     limits: Vec<(&'a str, &'a str)>,
     startup_timeout: Option<Duration>,
     call_timeout: Option<Duration>,
+    protocol: Option<Protocol>,
 }
 
 impl<'a> Overrides<'a> {
@@ -182,10 +191,15 @@ impl<'a> Overrides<'a> {
             limits: limits.collect(),
             startup_timeout: flags.startup_timeout,
             call_timeout: flags.call_timeout,
+            protocol: None,
         };
         // A wrong flag is a mistake even where no server is there to take it.
         overrides.set_limits(&mut Limits::default())?;
         Ok(overrides)
+    }
+
+    fn has_policy(&self) -> bool {
+        self.policy != PolicyLayer::default() || !self.env.is_empty()
     }
 
     /// Sets the limits on a server's traffic, and returns the one on a config file.
@@ -213,12 +227,16 @@ impl<'a> Overrides<'a> {
 
     fn apply(&self, mut definition: Definition) -> Result<Definition, Failure> {
         let Definition { server, sandbox, credentials, notes, .. } = &mut definition;
-        self.policy.apply(sandbox).map_err(|error| {
-            Failure::usage(format!("`--image` conflicts with `--backend`: {error}"))
-        })?;
         self.set_limits(&mut server.limits)?;
         server.startup_timeout = self.startup_timeout.unwrap_or(server.startup_timeout);
         server.call_timeout = self.call_timeout.unwrap_or(server.call_timeout);
+        server.protocol = self.protocol.unwrap_or(server.protocol);
+        if server.remote.is_some() {
+            return Ok(definition);
+        }
+        self.policy.apply(sandbox).map_err(|error| {
+            Failure::usage(format!("`--image` conflicts with `--backend`: {error}"))
+        })?;
         for &(name, value) in &self.env {
             if let Some(value) = value {
                 server.env.insert(name.to_owned(), value.to_owned());

@@ -67,6 +67,7 @@ struct Listed<'a> {
     read_only: bool,
     capabilities: Capabilities,
     confined: bool,
+    remote: bool,
 }
 
 fn listing<'a>(catalog: &'a Catalog, failures: &[(String, Failure)]) -> Listing<'a> {
@@ -80,6 +81,7 @@ fn listing<'a>(catalog: &'a Catalog, failures: &[(String, Failure)]) -> Listing<
             read_only: tool.read_only(),
             capabilities: tool.capabilities(),
             confined: server.confined,
+            remote: server.remote,
         })
     });
     let errors = failures.iter().map(|(name, failure)| failure.to_json(name));
@@ -92,7 +94,11 @@ fn tables(catalog: &Catalog) -> String {
 
 fn table(catalog: &Catalog, server: &Served) -> String {
     let mut rows: Vec<_> = tools_of(catalog, server).map(row).collect();
-    let state = if server.confined { "confined" } else { "unconfined" };
+    let state = match server {
+        Served { remote: true, .. } => "remote",
+        Served { confined: true, .. } => "confined",
+        _ => "unconfined",
+    };
     let plural = if rows.len() == 1 { "" } else { "s" };
     let mut table =
         format!("server {:?}: {state}, {} tool{plural}\n", inert_line(&server.label), rows.len());

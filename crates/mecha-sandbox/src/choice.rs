@@ -48,6 +48,12 @@ impl Request<'_> {
     }
 
     async fn launch(&self) -> Result<Launch, SandboxError> {
+        if self.server.remote.is_some() {
+            return Err(SandboxError::policy("it is remote, so there is no process to confine")
+                .with_help(
+                    "connect to it with `McpClient::connect`, which needs the `http` feature",
+                ));
+        }
         let mut facts = self.facts()?;
         let (backend, means) = self.choose(&mut facts).await?;
         let prepared = match (backend, self.purpose) {

@@ -118,12 +118,14 @@ fn a_signal_during_the_start_leaves_no_server() {
 #[test]
 fn only_a_server_that_could_own_the_tool_is_started() {
     let scene = scene();
-    scene
-        .write("m.toml", entry("a") + &entry("ab") + "[servers.remote]\nurl = 'https://a.example'");
+    scene.write(
+        "m.toml",
+        entry("a") + &entry("ab") + "[servers.broken]\ncommand = 'python3'\nenv.A.env = 'UNSET'",
+    );
     let ran = run(&scene, "call ab__echo --config m.toml").exits(0);
     assert_eq!(ran.stderr, "");
     assert!(marked(&scene, "ab.called") && !marked(&scene, "a.started"));
-    run(&scene, "call remote__x --config m.toml").fails(2, "not supported by this version");
+    run(&scene, "call broken__x --config m.toml").fails(2, "UNSET");
     run(&scene, "call zz__echo --config m.toml").fails(14, "SERVER__TOOL");
     assert!(!marked(&scene, "a.started"));
 }

@@ -70,9 +70,10 @@ fn env_flags_lie_over_the_file_except_where_credentials_are_supplied() {
 #[test]
 fn a_setting_without_effect_gets_a_note() {
     let scene = scene();
-    scene.write("m.toml", entry("a") + "share = true");
-    let ran = run(&scene, "tools --config m.toml").exits(0);
-    ran.says("note: m.toml:5: `share` has no effect");
+    let entry = r#"{"command": "python3", "args": ["server.py", "a"], "sandbox": {}}"#;
+    scene.write("m.json", format!(r#"{{"mcpServers": {{"a": {entry}}}}}"#));
+    let ran = run(&scene, "tools --backend none --config m.json").exits(0);
+    ran.says("note: m.json:1: `sandbox` has no effect");
 }
 
 #[test]

@@ -34,12 +34,12 @@ fn a_host_variable_that_a_file_expands_is_listed() {
 #[test]
 fn a_name_picks_one_server() {
     let scene = scene();
-    let remote = "[servers.remote]\nurl = 'https://a.example'\n";
-    scene.write("m.toml", entry("notes") + remote + &entry("off") + "enabled = false");
+    let broken = "[servers.broken]\ncommand = 'python3'\nenv.A.env = 'UNSET'\n";
+    scene.write("m.toml", entry("notes") + broken + &entry("off") + "enabled = false");
     let all = run(&scene, "explain --json --config m.toml").exits(2).json();
     assert_eq!(
         [&all["servers"][0]["name"], &all["errors"][0]["server"], &all["disabled"][0]],
-        ["notes", "remote", "off"]
+        ["notes", "broken", "off"]
     );
     assert!(!run(&scene, "explain notes --config m.toml").exits(0).stdout.contains("disabled"));
     assert_eq!(

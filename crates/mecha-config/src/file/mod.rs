@@ -5,6 +5,7 @@ mod lock;
 mod mcp_servers;
 mod mecha_toml;
 mod place;
+mod remote;
 mod snapshot;
 mod syntax;
 mod tree;
@@ -57,14 +58,14 @@ impl Entry {
 }
 
 /// A server and its policy.
-#[derive(Clone, Debug, Default)]
+#[derive(Clone, Debug)]
 #[non_exhaustive]
 pub struct Definition {
-    /// What to start.
+    /// What to start, or to connect to.
     pub server: McpServerConfig,
-    /// What it is granted. Its paths are absolute.
+    /// What it is granted. Its paths are absolute. A remote server has no use for it.
     pub sandbox: SandboxConfig,
-    /// Whether it may be given host variables.
+    /// Whether it may be given host variables and the user's stored login.
     pub credentials: Credentials,
     /// It has drifted if it lists any other tool than these, by the server's own names.
     pub expected_tools: Option<Vec<String>>,
@@ -72,6 +73,8 @@ pub struct Definition {
     pub on_drift: OnDrift,
     /// How long it is kept running without a request.
     pub idle_timeout: Option<Duration>,
+    /// Whether sessions share one instance of it, as they do by default.
+    pub share: bool,
     /// What was approved of it. [`set_pin`](Self::set_pin) also makes launches use that code.
     pub pin: Option<Pin>,
     /// Its settings that have no effect in this version, each with its place.
@@ -91,6 +94,22 @@ impl Definition {
     }
 }
 
+impl Default for Definition {
+    fn default() -> Self {
+        Self {
+            server: McpServerConfig::default(),
+            sandbox: SandboxConfig::default(),
+            credentials: Credentials::default(),
+            expected_tools: None,
+            on_drift: OnDrift::default(),
+            idle_timeout: None,
+            share: true,
+            pin: None,
+            notes: Vec::new(),
+        }
+    }
+}
+
 /// Leaves out the notes, which change when an entry only moves to another line.
 impl PartialEq for Definition {
     fn eq(&self, other: &Self) -> bool {
@@ -101,13 +120,14 @@ impl PartialEq for Definition {
             expected_tools,
             on_drift,
             idle_timeout,
+            share,
             pin,
             notes: _,
         } = self;
         (server, sandbox, credentials) == (&other.server, &other.sandbox, &other.credentials)
             && (expected_tools, on_drift, pin)
                 == (&other.expected_tools, &other.on_drift, &other.pin)
-            && *idle_timeout == other.idle_timeout
+            && (idle_timeout, share) == (&other.idle_timeout, &other.share)
     }
 }
 
@@ -118,7 +138,7 @@ pub enum Credentials {
     /// Its entry may name host variables.
     #[default]
     Host,
-    /// Its entry's values are literal, and no host variable is granted to it.
+    /// Its entry's values are literal, and no host variable or stored login is granted to it.
     Supplied,
 }
 

@@ -5,6 +5,7 @@ mod encodings;
 mod lock;
 mod mcp_servers;
 mod mecha_toml;
+mod remote;
 
 use std::path::PathBuf;
 

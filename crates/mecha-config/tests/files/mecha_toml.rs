@@ -221,33 +221,6 @@ fn a_wrong_value_fails_the_file_and_is_not_quoted() {
 }
 
 #[test]
-fn a_server_that_needs_a_missing_feature_is_refused_alone() {
-    for keys in [
-        "protocol = 'modern'",
-        "transport = 'sse'",
-        "oauth = true",
-        "headers = { A = 'hunter2', B = { env = 'B' } }",
-    ] {
-        let file = with_keys(keys).unwrap();
-        let error = definition(&file, "a").unwrap_err();
-        assert_blames(&error, 3, "is not supported by this version");
-        assert_eq!(error.kind(), ConfigErrorKind::Unsupported);
-        assert!(definition(&file, "b").is_ok());
-    }
-    let file = load("servers.r.url = 'https://a.example/hunter2'").unwrap();
-    assert_blames(&definition(&file, "r").unwrap_err(), 1, "remote server");
-}
-
-#[test]
-fn a_harmless_missing_feature_gets_a_note_and_a_default_gets_none() {
-    let notes = |keys| definition(&with_keys(keys).unwrap(), "a").unwrap().notes;
-    assert!(notes("share = true")[0].contains("mecha.toml:3: "));
-    assert!(
-        notes("share = false\noauth = false\ntransport = 'stdio'\nprotocol = 'legacy'").is_empty()
-    );
-}
-
-#[test]
 fn the_guards_are_read_and_block_or_alert_by_default() {
     let keys = "expected_tools = ['x']\non_drift = 'quarantine'\nidle_timeout = '5m'";
     let file = with_keys(keys).unwrap();
@@ -268,11 +241,17 @@ fn the_guards_are_read_and_block_or_alert_by_default() {
 fn an_entry_that_only_moved_is_equal_and_one_with_another_guard_is_not() {
     let folder = Folder::new();
     let a = |text: &str| {
-        let text = format!("[servers.a]\ncommand = 'a'\n{text}\nshare = true");
+        let text = format!("[servers.a]\ncommand = 'a'\n{text}");
         definition(&folder.load("mecha.toml", text).unwrap(), "a").unwrap()
     };
     assert_eq!(a(""), a("\n\n"));
-    for key in ["expected_tools = []", "on_drift = 'alert'", "idle_timeout = 1", "args = ['x']"] {
+    for key in [
+        "expected_tools = []",
+        "on_drift = 'alert'",
+        "idle_timeout = 1",
+        "share = false",
+        "args = ['x']",
+    ] {
         assert_ne!(a(""), a(key), "{key}");
     }
 }

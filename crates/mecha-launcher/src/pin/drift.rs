@@ -7,6 +7,7 @@ use mecha_mcp::{Hints, ToolDefinition};
 use mecha_sandbox::Plan;
 
 use super::{form, grants};
+use crate::footing::Footing;
 
 /// How a Python package's hash starts. npm's has a dash.
 const PYTHON_HASH: &str = "sha256:";
@@ -59,8 +60,9 @@ pub fn code_drift(pin: &Pin, definition: &Definition, plan: &Plan) -> Drift {
 }
 
 /// What can be told before anything is started: the grants, the image and the package.
-pub(crate) fn launch_drift(pin: &Pin, definition: &Definition, plan: &Plan) -> Drift {
-    let mut drift = code_drift(pin, definition, plan);
+pub(crate) fn launch_drift(pin: &Pin, definition: &Definition, footing: &Footing) -> Drift {
+    let mut drift =
+        footing.plan().map(|plan| code_drift(pin, definition, plan)).unwrap_or_default();
     if pin.grants != grants::of(definition) {
         drift.changed.insert(0, "(grants)".to_owned());
     }

@@ -3,9 +3,25 @@
 use std::collections::BTreeSet;
 use std::path::Path;
 
-use mecha_config::{Backend, Definition, SandboxConfig, Workspace};
+use mecha_config::{Backend, Definition, McpServerConfig, Remote, SandboxConfig, Workspace};
 
 pub(super) fn of(definition: &Definition) -> BTreeSet<String> {
+    match &definition.server.remote {
+        Some(remote) => of_remote(&definition.server, remote),
+        None => of_local(definition),
+    }
+}
+
+/// Who is sent what. The rest of the URL may be a key, so it is not pinned.
+fn of_remote(server: &McpServerConfig, remote: &Remote) -> BTreeSet<String> {
+    let variables = remote.host_variables().chain(&server.env_expanded);
+    let mut grants: BTreeSet<_> = variables.map(|name| format!("env {name}")).collect();
+    grants.insert(format!("remote {}", remote.origin().unwrap_or_default()));
+    grants.extend(remote.oauth.as_ref().map(|_| "oauth".to_owned()));
+    grants
+}
+
+fn of_local(definition: &Definition) -> BTreeSet<String> {
     let Definition { server, sandbox, .. } = definition;
     let SandboxConfig { workspace, read_only, ro, rw, hide, allow_hosts, .. } = sandbox;
     let (project, home) = (server.origin.as_deref().and_then(Path::parent), std::env::home_dir());

@@ -7,33 +7,36 @@ use std::time::Duration;
 
 use mecha_config::{Definition, McpServerConfig, Pin, PinnedCode, PinnedTool};
 use mecha_mcp::tool::async_trait;
-use mecha_mcp::{Host, McpClient, McpError, Object, RpcError, ToolDefinition};
-use mecha_sandbox::{Events, Launch, Sandbox};
+use mecha_mcp::{Host, McpError, Object, RpcError, ToolDefinition};
+use mecha_sandbox::{Events, Sandbox};
 use serde_json::json;
 use serde_json::value::RawValue;
 
 use super::withhold::Withheld;
 use super::{form, grants};
+use crate::footing::admitted;
+use crate::opening::Opening;
 
 /// How long a server must be silent for its list to count as settled.
 const QUIET: Duration = Duration::from_millis(300);
 /// How many lists are read from a server that never settles.
 const MAX_LISTINGS: usize = 8;
 
-/// Starts the server in its sandbox, and records its code, its grants and all of its tools.
+/// Starts the server in its sandbox, or connects to it, and records its code, its grants and all of its tools.
 ///
 /// It is started twice, once offered no client capability and once all, since some servers list
 /// tools accordingly. No tool is called. The package and the image are those that are current on
 /// this machine, and where there are none, those of the definition's pin.
 pub async fn take(definition: &Definition, here: &Path, events: &Events) -> Result<Pin, McpError> {
     let sandbox = Sandbox::new(definition.sandbox.clone()).with_events(events.clone());
-    let server = with_current_code(&definition.server, &sandbox, here).await?;
+    let server = with_current_code(admitted(definition)?, &sandbox, here).await?;
 
-    let launch = sandbox.prepare(&server, here).await?;
-    let (code, withheld) = (launch.plan().code.clone(), Withheld::new(&server, launch.plan()));
-    let mut listings = watch(launch, &server, None).await?;
-    let launch = sandbox.prepare(&server, here).await?;
-    listings.extend(watch(launch, &server, Some(Arc::new(OffersAll))).await?);
+    let (footing, opening) = Opening::prepare(&server, &sandbox, here).await?;
+    let code = footing.plan().map(|plan| plan.code.clone()).unwrap_or_default();
+    let withheld = Withheld::new(&server, &footing);
+    let mut listings = watch(opening, &server, None).await?;
+    let (_, opening) = Opening::prepare(&server, &sandbox, here).await?;
+    listings.extend(watch(opening, &server, Some(Arc::new(OffersAll))).await?);
 
     let mut tools: BTreeMap<String, (usize, PinnedTool)> = BTreeMap::new();
     for listed in listings.iter().flatten() {
@@ -50,11 +53,14 @@ pub async fn take(definition: &Definition, here: &Path, events: &Events) -> Resu
 }
 
 async fn with_current_code(
-    server: &McpServerConfig,
+    server: McpServerConfig,
     sandbox: &Sandbox,
     here: &Path,
 ) -> Result<McpServerConfig, McpError> {
     let mut current = McpServerConfig { pinned: PinnedCode::default(), ..server.clone() };
+    if server.remote.is_some() {
+        return Ok(current);
+    }
     if server.pinned.image.is_some() && sandbox.plan(&current, here).await?.code.image.is_none() {
         current.pinned.image.clone_from(&server.pinned.image);
     }
@@ -67,11 +73,11 @@ async fn with_current_code(
 
 /// Each list that the server gives between its handshake and settling.
 async fn watch(
-    launch: Launch,
+    opening: Opening,
     server: &McpServerConfig,
     host: Option<Arc<dyn Host>>,
 ) -> Result<Vec<Vec<ToolDefinition>>, McpError> {
-    let client = McpClient::start(launch, server, host).await?;
+    let client = opening.open(server, host).await?;
     let read = async {
         let mut changes = client.tool_changes();
         let mut listings = vec![client.definitions().await?];

@@ -5,9 +5,9 @@ use std::path::Path;
 
 use mecha_config::{Json, McpServerConfig, ToolForm};
 use mecha_env::Redactor;
-use mecha_sandbox::Plan;
 
 use super::form;
+use crate::footing::Footing;
 
 /// A shorter value cannot be told from ordinary words.
 const SHORTEST: usize = 4;
@@ -15,12 +15,13 @@ const SHORTEST: usize = 4;
 pub(super) struct Withheld(pub(super) Vec<Redactor>);
 
 impl Withheld {
-    pub(super) fn new(server: &McpServerConfig, plan: &Plan) -> Self {
+    pub(super) fn new(server: &McpServerConfig, footing: &Footing) -> Self {
         let home = std::env::home_dir();
         let project = server.origin.as_deref().and_then(Path::parent);
-        let places = [home.as_deref(), project, plan.workspace.as_deref()].into_iter().flatten();
+        let workspace = footing.plan().and_then(|plan| plan.workspace.as_deref());
+        let places = [home.as_deref(), project, workspace].into_iter().flatten();
         let (mut values, mut flags) = (Redactor::default(), Redactor::default());
-        for value in plan.env.granted().chain(places.map(Path::as_os_str)) {
+        for value in footing.secrets().into_iter().chain(places.map(Path::as_os_str)) {
             if value.as_bytes().trim_ascii().len() >= SHORTEST {
                 values.add(value.as_bytes());
             }

@@ -7,15 +7,15 @@ use std::io::{self, Write};
 use std::os::unix::fs::DirBuilderExt;
 use std::path::PathBuf;
 
-use mecha_config::Definition;
+use mecha_config::{Definition, Remote};
 use mecha_env::{HostEnv, Redactor};
 use mecha_mcp::{ServerInfo, ToolDefinition};
-use mecha_sandbox::Plan;
 use serde::{Deserialize, Serialize};
 use serde_json::value::RawValue;
 use sha2::{Digest, Sha256};
 
 use super::RegistryConfig;
+use crate::footing::Footing;
 
 #[derive(Serialize, Deserialize)]
 struct Stored<'a> {
@@ -40,6 +40,10 @@ impl Cache {
         let absolute = |name| env.get(name).map(PathBuf::from).filter(|path| path.is_absolute());
         let dir = absolute("XDG_CACHE_HOME").or_else(|| Some(absolute("HOME")?.join(".cache")))?;
         let server = &definition.server;
+        // Whose login is stored can change unseen, and another user may be offered other tools.
+        if server.remote.as_ref().is_some_and(|remote| remote.oauth.is_some()) {
+            return None;
+        }
         let offered = config
             .host
             .as_ref()
@@ -50,6 +54,7 @@ impl Cache {
             &server.name,
             &server.command,
             &server.args,
+            server.remote.as_ref().map(Remote::origin),
             &config.workspace,
             &offered,
         ));
@@ -59,12 +64,12 @@ impl Cache {
     pub(super) fn load(
         &self,
         definition: &Definition,
-        plan: &Plan,
+        footing: &Footing,
     ) -> Option<(ServerInfo, Vec<ToolDefinition>)> {
         let text = fs::read_to_string(&self.path).ok()?;
         let stored = serde_json::from_str::<Stored<'_>>(&text)
             .ok()
-            .filter(|stored| stored.key == self.key(definition, plan))?;
+            .filter(|stored| stored.key == self.key(definition, footing))?;
         let tools =
             stored.tools.iter().map(|tool| ToolDefinition::parse(tool, &definition.server.limits));
         Some((ServerInfo::parse(stored.info.to_owned()).ok()?, tools.collect::<Option<_>>()?))
@@ -73,12 +78,12 @@ impl Cache {
     pub(super) fn store(
         &self,
         definition: &Definition,
-        plan: &Plan,
+        footing: &Footing,
         info: &ServerInfo,
         tools: &[ToolDefinition],
     ) {
         let stored = Stored {
-            key: self.key(definition, plan),
+            key: self.key(definition, footing),
             info: info.raw(),
             tools: tools.iter().map(|tool| &*tool.raw).collect(),
         };
@@ -89,8 +94,9 @@ impl Cache {
             );
             // A server may repeat a secret in a description. A shorter value would match by chance.
             let mut secrets = Redactor::default();
-            plan.env
-                .granted()
+            footing
+                .secrets()
+                .into_iter()
                 .filter(|value| value.len() >= 8)
                 .for_each(|value| secrets.add(value.as_encoded_bytes()));
             if secrets.quote(&bytes, usize::MAX).contains("[REDACTED]") {
@@ -113,13 +119,19 @@ impl Cache {
         let _absent = fs::remove_file(&self.path);
     }
 
-    fn key(&self, definition: &Definition, plan: &Plan) -> String {
+    fn key(&self, definition: &Definition, footing: &Footing) -> String {
+        let server = &definition.server;
+        let Some(plan) = footing.plan() else {
+            let remote = server.remote.as_ref().map(|remote| (&remote.url, remote));
+            return hash(&(remote, footing.secrets(), server.protocol, &self.offered));
+        };
         let program =
             plan.program.metadata().ok().map(|status| (status.len(), status.modified().ok()));
         let env: Vec<_> = plan.env.expose().collect();
         hash(&(
             &definition.sandbox,
-            &definition.server.cwd,
+            &server.cwd,
+            server.protocol,
             &plan.package,
             &plan.image,
             &plan.program,

@@ -3,23 +3,28 @@
 use mecha_config::{Definition, OnDrift};
 use mecha_env::inert_line;
 use mecha_mcp::{McpError, McpErrorKind, ToolDefinition};
-use mecha_sandbox::{EventKind, Plan};
+use mecha_sandbox::EventKind;
 
+use crate::footing::Footing;
 use crate::pin::{self, Drift};
 
 /// How many names of each kind an error lists.
 const SHOWN: usize = 8;
 
 /// How a launch differs from its pin, which can be told before anything is started.
-pub(super) fn of_launch(definition: &Definition, plan: &Plan) -> Drift {
-    definition.pin.as_ref().map(|pin| pin::launch_drift(pin, definition, plan)).unwrap_or_default()
+pub(super) fn of_launch(definition: &Definition, footing: &Footing) -> Drift {
+    definition
+        .pin
+        .as_ref()
+        .map(|pin| pin::launch_drift(pin, definition, footing))
+        .unwrap_or_default()
 }
 
 /// The same, and how `tools`, which are all that the server lists, differ from what was agreed.
-pub(super) fn of(definition: &Definition, plan: &Plan, tools: &[ToolDefinition]) -> Drift {
+pub(super) fn of(definition: &Definition, footing: &Footing, tools: &[ToolDefinition]) -> Drift {
     let mut drift =
         definition.pin.as_ref().map(|pin| pin::tool_drift(pin, tools)).unwrap_or_default();
-    drift.changed.extend(of_launch(definition, plan).changed);
+    drift.changed.extend(of_launch(definition, footing).changed);
     if let Some(expected) = &definition.expected_tools {
         drift.added.extend(
             tools.iter().map(|tool| &tool.name).filter(|name| !expected.contains(name)).cloned(),

@@ -7,7 +7,7 @@
 //!
 //! # async fn run() -> Result<(), Box<dyn std::error::Error>> {
 //! let registry = Registry::new(RegistryConfig { workspace: ".".into(), cache: true, ..Default::default() });
-//! registry.reload(Loader::from_env().load("mecha.toml".as_ref())?).await;
+//! registry.reload(Loader::from_env().load("mecha.toml")?).await;
 //!
 //! // One session for each conversation, since the interlock follows what that has taken in.
 //! let session = registry.session(None);
@@ -26,23 +26,24 @@ mod drift;
 mod gate;
 mod interlock;
 mod offer;
+mod rounds;
 mod route;
 mod session;
 mod slot;
 mod starter;
 mod supervisor;
+mod table;
 #[cfg(test)]
 mod tests;
 mod unit;
 
-use std::collections::HashMap;
 use std::fmt;
 use std::path::PathBuf;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
 
-use futures_util::future::join_all;
-use mecha_config::{ConfigFile, Credentials, Definition, Group, Interlock};
+use futures_util::future::{join_all, select_all};
+use mecha_config::{ConfigFile, Definition, Interlock};
 use mecha_env::HostEnv;
 use mecha_mcp::{Host, McpError, McpErrorKind};
 use mecha_sandbox::Events;
@@ -54,7 +55,7 @@ pub use self::session::{Catalog, Served, Session};
 pub use self::slot::State;
 use self::slot::{Setting, Slot, Want};
 use self::starter::{Confined, Starter};
-use self::unit::Unit;
+use self::table::Table;
 
 /// Closing takes a little over two seconds at worst; a container's removal may add to that.
 const SHUTDOWN_DEADLINE: Duration = Duration::from_secs(10);
@@ -87,40 +88,24 @@ struct Inner {
     table: Mutex<Table>,
 }
 
-/// What the servers' tasks have of the registry.
+/// What the servers' tasks have of the registry, or of the session whose own they are.
 struct Shared {
     config: RegistryConfig,
-    starter: Box<dyn Starter>,
+    starter: Arc<dyn Starter>,
     shut_down: watch::Sender<bool>,
     changed: watch::Sender<()>,
-}
-
-#[derive(Default)]
-struct Table {
-    /// A name keeps its slot for good, so that a new server of that name waits for the old to close.
-    slots: HashMap<String, (Slot, Setting)>,
-    /// The names in use, in order.
-    names: Vec<String>,
-    groups: Vec<Group>,
-    interlock: Interlock,
-    units: Arc<[Arc<Unit>]>,
 }
 
 impl Registry {
     /// A registry with no server yet.
     pub fn new(config: RegistryConfig) -> Self {
-        let starter = Box::new(Confined::new(&config));
+        let starter = Arc::new(Confined::new(&config));
         Self::with_starter(config, starter)
     }
 
-    fn with_starter(config: RegistryConfig, starter: Box<dyn Starter>) -> Self {
-        let shared = Arc::new(Shared {
-            config,
-            starter,
-            shut_down: watch::Sender::new(false),
-            changed: watch::Sender::new(()),
-        });
-        Self(Arc::new(Inner { shared, table: Mutex::default() }))
+    fn with_starter(config: RegistryConfig, starter: Arc<dyn Starter>) -> Self {
+        let shared = Shared::new(config, starter);
+        Self(Arc::new(Inner { table: Mutex::new(Table::new(shared.clone())), shared }))
     }
 
     /// Makes `file` the config, the first time too. It starts nothing.
@@ -134,7 +119,7 @@ impl Registry {
             let names = enabled.iter().map(|entry| entry.name.clone()).collect();
             for name in std::mem::replace(&mut table.names, names) {
                 if !table.names.contains(&name) {
-                    closing.extend(table.set(&self.0.shared, &name, Err(no_such_server(&name))));
+                    closing.extend(table.common.set(&name, Err(no_such_server(&name))));
                 }
             }
             for entry in enabled {
@@ -142,15 +127,15 @@ impl Registry {
                     .definition
                     .map_err(|error| McpError::new(McpErrorKind::Policy, error.to_string()))
                     .and_then(admit);
-                match (&setting, table.slots.get(&entry.name)) {
-                    (Err(error), Some((_, Ok(_)))) => {
+                match (&setting, table.common.setting(&entry.name)) {
+                    (Err(error), Some(Ok(_))) => {
                         tracing::warn!("server {:?} stays as it was: {error}", entry.name)
                     }
-                    (Ok(new), Some((_, Ok(old)))) if old.pin.is_some() && new.pin.is_none() => {
+                    (Ok(new), Some(Ok(old))) if old.pin.is_some() && new.pin.is_none() => {
                         tracing::warn!("server {:?} is no longer pinned", entry.name);
-                        closing.extend(table.set(&self.0.shared, &entry.name, setting));
+                        closing.extend(table.common.set(&entry.name, setting));
                     }
-                    _ => closing.extend(table.set(&self.0.shared, &entry.name, setting)),
+                    _ => closing.extend(table.common.set(&entry.name, setting)),
                 }
             }
             (table.groups, table.interlock) = (file.groups, file.interlock);
@@ -169,7 +154,7 @@ impl Registry {
             ));
         }
         let closing = self.edit(|table, closing| {
-            closing.extend(table.set(&self.0.shared, &name, Ok(definition)));
+            closing.extend(table.common.set(&name, Ok(definition)));
             if !table.names.contains(&name) {
                 table.names.push(name);
             }
@@ -183,7 +168,7 @@ impl Registry {
         let name = self.slot(server)?.name;
         let closing = self.edit(|table, closing| {
             table.names.retain(|own| *own != name);
-            closing.extend(table.set(&self.0.shared, &name, Err(no_such_server(&name))));
+            closing.extend(table.common.set(&name, Err(no_such_server(&name))));
         });
         join_all(closing).await;
         Ok(())
@@ -195,9 +180,11 @@ impl Registry {
     }
 
     /// Closes a server, or cancels its start, and makes it cold whatever it was. It is safe to
-    /// repeat, and goes on even if it is dropped.
+    /// repeat, and goes on even if it is dropped. Sessions' own instances of it are stopped too.
     pub async fn stop(&self, server: &str) -> Result<(), McpError> {
-        let _closed = self.slot(server)?.stop().await;
+        let name = self.slot(server)?.name;
+        let closing: Vec<_> = self.table().instances_of(&name).map(Slot::stop).collect();
+        join_all(closing).await;
         Ok(())
     }
 
@@ -208,7 +195,7 @@ impl Registry {
 
     /// Every server's label and state, in the config's order.
     pub fn states(&self) -> Vec<(String, State)> {
-        self.table().active().map(|slot| (slot.label(), slot.state())).collect()
+        self.table().common.active.iter().map(|slot| (slot.label(), slot.state())).collect()
     }
 
     /// Sets what happens when a session's interlock is tripped, until the next [`reload`](Self::reload).
@@ -217,18 +204,32 @@ impl Registry {
     }
 
     /// Opens a session, whose interlock has seen nothing yet. `ask` puts its questions to the user.
+    ///
+    /// It uses the registry's one instance of each server, whatever `share` says.
     pub fn session(&self, ask: Option<Arc<dyn Ask>>) -> Session {
-        Session::new(self.clone(), ask)
+        Session::new(self.clone(), ask, None)
+    }
+
+    /// Opens a session that gets its own instance of each server with `share = false`, started when
+    /// it is first needed and guarded like any other. `host` answers and hears those instances, and
+    /// is held until the session is [closed](Session::close) or dropped. This needs a tokio runtime.
+    pub fn isolated_session(&self, ask: Option<Arc<dyn Ask>>, host: Arc<dyn Host>) -> Session {
+        let Shared { config, starter, shut_down, .. } = &*self.0.shared;
+        let own =
+            Shared::new(RegistryConfig { host: Some(host), ..config.clone() }, starter.clone());
+        let mut table = self.table();
+        own.shut_down.send_replace(*shut_down.borrow());
+        Session::new(self.clone(), ask, Some(table.open(own)))
     }
 
     /// Listens, from now on, for the merged list of tools to change.
     pub fn changes(&self) -> Changes {
-        Changes(self.0.shared.changed.subscribe())
+        Changes(vec![self.0.shared.changed.subscribe()])
     }
 
-    /// Sends every running server a notification.
+    /// Sends every running server a notification, apart from sessions' own instances.
     pub fn notify(&self, method: &str, params: Option<&RawValue>) {
-        self.table().active().for_each(|slot| slot.notify(method, params));
+        self.table().common.active.iter().for_each(|slot| slot.notify(method, params));
     }
 
     /// Sends one server a notification, if it is running.
@@ -240,11 +241,8 @@ impl Registry {
     ///
     /// It is final: nothing starts afterwards. It is safe to repeat, and goes on even if it is dropped.
     pub async fn shutdown(&self) {
-        self.0.shared.shut_down.send_replace(true);
-        let gone: Vec<_> = self.table().slots.values().map(|(slot, _)| slot.gone()).collect();
-        if tokio::time::timeout(SHUTDOWN_DEADLINE, join_all(gone)).await.is_err() {
-            tracing::warn!("some servers had not ended {SHUTDOWN_DEADLINE:?} after the shutdown");
-        }
+        let gone = self.table().shut_down().map(Slot::gone).collect();
+        see_off(gone).await;
     }
 
     fn table(&self) -> MutexGuard<'_, Table> {
@@ -256,8 +254,7 @@ impl Registry {
         let (mut table, mut closing) = (self.table(), Vec::new());
         let before = (table.names.clone(), table.groups.clone());
         change(&mut table, &mut closing);
-        table.units =
-            unit::all(table.active(), &table.groups, self.0.shared.config.unprefixed).into();
+        table.settle(&mut closing);
         if !closing.is_empty() || before != (table.names.clone(), table.groups.clone()) {
             self.0.shared.changed.send_replace(());
         }
@@ -265,34 +262,21 @@ impl Registry {
     }
 
     fn slot(&self, server: &str) -> Result<Slot, McpError> {
-        let table = self.table();
-        let found = table
-            .active()
-            .find(|slot| slot.name == server)
-            .or_else(|| table.active().find(|slot| slot.label() == server));
-        found.cloned().ok_or_else(|| no_such_server(server))
+        self.table().common.find(server).cloned().ok_or_else(|| no_such_server(server))
     }
 }
 
-impl Table {
-    fn active(&self) -> impl Iterator<Item = &Slot> {
-        self.names.iter().filter_map(|name| Some(&self.slots.get(name)?.0))
+impl Shared {
+    fn new(config: RegistryConfig, starter: Arc<dyn Starter>) -> Arc<Self> {
+        let (shut_down, changed) = (watch::Sender::new(false), watch::Sender::new(()));
+        Arc::new(Self { config, starter, shut_down, changed })
     }
+}
 
-    /// Gives a name this setting. If that changes a server, gives the end of its closing.
-    fn set(&mut self, shared: &Arc<Shared>, name: &str, setting: Setting) -> Option<slot::Done> {
-        let Some((slot, present)) = self.slots.get_mut(name) else {
-            self.slots.insert(
-                name.to_owned(),
-                (Slot::spawn(name, setting.clone(), shared.clone()), setting),
-            );
-            return None;
-        };
-        if matches!((&*present, &setting), (Ok(present), Ok(new)) if present == new) {
-            return None;
-        }
-        *present = setting.clone();
-        Some(slot.configure(setting))
+/// Waits, under one deadline, for servers that have been told to close.
+async fn see_off(gone: Vec<impl Future<Output = ()>>) {
+    if tokio::time::timeout(SHUTDOWN_DEADLINE, join_all(gone)).await.is_err() {
+        tracing::warn!("some servers had not ended {SHUTDOWN_DEADLINE:?} after the shutdown");
     }
 }
 
@@ -300,17 +284,7 @@ impl Table {
 fn admit(mut definition: Definition) -> Setting {
     // They hold line numbers, which say nothing about the server.
     definition.notes.clear();
-    let server = &mut definition.server;
-    if definition.credentials == Credentials::Supplied {
-        if let Some(name) = server.env_from.keys().chain(&server.env_expanded).next() {
-            let cause = format!(
-                "server {:?} has supplied credentials, so {name} cannot come from the host",
-                server.label()
-            );
-            return Err(McpError::new(McpErrorKind::Policy, cause));
-        }
-        server.env_passthrough.clear();
-    }
+    definition.server = crate::footing::admitted(&definition)?;
     Ok(Arc::new(definition))
 }
 
@@ -324,15 +298,22 @@ impl fmt::Debug for Registry {
     }
 }
 
-/// Hears that a registry's tools may have changed.
+/// Hears that the tools of a registry or a session may have changed.
 #[derive(Debug)]
-pub struct Changes(watch::Receiver<()>);
+pub struct Changes(Vec<watch::Receiver<()>>);
 
 impl Changes {
     /// Waits for a change since the last call; several count as one. Safe to cancel.
     pub async fn changed(&mut self) {
-        if self.0.changed().await.is_err() {
-            std::future::pending().await
+        let mut each = Vec::new();
+        for source in &mut self.0 {
+            each.push(Box::pin(async {
+                if source.changed().await.is_err() {
+                    std::future::pending().await
+                }
+            }));
         }
+        select_all(each).await;
+        self.0.iter_mut().for_each(watch::Receiver::mark_unchanged);
     }
 }

@@ -6,14 +6,22 @@ use std::sync::Arc;
 use mecha_config::{Backend, Definition, McpServerConfig};
 use mecha_mcp::tool::{self, Capabilities, Described};
 use mecha_mcp::{ServerInfo, ToolDefinition};
-use mecha_sandbox::Plan;
 
+use crate::footing::Footing;
 use crate::pin;
+
+/// Where a server runs. Of several, the greatest speaks for all.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub(super) enum Place {
+    Confined,
+    Remote,
+    Unconfined,
+}
 
 pub(super) struct Offer {
     pub(super) tools: Vec<Arc<Described>>,
     pub(super) info: ServerInfo,
-    pub(super) confined: bool,
+    pub(super) place: Place,
     /// What a request for a prompt or resource of the server may do.
     pub(super) capabilities: Capabilities,
     by_name: HashMap<String, usize>,
@@ -23,7 +31,7 @@ pub(super) struct Offer {
 impl Offer {
     pub(super) fn new(
         definition: &Definition,
-        plan: &Plan,
+        footing: &Footing,
         info: ServerInfo,
         listed: Vec<ToolDefinition>,
         unprefixed: bool,
@@ -32,17 +40,23 @@ impl Offer {
         let server = McpServerConfig { name, ..definition.server.clone() };
         // Where a drifted tool is still served, it keeps the capabilities that were pinned.
         let pinned = |tool: &str| pin::pinned_hints(definition.pin.as_ref()?, tool);
-        let tools = tool::describe(&server, plan.grants, listed, pinned);
+        let grants = footing.grants(&server);
+        let tools = tool::describe(&server, grants, listed, pinned);
         let own = Capabilities {
-            private_data: plan.grants.private_data || server.capabilities.private_data,
-            untrusted_input: plan.grants.network || server.capabilities.untrusted_input,
-            external_send: plan.grants.network || server.capabilities.external_send,
+            private_data: grants.private_data || server.capabilities.private_data,
+            untrusted_input: grants.network || server.capabilities.untrusted_input,
+            external_send: grants.network || server.capabilities.external_send,
             ..Capabilities::default()
         };
-        Self::of(tools, info, plan.backend != Backend::None, own)
+        let place = match footing.plan().map(|plan| plan.backend) {
+            None => Place::Remote,
+            Some(Backend::None) => Place::Unconfined,
+            Some(_) => Place::Confined,
+        };
+        Self::of(tools, info, place, own)
     }
 
-    fn of(tools: Vec<Described>, info: ServerInfo, confined: bool, own: Capabilities) -> Self {
+    fn of(tools: Vec<Described>, info: ServerInfo, place: Place, own: Capabilities) -> Self {
         let index = |key: fn(&Described) -> &String| {
             tools.iter().enumerate().map(|(at, tool)| (key(tool).clone(), at)).collect()
         };
@@ -52,7 +66,7 @@ impl Offer {
         Self {
             tools: tools.into_iter().map(Arc::new).collect(),
             info,
-            confined,
+            place,
             capabilities,
             by_name,
             by_upstream_name,
@@ -83,7 +97,7 @@ impl Offer {
         Some(Self::of(
             tools,
             members.first()?.info.clone(),
-            members.iter().all(|member| member.confined),
+            members.iter().map(|member| member.place).max()?,
             own,
         ))
     }

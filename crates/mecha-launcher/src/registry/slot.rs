@@ -87,6 +87,9 @@ pub(super) enum Command {
 
 /// Leave to use a running server whose tools were checked. While one is out, the server is not idle.
 pub(super) struct Lease {
+    /// The server's name in the config, and its label.
+    pub(super) name: String,
+    pub(super) label: String,
     pub(super) client: McpClient,
     pub(super) checked: Epoch,
     /// Whether the server gave a result, which ends a run of failures.
@@ -167,6 +170,10 @@ impl Slot {
     pub(super) fn gone(&self) -> impl Future<Output = ()> + use<> {
         let mut status = self.status.clone();
         async move { while status.changed().await.is_ok() {} }
+    }
+
+    pub(super) fn is_gone(&self) -> bool {
+        self.status.has_changed().is_err()
     }
 
     fn tell(&self, command: Command) {

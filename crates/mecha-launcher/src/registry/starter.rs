@@ -6,26 +6,28 @@ use futures_util::future::BoxFuture;
 use mecha_config::Definition;
 use mecha_mcp::tool::async_trait;
 use mecha_mcp::{Host, McpClient, McpError};
-use mecha_sandbox::{Plan, Sandbox};
+use mecha_sandbox::Sandbox;
 use tokio::sync::oneshot;
 
 use super::RegistryConfig;
+use crate::footing::Footing;
+use crate::opening::Opening;
 
 /// Dropped once all that a start has started is gone.
 pub(super) type Alive = oneshot::Sender<()>;
 
 #[async_trait]
 pub(super) trait Starter: Send + Sync {
-    /// The plan, without fetching anything.
-    async fn plan(&self, definition: &Definition) -> Option<Plan>;
+    /// The footing, without fetching anything.
+    async fn footing(&self, definition: &Definition) -> Option<Footing>;
 
-    /// Fetches what the server needs, and gives its plan and the start, which does nothing until it is polled.
+    /// Fetches what the server needs, and gives its footing and the start, which does nothing until it is polled.
     async fn prepare(
         &self,
         definition: Arc<Definition>,
         host: Option<Arc<dyn Host>>,
         alive: Alive,
-    ) -> Result<(Plan, BoxFuture<'static, Result<McpClient, McpError>>), McpError>;
+    ) -> Result<(Footing, BoxFuture<'static, Result<McpClient, McpError>>), McpError>;
 }
 
 pub(super) struct Confined(RegistryConfig);
@@ -43,8 +45,14 @@ impl Confined {
 
 #[async_trait]
 impl Starter for Confined {
-    async fn plan(&self, definition: &Definition) -> Option<Plan> {
-        self.sandbox(definition).plan(&definition.server, &self.0.workspace).await.ok()
+    async fn footing(&self, definition: &Definition) -> Option<Footing> {
+        let (sandbox, server) = (self.sandbox(definition), &definition.server);
+        match Footing::remote(server, &sandbox.host_env()) {
+            None => {
+                Some(Footing::Local(sandbox.plan(server, &self.0.workspace).await.ok()?.into()))
+            }
+            remote => remote.filter(|_| cfg!(feature = "http")),
+        }
     }
 
     async fn prepare(
@@ -52,16 +60,11 @@ impl Starter for Confined {
         definition: Arc<Definition>,
         host: Option<Arc<dyn Host>>,
         alive: Alive,
-    ) -> Result<(Plan, BoxFuture<'static, Result<McpClient, McpError>>), McpError> {
-        let launch = self
-            .sandbox(&definition)
-            .prepare(&definition.server, &self.0.workspace)
-            .await?
-            .holding(alive);
-        let plan = launch.plan().clone();
-        Ok((
-            plan,
-            Box::pin(async move { McpClient::start(launch, &definition.server, host).await }),
-        ))
+    ) -> Result<(Footing, BoxFuture<'static, Result<McpClient, McpError>>), McpError> {
+        let sandbox = self.sandbox(&definition);
+        let (footing, opening) =
+            Opening::prepare(&definition.server, &sandbox, &self.0.workspace).await?;
+        let opening = opening.holding(alive);
+        Ok((footing, Box::pin(async move { opening.open(&definition.server, host).await })))
     }
 }

@@ -96,9 +96,16 @@ impl Unit {
         if self.is_group { Offer::union(&self.prefix, &offers).map(Arc::new) } else { offers.pop() }
     }
 
-    /// A running member, and what it really offers. In a group it is one that has `tool`.
-    pub(super) async fn lease(&self, tool: Option<&str>) -> Result<(Lease, Arc<Offer>), McpError> {
-        let Answer { lease, offer } = match self.server() {
+    /// A running member, and what it really offers. In a group it is `member` if one is named, and
+    /// otherwise one that has `tool`.
+    pub(super) async fn lease(
+        &self,
+        tool: Option<&str>,
+        member: Option<&str>,
+    ) -> Result<(Lease, Arc<Offer>), McpError> {
+        let named = |name| self.members.iter().find(|own| own.name == name);
+        let named = member.map(|name| named(name).ok_or_else(|| self.no_member(None)));
+        let Answer { lease, offer } = match named.transpose()?.or(self.server()) {
             Some(server) => server.need(Want::Lease).await?,
             None => {
                 self.rotate(|offer| tool.is_none_or(|tool| offer.upstream(tool).is_some())).await?

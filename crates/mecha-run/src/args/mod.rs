@@ -1,25 +1,32 @@
 //! The command line's grammar and help.
 
+mod http;
 mod policy;
+mod remote;
 
 use std::path::PathBuf;
 use std::time::Duration;
 
 use clap::error::{ContextKind, ContextValue, ErrorKind};
 use clap::{Args, CommandFactory, Parser, Subcommand};
-use mecha::config::{Interlock, parse_duration};
+use mecha::config::{Interlock, Protocol, parse_duration};
 
+pub(crate) use self::http::HttpFlags;
 pub(crate) use self::policy::PolicyFlags;
+use self::remote::RemoteFlags;
 
 const USAGE: &str = "\
 mecha-run [POLICY] -- CMD [ARG]...
        mecha-run tools [--json] [TARGET]
        mecha-run call TOOL [JSON] [--json] [TARGET]
-       mecha-run serve [NAME] [--pin] [--interlock MODE] [TARGET]
+       mecha-run serve [NAME] [--pin] [--interlock MODE] [--http ADDR] [TARGET]
+       mecha-run token [--renew]
        mecha-run explain [NAME] [--json] [TARGET]
        mecha-run prepare [NAME] [--upgrade] [TARGET]
        mecha-run pin [NAME] [--check] [TARGET]
        mecha-run trust [--revoke]
+       mecha-run login NAME [--no-browser] [TARGET]
+       mecha-run logout NAME [TARGET]
        mecha-run store list | prune | remove-home ID
        mecha-run doctor [--json]";
 
@@ -27,8 +34,9 @@ mecha-run [POLICY] -- CMD [ARG]...
 macro_rules! examples {
     ($($line:literal),+) => {
         concat!(
-            "TARGET is `--config FILE`, or `[--name NAME] [POLICY] -- CMD [ARG]...`, or nothing\n",
-            "for mecha/mecha.toml under XDG_CONFIG_HOME and a trusted project's mecha.toml.\n\nExamples:",
+            "TARGET is `--config FILE`, or `[--name NAME] [POLICY] -- CMD [ARG]...`, or\n",
+            "`[--name NAME] --url URL`, or nothing for mecha/mecha.toml under XDG_CONFIG_HOME and a\n",
+            "trusted project's mecha.toml.\n\nExamples:",
             $("\n  ", $line),+
         )
     };
@@ -66,6 +74,7 @@ pub(crate) enum Command {
         override_usage = "mecha-run tools [--json] [TARGET]",
         after_help = examples!(
             "mecha-run tools -- mcp-server-git",
+            "mecha-run tools --url https://example.com/mcp --header-env Authorization=AUTH",
             "mecha-run tools --json --config .mcp.json"
         )
     )]
@@ -96,15 +105,22 @@ pub(crate) enum Command {
         #[command(flatten)]
         target: TargetFlags,
     },
-    /// Be one MCP server, on standard input and output, in front of one or many
+    /// Be one MCP server, on standard input and output or over HTTP, in front of one or many
     #[command(
-        override_usage = "mecha-run serve [NAME] [--pin] [--interlock MODE] [TARGET]",
+        override_usage = "mecha-run serve [NAME] [--pin] [--interlock MODE] [--http ADDR] [TARGET]",
         after_help = examples!(
             "mecha-run serve --config mecha.toml",
+            "mecha-run serve --http 127.0.0.1:8080 --config mecha.toml",
             "mecha-run serve --pin -- npx -y @modelcontextprotocol/server-memory"
         )
     )]
     Serve(ServeFlags),
+    /// Print the bearer token that `serve --http` asks for unless it is given one
+    Token {
+        /// Replace it first; a gateway that is running keeps the old one
+        #[arg(long)]
+        renew: bool,
+    },
     /// Show what a server would get, and why; starts nothing
     #[command(
         override_usage = "mecha-run explain [NAME] [--json] [TARGET]",
@@ -165,6 +181,33 @@ pub(crate) enum Command {
         #[arg(long)]
         revoke: bool,
     },
+    /// Log in to a remote server with OAuth, and store the login
+    #[command(
+        override_usage = "mecha-run login NAME [--no-browser] [TARGET]",
+        after_help = examples!("mecha-run login docs", "mecha-run login --url https://example.com/mcp")
+    )]
+    Login {
+        /// The server of the config file; `--url` needs none
+        #[arg(value_name = "NAME")]
+        only: Option<String>,
+        /// Only print the page to log in at
+        #[arg(long)]
+        no_browser: bool,
+        #[command(flatten)]
+        target: TargetFlags,
+    },
+    /// Forget a remote server's login, and have its tokens revoked
+    #[command(
+        override_usage = "mecha-run logout NAME [TARGET]",
+        after_help = examples!("mecha-run logout docs")
+    )]
+    Logout {
+        /// The server of the config file; `--url` needs none
+        #[arg(value_name = "NAME")]
+        only: Option<String>,
+        #[command(flatten)]
+        target: TargetFlags,
+    },
     /// List or prune prepared packages and private homes
     #[command(subcommand)]
     Store(StoreCommand),
@@ -214,6 +257,8 @@ pub(crate) struct ServeFlags {
     pub(crate) interlock: Option<Interlock>,
     #[command(flatten)]
     pub(crate) target: TargetFlags,
+    #[command(flatten)]
+    pub(crate) http: HttpFlags,
 }
 
 /// The servers that a subcommand works on.
@@ -226,8 +271,14 @@ pub(crate) struct TargetFlags {
     /// or config_bytes
     #[arg(long = "limit", value_name = "NAME=VALUE")]
     pub(crate) limits: Vec<String>,
+    /// The era of the protocol to speak to servers: auto, legacy (with `initialize`) or modern
+    /// (stateless) [default: auto]
+    #[arg(long, value_name = "ERA")]
+    pub(crate) protocol: Option<Protocol>,
     #[command(flatten)]
     pub(crate) server: ServerFlags,
+    #[command(flatten)]
+    pub(crate) remote: RemoteFlags,
 }
 
 /// One command, and what applies to it or to every server of a file.
@@ -265,9 +316,9 @@ impl Cli {
 }
 
 impl TargetFlags {
-    /// Whether the target is a command, and no config file.
+    /// Whether the target is a command or a URL, and no config file.
     pub(crate) fn is_one_command(&self) -> bool {
-        self.config.is_none() && self.server.names_a_server()
+        self.config.is_none() && (self.server.names_a_server() || self.remote.url.is_some())
     }
 }
 

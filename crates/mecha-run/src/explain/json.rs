@@ -3,10 +3,10 @@
 use std::path::Path;
 
 use mecha::env::Source;
-use mecha::sandbox::{Backend, Mount, MountKind};
+use mecha::sandbox::{Backend, Mount, MountKind, Plan, SandboxConfig};
 use serde_json::{Value, json};
 
-use super::Explained;
+use super::{Explained, Place};
 use crate::failure::Failure;
 
 pub(super) fn document(
@@ -20,11 +20,20 @@ pub(super) fn document(
 }
 
 fn server(explained: &Explained) -> Value {
-    let Explained { definition, plan } = explained;
-    let (server, policy, limits) =
-        (&definition.server, &definition.sandbox, &definition.server.limits);
+    let mut value = settings(explained);
+    let place = match &explained.place {
+        Place::Local(plan) => local(plan, &explained.definition.sandbox),
+        Place::Remote(remote) => super::remote::json(remote),
+    };
+    for (key, field) in place.as_object().into_iter().flatten() {
+        value[key] = field.clone();
+    }
+    value
+}
+
+fn local(plan: &Plan, policy: &SandboxConfig) -> Value {
     json!({
-        "name": plan.server,
+        "remote": null,
         "backend": plan.backend,
         "confined": plan.backend != Backend::None,
         "image": plan.image,
@@ -37,11 +46,24 @@ fn server(explained: &Explained) -> Value {
         "user": plan.user,
         "mounts": plan.mounts.iter().map(mount).collect::<Value>(),
         "env": plan.env.sources().map(variable).collect::<Value>(),
-        "env_expanded": server.env_expanded,
         "network": plan.network,
         "allow_hosts": policy.allow_hosts,
         "resources": { "memory": policy.memory, "cpus": policy.cpus, "pids": policy.pids },
-        "grants": plan.grants,
+        "gaps": plan.gaps,
+    })
+}
+
+/// What holds wherever the server runs.
+fn settings(explained: &Explained) -> Value {
+    let definition = &explained.definition;
+    let (server, limits) = (&definition.server, &definition.server.limits);
+    json!({
+        "name": server.label(),
+        "env_expanded": server.env_expanded,
+        "protocol": server.protocol.to_string(),
+        "share": definition.share,
+        "grants": explained.grants(),
+        "capabilities": explained.capabilities(),
         "forced_capabilities": explained.forced(),
         "enabled_tools": server.enabled_tools,
         "disabled_tools": server.disabled_tools,
@@ -61,7 +83,6 @@ fn server(explained: &Explained) -> Value {
             "in_flight": limits.in_flight,
         },
         "notes": explained.notes().collect::<Vec<_>>(),
-        "gaps": plan.gaps,
     })
 }
 

@@ -3,12 +3,14 @@
 //! Arguments and granted values may be secrets, so neither form of output holds them.
 
 mod json;
+mod remote;
 mod text;
 
 use std::path::Path;
 
-use mecha::config::{CapabilityOverride, Definition};
-use mecha::sandbox::{Plan, Sandbox};
+use mecha::config::{CapabilityOverride, Definition, Remote};
+use mecha::remote::Endpoint;
+use mecha::sandbox::{Grants, Plan, Sandbox};
 use mecha::tool::Capabilities;
 
 use crate::args::TargetFlags;
@@ -16,10 +18,15 @@ use crate::failure::{Code, Failure};
 use crate::output;
 use crate::target::Target;
 
-/// One server's plan, with the config that led to it.
+/// What one server would get, with the config that led to it.
 struct Explained {
     definition: Definition,
-    plan: Plan,
+    place: Place,
+}
+
+enum Place {
+    Local(Box<Plan>),
+    Remote(Box<Remote>),
 }
 
 pub(crate) async fn run(
@@ -49,13 +56,43 @@ async fn explain(
     here: &Path,
 ) -> Result<Explained, Failure> {
     let definition = definition?;
-    let plan = Sandbox::new(definition.sandbox.clone()).plan(&definition.server, here).await?;
-    Ok(Explained { definition, plan })
+    let (sandbox, server) = (Sandbox::new(definition.sandbox.clone()), &definition.server);
+    let place = match &server.remote {
+        Some(remote) => {
+            Endpoint::resolve(server, &sandbox.host_env())?;
+            Place::Remote(remote.clone().into())
+        }
+        None => Place::Local(sandbox.plan(server, here).await?.into()),
+    };
+    Ok(Explained { definition, place })
 }
 
 impl Explained {
     fn notes(&self) -> impl Iterator<Item = &String> {
-        self.definition.notes.iter().chain(&self.plan.notes)
+        self.definition.notes.iter().chain(self.plan().into_iter().flat_map(|plan| &plan.notes))
+    }
+
+    fn plan(&self) -> Option<&Plan> {
+        match &self.place {
+            Place::Local(plan) => Some(plan),
+            Place::Remote(_) => None,
+        }
+    }
+
+    fn grants(&self) -> Grants {
+        self.plan().map_or_else(|| Grants::remote(&self.definition.server), |plan| plan.grants)
+    }
+
+    /// The capabilities that every tool has, whatever its hints say.
+    fn capabilities(&self) -> Vec<&'static str> {
+        let (Grants { private_data, network, .. }, forced) =
+            (self.grants(), self.definition.server.capabilities);
+        crate::tools::capability_names(Capabilities {
+            private_data: private_data || forced.private_data,
+            untrusted_input: network || forced.untrusted_input,
+            external_send: network || forced.external_send,
+            destructive: forced.destructive,
+        })
     }
 
     /// The capabilities that the config forces on every tool.

@@ -2,29 +2,44 @@
 
 use std::path::Path;
 
+use mecha::config::Protocol;
 use mecha::env::inert;
-use mecha::sandbox::{Backend, Mount, MountKind};
+use mecha::sandbox::{Backend, Mount, MountKind, Plan, SandboxConfig};
 
-use super::Explained;
+use super::{Explained, Place, remote};
 
 pub(super) fn page(servers: &[Explained], disabled: &[String]) -> String {
     let disabled = disabled.iter().map(|name| format!("server {name:?}: disabled\n"));
     servers.iter().map(server).chain(disabled).collect::<Vec<_>>().join("\n")
 }
 
+type Rows = Vec<(&'static str, Option<String>)>;
+
 fn server(explained: &Explained) -> String {
-    let plan = &explained.plan;
-    let title = match plan.backend {
-        Backend::None => format!("server {:?}: unconfined (backend none)", plan.server),
-        backend => format!("server {:?}: confined (backend {backend})", plan.server),
+    let (title, rows, headers) = match &explained.place {
+        Place::Local(plan) => {
+            let state = if plan.backend == Backend::None { "unconfined" } else { "confined" };
+            let rows = launch(plan, &explained.definition.sandbox);
+            (format!("{state} (backend {})", plan.backend), rows, Vec::new())
+        }
+        Place::Remote(server) => {
+            let mut rows = remote::summary(server);
+            rows.push(("every tool", list(&explained.capabilities())));
+            let origin = server.origin().unwrap_or_default();
+            (format!("remote ({origin})"), rows, remote::headers(server))
+        }
     };
-    let mut lines = vec![title];
-    lines.extend(columns(summary(explained)).map(|line| format!("  {line}")));
+    let rows = rows.into_iter().chain(settings(explained));
+    let rows = rows.filter_map(|(name, value)| Some((name, value?))).collect();
+    let mut lines = vec![format!("server {:?}: {title}", explained.definition.server.label())];
+    lines.extend(columns(rows).map(|line| format!("  {line}")));
+    let gaps = explained.plan().into_iter().flat_map(|plan| &plan.gaps);
     let sections = [
-        ("files", files(&plan.mounts)),
+        ("files", explained.plan().map(|plan| files(&plan.mounts)).unwrap_or_default()),
+        ("headers", columns(headers).collect()),
         ("variables", columns(variables(explained)).collect()),
         ("notes", explained.notes().map(|note| format!("- {note}")).collect()),
-        ("not stopped", plan.gaps.iter().map(|gap| format!("- {gap}")).collect()),
+        ("not stopped", gaps.map(|gap| format!("- {gap}")).collect()),
     ];
     for (heading, body) in sections.into_iter().filter(|(_, body)| !body.is_empty()) {
         lines.push(format!("\n  {heading}"));
@@ -34,9 +49,7 @@ fn server(explained: &Explained) -> String {
     lines.iter().map(|line| inert(line) + "\n").collect()
 }
 
-fn summary(explained: &Explained) -> Vec<(&str, String)> {
-    let Explained { definition, plan } = explained;
-    let (server, policy) = (&definition.server, &definition.sandbox);
+fn launch(plan: &Plan, policy: &SandboxConfig) -> Rows {
     let arguments = match plan.args.expose().len() {
         0 => String::new(),
         1 => " (and 1 argument)".to_owned(),
@@ -47,18 +60,12 @@ fn summary(explained: &Explained) -> Vec<(&str, String)> {
         (Some(home), _) => format!("private, kept in {}", shown(home)),
         (None, _) => "private, thrown away at exit".to_owned(),
     };
-    let grants = [("private data", plan.grants.private_data), ("network", plan.grants.network)];
-    let grants: Vec<_> =
-        grants.iter().filter(|(_, granted)| *granted).map(|(name, _)| *name).collect();
-    let timeouts =
-        format!("{:?} to start, {:?} a call", server.startup_timeout, server.call_timeout);
     let program = if plan.program.as_os_str().is_empty() {
         "the image's own".to_owned()
     } else {
         shown(&plan.program)
     };
-    let guarded = definition.expected_tools.is_some() || definition.pin.is_some();
-    let rows = [
+    vec![
         ("image", plan.image.clone()),
         (
             "package",
@@ -80,6 +87,20 @@ fn summary(explained: &Explained) -> Vec<(&str, String)> {
         ("memory", policy.memory.map(|bytes| format!("{bytes} bytes"))),
         ("cpus", policy.cpus.map(|cpus| cpus.to_string())),
         ("pids", policy.pids.map(|pids| pids.to_string())),
+    ]
+}
+
+/// What holds wherever the server runs.
+fn settings(explained: &Explained) -> Rows {
+    let (definition, server) = (&explained.definition, &explained.definition.server);
+    let grants = explained.grants();
+    let grants = [("private data", grants.private_data), ("network", grants.network)];
+    let grants: Vec<_> =
+        grants.iter().filter(|(_, granted)| *granted).map(|(name, _)| *name).collect();
+    let timeouts =
+        format!("{:?} to start, {:?} a call", server.startup_timeout, server.call_timeout);
+    let guarded = definition.expected_tools.is_some() || definition.pin.is_some();
+    vec![
         ("grants", list(&grants).or_else(|| Some("none".to_owned()))),
         ("forced", list(&explained.forced())),
         (
@@ -98,8 +119,9 @@ fn summary(explained: &Explained) -> Vec<(&str, String)> {
         ("on drift", guarded.then(|| definition.on_drift.to_string())),
         ("timeouts", Some(timeouts)),
         ("idle", definition.idle_timeout.map(|idle| format!("closed after {idle:?}"))),
-    ];
-    rows.into_iter().filter_map(|(name, value)| Some((name, value?))).collect()
+        ("protocol", (server.protocol != Protocol::Auto).then(|| server.protocol.to_string())),
+        ("shared", (!definition.share).then(|| "no: each session has its own".to_owned())),
+    ]
 }
 
 /// The mounts under their reasons, in the order in which each reason first appears.
@@ -130,9 +152,9 @@ fn variables(explained: &Explained) -> Vec<(&str, String)> {
     let expanded = expanded
         .map(|name| (name.as_str(), "the host's value is expanded into its config".to_owned()));
     explained
-        .plan
-        .env
-        .sources()
+        .plan()
+        .into_iter()
+        .flat_map(|plan| plan.env.sources())
         .map(|(name, source)| (name, source.to_string()))
         .chain(expanded)
         .collect()

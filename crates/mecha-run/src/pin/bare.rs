@@ -1,4 +1,4 @@
-//! The pin of a bare command: a lock of its own, `pins/v1/HASH.lock` in the user's state directory.
+//! The pin of a bare command or URL: a lock of its own, `pins/v1/HASH.lock` in the user's state directory.
 
 use std::io::ErrorKind;
 use std::path::{Path, PathBuf};
@@ -63,10 +63,17 @@ pub(super) fn save(
     Ok(())
 }
 
-/// By the workspace and the command line. `--name` only sets a prefix, and the grants are in the
-/// pin, so that other flags are drift and no fresh start.
 fn place(loader: &Loader, definition: &Definition, here: &Path) -> Result<PathBuf, Failure> {
-    let Definition { server, sandbox, .. } = definition;
+    let name = match &definition.server.remote {
+        Some(remote) => state::sha256(remote.url.as_bytes()),
+        None => state::sha256(&identity(definition, here)),
+    };
+    Ok(state::directory(loader)?.join(format!("pins/v1/{name}.lock")))
+}
+
+/// The workspace and the command line. `--name` only sets a prefix, and the grants are in the pin,
+/// so that other flags are drift and no fresh start.
+fn identity(Definition { server, sandbox, .. }: &Definition, here: &Path) -> Vec<u8> {
     let workspace = match &sandbox.workspace {
         Workspace::Dir(dir) => dir,
         _ => here,
@@ -77,6 +84,5 @@ fn place(loader: &Loader, definition: &Definition, here: &Path) -> Result<PathBu
     let words = [program].into_iter().chain(&server.args).map(String::as_bytes);
     let parts: Vec<_> =
         [workspace.as_os_str().as_encoded_bytes()].into_iter().chain(words).collect();
-    let name = state::sha256(&parts.join(&0));
-    Ok(state::directory(loader)?.join(format!("pins/v1/{name}.lock")))
+    parts.join(&0)
 }

@@ -5,7 +5,7 @@
 
 use std::fmt::Debug;
 
-use mecha::config::{Backend, ConfigFile, Definition, Entry, Snapshot, Workspace};
+use mecha::config::{Backend, ConfigFile, Definition, Entry, Remote, Snapshot, Workspace};
 use mecha::env::{inert, inert_line};
 
 pub(super) fn of(snapshot: &Snapshot, file: &ConfigFile) -> String {
@@ -24,7 +24,29 @@ pub(super) fn of(snapshot: &Snapshot, file: &ConfigFile) -> String {
     inert(&text)
 }
 
+type Rows = Vec<(&'static str, Option<String>)>;
+
 fn rows(definition: &Definition) -> Vec<(&'static str, String)> {
+    let mut rows = definition.server.remote.as_ref().map_or_else(|| local(definition), remote);
+    rows.extend([
+        ("pinned tools", definition.pin.as_ref().map(|pin| pin.tools.len().to_string())),
+        ("on drift", Some(definition.on_drift.to_string())),
+    ]);
+    rows.into_iter().filter_map(|(label, value)| Some((label, value?))).collect()
+}
+
+fn remote(remote: &Remote) -> Rows {
+    let origin = remote.origin().unwrap_or_default();
+    let login = remote.oauth.as_ref().map(|_| "your stored login for its URL is sent".to_owned());
+    vec![
+        ("remote", Some(format!("{origin:?}, which gets the arguments of every call"))),
+        ("host variables", list(remote.host_variables()).map(|names| names + ", sent to it")),
+        ("headers", list(remote.headers.keys().chain(remote.headers_from.keys()))),
+        ("login", login),
+    ]
+}
+
+fn local(definition: &Definition) -> Rows {
     let Definition { server, sandbox, .. } = definition;
     let access = if sandbox.read_only { "read-only" } else { "writable" };
     let workspace = match &sandbox.workspace {
@@ -37,7 +59,7 @@ fn rows(definition: &Definition) -> Vec<(&'static str, String)> {
         backend => backend.to_string(),
     };
     let (package, image) = (server.pinned.package.as_ref(), server.pinned.image.as_ref());
-    let rows = [
+    vec![
         ("runs", list([&server.command].into_iter().chain(&server.args))),
         ("starts in", list(&server.cwd)),
         ("backend", Some(backend)),
@@ -57,10 +79,7 @@ fn rows(definition: &Definition) -> Vec<(&'static str, String)> {
             "pinned image",
             list(image.into_iter().flat_map(|image| [&image.id].into_iter().chain(&image.digest))),
         ),
-        ("pinned tools", definition.pin.as_ref().map(|pin| pin.tools.len().to_string())),
-        ("on drift", Some(definition.on_drift.to_string())),
-    ];
-    rows.into_iter().filter_map(|(label, value)| Some((label, value?))).collect()
+    ]
 }
 
 /// A value may be a secret, and is shown only where it decides what runs.

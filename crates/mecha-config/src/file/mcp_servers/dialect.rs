@@ -13,10 +13,11 @@ const CONTAINERS: [(&str, &str); 4] = [
     ("projects", "Claude Code's per-project format"),
 ];
 
-const REMOTE: [&str; 3] = ["url", "httpUrl", "serverUrl"];
-
 /// Keys of an entry that would be unsafe to ignore, and what to write in their place.
-const REPLACED: [(&str, &str); 5] = [
+const REPLACED: [(&str, &str); 8] = [
+    ("httpUrl", "url"),
+    ("serverUrl", "url"),
+    ("headersHelper", "headers"),
     ("includeTools", "enabledTools"),
     ("enabled_tools", "enabledTools"),
     ("excludeTools", "disabledTools"),
@@ -43,13 +44,6 @@ pub(super) fn check_file(root: &Node) -> Result<()> {
 }
 
 pub(super) fn check_entry(entry: &Node) -> Result<()> {
-    let transports = ["type", "transport"].into_iter().filter_map(|key| entry.get(key));
-    let remote =
-        transports.filter(|kind| kind.text().is_ok_and(|kind| !matches!(kind, "stdio" | "local")));
-    if let Some(node) = REMOTE.into_iter().filter_map(|key| entry.get(key)).chain(remote).next() {
-        let feature = format!("a remote server ({})", node.name());
-        return Err(ConfigError::unsupported(node.line, feature));
-    }
     match REPLACED.iter().find_map(|(key, ours)| Some((entry.get(key)?, ours))) {
         Some((node, ours)) => Err(ConfigError::unsupported(node.line, node.name())
             .with_help(format!("use `{ours}` in its place"))),

@@ -27,6 +27,21 @@ impl<'a> Expander<'a> {
         self.used.into_iter().collect()
     }
 
+    pub(super) fn is_literal(&self) -> bool {
+        self.variables.is_none()
+    }
+
+    /// The `NAME` of `{"env": "NAME"}`, which must be set and allowed, or `None` if this is no object.
+    pub(super) fn host_reference(&self, node: &Node) -> Result<Option<String>> {
+        match (node.host_reference()?, self.variables) {
+            (Some(name), Some(set)) if !set.contains_key(&name) => Err(unset(node, &name)),
+            (Some(_), None) => {
+                Err(node.invalid("names a host variable, which `credentialSource` forbids"))
+            }
+            (name, _) => Ok(name),
+        }
+    }
+
     /// A string, expanded; or a number or boolean, as it was written.
     pub(super) fn scalar(&mut self, node: &Node) -> Result<String> {
         match &node.value {
@@ -93,7 +108,7 @@ impl<'a> Expander<'a> {
     }
 }
 
-pub(super) fn unset(node: &Node, variable: &str) -> ConfigError {
+fn unset(node: &Node, variable: &str) -> ConfigError {
     node.invalid(format_args!("needs the variable {}, which is not set", variable.escape_debug()))
 }
 

@@ -3,6 +3,7 @@
 
 mod dialect;
 mod expand;
+mod remote;
 mod server;
 
 use std::collections::BTreeMap;

@@ -3,8 +3,8 @@
 use std::collections::BTreeMap;
 use std::time::Duration;
 
-use super::dialect;
-use super::expand::{Expander, unset};
+use super::expand::Expander;
+use super::{dialect, remote};
 use crate::file::place::{Place, server_name};
 use crate::file::tree::{Node, Value};
 use crate::file::{Credentials, Definition, Result};
@@ -28,11 +28,12 @@ pub(super) fn read(
     let mut expander = Expander::new(variables);
     let server = &mut definition.server;
     server.name = server_name(entry)?;
+    server.remote = remote::read(entry, &mut expander)?;
     for field in present(entry)? {
         match field.key.as_str() {
             "args" => server.args = field.list(|item| expander.scalar(item))?,
             "cwd" => server.cwd = Some(place.resolve(field, &expander.text(field)?, None)?),
-            "env" => env(field, server, &mut expander, variables)?,
+            "env" => env(field, server, &mut expander)?,
             "enabledTools" => server.enabled_tools = Some(field.list(Node::string)?),
             "disabledTools" => server.disabled_tools = field.list(Node::string)?,
             "startupTimeoutMs" => server.startup_timeout = field.parse(milliseconds)?,
@@ -44,16 +45,18 @@ pub(super) fn read(
             _ => {}
         }
     }
-    let missing = || ConfigError::invalid(entry.line, "it needs a `command`");
-    let command = entry.get("command").ok_or_else(missing)?;
-    // Clients change directory first, and look for the command from there.
-    server.command = place.command(command, &expander.text(command)?, server.cwd.as_deref())?;
+    if server.remote.is_none() {
+        let missing = || ConfigError::invalid(entry.line, "it needs a `command` or a `url`");
+        let command = entry.get("command").ok_or_else(missing)?;
+        // Clients change directory first, and look for the command from there.
+        server.command = place.command(command, &expander.text(command)?, server.cwd.as_deref())?;
+    }
     server.env_expanded = expander.into_used();
     Ok(definition)
 }
 
 /// A table's fields, where null stands for one that is absent.
-fn present(table: &Node) -> Result<impl Iterator<Item = &Node>> {
+pub(super) fn present(table: &Node) -> Result<impl Iterator<Item = &Node>> {
     Ok(table.fields()?.iter().filter(|field| !matches!(field.value, Value::Null)))
 }
 
@@ -65,25 +68,12 @@ fn credentials(entry: &Node) -> Result<Credentials> {
     })
 }
 
-fn env(
-    table: &Node,
-    server: &mut McpServerConfig,
-    expander: &mut Expander<'_>,
-    variables: Option<&BTreeMap<String, String>>,
-) -> Result<()> {
+fn env(table: &Node, server: &mut McpServerConfig, expander: &mut Expander<'_>) -> Result<()> {
     for field in present(table)? {
         let name = field.key_as_variable()?;
-        match (field.host_reference()?, variables) {
-            (None, _) => server.env.insert(name, expander.scalar(field)?),
-            (Some(host), Some(set)) if set.contains_key(&host) => {
-                server.env_from.insert(name, host)
-            }
-            (Some(host), Some(_)) => return Err(unset(field, &host)),
-            (Some(_), None) => {
-                return Err(
-                    field.invalid("names a host variable, which `credentialSource` forbids")
-                );
-            }
+        match expander.host_reference(field)? {
+            Some(host) => server.env_from.insert(name, host),
+            None => server.env.insert(name, expander.scalar(field)?),
         };
     }
     Ok(())

@@ -1,5 +1,6 @@
 //! `mecha.toml`. The format is ours, so a mistake anywhere fails the whole file.
 
+mod remote;
 mod sandbox;
 mod server;
 

@@ -33,29 +33,19 @@ pub(super) const KEYS: &[&str] = &[
     "share",
 ];
 
-/// What a well-formed key whose feature is missing does to its server.
-enum Missing {
-    /// Its value asks for what this version does anyway.
-    Nothing,
-    /// The server is as safe and as usable without it, for this reason.
-    Harmless(&'static str),
-    /// The server would be unusable, or less guarded than asked, without this.
-    Needed(&'static str),
-}
-
 pub(super) fn read(table: &Node, place: &Place<'_>, mut definition: Definition) -> Result<Entry> {
     let Definition {
         server,
         sandbox,
         credentials,
-        notes,
+        share,
         expected_tools,
         on_drift,
         idle_timeout,
         ..
     } = &mut definition;
     server.name = server_name(table)?;
-    let (mut enabled, mut refusal) = (true, None);
+    let mut enabled = true;
     for field in table.fields()? {
         match field.key.as_str() {
             "command" => server.command = place.command(field, field.text()?, None)?,
@@ -77,63 +67,46 @@ pub(super) fn read(table: &Node, place: &Place<'_>, mut definition: Definition) 
             "expected_tools" => *expected_tools = Some(field.list(Node::string)?),
             "on_drift" => *on_drift = field.parse(str::parse)?,
             "idle_timeout" => *idle_timeout = Some(field.parse(parse_duration)?),
-            _ => match missing_feature(field)? {
-                Missing::Nothing => {}
-                Missing::Harmless(reason) => notes.push(place.no_effect(field, reason)),
-                Missing::Needed(feature) => {
-                    refusal.get_or_insert_with(|| ConfigError::unsupported(field.line, feature));
-                }
-            },
+            "protocol" => server.protocol = field.parse(str::parse)?,
+            "share" => *share = field.flag()?,
+            "url" | "transport" | "headers" | "oauth" => {}
+            _ => return Err(super::unknown(field, KEYS)),
         }
     }
-    check_together(table, &definition)?;
-    Ok(place.entry(&table.key, enabled, refusal.map_or(Ok(definition), Err)))
-}
-
-fn missing_feature(field: &Node) -> Result<Missing> {
-    let needed_if =
-        |asked, feature| if asked { Missing::Needed(feature) } else { Missing::Nothing };
-    Ok(match field.key.as_str() {
-        "url" => field.non_empty().map(|_| Missing::Needed("a remote server (`url`)"))?,
-        "headers" => {
-            field.fields()?.iter().try_for_each(|header| match header.host_reference()? {
-                Some(_) => Ok(()),
-                None => literal(header).map(drop),
-            })?;
-            Missing::Needed("a remote server (`headers`)")
-        }
-        "oauth" => {
-            let asked = matches!(field.value, Value::Table(_)) || field.flag()?;
-            needed_if(asked, "a remote server (`oauth`)")
-        }
-        "transport" => {
-            let remote = field.one_of(&["stdio", "http", "sse"])? != "stdio";
-            needed_if(remote, "a remote server (`transport`)")
-        }
-        "protocol" => {
-            let modern = field.one_of(&["auto", "legacy", "modern"])? == "modern";
-            needed_if(modern, "the stateless protocol (`protocol = \"modern\"`)")
-        }
-        "share" if field.flag()? => Missing::Harmless("this version shares no server"),
-        "share" => Missing::Nothing,
-        _ => return Err(super::unknown(field, KEYS)),
-    })
-}
-
-fn check_together(table: &Node, definition: &Definition) -> Result<()> {
-    let Definition { server, credentials, .. } = definition;
     match (table.get("command"), table.get("url")) {
-        (None, None) => return Err(ConfigError::invalid(table.line, "it needs a `command`")),
+        (None, None) => {
+            return Err(ConfigError::invalid(table.line, "it needs a `command` or a `url`"));
+        }
         (Some(_), Some(url)) => return Err(url.invalid("and `command` exclude each other")),
-        _ => {}
+        _ => server.remote = super::remote::read(table)?,
     }
-    let from_host = !server.env_from.is_empty() || !server.env_passthrough.is_empty();
-    match table.get("credentials") {
-        Some(field) if from_host && *credentials == Credentials::Supplied => Err(field
+    if server.remote.is_some() {
+        // So that a change to the file's `[sandbox]` is no change to this server.
+        *sandbox = place.defaults().sandbox;
+    }
+    check_credentials(table, &definition)?;
+    Ok(place.entry(&table.key, enabled, Ok(definition)))
+}
+
+fn check_credentials(table: &Node, definition: &Definition) -> Result<()> {
+    let Definition { server, credentials, .. } = definition;
+    let Some(field) = table.get("credentials").filter(|_| *credentials == Credentials::Supplied)
+    else {
+        return Ok(());
+    };
+    let remote = server.remote.as_ref();
+    if remote.is_some_and(|remote| remote.oauth.is_some()) {
+        return Err(field
+            .invalid("is \"supplied\", so the server may not use the stored login of `oauth`")
+            .with_help("give the token in `headers` as a string, or remove `credentials`"));
+    }
+    let in_headers = remote.is_some_and(|remote| !remote.headers_from.is_empty());
+    if in_headers || !server.env_from.is_empty() || !server.env_passthrough.is_empty() {
+        return Err(field
             .invalid("is \"supplied\", so the server may not name host variables")
-            .with_help("give each value in `env` as a string, or remove `credentials`")),
-        _ => Ok(()),
+            .with_help("give each value as a string, or remove `credentials`"));
     }
+    Ok(())
 }
 
 fn env(table: &Node, server: &mut McpServerConfig) -> Result<()> {
@@ -147,7 +120,7 @@ fn env(table: &Node, server: &mut McpServerConfig) -> Result<()> {
     Ok(())
 }
 
-fn literal(field: &Node) -> Result<String> {
+pub(super) fn literal(field: &Node) -> Result<String> {
     match field.value {
         Value::Text(_) => field.string(),
         _ => Err(field.mistyped("a string in quotes or `{ env = \"NAME\" }`")),

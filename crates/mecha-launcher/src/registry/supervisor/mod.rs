@@ -8,8 +8,8 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use mecha_config::{Definition, OnDrift};
-use mecha_mcp::{McpError, ServerInfo, ToolDefinition};
-use mecha_sandbox::{EventKind, Plan};
+use mecha_mcp::{McpError, McpErrorKind, ServerInfo, ToolDefinition};
+use mecha_sandbox::EventKind;
 use tokio::sync::{mpsc, watch};
 use tokio::time::Instant;
 
@@ -17,6 +17,7 @@ use super::cache::Cache;
 use super::offer::Offer;
 use super::slot::{Answer, Command, Need, Setting, State, Status, Want};
 use super::{Shared, drift};
+use crate::footing::Footing;
 use crate::pin::Drift;
 
 /// After this many failures in a row a server is degraded.
@@ -186,22 +187,22 @@ impl Supervisor {
             return known;
         }
         let cache = Cache::of(&self.shared.config, definition)?;
-        let plan = self.shared.starter.plan(definition).await?;
-        let (info, tools) = cache.load(definition, &plan)?;
+        let footing = self.shared.starter.footing(definition).await?;
+        let (info, tools) = cache.load(definition, &footing)?;
         // What was agreed may have changed since, and only the live server can settle that.
-        let in_order = !drift::blocks(definition, &drift::of(definition, &plan, &tools));
-        in_order.then(|| self.publish(definition, &plan, info, tools))
+        let in_order = !drift::blocks(definition, &drift::of(definition, &footing, &tools));
+        in_order.then(|| self.publish(definition, &footing, info, tools))
     }
 
     fn publish(
         &mut self,
         definition: &Definition,
-        plan: &Plan,
+        footing: &Footing,
         info: ServerInfo,
         tools: Vec<ToolDefinition>,
     ) -> Arc<Offer> {
         let offer =
-            Arc::new(Offer::new(definition, plan, info, tools, self.shared.config.unprefixed));
+            Arc::new(Offer::new(definition, footing, info, tools, self.shared.config.unprefixed));
         self.set_offer(Some(offer.clone()));
         offer
     }
@@ -225,7 +226,7 @@ impl Supervisor {
                 self.failures = 0;
                 self.enter(State::Cold);
                 McpError::new(
-                    mecha_mcp::McpErrorKind::Closed,
+                    McpErrorKind::Closed,
                     format!("server {:?} was closed", definition.server.label()),
                 )
             }
@@ -241,7 +242,9 @@ impl Supervisor {
     }
 
     fn fail(&mut self, error: &McpError) {
-        self.failures = self.failures.saturating_add(1);
+        // The user may log in at any moment, and must not then have to wait.
+        let wants_login = error.kind() == McpErrorKind::Unauthorized;
+        self.failures = if wants_login { 0 } else { self.failures.saturating_add(1) };
         match self.failures.checked_sub(PATIENCE) {
             None => self.enter(State::Dead(first_line(error))),
             Some(doublings) => {

@@ -7,12 +7,13 @@ use std::time::Duration;
 use futures_util::future::BoxFuture;
 use mecha_config::Definition;
 use mecha_mcp::{Epoch, McpClient, McpError, ToolDefinition};
-use mecha_sandbox::{EventKind, Plan};
+use mecha_sandbox::EventKind;
 use tokio::sync::mpsc;
 use tokio::time::{Instant, sleep_until};
 
 use super::starting::{Listed, list};
 use super::{End, Supervisor};
+use crate::footing::Footing;
 use crate::pin::Drift;
 use crate::registry::cache::Cache;
 use crate::registry::drift;
@@ -27,7 +28,7 @@ const PACE: [Duration; 2] = [Duration::from_millis(10), Duration::from_secs(1)];
 
 struct Run<'a> {
     definition: &'a Definition,
-    plan: &'a Plan,
+    footing: &'a Footing,
     client: &'a McpClient,
     /// The drift that has been reported already.
     reported: Drift,
@@ -40,13 +41,13 @@ impl Supervisor {
     pub(super) async fn serve(
         &mut self,
         definition: &Definition,
-        plan: &Plan,
+        footing: &Footing,
         client: &McpClient,
         (mut checked, tools): Listed,
     ) -> End {
         let (returns, mut returned) = mpsc::unbounded_channel();
         let mut run =
-            Run { definition, plan, client, reported: Drift::default(), leases_out: 0, returns };
+            Run { definition, footing, client, reported: Drift::default(), leases_out: 0, returns };
         let mut changes = client.tool_changes();
         let mut offer = match self.check(&mut run, tools) {
             Ok(offer) => offer,
@@ -123,16 +124,16 @@ impl Supervisor {
 
     /// Judges a listing. If the server may be called, it is ready after this.
     fn check(&mut self, run: &mut Run<'_>, tools: Vec<ToolDefinition>) -> Result<Arc<Offer>, End> {
-        let Run { definition, plan, client, .. } = *run;
-        let found = drift::of(definition, plan, &tools);
+        let Run { definition, footing, client, .. } = *run;
+        let found = drift::of(definition, footing, &tools);
         let safe = drift::quoted(&found, |name| client.quote(name));
         if drift::blocks(definition, &found) {
             return Err(End::Drifted(safe));
         }
         if let Some(cache) = Cache::of(&self.shared.config, definition) {
-            cache.store(definition, plan, client.server_info(), &tools);
+            cache.store(definition, footing, client.server_info(), &tools);
         }
-        let offer = self.publish(definition, plan, client.server_info().clone(), tools);
+        let offer = self.publish(definition, footing, client.server_info().clone(), tools);
         self.gate.send_replace(true);
         if self.status.borrow().state != State::Ready {
             self.enter(State::Ready);
@@ -151,6 +152,8 @@ impl Supervisor {
             let lease = (waiter.want != Want::Offer).then(|| {
                 run.leases_out += 1;
                 Lease {
+                    name: self.name.clone(),
+                    label: run.definition.server.label().to_owned(),
                     client: run.client.clone(),
                     checked,
                     served: false,

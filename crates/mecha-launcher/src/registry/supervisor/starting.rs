@@ -5,10 +5,10 @@ use std::sync::Arc;
 
 use mecha_config::Definition;
 use mecha_mcp::{Epoch, Host, McpClient, McpError, ToolDefinition};
-use mecha_sandbox::Plan;
 use tokio::sync::{oneshot, watch};
 
 use super::{End, Supervisor};
+use crate::footing::Footing;
 use crate::registry::gate::Gate;
 use crate::registry::slot::{Command, State};
 use crate::registry::starter::Alive;
@@ -37,8 +37,8 @@ impl Supervisor {
         let started =
             self.attend(start(&shared, definition.clone(), host, alive, &mut client)).await;
         let end = match (started, &client) {
-            (Ok((plan, listed)), Some(client)) => {
-                self.serve(&definition, &plan, client, listed).await
+            (Ok((footing, listed)), Some(client)) => {
+                self.serve(&definition, &footing, client, listed).await
             }
             (Ok(_), None) => End::Closed,
             (Err(end), _) => {
@@ -85,14 +85,14 @@ async fn start(
     host: Option<Arc<dyn Host>>,
     alive: Alive,
     connected: &mut Option<McpClient>,
-) -> Result<(Plan, Listed), End> {
-    let (plan, start) =
+) -> Result<(Footing, Listed), End> {
+    let (footing, start) =
         shared.starter.prepare(definition.clone(), host, alive).await.map_err(End::Failed)?;
     // Wider grants or another package than was pinned must not even be launched.
-    let found = drift::of_launch(&definition, &plan);
+    let found = drift::of_launch(&definition, &footing);
     if drift::blocks(&definition, &found) {
         return Err(End::Drifted(found));
     }
     let client = connected.insert(start.await.map_err(End::Failed)?);
-    Ok((plan, list(client).await.map_err(End::Failed)?))
+    Ok((footing, list(client).await.map_err(End::Failed)?))
 }

@@ -61,7 +61,7 @@ impl Rig {
         let ((sink, events), world) = (Events::stream(), World::default());
         let registry = Registry::with_starter(
             RegistryConfig { events: sink, ..config },
-            Box::new(world.clone()),
+            Arc::new(world.clone()),
         );
         registry.reload(file).await;
         Self { session: registry.session(None), registry, world, events }

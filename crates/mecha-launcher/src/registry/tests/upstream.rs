@@ -14,6 +14,7 @@ use tokio::io::{AsyncBufReadExt, AsyncWriteExt, BufReader, DuplexStream};
 use tokio::sync::mpsc;
 use tokio::time::sleep;
 
+use crate::footing::Footing;
 use crate::registry::starter::{Alive, Starter};
 
 #[derive(Default)]
@@ -150,11 +151,14 @@ impl World {
 
 #[async_trait]
 impl Starter for World {
-    async fn plan(&self, definition: &Definition) -> Option<Plan> {
+    async fn footing(&self, definition: &Definition) -> Option<Footing> {
+        if let Some(remote) = Footing::remote(&definition.server, &Default::default()) {
+            return Some(remote);
+        }
         let mut plan = Plan::default();
         plan.env =
             mecha_env::Allowlist::new(&definition.server).resolve(&Default::default()).ok()?;
-        Some(plan)
+        Some(Footing::Local(plan.into()))
     }
 
     async fn prepare(
@@ -162,9 +166,9 @@ impl Starter for World {
         definition: Arc<Definition>,
         host: Option<Arc<dyn Host>>,
         alive: Alive,
-    ) -> Result<(Plan, BoxFuture<'static, Result<McpClient, McpError>>), McpError> {
+    ) -> Result<(Footing, BoxFuture<'static, Result<McpClient, McpError>>), McpError> {
         let upstream = self.upstream(&definition.server.name);
-        let plan = self.plan(&definition).await.unwrap();
+        let footing = self.footing(&definition).await.unwrap();
         let start = async move {
             upstream.record("launch");
             if upstream.script().fails_to_start {
@@ -177,6 +181,6 @@ impl Starter for World {
             tokio::spawn(upstream.serve(definition.server.name.clone(), theirs, alive));
             McpClient::over(ours, &definition.server, host).await
         };
-        Ok((plan, Box::pin(start)))
+        Ok((footing, Box::pin(start)))
     }
 }

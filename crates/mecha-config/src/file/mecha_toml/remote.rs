@@ -1,0 +1,77 @@
+//! The keys of a `[servers.NAME]` table that make it a remote server.
+
+use super::server::literal;
+use crate::file::Result;
+use crate::file::remote::{self, Header};
+use crate::file::tree::{Node, Value};
+use crate::{OAuth, Remote, Transport, ValueError};
+
+const LOCAL_KEYS: &[&str] = &["args", "cwd", "env", "env_passthrough", "sandbox"];
+const OAUTH_KEYS: &[&str] =
+    &["client_id", "client_secret", "client_metadata_url", "scopes", "callback_port"];
+
+/// Where the server of `table` is, unless it is started here.
+pub(super) fn read(table: &Node) -> Result<Option<Remote>> {
+    let mut remote = Remote::default();
+    for field in table.get("headers").map_or(Ok(&[][..]), Node::fields)? {
+        let value = match field.host_reference()? {
+            Some(variable) => Header::From(variable),
+            None => Header::Literal(literal(field)?),
+        };
+        remote::add_header(&mut remote, field, value)?;
+    }
+    remote.oauth = table.get("oauth").map(oauth).transpose()?.flatten();
+    let url = table.get("url");
+    if let Some(field) = table.get("transport") {
+        remote.transport = match (field.one_of(&["auto", "stdio", "http", "sse"])?, url) {
+            ("stdio", Some(_)) => return Err(field.invalid("is \"stdio\", which has no `url`")),
+            ("http" | "sse", None) => return Err(remote::needs_url(field)),
+            ("http", _) => Transport::Http,
+            ("sse", _) => Transport::Sse,
+            _ => Transport::Auto,
+        };
+    }
+    let Some(url) = url else { return remote::refuse_remote_keys(table).map(|()| None) };
+    remote.url = remote::url(url, url.text()?)?;
+    remote::refuse_local_keys(table, LOCAL_KEYS)?;
+    remote::check_login(table, &remote)?;
+    Ok(Some(remote))
+}
+
+fn oauth(node: &Node) -> Result<Option<OAuth>> {
+    let mut oauth = OAuth::default();
+    let fields = match node.value {
+        Value::Flag(asked) => return Ok(asked.then_some(oauth)),
+        Value::Table(_) => node.fields()?,
+        _ => return Err(node.mistyped("true, false or a table")),
+    };
+    for field in fields {
+        match field.key.as_str() {
+            "client_id" => oauth.client_id = Some(field.non_empty()?.to_owned()),
+            "client_secret" => match field.host_reference()? {
+                Some(variable) => oauth.client_secret_from = Some(variable),
+                None => oauth.client_secret = Some(literal(field)?),
+            },
+            "client_metadata_url" => {
+                oauth.client_metadata_url = Some(remote::url(field, field.text()?)?);
+            }
+            "scopes" => oauth.scopes = field.list(scope)?,
+            "callback_port" => oauth.callback_port = Some(field.parse(port)?),
+            _ => return Err(super::unknown(field, OAUTH_KEYS)),
+        }
+    }
+    match node.get("client_secret") {
+        Some(secret) if oauth.client_id.is_none() => Err(secret.invalid("needs a `client_id`")),
+        _ => Ok(Some(oauth)),
+    }
+}
+
+fn scope(item: &Node) -> Result<String> {
+    let legal = |c: char| c.is_ascii_graphic() && c != '"' && c != '\\';
+    let scope = Some(item.non_empty()?).filter(|scope| scope.chars().all(legal));
+    scope.map(str::to_owned).ok_or_else(|| item.invalid("takes one scope, with no space or quote"))
+}
+
+fn port(text: &str) -> Result<u16, ValueError> {
+    text.parse().ok().filter(|port| *port > 0).ok_or(ValueError("a port from 1 to 65535"))
+}

@@ -1,0 +1,155 @@
+//! Which instance of which server stands behind each name, for the registry and for each session
+//! that has instances of its own.
+
+use std::collections::HashMap;
+use std::sync::Arc;
+
+use mecha_config::{Group, Interlock};
+
+use super::slot::{Done, Setting, Slot};
+use super::unit::{self, Unit};
+use super::{Shared, no_such_server};
+
+pub(super) struct Table {
+    /// The names in use, in order.
+    pub(super) names: Vec<String>,
+    pub(super) groups: Vec<Group>,
+    pub(super) interlock: Interlock,
+    /// An instance of every server, for whoever has none of their own.
+    pub(super) common: Instances,
+    /// The instances of servers with `share = false`, by the isolated session that has them.
+    isolated: HashMap<u64, Instances>,
+    opened: u64,
+    /// Instances whose session is over, and which may not have ended yet.
+    leaving: Vec<Slot>,
+}
+
+/// Instances that talk to one host.
+pub(super) struct Instances {
+    pub(super) shared: Arc<Shared>,
+    /// A name keeps its slot for good, so that a new server of that name waits for the old to close.
+    slots: HashMap<String, (Slot, Setting)>,
+    /// The instance behind each name in use, which in a session is the common one or its own.
+    pub(super) active: Vec<Slot>,
+    pub(super) units: Arc<[Arc<Unit>]>,
+}
+
+impl Table {
+    pub(super) fn new(shared: Arc<Shared>) -> Self {
+        Self {
+            names: Vec::new(),
+            groups: Vec::new(),
+            interlock: Interlock::default(),
+            common: Instances::new(shared),
+            isolated: HashMap::new(),
+            opened: 0,
+            leaving: Vec::new(),
+        }
+    }
+
+    /// Brings everyone up to date with the names, the groups and the common instances' settings.
+    pub(super) fn settle(&mut self, closing: &mut Vec<Done>) {
+        let active = self.names.iter().filter_map(|name| self.common.slots.get(name));
+        self.common.arrange(active.map(|(slot, _)| slot.clone()).collect(), &self.groups);
+        for own in self.isolated.values_mut() {
+            closing.extend(own.follow(&self.common, &self.groups));
+        }
+    }
+
+    /// Makes room for an isolated session, and gives its number.
+    pub(super) fn open(&mut self, shared: Arc<Shared>) -> u64 {
+        let mut own = Instances::new(shared);
+        own.follow(&self.common, &self.groups);
+        self.opened += 1;
+        self.isolated.insert(self.opened, own);
+        self.opened
+    }
+
+    pub(super) fn of_session(&self, number: u64) -> Option<&Instances> {
+        self.isolated.get(&number)
+    }
+
+    /// Tells a session's instances to close. They hold a host, so drop them once the table is free.
+    pub(super) fn close(&mut self, number: u64) -> Option<Instances> {
+        let own = self.isolated.remove(&number)?;
+        own.shared.shut_down.send_replace(true);
+        self.leaving.retain(|slot| !slot.is_gone());
+        self.leaving.extend(own.slots().cloned());
+        Some(own)
+    }
+
+    /// Tells every instance to close, and gives them all.
+    pub(super) fn shut_down(&self) -> impl Iterator<Item = &Slot> {
+        self.all().for_each(|instances| _ = instances.shared.shut_down.send_replace(true));
+        self.all().flat_map(Instances::slots).chain(&self.leaving)
+    }
+
+    /// Every instance of the server of this name.
+    pub(super) fn instances_of(&self, name: &str) -> impl Iterator<Item = &Slot> {
+        self.all().filter_map(move |instances| Some(&instances.slots.get(name)?.0))
+    }
+
+    fn all(&self) -> impl Iterator<Item = &Instances> {
+        [&self.common].into_iter().chain(self.isolated.values())
+    }
+}
+
+impl Instances {
+    fn new(shared: Arc<Shared>) -> Self {
+        Self { shared, slots: HashMap::new(), active: Vec::new(), units: Arc::default() }
+    }
+
+    pub(super) fn slots(&self) -> impl Iterator<Item = &Slot> {
+        self.slots.values().map(|(slot, _)| slot)
+    }
+
+    pub(super) fn setting(&self, name: &str) -> Option<&Setting> {
+        self.slots.get(name).map(|(_, setting)| setting)
+    }
+
+    /// The instance in use, by its name or else its label.
+    pub(super) fn find(&self, server: &str) -> Option<&Slot> {
+        let named = self.active.iter().find(|slot| slot.name == server);
+        named.or_else(|| self.active.iter().find(|slot| slot.label() == server))
+    }
+
+    /// Gives a name this setting. If that changes a server, gives the end of its closing.
+    pub(super) fn set(&mut self, name: &str, setting: Setting) -> Option<Done> {
+        let Some((slot, present)) = self.slots.get_mut(name) else {
+            let slot = Slot::spawn(name, setting.clone(), self.shared.clone());
+            self.slots.insert(name.to_owned(), (slot, setting));
+            return None;
+        };
+        if matches!((&*present, &setting), (Ok(present), Ok(new)) if present == new) {
+            return None;
+        }
+        *present = setting.clone();
+        Some(slot.configure(setting))
+    }
+
+    /// Keeps an instance of each server that is not shared, and of no other.
+    fn follow(&mut self, common: &Self, groups: &[Group]) -> Vec<Done> {
+        let mut closing = Vec::new();
+        for (name, (_, setting)) in &common.slots {
+            if setting.as_ref().is_ok_and(|definition| !definition.share) {
+                closing.extend(self.set(name, setting.clone()));
+            } else if self.has(name) {
+                closing.extend(self.set(name, Err(no_such_server(name))));
+            }
+        }
+        let own = |name: &str| self.slots.get(name).filter(|(_, setting)| setting.is_ok());
+        let active = common.active.iter().map(|slot| own(&slot.name).map_or(slot, |it| &it.0));
+        self.arrange(active.cloned().collect(), groups);
+        closing
+    }
+
+    /// Whether one of these is in use under `name`.
+    pub(super) fn has(&self, name: &str) -> bool {
+        self.setting(name).is_some_and(Result::is_ok)
+    }
+
+    fn arrange(&mut self, active: Vec<Slot>, groups: &[Group]) {
+        self.units = unit::all(active.iter(), groups, self.shared.config.unprefixed).into();
+        self.active = active;
+    }
+}
