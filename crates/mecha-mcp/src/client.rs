@@ -32,6 +32,8 @@ pub(crate) struct Server {
     pub(crate) config: McpServerConfig,
     pub(crate) grants: Grants,
     pub(crate) stateless: Option<Stateless>,
+    /// Arguments are copied into HTTP headers, where a tool's schema says so.
+    mirrors: bool,
     report: Report,
     info: ServerInfo,
 }
@@ -113,11 +115,13 @@ impl McpClient {
         Standing { grants, report }: Standing,
         began: Instant,
     ) -> Result<Self, McpError> {
+        let mirrors = transport.is_by_request();
         let relay = Relay::new(server.label(), host.clone());
         let (connection, info) =
             Connection::open(transport, narrator, relay, server, began).await?;
         let (config, stateless) = (server.clone(), Stateless::of(&info, host));
-        Ok(Self(Arc::new(Server { connection, config, grants, stateless, report, info })))
+        let mirrors = mirrors && stateless.is_some();
+        Ok(Self(Arc::new(Server { connection, config, grants, stateless, mirrors, report, info })))
     }
 
     /// Asks the server for its tools, and gives those that the config enables, in its order.
@@ -182,11 +186,14 @@ impl McpClient {
     }
 
     async fn read_listing(&self) -> Result<(Vec<ToolDefinition>, Vec<DroppedTool>), Failure> {
-        let Server { connection, config, .. } = &*self.0;
+        let Server { connection, config, mirrors, .. } = &*self.0;
         let mut listing = Listing::new(&config.limits);
         while let Some(request) = listing.next_request() {
             let timeouts = Timeouts::fixed(config.startup_timeout);
             listing.accept(&self.exchange(request, timeouts, &ToolCtx::default()).await?.result)?;
+        }
+        if *mirrors {
+            listing.drop_unmirrorable();
         }
         connection.listed(listing.ttl());
         Ok(listing.finish())

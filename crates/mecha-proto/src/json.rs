@@ -197,7 +197,41 @@ pub(crate) fn raw(json: &str) -> Box<RawValue> {
 
 #[cfg(test)]
 mod tests {
+    use proptest::prelude::*;
+    use proptest::test_runner::RngSeed;
+
     use super::*;
+
+    /// JSON as text, with its depth: odd spacing, repeated and escaped keys, strings like syntax.
+    fn document() -> impl Strategy<Value = (String, usize)> {
+        let leaf = r#"null|1e9|"(\\\\|\\"|[a:,\[\]{}é]){0,6}""#.prop_map(|leaf| (leaf, 0));
+        leaf.prop_recursive(4, 32, 5, |inner| {
+            let member = (r#" ?"(a|b|c|\\u0061)"\n?: ?"#, inner);
+            (any::<bool>(), prop::collection::vec(member, 0..5)).prop_map(|(is_object, members)| {
+                let depth = members.iter().map(|(_, (_, depth))| *depth).max().unwrap_or(0) + 1;
+                let part =
+                    |(key, (value, _))| if is_object { format!("{key}{value}") } else { value };
+                let parts = members.into_iter().map(part).collect::<Vec<_>>().join(" ,");
+                (if is_object { format!("{{{parts}}}") } else { format!("[{parts}]") }, depth)
+            })
+        })
+    }
+
+    proptest! {
+        #![proptest_config(ProptestConfig {
+            rng_seed: RngSeed::Fixed(1),
+            cases: 2_048,
+            ..Default::default()
+        })]
+
+        #[test]
+        fn skimming_finds_what_parsing_does((text, depth) in document()) {
+            let raw = raw(&text);
+            let skimmed = outline(&raw, ["a", "b"]);
+            let parsed = lenient(Some(&raw), ["a", "b"]).map(|found| found.map(RawValue::get));
+            prop_assert_eq!((skimmed.members, skimmed.depth), (parsed, depth));
+        }
+    }
 
     #[test]
     fn members_are_found_in_objects_only() {

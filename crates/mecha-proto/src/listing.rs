@@ -8,7 +8,7 @@ use mecha_config::Limits;
 use serde_json::value::RawValue;
 use serde_json::{Value, json};
 
-use crate::{Fault, Limit, Request, json};
+use crate::{Fault, Limit, Request, json, mirror};
 
 /// What a tool says of its own effects. A hint that is not a boolean reads as the cautious value.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -102,6 +102,15 @@ impl Listing {
         self.ttl
     }
 
+    /// Leaves out the tools with an invalid `x-mcp-header`, as a stateless client on HTTP must.
+    pub fn drop_unmirrorable(&mut self) {
+        self.tools.retain(|ToolDefinition { name, input_schema, .. }| {
+            let Err(invalid) = mirror::parameters(input_schema) else { return true };
+            self.dropped.push(DroppedTool { name: name.clone(), reason: invalid.to_string() });
+            false
+        });
+    }
+
     /// The tools in the server's order, and those that were left out.
     pub fn finish(self) -> (Vec<ToolDefinition>, Vec<DroppedTool>) {
         (self.tools, self.dropped)
@@ -176,6 +185,19 @@ mod tests {
         let odd = raw(r#"{"readOnlyHint": "true", "destructiveHint": 0, "openWorldHint": null}"#);
         let cautious = Hints { read_only: Some(false), destructive: Some(true), open_world: None };
         assert_eq!(hints(Some(&odd)), cautious);
+    }
+
+    #[test]
+    fn only_a_tool_with_an_invalid_header_is_unmirrorable() {
+        let tool = |name: &str| {
+            let properties = json!({"p": {"type": "string", "x-mcp-header": name}});
+            json!({"name": name, "inputSchema": {"type": "object", "properties": properties}})
+        };
+        let mut listing = Listing::new(&Limits::default());
+        listing.accept(&raw(&json!({"tools": [tool("a b"), tool("ab")]}).to_string())).unwrap();
+        listing.drop_unmirrorable();
+        let (tools, dropped) = listing.finish();
+        assert_eq!((tools.len(), &*tools[0].name, &*dropped[0].name), (1, "ab", "a b"));
     }
 
     #[test]

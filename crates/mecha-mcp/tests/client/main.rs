@@ -1,10 +1,15 @@
-//! The client against a scripted child process, judged by what that process received.
+//! The client against scripted servers, judged by what those received.
 #![cfg(test)]
 
 mod calls;
+mod eras;
 mod lifetime;
 mod limits;
 mod listing;
+mod played;
+mod rounds;
 mod scripted;
 mod startup;
+mod stateless;
+mod subscriptions;
 mod wire;

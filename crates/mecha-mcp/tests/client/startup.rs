@@ -141,3 +141,12 @@ async fn a_refused_handshake_is_a_failed_start() {
     );
     fails(server.connect().await, Start, "error 1: log in");
 }
+
+#[cfg(not(feature = "http"))]
+#[tokio::test]
+async fn a_remote_server_needs_the_http_feature() {
+    let mut server = Scripted::plain();
+    server.config.remote = Some(Default::default());
+    fails(server.connect().await, Policy, "feature `http`");
+    assert_eq!(server.note("pid"), None);
+}

@@ -1,5 +1,6 @@
 //! The client's side of a connection: which requests are open, and until when.
 
+mod event;
 mod outbox;
 mod stateless;
 #[cfg(test)]
@@ -11,6 +12,7 @@ use std::time::{Duration, Instant};
 use mecha_config::Limits;
 use serde_json::value::RawValue;
 
+pub use self::event::Event;
 use self::outbox::{Outbox, Place};
 use crate::incoming::Message;
 use crate::{
@@ -34,30 +36,6 @@ impl Timeouts {
     pub fn fixed(timeout: Duration) -> Self {
         Self { silence: timeout, ceiling: timeout }
     }
-}
-
-/// What a [`Session`] has to tell.
-#[derive(Debug)]
-pub enum Event {
-    /// A request has ended. This comes once for each that was not cancelled.
-    Done(RequestId, Result<Box<RawValue>, Fault>),
-    /// An open request has made progress.
-    Progress(RequestId, Progress),
-    /// The server's tools have changed, or may have.
-    ToolsChanged,
-    /// The server has taken a subscription, for this part of its filter.
-    Acknowledged(RequestId, Object),
-    /// The server asks something, which takes an [`answer`](Session::answer).
-    Request {
-        /// Its id.
-        id: Box<RawValue>,
-        /// Its method.
-        method: String,
-        /// Its parameters.
-        params: Option<Box<RawValue>>,
-    },
-    /// The server tells something else, by method and parameters.
-    Notification(String, Option<Box<RawValue>>),
 }
 
 struct Open {

@@ -1,0 +1,29 @@
+//! What a session has to tell.
+
+use serde_json::value::RawValue;
+
+use crate::{Fault, Object, Progress, RequestId};
+
+/// What a [`Session`](super::Session) has to tell.
+#[derive(Debug)]
+pub enum Event {
+    /// A request has ended. This comes once for each that was not cancelled.
+    Done(RequestId, Result<Box<RawValue>, Fault>),
+    /// An open request has made progress.
+    Progress(RequestId, Progress),
+    /// The server's tools have changed, or may have.
+    ToolsChanged,
+    /// The server has taken a subscription, for this part of its filter.
+    Acknowledged(RequestId, Object),
+    /// The server asks something, which takes an [`answer`](super::Session::answer).
+    Request {
+        /// Its id.
+        id: Box<RawValue>,
+        /// Its method.
+        method: String,
+        /// Its parameters.
+        params: Option<Box<RawValue>>,
+    },
+    /// The server tells something else, by method and parameters.
+    Notification(String, Option<Box<RawValue>>),
+}
