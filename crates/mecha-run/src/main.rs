@@ -10,6 +10,7 @@ mod doctor;
 mod events;
 mod explain;
 mod failure;
+mod login;
 mod notes;
 mod output;
 mod passthrough;
@@ -21,6 +22,7 @@ mod signals;
 mod state;
 mod store;
 mod target;
+mod token;
 mod tools;
 mod trust;
 
@@ -61,7 +63,12 @@ async fn run(cli: Cli) -> ExitCode {
             prepare::run(only, target, upgrade).await
         }
         Some(Command::Pin { only, target, check }) => pin::run(only, target, check).await,
+        Some(Command::Token { renew }) => token::run(renew).await,
         Some(Command::Trust { revoke }) => trust::run(revoke).await,
+        Some(Command::Login { only, target, no_browser }) => {
+            login::log_in(only, target, no_browser).await
+        }
+        Some(Command::Logout { only, target }) => login::log_out(only, target).await,
         Some(Command::Store(command)) => store::run(command).await,
         Some(Command::Doctor { json }) => return doctor::run(json).await,
     };
