@@ -1,10 +1,14 @@
 //! `mecha-run serve`: be one MCP server in front of the target's.
 
+mod http;
+
 use mecha::config::{ConfigFile, Limits};
 use mecha::registry::{Registry, RegistryConfig};
 use mecha_gateway::Gateway;
 use rustix::process::Signal;
+use tokio::sync::Notify;
 
+use self::http::Listening;
 use crate::args::ServeFlags;
 use crate::failure::{Code, Failure};
 use crate::signals::{ENDING, Signals};
@@ -14,6 +18,7 @@ use crate::{events, pin};
 pub(crate) async fn run(flags: ServeFlags) -> Result<Code, Failure> {
     let mut signals = Signals::catch(ENDING)?;
     let mut target = resolve(&flags)?;
+    let listening = Listening::open(&flags.http).await?;
     if flags.pin {
         tokio::select! {
             pinned = pin_on_first_use(&flags, &mut target) => pinned?,
@@ -33,6 +38,21 @@ pub(crate) async fn run(flags: ServeFlags) -> Result<Code, Failure> {
     registry.reload(config(&flags, &target)).await;
 
     let mut code = Code::Success;
+    if let Some(listening) = listening {
+        let stop = Notify::new();
+        let hurried = async {
+            code = until_stopped(&mut signals, || reload(&flags, &mut target, &registry)).await;
+            stop.notify_one();
+            // A second signal cuts the drain short.
+            until_stopped(&mut signals, || ()).await;
+            registry.shutdown().await;
+        };
+        tokio::select! {
+            served = listening.serve(gateway, stop.notified()) => served?,
+            () = hurried => {}
+        }
+        return Ok(code);
+    }
     let stop = async {
         code = until_stopped(&mut signals, || reload(&flags, &mut target, &registry)).await
     };

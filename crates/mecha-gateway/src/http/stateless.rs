@@ -1,0 +1,155 @@
+//! `/mcp` for the stateless revisions: headers are held against the body, and errors get a status.
+
+use hyper::StatusCode;
+use hyper::header::HeaderMap;
+use mecha::mcp::{Object, RpcError};
+use mecha_proto::{Fault, Revision, meta, mirror};
+use serde_json::value::RawValue;
+
+use super::Site;
+use super::answer::Answer;
+use super::budget::Charge;
+use super::gate::Credential;
+use super::rejection::Rejection;
+use super::request::{Accept, PROTOCOL_VERSION, header};
+use super::response::{self, Response};
+use crate::refusal;
+use crate::session::{Outgoing, Session};
+use crate::wire::Message;
+
+/// What HTTP must know of a message that comes with no session.
+pub(super) struct Envelope {
+    /// A notification has none.
+    pub(super) id: Option<Box<RawValue>>,
+    pub(super) method: String,
+    /// The one in its `_meta`.
+    pub(super) revision: Option<String>,
+    params: Object,
+}
+
+impl Envelope {
+    pub(super) fn parse(body: &[u8]) -> Result<Self, Rejection> {
+        let text = str::from_utf8(body.trim_ascii())
+            .map_err(|_| Rejection::bad_request(RawValue::NULL, &refusal::not_json()))?;
+        let (id, method, params) = match Message::parse(text) {
+            Message::Request { id, method, params } => (Some(id.to_owned()), method, params),
+            Message::Notification { method, params } => (None, method, params),
+            Message::Invalid(id, error) => return Err(Rejection::bad_request(id, &error)),
+            Message::Reply { .. } => {
+                let why = "a reply needs the Mcp-Session-Id of the session that asked";
+                return Err(Rejection::new(StatusCode::BAD_REQUEST, why));
+            }
+        };
+        let params = params.and_then(Object::parse).unwrap_or_default();
+        let revision = params.object("_meta").and_then(|it| it.text(meta::PROTOCOL_VERSION));
+        Ok(Self { id, method, revision, params })
+    }
+
+    pub(super) fn refuse(&self, error: &RpcError) -> Rejection {
+        Rejection::bad_request(self.id.as_deref().unwrap_or(RawValue::NULL), error)
+    }
+
+    /// A proxy may route or allow by the headers, so they must say what the body says.
+    async fn check(&self, headers: &HeaderMap, context: &Session) -> Result<(), RpcError> {
+        let sent = |name| header(headers, name).map_err(|_| mismatch(name, "is malformed"));
+        let named = sent(PROTOCOL_VERSION)?;
+        // The gateway refuses a body with no revision, or with one that it does not speak.
+        let Some(revision) = &self.revision else { return Ok(()) };
+        compare(PROTOCOL_VERSION, named, Some(revision))?;
+        if !Revision::spoken(revision).is_some_and(|revision| revision.is_stateless()) {
+            return Ok(());
+        }
+        compare("mcp-method", sent("mcp-method")?, Some(&self.method))?;
+        let Some(name) = mirror::name(&self.method, &self.params) else { return Ok(()) };
+        compare("mcp-name", decoded(headers, "mcp-name")?.as_deref(), Some(&name))?;
+        if self.method != "tools/call" {
+            return Ok(());
+        }
+        let schema = context.input_schema(&name).await;
+        let marked = schema.and_then(|schema| mirror::parameters(&schema).ok());
+        let Some(marked) = marked.filter(|marked| !marked.is_empty()) else { return Ok(()) };
+        let arguments = self.params.object("arguments").unwrap_or_default();
+        marked.iter().try_for_each(|parameter| {
+            let (sent, value) = (decoded(headers, &parameter.header)?, parameter.value(&arguments));
+            let sent = match sent.as_deref() {
+                Some(sent) if is_number(&arguments, &parameter.path) => Some(whole(sent)),
+                sent => sent,
+            };
+            compare(&parameter.header, sent, value.as_deref())
+        })
+    }
+}
+
+fn decoded(headers: &HeaderMap, name: &str) -> Result<Option<String>, RpcError> {
+    let malformed = || mismatch(name, "is malformed");
+    let sent = header(headers, name).map_err(|_| malformed())?;
+    sent.map(|sent| mirror::decode(sent).map(String::from).ok_or_else(malformed)).transpose()
+}
+
+fn compare(name: &str, sent: Option<&str>, in_body: Option<&str>) -> Result<(), RpcError> {
+    match sent {
+        _ if sent == in_body => Ok(()),
+        None => Err(mismatch(name, "is missing")),
+        Some(_) => Err(mismatch(name, "does not match the body")),
+    }
+}
+
+fn mismatch(name: &str, fault: &str) -> RpcError {
+    RpcError::new(Fault::HEADER_MISMATCH, &format!("the header {name} {fault}"))
+}
+
+fn is_number(object: &Object, path: &[String]) -> bool {
+    match path {
+        [name] => object.get(name).is_some_and(|raw| raw.get().parse::<f64>().is_ok()),
+        [name, rest @ ..] => object.object(name).is_some_and(|inner| is_number(&inner, rest)),
+        [] => false,
+    }
+}
+
+/// `42.0` is 42. It is not read as a float, which would make neighbouring large integers equal.
+fn whole(number: &str) -> &str {
+    match number.split_once('.') {
+        Some((whole, fraction)) if fraction.bytes().all(|digit| digit == b'0') => whole,
+        _ => number,
+    }
+}
+
+/// Dropping the future, or the response's stream, cancels the request.
+pub(super) async fn post(
+    site: &Site,
+    who: Credential,
+    headers: &HeaderMap,
+    envelope: Envelope,
+    (body, charge): (Vec<u8>, Charge),
+) -> Result<Response, Rejection> {
+    // Many clients may share a credential, so one's `notifications/cancelled` could hit another.
+    if envelope.id.is_none() {
+        return Ok(response::empty(StatusCode::ACCEPTED));
+    }
+    let session = site.stateless[who.0].get_or_init(|| Session::new(&site.gateway));
+    envelope.check(headers, session).await.map_err(|error| envelope.refuse(&error))?;
+    let accept = match envelope.method.as_str() {
+        "subscriptions/listen" => Accept::Either,
+        _ => Accept::of(headers),
+    };
+    let Some(exchange) = session.post_stateless(&body) else {
+        return Ok(response::empty(StatusCode::ACCEPTED));
+    };
+    drop((envelope, body));
+    let answer = Answer { site, session, accept, status };
+    answer.give(exchange, charge).await.ok_or_else(|| {
+        let why = "the gateway stopped before the reply; the request may have had its effect";
+        Rejection::new(StatusCode::SERVICE_UNAVAILABLE, why)
+    })
+}
+
+fn status(reply: &Outgoing) -> StatusCode {
+    match reply.code {
+        Some(Fault::METHOD_NOT_FOUND) => StatusCode::NOT_FOUND,
+        Some(Fault::HEADER_MISMATCH | Fault::MISSING_CAPABILITY | Fault::UNSUPPORTED_REVISION) => {
+            StatusCode::BAD_REQUEST
+        }
+        _ if reply.malformed => StatusCode::BAD_REQUEST,
+        _ => StatusCode::OK,
+    }
+}

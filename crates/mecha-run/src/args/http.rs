@@ -1,0 +1,38 @@
+//! The flags of `serve --http`.
+
+use clap::Args;
+
+#[derive(Args)]
+#[command(next_help_heading = "HTTP")]
+pub(crate) struct HttpFlags {
+    /// Serve HTTP on this address, such as 127.0.0.1:8080, in place of standard input and output;
+    /// port 0 takes a free one
+    #[arg(long = "http", id = "http", value_name = "ADDR")]
+    pub(crate) address: Option<String>,
+    /// Accept the bearer token in this variable; repeat it to give each client its own
+    /// [default: the one that `mecha-run token` prints]
+    #[arg(long, value_name = "VAR", requires = "http")]
+    pub(crate) token_env: Vec<String>,
+    /// Ask for no token; on a loopback address only
+    #[arg(long, requires = "http", conflicts_with = "token_env")]
+    pub(crate) no_auth: bool,
+    /// Also accept this name in the Host header, such as a proxy's
+    #[arg(long, value_name = "HOST", requires = "http")]
+    pub(crate) accept_host: Vec<String>,
+    /// Also accept this Origin header, such as `https://app.example.com`
+    #[arg(long, value_name = "ORIGIN", requires = "http")]
+    pub(crate) allow_origin: Vec<String>,
+    /// Set a limit: body_bytes, buffered_bytes, connections, sessions, session_timeout,
+    /// read_timeout, write_timeout, keep_alive or drain_timeout
+    #[arg(long, value_name = "NAME=VALUE", requires = "http")]
+    pub(crate) http_limit: Vec<String>,
+}
+
+#[cfg(test)]
+#[test]
+fn the_help_names_every_limit() {
+    let help = HttpFlags::augment_args(clap::Command::new("serve")).render_help().to_string();
+    for name in mecha_gateway::HttpLimits::NAMES {
+        assert!(help.contains(name), "{name}");
+    }
+}

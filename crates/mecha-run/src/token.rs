@@ -1,0 +1,83 @@
+//! The token that `serve --http` asks for unless it is given one, and `mecha-run token`.
+
+use std::fs::File;
+use std::io::{self, Read, Write};
+use std::os::unix::fs::MetadataExt;
+use std::path::{Path, PathBuf};
+
+use mecha::config::Loader;
+use rustix::fs::{Mode, OFlags};
+use serde::{Deserialize, Serialize};
+
+use crate::failure::{Code, Failure};
+use crate::{output, state};
+
+const FORMAT: u32 = 1;
+
+#[derive(Serialize, Deserialize)]
+struct Record {
+    format: u32,
+    token: String,
+}
+
+pub(crate) async fn run(renew: bool) -> Result<Code, Failure> {
+    let path = place()?;
+    if renew {
+        write_new(&path, true)?;
+    }
+    output::result(stored(&path)? + "\n").await?;
+    Ok(Code::Success)
+}
+
+pub(crate) fn place() -> Result<PathBuf, Failure> {
+    Ok(state::directory(&Loader::from_env())?.join("http-token.json"))
+}
+
+/// The token in `path`, which is made if there is none.
+pub(crate) fn stored(path: &Path) -> Result<String, Failure> {
+    let read = match read(path) {
+        Err(error) if error.kind() == io::ErrorKind::NotFound => {
+            write_new(path, false)?;
+            read(path)
+        }
+        read => read,
+    };
+    read.map_err(|error| {
+        Failure::usage(format!("cannot use the token in {}: {error}", path.display()))
+            .with_help("`mecha-run token --renew` replaces it")
+    })
+}
+
+fn read(path: &Path) -> io::Result<String> {
+    let flags = OFlags::RDONLY | OFlags::CLOEXEC | OFlags::NONBLOCK;
+    let file = File::from(rustix::fs::open(path, flags, Mode::empty())?);
+    let facts = file.metadata()?;
+    if facts.uid() != rustix::process::geteuid().as_raw() || facts.mode() & 0o077 != 0 {
+        return Err(io::Error::other("other users have access to the file"));
+    }
+    // The parser's own error could quote the token.
+    match serde_json::from_reader(io::BufReader::new(file.take(4096))) {
+        Ok(Record { format: FORMAT, token }) if mecha_gateway::Token::new(&token).is_some() => {
+            Ok(token)
+        }
+        _ => Err(io::Error::other("the file is damaged, or is of another version")),
+    }
+}
+
+/// The file appears whole, with mode 0600. Of two that make it at once, the first wins.
+fn write_new(path: &Path, replace: bool) -> Result<(), Failure> {
+    let directory = state::make_parent(path)?;
+    let write = || -> io::Result<()> {
+        let mut random = [0; 32];
+        getrandom::fill(&mut random).map_err(|error| io::Error::other(error.to_string()))?;
+        let record = Record { format: FORMAT, token: format!("mecha_{}", state::sha256(&random)) };
+        let mut staged = tempfile::NamedTempFile::new_in(directory)?;
+        writeln!(staged, "{}", serde_json::to_string_pretty(&record)?)?;
+        staged.as_file().sync_all()?;
+        match if replace { staged.persist(path) } else { staged.persist_noclobber(path) } {
+            Err(failed) if failed.error.kind() != io::ErrorKind::AlreadyExists => Err(failed.error),
+            _ => Ok(()),
+        }
+    };
+    write().map_err(|error| state::unwritable(path, &error))
+}

@@ -1,0 +1,119 @@
+//! Each limit, just past it.
+
+use std::io::{Read, Write};
+use std::net::TcpStream;
+
+use serde_json::{Value, json};
+
+use crate::client::{hello, rpc, work};
+use crate::gateway::{Gateway, PATIENCE, eventually};
+
+/// A result that no socket's buffers can take whole.
+fn large() -> Value {
+    json!({"echo": "x", "times": 24 << 20})
+}
+
+#[test]
+fn a_body_past_the_limit_gets_413_whether_it_was_announced_or_not() {
+    let gateway = Gateway::start("--http-limit body_bytes=1000");
+    let session = gateway.session();
+    let padded = |size: usize| format!("{:size$}", rpc("ping", json!({})).to_string());
+    assert_eq!(session.post(padded(1000)).send().status, 200);
+    session.post(padded(1001)).send().refuses(413, "body_bytes");
+    session.post("").with("content-length", "9999999999").send().refuses(413, "body_bytes");
+    let chunked = session.post(format!("3e9\r\n{}\r\n", padded(1001))).without("content-length");
+    chunked.with("transfer-encoding", "chunked").send().refuses(413, "body_bytes");
+    assert_eq!(session.post("").with("padding", &"x".repeat(200 << 10)).send().status, 431);
+}
+
+#[test]
+fn sessions_are_limited_across_both_transports() {
+    let gateway = Gateway::start("--http-limit sessions=2");
+    let (session, _sse) = (gateway.session(), gateway.sse());
+    gateway.request("POST /mcp").body(hello("2025-11-25")).send().refuses(503, "2 (sessions)");
+    gateway.request("GET /sse").send().refuses(503, "2 (sessions)");
+    session.delete();
+    assert_eq!(gateway.session().ping().status, 200);
+}
+
+#[test]
+fn a_session_expires_only_while_it_is_idle() {
+    let gateway = Gateway::start("--http-limit session_timeout=2s");
+    let listening = gateway.session();
+    let _stream = listening.listen();
+    let calling = gateway.session();
+    let call = calling.call(json!({"until": "go"})).begin();
+    let idle = gateway.session();
+    eventually(|| (gateway.status()["sessions"]["open"] == 2).then_some(()));
+    idle.ping().refuses(404, "session_timeout");
+    gateway.release("go");
+    assert_eq!((listening.ping().status, call.response().said().as_str()), (200, ""));
+}
+
+#[test]
+fn connections_are_limited_and_those_without_a_token_give_way() {
+    let gateway = Gateway::start("--http-limit connections=2 --http-limit read_timeout=1h");
+    let status = gateway.request("GET /status");
+    let mut early = status.send();
+    early.text();
+    let silent: Vec<_> = (0..100).map(|_| TcpStream::connect(gateway.address).unwrap()).collect();
+    let late = status.send();
+    assert_eq!(late.status, 200);
+    silent[0].set_read_timeout(Some(PATIENCE)).unwrap();
+    assert_eq!((&silent[0]).read(&mut [0]).unwrap(), 0);
+    status.send().refuses(503, "2 (connections");
+    assert_eq!(gateway.request("GET /healthz").send().status, 200);
+    assert_eq!(status.begin_on(early.connection).response().status, 200);
+    eventually(|| (status.send().status == 200).then_some(()));
+}
+
+#[test]
+fn a_slow_sender_is_cut_off() {
+    let gateway = Gateway::start("--http-limit read_timeout=2s");
+    let mut in_the_head = TcpStream::connect(gateway.address).unwrap();
+    in_the_head.write_all(b"POST /mcp HTTP/1.1\r\n").unwrap();
+    let in_the_body = gateway.request("POST /mcp").body("{").with("content-length", "2");
+    in_the_body.send().refuses(408, "read_timeout");
+    in_the_head.set_read_timeout(Some(PATIENCE)).unwrap();
+    assert_eq!(in_the_head.read(&mut [0]).unwrap(), 0);
+}
+
+#[test]
+fn a_slow_reader_is_cut_off_and_holds_nobody_up() {
+    let gateway = Gateway::start("--http-limit write_timeout=1s");
+    let mut stalled = gateway.session().call(large()).send();
+    assert_eq!(gateway.session().call(json!({"echo": "served"})).send().said(), "served");
+    eventually(|| gateway.log().contains("(write_timeout)").then_some(()));
+    let arrived = stalled.connection.0.read_to_end(&mut Vec::new()).unwrap_or_default();
+    assert!(arrived < 24 << 20);
+    assert_eq!(gateway.status()["buffered_bytes"]["held"], 0);
+}
+
+#[test]
+fn unread_replies_and_bodies_share_one_budget_that_small_messages_pass() {
+    let gateway = Gateway::start("--http-limit buffered_bytes=25m --http-limit write_timeout=1h");
+    let session = gateway.session();
+    let stalled = session.call(large()).send();
+    let reply = session.call(json!({"echo": "x", "times": 2 << 20}));
+    let body = session.call(json!({"padding": "x".repeat(2 << 20)}));
+    assert_eq!(reply.send().refuses(200, "buffered_bytes")["id"], 1);
+    body.send().refuses(503, "buffered_bytes");
+    assert_eq!(session.call(json!({"echo": "small"})).send().said(), "small");
+    drop(stalled);
+    eventually(|| (gateway.status()["buffered_bytes"]["held"] == 0).then_some(()));
+    assert_eq!((reply.send().said().len(), body.send().said().len()), (2 << 20, 0));
+}
+
+#[test]
+fn a_reader_whose_backlog_passes_the_budget_is_cut_off() {
+    let gateway = Gateway::start("--http-limit buffered_bytes=25m --http-limit write_timeout=1h");
+    let (bystander, (_unread, post)) = (gateway.session(), gateway.sse());
+    let later = json!({"until": "go", "echo": "x", "times": 4 << 20});
+    post.clone().body(work("a", later)).send();
+    post.body(work("a", large())).send();
+    eventually(|| (gateway.status()["buffered_bytes"]["held"] != 0).then_some(()));
+    gateway.release("go");
+    eventually(|| (gateway.status()["sessions"]["sse"] == 0).then_some(()));
+    assert!(gateway.log().contains("(buffered_bytes)"));
+    assert_eq!(bystander.ping().status, 200);
+}

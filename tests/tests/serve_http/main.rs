@@ -1,0 +1,13 @@
+//! `mecha-run serve --http`, between clients that write HTTP by hand and servers that record what
+//! they receive.
+#![cfg(test)]
+
+mod access;
+mod bounds;
+mod client;
+mod gateway;
+mod isolation;
+mod lifetime;
+mod sessions;
+mod stateless;
+mod wire;

@@ -1,0 +1,74 @@
+"""A server that runs calls side by side, and records what it receives in NAME.received.
+
+A call does what its arguments say, in the order of `call` below.
+"""
+
+import json
+import os
+import queue
+import sys
+import threading
+import time
+import uuid
+from pathlib import Path
+
+NAME = sys.argv[1]
+MARKED = {
+    "region": {"type": "string", "x-mcp-header": "Region"},
+    "shard": {"type": "integer", "x-mcp-header": "Shard"},
+}
+RESULTS = {
+    "initialize": {
+        "protocolVersion": "2025-11-25",
+        "capabilities": {"tools": {"listChanged": True}},
+        "serverInfo": {"name": NAME, "version": "1"},
+    },
+    "tools/list": {
+        "tools": [{"name": "work", "inputSchema": {"type": "object", "properties": MARKED}}]
+    },
+}
+WRITING = threading.Lock()
+ASKED = {}
+
+
+def send(**message):
+    with WRITING:
+        print(json.dumps({"jsonrpc": "2.0", **message}), flush=True)
+
+
+def ask(text):
+    key, answer = uuid.uuid4().hex, queue.Queue()
+    ASKED[key] = answer
+    messages = [{"role": "user", "content": {"type": "text", "text": text}}]
+    send(id=key, method="sampling/createMessage", params={"messages": messages, "maxTokens": 1})
+    reply = answer.get()
+    return reply["result"]["content"]["text"] if "result" in reply else "refused"
+
+
+def call(request, orders):
+    text = orders.get("echo", "") * orders.get("times", 1)
+    if "progress" in orders:
+        token = request["params"]["_meta"]["progressToken"]
+        params = {"progressToken": token, "progress": 1, "message": orders["progress"]}
+        send(method="notifications/progress", params=params)
+    while "until" in orders and not Path(orders["until"]).exists():
+        time.sleep(0.005)
+    if "ask" in orders:
+        text = ask(orders["ask"])
+    if "pid" in orders:
+        text = str(os.getpid())
+    send(id=request["id"], result={"content": [{"type": "text", "text": text}]})
+
+
+with open(f"{NAME}.received", "a", buffering=1) as record:
+    for line in sys.stdin:
+        record.write(line)
+        received = json.loads(line)
+        if "method" not in received:
+            ASKED.pop(received["id"]).put(received)
+        elif received["method"] == "tools/call":
+            job = (received, received["params"].get("arguments", {}))
+            threading.Thread(target=call, args=job, daemon=True).start()
+        elif "id" in received:
+            send(id=received["id"], result=RESULTS.get(received["method"], {}))
+    record.write('{"method": "(end)"}\n')
