@@ -1,6 +1,5 @@
 //! Requests to URLs that a server chose: each is judged first, and bounded in time and size.
 
-use std::error::Error;
 use std::time::Duration;
 
 use mecha_env::{HostEnv, Redactor};
@@ -12,6 +11,7 @@ use url::Url;
 
 use super::zone::{self, Zone};
 use super::{quote, refusal};
+use crate::remote::web;
 use crate::{McpError, McpErrorKind};
 
 const REQUEST_TIME: Duration = Duration::from_secs(30);
@@ -28,7 +28,7 @@ pub(super) struct Web {
 impl Web {
     pub(super) async fn around(server: &Url, env: &HostEnv) -> Result<Self, McpError> {
         let zone = Zone::of_server(server, &zone::addresses(server).await);
-        Ok(Self { client: crate::remote::web::client(env)?, server: server.clone(), zone })
+        Ok(Self { client: web::client(env)?, server: server.clone(), zone })
     }
 
     /// `url`, if the server may send us or the browser there.
@@ -160,9 +160,6 @@ pub(super) fn origin(url: &Url) -> String {
 
 fn unreached(error: reqwest::Error) -> McpError {
     let whom = error.url().map_or_else(|| "the authorization server".into(), origin);
-    let error = error.without_url();
-    let causes = std::iter::successors(Some(&error as &dyn Error), |error| (*error).source());
-    let cause = causes.last().map(ToString::to_string).unwrap_or_default();
-    let message = format!("cannot reach {whom}: {}", mecha_env::inert_line(&cause));
+    let message = format!("cannot reach {whom}: {}", web::cause(&error));
     McpError::new(McpErrorKind::Unreachable, message)
 }

@@ -73,7 +73,8 @@ impl Login {
         })
     }
 
-    /// Lets it ask the user, through `agent`, for a login or for more scopes.
+    /// Lets it ask the user, through `agent`, for a login or for more scopes. The time that they
+    /// take counts against the timeout of the request that was refused.
     #[must_use]
     pub fn with_user_agent(self, agent: Arc<dyn UserAgent>) -> Self {
         Self { agent: Some(agent), ..self }

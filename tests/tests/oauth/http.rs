@@ -1,0 +1,104 @@
+//! HTTP/1.1 on loopback, one request to a connection.
+
+use std::collections::BTreeMap;
+use std::io::{BufRead, BufReader, Read, Write};
+use std::net::{TcpListener, TcpStream};
+use std::sync::Arc;
+use std::thread;
+
+use serde_json::Value;
+use url::{Url, form_urlencoded};
+
+pub(crate) type Fields = BTreeMap<String, String>;
+
+#[derive(Clone, Debug)]
+pub(crate) struct Request {
+    pub(crate) method: String,
+    pub(crate) path: String,
+    pub(crate) headers: Fields,
+    /// Those of the query, and of a form.
+    pub(crate) fields: Fields,
+    pub(crate) json: Value,
+}
+
+#[derive(Clone)]
+pub(crate) struct Response {
+    pub(crate) status: u16,
+    pub(crate) header: Option<(&'static str, String)>,
+    pub(crate) body: String,
+}
+
+impl Response {
+    pub(crate) fn json(status: u16, body: Value) -> Self {
+        Self { status, header: None, body: body.to_string() }
+    }
+
+    pub(crate) fn empty(status: u16) -> Self {
+        Self { status, header: None, body: String::new() }
+    }
+
+    pub(crate) fn with(self, name: &'static str, value: String) -> Self {
+        Self { header: Some((name, value)), ..self }
+    }
+}
+
+pub(crate) fn listen() -> (TcpListener, String) {
+    let listener = TcpListener::bind("127.0.0.1:0").unwrap();
+    let origin = format!("http://{}", listener.local_addr().unwrap());
+    (listener, origin)
+}
+
+pub(crate) fn serve(
+    listener: TcpListener,
+    answer: impl Fn(Request) -> Response + Send + Sync + 'static,
+) {
+    let answer = Arc::new(answer);
+    thread::spawn(move || {
+        for mut stream in listener.incoming().flatten() {
+            let answer = answer.clone();
+            thread::spawn(move || {
+                let Response { status, header, body } = answer(read(&stream)?);
+                let header = header.map(|(name, value)| format!("{name}: {value}\r\n"));
+                let (header, length) = (header.unwrap_or_default(), body.len());
+                let text = format!(
+                    "HTTP/1.1 {status} X\r\n{header}Content-Type: application/json\r\n\
+                     Content-Length: {length}\r\nConnection: close\r\n\r\n{body}"
+                );
+                stream.write_all(text.as_bytes()).ok()
+            });
+        }
+    });
+}
+
+fn read(stream: &TcpStream) -> Option<Request> {
+    let mut reader = BufReader::new(stream);
+    let (first, headers) = head(&mut reader)?;
+    let mut body = vec![0; headers.get("content-length").map_or(0, |n| n.parse().unwrap())];
+    reader.read_exact(&mut body).ok()?;
+    let mut words = first.split(' ');
+    let (method, target) = (words.next()?.to_owned(), words.next()?);
+    let (path, query) = target.split_once('?').unwrap_or((target, ""));
+    let is_form = headers.get("content-type").is_some_and(|kind| kind.ends_with("urlencoded"));
+    let form = if is_form { &body } else { query.as_bytes() };
+    let fields = form_urlencoded::parse(form).into_owned().collect();
+    let json = serde_json::from_slice(&body).unwrap_or_default();
+    Some(Request { method, path: path.into(), headers, fields, json })
+}
+
+fn head(reader: &mut impl BufRead) -> Option<(String, Fields)> {
+    let mut lines = reader.lines().map_while(Result::ok).take_while(|line| !line.is_empty());
+    let first = lines.next()?;
+    let pair = |line: String| line.split_once(": ").map(|(n, v)| (n.to_lowercase(), v.to_owned()));
+    Some((first, lines.filter_map(pair).collect()))
+}
+
+/// Goes to `url` as a browser would, and gives the status of the last page.
+pub(crate) fn browse(url: &str) -> u16 {
+    let url = Url::parse(url).unwrap();
+    assert_eq!(url.host_str(), Some("127.0.0.1"));
+    let mut stream = TcpStream::connect(("127.0.0.1", url.port().unwrap())).unwrap();
+    let target = &url[url::Position::BeforePath..];
+    stream.write_all(format!("GET {target} HTTP/1.1\r\nHost: x\r\n\r\n").as_bytes()).unwrap();
+    let (first, headers) = head(&mut BufReader::new(stream)).unwrap();
+    headers.get("location").map_or_else(|| first[9..12].parse().unwrap(), |next| browse(next))
+}

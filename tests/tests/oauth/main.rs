@@ -1,0 +1,13 @@
+//! OAuth, against a server and an authorization server on loopback.
+#![cfg(test)]
+
+mod command;
+mod discovery;
+mod embedded;
+mod http;
+#[cfg(target_os = "linux")]
+mod keyring;
+mod refresh;
+mod site;
+mod store;
+mod user;
