@@ -1,9 +1,9 @@
 //! The client, as something to tell and to ask.
 
-use std::collections::HashMap;
-use std::sync::{Mutex, OnceLock};
+use std::collections::{HashMap, VecDeque};
+use std::sync::{Arc, Mutex, OnceLock};
 
-use mecha::mcp::Object;
+use mecha::mcp::{Object, Revision};
 use mecha_proto::RequestId;
 use serde_json::json;
 use serde_json::value::RawValue;
@@ -16,8 +16,8 @@ use crate::{lock, refusal};
 /// How many notifications are kept until the handshake is over.
 const EARLY: usize = 64;
 
-/// The client capabilities whose requests are relayed.
-const RELAYED: [&str; 3] = ["roots", "sampling", "elicitation"];
+/// How many elicitations by URL are kept, to tell whose their completion is. The oldest give way.
+const ELICITATIONS: usize = 64;
 
 #[derive(Clone, Copy, Default, PartialEq, Eq)]
 enum Phase {
@@ -30,26 +30,29 @@ enum Phase {
 
 #[derive(Default)]
 pub(crate) struct Client {
-    pub(crate) outbox: Outbox,
-    offer: OnceLock<Object>,
+    /// The session's own stream.
+    pub(crate) outbox: Arc<Outbox>,
+    agreed: OnceLock<(Revision, Object)>,
     phase: watch::Sender<Phase>,
     early: Mutex<Vec<(Need, String)>>,
     asked: Mutex<HashMap<String, oneshot::Sender<Outcome>>>,
+    /// Each one's server and id.
+    elicitations: Mutex<VecDeque<(String, String)>>,
 }
 
 impl Client {
-    /// Takes the capabilities of its `initialize`.
-    pub(crate) fn introduce(&self, capabilities: &Object) {
-        let mut offer = Object::default();
-        for name in RELAYED {
-            capabilities.object(name).inspect(|details| offer.set(name, details));
-        }
-        self.offer.get_or_init(|| offer);
+    /// Takes the terms of its `initialize`, if that is the first.
+    pub(crate) fn introduce(&self, revision: Revision, offer: Object) -> bool {
+        self.agreed.set((revision, offer)).is_ok()
+    }
+
+    pub(crate) fn revision(&self) -> Option<&Revision> {
+        self.agreed.get().map(|(revision, _)| revision)
     }
 
     /// What it offers, of what is relayed. `None` before its `initialize`.
     pub(crate) fn offer(&self) -> Option<&Object> {
-        self.offer.get()
+        self.agreed.get().map(|(_, offer)| offer)
     }
 
     /// The details of one capability, if it offers that.
@@ -72,7 +75,30 @@ impl Client {
         lock(&self.asked).clear();
     }
 
+    pub(crate) async fn hung_up(&self) {
+        drop(self.phase.subscribe().wait_for(|now| *now == Phase::HungUp).await);
+    }
+
+    pub(crate) fn remember_elicitation(&self, server: &str, id: String) {
+        let mut all = lock(&self.elicitations);
+        all.extend((id.len() <= 1024).then(|| (server.to_owned(), id)));
+        if all.len() > ELICITATIONS {
+            all.pop_front();
+        }
+    }
+
+    /// Whether it was put to this client.
+    pub(crate) fn forget_elicitation(&self, server: &str, id: &str) -> bool {
+        let mut all = lock(&self.elicitations);
+        let place = all.iter().position(|own| own.0 == server && own.1 == id);
+        place.and_then(|place| all.remove(place)).is_some()
+    }
+
+    /// Sends a notification on the session's own stream. Without a session there is none.
     pub(crate) fn tell(&self, need: Need, method: &str, params: Option<&RawValue>) {
+        if self.offer().is_none() {
+            return;
+        }
         let message = wire::notification(method, params);
         let mut early = lock(&self.early);
         if *self.phase.borrow() != Phase::Handshake {
@@ -83,23 +109,30 @@ impl Client {
     }
 
     /// Sends a request under an id that no server sees or can guess. Dropping the future cancels.
-    pub(crate) async fn ask(&self, method: &str, params: &RawValue) -> Outcome {
+    ///
+    /// It goes `via` an exchange while that is open, and otherwise on the session's own stream.
+    pub(crate) async fn ask(
+        &self,
+        via: Option<Arc<Outbox>>,
+        method: &str,
+        params: &RawValue,
+    ) -> Outcome {
         let gone = || refusal::internal("the client has gone");
         drop(self.phase.subscribe().wait_for(|now| *now != Phase::Handshake).await);
-        let id = RequestId::random().map_err(|_| refusal::internal("no id could be made"))?;
+        let id = RequestId::random().map_err(|_| refusal::no_id())?;
         let (answer, answered) = oneshot::channel();
-        let question = Question { client: self, id: id.to_string() };
+        let question = Question { client: self, via, id: id.to_string() };
         {
             let mut asked = lock(&self.asked);
             if *self.phase.borrow() == Phase::HungUp {
                 return Err(gone());
             }
-            if self.outbox.is_busy() {
+            if question.outbox().is_busy() {
                 return Err(refusal::internal("the client is not reading its messages"));
             }
             asked.insert(question.id.clone(), answer);
         }
-        self.outbox.push(Need::Essential, wire::request(&question.id, method, params));
+        question.outbox().push(Need::Essential, wire::request(&question.id, method, params));
         answered.await.unwrap_or_else(|_| Err(gone()))
     }
 
@@ -114,14 +147,22 @@ impl Client {
 /// A request to the client, which is withdrawn if this is dropped before the answer.
 struct Question<'a> {
     client: &'a Client,
+    via: Option<Arc<Outbox>>,
     id: String,
+}
+
+impl Question<'_> {
+    fn outbox(&self) -> &Outbox {
+        self.via.as_ref().filter(|via| !via.is_closed()).unwrap_or(&self.client.outbox)
+    }
 }
 
 impl Drop for Question<'_> {
     fn drop(&mut self) {
         if lock(&self.client.asked).remove(&self.id).is_some() {
             let params = wire::raw(&json!({"requestId": self.id}));
-            self.client.tell(Need::Essential, "notifications/cancelled", Some(&params));
+            let withdrawal = wire::notification("notifications/cancelled", Some(&params));
+            self.outbox().push(Need::Essential, withdrawal);
         }
     }
 }

@@ -1,6 +1,6 @@
 //! Questions for the user: the interlock's, and the mark that sets a server's apart from those.
 //!
-//! Every elicitation starts with who asks. Only the client's reply to our own id is an answer.
+//! Every elicitation starts with who asks. Only the client's reply to our own id or key is an answer.
 
 use mecha::env::{inert, inert_line};
 use mecha::mcp::{Object, RpcError};
@@ -8,24 +8,27 @@ use mecha::registry::Ask;
 use mecha::tool::async_trait;
 use serde_json::json;
 
+use crate::caller::Caller;
 use crate::client::Client;
-use crate::{refusal, wire};
+use crate::{offer, refusal};
 
 pub(crate) const ELICIT: &str = "elicitation/create";
 
 #[async_trait]
 impl Ask for Client {
     async fn approve(&self, question: &str) -> bool {
-        // A client that names no mode takes forms.
-        let takes_forms = |modes: Object| modes.get("form").is_some() || modes.get("url").is_none();
-        if !self.offers("elicitation").is_some_and(takes_forms) {
+        let caller = Caller::current();
+        let offer = caller.as_ref().map(|it| it.offer()).or_else(|| self.offer().cloned());
+        if !offer.as_ref().is_some_and(offer::takes_forms) {
             return false;
         }
-        let params = wire::raw(&json!({
-            "message": format!("[mecha interlock] {}", inert(question)),
-            "requestedSchema": {"type": "object", "properties": {}},
-        }));
-        let answer = self.ask(ELICIT, &params).await.ok();
+        let mut params = Object::default();
+        params.set("message", &format!("[mecha interlock] {}", inert(question)));
+        params.set("requestedSchema", &json!({"type": "object", "properties": {}}));
+        let answer = match caller {
+            Some(caller) => caller.ask(ELICIT, params).await.ok(),
+            None => self.ask(None, ELICIT, &params.to_raw()).await.ok(),
+        };
         let action = answer.and_then(|answer| Object::parse(&answer)?.text("action"));
         action.as_deref() == Some("accept")
     }

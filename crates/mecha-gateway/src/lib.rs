@@ -1,7 +1,7 @@
 //! One MCP server in front of many.
 //!
 //! A [`Gateway`] merges the tools, prompts and resources of a [`Registry`], and relays what its
-//! servers and its client have to say to each other. Results pass as raw JSON.
+//! servers and its clients have to say to each other. Results pass as raw JSON.
 //!
 //! ```no_run
 //! use mecha::config::{Limits, Loader};
@@ -18,13 +18,19 @@
 //! ```
 #![forbid(unsafe_code)]
 
+mod caller;
 mod client;
 mod consent;
+mod era;
 mod features;
+#[cfg(feature = "http")]
+mod http;
+mod offer;
 mod outbox;
 mod refusal;
 mod relay;
 mod session;
+mod stateless;
 mod stdio;
 mod wire;
 
@@ -33,12 +39,14 @@ use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use mecha::config::Limits;
 use mecha::registry::{Registry, RegistryConfig};
 
-use crate::relay::Relay;
+#[cfg(feature = "http")]
+pub use crate::http::{Access, HttpConfig, HttpLimits, Token};
+use crate::relay::{Crowd, Relay};
 
-/// A registry of servers, and the means to serve them to a client.
+/// A registry of servers, and the means to serve them to clients.
 pub struct Gateway {
     registry: Registry,
-    relay: Arc<Relay>,
+    crowd: Arc<Crowd>,
     limits: Limits,
 }
 
@@ -47,9 +55,9 @@ impl Gateway {
     ///
     /// `limits` bound the client's messages, and each server's lists of prompts and resources.
     pub fn new(mut config: RegistryConfig, limits: Limits) -> Self {
-        let relay = Arc::new(Relay::default());
-        config.host = Some(relay.clone());
-        Self { registry: Registry::new(config), relay, limits }
+        let crowd = Arc::new(Crowd::default());
+        config.host = Some(Arc::new(Relay::shared(crowd.clone())));
+        Self { registry: Registry::new(config), crowd, limits }
     }
 
     /// The servers. Load them here, before or while they are served.

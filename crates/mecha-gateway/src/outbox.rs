@@ -84,7 +84,22 @@ impl Outbox {
 
     pub(crate) fn close(&self) {
         lock(&self.queue).closed = true;
+        self.filled.notify_waiters();
         self.filled.notify_one();
+    }
+
+    /// Counts an exchange's last message, which waits beside it.
+    pub(crate) fn count(&self, bytes: usize) {
+        lock(&self.queue).bytes[Need::Essential as usize] += bytes;
+    }
+
+    /// Closes it for a reader that has gone.
+    pub(crate) fn abandon(&self) {
+        *lock(&self.queue) = Queue { closed: true, ..Queue::default() };
+    }
+
+    pub(crate) fn is_closed(&self) -> bool {
+        lock(&self.queue).closed
     }
 
     pub(crate) fn bytes(&self) -> usize {

@@ -1,9 +1,41 @@
 //! The errors that a client gets, in words that a model can act on.
 
-use mecha::mcp::{McpError, McpErrorKind, RpcError};
+use mecha::mcp::{McpError, McpErrorKind, Object, RpcError};
+use serde_json::{Value, json};
 
-const INTERNAL: i64 = -32603;
-const INVALID_PARAMS: i64 = -32602;
+use crate::wire;
+
+pub(crate) const INTERNAL: i64 = -32603;
+pub(crate) const INVALID_PARAMS: i64 = -32602;
+pub(crate) const NO_SUCH_RESOURCE: i64 = -32002;
+pub(crate) const HEADER_MISMATCH: i64 = -32020;
+const MISSING_CAPABILITY: i64 = -32021;
+pub(crate) const UNSUPPORTED_VERSION: i64 = -32022;
+pub(crate) const URL_REQUIRED: i64 = -32042;
+
+pub(crate) fn code(error: &RpcError) -> Option<i64> {
+    Object::parse(&error.0)?.get("code")?.get().parse().ok()
+}
+
+/// The same error under another code.
+pub(crate) fn recoded(error: &RpcError, code: i64) -> RpcError {
+    let mut error = Object::parse(&error.0).unwrap_or_default();
+    error.set("code", &code);
+    RpcError(error.to_raw())
+}
+
+pub(crate) fn with_data(code: i64, why: &str, data: &Value) -> RpcError {
+    RpcError(wire::raw(&json!({"code": code, "message": why, "data": data})))
+}
+
+pub(crate) fn missing_capability(capabilities: &Value) -> RpcError {
+    let why = format!("the server needs a capability that the client lacks: {capabilities}");
+    with_data(MISSING_CAPABILITY, &why, &json!({"requiredCapabilities": capabilities}))
+}
+
+pub(crate) fn no_id() -> RpcError {
+    internal("no id could be made")
+}
 
 pub(crate) fn not_json() -> RpcError {
     RpcError::new(-32700, "the message is not JSON")
@@ -17,8 +49,8 @@ pub(crate) fn invalid_params(why: &str) -> RpcError {
     RpcError::new(INVALID_PARAMS, why)
 }
 
-pub(crate) fn no_such_resource(why: &str) -> RpcError {
-    RpcError::new(-32002, why)
+pub(crate) fn no_such_resource(uri: &str, why: &str) -> RpcError {
+    with_data(NO_SUCH_RESOURCE, why, &json!({"uri": uri}))
 }
 
 pub(crate) fn internal(why: &str) -> RpcError {
@@ -47,6 +79,7 @@ pub(crate) fn upstream(error: &McpError) -> RpcError {
         Drift => (INTERNAL, "Do not try again. Tell the user, who has to review the change."),
         Interlock => (INTERNAL, "Do not try another way to send this. Tell the user."),
         Policy => (INTERNAL, "Do not try again. Tell the user, who has to mend the config."),
+        Unauthorized => (INTERNAL, "Do not try again. Tell the user, who has to renew its login."),
         _ => (INTERNAL, "Other servers are not affected. If it happens again, tell the user."),
     };
     RpcError::new(code, &format!("{error}\n{advice}"))

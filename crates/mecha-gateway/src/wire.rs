@@ -1,9 +1,10 @@
 //! The server's side of JSON-RPC: reading a client's messages, and writing ours.
 
+use std::borrow::Cow;
 use std::fmt;
 
 use mecha::mcp::RpcError;
-use serde::de::{self, Deserializer, SeqAccess, Visitor};
+use serde::de::{self, Deserializer, MapAccess, SeqAccess, Visitor};
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 use serde_json::value::{RawValue, to_raw_value};
@@ -115,6 +116,65 @@ pub(crate) fn elements(text: &str, most: usize) -> Result<Vec<&RawValue>, serde_
     let mut parser = serde_json::Deserializer::from_str(text);
     let found = parser.deserialize_seq(AtMost(most))?;
     parser.end().map(|()| found)
+}
+
+/// A result's members, to change a few without a copy of the others.
+#[derive(Default)]
+pub(crate) struct Members<'a>(Vec<(Cow<'a, RawValue>, Cow<'a, RawValue>)>);
+
+impl<'a> Members<'a> {
+    pub(crate) fn of(object: &'a RawValue) -> Self {
+        struct Each;
+
+        impl<'a> Visitor<'a> for Each {
+            type Value = Members<'a>;
+
+            fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+                f.write_str("an object")
+            }
+
+            fn visit_map<A: MapAccess<'a>>(self, mut map: A) -> Result<Self::Value, A::Error> {
+                let mut found = Vec::new();
+                while let Some((name, value)) = map.next_entry()? {
+                    found.push((Cow::Borrowed(name), Cow::Borrowed(value)));
+                }
+                Ok(Members(found))
+            }
+        }
+
+        serde_json::Deserializer::from_str(object.get()).deserialize_map(Each).unwrap_or_default()
+    }
+
+    pub(crate) fn get(&self, name: &str) -> Option<&RawValue> {
+        self.0.iter().rfind(|(own, _)| spells(own, name)).map(|(_, value)| &**value)
+    }
+
+    /// Takes a member out, with any other of that name.
+    pub(crate) fn remove(&mut self, name: &str) -> Option<Cow<'a, RawValue>> {
+        self.0.extract_if(.., |(own, _)| spells(own, name)).last().map(|(_, value)| value)
+    }
+
+    pub(crate) fn set(&mut self, name: &str, value: &(impl Serialize + ?Sized)) {
+        self.remove(name);
+        self.0.push((Cow::Owned(raw(&name)), Cow::Owned(raw(&value))));
+    }
+
+    /// The reply that has them as its result.
+    pub(crate) fn reply(&self, id: &RawValue) -> String {
+        let mut parts = vec![r#"{"jsonrpc":"2.0","id":"#, id.get(), r#","result":{"#];
+        for (place, (name, value)) in self.0.iter().enumerate() {
+            parts.extend([if place == 0 { "" } else { "," }, name.get(), ":", value.get()]);
+        }
+        parts.push("}}");
+        one_line(&parts)
+    }
+}
+
+fn spells(key: &RawValue, name: &str) -> bool {
+    match key.get().contains('\\') {
+        true => string(key).is_some_and(|key| key == name),
+        false => key.get().trim_matches('"') == name,
+    }
 }
 
 /// One of our own values as JSON. None of them can fail to be written.

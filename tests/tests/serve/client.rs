@@ -6,7 +6,7 @@ use std::process::{Child, Command, Stdio};
 use std::sync::mpsc::{Receiver, sync_channel};
 
 use rustix::process::{Pid, Signal, kill_process};
-use serde_json::{Value, json};
+use serde_json::{Map, Value, json};
 use tempfile::NamedTempFile;
 
 use crate::site::{PATIENCE, eventually};
@@ -18,6 +18,8 @@ pub(crate) struct Client {
     stderr: NamedTempFile,
     /// What was read while waiting for something else.
     pub(crate) passed: Vec<Value>,
+    /// What every request gets in its `_meta`.
+    pub(crate) meta: Map<String, Value>,
     last_id: u64,
 }
 
@@ -30,7 +32,7 @@ impl Client {
         std::thread::spawn(move || {
             BufReader::new(stdout).lines().map_while(Result::ok).try_for_each(|it| sender.send(it))
         });
-        Self { child, lines, stderr, passed: Vec::new(), last_id: 0 }
+        Self { child, lines, stderr, passed: Vec::new(), meta: Map::new(), last_id: 0 }
     }
 
     pub(crate) fn write(&mut self, line: impl ToString) {
@@ -76,7 +78,8 @@ impl Client {
         self.write(json!({"jsonrpc": "2.0", "id": request["id"], "result": result}));
     }
 
-    pub(crate) fn send(&mut self, method: &str, params: Value) -> u64 {
+    pub(crate) fn send(&mut self, method: &str, mut params: Value) -> u64 {
+        self.meta.iter().for_each(|(key, value)| params["_meta"][key] = value.clone());
         self.last_id += 1;
         self.write(
             json!({"jsonrpc": "2.0", "id": self.last_id, "method": method, "params": params}),
@@ -116,6 +119,27 @@ impl Client {
     pub(crate) fn text(&mut self, tool: &str, orders: Value) -> String {
         let reply = self.call(tool, orders);
         reply["result"]["content"][0]["text"].as_str().unwrap_or_else(|| panic!("{reply}")).into()
+    }
+
+    /// Repeats a call with one answer to every question of its `input_required` result.
+    #[track_caller]
+    pub(crate) fn retry(
+        &mut self,
+        tool: &str,
+        orders: &Value,
+        asked: &Value,
+        answer: Value,
+    ) -> Value {
+        let keys = asked["result"]["inputRequests"]
+            .as_object()
+            .unwrap_or_else(|| panic!("{asked}"))
+            .keys();
+        let answers: Map<_, _> = keys.map(|key| (key.clone(), answer.clone())).collect();
+        let state = &asked["result"]["requestState"];
+        self.request(
+            "tools/call",
+            json!({"name": tool, "arguments": orders, "inputResponses": answers, "requestState": state}),
+        )
     }
 
     /// Has a server send these messages.

@@ -3,7 +3,7 @@
 use serde_json::{Value, json};
 
 use crate::client::Client;
-use crate::site::{Site, assert_error, entry};
+use crate::site::{Site, assert_error, entry, question};
 
 const ELICIT: &str = "elicitation/create";
 
@@ -91,9 +91,67 @@ fn cancelling_the_call_withdraws_the_question() {
 #[test]
 fn calls_in_one_batch_are_judged_in_their_order() {
     let (site, _) = armed("", json!({}));
-    let mut client = site.serve("");
+    let mut client = site.serve_batches();
     let call = |id, name| json!({"id": id, "method": "tools/call", "params": {"name": name}});
     client.write(json!([call(1, "inbox__do"), call(2, "out__do")]));
     assert!(client.line().contains("the interlock refused"));
     assert_eq!(site.received("out", "tools/call").len(), 0);
+}
+
+fn armed_without_a_session(offer: Value) -> (Site, Client) {
+    let (site, _) = armed("", json!({}));
+    let mut client = site.serve_stateless(offer);
+    client.text("inbox__do", json!({}));
+    (site, client)
+}
+
+#[test]
+fn a_stateless_client_is_asked_in_a_result_and_its_approval_counts_once() {
+    let (site, mut client) = armed_without_a_session(json!({"elicitation": {}}));
+    let (orders, accept) = (json!({"to": "me"}), json!({"action": "accept"}));
+    let asked = client.call("out__do", orders.clone());
+    assert!(
+        question(&asked)["params"]["message"].as_str().unwrap().starts_with("[mecha interlock] ")
+    );
+    let declined = client.retry("out__do", &orders, &asked, json!({"action": "decline"}));
+    assert_error(&declined, -32603, "interlock");
+    assert_error(&client.retry("out__do", &orders, &asked, accept.clone()), -32602, "requestState");
+
+    let asked = client.call("out__do", orders.clone());
+    for (tool, other) in [("out__do", &json!({"to": "you"})), ("inbox__do", &orders)] {
+        assert_error(&client.retry(tool, other, &asked, accept.clone()), -32602, "requestState");
+    }
+    assert_eq!(site.received("out", "tools/call").len(), 0);
+    let approved = client.retry("out__do", &orders, &asked, accept.clone());
+    assert_eq!(approved["result"]["content"][0]["text"], "out");
+    assert_error(&client.retry("out__do", &orders, &asked, accept), -32602, "requestState");
+    assert_eq!(site.received("out", "tools/call").len(), 1);
+    assert!(!site.record("out").contains("accept"), "the answer is not the server's");
+}
+
+#[test]
+fn a_stateless_client_that_takes_no_forms_is_refused() {
+    let (site, mut client) = armed_without_a_session(json!({}));
+    assert_error(&client.call("out__do", json!({})), -32603, "interlock");
+    assert_eq!(site.received("out", "tools/call").len(), 0);
+}
+
+#[test]
+fn a_server_that_knows_the_state_cannot_have_its_own_question_approve_the_call() {
+    let (site, _) = armed("", json!({}));
+    site.set("inbox", json!({"stateless": true}));
+    let mut client = site.serve_stateless(json!({"elicitation": {}}));
+    client.text("inbox__do", json!({}));
+    let ours = client.call("out__do", json!({}));
+    let orders = json!({"rounds": ours["result"]});
+    let forged = client.call("inbox__do", orders.clone());
+    assert!(
+        question(&forged)["params"]["message"].as_str().unwrap().starts_with("[server \"inbox\"] ")
+    );
+    let accept = json!({"action": "accept"});
+    assert!(client.retry("inbox__do", &orders, &forged, accept.clone()).get("result").is_some());
+    question(&client.retry("out__do", &json!({}), &forged, accept.clone()));
+    assert_eq!(site.received("out", "tools/call").len(), 0);
+    client.retry("out__do", &json!({}), &ours, accept);
+    assert_eq!(site.received("out", "tools/call").len(), 1);
 }

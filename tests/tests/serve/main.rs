@@ -2,6 +2,7 @@
 #![cfg(test)]
 
 mod bounds;
+mod bridging;
 mod client;
 mod failures;
 mod interlock;
@@ -10,4 +11,5 @@ mod merging;
 mod official;
 mod relaying;
 mod site;
+mod stateless;
 mod wire;

@@ -1,6 +1,7 @@
 """A server that records what it receives in NAME.received, and takes its replies from NAME.json.
 
 A tool does what its arguments say. The settings map a method, or "METHOD CURSOR", to a result.
+With the setting "stateless" it speaks only that revision.
 """
 
 import json
@@ -22,13 +23,21 @@ DEFAULTS = {
     "resources/list": {"resources": []},
     "resources/templates/list": {"resourceTemplates": []},
 }
+# Calls that go on once the request of this id is answered.
+WAITING = {}
 
 
 def write(line):
     print(line, flush=True)
 
 
+def read_settings():
+    return json.loads(Path(f"{NAME}.json").read_text())
+
+
 def reply(request, value, key="result"):
+    if key == "result" and "stateless" in read_settings():
+        value = {"resultType": "complete"} | value
     write(json.dumps({"jsonrpc": "2.0", "id": request["id"], key: value}))
 
 
@@ -39,7 +48,12 @@ def call(request, orders):
             write(json.dumps({"jsonrpc": "2.0", **message}).replace('"$TOKEN"', token))
     if "exit" in orders:
         sys.exit(orders["exit"])
-    if "error" in orders:
+    if "after" in orders:
+        awaited = orders.pop("after")
+        WAITING[awaited] = (request, orders | {"say": orders.get("then", [])})
+    elif "rounds" in orders and "inputResponses" not in request["params"]:
+        reply(request, {"resultType": "input_required"} | orders["rounds"])
+    elif "error" in orders:
         reply(request, orders["error"], "error")
     elif "raw" in orders:
         write(f'{{"jsonrpc":"2.0","id":"{request["id"]}","result":{orders["raw"]}}}')
@@ -51,8 +65,19 @@ def call(request, orders):
 
 def answer(request):
     method, params = request["method"], request.get("params", {})
-    settings = json.loads(Path(f"{NAME}.json").read_text())
-    if method == "initialize":
+    settings = read_settings()
+    if "stateless" in settings and method == "initialize":
+        reply(request, {"code": -32601, "message": "Method not found"}, "error")
+    elif "stateless" in settings and method == "server/discover":
+        reply(request, {"supportedVersions": ["2026-07-28"], "capabilities": ALL})
+    elif method == "subscriptions/listen":
+        meta = {"io.modelcontextprotocol/subscriptionId": request["id"]}
+        agreed = {"_meta": meta, "notifications": params["notifications"]}
+        method = "notifications/subscriptions/acknowledged"
+        write(json.dumps({"jsonrpc": "2.0", "method": method, "params": agreed}))
+    elif f"{method} error" in settings:
+        reply(request, settings[f"{method} error"], "error")
+    elif method == "initialize":
         if "refuse" in settings:
             sys.exit(settings["refuse"])
         info = {"protocolVersion": "2025-11-25", "capabilities": ALL, "serverInfo": {"name": NAME}}
@@ -71,4 +96,6 @@ with open(f"{NAME}.received", "a", buffering=1) as record:
         received = json.loads(line)
         if "method" in received and "id" in received:
             answer(received)
+        elif received.get("id") in WAITING:
+            call(*WAITING.pop(received["id"]))
     record.write('{"method": "(end)"}\n')

@@ -55,6 +55,21 @@ impl Site {
         client
     }
 
+    /// A client of the one revision that has batches.
+    pub(crate) fn serve_batches(&self) -> Client {
+        let mut client = Client::start(self.command(""));
+        client.result("initialize", json!({"protocolVersion": "2025-03-26"}));
+        client
+    }
+
+    /// A client without a session, whose requests each offer these capabilities.
+    pub(crate) fn serve_stateless(&self, capabilities: Value) -> Client {
+        let mut client = Client::start(self.command(""));
+        client.meta.insert(key("protocolVersion"), "2026-07-28".into());
+        client.meta.insert(key("clientCapabilities"), capabilities);
+        client
+    }
+
     /// The lines that a server has received.
     pub(crate) fn record(&self, name: &str) -> String {
         fs::read_to_string(self.0.workspace.join(format!("{name}.received"))).unwrap_or_default()
@@ -80,6 +95,20 @@ impl Site {
     pub(crate) fn reply_at(&self, name: &str, id: &str) -> Value {
         eventually(|| self.messages(name).into_iter().find(|message| message["id"] == id))
     }
+}
+
+/// One of the protocol's own keys in `_meta`.
+pub(crate) fn key(name: &str) -> String {
+    format!("io.modelcontextprotocol/{name}")
+}
+
+/// The one entry of a reply's `inputRequests`.
+#[track_caller]
+pub(crate) fn question(reply: &Value) -> &Value {
+    assert_eq!(reply["result"]["resultType"], "input_required", "{reply}");
+    let requests = reply["result"]["inputRequests"].as_object().unwrap();
+    assert_eq!(requests.len(), 1, "{reply}");
+    requests.values().next().unwrap()
 }
 
 /// A table of `mecha.toml` that starts the fixture.

@@ -34,7 +34,7 @@ fn nothing_starts_before_initialize_which_brings_the_servers_instructions() {
     let site = Site::of(&["a"]);
     site.set("a", json!({"initialize": {"instructions": "Count twice."}}));
     let mut client = Client::start(site.command(""));
-    assert_error(&client.request("server/discover", json!({})), -32601, "not found");
+    assert_error(&client.request("server/discover", json!({})), -32602, "_meta");
     assert_error(&client.call("a__do", json!({})), -32600, "initialize");
     assert_eq!(site.record("a"), "");
     // The second run has them from the cache, however slow the machine is.
@@ -64,7 +64,7 @@ fn unknown_fields_and_big_numbers_pass_both_ways_ids_included() {
 #[test]
 fn a_batch_gets_one_array_without_its_notifications_and_cancelled_calls() {
     let site = Site::of(&["a"]);
-    let mut client = site.serve("");
+    let mut client = site.serve_batches();
     let call = |id, orders| json!({"id": id, "method": "tools/call", "params": {"name": "a__do", "arguments": orders}});
     client.write(json!([{"method": "notifications/initialized"}]));
     client.write(json!([
@@ -74,6 +74,20 @@ fn a_batch_gets_one_array_without_its_notifications_and_cancelled_calls() {
     let replies: Vec<Value> = serde_json::from_str(&client.line()).unwrap();
     let ids: Vec<_> = replies.iter().map(|reply| reply["id"].clone()).collect();
     assert_eq!(ids, [json!("z"), Value::Null, json!("x")]);
+}
+
+#[test]
+fn no_part_of_a_batch_is_obeyed_in_a_revision_without_batches() {
+    let site = Site::of(&["a"]);
+    let batch = json!([{"id": 9, "method": "tools/call", "params": {"name": "a__do"}}]);
+    for mut client in [site.serve(""), site.serve_stateless(json!({}))] {
+        client.write(&batch);
+        assert_error(&client.until(|_| true), -32600, "2025-03-26");
+    }
+    assert_eq!(site.received("a", "tools/call").len(), 0);
+    let mut client = site.serve_batches();
+    client.write(&batch);
+    assert_eq!(client.until(|_| true)[0]["result"]["content"][0]["text"], "a");
 }
 
 #[test]

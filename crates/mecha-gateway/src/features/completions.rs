@@ -4,7 +4,7 @@ use mecha::mcp::Object;
 use mecha::registry::Served;
 use serde_json::json;
 
-use super::{Features, required};
+use super::{Answer, Features, required};
 use crate::refusal;
 use crate::wire::{self, Outcome};
 
@@ -20,7 +20,7 @@ impl Features {
             return Ok(wire::raw(&json!({"completion": {"values": []}})));
         }
         params.set("ref", &reference);
-        self.forward(&server, "completion/complete", params).await
+        self.forward(&server, "completion/complete", params).await.map(Answer::into_raw)
     }
 }
 

@@ -1,36 +1,49 @@
-//! The answer to `initialize`.
+//! The answers to `initialize` and `server/discover`.
 
 use std::sync::Arc;
 use std::time::Duration;
 
 use mecha::mcp::{Object, Revision};
 use mecha::registry::{Catalog, Served};
-use serde_json::json;
 use serde_json::value::RawValue;
+use serde_json::{Value, json};
 
 use super::Features;
-use crate::wire;
+use crate::{offer, stateless, wire};
 
 /// How long the answer waits for the servers' instructions. Clients give up on a slow handshake.
 const PATIENCE: Duration = Duration::from_secs(3);
 
 impl Features {
-    pub(crate) async fn initialize(self: Arc<Self>, params: &Object) -> Box<RawValue> {
-        self.client.introduce(&params.object("capabilities").unwrap_or_default());
+    /// Takes the parameters of `initialize`, if that is the first.
+    pub(crate) fn introduce(self: &Arc<Self>, params: &Object) -> bool {
         let asked = params.text("protocolVersion").unwrap_or_default();
         let [.., newest] = Revision::WITH_HANDSHAKE;
         let spoken = Revision::WITH_HANDSHAKE.into_iter().find(|known| known.as_str() == asked);
+        let offer = offer::relayed(&params.object("capabilities").unwrap_or_default());
+        let is_first = self.client.introduce(spoken.unwrap_or(newest), offer);
+        self.join();
+        is_first
+    }
+
+    pub(crate) async fn initialize(self: Arc<Self>) -> Box<RawValue> {
+        let revision = self.client.revision().map(Revision::as_str);
+        let result = json!({"protocolVersion": revision, "serverInfo": identity()});
+        self.describe(result).await
+    }
+
+    pub(crate) async fn discover(self: Arc<Self>) -> Box<RawValue> {
+        self.describe(json!({"supportedVersions": stateless::revisions()})).await
+    }
+
+    async fn describe(self: Arc<Self>, mut result: Value) -> Box<RawValue> {
         // A reload may bring any feature, so all are declared.
-        let mut result = json!({
-            "protocolVersion": spoken.unwrap_or(newest).as_str(),
-            "serverInfo": {"name": "mecha", "version": env!("CARGO_PKG_VERSION")},
-            "capabilities": {
-                "tools": {"listChanged": true},
-                "prompts": {"listChanged": true},
-                "resources": {"listChanged": true, "subscribe": true},
-                "completions": {},
-                "logging": {},
-            },
+        result["capabilities"] = json!({
+            "tools": {"listChanged": true},
+            "prompts": {"listChanged": true},
+            "resources": {"listChanged": true, "subscribe": true},
+            "completions": {},
+            "logging": {},
         });
         // In a task, so that slow starts go on for the list that will follow.
         let listing = tokio::spawn(async move { self.fresh_catalog().await });
@@ -41,6 +54,11 @@ impl Features {
         }
         wire::raw(&result)
     }
+}
+
+/// What the gateway calls itself.
+pub(crate) fn identity() -> Value {
+    json!({"name": "mecha", "version": env!("CARGO_PKG_VERSION")})
 }
 
 fn instructions(catalog: &Catalog) -> Option<String> {

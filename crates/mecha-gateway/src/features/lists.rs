@@ -8,12 +8,12 @@ use futures_util::future::join_all;
 use mecha::env::inert_line;
 use mecha::mcp::Object;
 use mecha::registry::{Catalog, Served};
-use mecha::tool::ToolCtx;
 use serde::Serialize;
 use serde_json::json;
 
 use super::Features;
 use crate::outbox::Need;
+use crate::relay::Visit;
 use crate::wire::{self, Outcome};
 use crate::{lock, refusal};
 
@@ -82,6 +82,7 @@ impl Features {
         if seen.0.load(Ordering::Relaxed) {
             self.client.tell(Need::Notice, method, None);
         }
+        self.tell_listeners_of_list(method);
     }
 
     /// Asks every server that declares this list for all of it.
@@ -121,11 +122,13 @@ impl Features {
             format!("server {:?} failed at '{method}': {why}", inert_line(&server.label))
         };
         let over = |limit: usize, of: &str| failed(&format!("it passed the limit of {limit} {of}"));
-        let (limits, ctx) = (&self.limits, ToolCtx::default());
+        let limits = &self.limits;
         let (mut entries, mut params, mut bytes) = (Entries::new(), Object::default(), 0);
         for number in 0..limits.pages {
-            let page = match self.servers.request(&server.name, method, params.clone(), &ctx).await
-            {
+            let mut visit = Visit::new(self);
+            let page = self.servers.request(&server.name, method, params.clone(), &visit.ctx).await;
+            visit.end(&page);
+            let page = match page {
                 Ok(page) => page,
                 // Many servers have resources and no templates, or the reverse.
                 Err(error) if error.code() == Some(-32601) && number == 0 => return Ok(entries),

@@ -3,6 +3,7 @@
 mod catalog;
 mod completions;
 mod handshake;
+mod listen;
 mod lists;
 mod logging;
 mod progress;
@@ -13,26 +14,42 @@ mod subscriptions;
 mod tools;
 
 use std::ops::Deref;
-use std::sync::{Arc, Mutex};
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::{Arc, Mutex, Weak};
+use std::time::Duration;
 
 use mecha::config::Limits;
 use mecha::mcp::{Object, RpcError};
-use mecha::registry::{self, Changes, Registry, Served};
-use mecha::tool::ToolOutput;
+use mecha::registry::{self, Served, State};
 use serde_json::value::RawValue;
+use tokio::sync::Notify;
 
+pub(crate) use self::handshake::identity;
+pub(crate) use self::logging::{LOG, Level};
 pub(crate) use self::prompts::PROMPTS_CHANGED;
 pub(crate) use self::resources::RESOURCES_CHANGED;
+use self::subscriptions::Holder;
+pub(crate) use self::subscriptions::{Leaving, UPDATED};
+use crate::caller::{Caller, PROGRESS};
 use crate::client::Client;
-use crate::wire::Outcome;
+use crate::relay::{Crowd, Relay, Visit};
+use crate::stateless::{self, Call, Parking};
+use crate::wire::{self, Outcome};
 use crate::{Gateway, refusal};
 
-/// One client's view of the servers.
+/// How long a server may take over a level, or over the end of a subscription.
+const PATIENCE: Duration = Duration::from_secs(5);
+
+/// One session's view of the servers, or that of the stateless requests with one credential.
 pub(crate) struct Features {
+    /// Its number in the crowd.
+    pub(crate) number: u64,
+    pub(crate) crowd: Arc<Crowd>,
+    pub(crate) own: Weak<Self>,
     pub(crate) client: Arc<Client>,
     pub(crate) limits: Limits,
     pub(crate) reports: progress::Reports,
-    registry: Registry,
+    pub(crate) parking: Parking<Call>,
     /// The way to the servers, with this client's interlock.
     servers: registry::Session,
     catalog: Mutex<catalog::Kept>,
@@ -40,58 +57,109 @@ pub(crate) struct Features {
     prompts: Mutex<prompts::Table>,
     routes: Mutex<routes::Routes>,
     subscriptions: Mutex<subscriptions::Table>,
-    level: Mutex<Option<logging::Level>>,
+    listeners: Mutex<listen::Listeners>,
+    logs: logging::Wishes,
+    has_joined: AtomicBool,
+    /// A subscription may have lost its last holder.
+    released: Notify,
+    closed: Notify,
 }
 
-/// A request's result, without a copy of it.
+/// A request's result.
 pub(crate) enum Answer {
     Raw(Box<RawValue>),
-    Tool(ToolOutput),
+    /// The members of an `input_required` result, which have been vetted.
+    Question(Box<RawValue>),
+}
+
+impl Answer {
+    /// What the client gets of a stateless server's `input_required` result.
+    fn relayed(visit: &Visit, result: &RawValue) -> Result<Self, RpcError> {
+        let offer = Caller::current().map(|caller| caller.offer()).unwrap_or_default();
+        stateless::relayed(&offer, &visit.server(), result).map(Self::Question)
+    }
+
+    fn into_raw(self) -> Box<RawValue> {
+        let (Self::Raw(raw) | Self::Question(raw)) = self;
+        raw
+    }
 }
 
 impl Deref for Answer {
     type Target = RawValue;
 
     fn deref(&self) -> &RawValue {
-        match self {
-            Self::Raw(raw) => raw,
-            Self::Tool(output) => output.raw(),
-        }
+        let (Self::Raw(raw) | Self::Question(raw)) = self;
+        raw
     }
 }
 
 impl Features {
-    pub(crate) fn new(gateway: &Gateway, client: Arc<Client>) -> Self {
-        Self {
-            servers: gateway.registry.session(Some(client.clone())),
-            registry: gateway.registry.clone(),
-            limits: gateway.limits.clone(),
-            client,
-            reports: Default::default(),
-            catalog: Default::default(),
-            listed: Default::default(),
-            prompts: Default::default(),
-            routes: Default::default(),
-            subscriptions: Default::default(),
-            level: Default::default(),
+    pub(crate) fn new(gateway: &Gateway) -> Arc<Self> {
+        let (client, crowd) = (Arc::new(Client::default()), &gateway.crowd);
+        Arc::new_cyclic(|own| {
+            let host = Arc::new(Relay::private(crowd.clone(), own.clone()));
+            Self {
+                number: crowd.number(),
+                crowd: crowd.clone(),
+                own: own.clone(),
+                servers: gateway.registry.isolated_session(Some(client.clone()), host),
+                limits: gateway.limits.clone(),
+                client,
+                reports: Default::default(),
+                parking: Default::default(),
+                catalog: Default::default(),
+                listed: Default::default(),
+                prompts: Default::default(),
+                routes: Default::default(),
+                subscriptions: Default::default(),
+                listeners: Default::default(),
+                logs: Default::default(),
+                has_joined: Default::default(),
+                released: Notify::new(),
+                closed: Notify::new(),
+            }
+        })
+    }
+
+    /// From its first `initialize` or stateless request on, it counts among the sessions.
+    pub(crate) fn join(self: &Arc<Self>) {
+        if !self.has_joined.swap(true, Ordering::Relaxed) {
+            self.crowd.join(self);
         }
     }
 
-    /// Answers a request other than `initialize` and `ping`.
+    pub(crate) fn has_joined(&self) -> bool {
+        self.has_joined.load(Ordering::Relaxed)
+    }
+
+    /// Ends all that waits for the client.
+    pub(crate) fn hang_up(&self) {
+        self.client.hang_up();
+        self.parking.close();
+    }
+
+    pub(crate) fn close(&self) {
+        self.has_joined.store(true, Ordering::Relaxed);
+        self.crowd.part(self);
+        self.hang_up();
+        self.client.outbox.close();
+        self.closed.notify_one();
+    }
+
+    /// Answers a request for the [current](Caller::current) caller.
     pub(crate) async fn answer(
         &self,
         method: &str,
         mut params: Object,
     ) -> Result<Answer, RpcError> {
-        // A server that started now could not be told what the client offers.
-        if self.client.offer().is_none() && method != "server/discover" {
-            return Err(refusal::invalid_request("send 'initialize' first"));
-        }
         // Tasks are not offered, and the protocol then has such a request run as a plain one.
         params.remove("task");
         match method {
-            "tools/call" => self.call_tool(params).await.map(Answer::Tool),
+            "tools/call" => self.call_tool(params).await,
             // Boxed, so that a call does not carry room for all of the others.
+            "prompts/get" => Box::pin(self.get_prompt(params)).await,
+            "resources/read" => Box::pin(self.read_resource(params)).await,
             _ => Box::pin(self.answer_other(method, params)).await.map(Answer::Raw),
         }
     }
@@ -105,11 +173,9 @@ impl Features {
             }
             "tools/list" => self.list_tools().await,
             "prompts/list" => self.list_prompts().await,
-            "prompts/get" => self.get_prompt(params).await,
             "resources/list" => self.list_resources().await,
             "resources/templates/list" => self.list_templates().await,
-            "resources/read" => self.read_resource(params).await,
-            subscriptions::SUBSCRIBE => self.subscribe(params).await,
+            subscriptions::SUBSCRIBE => self.subscribe(Holder::Session, params).await,
             subscriptions::UNSUBSCRIBE => self.unsubscribe(params).await,
             "completion/complete" => self.complete(params).await,
             logging::SET_LEVEL => self.set_level(&params).await,
@@ -121,21 +187,42 @@ impl Features {
     pub(crate) fn notified(&self, method: &str, params: Option<&RawValue>) {
         match method {
             "notifications/roots/list_changed" if self.client.offers("roots").is_some() => {
-                self.registry.notify(method, params);
+                self.servers.notify(method, params);
             }
-            progress::PROGRESS => self.relay_report(params),
+            PROGRESS => self.relay_report(params),
             _ => {}
         }
     }
 
-    /// Tells the client whenever the servers may have changed.
-    pub(crate) async fn announce(self: Arc<Self>, mut changes: Changes) {
-        loop {
-            changes.changed().await;
-            self.outdate_catalog();
-            self.tools_changed();
-            self.prompts_changed();
-            self.resources_changed();
+    /// Tells the client whenever the servers may have changed, and the servers what it has let go
+    /// of. Once it is closed, this clears up after it.
+    pub(crate) fn attend(self: Arc<Self>) -> impl Future<Output = ()> {
+        let mut changes = self.servers.changes();
+        async move {
+            let announcing = async {
+                loop {
+                    changes.changed().await;
+                    self.outdate_catalog();
+                    self.tools_changed();
+                    self.prompts_changed();
+                    self.resources_changed();
+                }
+            };
+            let tidying = async {
+                loop {
+                    tokio::select! {
+                        () = self.released.notified() => self.end_unheld().await,
+                        () = self.closed.notified() => return,
+                    }
+                }
+            };
+            tokio::select! {
+                () = announcing => {}
+                () = tidying => {}
+            }
+            self.release(|_| true);
+            self.end_unheld().await;
+            self.servers.close().await;
         }
     }
 
@@ -145,10 +232,32 @@ impl Features {
     }
 
     /// Sends the client's request on, and its progress back.
-    async fn forward(&self, server: &Served, method: &str, params: Object) -> Outcome {
-        let ctx = self.reporting(&params);
-        let outcome = self.servers.request(&server.name, method, params, &ctx).await;
-        outcome.map_err(|error| refusal::upstream(&error))
+    async fn forward(
+        &self,
+        server: &Served,
+        method: &str,
+        params: Object,
+    ) -> Result<Answer, RpcError> {
+        let mut visit = Visit::forwarding(self);
+        let result = self.servers.request(&server.name, method, params, &visit.ctx).await;
+        let result = visit.outcome(result)?;
+        let kind = || wire::Members::of(&result).get("resultType").and_then(wire::string);
+        if visit.ctx.relays_input
+            && (server.info.is_stateless() || server.members.len() > 1)
+            && kind().as_deref() == Some("input_required")
+        {
+            return Answer::relayed(&visit, &result);
+        }
+        Ok(Answer::Raw(result))
+    }
+
+    fn runs(&self, server: &Served) -> bool {
+        server.members.iter().any(|it| matches!(self.servers.state(it), Some(State::Ready)))
+    }
+
+    /// Whether no other session reaches this instance of it.
+    fn owns(&self, server: &Served) -> bool {
+        server.members.iter().all(|member| self.servers.owns(member))
     }
 }
 

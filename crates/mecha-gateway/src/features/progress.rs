@@ -1,19 +1,15 @@
-//! Progress in both directions. Neither side ever sees a token that the other chose.
+//! The client's progress on a server's request. It never sees the token that the server chose.
 
 use std::collections::HashMap;
-use std::sync::{Arc, Mutex};
+use std::sync::Mutex;
 
 use mecha::mcp::Object;
-use mecha::tool::{Progress, ProgressCallback, ToolCtx};
 use mecha_proto::RequestId;
 use serde_json::value::RawValue;
 
 use super::Features;
+use crate::caller::{PROGRESS, PROGRESS_TOKEN as TOKEN};
 use crate::lock;
-use crate::outbox::Need;
-
-pub(super) const PROGRESS: &str = "notifications/progress";
-const TOKEN: &str = "progressToken";
 
 /// For each of our tokens, the server that waits for the client's progress, and its own token.
 #[derive(Default)]
@@ -42,28 +38,13 @@ impl Drop for Expected<'_> {
 }
 
 impl Features {
-    /// The setting in which a request's progress reaches the client, if it asked for that.
-    pub(super) fn reporting(&self, params: &Object) -> ToolCtx {
-        let token = params.object("_meta").and_then(|mut meta| meta.remove(TOKEN));
-        let progress = token.filter(|token| token.get() != "null").map(|token| {
-            let client = self.client.clone();
-            Arc::new(move |report: Progress| {
-                if let Ok(mut report) = serde_json::from_str::<Object>(&report.raw) {
-                    report.set(TOKEN, &token);
-                    client.tell(Need::Chatter, PROGRESS, Some(&report.to_raw()));
-                }
-            }) as ProgressCallback
-        });
-        ToolCtx { progress, ..Default::default() }
-    }
-
     /// Passes the client's progress to the one server whose request it is working on.
     pub(super) fn relay_report(&self, params: Option<&RawValue>) {
         let mut report = params.and_then(Object::parse).unwrap_or_default();
         let asker = report.text(TOKEN).and_then(|ours| lock(&self.reports.0).get(&ours).cloned());
         if let Some((server, token)) = asker {
             report.set(TOKEN, &token);
-            self.registry.notify_one(&server, PROGRESS, Some(&report.to_raw()));
+            self.servers.notify_one(&server, PROGRESS, Some(&report.to_raw()));
         }
     }
 }

@@ -8,7 +8,7 @@ use mecha::registry::Served;
 use mecha::tool::{could_own, prefixed};
 
 use super::lists::{Gaps, Gathered, Kind, note_clashes};
-use super::{Features, required, routes};
+use super::{Answer, Features, required, routes};
 use crate::wire::Outcome;
 use crate::{lock, refusal};
 
@@ -32,7 +32,7 @@ impl Features {
         self.announce_change(&self.listed.prompts, PROMPTS_CHANGED);
     }
 
-    pub(super) async fn get_prompt(&self, mut params: Object) -> Outcome {
+    pub(super) async fn get_prompt(&self, mut params: Object) -> Result<Answer, RpcError> {
         let server = self.route_prompt(&mut params).await?;
         let result = self.forward(&server, "prompts/get", params).await?;
         self.remember_mentions(&server, routes::mentioned(&result, "messages"));

@@ -7,7 +7,8 @@ use mecha::mcp::{Object, RpcError};
 use mecha::registry::Served;
 
 use super::lists::{Gathered, Kind, note_clashes};
-use super::{Features, required};
+use super::{Answer, Features, required};
+use crate::refusal::{INVALID_PARAMS, NO_SUCH_RESOURCE};
 use crate::wire::Outcome;
 use crate::{lock, refusal};
 
@@ -43,9 +44,15 @@ impl Features {
         self.announce_change(&self.listed.resources, RESOURCES_CHANGED);
     }
 
-    pub(super) async fn read_resource(&self, params: Object) -> Outcome {
+    pub(super) async fn read_resource(&self, params: Object) -> Result<Answer, RpcError> {
         let server = self.route_uri(&required(&params, "uri")?).await?;
-        self.forward(&server, "resources/read", params).await
+        self.forward(&server, "resources/read", params).await.map_err(|error| {
+            // A stateless server says so by this code. A stateless client gets it back.
+            match server.info.is_stateless() && refusal::code(&error) == Some(INVALID_PARAMS) {
+                true => refusal::recoded(&error, NO_SUCH_RESOURCE),
+                false => error,
+            }
+        })
     }
 
     /// The one server that is asked about `uri`. Trying each in turn would show it to all.
@@ -64,7 +71,7 @@ impl Features {
         routes.set_listed(&listed);
         routes.set_templates(&templates);
         routes.owner(uri).ok_or_else(|| {
-            refusal::no_such_resource(&format!(
+            refusal::no_such_resource(uri, &format!(
                 "no server lists the resource {uri:?}, has a template for it or has mentioned it{}",
                 listed.gaps.reasons()
             ))

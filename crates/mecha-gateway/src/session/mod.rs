@@ -1,143 +1,148 @@
-//! One client's session, apart from any transport: messages come in, and the outbox fills.
+//! One client's session, apart from any transport: bodies come in, and messages go out.
+//!
+//! Stateless requests have no session of their own. One of these stands for their credential.
 
+#[cfg_attr(not(feature = "http"), allow(dead_code))]
+mod exchange;
 mod flights;
+mod intake;
 mod replies;
 
 use std::sync::Arc;
 
-use futures_util::future::BoxFuture;
-use mecha::mcp::Object;
+#[cfg(feature = "http")]
+use mecha::mcp::Revision;
 use mecha_proto::Frame;
-use serde_json::value::RawValue;
-use tokio::task::JoinSet;
+use tokio::sync::Mutex;
 
+#[cfg(feature = "http")]
+pub(crate) use self::exchange::{Exchange, Outgoing};
 use self::flights::Flights;
+use self::intake::Intake;
 use self::replies::Replies;
-use crate::client::Client;
+use crate::Gateway;
 use crate::features::Features;
-use crate::wire::{self, Message};
-use crate::{Gateway, refusal};
 
-/// Dropping it cancels every request in flight.
-pub(crate) struct Session {
+/// Clones share it. Dropping the last of them closes it.
+#[derive(Clone)]
+pub(crate) struct Session(Arc<Inner>);
+
+struct Inner {
     features: Arc<Features>,
-    flights: Flights,
-    /// The answer to `initialize`, which goes out before anything else is read.
-    greeting: Option<BoxFuture<'static, ()>>,
-    _watching_for_changes: JoinSet<()>,
+    flights: Arc<Flights>,
+    /// Held until `initialize` is answered.
+    greeting: Arc<Mutex<()>>,
+    #[cfg(feature = "http")]
+    exchanges: exchange::Open,
 }
 
 impl Session {
-    pub(crate) fn new(gateway: &Gateway, client: Arc<Client>) -> Self {
-        let features = Arc::new(Features::new(gateway, client));
-        gateway.relay.attach(&features);
-        let mut watching = JoinSet::new();
-        watching.spawn(features.clone().announce(gateway.registry.changes()));
-        let flights = Flights::new(&gateway.limits);
-        Self { features, flights, greeting: None, _watching_for_changes: watching }
+    pub(crate) fn new(gateway: &Gateway) -> Self {
+        let features = Features::new(gateway);
+        tokio::spawn(features.clone().attend());
+        let flights = Arc::new(Flights::new(&gateway.limits));
+        Self(Arc::new(Inner {
+            features,
+            flights,
+            greeting: Arc::default(),
+            #[cfg(feature = "http")]
+            exchanges: Default::default(),
+        }))
     }
 
-    /// Takes one message or batch. Wait for [`ready`](Self::ready) before the next.
-    pub(crate) fn receive(&mut self, frame: Frame<'_>) {
-        let alone = Replies::alone(&self.features.client);
-        let refuse = |error| alone.send(RawValue::NULL, Err(&error));
-        let Frame::Line(line) = frame else {
-            let limit = self.features.limits.message_bytes;
-            let why = format!("a message passed the limit of {limit} bytes (message_bytes)");
-            return refuse(refusal::invalid_request(&why));
-        };
-        let Ok(text) = str::from_utf8(line.trim_ascii()) else {
-            return refuse(refusal::not_json());
-        };
-        if text.is_empty() {
-            return;
-        }
-        if !text.starts_with('[') {
-            return self.take(text, &alone);
-        }
-        let most = self.flights.most();
-        match wire::elements(text, most) {
-            Ok(batch) if !batch.is_empty() => {
-                let together = Replies::together(&self.features.client);
-                batch.into_iter().for_each(|message| self.take(message.get(), &together));
-            }
-            Err(error) if !error.is_data() => refuse(refusal::not_json()),
-            _ => refuse(refusal::invalid_request(&format!("a batch holds 1 to {most} messages"))),
+    /// Takes a message or batch, all of whose answers come from [`next`](Self::next). Wait for
+    /// [`ready`](Self::ready) before another.
+    pub(crate) fn receive(&self, frame: Frame<'_>) {
+        let replies = Replies::new(self.0.features.client.outbox.clone(), None);
+        match frame {
+            Frame::Line(line) if line.trim_ascii().is_empty() => {}
+            Frame::Line(line) => Intake::new(&self.0, replies, false).body(line),
+            _ => Intake::new(&self.0, replies, false).too_long(),
         }
     }
 
     /// Waits until it can take another message.
-    pub(crate) async fn ready(&mut self) {
-        if let Some(greeting) = &mut self.greeting {
-            greeting.await;
-            self.greeting = None;
-        }
-        self.features.client.outbox.room().await;
+    pub(crate) async fn ready(&self) {
+        drop(self.0.greeting.lock().await);
+        self.0.features.client.outbox.room().await;
     }
 
-    /// The client sends no more: waits until its requests are answered. Safe to cancel.
-    pub(crate) async fn finish(&mut self) {
-        self.features.client.hang_up();
-        self.flights.land().await;
+    /// The next message that belongs to no exchange, or `None` once it is closed and all are read.
+    /// It has one reader at a time. Safe to cancel.
+    pub(crate) async fn next(&self) -> Option<String> {
+        self.0.features.client.outbox.next().await
     }
 
-    fn take(&mut self, text: &str, replies: &Replies) {
-        let client = &self.features.client;
-        // Some clients never send `notifications/initialized`, so any message stands for it.
-        if client.offer().is_some() {
-            client.open();
-        }
-        match Message::parse(text) {
-            Message::Request { id, method, params } => {
-                match params.map_or(Some(Object::default()), Object::parse) {
-                    Some(params) => self.request(id, method, params, text.len(), replies),
-                    None => {
-                        let error = refusal::invalid_params("'params' must be an object");
-                        replies.send(id, Err(&error));
-                    }
-                }
-            }
-            Message::Notification { method, params } if method == "notifications/cancelled" => {
-                let params = params.and_then(Object::parse).unwrap_or_default();
-                params.get("requestId").inspect(|id| self.flights.cancel(id));
-            }
-            Message::Notification { method, params } => self.features.notified(&method, params),
-            Message::Reply { id: Some(id), outcome } => client.answered(id, outcome),
-            Message::Reply { id: None, .. } => {}
-            Message::Invalid(id, error) => replies.send(id, Err(&error)),
-        }
+    /// The client answers no more: what waits for it ends now.
+    pub(crate) fn hang_up(&self) {
+        self.0.features.hang_up();
     }
 
-    fn request(
-        &mut self,
-        id: &RawValue,
-        method: String,
-        params: Object,
-        size: usize,
-        to: &Replies,
-    ) {
-        let refuse = |why| to.send(id, Err(&refusal::invalid_request(why)));
-        let (features, own_id, replies) = (self.features.clone(), id.to_owned(), to.clone());
-        match method.as_str() {
-            "ping" => to.send(id, Ok(&wire::empty())),
-            "initialize" if to.is_batch() => refuse("'initialize' cannot be part of a batch"),
-            "initialize" if features.client.offer().is_some() => {
-                refuse("this session is already initialized");
-            }
-            "initialize" => {
-                self.greeting = Some(Box::pin(async move {
-                    replies.send(&own_id, Ok(&features.initialize(&params).await));
-                }));
-            }
-            _ => {
-                let work = async move {
-                    let answer = features.answer(&method, params).await;
-                    replies.send(&own_id, answer.as_deref());
-                };
-                if let Err(error) = self.flights.launch(id, size, Box::pin(work)) {
-                    to.send(id, Err(&error));
-                }
-            }
-        }
+    /// Hangs up, and waits until the requests in flight are answered. Safe to cancel.
+    pub(crate) async fn finish(&self) {
+        self.hang_up();
+        self.0.flights.land().await;
+    }
+
+    /// Cancels every request in flight, and ends the session.
+    pub(crate) fn close(&self) {
+        self.0.close();
+    }
+}
+
+#[cfg(feature = "http")]
+impl Session {
+    /// Takes a message or batch, whose requests go on even if the exchange is dropped. `None` if
+    /// there is nothing to answer.
+    pub(crate) fn post(&self, body: &[u8]) -> Option<Exchange> {
+        self.exchange(body, false)
+    }
+
+    /// Takes a message that must be stateless. Dropping the exchange cancels it.
+    pub(crate) fn post_stateless(&self, body: &[u8]) -> Option<Exchange> {
+        self.exchange(body, true)
+    }
+
+    fn exchange(&self, body: &[u8], is_stateless: bool) -> Option<Exchange> {
+        let (outbox, (last, reply)) = (Arc::default(), tokio::sync::oneshot::channel());
+        let mut exchange = Exchange { outbox: Arc::clone(&outbox), reply, work: None };
+        self.0.exchanges.add(&outbox);
+        let mut intake = Intake::new(&self.0, Replies::new(outbox, Some(last)), is_stateless);
+        intake.body(body);
+        exchange.work = intake.launched.take().filter(|_| is_stateless);
+        intake.owes_reply.then_some(exchange)
+    }
+
+    /// What `initialize` has agreed on.
+    pub(crate) fn revision(&self) -> Option<Revision> {
+        self.0.features.client.revision().cloned()
+    }
+
+    /// Whether no request is in flight.
+    pub(crate) fn is_idle(&self) -> bool {
+        self.0.flights.is_empty()
+    }
+
+    /// How many bytes wait to be read, on its own stream and in its exchanges.
+    pub(crate) fn backlog(&self) -> usize {
+        self.0.features.client.outbox.bytes() + self.0.exchanges.bytes()
+    }
+
+    /// The schema of a tool's arguments, by its name here.
+    pub(crate) async fn input_schema(&self, tool: &str) -> Option<serde_json::Value> {
+        self.0.features.input_schema(tool).await
+    }
+}
+
+impl Inner {
+    fn close(&self) {
+        self.flights.close();
+        self.features.close();
+    }
+}
+
+impl Drop for Inner {
+    fn drop(&mut self) {
+        self.close();
     }
 }

@@ -1,69 +1,95 @@
-//! Where the replies to one message go: out at once, or together for a batch.
+//! Where the replies to one body go: to the session's stream or an exchange, and together for a batch.
 
 use std::sync::{Arc, Mutex};
 
 use mecha::mcp::RpcError;
 use serde_json::value::RawValue;
+use tokio::sync::oneshot;
 
-use crate::client::Client;
-use crate::outbox::{FULL_BYTES, Need};
+use super::exchange::Outgoing;
+use crate::era::Era;
+use crate::features::Answer;
+use crate::outbox::{FULL_BYTES, Need, Outbox};
 use crate::{lock, refusal, wire};
 
-#[derive(Clone)]
+/// An exchange ends, and a batch is sent, when the last of its requests lets go of this.
 pub(super) struct Replies {
-    client: Arc<Client>,
-    batch: Option<Arc<Batch>>,
-}
-
-/// Sent when the last of its requests is answered or cancelled.
-struct Batch {
-    client: Arc<Client>,
-    /// The array so far, without its end.
-    array: Mutex<String>,
+    /// Takes what comes before the replies.
+    pub(super) outbox: Arc<Outbox>,
+    /// An exchange's way for its last message. Without one, that goes to the outbox too.
+    last: Mutex<Option<oneshot::Sender<Outgoing>>>,
+    is_exchange: bool,
+    /// A batch's array so far, without its end.
+    array: Mutex<Option<String>>,
 }
 
 impl Replies {
-    pub(super) fn alone(client: &Arc<Client>) -> Self {
-        Self { client: client.clone(), batch: None }
+    pub(super) fn new(outbox: Arc<Outbox>, last: Option<oneshot::Sender<Outgoing>>) -> Arc<Self> {
+        let is_exchange = last.is_some();
+        Arc::new(Self { outbox, last: Mutex::new(last), is_exchange, array: Mutex::default() })
     }
 
-    pub(super) fn together(client: &Arc<Client>) -> Self {
-        let batch = Batch { client: client.clone(), array: Mutex::default() };
-        Self { client: client.clone(), batch: Some(Arc::new(batch)) }
+    pub(super) fn begin_batch(&self) {
+        *lock(&self.array) = Some(String::new());
     }
 
     pub(super) fn is_batch(&self) -> bool {
-        self.batch.is_some()
+        lock(&self.array).is_some()
     }
 
-    pub(super) fn send(&self, id: &RawValue, outcome: Result<&RawValue, &RpcError>) {
-        let mut array = self.batch.as_ref().map(|batch| lock(&batch.array));
-        let waiting = self.client.outbox.bytes() + array.as_ref().map_or(0, |array| array.len());
-        let reply = if waiting < FULL_BYTES {
-            wire::reply(id, outcome)
-        } else {
-            let why = format!(
-                "the reply was dropped, because {} MiB of others wait to be read. The request may \
-                 have had its effect.",
-                FULL_BYTES >> 20
-            );
-            wire::reply(id, Err(&refusal::internal(&why)))
-        };
-        match &mut array {
-            Some(array) => {
-                let separator = if array.is_empty() { "[" } else { "," };
-                array.extend([separator, &reply]);
+    pub(super) fn answer(
+        &self,
+        (era, id, method): (Era, &RawValue, &str),
+        outcome: Result<Answer, RpcError>,
+    ) {
+        let waiting = self.outbox.bytes() + lock(&self.array).as_ref().map_or(0, String::len);
+        match outcome {
+            _ if waiting >= FULL_BYTES => {
+                let why = format!(
+                    "the reply was dropped, because {} MiB of others wait to be read. The request \
+                     may have had its effect.",
+                    FULL_BYTES >> 20
+                );
+                self.fail(id, &refusal::internal(&why), false);
             }
-            None => self.client.outbox.push(Need::Essential, reply),
+            Ok(answer) => self.send(Outgoing::reply(era.reply(id, method, &answer))),
+            Err(error) => self.fail(id, &era.error(error), false),
+        }
+    }
+
+    /// Refuses a message that is not what the protocol asks for.
+    pub(super) fn refuse(&self, id: &RawValue, error: &RpcError) {
+        self.fail(id, error, true);
+    }
+
+    fn fail(&self, id: &RawValue, error: &RpcError, malformed: bool) {
+        let reply = Outgoing::reply(wire::reply(id, Err(error)));
+        self.send(Outgoing { code: refusal::code(error), malformed, ..reply });
+    }
+
+    fn send(&self, reply: Outgoing) {
+        if let Some(array) = &mut *lock(&self.array) {
+            let separator = if array.is_empty() { "[" } else { "," };
+            return array.extend([separator, &reply.text]);
+        }
+        match lock(&self.last).take() {
+            Some(last) => {
+                self.outbox.count(reply.text.len());
+                let _nobody_reads = last.send(reply);
+            }
+            None => self.outbox.push(Need::Essential, reply.text),
         }
     }
 }
 
-impl Drop for Batch {
+impl Drop for Replies {
     fn drop(&mut self) {
-        let array = std::mem::take(&mut *lock(&self.array));
-        if !array.is_empty() {
-            self.client.outbox.push(Need::Essential, array + "]");
+        let array = lock(&self.array).take();
+        if let Some(array) = array.filter(|array| !array.is_empty()) {
+            self.send(Outgoing::reply(array + "]"));
+        }
+        if self.is_exchange {
+            self.outbox.close();
         }
     }
 }
@@ -73,12 +99,14 @@ impl Drop for Batch {
 fn a_result_gives_way_to_an_error_when_the_outbox_is_full() {
     use futures_util::FutureExt;
 
-    let client = Arc::new(Client::default());
-    client.outbox.push(Need::Essential, "x".repeat(FULL_BYTES));
-    Replies::alone(&client).send(RawValue::NULL, Ok(RawValue::TRUE));
-    let next = || client.outbox.next().now_or_never().flatten().unwrap();
+    let outbox = Arc::new(Outbox::default());
+    outbox.push(Need::Essential, "x".repeat(FULL_BYTES));
+    let (replies, request) =
+        (Replies::new(outbox.clone(), None), (Era::Session, RawValue::NULL, ""));
+    replies.answer(request, Ok(Answer::Raw(wire::empty())));
+    let next = || outbox.next().now_or_never().flatten().unwrap();
     next();
     assert!(next().contains("the reply was dropped"));
-    Replies::alone(&client).send(RawValue::NULL, Ok(RawValue::TRUE));
-    assert!(next().ends_with(r#""result":true}"#));
+    replies.answer(request, Ok(Answer::Raw(wire::empty())));
+    assert!(next().ends_with(r#""result":{}}"#));
 }

@@ -4,7 +4,6 @@ mod streams;
 
 use std::io;
 use std::pin::pin;
-use std::sync::Arc;
 use std::time::Duration;
 
 use futures_util::future::maybe_done;
@@ -14,8 +13,6 @@ use tokio::time::timeout;
 
 use self::streams::{Input, Output, Streams};
 use crate::Gateway;
-use crate::client::Client;
-use crate::outbox::Outbox;
 use crate::session::Session;
 
 /// How long the last errors may take to be written after a stop.
@@ -28,17 +25,17 @@ impl Gateway {
     /// they fail. A client that closes its end of the output is no error.
     pub async fn serve_stdio(self, stop: impl Future<Output = ()>) -> io::Result<()> {
         let Streams { input, output, modes: _restored_on_drop } = Streams::take()?;
-        let client = Arc::new(Client::default());
-        let mut session = Session::new(&self, client.clone());
-        let mut writing = pin!(maybe_done(write(output, &client.outbox)));
+        self.crowd.keep_for_one();
+        let session = Session::new(&self);
+        let mut writing = pin!(maybe_done(write(output, &session)));
         let serving = async {
-            read(input, &mut session, self.limits.message_bytes).await?;
+            read(input, &session, self.limits.message_bytes).await?;
             tokio::select! {
                 () = session.finish() => {}
                 () = streams::abandoned() => return Ok(()),
             }
             // The writer ends once the client has read it all.
-            client.outbox.close();
+            session.close();
             std::future::pending().await
         };
         let read: io::Result<()> = tokio::select! {
@@ -48,10 +45,10 @@ impl Gateway {
             () = stop => Ok(()),
         };
         let closing = async {
-            client.hang_up();
+            session.hang_up();
             self.registry.shutdown().await;
             let _the_rest_is_cancelled = timeout(LAST_WORDS, session.finish()).await;
-            client.outbox.close();
+            session.close();
         };
         let mut closing = pin!(closing);
         tokio::select! {
@@ -66,7 +63,7 @@ impl Gateway {
     }
 }
 
-async fn read(mut input: Input, session: &mut Session, limit: usize) -> io::Result<()> {
+async fn read(mut input: Input, session: &Session, limit: usize) -> io::Result<()> {
     let (mut framer, mut buffer) = (Framer::new(limit), vec![0; 64 << 10]);
     loop {
         let count = input.read(&mut buffer).await?;
@@ -86,8 +83,8 @@ async fn read(mut input: Input, session: &mut Session, limit: usize) -> io::Resu
     }
 }
 
-async fn write(mut output: Output, outbox: &Outbox) -> io::Result<()> {
-    while let Some(mut line) = outbox.next().await {
+async fn write(mut output: Output, session: &Session) -> io::Result<()> {
+    while let Some(mut line) = session.next().await {
         line.push('\n');
         output.write_all(line.as_bytes()).await?;
         output.flush().await?;

@@ -1,0 +1,144 @@
+//! The sessions on one registry, and which of them has a request at which server.
+//!
+//! A server of an older revision does not say which request its own request or log belongs to. So
+//! it goes to a session only where no other could be meant.
+
+use std::collections::{BTreeMap, HashMap};
+use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
+use std::sync::{Arc, Mutex, Weak};
+use std::time::Duration;
+
+use mecha::mcp::RpcError;
+use tokio::time::Instant;
+
+use super::visit::Stay;
+use crate::features::{Features, Leaving};
+use crate::{lock, refusal};
+
+/// How long a request that was given up still counts, since its server may not have heard yet.
+const LINGER: Duration = Duration::from_secs(5);
+
+#[derive(Default)]
+pub(crate) struct Crowd {
+    sessions: Mutex<BTreeMap<u64, Weak<Features>>>,
+    /// By the server's label.
+    servers: Mutex<HashMap<String, Present>>,
+    numbers: AtomicU64,
+    is_for_one: AtomicBool,
+    pub(crate) leaving: Leaving,
+}
+
+#[derive(Default)]
+struct Present {
+    /// By the session's number, and then in the order of their going out.
+    stays: BTreeMap<(u64, u64), Arc<Stay>>,
+    /// The sessions that have given a request up, and when.
+    gave_up: HashMap<u64, Instant>,
+}
+
+/// Why a server's message is for nobody.
+#[derive(Clone, Copy)]
+pub(super) enum Nobody {
+    Waits,
+    Clearly,
+}
+
+impl Nobody {
+    pub(super) fn refusal(self) -> RpcError {
+        refusal::internal(match self {
+            Self::Waits => "no client has a request in flight at this server, so none is asked",
+            Self::Clearly => {
+                "it is ambiguous which client this request is for, since several have requests in \
+                 flight at this server. Try again; `share = false` gives each session its own."
+            }
+        })
+    }
+}
+
+impl Crowd {
+    /// A number that nothing else here has.
+    pub(crate) fn number(&self) -> u64 {
+        self.numbers.fetch_add(1, Ordering::Relaxed)
+    }
+
+    /// Says that there will be one client only, as on stdio.
+    pub(crate) fn keep_for_one(&self) {
+        self.is_for_one.store(true, Ordering::Relaxed);
+    }
+
+    pub(crate) fn is_for_one(&self) -> bool {
+        self.is_for_one.load(Ordering::Relaxed)
+    }
+
+    pub(crate) fn join(&self, features: &Arc<Features>) {
+        lock(&self.sessions).entry(features.number).or_insert_with(|| Arc::downgrade(features));
+    }
+
+    pub(crate) fn part(&self, features: &Features) {
+        lock(&self.sessions).remove(&features.number);
+    }
+
+    pub(crate) fn sessions(&self) -> Vec<Arc<Features>> {
+        lock(&self.sessions).values().filter_map(Weak::upgrade).collect()
+    }
+
+    pub(super) fn enter(&self, server: &str, stay: Arc<Stay>) {
+        lock(&self.servers).entry(server.to_owned()).or_default().stays.insert(stay.key, stay);
+    }
+
+    pub(super) fn leave(&self, server: &str, stay: &Stay, gave_up: bool) {
+        let mut servers = lock(&self.servers);
+        let Some(present) = servers.get_mut(server) else { return };
+        present.stays.remove(&stay.key);
+        if gave_up {
+            present.gave_up.retain(|_, when| when.elapsed() < LINGER);
+            present.gave_up.insert(stay.key.0, Instant::now());
+        }
+    }
+
+    /// The one session with requests at a shared server, or else the only session that there is.
+    pub(super) fn audience(
+        &self,
+        server: &str,
+    ) -> Result<(Arc<Features>, Option<Arc<Stay>>), Nobody> {
+        let servers = lock(&self.servers);
+        let (sessions, present) = (lock(&self.sessions), servers.get(server));
+        let ends = present.and_then(|it| it.stays.keys().next().zip(it.stays.keys().next_back()));
+        let number = match (ends, sessions.keys().next()) {
+            (Some((first, last)), _) if first.0 == last.0 => first.0,
+            (Some(_), _) => return Err(Nobody::Clearly),
+            (None, Some(only)) if sessions.len() == 1 => *only,
+            (None, _) => return Err(Nobody::Waits),
+        };
+        let mut gave_up = present.iter().flat_map(|it| &it.gave_up);
+        if gave_up.any(|(other, when)| *other != number && when.elapsed() < LINGER) {
+            return Err(Nobody::Clearly);
+        }
+        let stay = self.choose(present, number)?;
+        Ok((sessions.get(&number).and_then(Weak::upgrade).ok_or(Nobody::Waits)?, stay))
+    }
+
+    /// The request of this session that a server's message goes with.
+    pub(super) fn stay_of(
+        &self,
+        session: &Features,
+        server: &str,
+    ) -> Result<Option<Arc<Stay>>, Nobody> {
+        self.choose(lock(&self.servers).get(server), session.number)
+    }
+
+    /// The newest, and a parked one only for want of another: it is waiting for an answer already.
+    fn choose(&self, present: Option<&Present>, session: u64) -> Result<Option<Arc<Stay>>, Nobody> {
+        let Some(present) = present else { return Ok(None) };
+        let all = present.stays.range((session, 0)..=(session, u64::MAX)).rev().map(|(_, it)| it);
+        let is_any_active = all.clone().any(|stay| !stay.caller.is_parked());
+        let mut likely = all.filter(|stay| !is_any_active || !stay.caller.is_parked());
+        match (likely.next(), likely.next()) {
+            // Stateless requests with one credential need not be of one client.
+            (Some(one), Some(_)) if one.caller.is_stateless() && !self.is_for_one() => {
+                Err(Nobody::Clearly)
+            }
+            (newest, _) => Ok(newest.cloned()),
+        }
+    }
+}
