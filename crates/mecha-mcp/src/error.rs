@@ -239,7 +239,12 @@ impl Narrator {
             (Asked::Call(_), _) if self.redactor.withholds() => "failed in a call".into(),
             (Asked::Call(tool), _) => format!("failed in the call of {:?}", self.quote(tool)),
         };
-        let mut error = McpError::new(kind, format!("{self} {outcome}: {}", self.cause(&failure)));
+        let mut message = self.cause(&failure);
+        // An authorizer's error names the server itself.
+        if !message.starts_with(&self.subject) {
+            message = format!("{self} {outcome}: {message}");
+        }
+        let mut error = McpError::new(kind, message);
         match failure {
             Failure::Exited(exit) => error.0.exit = Some(exit),
             Failure::Fault(Fault::Input(why)) => {

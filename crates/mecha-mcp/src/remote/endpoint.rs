@@ -6,7 +6,7 @@ use std::sync::Arc;
 
 use base64::Engine as _;
 use base64::engine::general_purpose::STANDARD;
-use mecha_config::{McpServerConfig, Remote, Transport};
+use mecha_config::{McpServerConfig, Remote, Transport, parse_url};
 use mecha_env::{HostEnv, Redactor, inert_line};
 use percent_encoding::percent_decode_str;
 use reqwest::header::{AUTHORIZATION, HeaderMap, HeaderName, HeaderValue};
@@ -94,8 +94,8 @@ fn checked(server: &McpServerConfig) -> Result<(&Remote, Url), &'static str> {
     if server.sandbox {
         return Err("requires a sandbox, but it runs elsewhere and cannot be confined");
     }
-    let url = Url::parse(&remote.url).ok().filter(|url| matches!(url.scheme(), "http" | "https"));
-    let mut url = url.ok_or("has a url that is not a valid http:// or https:// URL")?;
+    let url = parse_url(&remote.url).ok().and_then(|url| Url::parse(&url).ok());
+    let mut url = url.ok_or("has a url that is not http:// or https:// with an ASCII host")?;
     url.set_fragment(None);
     Ok((remote, url))
 }

@@ -1,0 +1,88 @@
+//! What each wrong config and each wrong answer is called.
+
+use mecha_config::McpServerConfig;
+use mecha_env::HostEnv;
+use mecha_mcp::McpErrorKind::*;
+use mecha_mcp::remote::Endpoint;
+use serde_json::json;
+
+use crate::mock::{Mock, Reply};
+use crate::play::*;
+
+#[test]
+fn a_wrong_config_is_refused_without_its_secrets() {
+    let resolve = |change: fn(&mut McpServerConfig)| {
+        let mut server = at("https://127.0.0.1/hunter2");
+        change(&mut server);
+        Endpoint::resolve(&server, &HostEnv::default())
+    };
+    fn header(server: &mut McpServerConfig, name: &str, value: &str) {
+        remote(server).headers.insert(name.into(), value.into());
+    }
+    assert!(!format!("{:?}", resolve(|_| ()).unwrap()).contains("hunter2"));
+    for (outcome, words) in [
+        (resolve(|s| s.command = "npx".into()), "both a command and a url"),
+        (resolve(|s| s.sandbox = true), "cannot be confined"),
+        (resolve(|s| remote(s).url = "file:///hunter2".into()), "not http://"),
+        (resolve(|s| header(s, "X-Key: hunter2", "")), "whose name"),
+        (resolve(|s| header(s, "X-Key", "hunter2\r\nX: y")), "control character"),
+        (resolve(|s| header(s, "Content-Length", "1")), "belongs to the transport"),
+        (resolve(|s| remote(s).headers_from = [("A".into(), "KEY".into())].into()), "KEY"),
+    ] {
+        assert!(!failed(outcome, Policy, words).to_string().contains("hunter2"));
+    }
+}
+
+#[cfg(not(feature = "oauth"))]
+#[test]
+fn a_login_needs_its_feature() {
+    let mut server = at("https://127.0.0.1/mcp");
+    remote(&mut server).oauth = Some(Default::default());
+    failed(Endpoint::resolve(&server, &HostEnv::default()), Policy, "`oauth` feature");
+}
+
+#[tokio::test]
+async fn a_port_where_nothing_listens_is_unreachable() {
+    // Bound and not listening, so that nothing else can take it.
+    let socket = tokio::net::TcpSocket::new_v4().unwrap();
+    socket.bind(([127, 0, 0, 1], 0).into()).unwrap();
+    let origin = format!("http://{}", socket.local_addr().unwrap());
+    let outcome = reach(&at(&format!("{origin}/k3y?t=t0k"))).await;
+    let error = failed(outcome, Unreachable, &format!("no connection to {origin}:"));
+    assert!(!format!("{error:?}").contains("k3y") && error.http_status().is_none(), "{error}");
+}
+
+#[tokio::test]
+async fn each_answer_at_the_start_has_its_kind_and_status() {
+    let guessed = r#"{"jsonrpc":"2.0","id":1,"result":{}}"#;
+    for (status, body, kind, words) in [
+        (200, "<html>Please log in</html>", Unreachable, "no JSON-RPC"),
+        (200, r#"{"status":"ok"}"#, Unreachable, "no JSON-RPC"),
+        (200, guessed, NoInitialize, "no reply"),
+        (500, "oops", Unreachable, "HTTP 500 Internal Server Error: oops"),
+        (503, "", Unreachable, "HTTP 503"),
+        (401, "", Unauthorized, "`oauth = true`"),
+        (403, "not you", Unauthorized, "not you"),
+        (410, "", Start, "HTTP 410"),
+    ] {
+        let mock = Mock::start(move |_| Reply::whole(status, "application/json", body)).await;
+        let error = failed(reach(&at(&mock.url())).await, kind, words);
+        assert_eq!(error.http_status(), Some(status));
+    }
+}
+
+#[tokio::test]
+async fn an_error_in_a_body_of_any_status_reaches_the_caller() {
+    let sent = json!({"code": -32000, "message": "no", "data": {"upstream_status": 401}});
+    for (status, kind) in
+        [(200, Rejected), (400, Rejected), (403, Unauthorized), (502, Unreachable)]
+    {
+        let body = json!({"jsonrpc": "2.0", "id": null, "error": sent});
+        let mock = usual_but("tools/call", move |_| Reply::json(status, body.clone())).await;
+        let client = connect(&mock).await;
+        let error = failed(call(&client).await, kind, ": no");
+        assert_eq!(error.code(), Some(-32000));
+        assert_eq!(error.rpc().unwrap().0.get(), sent.to_string());
+        client.list_tools().await.expect("the connection lives");
+    }
+}

@@ -1,0 +1,13 @@
+//! The client against scripted HTTP servers on loopback, judged by what those received.
+#![cfg(all(test, feature = "http"))]
+
+mod credentials;
+mod expiry;
+mod failures;
+mod mock;
+mod older;
+mod play;
+mod resumption;
+mod stateless;
+mod streamable;
+mod tls;
