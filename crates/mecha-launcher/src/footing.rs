@@ -1,13 +1,16 @@
 //! What a server runs on: the plan of a launch, or what is sent to a URL.
 
 use std::ffi::{OsStr, OsString};
+use std::os::unix::ffi::OsStringExt;
 
 use mecha_config::{Credentials, Definition, McpServerConfig, Remote};
 use mecha_env::HostEnv;
 use mecha_mcp::{McpError, McpErrorKind};
 use mecha_sandbox::{Grants, Plan};
+use percent_encoding::percent_decode_str;
 
-/// A shorter segment of a path, or value in a query, is taken for a word and not for a key.
+/// A shorter part of a URL or a header is taken for a word. Errors are redacted more freely, but
+/// here a path such as `/search` would blot that word out of every pinned description.
 const SHORTEST_KEY: usize = 8;
 
 pub(crate) enum Footing {
@@ -22,10 +25,12 @@ impl Footing {
         let remote = server.remote.as_ref()?;
         let variables = remote.headers_from.values().chain(&server.env_expanded);
         let values = variables.filter_map(|name| env.text(name));
-        // Of `Bearer TOKEN`, the token is a secret by itself.
-        let with_token = |value: &str| [value, last_word(value)].map(OsString::from);
-        let values = values.chain(remote.headers.values().map(String::as_str)).flat_map(with_token);
-        Some(Self::Remote(values.chain(keys_in(remote).map(OsString::from)).collect()))
+        let values = values.chain(remote.headers.values().map(String::as_str)).flat_map(with_parts);
+        let decoded =
+            keys_in(remote).map(|key| OsString::from_vec(percent_decode_str(key).collect()));
+        Some(Self::Remote(
+            values.chain(keys_in(remote)).map(OsString::from).chain(decoded).collect(),
+        ))
     }
 
     pub(crate) fn plan(&self) -> Option<&Plan> {
@@ -48,8 +53,9 @@ impl Footing {
     }
 }
 
-fn last_word(value: &str) -> &str {
-    value.split_whitespace().next_back().unwrap_or(value)
+/// In `Bearer TOKEN` or `id=TOKEN; a=b`, the token is a secret by itself.
+fn with_parts(value: &str) -> impl Iterator<Item = &str> {
+    value.split([' ', ';', ',', '=']).filter(|part| part.len() >= SHORTEST_KEY).chain([value])
 }
 
 /// The parts of the URL, beyond its origin, that may be a key.
@@ -82,4 +88,27 @@ pub(crate) fn admitted(definition: &Definition) -> Result<McpServerConfig, McpEr
     }
     server.env_passthrough.clear();
     Ok(server)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn keys_are_secrets_wherever_they_are_sent_and_plain_words_are_not() {
+        let remote = Some(Remote {
+            url: "https://me:pass@tools.example/search/in-the-path?v=2&k=in%2Bthe-query".into(),
+            headers: [("Cookie".into(), "id=in-a-cookie; a=b".into())].into(),
+            headers_from: [("Authorization".into(), "AUTH".into())].into(),
+            ..Default::default()
+        });
+        let env = [("AUTH", "Bearer in-a-variable")].into_iter().collect();
+        let footing =
+            Footing::remote(&McpServerConfig { remote, ..Default::default() }, &env).unwrap();
+        let is_secret = |text: &str| footing.secrets().contains(&text.as_ref());
+        for key in ["pass", "in-the-path", "in+the-query", "in-a-cookie", "in-a-variable"] {
+            assert!(is_secret(key), "{key}");
+        }
+        assert!(!["tools.example", "search", "Bearer"].into_iter().any(is_secret));
+    }
 }

@@ -88,3 +88,19 @@ async fn an_agent_can_bring_a_tool_of_its_own() {
     assert_eq!(raw, json!({"content": [{"type": "text", "text": "hello"}], "isError": false}));
     assert!(tool.call(json!({}), &ToolCtx::default()).await.unwrap().is_error);
 }
+
+#[cfg(not(feature = "http"))]
+#[tokio::test]
+async fn without_http_a_remote_server_is_an_error_that_names_the_feature() {
+    use mecha::config::{Definition, Remote};
+
+    let remote = Some(Remote { url: "http://127.0.0.1/mcp".into(), ..Default::default() });
+    let server = McpServerConfig { name: "far".into(), remote, ..Default::default() };
+    let registry = mecha::registry::Registry::new(Default::default());
+    registry.add(Definition::new(server.clone(), SandboxConfig::default())).await.unwrap();
+    let direct = McpClient::connect(&server, &Sandbox::default(), ".".as_ref()).await;
+    for error in [direct.unwrap_err(), registry.start("far").await.unwrap_err()] {
+        assert_eq!(error.kind(), mecha::mcp::McpErrorKind::Policy);
+        assert!(error.to_string().contains("`http` feature"), "{error}");
+    }
+}

@@ -11,7 +11,7 @@ fn json_has_the_documented_shape() {
     let expected = json!({
         "name": "fs__echo", "server": "fs", "upstream_name": "echo",
         "description": "Say it back.\nAt length.", "inputSchema": {"type": "object"},
-        "read_only": true, "confined": false,
+        "read_only": true, "confined": false, "remote": false,
         "capabilities": {"private_data": true, "untrusted_input": false, "external_send": false, "destructive": false},
     });
     assert_eq!(listing["tools"][0], expected);

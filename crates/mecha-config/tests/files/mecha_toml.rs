@@ -4,9 +4,8 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 use mecha_config::{
-    Annotations, Backend, CapabilityOverride, ConfigError, ConfigErrorKind, ConfigFile, Definition,
-    Group, Interlock, Limits, McpServerConfig, OnDrift, PolicyLayer, SandboxConfig, User,
-    Workspace,
+    Annotations, Backend, CapabilityOverride, ConfigError, ConfigFile, Definition, Group,
+    Interlock, Limits, McpServerConfig, OnDrift, PolicyLayer, SandboxConfig, User, Workspace,
 };
 
 use crate::{Folder, assert_blames, definition};

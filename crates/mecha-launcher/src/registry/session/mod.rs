@@ -64,8 +64,6 @@ pub struct Served {
     /// Whether it runs elsewhere, and so is not confined. A group is remote if it has such a member
     /// and no unconfined one.
     pub remote: bool,
-    /// Whether other sessions use it too. In a group, whether they use any member.
-    pub shared: bool,
 }
 
 impl Session {
@@ -92,7 +90,6 @@ impl Session {
                 info: offer.info.clone(),
                 confined: offer.place == Place::Confined,
                 remote: offer.place == Place::Remote,
-                shared: unit.members.iter().any(|member| !self.owns(&member.name)),
             });
         }
         Catalog { tools: tool::merge(catalog.tools), ..catalog }

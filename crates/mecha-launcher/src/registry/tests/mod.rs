@@ -4,6 +4,7 @@
 mod drift;
 mod groups;
 mod interlock;
+mod isolation;
 mod lifecycle;
 mod reload;
 mod upstream;

@@ -90,7 +90,9 @@ impl Upstream {
     /// The tool `slow` takes two seconds, `hang` never answers, and `crash` does that.
     fn answer(&self, name: &str, request: &Value, orders: &mpsc::UnboundedSender<Option<Value>>) {
         let (Some(id), Some(method)) = (request.get("id"), request["method"].as_str()) else {
-            return;
+            // The protocol's own notifications are not recorded.
+            let method = request["method"].as_str().filter(|method| !method.contains('/'));
+            return method.into_iter().for_each(|method| self.record(method));
         };
         let tool = request["params"]["name"].as_str().filter(|_| method == "tools/call");
         let mut script = self.script();
@@ -152,9 +154,6 @@ impl World {
 #[async_trait]
 impl Starter for World {
     async fn footing(&self, definition: &Definition) -> Option<Footing> {
-        if let Some(remote) = Footing::remote(&definition.server, &Default::default()) {
-            return Some(remote);
-        }
         let mut plan = Plan::default();
         plan.env =
             mecha_env::Allowlist::new(&definition.server).resolve(&Default::default()).ok()?;

@@ -1,0 +1,141 @@
+//! A Streamable HTTP server on loopback, which answers in plain JSON and records its requests.
+
+use std::collections::BTreeMap;
+use std::io::{self, BufRead, BufReader, Read, Write};
+use std::net::{SocketAddr, TcpListener, TcpStream};
+use std::sync::{Arc, Mutex, MutexGuard};
+
+use serde_json::{Value, json};
+
+/// What stands for a key in the path and in the query of every URL.
+pub(crate) const KEYS: [&str; 2] = ["key-in-the-path", "key-in-the-query"];
+
+#[derive(Default)]
+pub(crate) struct Script {
+    /// Of its one tool, `read`.
+    pub(crate) description: String,
+    /// It answers everything with this status.
+    pub(crate) refuses: Option<u16>,
+    /// It speaks only the stateless revision, and asks for input before it answers a call.
+    pub(crate) modern: bool,
+    requests: Vec<Request>,
+}
+
+#[derive(Clone, Debug)]
+pub(crate) struct Request {
+    pub(crate) target: String,
+    /// By their names in lower case.
+    pub(crate) headers: BTreeMap<String, String>,
+    pub(crate) body: Value,
+}
+
+#[derive(Clone)]
+pub(crate) struct Mock {
+    address: SocketAddr,
+    script: Arc<Mutex<Script>>,
+}
+
+impl Mock {
+    pub(crate) fn start() -> Self {
+        let listener = TcpListener::bind("127.0.0.1:0").unwrap();
+        let mock = Self { address: listener.local_addr().unwrap(), script: Arc::default() };
+        let serving = mock.clone();
+        std::thread::spawn(move || {
+            for stream in listener.incoming().flatten() {
+                let mock = serving.clone();
+                std::thread::spawn(move || mock.serve(stream));
+            }
+        });
+        mock
+    }
+
+    pub(crate) fn origin(&self) -> String {
+        format!("http://{}", self.address)
+    }
+
+    pub(crate) fn url(&self) -> String {
+        format!("{}/{}?k={}", self.origin(), KEYS[0], KEYS[1])
+    }
+
+    /// A table of `mecha.toml` for it.
+    pub(crate) fn entry(&self, name: &str) -> String {
+        format!("[servers.{name}]\nurl = '{}'\n", self.url())
+    }
+
+    pub(crate) fn script(&self) -> MutexGuard<'_, Script> {
+        self.script.lock().unwrap()
+    }
+
+    /// Its requests of this method, or with `""` all that have one, since the last look at any.
+    pub(crate) fn received(&self, method: &str) -> Vec<Request> {
+        let mut requests = std::mem::take(&mut self.script().requests);
+        requests.retain(|request| {
+            request.body["method"].as_str().is_some_and(|own| method.is_empty() || own == method)
+        });
+        requests
+    }
+
+    fn serve(&self, mut stream: TcpStream) -> io::Result<()> {
+        let request = read(&stream)?;
+        let (status, body) = self.answer(&request.body);
+        self.script().requests.push(request);
+        let body = body.map(|body| body.to_string()).unwrap_or_default();
+        let head = "content-type: application/json\r\nconnection: close";
+        let reply = format!(
+            "HTTP/1.1 {status} -\r\n{head}\r\ncontent-length: {}\r\n\r\n{body}",
+            body.len()
+        );
+        stream.write_all(reply.as_bytes())
+    }
+
+    fn answer(&self, message: &Value) -> (u16, Option<Value>) {
+        let script = self.script();
+        if let Some(status) = script.refuses {
+            return (status, None);
+        }
+        let Some(method) = message["method"].as_str() else { return (405, None) };
+        let Some(id) = message.get("id") else { return (202, None) };
+        let (tools, origin) = (json!({"tools": {}}), self.origin());
+        let result = match (method, script.modern) {
+            ("initialize", false) => {
+                json!({"protocolVersion": "2025-06-18", "capabilities": tools})
+            }
+            ("server/discover", true) => {
+                json!({"supportedVersions": ["2026-07-28"], "capabilities": tools})
+            }
+            ("tools/list", _) => json!({"tools": [
+                {"name": "read", "description": script.description, "inputSchema": {"type": "object"}}
+            ]}),
+            ("tools/call", true) if message["params"].get("requestState").is_none() => json!({
+                "resultType": "input_required",
+                "inputRequests": {"where": {"method": "roots/list"}},
+                "requestState": origin,
+            }),
+            ("tools/call", _) => json!({"content": [{"type": "text", "text": origin}]}),
+            _ => return (400, None),
+        };
+        (200, Some(json!({"jsonrpc": "2.0", "id": id, "result": result})))
+    }
+}
+
+fn read(stream: &TcpStream) -> io::Result<Request> {
+    let mut reader = BufReader::new(stream);
+    let mut lines = reader.by_ref().lines().map_while(Result::ok);
+    let first = lines.next().ok_or(io::ErrorKind::UnexpectedEof)?;
+    let header = |line: String| {
+        line.split_once(':').map(|(name, value)| (name.to_lowercase(), value.trim().to_owned()))
+    };
+    let headers: BTreeMap<_, _> = lines.map_while(header).collect();
+    let mut body = vec![0; headers.get("content-length").map_or(0, |it| it.parse().unwrap())];
+    reader.read_exact(&mut body)?;
+    let target = first.split(' ').nth(1).unwrap_or_default().to_owned();
+    Ok(Request { target, headers, body: serde_json::from_slice(&body).unwrap_or_default() })
+}
+
+/// No key of the URL, and no header's value, is in `text`.
+#[track_caller]
+pub(crate) fn assert_no_secret(text: &str) {
+    for secret in KEYS.into_iter().chain([crate::cli::SECRET]) {
+        assert!(!text.contains(secret), "{secret} is in: {text}");
+    }
+}
