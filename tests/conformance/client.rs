@@ -41,7 +41,7 @@ async fn connect(url: String, context: &Value) -> Result<McpClient, McpError> {
     };
     let remote = Some(Remote { url, oauth: Some(oauth), ..Default::default() });
     let server = McpServerConfig { name: "suite".into(), remote, ..Default::default() };
-    let env = HostEnv::default();
+    let env = HostEnv::current();
     let login = Login::new(&server, &env, Store::memory())?.with_user_agent(Arc::new(Person));
     let endpoint = Endpoint::resolve(&server, &env)?.with_authorizer(Arc::new(login));
     McpClient::reach(endpoint, &server, Some(Arc::new(Person))).await
@@ -55,7 +55,7 @@ async fn act(client: &McpClient, scenario: &str, context: &Value) -> Result<(), 
     }
     for tool in &tools {
         let mut dictated = context["toolCalls"].as_array().into_iter().flatten();
-        let arguments = match dictated.find(|call| call["name"] == tool.name()) {
+        let arguments = match dictated.find(|call| call["name"] == tool.upstream_name()) {
             Some(call) => call["arguments"].clone(),
             None if scenario == "tools_call" => json!({ "a": 2, "b": 3 }),
             None => json!({}),

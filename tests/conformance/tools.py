@@ -12,6 +12,12 @@ STATE = secrets.token_hex(8)
 NAME = form("Your name?", name=STRING)
 CONFIRM = form("Go on?", ok={"type": "boolean"})
 
+PARAMETERS = {
+    "test_sampling": {"prompt": STRING},
+    "test_elicitation": {"message": STRING},
+    "test_custom_header": {"region": STRING | {"x-mcp-header": "Region"}},
+}
+
 
 def tool(function):
     TOOLS[function.__name__] = function
@@ -19,8 +25,11 @@ def tool(function):
 
 
 def listing(_):
-    described = {"description": f"Edition {CHANGES['tools']}", "inputSchema": {"type": "object"}}
-    return {"tools": [{"name": name, **described} for name in TOOLS]}
+    def described(name):
+        schema = {"type": "object", "properties": PARAMETERS.get(name, {})}
+        return {"name": name, "description": f"Edition {CHANGES['tools']}", "inputSchema": schema}
+
+    return {"tools": [described(name) for name in TOOLS]}
 
 
 def run(call):
@@ -66,6 +75,11 @@ def test_embedded_resource(_):
 @tool
 def test_multiple_content_types(_):
     return result(text("three kinds"), IMAGE, embedded("test://mixed-content-resource"))
+
+
+@tool
+def test_custom_header(call):
+    return echo(call.arguments)
 
 
 @tool
