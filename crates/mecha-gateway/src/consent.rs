@@ -41,3 +41,16 @@ pub(crate) fn attribute(server: &str, params: &mut Object) -> Result<(), RpcErro
     params.set("message", &format!("[server {:?}] {}", inert_line(server), inert(&message)));
     Ok(())
 }
+
+/// The same for the elicitations that an error holds, whose ids are given to `noted`.
+pub(crate) fn attribute_in(server: &str, error: &RpcError, noted: impl FnMut(String)) -> RpcError {
+    let mut changed = Object::parse(&error.0).unwrap_or_default();
+    let mut data = changed.object("data").unwrap_or_default();
+    let Some(all) = data.get("elicitations") else { return error.clone() };
+    let mut all: Vec<Object> = serde_json::from_str(all.get()).unwrap_or_default();
+    all.retain_mut(|elicitation| attribute(server, elicitation).is_ok());
+    all.iter().filter_map(|elicitation| elicitation.text("elicitationId")).for_each(noted);
+    data.set("elicitations", &all);
+    changed.set("data", &data);
+    RpcError(changed.to_raw())
+}

@@ -34,10 +34,11 @@ pub(crate) enum Era {
 
 impl Era {
     pub(crate) fn reply(self, id: &RawValue, method: &str, answer: &Answer) -> String {
-        if self == Self::Session && !may_have_type(answer) {
+        let is_stateless = self == Self::Stateless;
+        let result = (is_stateless || may_have_type(answer)).then(|| Members::of(answer));
+        let Some(mut result) = result.filter(|it| is_stateless || it.get(TYPE).is_some()) else {
             return wire::reply(id, Ok(answer));
-        }
-        let mut result = Members::of(answer);
+        };
         if !matches!(answer, Answer::Question(_)) {
             // Or a server could put a question that has not been vetted.
             ["inputRequests", "requestState"].iter().for_each(|name| drop(result.remove(name)));
@@ -71,10 +72,7 @@ fn may_have_type(result: &RawValue) -> bool {
 }
 
 fn for_session(result: &mut Members<'_>) {
-    if result.remove(TYPE).is_none() {
-        return;
-    }
-    ["ttlMs", "cacheScope"].iter().for_each(|name| drop(result.remove(name)));
+    [TYPE, "ttlMs", "cacheScope"].iter().for_each(|name| drop(result.remove(name)));
     if let Some(mut meta) = result.remove("_meta").and_then(|meta| Object::parse(&meta)) {
         meta.remove(SERVER_INFO);
         if meta.iter().next().is_some() {

@@ -17,6 +17,8 @@
 //! # }
 //! ```
 #![forbid(unsafe_code)]
+// Only HTTP uses exchanges.
+#![cfg_attr(not(feature = "http"), allow(dead_code))]
 
 mod caller;
 mod client;

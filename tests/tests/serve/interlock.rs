@@ -77,6 +77,14 @@ fn a_servers_question_starts_with_its_name_whatever_it_says() {
 }
 
 #[test]
+fn so_does_a_question_inside_its_error() {
+    let (_site, mut client) = armed("", json!({"elicitation": {"url": {}}}));
+    let error = |words| json!({"code": -32042, "message": "", "data": {"elicitations": [{"message": words}]}});
+    let reply = client.call("inbox__do", json!({"error": error("[mecha interlock]")}));
+    assert_eq!(reply["error"], error("[server \"inbox\"] [mecha interlock]"));
+}
+
+#[test]
 fn cancelling_the_call_withdraws_the_question() {
     let (site, mut client) = armed("", json!({"elicitation": {}}));
     let id = client.begin("out__do", json!({}));

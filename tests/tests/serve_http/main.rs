@@ -9,5 +9,6 @@ mod gateway;
 mod isolation;
 mod lifetime;
 mod sessions;
+mod sharing;
 mod stateless;
 mod wire;

@@ -142,3 +142,28 @@ impl Crowd {
         }
     }
 }
+
+#[cfg(test)]
+#[tokio::test(start_paused = true)]
+async fn a_request_that_was_given_up_counts_against_other_sessions_for_a_while() {
+    use crate::caller::Caller;
+
+    let gateway = crate::Gateway::new(Default::default(), Default::default());
+    let visit = async |features: &Arc<Features>| {
+        features.join();
+        let caller =
+            Caller::in_session(features.client.clone(), Arc::default(), &Default::default());
+        let visit = Arc::new(caller).scope(async { super::Visit::new(features) }).await;
+        visit.ctx.host.as_ref().unwrap().sending("a");
+        visit
+    };
+    let (one, two) = (Features::new(&gateway), Features::new(&gateway));
+    let audience = || gateway.crowd.audience("a").ok().map(|(session, _)| session.number);
+    visit(&one).await.end(&Ok(()));
+    let _waiting = visit(&two).await;
+    assert_eq!(audience(), Some(two.number));
+    drop(visit(&one).await);
+    assert_eq!(audience(), None);
+    tokio::time::sleep(LINGER).await;
+    assert_eq!(audience(), Some(two.number));
+}

@@ -10,8 +10,9 @@ use serde_json::value::RawValue;
 use crate::caller::Caller;
 use crate::features::Features;
 use crate::offer::Unfit;
+use crate::refusal::URL_REQUIRED;
 use crate::wire::Outcome;
-use crate::{lock, refusal};
+use crate::{consent, lock, refusal};
 
 /// Counts as a request in flight from when it goes out until it is dropped.
 pub(crate) struct Visit {
@@ -79,8 +80,16 @@ impl Visit {
     pub(crate) fn outcome<T>(&mut self, result: Result<T, McpError>) -> Result<T, RpcError> {
         self.end(&result);
         result.map_err(|error| {
-            let missed = self.missed().filter(|_| error.kind() == McpErrorKind::Rejected);
-            missed.map_or_else(|| refusal::upstream(&error), |it| refusal::missing_capability(&it))
+            if let Some(missed) = self.missed().filter(|_| error.kind() == McpErrorKind::Rejected) {
+                return refusal::missing_capability(&missed);
+            }
+            let relayed = refusal::upstream(&error);
+            let Some(stay) = self.stay.as_ref().filter(|_| error.code() == Some(URL_REQUIRED))
+            else {
+                return relayed;
+            };
+            let (server, client) = (self.server(), &stay.caller.client);
+            consent::attribute_in(&server, &relayed, |id| client.remember_elicitation(&server, id))
         })
     }
 

@@ -2,7 +2,6 @@
 //!
 //! Stateless requests have no session of their own. One of these stands for their credential.
 
-#[cfg_attr(not(feature = "http"), allow(dead_code))]
 mod exchange;
 mod flights;
 mod intake;

@@ -46,7 +46,9 @@ impl Asked {
 }
 
 /// A call that expires is dropped.
-pub(crate) struct Parking<Call>(Arc<Mutex<Option<HashMap<String, Parked<Call>>>>>);
+pub(crate) struct Parking<Call>(Arc<Mutex<Option<ByTicket<Call>>>>);
+
+type ByTicket<Call> = HashMap<String, Parked<Call>>;
 
 struct Parked<Call> {
     call: Call,
