@@ -18,6 +18,7 @@ macro_rules! cells {
 }
 
 mod clients;
+mod everything;
 mod listener;
 mod sdk;
 mod servers;

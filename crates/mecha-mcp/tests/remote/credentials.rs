@@ -131,3 +131,34 @@ async fn no_secret_that_the_server_repeats_reaches_an_error_or_a_log() {
         assert!(!log.contains(secret), "{secret} is in {log}");
     }
 }
+
+#[tokio::test]
+async fn leaving_asks_for_no_token_since_the_exit_could_cut_a_refresh_short() {
+    let (mock, tokens) = (Mock::start(usual).await, Arc::<Tokens>::default());
+    let client = authorized(&mock.url(), &tokens).await.unwrap();
+    mock.until(|seen| seen.verb == "GET").await;
+    let refusing = Mock::start(|_| Reply::status(401)).await;
+    failed(authorized(&refusing.url(), &tokens).await, Unauthorized, "");
+    client.close().await;
+    assert_ne!(tokens.token().await.unwrap().unwrap().expose_secret(), "t0ken-0");
+    assert_eq!(mock.all("DELETE")[0].header("authorization"), Some("Bearer t0ken-0"));
+}
+
+#[tokio::test]
+async fn a_server_that_gets_an_authorizers_token_sees_private_data() {
+    let mock = Mock::start(usual).await;
+    let with_token = authorized(&mock.url(), &Arc::default()).await.unwrap();
+    for (client, is_private) in [(connect(&mock).await, false), (with_token, true)] {
+        assert_eq!(client.list_tools().await.unwrap()[0].capabilities().private_data, is_private);
+    }
+}
+
+#[cfg(feature = "oauth")]
+#[test]
+fn a_login_is_not_sent_under_another_hosts_name() {
+    let (mut server, env) = (at("https://127.0.0.1/mcp"), [("HOME", "/none")].into_iter().collect());
+    remote(&mut server).oauth = Some(Default::default());
+    Endpoint::resolve(&server, &env).unwrap();
+    remote(&mut server).headers.insert("hOST".into(), "other.test".into());
+    failed(Endpoint::resolve(&server, &env), mecha_mcp::McpErrorKind::Policy, "`Host`");
+}

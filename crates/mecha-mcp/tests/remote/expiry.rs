@@ -72,6 +72,19 @@ async fn a_400_about_the_session_opens_a_new_one_but_repeats_nothing() {
 }
 
 #[tokio::test]
+async fn a_404_that_names_its_request_is_not_repeated_even_if_it_speaks_of_a_session() {
+    let mock = usual_but("tools/call", |seen| {
+        let error = json!({"code": -32000, "message": "the session was removed"});
+        Reply::json(404, json!({"jsonrpc": "2.0", "id": seen.body["id"], "error": error}))
+    })
+    .await;
+    let client = connect(&mock).await;
+    failed(call(&client).await, Rejected, "was removed");
+    client.list_tools().await.unwrap();
+    assert_eq!((mock.all("initialize").len(), mock.all("tools/call").len()), (2, 1));
+}
+
+#[tokio::test]
 async fn a_404_from_a_handler_or_for_a_missing_route_is_no_expiry() {
     let mock = Mock::start(|seen| match seen.what() {
         "GET" => Reply::status(404),

@@ -6,7 +6,7 @@ use mecha_mcp::McpErrorKind::*;
 use mecha_mcp::remote::Endpoint;
 use serde_json::json;
 
-use crate::mock::{Mock, Reply};
+use crate::mock::{Mock, Reply, event};
 use crate::play::*;
 
 #[test]
@@ -85,4 +85,49 @@ async fn an_error_in_a_body_of_any_status_reaches_the_caller() {
         assert_eq!(error.rpc().unwrap().0.get(), sent.to_string());
         client.list_tools().await.expect("the connection lives");
     }
+}
+
+#[tokio::test]
+async fn a_refused_credential_has_no_other_era_or_transport_tried() {
+    let bodies: [fn(u16) -> Reply; 2] = [Reply::status, |status| Reply::error(status, -32601, "no")];
+    for body in bodies {
+        let start = |status| usual_but("server/discover", move |_| body(status));
+        for status in [401, 403] {
+            let mock = start(status).await;
+            failed(reach(&at(&mock.url())).await, Unauthorized, r#""far" refused access: it"#);
+            assert_eq!(mock.story(), ["server/discover"]);
+        }
+        connect(&start(400).await).await;
+    }
+}
+
+#[tokio::test]
+async fn an_error_of_another_protocol_is_not_offered_for_relaying() {
+    let body = json!({"error": {"code": "bad_key", "message": "k3y-value is no key"}});
+    let mock = usual_but("tools/call", move |_| Reply::json(400, body.clone())).await;
+    let client = reach(&at(&format!("{}?k=k3y-value", mock.url()))).await.unwrap();
+    assert!(failed(call(&client).await, Rejected, "[REDACTED] is no key").rpc().is_none());
+}
+
+#[tokio::test]
+async fn the_response_to_a_notice_gets_little_memory() {
+    let ping = |id, bytes| {
+        let params = json!({"padding": "x".repeat(bytes)});
+        event(&json!({"jsonrpc": "2.0", "id": id, "method": "ping", "params": params}))
+    };
+    let events = ping("large", 2 << 20) + &ping("small", 0);
+    let mock = usual_but("notifications/initialized", move |_| Reply::events(&events)).await;
+    let client = connect(&mock).await;
+    mock.until(|seen| seen.body["id"] == "small").await;
+    client.close().await;
+    assert!(mock.seen().iter().all(|seen| seen.body["id"] != "large"));
+}
+
+#[tokio::test]
+async fn an_endless_endpoint_is_refused() {
+    let announcement = format!("event: endpoint\ndata: /post?id={}\n\n", "x".repeat(1 << 20));
+    let mock = Mock::start(move |_| Reply::held(&announcement)).await;
+    let mut server = at(&mock.url());
+    remote(&mut server).transport = mecha_config::Transport::Sse;
+    failed(reach(&server).await, Malformed, "more than 16 KiB");
 }

@@ -1,5 +1,6 @@
 //! The client against scripted HTTP servers on loopback, judged by what those received.
-#![cfg(all(test, feature = "http"))]
+#![cfg(test)]
+#![cfg(feature = "http")]
 
 mod credentials;
 mod expiry;

@@ -83,3 +83,14 @@ async fn after_a_gap_that_cannot_be_replayed_the_tools_count_as_changed() {
     assert_eq!(tries.len(), 3);
     assert!(tries[2].at >= tries[1].at + Duration::from_secs(1), "the waits grow");
 }
+
+#[tokio::test]
+async fn the_tools_count_as_changed_when_the_standalone_stream_is_lost_for_good() {
+    let (first, feed) = Reply::open(200, "text/event-stream");
+    let mut replies = vec![Reply::status(401), first];
+    let mock = usual_but("GET", move |_| replies.pop().unwrap()).await;
+    let client = connect(&mock).await;
+    let mut changes = client.tool_changes();
+    drop(feed);
+    assert!(soon(changes.changed()).await);
+}

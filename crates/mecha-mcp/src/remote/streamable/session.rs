@@ -19,7 +19,7 @@ pub(super) struct Session {
 pub(super) enum Loss {
     /// The server said so as the protocol has it, so the request had no effect.
     Certain,
-    /// It complained of the session's id with status 400, as many do after a restart.
+    /// It complained of the session in another way, as many do after a restart.
     Likely,
 }
 
@@ -76,7 +76,7 @@ impl Session {
     /// What the answer to a request in this session says of the session.
     pub(super) fn loss(&self, answer: &Answer) -> Option<Loss> {
         let complaint = self.id.as_ref().map(|_| answer.complaint())?;
-        // An error that names its request comes from a handler, unless it is about the session.
+        // An error that names its request may come from a handler, which may have had an effect.
         let is_handled = complaint.as_ref().is_some_and(|complaint| {
             complaint.about.is_some() || complaint.code == Some(Fault::METHOD_NOT_FOUND)
         });
@@ -84,7 +84,8 @@ impl Session {
         let said = said.unwrap_or_else(|| String::from_utf8_lossy(&answer.body).into());
         let said = said.to_ascii_lowercase();
         match answer.status.as_u16() {
-            404 if !is_handled || said.contains("session") => Some(Loss::Certain),
+            404 if !is_handled => Some(Loss::Certain),
+            404 if said.contains("session") => Some(Loss::Likely),
             400 if said.contains("session id") => Some(Loss::Likely),
             _ => None,
         }
