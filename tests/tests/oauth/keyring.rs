@@ -4,6 +4,7 @@ use std::io::Write;
 use std::process::{Child, Command, Stdio};
 
 use mecha_tests::ran;
+use rustix::process::{getegid, geteuid};
 
 use crate::site::{SECRET, wait_until};
 use crate::user::User;
@@ -34,7 +35,15 @@ impl Desktop {
         let address = format!("unix:path={}", socket.display());
         user.env.push((BUS, address.clone()));
         let config = user.scene.write("bus.conf", BUS_CONFIG.replace("ADDRESS", &address));
+        let (uid, gid) = (geteuid().as_raw(), getegid().as_raw());
+        let home = user.scene.home.display();
+        user.scene.write("passwd", format!("tester:x:{uid}:{gid}::{home}:/bin/sh\n"));
+        user.scene.write("group", format!("tester:x:{gid}:\n"));
         let mut desktop = Self { user, address, daemons: Vec::new() };
+        if ran(desktop.command("id").arg("-un")).code != Some(0) {
+            mecha_harness::skip("this user has no account, and nss_wrapper is not installed");
+            return None;
+        }
         let bus = desktop.command("dbus-daemon").arg("--config-file").arg(config).spawn().unwrap();
         desktop.daemons.push(bus);
         wait_until(|| socket.exists());
@@ -55,6 +64,10 @@ impl Desktop {
     fn command(&self, program: &str) -> Command {
         let mut command = self.user.scene.command(program);
         command.env(BUS, &self.address).env("XDG_RUNTIME_DIR", &self.user.scene.root);
+        // The bus lets in no user without an account, such as the one of the unprivileged run.
+        command.env("LD_PRELOAD", "libnss_wrapper.so");
+        command.env("NSS_WRAPPER_PASSWD", self.user.scene.workspace.join("passwd"));
+        command.env("NSS_WRAPPER_GROUP", self.user.scene.workspace.join("group"));
         command.env("DBUS_SYSTEM_BUS_ADDRESS", &self.address).stderr(Stdio::null());
         command
     }
