@@ -109,6 +109,7 @@ mod tests {
         for key in ["pass", "in-the-path", "in+the-query", "in-a-cookie", "in-a-variable"] {
             assert!(is_secret(key), "{key}");
         }
+        assert!(is_secret("bWU6cGFzcw=="), "the user and password, as they are sent");
         assert!(!["tools.example", "search", "Bearer"].into_iter().any(is_secret));
     }
 }

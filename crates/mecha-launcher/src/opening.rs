@@ -33,7 +33,7 @@ impl Opening {
             Some(_) => {
                 let label = server.label();
                 let cause = format!(
-                    "server {label:?} is remote, and this build has no HTTP\n help: turn on the `http` feature of mecha-launcher"
+                    "server {label:?} is remote: build with the Cargo feature `http` to reach it"
                 );
                 Err(McpError::new(mecha_mcp::McpErrorKind::Policy, cause))
             }

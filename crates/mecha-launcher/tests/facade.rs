@@ -92,7 +92,9 @@ async fn an_agent_can_bring_a_tool_of_its_own() {
 #[cfg(not(feature = "http"))]
 #[tokio::test]
 async fn without_http_a_remote_server_is_an_error_that_names_the_feature() {
-    use mecha::config::{Definition, Remote};
+    use mecha::config::{Definition, McpServerConfig, Remote, SandboxConfig};
+    use mecha::mcp::McpClient;
+    use mecha::sandbox::Sandbox;
 
     let remote = Some(Remote { url: "http://127.0.0.1/mcp".into(), ..Default::default() });
     let server = McpServerConfig { name: "far".into(), remote, ..Default::default() };
@@ -101,6 +103,6 @@ async fn without_http_a_remote_server_is_an_error_that_names_the_feature() {
     let direct = McpClient::connect(&server, &Sandbox::default(), ".".as_ref()).await;
     for error in [direct.unwrap_err(), registry.start("far").await.unwrap_err()] {
         assert_eq!(error.kind(), mecha::mcp::McpErrorKind::Policy);
-        assert!(error.to_string().contains("`http` feature"), "{error}");
+        assert!(error.to_string().contains("feature `http`"), "{error}");
     }
 }

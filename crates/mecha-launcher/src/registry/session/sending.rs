@@ -19,8 +19,8 @@ const CARRYING: [&str; 4] =
     ["resources/read", "prompts/get", "resources/subscribe", "completion/complete"];
 
 impl Session {
-    /// Sends a server or group, by [`Served::name`], a request other than a call, such as for a
-    /// prompt or a resource. It goes out only while the server's tools are checked.
+    /// Sends a server or group, by [its name](super::Served::name), a request other than a call,
+    /// such as for a prompt or a resource. It goes out only while the server's tools are checked.
     pub async fn request(
         &self,
         server: &str,
