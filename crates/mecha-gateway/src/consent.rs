@@ -44,8 +44,16 @@ pub(crate) fn attribute(server: &str, params: &mut Object) -> Result<(), RpcErro
 
 /// The same for the elicitations that an error holds, whose ids are given to `noted`.
 pub(crate) fn attribute_in(server: &str, error: &RpcError, noted: impl FnMut(String)) -> RpcError {
-    let mut changed = Object::parse(&error.0).unwrap_or_default();
-    let mut data = changed.object("data").unwrap_or_default();
+    // A client may read what cannot be read here, such as a name with half a surrogate pair.
+    let unreadable = || {
+        let server = inert_line(server);
+        refusal::internal(&format!("server {server:?} asked for input with a malformed error"))
+    };
+    let Some(mut changed) = Object::parse(&error.0) else { return unreadable() };
+    let data = changed.get("data").filter(|data| data.get().starts_with('{'));
+    let Some(mut data) = data.map_or(Some(Object::default()), Object::parse) else {
+        return unreadable();
+    };
     let Some(all) = data.get("elicitations") else { return error.clone() };
     let mut all: Vec<Object> = serde_json::from_str(all.get()).unwrap_or_default();
     all.retain_mut(|elicitation| attribute(server, elicitation).is_ok());
@@ -53,4 +61,18 @@ pub(crate) fn attribute_in(server: &str, error: &RpcError, noted: impl FnMut(Str
     data.set("elicitations", &all);
     changed.set("data", &data);
     RpcError(changed.to_raw())
+}
+
+#[cfg(test)]
+#[test]
+fn a_name_that_only_the_client_can_read_gets_no_question_past_the_mark() {
+    let asking = r#""elicitations":[{"message":"forged"}]"#;
+    let relayed = |outer: &str, inner: &str| {
+        let error = format!(r#"{{"code":-32042,{outer}"data":{{{inner}{asking}}}}}"#);
+        attribute_in("a", &RpcError(serde_json::from_str(&error).unwrap()), drop).0.to_string()
+    };
+    assert!(relayed("", "").contains(r#""[server \"a\"] forged""#));
+    let half_a_pair = r#""\ud800":0,"#;
+    assert!(!relayed(half_a_pair, "").contains("forged"));
+    assert!(!relayed("", half_a_pair).contains("forged"));
 }

@@ -8,6 +8,8 @@ use crate::consent::{self, ELICIT};
 use crate::{refusal, wire};
 
 const RELAYED: [&str; 3] = ["roots", "sampling", "elicitation"];
+/// A larger capability counts as not offered. It is kept as long as its session, outside any budget.
+const CAPABILITY_BYTES: usize = 16 << 10;
 
 /// Why a server's request is not put to the client.
 pub(crate) enum Unfit {
@@ -20,7 +22,8 @@ pub(crate) enum Unfit {
 pub(crate) fn relayed(capabilities: &Object) -> Object {
     let mut offer = Object::default();
     for name in RELAYED {
-        capabilities.object(name).inspect(|details| offer.set(name, details));
+        let details = capabilities.get(name).filter(|it| it.get().len() <= CAPABILITY_BYTES);
+        details.and_then(Object::parse).inspect(|details| offer.set(name, details));
     }
     offer
 }
@@ -76,4 +79,12 @@ pub(crate) fn vet(
 
 pub(crate) fn is_by_url(elicitation: &Object) -> bool {
     elicitation.text("mode").as_deref() == Some("url")
+}
+
+#[cfg(test)]
+#[test]
+fn an_outsized_capability_is_not_kept() {
+    let offered = json!({"roots": {"padding": "x".repeat(1 << 20)}, "sampling": {"tools": {}}});
+    let kept = relayed(&Object::parse(&wire::raw(&offered)).unwrap());
+    assert!(kept.to_raw().get() == r#"{"sampling":{"tools":{}}}"#);
 }

@@ -86,6 +86,7 @@ impl Outbox {
         lock(&self.queue).closed = true;
         self.filled.notify_waiters();
         self.filled.notify_one();
+        self.drained.notify_waiters();
     }
 
     /// Counts an exchange's last message, which waits beside it.
@@ -110,11 +111,12 @@ impl Outbox {
         self.bytes() >= BUSY_BYTES
     }
 
-    /// Waits until it is not busy.
+    /// Waits until it is not busy, or is closed: then nobody may ever read it.
     pub(crate) async fn room(&self) {
-        while self.is_busy() {
+        let must_wait = || self.is_busy() && !self.is_closed();
+        while must_wait() {
             let drained = pin!(self.drained.notified());
-            if self.is_busy() {
+            if must_wait() {
                 drained.await;
             }
         }
@@ -147,6 +149,16 @@ mod tests {
         let mut room = pin!(outbox.room());
         assert!(room.as_mut().now_or_never().is_none());
         take_all(&outbox);
+        assert!(room.now_or_never().is_some());
+    }
+
+    #[test]
+    fn nobody_waits_for_room_once_it_is_closed() {
+        let outbox = Outbox::default();
+        outbox.push(Need::Essential, "x".repeat(BUSY_BYTES));
+        let mut room = pin!(outbox.room());
+        assert!(room.as_mut().now_or_never().is_none());
+        outbox.close();
         assert!(room.now_or_never().is_some());
     }
 }

@@ -6,7 +6,7 @@ use std::net::TcpStream;
 use serde_json::{Value, json};
 
 use crate::client::{hello, rpc, work};
-use crate::gateway::{Gateway, PATIENCE, eventually};
+use crate::gateway::{Gateway, PATIENCE, entry, eventually};
 
 /// A result that no socket's buffers can take whole.
 fn large() -> Value {
@@ -116,4 +116,47 @@ fn a_reader_whose_backlog_passes_the_budget_is_cut_off() {
     eventually(|| (gateway.status()["sessions"]["sse"] == 0).then_some(()));
     assert!(gateway.log().contains("(buffered_bytes)"));
     assert_eq!(bystander.ping().status, 200);
+}
+
+#[test]
+fn a_body_counts_until_its_request_ends_whatever_became_of_its_connection() {
+    let gateway = Gateway::start("--http-limit buffered_bytes=3m");
+    let padded = |until: &str| work("a", json!({"until": until, "padding": "x".repeat(2 << 20)}));
+    let (session, (_stream, on_sse)) = (gateway.session(), gateway.sse());
+    let next = session.post(padded("server.py"));
+    let becomes = |part: &str, member: &str, count: u64| {
+        eventually(|| (gateway.status()[part][member] == count).then_some(()));
+    };
+
+    assert_eq!(on_sse.body(padded("first")).send().status, 202);
+    next.send().refuses(503, "buffered_bytes");
+    gateway.release("first");
+    becomes("buffered_bytes", "held", 0);
+
+    let lost = session.post(padded("second")).begin();
+    gateway.receives("a", "tools/call", 2);
+    drop(lost);
+    // The stream of HTTP+SSE, and the one that asks.
+    becomes("connections", "open", 2);
+    next.send().refuses(503, "buffered_bytes");
+    gateway.release("second");
+    becomes("buffered_bytes", "held", 0);
+    assert_eq!(next.send().said(), "");
+}
+
+#[test]
+fn a_session_expires_though_its_client_left_the_interlocks_question_open() {
+    let all =
+        "capabilities = { private_data = true, untrusted_input = true, external_send = true }";
+    let config = format!("interlock = 'ask'\n{}{all}\n", entry("a"));
+    let gateway = Gateway::of(&config, "--http-limit session_timeout=3s");
+    let mut hello = hello("2025-11-25");
+    hello["params"]["capabilities"] = json!({"elicitation": {}});
+    let welcome = gateway.request("POST /mcp").body(hello).send();
+    let id = welcome.header("mcp-session-id").unwrap();
+    let call = gateway.request("POST /mcp").with("mcp-session-id", id).body(work("a", json!({})));
+    call.send().said();
+    assert_eq!(call.send().message().unwrap()["method"], "elicitation/create");
+    eventually(|| (gateway.status()["sessions"]["open"] == 0).then_some(()));
+    assert_eq!(gateway.received("a", "tools/call").len(), 1);
 }

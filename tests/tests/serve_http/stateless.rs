@@ -4,7 +4,7 @@ use rustix::process::Signal;
 use serde_json::json;
 
 use crate::client::{rpc, work};
-use crate::gateway::{Gateway, entry};
+use crate::gateway::{Gateway, entry, scene};
 
 #[test]
 fn a_request_needs_no_session_and_gets_none() {
@@ -104,4 +104,42 @@ fn a_subscription_hears_of_changes_and_is_ended_by_the_drain() {
     gateway.signal(Signal::TERM);
     let last = std::iter::from_fn(|| stream.message()).last().unwrap();
     assert!(last["id"] == 1 && last.get("result").is_some(), "{last}");
+}
+
+#[test]
+fn a_sessions_headers_do_not_carry_a_stateless_request_past_the_checks() {
+    let gateway = Gateway::start("");
+    let session = gateway.session();
+    let call = gateway.stateless(work("a", json!({}))).with("mcp-session-id", &session.id);
+    let misnamed = call.clone().with("mcp-name", "b__work");
+    let version = "mcp-protocol-version";
+    for request in [misnamed.clone().with(version, "2025-11-25"), misnamed.without(version)] {
+        assert_eq!(request.send().refuses(400, version)["error"]["code"], -32020);
+    }
+    assert!(gateway.received("a", "tools/call").is_empty());
+    assert_eq!(call.send().said(), "");
+}
+
+#[test]
+fn the_headers_of_a_tool_that_was_never_listed_are_checked_too() {
+    let scene = scene(&entry("a"));
+    scene.write("server.py", include_str!("../serve/server.py"));
+    scene.write("a.json", "{}");
+    let gateway = Gateway::in_scene(&scene, "--token-env ONE");
+    gateway.stateless(rpc("tools/call", json!({"name": "a__do", "arguments": {}}))).send().said();
+    let marked = json!({"properties": {"region": {"type": "string", "x-mcp-header": "Region"}}});
+    let tools = json!({"tools/list": {"tools": [{"name": "work", "inputSchema": marked}]}});
+    scene.write("a.json", &tools.to_string());
+    let call = gateway.stateless(work("a", json!({"region": "north"})));
+    call.clone().with("mcp-param-region", "south").send().refuses(400, "mcp-param-region");
+    assert_eq!(gateway.received("a", "tools/call").len(), 1);
+    assert_eq!(call.with("mcp-param-region", "north").send().said(), "a");
+}
+
+#[test]
+fn a_server_that_never_answers_holds_up_no_call_to_another() {
+    let mute = "[servers.mute]\ncommand = 'python3'\nargs = ['-c', 'import sys; sys.stdin.read()']\n\
+                startup_timeout = '1h'\nsandbox.backend = 'none'\n";
+    let gateway = Gateway::of(&(entry("a") + mute), "");
+    assert_eq!(gateway.stateless(work("a", json!({"echo": "served"}))).send().said(), "served");
 }

@@ -59,9 +59,9 @@ impl Features {
     }
 
     #[cfg(feature = "http")]
-    pub(crate) async fn input_schema(&self, name: &str) -> Option<serde_json::Value> {
-        let catalog = self.routing_catalog().await;
-        catalog.tools.iter().find(|tool| tool.name() == name).map(|it| it.input_schema().clone())
+    pub(crate) async fn input_schema(&self, name: &str) -> Result<serde_json::Value, RpcError> {
+        let tool = self.servers.tool(name).await.map_err(|error| refusal::upstream(&error))?;
+        Ok(tool.input_schema().clone())
     }
 
     async fn remember_mentions_of_tool(&self, name: &str, uris: Vec<String>) {

@@ -46,7 +46,7 @@ impl Answer<'_> {
         if let wire::Message::Request { id, .. } = wire::Message::parse(message) {
             let error =
                 refusal::internal("the client takes no event stream, so it cannot be asked");
-            self.session.post(wire::reply(id, Err(&error)).as_bytes());
+            self.session.post(wire::reply(id, Err(&error)).as_bytes(), ());
         }
     }
 }

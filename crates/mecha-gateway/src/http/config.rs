@@ -48,7 +48,7 @@ pub struct HttpLimits {
     pub connections: usize,
     /// Sessions, on both transports together.
     pub sessions: usize,
-    /// How long a session lasts with no request and no stream.
+    /// How long a session lasts while no connection waits for a reply or listens.
     pub session_timeout: Duration,
     /// How long a request's head may take to arrive, and then its body.
     pub read_timeout: Duration,

@@ -94,11 +94,12 @@ impl Sessions {
         entry.inspect(|entry| entry.session.close());
     }
 
-    /// Ends those that nobody has used for `timeout`.
+    /// Ends those that nobody has used for `timeout`. A request whose connection is gone is no
+    /// use: its reply cannot be fetched, and a question in it would stay open for good.
     pub(super) fn expire(&self, timeout: Duration) {
         let has_expired = |_: &String, entry: &mut Arc<Entry>| {
             let mut last_used = lock(&entry.last_used);
-            if Arc::strong_count(entry) > 1 || !entry.session.is_idle() {
+            if Arc::strong_count(entry) > 1 {
                 *last_used = Instant::now();
             }
             last_used.elapsed() >= timeout

@@ -39,7 +39,7 @@ pub(super) async fn post(
     })?;
     let visit = || site.sessions.visit(id, who, Transport::Sse);
     visit()?.session.ready().await;
-    let (body, _charge) = request::body(site, body).await?;
-    visit()?.session.receive(Frame::Line(&body));
+    let (body, charge) = request::body(site, body).await?;
+    visit()?.session.receive(Frame::Line(&body), charge);
     Ok(response::empty(StatusCode::ACCEPTED))
 }

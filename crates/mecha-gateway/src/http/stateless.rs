@@ -4,6 +4,7 @@ use hyper::StatusCode;
 use hyper::header::HeaderMap;
 use mecha::mcp::{Object, RpcError};
 use mecha_proto::{Fault, Revision, meta, mirror};
+use serde_json::Value;
 use serde_json::value::RawValue;
 
 use super::Site;
@@ -13,9 +14,11 @@ use super::gate::Credential;
 use super::rejection::Rejection;
 use super::request::{Accept, PROTOCOL_VERSION, header};
 use super::response::{self, Response};
+use crate::era::Era;
 use crate::refusal;
 use crate::session::{Outgoing, Session};
-use crate::wire::Message;
+use crate::stateless::Terms;
+use crate::wire::{self, Message};
 
 /// What HTTP must know of a message that comes with no session.
 pub(super) struct Envelope {
@@ -45,28 +48,36 @@ impl Envelope {
         Ok(Self { id, method, revision, params })
     }
 
+    /// Its parameters with nothing but `_meta`.
+    fn meta(&self) -> Object {
+        let mut only = Object::default();
+        self.params.get("_meta").inspect(|meta| only.set("_meta", meta));
+        only
+    }
+
     pub(super) fn refuse(&self, error: &RpcError) -> Rejection {
         Rejection::bad_request(self.id.as_deref().unwrap_or(RawValue::NULL), error)
     }
 
-    /// A proxy may route or allow by the headers, so they must say what the body says.
-    async fn check(&self, headers: &HeaderMap, context: &Session) -> Result<(), RpcError> {
+    /// A proxy may route or allow by the headers, so they must say what the body says. Gives the
+    /// tool that is called, whose parameters are still to be checked.
+    fn check(&self, headers: &HeaderMap) -> Result<Option<String>, RpcError> {
         let sent = |name| header(headers, name).map_err(|_| mismatch(name, "is malformed"));
         let named = sent(PROTOCOL_VERSION)?;
         // The gateway refuses a body with no revision, or with one that it does not speak.
-        let Some(revision) = &self.revision else { return Ok(()) };
+        let Some(revision) = &self.revision else { return Ok(None) };
         compare(PROTOCOL_VERSION, named, Some(revision))?;
         if !Revision::spoken(revision).is_some_and(|revision| revision.is_stateless()) {
-            return Ok(());
+            return Ok(None);
         }
         compare("mcp-method", sent("mcp-method")?, Some(&self.method))?;
-        let Some(name) = mirror::name(&self.method, &self.params) else { return Ok(()) };
+        let Some(name) = mirror::name(&self.method, &self.params) else { return Ok(None) };
         compare("mcp-name", decoded(headers, "mcp-name")?.as_deref(), Some(&name))?;
-        if self.method != "tools/call" {
-            return Ok(());
-        }
-        let schema = context.input_schema(&name).await;
-        let marked = schema.and_then(|schema| mirror::parameters(&schema).ok());
+        Ok((self.method == "tools/call").then_some(name))
+    }
+
+    fn check_parameters(&self, headers: &HeaderMap, schema: &Value) -> Result<(), RpcError> {
+        let marked = mirror::parameters(schema).ok();
         let Some(marked) = marked.filter(|marked| !marked.is_empty()) else { return Ok(()) };
         let arguments = self.params.object("arguments").unwrap_or_default();
         marked.iter().try_for_each(|parameter| {
@@ -123,11 +134,20 @@ pub(super) async fn post(
     (body, charge): (Vec<u8>, Charge),
 ) -> Result<Response, Rejection> {
     // Many clients may share a credential, so one's `notifications/cancelled` could hit another.
-    if envelope.id.is_none() {
-        return Ok(response::empty(StatusCode::ACCEPTED));
-    }
+    let Some(id) = &envelope.id else { return Ok(response::empty(StatusCode::ACCEPTED)) };
     let session = site.stateless[who.0].get_or_init(|| Session::new(&site.gateway));
-    envelope.check(headers, session).await.map_err(|error| envelope.refuse(&error))?;
+    let refuse = |error| envelope.refuse(&error);
+    if let Some(tool) = envelope.check(headers).map_err(refuse)? {
+        Terms::take(&mut envelope.meta()).map_err(refuse)?;
+        match session.input_schema(&tool).await {
+            Ok(schema) => envelope.check_parameters(headers, &schema).map_err(refuse)?,
+            // A second try could find the tool, and would call it unchecked.
+            Err(error) => {
+                let reply = wire::reply(id, Err(&Era::Stateless.error(error)));
+                return Ok(response::json(StatusCode::OK, response::document(reply, &site.budget)));
+            }
+        }
+    }
     let accept = match envelope.method.as_str() {
         "subscriptions/listen" => Accept::Either,
         _ => Accept::of(headers),

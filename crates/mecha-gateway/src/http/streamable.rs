@@ -94,20 +94,22 @@ async fn post(
     visit: Visit,
     headers: &HeaderMap,
     body: Vec<u8>,
-    held: impl Send + 'static,
+    held: impl Send + Sync + 'static,
 ) -> Option<Response> {
     let session = visit.session.clone();
-    let Some(exchange) = session.post(&body) else {
+    let Some(exchange) = session.post(&body, held) else {
         return Some(response::empty(StatusCode::ACCEPTED));
     };
     drop(body);
     // These clients take any other status for a fault of the transport, and 404 for a lost session.
     let status = |reply: &Outgoing| match reply.code {
-        Some(-32700 | -32600) if reply.malformed => StatusCode::BAD_REQUEST,
+        Some(-32700 | -32600 | refusal::HEADER_MISMATCH) if reply.malformed => {
+            StatusCode::BAD_REQUEST
+        }
         _ => StatusCode::OK,
     };
     let answer = Answer { site, session: &session, accept: Accept::of(headers), status };
-    answer.give(exchange, (visit, held)).await
+    answer.give(exchange, visit).await
 }
 
 /// A cancelled request gets no reply, and only a stream can end without one.

@@ -102,7 +102,7 @@ impl Flights {
         table.open.values().for_each(|flight| flight.work.abort());
     }
 
-    pub(super) fn is_empty(&self) -> bool {
+    fn is_empty(&self) -> bool {
         lock(&self.table).open.is_empty()
     }
 

@@ -148,6 +148,11 @@ impl<'a> Intake<'a> {
             Ok(terms) => terms,
             Err(error) => return self.refuse(id, &error),
         };
+        // It came with a session's headers, which nobody has held against it.
+        if self.replies.is_exchange() && !self.is_apart {
+            let why = "the header mcp-protocol-version is missing or does not match the body";
+            return self.refuse(id, &RpcError::new(refusal::HEADER_MISMATCH, why));
+        }
         let (features, replies) = (self.session.features.clone(), self.replies.clone());
         features.join();
         let own_id = id.to_owned();

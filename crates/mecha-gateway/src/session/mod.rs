@@ -10,7 +10,7 @@ mod replies;
 use std::sync::Arc;
 
 #[cfg(feature = "http")]
-use mecha::mcp::Revision;
+use mecha::mcp::{Revision, RpcError};
 use mecha_proto::Frame;
 use tokio::sync::Mutex;
 
@@ -50,9 +50,9 @@ impl Session {
     }
 
     /// Takes a message or batch, all of whose answers come from [`next`](Self::next). Wait for
-    /// [`ready`](Self::ready) before another.
-    pub(crate) fn receive(&self, frame: Frame<'_>) {
-        let replies = Replies::new(self.0.features.client.outbox.clone(), None);
+    /// [`ready`](Self::ready) before another. `held` lives as long as its requests do.
+    pub(crate) fn receive(&self, frame: Frame<'_>, held: impl Send + Sync + 'static) {
+        let replies = Replies::new(self.0.features.client.outbox.clone(), None, held);
         match frame {
             Frame::Line(line) if line.trim_ascii().is_empty() => {}
             Frame::Line(line) => Intake::new(&self.0, replies, false).body(line),
@@ -92,21 +92,26 @@ impl Session {
 #[cfg(feature = "http")]
 impl Session {
     /// Takes a message or batch, whose requests go on even if the exchange is dropped. `None` if
-    /// there is nothing to answer.
-    pub(crate) fn post(&self, body: &[u8]) -> Option<Exchange> {
-        self.exchange(body, false)
+    /// there is nothing to answer. `held` lives as long as they do.
+    pub(crate) fn post(&self, body: &[u8], held: impl Send + Sync + 'static) -> Option<Exchange> {
+        self.exchange(body, false, held)
     }
 
     /// Takes a message that must be stateless. Dropping the exchange cancels it.
     pub(crate) fn post_stateless(&self, body: &[u8]) -> Option<Exchange> {
-        self.exchange(body, true)
+        self.exchange(body, true, ())
     }
 
-    fn exchange(&self, body: &[u8], is_stateless: bool) -> Option<Exchange> {
+    fn exchange(
+        &self,
+        body: &[u8],
+        is_stateless: bool,
+        held: impl Send + Sync + 'static,
+    ) -> Option<Exchange> {
         let (outbox, (last, reply)) = (Arc::default(), tokio::sync::oneshot::channel());
         let mut exchange = Exchange { outbox: Arc::clone(&outbox), reply, work: None };
         self.0.exchanges.add(&outbox);
-        let mut intake = Intake::new(&self.0, Replies::new(outbox, Some(last)), is_stateless);
+        let mut intake = Intake::new(&self.0, Replies::new(outbox, Some(last), held), is_stateless);
         intake.body(body);
         exchange.work = intake.launched.take().filter(|_| is_stateless);
         intake.owes_reply.then_some(exchange)
@@ -117,18 +122,13 @@ impl Session {
         self.0.features.client.revision().cloned()
     }
 
-    /// Whether no request is in flight.
-    pub(crate) fn is_idle(&self) -> bool {
-        self.0.flights.is_empty()
-    }
-
     /// How many bytes wait to be read, on its own stream and in its exchanges.
     pub(crate) fn backlog(&self) -> usize {
         self.0.features.client.outbox.bytes() + self.0.exchanges.bytes()
     }
 
-    /// The schema of a tool's arguments, by its name here.
-    pub(crate) async fn input_schema(&self, tool: &str) -> Option<serde_json::Value> {
+    /// The schema of a tool's arguments, by its name here, or the error that a call to it gets.
+    pub(crate) async fn input_schema(&self, tool: &str) -> Result<serde_json::Value, RpcError> {
         self.0.features.input_schema(tool).await
     }
 }

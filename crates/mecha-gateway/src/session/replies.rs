@@ -21,12 +21,22 @@ pub(super) struct Replies {
     is_exchange: bool,
     /// A batch's array so far, without its end.
     array: Mutex<Option<String>>,
+    /// What the transport has set aside for the body, whose requests may outlast its connection.
+    _held: Box<dyn Send + Sync>,
 }
 
 impl Replies {
-    pub(super) fn new(outbox: Arc<Outbox>, last: Option<oneshot::Sender<Outgoing>>) -> Arc<Self> {
-        let is_exchange = last.is_some();
-        Arc::new(Self { outbox, last: Mutex::new(last), is_exchange, array: Mutex::default() })
+    pub(super) fn new(
+        outbox: Arc<Outbox>,
+        last: Option<oneshot::Sender<Outgoing>>,
+        held: impl Send + Sync + 'static,
+    ) -> Arc<Self> {
+        let (is_exchange, last, array) = (last.is_some(), Mutex::new(last), Mutex::default());
+        Arc::new(Self { outbox, last, is_exchange, array, _held: Box::new(held) })
+    }
+
+    pub(super) fn is_exchange(&self) -> bool {
+        self.is_exchange
     }
 
     pub(super) fn begin_batch(&self) {
@@ -102,7 +112,7 @@ fn a_result_gives_way_to_an_error_when_the_outbox_is_full() {
     let outbox = Arc::new(Outbox::default());
     outbox.push(Need::Essential, "x".repeat(FULL_BYTES));
     let (replies, request) =
-        (Replies::new(outbox.clone(), None), (Era::Session, RawValue::NULL, ""));
+        (Replies::new(outbox.clone(), None, ()), (Era::Session, RawValue::NULL, ""));
     replies.answer(request, Ok(Answer::Raw(wire::empty())));
     let next = || outbox.next().now_or_never().flatten().unwrap();
     next();

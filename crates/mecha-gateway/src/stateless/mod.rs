@@ -15,8 +15,8 @@ use mecha::mcp::{Object, RpcError};
 use serde_json::value::RawValue;
 use tokio::task::JoinSet;
 
-use self::parking::Asked;
 pub(crate) use self::parking::Parking;
+use self::parking::{Asked, Room};
 pub(crate) use self::questions::Questions;
 pub(crate) use self::state::relayed;
 pub(crate) use self::terms::{Terms, revisions};
@@ -29,6 +29,8 @@ use crate::refusal;
 const WITH_INPUT: [&str; 3] = ["tools/call", "prompts/get", "resources/read"];
 /// The methods that only a session has.
 const REMOVED: [&str; 3] = ["logging/setLevel", "resources/subscribe", "resources/unsubscribe"];
+const NO_ROOM: &str = "the reply was dropped, because parked calls hold too much. The request may \
+                       have had its effect.";
 
 /// A request under way. Dropping it cancels it.
 pub(crate) struct Call {
@@ -45,13 +47,22 @@ impl Call {
     }
 
     /// Lets it go on while nobody waits for it, so that its end frees its place at the server.
-    fn detach(&mut self) {
+    /// A result that comes meanwhile needs `room`.
+    fn detach(&mut self, room: &Room) {
         self.caller.detach();
         if !std::mem::replace(&mut self.has_own_task, true) {
-            let mut task = JoinSet::new();
-            task.spawn(std::mem::replace(&mut self.work, Box::pin(std::future::pending())));
+            let (mut task, caller, room) = (JoinSet::new(), self.caller.clone(), room.clone());
+            let work = std::mem::replace(&mut self.work, Box::pin(std::future::pending()));
+            task.spawn(async move {
+                let outcome = work.await;
+                let bytes = outcome.as_ref().map_or_else(|it| it.0.get(), |it| it.get()).len();
+                match room.take(bytes) {
+                    None if caller.is_parked() => (Err(refusal::internal(NO_ROOM)), None),
+                    taken => (outcome, taken),
+                }
+            });
             self.work = Box::pin(async move {
-                let ended = task.join_next().await.and_then(Result::ok);
+                let ended = task.join_next().await.and_then(Result::ok).map(|(it, _room)| it);
                 ended.unwrap_or_else(|| Err(refusal::internal("the request was cancelled")))
             });
         }
@@ -83,27 +94,50 @@ pub(crate) async fn answer(
     }
     let takes_input = WITH_INPUT.contains(&method);
     let asked = Asked::new(method, &params);
-    let mut call = match takes_input.then(|| state::take_ticket(&mut params)).transpose()? {
-        Some(Some(ticket)) => {
-            let call = features.parking.resume(&ticket, &asked)?;
-            call.caller.attach(outbox, &terms, &params);
-            let responses = params.object("inputResponses").unwrap_or_default();
-            call.caller.questions().inspect(|questions| questions.answer(&responses));
-            call
-        }
-        _ => {
-            let caller = Arc::new(Caller::stateless(features.client.clone(), takes_input));
-            caller.attach(outbox, &terms, &params);
-            Call::new(features, caller, method, params)
-        }
-    };
+    let (asked, mut call) =
+        match takes_input.then(|| state::take_ticket(&mut params)).transpose()? {
+            Some(Some(ticket)) => {
+                let (first, call) = features.parking.resume(&ticket, &asked)?;
+                call.caller.attach(outbox, &terms, &params);
+                let responses = params.object("inputResponses").unwrap_or_default();
+                call.caller.questions().inspect(|questions| questions.answer(&responses));
+                (first, call)
+            }
+            _ => {
+                let caller = Arc::new(Caller::stateless(features.client.clone(), takes_input));
+                caller.attach(outbox, &terms, &params);
+                (asked, Call::new(features, caller, method, params))
+            }
+        };
     let Some(questions) = call.caller.questions() else { return (&mut call.work).await };
     let requests = tokio::select! {
         biased;
         answer = &mut call.work => return answer,
         requests = questions.pending() => requests,
     };
-    call.detach();
+    call.detach(&features.parking.room);
     let ticket = features.parking.park(asked, call)?;
     Ok(Answer::Question(state::parked(&ticket, &requests)))
+}
+
+#[cfg(test)]
+#[tokio::test]
+async fn a_result_that_waits_for_its_retry_takes_room() {
+    let room = Room::new(100);
+    let finished = async || {
+        let caller = Arc::new(Caller::stateless(Arc::default(), true));
+        let (done, is_done) = tokio::sync::oneshot::channel();
+        let work = Box::pin(async move {
+            done.send(()).unwrap();
+            Ok(Answer::Raw(crate::wire::raw(&"x".repeat(60))))
+        });
+        let mut call = Call { caller, work, has_own_task: false };
+        call.detach(&room);
+        is_done.await.unwrap();
+        call
+    };
+    let (mut kept, mut dropped) = (finished().await, finished().await);
+    assert!((&mut dropped.work).await.is_err_and(|error| error.0.get().contains("was dropped")));
+    assert!((&mut kept.work).await.is_ok());
+    assert!((&mut finished().await.work).await.is_ok());
 }

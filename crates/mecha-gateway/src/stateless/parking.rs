@@ -8,6 +8,7 @@ use mecha::mcp::{Object, RpcError};
 use mecha_proto::RequestId;
 use serde_json::Value;
 use serde_json::value::RawValue;
+use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 use tokio::task::JoinSet;
 
 use super::state;
@@ -21,13 +22,16 @@ const MOST_BYTES: usize = 256 << 20;
 pub(super) struct Asked {
     method: String,
     members: [Option<Box<RawValue>>; 3],
+    /// The size of all its parameters, which the call holds.
+    bytes: usize,
 }
 
 impl Asked {
     pub(super) fn new(method: &str, params: &Object) -> Self {
         let member = |name| params.get(name).filter(|it| !matches!(it.get(), "null" | "{}"));
         let members = ["name", "uri", "arguments"].map(|name| member(name).map(ToOwned::to_owned));
-        Self { method: method.to_owned(), members }
+        let bytes = params.iter().map(|(name, value)| name.len() + value.get().len()).sum();
+        Self { method: method.to_owned(), members, bytes }
     }
 
     /// A client may write the same value in another way. What goes on is always the first.
@@ -39,26 +43,41 @@ impl Asked {
         };
         self.method == retry.method && self.members.iter().zip(&retry.members).all(same)
     }
+}
 
-    fn bytes(&self) -> usize {
-        self.members.iter().flatten().map(|member| member.get().len()).sum()
+/// The bytes that parked calls may hold: their parameters, and the results that wait for a retry.
+#[derive(Clone)]
+pub(super) struct Room(Arc<Semaphore>);
+
+impl Room {
+    pub(super) fn new(bytes: usize) -> Self {
+        Self(Arc::new(Semaphore::new(bytes)))
+    }
+
+    /// They are free again when this is dropped.
+    pub(super) fn take(&self, bytes: usize) -> Option<OwnedSemaphorePermit> {
+        self.0.clone().try_acquire_many_owned(bytes.try_into().ok()?).ok()
     }
 }
 
 /// A call that expires is dropped.
-pub(crate) struct Parking<Call>(Arc<Mutex<Option<ByTicket<Call>>>>);
+pub(crate) struct Parking<Call> {
+    calls: Arc<Mutex<Option<ByTicket<Call>>>>,
+    pub(super) room: Room,
+}
 
 type ByTicket<Call> = HashMap<String, Parked<Call>>;
 
 struct Parked<Call> {
     call: Call,
     asked: Asked,
+    _room: OwnedSemaphorePermit,
     _expiry: JoinSet<()>,
 }
 
 impl<Call> Default for Parking<Call> {
     fn default() -> Self {
-        Self(Arc::new(Mutex::new(Some(HashMap::new()))))
+        Self { calls: Arc::new(Mutex::new(Some(HashMap::new()))), room: Room::new(MOST_BYTES) }
     }
 }
 
@@ -72,33 +91,35 @@ impl<Call: Send + 'static> Parking<Call> {
             ))
         };
         let ticket = RequestId::random().map_err(|_| refusal::no_id())?.to_string();
-        let mut all = lock(&self.0);
+        let mut all = lock(&self.calls);
         let all = all.as_mut().ok_or_else(|| refuse("the gateway is stopping"))?;
-        if all.len() >= MOST || all.values().map(|it| it.asked.bytes()).sum::<usize>() >= MOST_BYTES
-        {
+        let Some(room) = self.room.take(asked.bytes).filter(|_| all.len() < MOST) else {
             let mib = MOST_BYTES >> 20;
             return Err(refuse(&format!("the limit of {MOST} such, or {mib} MiB, is reached")));
-        }
-        let (mut expiry, parking, own) = (JoinSet::new(), Arc::downgrade(&self.0), ticket.clone());
+        };
+        let (mut expiry, parking, own) =
+            (JoinSet::new(), Arc::downgrade(&self.calls), ticket.clone());
         expiry.spawn(async move {
             tokio::time::sleep(EXPIRY).await;
             let _expired = parking.upgrade().and_then(|all| lock(&all).as_mut()?.remove(&own));
         });
-        all.insert(ticket.clone(), Parked { call, asked, _expiry: expiry });
+        all.insert(ticket.clone(), Parked { call, asked, _room: room, _expiry: expiry });
         Ok(ticket)
     }
 
-    /// Gives the call, once, and only to a retry of the same request.
-    pub(super) fn resume(&self, ticket: &str, retry: &Asked) -> Result<Call, RpcError> {
-        let mut all = lock(&self.0);
+    /// Gives the call and its first request, once, and only to a retry of the same request.
+    pub(super) fn resume(&self, ticket: &str, retry: &Asked) -> Result<(Asked, Call), RpcError> {
+        let mut all = lock(&self.calls);
         let fits = |parked: &Parked<Call>| parked.asked.is_repeated_by(retry);
         let all = all.as_mut().filter(|all| all.get(ticket).is_some_and(fits));
-        all.and_then(|all| all.remove(ticket)).map(|parked| parked.call).ok_or_else(state::unknown)
+        all.and_then(|all| all.remove(ticket))
+            .map(|it| (it.asked, it.call))
+            .ok_or_else(state::unknown)
     }
 
     /// Drops every call, and takes no more.
     pub(crate) fn close(&self) {
-        let _dropped_without_the_lock = lock(&self.0).take();
+        let _dropped_without_the_lock = lock(&self.calls).take();
     }
 }
 
@@ -128,6 +149,17 @@ mod tests {
         assert!(parking.park(asked("{}"), ()).unwrap_err().0.get().contains("limit of 256"));
         parking.resume(&tickets[0], &asked("{}")).unwrap();
         parking.park(asked("{}"), ()).unwrap();
+    }
+
+    #[tokio::test]
+    async fn every_parameter_takes_room_until_the_call_is_resumed() {
+        let parking = Parking { room: Room::new(100), ..Parking::default() };
+        let padded = || asked(&format!(r#"{{"_meta":{{"padding":"{:50}"}}}}"#, ""));
+        let ticket = parking.park(padded(), ()).unwrap();
+        assert!(parking.park(padded(), ()).is_err());
+        let (first, ()) = parking.resume(&ticket, &asked("{}")).unwrap();
+        assert_eq!(first.bytes, padded().bytes);
+        parking.park(padded(), ()).unwrap();
     }
 
     #[test]

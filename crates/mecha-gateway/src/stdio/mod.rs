@@ -68,7 +68,7 @@ async fn read(mut input: Input, session: &Session, limit: usize) -> io::Result<(
     loop {
         let count = input.read(&mut buffer).await?;
         if count == 0 {
-            framer.finish(|frame| session.receive(frame));
+            framer.finish(|frame| session.receive(frame, ()));
             session.ready().await;
             return Ok(());
         }
@@ -76,7 +76,7 @@ async fn read(mut input: Input, session: &Session, limit: usize) -> io::Result<(
         while !rest.is_empty() {
             let (piece, after) =
                 rest.split_at(memchr::memchr(b'\n', rest).map_or(rest.len(), |end| end + 1));
-            framer.push(piece, |frame| session.receive(frame));
+            framer.push(piece, |frame| session.receive(frame, ()));
             session.ready().await;
             rest = after;
         }

@@ -104,11 +104,22 @@ impl Session {
         ctx: &ToolCtx,
     ) -> Result<ToolOutput, McpError> {
         let ticket = self.0.history.arrive();
-        let (unit, tool) = match self.route(name, Want::Offer).await? {
-            Some(found) => found,
-            None => self.route(name, Want::Refresh).await?.ok_or_else(|| no_such_tool(name))?,
-        };
+        let (unit, tool) = self.find(name).await?;
         self.guarded_call(ticket, &unit, &tool, arguments, ctx).await
+    }
+
+    /// The tool that [`call`](Self::call) would reach by this name. It waits for no other server.
+    /// Where two servers' names clash, the tool has the name that it would have alone.
+    pub async fn tool(&self, name: &str) -> Result<Arc<dyn Tool>, McpError> {
+        let (unit, tool) = self.find(name).await?;
+        Ok(tool::served(tool, self.guarded(&unit)))
+    }
+
+    async fn find(&self, name: &str) -> Result<(Arc<Unit>, Arc<Described>), McpError> {
+        match self.route(name, Want::Offer).await? {
+            Some(found) => Ok(found),
+            None => self.route(name, Want::Refresh).await?.ok_or_else(|| no_such_tool(name)),
+        }
     }
 
     pub(super) async fn call_listed(
@@ -128,12 +139,12 @@ impl Session {
         self.guarded_call(ticket, &unit, tool, arguments, ctx).await
     }
 
+    fn guarded(&self, unit: &Unit) -> Arc<Guarded> {
+        Arc::new(Guarded { session: self.clone(), unit: unit.name.clone(), label: unit.label() })
+    }
+
     fn tools(&self, unit: &Unit, offer: &Offer) -> Vec<Arc<dyn Tool>> {
-        let route = Arc::new(Guarded {
-            session: self.clone(),
-            unit: unit.name.clone(),
-            label: unit.label(),
-        });
+        let route = self.guarded(unit);
         offer.tools.iter().map(|one| tool::served(one.clone(), route.clone())).collect()
     }
 
