@@ -6,6 +6,12 @@ use std::io::Write;
 ///
 /// The reason is added to the file that `MECHA_TEST_SKIP_LOG` names, or else written to standard error.
 ///
+/// ```
+/// if !std::path::Path::new("/bin/sh").exists() {
+///     return mecha_harness::skip("this machine has no shell");
+/// }
+/// ```
+///
 /// # Panics
 ///
 /// With `MECHA_TEST_REQUIRE_BACKENDS=1`, where a skip is a failure.
@@ -21,4 +27,19 @@ pub fn skip(reason: &str) {
         Some(mut log) => log.write_all(line.as_bytes()),
         None => std::io::stderr().write_all(format!("skipped {line}").as_bytes()),
     };
+}
+
+/// Passes on what a test needs, and [skips](skip) the test if that was not found.
+///
+/// ```
+/// let shell = std::fs::canonicalize("/bin/sh").ok();
+/// let Some(shell) = mecha_harness::or_skip(shell, "this machine has no shell") else { return };
+/// assert!(shell.is_file());
+/// ```
+#[track_caller]
+pub fn or_skip<T>(found: Option<T>, reason: &str) -> Option<T> {
+    if found.is_none() {
+        skip(reason);
+    }
+    found
 }

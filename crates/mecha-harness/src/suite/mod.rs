@@ -2,6 +2,20 @@
 //!
 //! A run lays out its own canaries, starts the probe under a policy, and has it try to reach each.
 //! A denial counts only beside a control, a run on `Backend::None`, in which the same try worked.
+//!
+//! ```
+//! use mecha::sandbox::{Backend, SandboxConfig};
+//! use mecha_harness::suite;
+//!
+//! # tokio::runtime::Builder::new_current_thread().enable_all().build()?.block_on(async {
+//! let control = suite::run(SandboxConfig::default()).await?;
+//! match suite::run(SandboxConfig { kind: Backend::Native, ..Default::default() }).await {
+//!     Ok(native) => assert_eq!(native.failures(&control), Vec::<&str>::new()),
+//!     Err(error) => mecha_harness::skip(&error.to_string()),
+//! }
+//! # Ok::<(), Box<dyn std::error::Error>>(()) })?;
+//! # Ok::<(), Box<dyn std::error::Error>>(())
+//! ```
 
 mod canaries;
 mod checks;
