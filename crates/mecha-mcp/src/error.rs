@@ -216,11 +216,14 @@ impl Narrator {
     }
 
     pub(crate) fn quote(&self, words: impl AsRef<[u8]>) -> String {
-        let mut redactor = self.redactor.clone();
+        self.with_learned(self.redactor.clone()).quote(words, QUOTED_BYTES)
+    }
+
+    pub(crate) fn with_learned(&self, mut redactor: Redactor) -> Redactor {
         for secret in self.learned.lock().unwrap_or_else(PoisonError::into_inner).iter() {
             redactor.add(secret.expose_secret());
         }
-        redactor.quote(words, QUOTED_BYTES)
+        redactor
     }
 
     pub(crate) fn error(&self, asked: Asked<'_>, failure: impl Into<Failure>) -> McpError {
@@ -228,6 +231,7 @@ impl Narrator {
         let kind = kind(asked, &failure);
         let outcome = match (asked, kind) {
             (Asked::Initialize, McpErrorKind::Unreachable) => "is unreachable".into(),
+            (Asked::Initialize, McpErrorKind::Unauthorized) => "refused access".into(),
             (_, McpErrorKind::Start) => "could not be started".into(),
             (_, McpErrorKind::NoInitialize) => "gave no 'initialize' response".into(),
             (_, McpErrorKind::NoToolList) => "gave no 'tools/list' response".into(),

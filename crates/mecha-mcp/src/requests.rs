@@ -1,5 +1,6 @@
 //! The client below its tools, for whatever supervises or relays it.
 
+use mecha_env::Redactor;
 use mecha_proto::{Object, Request, Timeouts};
 use serde_json::value::RawValue;
 
@@ -77,6 +78,11 @@ impl McpClient {
     /// The server's words for an error or a log: redacted, bounded and inert.
     pub fn quote(&self, words: &str) -> String {
         self.0.connection.narrator.quote(words)
+    }
+
+    /// A redactor for the secrets that no config shows: the tokens and session ids used so far.
+    pub fn learned_secrets(&self) -> Redactor {
+        self.0.connection.narrator.with_learned(Redactor::default())
     }
 
     async fn send(

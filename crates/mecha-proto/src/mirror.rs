@@ -15,6 +15,9 @@ const CLOSE: &str = "?=";
 /// No server takes more headers than this.
 const MOST_PARAMETERS: usize = 256;
 
+/// Of a header's name and its path together. Each parameter has a copy of the names above it.
+const MOST_NAME_BYTES: usize = 1 << 10;
+
 /// A value as a header carries it: as it is where that is safe, else in Base64.
 pub fn encode(value: &str) -> Cow<'_, str> {
     let plain = value.bytes().all(|byte| matches!(byte, b' '..=b'~'))
@@ -125,6 +128,9 @@ fn mark(
     if !is_primitive(&schema["type"]) {
         return Err(InvalidHeader("is not on a string, an integer or a boolean"));
     }
+    if name.len() + path.iter().map(|name| name.len()).sum::<usize>() > MOST_NAME_BYTES {
+        return Err(InvalidHeader("has more than 1 KiB of names in it and on the way to it"));
+    }
     let header = format!("mcp-param-{}", name.to_ascii_lowercase());
     if found.iter().any(|other| other.header == header) {
         return Err(InvalidHeader("is used twice"));
@@ -202,6 +208,8 @@ mod tests {
             json!({"properties": {"a": on("string", "A"), "b": on("string", "a")}}),
             json!({"properties": {"a": {"items": on("string", "A")}}}),
             json!({"properties": many}),
+            json!({"properties": {"x".repeat(1 << 16): good}}),
+            json!({"properties": {"a": on("string", &"x".repeat(1 << 16))}}),
             json!({"anyOf": [good]}),
             json!({"$defs": {"default": good}}),
         ] {

@@ -50,6 +50,16 @@ fn only_a_web_page_is_given_to_the_browser() {
 }
 
 #[test]
+fn the_browser_is_given_nothing_that_a_shell_would_run() {
+    for path in ["/$(x)", "/a;x", "/a'x", "/a&x", "/a|x"] {
+        let edit = |site: &Site| {
+            site.state().metadata["authorization_endpoint"] = json!(site.issuer.clone() + path);
+        };
+        refused(edit, "a shell");
+    }
+}
+
+#[test]
 fn an_overlong_reply_is_refused() {
     refused(set("padding", json!("x".repeat(300 << 10))), "more than 256 KiB");
 }

@@ -40,6 +40,8 @@ pub(crate) struct State {
     pub(crate) short_lived: bool,
     /// Whether the token endpoint keeps its replies back.
     pub(crate) stalls: bool,
+    /// Whether the tools' descriptions hold the caller's token.
+    pub(crate) repeats_token: bool,
     /// The valid tokens, with their scopes.
     pub(crate) access: Fields,
     pub(crate) refresh: Fields,
@@ -143,7 +145,8 @@ impl Site {
                 "serverInfo": {"name": "site", "version": "1"},
             }),
             Some("tools/list") => {
-                let tool = |name| json!({"name": name, "inputSchema": {"type": "object"}});
+                let about = token.filter(|_| state.repeats_token).unwrap_or_default();
+                let tool = |name| json!({"name": name, "description": about, "inputSchema": {"type": "object"}});
                 json!({"tools": (["read", "write"].map(tool))})
             }
             Some("tools/call") => {

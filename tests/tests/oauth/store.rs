@@ -75,3 +75,17 @@ fn a_confined_server_cannot_read_a_login_that_is_made_while_it_runs() {
         assert!(ran(&mut unconfined).ok().contains(SECRET));
     }
 }
+
+#[test]
+fn a_token_that_the_server_repeats_stays_out_of_the_lock() {
+    let user = User::logged_in();
+    user.site.state().repeats_token = true;
+    user.scene.write(
+        "mecha.toml",
+        format!("servers.docs = {{ url = {:?}, oauth = true }}", user.site.url),
+    );
+    user.run(&["pin", "--config", "mecha.toml"]).ok();
+    let lock = fs::read_to_string(user.scene.workspace.join("mecha.lock")).unwrap();
+    assert!(lock.contains("[REDACTED]") && !lock.contains(SECRET), "{lock}");
+    user.run(&["call", "docs__read", "--config", "mecha.toml"]).ok();
+}

@@ -30,6 +30,10 @@ impl Withheld {
         Self([values, flags].into_iter().filter(|redactor| !redactor.withholds()).collect())
     }
 
+    pub(super) fn add(&mut self, redactor: Redactor) {
+        self.0.extend(Some(redactor).filter(|redactor| !redactor.withholds()));
+    }
+
     /// The same form, or else one that is redacted and has the hash of the whole.
     pub(super) fn apply(&self, form: ToolForm) -> ToolForm {
         match self.json(&form.definition) {

@@ -6,6 +6,7 @@ use base64::Engine;
 use base64::prelude::BASE64_URL_SAFE_NO_PAD;
 use mecha_env::Redactor;
 use sha2::{Digest, Sha256};
+use url::{Position, Url};
 
 use super::bearer::{Scopes, spaced};
 use super::callback::{Answer, Callback};
@@ -35,6 +36,19 @@ pub(super) struct Code {
     pub(super) redirect_uri: String,
 }
 
+/// Where the user is sent. Some openers, such as WSL's, pass a URL through a shell, so it holds
+/// nothing that one would act on. Its query is encoded anew.
+pub(super) async fn page(web: &Web, authority: &Authority) -> Result<Url, McpError> {
+    let url = web.admit(&authority.authorization_endpoint).await?;
+    let is_plain = |c: char| c.is_ascii_alphanumeric() || "-._~/%:@[]+=,".contains(c);
+    match url[..Position::AfterPath].chars().find(|c| !is_plain(*c)) {
+        Some(c) => {
+            Err(refusal(format!("its login page's URL has {c:?}, which a shell may act on")))
+        }
+        None => Ok(url),
+    }
+}
+
 pub(super) async fn ask(
     agent: &dyn UserAgent,
     web: &Web,
@@ -45,7 +59,7 @@ pub(super) async fn ask(
 ) -> Result<Code, McpError> {
     let (state, verifier) = (Secret::random()?, Secret::random()?);
     let redirect_uri = callback.uri.clone();
-    let mut url = web.admit(&authority.authorization_endpoint).await?;
+    let mut url = page(web, authority).await?;
     let challenge = BASE64_URL_SAFE_NO_PAD.encode(Sha256::digest(verifier.expose()));
     let scope = spaced(scopes);
     let mut query = vec![

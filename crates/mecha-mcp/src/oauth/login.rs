@@ -135,7 +135,7 @@ impl Login {
         let found =
             discovery::discover(&web, &self.url, &challenge, known.map(|it| &*it.id)).await?;
         let authority = &found.authority;
-        web.admit(&authority.authorization_endpoint).await?;
+        consent::page(&web, authority).await?;
         web.admit(&authority.token_endpoint).await?;
 
         let same = earlier.as_ref().filter(|record| record.issuer.id == authority.issuer);

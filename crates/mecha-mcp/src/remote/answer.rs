@@ -91,6 +91,8 @@ impl Answer {
         if !said.is_empty() && !said.starts_with(b"<") && !self.status.is_success() {
             words += &format!(": {}", link.narrator.quote(said));
         }
+        // Without a code it is some other protocol's error, and not fit to be relayed.
+        let complaint = complaint.filter(|complaint| complaint.code.is_some());
         let rpc = complaint.map(|complaint| complaint.error.to_raw().to_string());
         HttpFailure { trouble, words, status: Some(status), rpc }
     }

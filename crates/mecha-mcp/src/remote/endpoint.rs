@@ -94,6 +94,10 @@ fn checked(server: &McpServerConfig) -> Result<(&Remote, Url), &'static str> {
     if server.sandbox {
         return Err("requires a sandbox, but it runs elsewhere and cannot be confined");
     }
+    // Where sites share a front end, that header would take the token to another.
+    if remote.oauth.is_some() && remote.has_header("host") {
+        return Err("has both `oauth` and a `Host` header, but a login is for one URL; keep one");
+    }
     let url = parse_url(&remote.url).ok().and_then(|url| Url::parse(&url).ok());
     let mut url = url.ok_or("has a url that is not http:// or https:// with an ASCII host")?;
     url.set_fragment(None);

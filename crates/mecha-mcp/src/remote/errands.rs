@@ -26,6 +26,9 @@ const LINGER: Duration = Duration::from_secs(1);
 const MOST_NOTICES: usize = 64;
 const NOTICE_TIME: Duration = Duration::from_secs(15);
 
+/// Their responses should be empty, and a server can have all of them opened by asking.
+const NOTICE_RESPONSE_BYTES: usize = 64 << 10;
+
 /// What an HTTP request is for.
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
 pub(super) enum Errand {
@@ -191,7 +194,7 @@ impl Runner {
         if is_stream {
             return Ok(self.read_events(response).await);
         }
-        let answer = Answer::read(response, limits.message_bytes).await;
+        let answer = Answer::read(response, self.limit()).await;
         let answer = answer.map_err(|error| self.link.broke(&error))?;
         if answer.is_none() {
             self.report(News::TooLong).await;
@@ -200,7 +203,7 @@ impl Runner {
     }
 
     async fn read_events(&self, mut response: Response) -> Ending {
-        let (mut parser, mut found) = (Parser::new(self.link.limits.message_bytes), Vec::new());
+        let (mut parser, mut found) = (Parser::new(self.limit()), Vec::new());
         let broken = loop {
             match response.chunk().await {
                 Ok(Some(chunk)) => parser.push(&chunk, |item| found.extend(news(item))),
@@ -215,6 +218,11 @@ impl Runner {
             Cursor { id: parser.last_id().map(Into::into), retry: parser.retry() },
             broken,
         )
+    }
+
+    fn limit(&self) -> usize {
+        let limit = self.link.limits.message_bytes;
+        if is_notice(self.errand) { limit.min(NOTICE_RESPONSE_BYTES) } else { limit }
     }
 
     async fn report(&self, news: News) {

@@ -74,6 +74,7 @@ impl Older {
                 }
                 desk.due.push_back(Due::Message(text));
             }
+            (Errand::Notice(_) | Errand::Initialized, News::TooLong) => {}
             (_, News::TooLong) => desk.due.push_back(Due::TooLong),
             (_, News::Opened { .. } | News::Endpoint(_)) => {}
             (Errand::Listen, News::Ended(ending)) => return self.stream_ended(desk, ending),

@@ -156,7 +156,8 @@ async fn a_server_that_gets_an_authorizers_token_sees_private_data() {
 #[cfg(feature = "oauth")]
 #[test]
 fn a_login_is_not_sent_under_another_hosts_name() {
-    let (mut server, env) = (at("https://127.0.0.1/mcp"), [("HOME", "/none")].into_iter().collect());
+    let (mut server, env) =
+        (at("https://127.0.0.1/mcp"), [("HOME", "/none")].into_iter().collect());
     remote(&mut server).oauth = Some(Default::default());
     Endpoint::resolve(&server, &env).unwrap();
     remote(&mut server).headers.insert("hOST".into(), "other.test".into());

@@ -89,7 +89,8 @@ async fn an_error_in_a_body_of_any_status_reaches_the_caller() {
 
 #[tokio::test]
 async fn a_refused_credential_has_no_other_era_or_transport_tried() {
-    let bodies: [fn(u16) -> Reply; 2] = [Reply::status, |status| Reply::error(status, -32601, "no")];
+    let bodies: [fn(u16) -> Reply; 2] =
+        [Reply::status, |status| Reply::error(status, -32601, "no")];
     for body in bodies {
         let start = |status| usual_but("server/discover", move |_| body(status));
         for status in [401, 403] {

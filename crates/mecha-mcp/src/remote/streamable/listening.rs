@@ -53,7 +53,7 @@ impl Listener {
         Next::Nothing
     }
 
-    fn ended(&mut self, desk: &Desk, ending: Ending, has_session: bool) -> Next {
+    fn ended(&mut self, desk: &mut Desk, ending: Ending, has_session: bool) -> Next {
         if self.open_since.take().is_some_and(|since| since.elapsed() >= STEADY) {
             self.wait = Duration::ZERO;
         }
@@ -71,7 +71,8 @@ impl Listener {
             }
             Ending::Answer(_) if self.resumption.has_place() => self.resumption.lose_place(),
             Ending::Answer(answer) => {
-                return self.give_up(desk, &answer.failure(desk.link()).words);
+                let failure = answer.failure(desk.link());
+                return self.give_up(desk, &failure.words);
             }
             Ending::Failed(failure) => return self.give_up(desk, &failure.words),
         }
@@ -79,7 +80,10 @@ impl Listener {
         Next::Reconnect(delay)
     }
 
-    fn give_up(&self, desk: &Desk, why: &str) -> Next {
+    fn give_up(&self, desk: &mut Desk, why: &str) -> Next {
+        if self.was_open {
+            desk.doubt_tools();
+        }
         let narrator = &desk.link().narrator;
         match self.was_open {
             true => tracing::warn!("{narrator}: its notifications can no longer be heard: {why}"),
