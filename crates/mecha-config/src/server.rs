@@ -90,6 +90,12 @@ impl McpServerConfig {
         let host = origin.map_or("", |origin| origin.host);
         [self.name.as_str(), host, program].into_iter().find(|s| !s.is_empty()).unwrap_or("server")
     }
+
+    /// Whether `enabled_tools` and `disabled_tools` leave the tool that the server calls so.
+    pub fn enables(&self, tool: &str) -> bool {
+        let is_in = |names: &[String]| names.iter().any(|name| name == tool);
+        self.enabled_tools.as_deref().is_none_or(is_in) && !is_in(&self.disabled_tools)
+    }
 }
 
 impl Default for McpServerConfig {

@@ -236,6 +236,31 @@ mod tests {
     }
 
     #[test]
+    fn only_what_is_text_is_read_as_text() {
+        let values: [(&str, &[u8]); 3] = [("A", b"text"), ("B", b""), ("C", b"\xff")];
+        let host: HostEnv = values.into_iter().map(|(a, b)| (a, OsStr::from_bytes(b))).collect();
+        assert_eq!(
+            ["A", "B", "C", "D"].map(|name| host.text(name)),
+            [Some("text"), None, None, None]
+        );
+        assert_eq!(host.iter().collect::<Vec<_>>(), [("A", "text"), ("B", "")]);
+    }
+
+    #[test]
+    fn each_variable_of_this_process_that_a_child_gets_comes_with_its_reason() {
+        let server = McpServerConfig {
+            env: [("MODE".into(), "ci".into())].into(),
+            env_from: [("TOOLS".into(), "PATH".into())].into(),
+            ..Default::default()
+        };
+        let env = Allowlist::new(&server).resolve(&HostEnv::current()).unwrap();
+        assert_eq!(env.get("TOOLS"), std::env::var_os("PATH").as_deref());
+        let reason = |name| env.sources().find(|(own, _)| *own == name).unwrap().1.to_string();
+        assert_eq!(reason("TOOLS"), "granted from the host's PATH");
+        assert_eq!(reason("MODE"), "granted as a literal");
+    }
+
+    #[test]
     fn a_named_variable_wins_over_the_sandbox_which_wins_over_the_base() {
         let server =
             McpServerConfig { env: [("A".into(), "mine".into())].into(), ..Default::default() };

@@ -3,6 +3,8 @@
 use std::ffi::{OsStr, OsString};
 use std::os::unix::ffi::OsStringExt;
 
+use base64::Engine as _;
+use base64::engine::general_purpose::STANDARD;
 use mecha_config::{Credentials, Definition, McpServerConfig, Remote};
 use mecha_env::HostEnv;
 use mecha_mcp::{McpError, McpErrorKind};
@@ -28,9 +30,8 @@ impl Footing {
         let values = values.chain(remote.headers.values().map(String::as_str)).flat_map(with_parts);
         let decoded =
             keys_in(remote).map(|key| OsString::from_vec(percent_decode_str(key).collect()));
-        Some(Self::Remote(
-            values.chain(keys_in(remote)).map(OsString::from).chain(decoded).collect(),
-        ))
+        let secrets = values.chain(keys_in(remote)).map(OsString::from).chain(decoded);
+        Some(Self::Remote(secrets.chain(basic(remote).map(OsString::from)).collect()))
     }
 
     pub(crate) fn plan(&self) -> Option<&Plan> {
@@ -60,13 +61,26 @@ fn with_parts(value: &str) -> impl Iterator<Item = &str> {
 
 /// The parts of the URL, beyond its origin, that may be a key.
 fn keys_in(remote: &Remote) -> impl Iterator<Item = &str> {
-    let rest = remote.url.split_once("://").map_or("", |(_, rest)| rest);
-    let (authority, rest) = rest.split_at(rest.find(['/', '?', '#']).unwrap_or(rest.len()));
+    let (user, rest) = around_host(remote);
     let (path, query) = rest.split_once('?').unwrap_or((rest, ""));
     let values = query.split(['&', '#']).map(|pair| pair.split_once('=').map_or(pair, |it| it.1));
     let parts = path.split(['/', '#']).chain(values).chain([rest]);
-    let user = authority.rsplit_once('@').into_iter().flat_map(|(user, _)| user.splitn(2, ':'));
+    let user = user.into_iter().flat_map(|user| user.splitn(2, ':'));
     parts.filter(|part| part.len() >= SHORTEST_KEY).chain(user)
+}
+
+/// The URL's user and password, as they are sent.
+fn basic(remote: &Remote) -> Option<String> {
+    let user = around_host(remote).0?;
+    let pair = if user.contains(':') { user.to_owned() } else { format!("{user}:") };
+    Some(STANDARD.encode(percent_decode_str(&pair).collect::<Vec<_>>()))
+}
+
+/// The URL's userinfo, and all that follows its host and port.
+fn around_host(remote: &Remote) -> (Option<&str>, &str) {
+    let rest = remote.url.split_once("://").map_or("", |(_, rest)| rest);
+    let (authority, rest) = rest.split_at(rest.find(['/', '?', '#']).unwrap_or(rest.len()));
+    (authority.rsplit_once('@').map(|(user, _)| user), rest)
 }
 
 /// The server as it may be started: with supplied credentials, it gets nothing of the host's.

@@ -136,19 +136,24 @@ impl McpClient {
 
     /// Asks the server for its tools, and gives every well-formed one, whatever the config says.
     pub async fn definitions(&self) -> Result<Vec<ToolDefinition>, McpError> {
+        Ok(self.listing().await?.0)
+    }
+
+    /// The same, and the names of the tools that were left out. One with no name has the empty one.
+    pub async fn listing(&self) -> Result<(Vec<ToolDefinition>, Vec<String>), McpError> {
         let narrator = &self.0.connection.narrator;
         let (definitions, dropped) = match self.read_listing().await {
             Err(Failure::Fault(Fault::Rejected { code: Fault::METHOD_NOT_FOUND, .. }))
                 if !self.0.info.declares("tools") =>
             {
-                return Ok(Vec::new());
+                return Ok(Default::default());
             }
             listing => listing.map_err(|failure| narrator.error(Asked::ToolList, failure))?,
         };
-        for DroppedTool { name, reason, .. } in dropped {
+        for DroppedTool { name, reason, .. } in &dropped {
             tracing::warn!("{narrator}: dropped the tool {:?}: {reason}", narrator.quote(name));
         }
-        Ok(definitions)
+        Ok((definitions, dropped.into_iter().map(|tool| tool.name).collect()))
     }
 
     /// Checks that the server still answers, within its `call_timeout`.
@@ -167,6 +172,11 @@ impl McpClient {
     /// Once first polled, this goes on even if it is dropped. It is safe to repeat.
     pub async fn close(&self) {
         self.0.connection.close().await;
+    }
+
+    /// The config that it was connected with.
+    pub fn config(&self) -> &McpServerConfig {
+        &self.0.config
     }
 
     /// What the sandbox really enforced.

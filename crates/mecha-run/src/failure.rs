@@ -27,6 +27,8 @@ pub(crate) enum Code {
     NotConfined,
     NotExecutable,
     NotFound,
+    /// As a check did.
+    Checked(mecha_harness::check::Code),
     /// As the child of the pass-through form did.
     Child(u8),
     /// Interrupted by this signal.
@@ -50,6 +52,7 @@ impl Code {
             Self::NotConfined => 125,
             Self::NotExecutable => 126,
             Self::NotFound => 127,
+            Self::Checked(code) => code.number(),
             Self::Child(code) => code,
             Self::Signal(signal) => u8::try_from(128 + signal).unwrap_or(u8::MAX),
         }

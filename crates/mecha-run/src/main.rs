@@ -5,6 +5,7 @@
 
 mod args;
 mod call;
+mod check;
 mod discover;
 mod doctor;
 mod events;
@@ -58,6 +59,7 @@ async fn run(cli: Cli) -> ExitCode {
             call::run(&tool, arguments, target, json).await
         }
         Some(Command::Serve(flags)) => serve::run(flags).await,
+        Some(Command::Check(flags)) => check::run(*flags).await,
         Some(Command::Explain { only, target, json }) => explain::run(only, target, json).await,
         Some(Command::Prepare { only, target, upgrade }) => {
             prepare::run(only, target, upgrade).await

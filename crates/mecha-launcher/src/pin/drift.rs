@@ -69,8 +69,8 @@ pub(crate) fn launch_drift(pin: &Pin, definition: &Definition, footing: &Footing
     drift
 }
 
-/// `tools` is all that the server lists, before the filters.
-pub(crate) fn tool_drift(pin: &Pin, tools: &[ToolDefinition]) -> Drift {
+/// How `tools`, which are all that the server lists before the filters, differ from those of `pin`.
+pub fn tool_drift(pin: &Pin, tools: &[ToolDefinition]) -> Drift {
     let forms = tools.iter().map(|tool| (tool.name.as_str(), vec![form::of(tool.raw.get())]));
     of_tools(pin, forms.collect())
 }

@@ -17,12 +17,14 @@ mod diff;
 mod drift;
 mod form;
 mod grants;
+mod prepared;
 mod take;
 #[cfg(test)]
 mod tests;
 mod withhold;
 
 pub use self::diff::diff;
-pub use self::drift::{Drift, code_drift, compare};
-pub(crate) use self::drift::{launch_drift, pinned_hints, tool_drift};
-pub use self::take::take;
+pub use self::drift::{Drift, code_drift, compare, tool_drift};
+pub(crate) use self::drift::{launch_drift, pinned_hints};
+pub use self::prepared::Prepared;
+pub use self::take::{take, take_with};

@@ -6,6 +6,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use mecha_config::{Definition, McpServerConfig, Pin, PinnedCode, PinnedTool};
+use mecha_env::HostEnv;
 use mecha_mcp::tool::async_trait;
 use mecha_mcp::{Host, McpError, Object, RpcError, ToolDefinition};
 use mecha_sandbox::{Events, Sandbox};
@@ -28,15 +29,26 @@ const MAX_LISTINGS: usize = 8;
 /// tools accordingly. No tool is called. The package and the image are those that are current on
 /// this machine, and where there are none, those of the definition's pin.
 pub async fn take(definition: &Definition, here: &Path, events: &Events) -> Result<Pin, McpError> {
+    take_with(definition, here, events, &HostEnv::current()).await
+}
+
+/// The same, with the host's variables taken from `env` and not from this process.
+pub async fn take_with(
+    definition: &Definition,
+    here: &Path,
+    events: &Events,
+    env: &HostEnv,
+) -> Result<Pin, McpError> {
     let sandbox = Sandbox::new(definition.sandbox.clone()).with_events(events.clone());
+    let sandbox = sandbox.with_host_env(env.clone());
     let server = with_current_code(admitted(definition)?, &sandbox, here).await?;
 
     let (footing, opening) = Opening::prepare(&server, &sandbox, here).await?;
     let code = footing.plan().map(|plan| plan.code.clone()).unwrap_or_default();
-    let withheld = Withheld::new(&server, &footing);
-    let mut listings = watch(opening, &server, None).await?;
+    let mut withheld = Withheld::new(&server, &footing);
+    let mut listings = watch(opening, &server, None, &mut withheld).await?;
     let (_, opening) = Opening::prepare(&server, &sandbox, here).await?;
-    listings.extend(watch(opening, &server, Some(Arc::new(OffersAll))).await?);
+    listings.extend(watch(opening, &server, Some(Arc::new(OffersAll)), &mut withheld).await?);
 
     let mut tools: BTreeMap<String, (usize, PinnedTool)> = BTreeMap::new();
     for listed in listings.iter().flatten() {
@@ -76,6 +88,7 @@ async fn watch(
     opening: Opening,
     server: &McpServerConfig,
     host: Option<Arc<dyn Host>>,
+    withheld: &mut Withheld,
 ) -> Result<Vec<Vec<ToolDefinition>>, McpError> {
     let client = opening.open(server, host).await?;
     let read = async {
@@ -89,6 +102,10 @@ async fn watch(
         Ok(listings)
     };
     let listings = read.await;
+    // Only with a login: a server chooses its session id, and could blot any words out with it.
+    if server.remote.as_ref().is_some_and(|remote| remote.oauth.is_some()) {
+        withheld.add(client.learned_secrets());
+    }
     client.close().await;
     listings
 }

@@ -1,5 +1,7 @@
 //! One HTTP request: its credentials, and the rule that they stay at their origin.
 
+use std::sync::{Mutex, PoisonError};
+
 use mecha_config::Limits;
 use reqwest::header::{
     ACCEPT, AUTHORIZATION, CONTENT_TYPE, HeaderMap, HeaderValue, LOCATION, WWW_AUTHENTICATE,
@@ -16,6 +18,9 @@ use crate::{McpError, McpErrorKind};
 
 const MOST_REDIRECTS: usize = 5;
 
+/// Of a URL that the server names. Its parts are looked for in all that is quoted afterwards.
+const MOST_URL_BYTES: usize = 16 << 10;
+
 /// How often the authorizer hears that one request was refused.
 const MOST_CHALLENGES: usize = 4;
 
@@ -24,6 +29,7 @@ pub(super) struct Link {
     pub(super) endpoint: Endpoint,
     pub(super) narrator: Narrator,
     pub(super) limits: Limits,
+    pub(super) last_token: Mutex<Option<SecretString>>,
 }
 
 impl Link {
@@ -50,6 +56,9 @@ impl Link {
 
     /// The URL that the server names, if it is at the configured origin. Otherwise, where it is.
     pub(super) fn within_origin(&self, base: &Url, reference: &[u8]) -> Result<Url, String> {
+        if reference.len() > MOST_URL_BYTES {
+            return Err(format!("a URL of more than {} KiB", MOST_URL_BYTES >> 10));
+        }
         let url = str::from_utf8(reference).ok().and_then(|text| base.join(text).ok());
         let mut url = url.ok_or("something that is not a URL")?;
         // A `blob:` URL has the origin of the one inside it.
@@ -103,7 +112,13 @@ impl Link {
 
     async fn add_token(&self, request: &mut Request) -> Result<Option<SecretString>, HttpFailure> {
         let Some(authorizer) = &self.endpoint.authorizer else { return Ok(None) };
-        let token = authorizer.token().await.map_err(unable)?;
+        let last = || self.last_token.lock().unwrap_or_else(PoisonError::into_inner);
+        // The process may be about to end, and a refresh that is cut short costs the login.
+        let token = match request.method() == Method::DELETE {
+            true => last().clone(),
+            false => authorizer.token().await.map_err(unable)?,
+        };
+        last().clone_from(&token);
         let value = match &token {
             Some(token) => {
                 self.narrator.learn(token.expose_secret());
@@ -118,7 +133,8 @@ impl Link {
         Ok(token)
     }
 
-    async fn follow(&self, request: &Request) -> Result<Response, HttpFailure> {
+    /// Sends a request as it is, and follows the redirects that stay at its origin.
+    pub(super) async fn follow(&self, request: &Request) -> Result<Response, HttpFailure> {
         let (mut url, mut redirects) = (request.url().clone(), 0);
         loop {
             let unrepeatable = || HttpFailure::new(McpErrorKind::Other, "its body is a stream");

@@ -59,6 +59,6 @@ pub(super) fn is_rpc(text: &[u8]) -> bool {
     bare(text).strip_prefix(b"[").is_some_and(opens_batch) || parse(text).is_some_and(is_message)
 }
 
-fn bare(text: &[u8]) -> &[u8] {
+pub(super) fn bare(text: &[u8]) -> &[u8] {
     text.strip_prefix("\u{feff}".as_bytes()).unwrap_or(text).trim_ascii_start()
 }

@@ -5,6 +5,7 @@ mod authorizer;
 mod carrier;
 mod endpoint;
 mod errands;
+mod knock;
 mod link;
 mod message;
 mod older;
@@ -21,6 +22,7 @@ use tokio::time::Instant;
 pub use self::authorizer::{Authorizer, Challenge};
 use self::carrier::Carrier;
 pub use self::endpoint::Endpoint;
+pub use self::knock::{Heard, Knock};
 use self::link::Link;
 use crate::client::Standing;
 use crate::error::Narrator;
@@ -34,9 +36,12 @@ impl McpClient {
         host: Option<Arc<dyn Host>>,
     ) -> Result<Self, McpError> {
         let narrator = Narrator::new(server.label(), endpoint.redactor.clone());
-        let link = Link { endpoint, narrator: narrator.clone(), limits: server.limits.clone() };
+        let mut grants = Grants::remote(server);
+        grants.private_data |= endpoint.authorizer.is_some();
+        let (limits, last_token) = (server.limits.clone(), Default::default());
+        let link = Link { endpoint, narrator: narrator.clone(), limits, last_token };
         let carrier = Carrier::new(link, server.startup_timeout);
-        let standing = Standing { grants: Grants::remote(server), ..Standing::default() };
+        let standing = Standing { grants, ..Standing::default() };
         Self::open(carrier, narrator, server, host, standing, Instant::now()).await
     }
 }

@@ -31,7 +31,7 @@ pub fn describe(
     // Names are given before the filters apply, so that a filter never changes a name.
     let upstream: Vec<_> = listed.iter().map(|tool| tool.name.as_str()).collect();
     let named = names::prefixed(&config.name, &upstream).into_iter().zip(listed);
-    let enabled = named.filter(|(_, definition)| is_enabled(config, &definition.name));
+    let enabled = named.filter(|(_, definition)| config.enables(&definition.name));
     let rate = |(name, definition): (String, ToolDefinition)| {
         let hints = [definition.hints, earlier(&definition.name).unwrap_or(definition.hints)];
         let [now, then] = hints.map(|hints| Capabilities::effective(hints, grants, config));
@@ -40,9 +40,4 @@ pub fn describe(
         Described { name, definition, capabilities, read_only }
     };
     enabled.map(rate).collect()
-}
-
-fn is_enabled(config: &McpServerConfig, name: &String) -> bool {
-    config.enabled_tools.as_ref().is_none_or(|enabled| enabled.contains(name))
-        && !config.disabled_tools.contains(name)
 }

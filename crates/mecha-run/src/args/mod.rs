@@ -1,5 +1,6 @@
 //! The command line's grammar and help.
 
+mod check;
 mod http;
 mod policy;
 mod remote;
@@ -11,6 +12,7 @@ use clap::error::{ContextKind, ContextValue, ErrorKind};
 use clap::{Args, CommandFactory, Parser, Subcommand};
 use mecha::config::{Interlock, Protocol, parse_duration};
 
+pub(crate) use self::check::CheckFlags;
 pub(crate) use self::http::HttpFlags;
 pub(crate) use self::policy::PolicyFlags;
 use self::remote::RemoteFlags;
@@ -21,6 +23,7 @@ mecha-run [POLICY] -- CMD [ARG]...
        mecha-run call TOOL [JSON] [--json] [TARGET]
        mecha-run serve [NAME] [--pin] [--interlock MODE] [--http ADDR] [TARGET]
        mecha-run token [--renew]
+       mecha-run check [NAME] [EXPECTATIONS] [TARGET]
        mecha-run explain [NAME] [--json] [TARGET]
        mecha-run prepare [NAME] [--upgrade] [TARGET]
        mecha-run pin [NAME] [--check] [TARGET]
@@ -121,6 +124,16 @@ pub(crate) enum Command {
         #[arg(long)]
         renew: bool,
     },
+    /// Prove that a server is the one you meant, is guarded, and serves what was agreed
+    #[command(
+        override_usage = "mecha-run check [NAME] [EXPECTATIONS] [TARGET]",
+        after_help = examples!(
+            "mecha-run check --config mecha.toml",
+            "mecha-run check --expect-server mcp-git --expect-tool git_status -- mcp-server-git",
+            "mecha-run check --require-auth --url https://example.com/mcp --header-env Authorization=AUTH"
+        )
+    )]
+    Check(Box<CheckFlags>),
     /// Show what a server would get, and why; starts nothing
     #[command(
         override_usage = "mecha-run explain [NAME] [--json] [TARGET]",

@@ -1,0 +1,39 @@
+//! What counts as a refusal.
+
+use mecha::remote::Heard;
+
+use crate::check::Code;
+use crate::check::blame::Answer;
+
+/// What a response gives a stranger, whatever its status.
+pub(super) fn gift(heard: &Heard) -> Option<&'static str> {
+    let has_result = |message: &serde_json::Value| message["result"].is_object();
+    if discloses_tools(&heard.body) {
+        Some("tools")
+    } else if heard.announces {
+        Some("an endpoint")
+    } else {
+        heard.messages.iter().any(has_result).then_some("a result")
+    }
+}
+
+/// The code that a response earns unless it is a 4xx, or a JSON-RPC error in a 2xx.
+pub(super) fn doubt(heard: &Heard) -> Option<Code> {
+    let error = heard.messages.iter().find_map(|message| message.get("error"));
+    let is_reply = |message: &serde_json::Value| message.get("id").is_some();
+    match (heard.status, Answer::of(heard.status, error)) {
+        (200..=299, Answer::Absent) if heard.messages.iter().any(is_reply) => Some(Code::Auth),
+        (_, Answer::Absent) => Some(Code::Unreachable),
+        (200..=299 | 400..=499, _) => None,
+        // A gateway that relays a refusal has let the stranger through itself.
+        _ => Some(Code::Auth),
+    }
+}
+
+/// Goes by the text, so that it sees into events, quoted JSON and a body that was cut short.
+fn discloses_tools(body: &[u8]) -> bool {
+    let mut text = String::from_utf8_lossy(body).to_ascii_lowercase();
+    text.retain(|c| !c.is_whitespace() && c != '\\');
+    let mut lists = text.split(r#"tools":["#).skip(1);
+    lists.any(|list| !list.starts_with(']')) || text.contains(r#""inputschema":"#)
+}

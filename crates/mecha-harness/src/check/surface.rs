@@ -1,0 +1,125 @@
+//! Whether the tools that a server lists are those that were agreed.
+
+use std::collections::BTreeSet;
+
+use mecha::config::Definition;
+use mecha::mcp::ToolDefinition;
+use mecha::pin::{Drift, tool_drift};
+
+use super::Contract;
+use super::verdict::{Code, Fault};
+
+pub(super) const FROM_PIN: &str = "differs from its pin";
+const MISSING: &str = "is missing expected tools";
+
+/// How many names of each kind a line shows.
+const SHOWN: usize = 20;
+
+type Names<'a> = BTreeSet<&'a str>;
+
+/// One listing, and all that it is held to.
+pub(super) struct Surface<'a> {
+    pub(super) tools: &'a [ToolDefinition],
+    /// The names of the entries that are not well formed, which may be empty.
+    pub(super) malformed: &'a [String],
+    pub(super) definition: &'a Definition,
+    pub(super) contract: &'a Contract,
+}
+
+impl Surface<'_> {
+    /// `quote` makes a name that the server chose fit to show.
+    pub(super) fn judge(&self, quote: impl Fn(&str) -> String) -> Result<String, Fault> {
+        let Self { tools, definition, contract, .. } = *self;
+        if tools.is_empty() && !self.malformed.is_empty() {
+            return Err(Fault::new(Code::Malformed, "lists no well-formed tool"));
+        }
+        let (all, enabled) = (self.view(|_| true), self.view(|name| definition.server.enables(name)));
+        let hold = |code, words, mut drift: Drift| {
+            drift.added.iter_mut().chain(&mut drift.changed).for_each(|name| *name = quote(name));
+            differs(code, words, drift)
+        };
+
+        if let Some(recorded) = &contract.upstream_serves {
+            let words = "shows upstream drift, so the recorded surface is stale";
+            hold(Code::UpstreamDrift, words, all.against(recorded))?;
+        }
+        let read = contract.read.iter().map(|read| &read.tool);
+        hold(Code::MissingTool, MISSING, enabled.lacking(contract.tools.iter().chain(read)))?;
+        if let Some(exact) = &contract.exact_tools {
+            hold(Code::Differs, "has tools that differ from the contract", enabled.against(exact))?;
+        }
+        if let Some(expected) = &definition.expected_tools {
+            let mut drift = all.against(expected);
+            drift.removed.retain(|name| !self.is_optional(name));
+            match drift.added.is_empty() {
+                true => hold(Code::MissingTool, MISSING, drift)?,
+                false => hold(Code::Differs, "has tools that differ from `expected_tools`", drift)?,
+            }
+        }
+        if let Some(pin) = &definition.pin {
+            hold(Code::Differs, FROM_PIN, tool_drift(pin, tools))?;
+        }
+        match enabled.usable.len() {
+            0 if tools.is_empty() => Err(Fault::new(Code::MissingTool, "lists no tool")),
+            0 => Err(Fault::new(Code::MissingTool, "has no tool that the config's filters leave")),
+            1 => Ok("1 tool".into()),
+            count => Ok(format!("{count} tools")),
+        }
+    }
+
+    fn view(&self, keeps: impl Fn(&str) -> bool) -> View<'_> {
+        let usable: Names<'_> =
+            self.tools.iter().map(|tool| tool.name.as_str()).filter(|name| keeps(name)).collect();
+        let others = self.malformed.iter().map(String::as_str);
+        let others = others.filter(|name| !name.is_empty() && keeps(name));
+        View { listed: others.chain(usable.iter().copied()).collect(), usable }
+    }
+
+    /// Whether the pin knows that only some clients are shown this tool.
+    fn is_optional(&self, name: &str) -> bool {
+        let pinned = self.definition.pin.as_ref().and_then(|pin| pin.tools.get(name));
+        pinned.is_some_and(|tool| tool.optional)
+    }
+}
+
+/// A malformed tool meets no expectation, and still counts as one too many: another client may call it.
+struct View<'a> {
+    usable: Names<'a>,
+    listed: Names<'a>,
+}
+
+impl View<'_> {
+    fn lacking<'a>(&self, wanted: impl Iterator<Item = &'a String>) -> Drift {
+        let wanted: Names<'_> = wanted.map(String::as_str).collect();
+        Drift { removed: without(&wanted, &self.usable), ..Drift::default() }
+    }
+
+    fn against(&self, agreed: &[String]) -> Drift {
+        let added = without(&self.listed, &agreed.iter().map(String::as_str).collect());
+        Drift { added, ..self.lacking(agreed.iter()) }
+    }
+}
+
+fn without(names: &Names<'_>, others: &Names<'_>) -> Vec<String> {
+    names.difference(others).map(|name| (*name).to_owned()).collect()
+}
+
+/// Fails with `words` and the names, unless there is no drift.
+pub(super) fn differs(code: Code, words: &str, drift: Drift) -> Result<(), Fault> {
+    if drift.is_empty() {
+        return Ok(());
+    }
+    let removed = if code == Code::MissingTool { "" } else { "removed " };
+    let kinds = [("added ", &drift.added), (removed, &drift.removed), ("changed ", &drift.changed)];
+    let kinds = kinds.into_iter().filter(|(_, names)| !names.is_empty());
+    let kinds: Vec<_> = kinds.map(|(kind, names)| format!("{kind}{}", listed(names))).collect();
+    Err(Fault { code, words: format!("{words}: {}", kinds.join("; ")), drift })
+}
+
+fn listed(names: &[String]) -> String {
+    let (shown, more) = names.split_at(names.len().min(SHOWN));
+    match more.len() {
+        0 => shown.join(", "),
+        more => format!("{} and {more} more", shown.join(", ")),
+    }
+}
