@@ -129,7 +129,7 @@ fn the_headers_of_a_tool_that_was_never_listed_are_checked_too() {
     gateway.stateless(rpc("tools/call", json!({"name": "a__do", "arguments": {}}))).send().said();
     let marked = json!({"properties": {"region": {"type": "string", "x-mcp-header": "Region"}}});
     let tools = json!({"tools/list": {"tools": [{"name": "work", "inputSchema": marked}]}});
-    scene.write("a.json", &tools.to_string());
+    scene.write("a.json", tools.to_string());
     let call = gateway.stateless(work("a", json!({"region": "north"})));
     call.clone().with("mcp-param-region", "south").send().refuses(400, "mcp-param-region");
     assert_eq!(gateway.received("a", "tools/call").len(), 1);
