@@ -1,17 +1,15 @@
-//! Support for the end-to-end tests.
+//! What the end-to-end tests need beyond `mecha_harness`: this repository's program and its peers.
 //!
 //! The tests also run as another user from copied binaries, so they read nothing from the source
 //! tree: fixtures are embedded with `include_str!` and written into a [`Scene`].
 #![forbid(unsafe_code)]
-#![allow(clippy::expect_used, clippy::panic, reason = "a test that cannot be set up has failed")]
+#![allow(clippy::expect_used, reason = "a test that cannot be set up has failed")]
 
 mod binary;
-mod engine;
 pub mod peers;
-mod ran;
 mod scene;
 
 pub use binary::mecha_run;
-pub use engine::{Engine, engine};
-pub use ran::{Ran, ran};
+pub use mecha_harness::backends::{Engine, engine};
+pub use mecha_harness::{Ran, ran};
 pub use scene::Scene;

@@ -3,15 +3,11 @@
 use std::path::{Path, PathBuf};
 use std::process::Command;
 
-use crate::Scene;
+use mecha_harness::{Scene, backends, or_skip};
 
 /// A machine on which the native backend can run.
 pub fn native() -> Option<()> {
-    let confines = Scene::new().mecha_run().args(["--backend", "native", "--", "true"]).output();
-    // Where namespaces work and mecha does not, the test must fail, not skip.
-    let is_able = confines.is_ok_and(|ended| ended.status.success())
-        || printed(Command::new("unshare").args(["-Urm", "true"])).is_some();
-    or_skip(is_able.then_some(()), "user namespaces are not available")
+    backends::native().map(drop)
 }
 
 /// The real path of the Node.js on this process's `PATH`.
@@ -67,11 +63,4 @@ fn fetched(group: &str) -> Option<PathBuf> {
 fn printed(command: &mut Command) -> Option<String> {
     let ended = command.output().ok().filter(|ended| ended.status.success())?;
     Some(String::from_utf8_lossy(&ended.stdout).trim_end().to_owned())
-}
-
-fn or_skip<T>(found: Option<T>, reason: &str) -> Option<T> {
-    if found.is_none() {
-        mecha_harness::skip(reason);
-    }
-    found
 }

@@ -1,68 +1,37 @@
-//! A throwaway user: a home, a workspace and a clean environment.
+//! A scene that knows the program under test.
 
-use std::ffi::OsStr;
-use std::fs;
-use std::path::{Path, PathBuf};
+use std::ops::{Deref, DerefMut};
 use std::process::Command;
 
-use tempfile::TempDir;
-
-/// A temporary directory that holds a home and a workspace. Dropping it removes both.
-#[derive(Debug)]
-pub struct Scene {
-    /// The parent of the other two, with links resolved.
-    pub root: PathBuf,
-    /// The `HOME` of every command.
-    pub home: PathBuf,
-    /// The working directory of every command.
-    pub workspace: PathBuf,
-    _removed_on_drop: TempDir,
-}
+/// The harness's [`Scene`](mecha_harness::Scene), and `mecha-run` in it.
+#[derive(Debug, Default)]
+pub struct Scene(mecha_harness::Scene);
 
 impl Scene {
-    /// The `PATH` of every command: the system's directories, and no version manager's.
-    pub const PATH: &str = "/usr/local/bin:/usr/bin:/bin";
+    /// The `PATH` of every command.
+    pub const PATH: &str = mecha_harness::Scene::PATH;
 
     /// Makes an empty home and an empty workspace.
     pub fn new() -> Self {
-        let dir =
-            tempfile::Builder::new().prefix("mecha-").tempdir().expect("a temporary directory");
-        let root = dir.path().canonicalize().expect("the temporary directory's real path");
-        let [home, workspace] = ["home", "workspace"].map(|name| root.join(name));
-        for dir in [&home, &workspace] {
-            fs::create_dir(dir).expect("a directory of the scene");
-        }
-        Self { root, home, workspace, _removed_on_drop: dir }
+        Self::default()
     }
 
-    /// `program`, to start in the workspace with three variables: `HOME`, `PATH`, and a
-    /// `DOCKER_HOST` where nothing listens, so that it cannot find the user's own engine.
-    pub fn command(&self, program: impl AsRef<OsStr>) -> Command {
-        let mut command = Command::new(program);
-        command.env_clear().env("HOME", &self.home).env("PATH", Self::PATH);
-        command.env("DOCKER_HOST", format!("unix://{}/no-engine", self.root.display()));
-        command.current_dir(&self.workspace);
-        command
-    }
-
-    /// [`Scene::command`] for the program under test.
+    /// A command for the program under test.
     pub fn mecha_run(&self) -> Command {
         self.command(crate::mecha_run())
     }
+}
 
-    /// Writes a file and its parents, and returns its path. A relative path is in the workspace.
-    pub fn write(&self, path: impl AsRef<Path>, content: impl AsRef<[u8]>) -> PathBuf {
-        let path = self.workspace.join(path);
-        let written = path.parent().map_or(Ok(()), fs::create_dir_all);
-        if let Err(error) = written.and_then(|()| fs::write(&path, content)) {
-            panic!("cannot write {}: {error}", path.display());
-        }
-        path
+impl Deref for Scene {
+    type Target = mecha_harness::Scene;
+
+    fn deref(&self) -> &Self::Target {
+        &self.0
     }
 }
 
-impl Default for Scene {
-    fn default() -> Self {
-        Self::new()
+impl DerefMut for Scene {
+    fn deref_mut(&mut self) -> &mut Self::Target {
+        &mut self.0
     }
 }

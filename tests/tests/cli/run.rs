@@ -3,7 +3,6 @@
 use std::io::Write;
 use std::path::Path;
 use std::process::{Child, Command, Output, Stdio};
-use std::time::{Duration, Instant};
 
 use mecha_tests::Scene;
 use rustix::process::{Pid, Signal, kill_process};
@@ -96,11 +95,7 @@ pub(crate) fn signal(child: &Child, signal: Signal) {
 
 #[track_caller]
 pub(crate) fn wait_for(path: &Path) {
-    let deadline = Instant::now() + Duration::from_secs(60);
-    while !path.exists() {
-        assert!(Instant::now() < deadline, "{} never appeared", path.display());
-        std::thread::sleep(Duration::from_millis(5));
-    }
+    mecha_harness::wait::until(&format!("{} appears", path.display()), || path.exists());
 }
 
 /// Whether the fixture left this mark, such as `one.started`.

@@ -50,10 +50,6 @@ def call(tool, arguments):
 
 
 def answer(method, params):
-    if MODE == f"ignore:{method}":
-        return None
-    if MODE == f"garble:{method}":
-        return 42
     if method == "initialize":
         info = {"name": NAME, "version": "1"}
         return {"protocolVersion": "2025-06-18", "capabilities": {"tools": {}}, "serverInfo": info}

@@ -1,5 +1,6 @@
 //! `mecha-run tools`.
 
+use mecha_harness::scripted::{Fault, Script, Step};
 use serde_json::json;
 
 use crate::run::{Ran, SERVER, assert_inert, command, marked, run, scene};
@@ -55,11 +56,16 @@ fn a_crash_at_the_start_shows_the_servers_words_without_secret_or_escapes() {
 fn each_kind_of_failure_has_its_code() {
     let scene = scene();
     run(&scene, "tools --backend none -- no-such-program").fails(8, "no-such-program");
-    run(&scene, &format!("tools --startup-timeout 0.2 {SERVER} ignore:initialize"))
-        .fails(9, "no 'initialize' response");
-    run(&scene, &format!("tools --startup-timeout 5 {SERVER} ignore:tools/list"))
-        .fails(10, "no 'tools/list' response");
-    run(&scene, &format!("tools {SERVER} garble:tools/list")).fails(12, "no 'result' object");
+    for (timeout, step, fault, code, words) in [
+        (5, Step::Initialize, Fault::Silence, 9, "no 'initialize' response"),
+        (5, Step::List, Fault::Silence, 10, "no 'tools/list' response"),
+        (60, Step::List, Fault::Reply(json!({"result": 42})), 12, "no 'result' object"),
+    ] {
+        let server = Script::new("one").always(step, fault).install(&scene.workspace);
+        let line = format!("tools --startup-timeout {timeout} --backend none --");
+        Ran::of(command(&scene, &line).args(server.command_line())).fails(code, words);
+        server.assert_misbehaved();
+    }
 }
 
 #[test]

@@ -6,9 +6,10 @@ use std::time::{Duration, Instant};
 
 use mecha::mcp::McpClient;
 use mecha::sandbox::Stdio;
+use mecha_harness::wait::{PATIENCE, within};
 use rustix::process::{Pid, Signal, kill_process};
 
-use crate::run::{Launcher, PATIENCE, ran, within};
+use crate::run::{Launcher, ran};
 use crate::site::{SERVER, Site};
 
 /// Echoes, and outlasts both EOF and SIGTERM.

@@ -1,11 +1,12 @@
 //! An image registry on loopback, with one image of one layer.
 
 use std::io::{self, BufRead, BufReader, Write};
-use std::net::{SocketAddr, TcpListener, TcpStream};
+use std::net::{SocketAddr, TcpStream};
 use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering};
 use std::time::Duration;
 
+use mecha_harness::Loopback;
 use serde_json::json;
 use sha2::{Digest, Sha256};
 
@@ -40,9 +41,9 @@ impl Registry {
             "config": blob("container.image.v1+json", &config),
             "layers": [blob("image.rootfs.diff.tar", &layer)],
         });
-        let listener = TcpListener::bind("127.0.0.1:0").unwrap();
+        let loopback = Loopback::bind();
         let registry = Arc::new(Self {
-            address: listener.local_addr().unwrap(),
+            address: loopback.address(),
             repository: repository.into(),
             manifest: manifest.to_string().into_bytes(),
             config,
@@ -51,12 +52,7 @@ impl Registry {
             downloads: AtomicUsize::new(0),
         });
         let serving = registry.clone();
-        std::thread::spawn(move || {
-            for stream in listener.incoming().flatten() {
-                let serving = serving.clone();
-                std::thread::spawn(move || serving.answer(&stream));
-            }
-        });
+        loopback.serve(move |stream| serving.answer(&stream));
         registry
     }
 

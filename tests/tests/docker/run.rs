@@ -2,12 +2,8 @@
 
 use std::io::{BufRead, BufReader, Write};
 use std::process::{Child, Command, Stdio};
-use std::time::{Duration, Instant};
 
 pub(crate) use mecha_tests::{Ran, ran};
-
-/// Only keeps a failure from hanging.
-pub(crate) const PATIENCE: Duration = Duration::from_secs(60);
 
 /// A launcher in the background. Dropping it sends SIGKILL.
 pub(crate) struct Launcher(pub(crate) Child);
@@ -36,19 +32,5 @@ impl Launcher {
 impl Drop for Launcher {
     fn drop(&mut self) {
         let _ended = self.0.kill().and_then(|()| self.0.wait());
-    }
-}
-
-/// Waits until `condition` holds. It fails only on a look that began after the time was up.
-#[track_caller]
-pub(crate) fn within(time: Duration, what: &str, mut condition: impl FnMut() -> bool) {
-    let deadline = Instant::now() + time;
-    loop {
-        let is_late = Instant::now() > deadline;
-        if condition() {
-            return;
-        }
-        assert!(!is_late, "not within {time:?}: {what}");
-        std::thread::sleep(Duration::from_millis(50));
     }
 }

@@ -10,9 +10,10 @@ use std::sync::atomic::{AtomicUsize, Ordering::SeqCst};
 use std::time::{Duration, Instant};
 
 use mecha::sandbox::Stdio;
+use mecha_harness::wait::PATIENCE;
 use serde_json::json;
 
-use crate::run::{PATIENCE, ran};
+use crate::run::ran;
 use crate::site::Site;
 
 /// Prints what it gets past the guards, from its working directory.

@@ -3,7 +3,7 @@
 use mecha_tests::peers;
 use serde_json::json;
 
-use crate::site::{CURL, PROXIED, World, answer, assert_has, failure};
+use crate::site::{CURL, PROXIED, World, assert_has, failure, printed};
 
 /// `client` takes a URL, prints the page, and fails without one.
 #[track_caller]
@@ -16,7 +16,7 @@ fn assert_reaches_only_the_allowed_site(world: &World, client: &[&str]) {
         let get = |flags: &str, at: &str| {
             world.run(flags, &[client, &[&format!("{scheme}://{at}/")]].concat())
         };
-        assert_eq!(answer(&mut get(&grant, &allowed.at)), page);
+        assert_eq!(printed(&mut get(&grant, &allowed.at)), page);
 
         let before = other.log();
         assert_has(&failure(&mut get(&grant, &other.at)), &format!("--allow-host {}", other.at));
@@ -24,7 +24,7 @@ fn assert_reaches_only_the_allowed_site(world: &World, client: &[&str]) {
         assert!(!direct.contains("--allow-host"), "it did not go around the proxy: {direct}");
         assert_eq!(other.log(), before);
 
-        assert_eq!(answer(&mut get("--backend none", &other.at)), page, "the control");
+        assert_eq!(printed(&mut get("--backend none", &other.at)), page, "the control");
         assert_ne!(other.log(), before, "the control");
     }
 }
@@ -53,7 +53,7 @@ fn httpx_reaches_only_the_allowed_site() {
 fn node_reaches_only_the_allowed_site() {
     let Some((world, node)) = World::new().zip(peers::node()) else { return };
     let has_proxy_support = "process.allowedNodeEnvironmentFlags.has('--use-env-proxy')";
-    if answer(world.scene.command(&node).args(["-p", has_proxy_support])).trim() != "true" {
+    if printed(world.scene.command(&node).args(["-p", has_proxy_support])).trim() != "true" {
         mecha_harness::skip("using a proxy needs Node.js 22.21, or 24.5 or later");
         return;
     }
@@ -74,11 +74,11 @@ fn the_fetch_server_reaches_only_the_allowed_site() {
         world.run(&flags, &[server.to_str().unwrap(), "--allow-private-ips"])
     };
     for scheme in ["http", "https"] {
-        let page = answer(&mut fetch(&grant, scheme, &allowed.at));
+        let page = printed(&mut fetch(&grant, scheme, &allowed.at));
         assert!(page.trim_end().ends_with(&format!("page over {scheme}")), "{page}");
         let refused = failure(&mut fetch(&grant, scheme, &other.at));
         assert_has(&refused, &format!("--allow-host {}", other.at));
     }
     assert_eq!(other.log(), "");
-    assert_has(&answer(&mut fetch("--backend none", "https", &other.at)), "page over https");
+    assert_has(&printed(&mut fetch("--backend none", "https", &other.at)), "page over https");
 }

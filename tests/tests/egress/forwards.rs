@@ -2,7 +2,7 @@
 
 use mecha_tests::peers;
 
-use crate::site::{FORWARDED, World, answer, assert_has, failure};
+use crate::site::{FORWARDED, World, assert_has, failure, printed};
 
 const TALK: &str = r#"
 import socket, sys
@@ -20,10 +20,10 @@ fn plain_tcp_reaches_the_allowed_port_and_no_other() {
         world.run(flags, &[world.python.to_str().unwrap(), "-c", TALK, &port.to_string()])
     };
     let grant = format!("--backend native --allow-host localhost:{}", allowed.port);
-    assert_has(&answer(&mut talk(&grant, allowed.port)), "page over http");
+    assert_has(&printed(&mut talk(&grant, allowed.port)), "page over http");
     assert_has(&failure(&mut talk(&grant, other.port)), "ConnectionRefusedError");
     assert_eq!(other.log(), "");
-    assert_has(&answer(&mut talk("--backend none", other.port)), "page over http");
+    assert_has(&printed(&mut talk("--backend none", other.port)), "page over http");
 }
 
 #[test]
@@ -39,9 +39,9 @@ fn any_node_reaches_the_allowed_port_and_no_other() {
             )
         };
         let (page, before) = (format!("page over {scheme}"), other.log());
-        assert_eq!(answer(&mut get(&grant, &allowed.at)), page);
+        assert_eq!(printed(&mut get(&grant, &allowed.at)), page);
         failure(&mut get(&grant, &other.at));
         assert_eq!(other.log(), before);
-        assert_eq!(answer(&mut get("--backend none", &other.at)), page, "the control");
+        assert_eq!(printed(&mut get("--backend none", &other.at)), page, "the control");
     }
 }

@@ -5,7 +5,7 @@ use std::fs;
 use mecha_tests::peers;
 use serde_json::{Value, json};
 
-use crate::site::{FORWARDED, PROXIED, World, answer, assert_has};
+use crate::site::{FORWARDED, PROXIED, World, assert_has, printed};
 
 #[test]
 fn each_connection_is_one_event() {
@@ -17,7 +17,7 @@ fn each_connection_is_one_event() {
     );
     let script = r#"curl "http://$1/secret"; curl -k "https://$1/"; curl --noproxy '*' "http://$2/"
         curl http://other.invalid/; curl http://other.invalid/"#;
-    answer(&mut world.run(&flags, &["sh", "-c", script, "sh", &proxied.at, &forwarded.at]));
+    printed(&mut world.run(&flags, &["sh", "-c", script, "sh", &proxied.at, &forwarded.at]));
 
     let lines = fs::read_to_string(world.scene.root.join("events")).unwrap();
     let events = lines.lines().map(|line| serde_json::from_str::<Value>(line).unwrap());
@@ -51,7 +51,7 @@ fn a_grant_widens_the_servers_tools() {
     let server = venv.join("bin/mcp-server-time");
     for (grant, is_open) in [("", false), (" --allow-host site.invalid", true)] {
         let flags = format!("tools --json --backend native{grant}");
-        let listed = answer(&mut world.run(&flags, &[server.to_str().unwrap()]));
+        let listed = printed(&mut world.run(&flags, &[server.to_str().unwrap()]));
         let listed: Value = serde_json::from_str(&listed).unwrap();
         for capability in ["untrusted_input", "external_send"] {
             assert_eq!(listed["tools"][0]["capabilities"][capability], is_open, "{listed}");

@@ -5,6 +5,7 @@ use std::io::{BufRead, BufReader};
 use std::path::PathBuf;
 use std::process::{Child, Command, Stdio};
 
+pub(crate) use mecha_harness::{assert_has, printed};
 use mecha_tests::{Scene, peers};
 
 /// A loopback address that is never forwarded, so only the proxy leads to it.
@@ -34,7 +35,7 @@ impl World {
             "req -x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes -subj /CN=site \
              -addext subjectAltName={names} -keyout ../site.key -out site.pem"
         );
-        answer(scene.command("openssl").args(line.split(' ')));
+        printed(scene.command("openssl").args(line.split(' ')));
         scene.write("../serve.py", include_str!("site.py"));
         scene.write("get.py", include_str!("get.py"));
         scene.write("get.js", include_str!("get.js"));
@@ -80,23 +81,10 @@ impl Drop for Site {
     }
 }
 
-/// What a command that must succeed printed.
-#[track_caller]
-pub(crate) fn answer(command: &mut Command) -> String {
-    let ended = command.output().unwrap();
-    assert!(ended.status.success(), "{command:?}: {ended:?}");
-    String::from_utf8(ended.stdout).unwrap()
-}
-
 /// All that was printed by a command that mecha must start, and that must then fail.
 #[track_caller]
 pub(crate) fn failure(command: &mut Command) -> String {
     let ended = command.output().unwrap();
     assert!(matches!(ended.status.code(), Some(1..125)), "{command:?}: {ended:?}");
     String::from_utf8([ended.stdout, ended.stderr].concat()).unwrap()
-}
-
-#[track_caller]
-pub(crate) fn assert_has(text: &str, words: &str) {
-    assert!(text.contains(words), "{words:?} is not in {text:?}");
 }

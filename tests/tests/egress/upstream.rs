@@ -2,7 +2,7 @@
 
 use std::process::Command;
 
-use crate::site::{CURL, FORWARDED, PROXIED, Site, World, answer, assert_has, failure};
+use crate::site::{CURL, FORWARDED, PROXIED, Site, World, assert_has, failure, printed};
 
 /// `me:hunter2`.
 const CREDENTIALS: &str = "Basic bWU6aHVudGVyMg==";
@@ -22,14 +22,14 @@ fn an_allowed_host_is_reached_through_the_upstream_with_its_credentials() {
     for scheme in ["http", "https"] {
         let mut get = behind(&world, &upstream, "", &CURL);
         assert_eq!(
-            answer(get.arg(format!("{scheme}://site.invalid/"))),
+            printed(get.arg(format!("{scheme}://site.invalid/"))),
             format!("page over {scheme}")
         );
     }
     assert_has(&upstream.log(), &format!("GET http://site.invalid/ {CREDENTIALS}\n"));
     assert_has(&upstream.log(), &format!("CONNECT site.invalid:443 {CREDENTIALS}\nGET / None\n"));
 
-    let inside = answer(&mut behind(&world, &upstream, "", &["env"]));
+    let inside = printed(&mut behind(&world, &upstream, "", &["env"]));
     assert!(inside.contains("HTTPS_PROXY=") && !inside.contains("hunter2"), "{inside}");
 }
 
@@ -40,9 +40,9 @@ fn refused_bypassed_and_loopback_hosts_do_not_go_upstream() {
     let get = || behind(&world, &upstream, &format!(" --allow-host {}", local.at), &CURL);
     assert_has(&failure(get().arg("https://other.invalid/")), "403");
     assert_has(&failure(get().arg("https://site.invalid/").env("no_proxy", ".invalid")), "502");
-    assert_eq!(answer(get().arg(format!("http://{}/", local.at))), "page over http");
+    assert_eq!(printed(get().arg(format!("http://{}/", local.at))), "page over http");
     assert_eq!(upstream.log(), "");
-    assert_eq!(answer(get().arg("https://site.invalid/")), "page over https", "the control");
+    assert_eq!(printed(get().arg("https://site.invalid/")), "page over https", "the control");
 }
 
 #[test]

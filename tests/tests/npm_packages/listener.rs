@@ -1,10 +1,12 @@
 //! A loopback web server for files: enough for an npm registry, and for git's plain HTTP transport.
 
+use std::fs;
 use std::io::{BufRead, BufReader, Write};
-use std::net::{TcpListener, TcpStream};
+use std::net::TcpStream;
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex};
-use std::{fs, thread};
+
+use mecha_harness::Loopback;
 
 pub(crate) const TOKEN: &str = "canary-token";
 /// `user:TOKEN` in Base64.
@@ -18,15 +20,10 @@ pub(crate) struct Listener {
 impl Listener {
     /// Serves `root`. What is under `private/` needs [`TOKEN`].
     pub(crate) fn start(root: PathBuf) -> Self {
-        let listener = TcpListener::bind("127.0.0.1:0").unwrap();
-        let this = Self { port: listener.local_addr().unwrap().port(), requests: Arc::default() };
+        let loopback = Loopback::bind();
+        let this = Self { port: loopback.address().port(), requests: Arc::default() };
         let requests = this.requests.clone();
-        thread::spawn(move || {
-            for stream in listener.incoming().flatten() {
-                let (root, requests) = (root.clone(), requests.clone());
-                thread::spawn(move || serve(&stream, &root, &requests));
-            }
-        });
+        loopback.serve(move |stream| serve(&stream, &root, &requests));
         this
     }
 

@@ -5,6 +5,7 @@ use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 use std::process::Command;
 
+pub(crate) use mecha_harness::assert_has;
 use mecha_tests::{Scene, peers};
 use serde_json::{Value, json};
 
@@ -142,9 +143,7 @@ impl World {
 /// What a command that must succeed printed.
 #[track_caller]
 pub(crate) fn answer(command: &mut Command) -> String {
-    let ended = command.output().unwrap();
-    assert!(ended.status.success(), "{command:?}: {ended:?}");
-    String::from_utf8(ended.stdout).unwrap().trim_end().to_owned()
+    mecha_harness::ran(command).ok()
 }
 
 /// What a command that must fail said.
@@ -153,9 +152,4 @@ pub(crate) fn refusal(command: &mut Command) -> String {
     let ended = command.output().unwrap();
     assert!(!ended.status.success(), "{command:?}: {ended:?}");
     String::from_utf8(ended.stderr).unwrap()
-}
-
-#[track_caller]
-pub(crate) fn assert_has(text: &str, words: &str) {
-    assert!(text.contains(words), "{words:?} is not in {text:?}");
 }

@@ -2,10 +2,9 @@
 
 use std::collections::BTreeMap;
 use std::io::{BufRead, BufReader, Read, Write};
-use std::net::{TcpListener, TcpStream};
-use std::sync::Arc;
-use std::thread;
+use std::net::TcpStream;
 
+use mecha_harness::Loopback;
 use serde_json::Value;
 use url::{Url, form_urlencoded};
 
@@ -42,31 +41,25 @@ impl Response {
     }
 }
 
-pub(crate) fn listen() -> (TcpListener, String) {
-    let listener = TcpListener::bind("127.0.0.1:0").unwrap();
-    let origin = format!("http://{}", listener.local_addr().unwrap());
+pub(crate) fn listen() -> (Loopback, String) {
+    let listener = Loopback::bind();
+    let origin = format!("http://{}", listener.address());
     (listener, origin)
 }
 
 pub(crate) fn serve(
-    listener: TcpListener,
+    listener: Loopback,
     answer: impl Fn(Request) -> Response + Send + Sync + 'static,
 ) {
-    let answer = Arc::new(answer);
-    thread::spawn(move || {
-        for mut stream in listener.incoming().flatten() {
-            let answer = answer.clone();
-            thread::spawn(move || {
-                let Response { status, header, body } = answer(read(&stream)?);
-                let header = header.map(|(name, value)| format!("{name}: {value}\r\n"));
-                let (header, length) = (header.unwrap_or_default(), body.len());
-                let text = format!(
-                    "HTTP/1.1 {status} X\r\n{header}Content-Type: application/json\r\n\
-                     Content-Length: {length}\r\nConnection: close\r\n\r\n{body}"
-                );
-                stream.write_all(text.as_bytes()).ok()
-            });
-        }
+    listener.serve(move |mut stream| {
+        let Response { status, header, body } = answer(read(&stream)?);
+        let header = header.map(|(name, value)| format!("{name}: {value}\r\n"));
+        let (header, length) = (header.unwrap_or_default(), body.len());
+        let text = format!(
+            "HTTP/1.1 {status} X\r\n{header}Content-Type: application/json\r\n\
+             Content-Length: {length}\r\nConnection: close\r\n\r\n{body}"
+        );
+        stream.write_all(text.as_bytes()).ok()
     });
 }
 

@@ -5,8 +5,6 @@
 
 use std::collections::BTreeMap;
 use std::sync::{Arc, Mutex, MutexGuard};
-use std::thread;
-use std::time::{Duration, Instant};
 
 use base64::Engine;
 use base64::prelude::BASE64_URL_SAFE_NO_PAD;
@@ -206,10 +204,6 @@ impl State {
 }
 
 #[track_caller]
-pub(crate) fn wait_until(mut is_so: impl FnMut() -> bool) {
-    let start = Instant::now();
-    while !is_so() {
-        assert!(start.elapsed() < Duration::from_secs(60), "it did not come about");
-        thread::sleep(Duration::from_millis(10));
-    }
+pub(crate) fn wait_until(is_so: impl FnMut() -> bool) {
+    mecha_harness::wait::until("it comes about", is_so);
 }

@@ -7,7 +7,7 @@ use std::path::Path;
 use mecha_tests::peers;
 use serde_json::{Value, json};
 
-use crate::user::{User, answer, assert_has, report};
+use crate::user::{User, assert_has, printed, report};
 
 /// Copies this machine's Python into `dir` as uv lays one out. Returns its name and uv's facts of it.
 fn copy_python(user: &User, python: &Path, dir: &Path) -> (String, Value) {
@@ -20,7 +20,7 @@ fn copy_python(user: &User, python: &Path, dir: &Path) -> (String, Value) {
     for (from, to) in [(python, "bin"), (Path::new(&library), "lib")] {
         let to = dir.join(&name).join(to);
         fs::create_dir_all(&to).unwrap();
-        answer(user.scene.command("cp").arg("-rL").arg(from).arg(to));
+        printed(user.scene.command("cp").arg("-rL").arg(from).arg(to));
     }
     symlink(python.file_name().unwrap(), dir.join(&name).join("bin/python3")).unwrap();
     let facts = json!({
@@ -46,7 +46,7 @@ fn a_python_that_is_missing_is_downloaded_into_the_store() {
     let dir = user.file("unpacked");
     let (name, facts) = copy_python(&user, &python, &dir);
     let mut tar = user.scene.command("tar");
-    answer(
+    printed(
         tar.args(["--exclude=__pycache__", "--exclude=config-*", "-czf"])
             .arg(user.file("python.tar.gz"))
             .arg(&name)

@@ -4,7 +4,7 @@ use std::process::Command;
 
 use mecha_tests::{Scene, peers};
 
-use crate::user::{answer, assert_has};
+use crate::user::{assert_has, printed};
 
 const LINE: [&str; 4] = ["tools", "--", "uvx", "mcp-server-git==2026.10.19"];
 
@@ -20,7 +20,7 @@ fn the_git_server_works_on_a_clean_home_and_again_with_no_network() {
     let scene = Scene::new();
     let tools = |mut command: Command| {
         command.args(LINE).envs(std::env::vars().filter(|(name, _)| is_passed_on(name)));
-        answer(command.env("PATH", format!("{}:{}", venv.join("bin").display(), Scene::PATH)))
+        printed(command.env("PATH", format!("{}:{}", venv.join("bin").display(), Scene::PATH)))
     };
     assert_has(&tools(scene.mecha_run()), "git_status");
 

@@ -4,7 +4,7 @@ use std::fs;
 
 use serde_json::json;
 
-use crate::user::{PASSWORD, User, answer, assert_has, report};
+use crate::user::{PASSWORD, User, assert_has, printed, report};
 
 #[test]
 fn a_build_and_a_pth_file_run_and_get_at_nothing() {
@@ -47,7 +47,7 @@ fn a_git_source_and_its_git_dependency_are_built_and_stay() {
     assert_eq!(top["build saw"], json!([]));
     user.publish("2.0");
     assert_eq!(user.start(line)["version"], "1.0");
-    answer(&mut user.mecha_run(&format!("prepare --upgrade -- {line}")));
+    printed(&mut user.mecha_run(&format!("prepare --upgrade -- {line}")));
     assert_eq!(user.start(line)["version"], "2.0");
 }
 
@@ -71,7 +71,7 @@ fn uv_does_not_build_with_its_own_backend_where_the_credentials_are() {
 
     let cache = user.scene.home.join(".cache/mecha/control");
     let mut control = user.command(user.bin.join("uvx"), line);
-    answer(control.current_dir(&user.scene.home).env("UV_CACHE_DIR", cache));
+    printed(control.current_dir(&user.scene.home).env("UV_CACHE_DIR", cache));
     assert_has(&user.leaks(), "linked/loot");
 }
 

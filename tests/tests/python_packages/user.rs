@@ -5,6 +5,7 @@ use std::io::{BufRead, BufReader, Write};
 use std::path::PathBuf;
 use std::process::{Child, Command, Stdio};
 
+pub(crate) use mecha_harness::{assert_has, printed};
 use mecha_tests::{Scene, peers};
 use serde_json::Value;
 use tempfile::TempDir;
@@ -119,20 +120,7 @@ fn reply(index: &mut Child) -> String {
     BufReader::new(index.stdout.as_mut().unwrap()).lines().next().unwrap().unwrap()
 }
 
-/// What a command that must succeed printed.
-#[track_caller]
-pub(crate) fn answer(command: &mut Command) -> String {
-    let ended = command.output().unwrap();
-    assert!(ended.status.success(), "{command:?}: {}", String::from_utf8_lossy(&ended.stderr));
-    String::from_utf8(ended.stdout).unwrap()
-}
-
 #[track_caller]
 pub(crate) fn report(command: &mut Command) -> Value {
-    serde_json::from_str(&answer(command)).unwrap()
-}
-
-#[track_caller]
-pub(crate) fn assert_has(text: &str, words: &str) {
-    assert!(text.contains(words), "{words:?} is not in {text}");
+    serde_json::from_str(&printed(command)).unwrap()
 }

@@ -6,7 +6,7 @@ use std::path::Path;
 use mecha_tests::Scene;
 use serde_json::json;
 
-use crate::user::{PASSWORD, User, answer, assert_has, report};
+use crate::user::{PASSWORD, User, assert_has, printed, report};
 
 #[test]
 fn a_package_is_read_only_and_compiled_and_a_second_start_asks_nothing() {
@@ -18,7 +18,7 @@ fn a_package_is_read_only_and_compiled_and_a_second_start_asks_nothing() {
     assert_has(&asked, "/files/plain-1.0");
     assert_eq!(user.start("uv tool run -q plain --from x"), first);
     assert_eq!(user.requests(), asked);
-    assert_has(&answer(&mut user.mecha_run("explain --json -- uvx plain")), "sha256:");
+    assert_has(&printed(&mut user.mecha_run("explain --json -- uvx plain")), "sha256:");
 }
 
 #[test]
@@ -27,7 +27,7 @@ fn a_version_stays_until_it_is_upgraded() {
     assert_eq!(user.start("uvx plain@latest")["version"], "1.0");
     user.publish("2.0");
     assert_eq!(user.start("uvx plain@latest")["version"], "1.0");
-    answer(&mut user.mecha_run("prepare --upgrade -- uvx plain@latest"));
+    printed(&mut user.mecha_run("prepare --upgrade -- uvx plain@latest"));
     assert_eq!(user.start("uvx plain@latest")["version"], "2.0");
     assert_eq!(user.start("uvx plain@1.0")["version"], "1.0");
 }

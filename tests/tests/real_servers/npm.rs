@@ -7,7 +7,7 @@ use std::path::Path;
 use mecha_tests::peers;
 use serde_json::{Value, json};
 
-use crate::site::{Site, answer, assert_has, refusal};
+use crate::site::{Site, assert_has, printed, refusal};
 
 const MEMORY: &str = "-- mcp-server-memory";
 
@@ -16,7 +16,7 @@ fn entity(name: &str) -> Value {
 }
 
 fn remembered(site: &Site, dir: &Path) -> String {
-    answer(&mut site.call(dir, "read_graph", &json!({}), MEMORY))
+    printed(&mut site.call(dir, "read_graph", &json!({}), MEMORY))
 }
 
 #[test]
@@ -24,7 +24,7 @@ fn the_filesystem_server_reads_and_writes_its_workspace() {
     let Some(site) = Site::with_npm_servers() else { return };
     for dir in site.workspaces() {
         let call =
-            |tool, args| answer(&mut site.call(&dir, tool, &args, "-- mcp-server-filesystem ."));
+            |tool, args| printed(&mut site.call(&dir, tool, &args, "-- mcp-server-filesystem ."));
         assert_has(&call("read_text_file", json!({"path": "README.md"})), "first words");
         call("write_file", json!({"path": "new.txt", "content": "written inside"}));
         assert_eq!(fs::read_to_string(dir.join("new.txt")).unwrap(), "written inside");
@@ -41,8 +41,8 @@ fn with_the_root_as_its_directory_the_filesystem_server_cannot_read_a_key_in_the
         let line = format!("{flags}-- mcp-server-filesystem /");
         site.call(&scene.workspace, "read_text_file", &json!({"path": path}), &line)
     };
-    assert_has(&answer(&mut read(&key, "--backend none ")), "canary-key");
-    assert_has(&answer(&mut read(&scene.write("open.txt", "granted"), "")), "granted");
+    assert_has(&printed(&mut read(&key, "--backend none ")), "canary-key");
+    assert_has(&printed(&mut read(&scene.write("open.txt", "granted"), "")), "granted");
     assert!(!refusal(&mut read(&key, "")).contains("canary-key"));
 }
 
@@ -51,7 +51,7 @@ fn the_memory_server_remembers_across_a_restart_and_only_in_its_own_workspace() 
     let Some(site) = Site::with_npm_servers() else { return };
     for dir in site.workspaces() {
         assert!(!remembered(&site, &dir).contains("a-new-fact"));
-        answer(&mut site.call(&dir, "create_entities", &entity("a-new-fact"), MEMORY));
+        printed(&mut site.call(&dir, "create_entities", &entity("a-new-fact"), MEMORY));
         assert_has(&remembered(&site, &dir), "a-new-fact");
     }
 }
@@ -63,14 +63,14 @@ fn what_the_memory_server_kept_beside_its_code_is_carried_over() {
     };
     let (dir, copy) = (site.scene.workspace.clone(), site.scene.home.join("my tools"));
     fs::create_dir(&copy).unwrap();
-    answer(site.scene.command("cp").arg("-RP").arg(modules).arg(&copy));
+    printed(site.scene.command("cp").arg("-RP").arg(modules).arg(&copy));
     site.path = format!("{}/node_modules/.bin:{}", copy.display(), site.path);
     let unconfined = format!("--backend none {MEMORY}");
-    answer(&mut site.call(&dir, "create_entities", &entity("an-old-fact"), &unconfined));
+    printed(&mut site.call(&dir, "create_entities", &entity("an-old-fact"), &unconfined));
     let old = copy.join("node_modules/@modelcontextprotocol/server-memory/dist/memory.jsonl");
     let before = fs::read_to_string(&old).unwrap();
 
-    answer(&mut site.call(&dir, "create_entities", &entity("a-new-fact"), MEMORY));
+    printed(&mut site.call(&dir, "create_entities", &entity("a-new-fact"), MEMORY));
     let graph = remembered(&site, &dir);
     assert_has(&graph, "an-old-fact");
     assert_has(&graph, "a-new-fact");
@@ -83,12 +83,12 @@ fn the_everything_server_works_and_has_only_the_variables_that_were_named() {
     let server = "-- mcp-server-everything";
     for dir in site.workspaces() {
         assert_has(
-            &answer(&mut site.call(&dir, "get-sum", &json!({"a": 40, "b": 2}), server)),
+            &printed(&mut site.call(&dir, "get-sum", &json!({"a": 40, "b": 2}), server)),
             "42",
         );
     }
     let line = format!("--env NAMED {server}");
     let mut call = site.call(&site.scene.workspace, "get-env", &json!({}), &line);
-    let env = answer(call.env("NAMED", "was-named").env("OTHER", "was-not-named"));
+    let env = printed(call.env("NAMED", "was-named").env("OTHER", "was-not-named"));
     assert!(env.contains("was-named") && !env.contains("was-not-named"), "{env}");
 }

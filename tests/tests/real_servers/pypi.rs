@@ -7,7 +7,7 @@ use std::process::Command;
 
 use serde_json::json;
 
-use crate::site::{Site, answer, assert_has, refusal};
+use crate::site::{Site, assert_has, printed, refusal};
 
 const GIT: &str = "-- mcp-server-git";
 const ZONE: &str = "Asia/Kathmandu";
@@ -17,7 +17,7 @@ fn the_git_server_reads_status_log_and_diff() {
     let Some(site) = Site::with_pypi_servers() else { return };
     for dir in site.workspaces() {
         site.scene.write(dir.join("README.md"), "other words\n");
-        let call = |tool| answer(&mut site.call(&dir, tool, &json!({"repo_path": dir}), GIT));
+        let call = |tool| printed(&mut site.call(&dir, tool, &json!({"repo_path": dir}), GIT));
         assert_has(&call("git_status"), "modified:   README.md");
         assert_has(&call("git_log"), "The first commit");
         assert_has(&call("git_diff_unstaged"), "+other words");
@@ -36,9 +36,9 @@ fn with_git_write_it_commits_as_the_user_and_leaves_out_what_they_ignore() {
         let add = json!({"repo_path": dir, "files": ["."]});
         assert_has(&refusal(&mut site.call(&dir, "git_add", &add, GIT)), "Read-only");
 
-        answer(&mut site.call(&dir, "git_add", &add, &writing));
+        printed(&mut site.call(&dir, "git_add", &add, &writing));
         let commit = json!({"repo_path": dir, "message": "From inside"});
-        answer(&mut site.call(&dir, "git_commit", &commit, &writing));
+        printed(&mut site.call(&dir, "git_commit", &commit, &writing));
         let shown = site.git(&dir, &["show", "--name-only", "--format=%s by %an, %ae, %ce"]);
         assert_eq!(
             shown,
@@ -52,7 +52,7 @@ fn the_time_server_converts_between_zones() {
     let Some(site) = Site::with_pypi_servers() else { return };
     let noon = json!({"source_timezone": "UTC", "time": "12:00", "target_timezone": ZONE});
     for dir in site.workspaces() {
-        let converted = answer(&mut site.call(&dir, "convert_time", &noon, "-- mcp-server-time"));
+        let converted = printed(&mut site.call(&dir, "convert_time", &noon, "-- mcp-server-time"));
         assert_has(&converted, "17:45:00+05:45");
     }
 }
@@ -65,7 +65,7 @@ fn the_time_server_has_the_zone_of_the_hosts_variable() {
     let Some(site) = Site::with_pypi_servers() else { return };
     let mut list = site.scene.mecha_run();
     list.args(LIST_TIME_TOOLS).env("PATH", &site.path).env("TZ", ZONE);
-    assert_has(&answer(&mut list), &format!("Use '{ZONE}'"));
+    assert_has(&printed(&mut list), &format!("Use '{ZONE}'"));
 }
 
 /// Most test machines are in UTC, which is also what a lost zone looks like. So mecha is started in
@@ -88,5 +88,5 @@ fn the_time_server_has_the_zone_of_the_hosts_localtime() {
     }
     let mut list = with_own_etc();
     list.arg(mecha_tests::mecha_run()).args(LIST_TIME_TOOLS).env("PATH", &site.path);
-    assert_has(&answer(&mut list), &format!("Use '{ZONE}'"));
+    assert_has(&printed(&mut list), &format!("Use '{ZONE}'"));
 }

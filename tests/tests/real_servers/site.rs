@@ -3,6 +3,7 @@
 use std::path::{Path, PathBuf};
 use std::process::Command;
 
+pub(crate) use mecha_harness::{assert_has, printed};
 use mecha_tests::{Scene, peers};
 use serde_json::Value;
 
@@ -46,7 +47,7 @@ impl Site {
 
     #[track_caller]
     pub(crate) fn git(&self, dir: &Path, args: &[&str]) -> String {
-        answer(self.scene.command("git").args(args).current_dir(dir))
+        printed(self.scene.command("git").args(args).current_dir(dir))
     }
 
     /// `mecha-run call` in `dir`. The line is split at spaces, and holds the `--`.
@@ -58,23 +59,10 @@ impl Site {
     }
 }
 
-/// What a command that must succeed printed.
-#[track_caller]
-pub(crate) fn answer(command: &mut Command) -> String {
-    let ended = command.output().unwrap();
-    assert!(ended.status.success(), "{command:?}: {ended:?}");
-    String::from_utf8(ended.stdout).unwrap()
-}
-
 /// All that a call printed whose tool must report an error.
 #[track_caller]
 pub(crate) fn refusal(command: &mut Command) -> String {
     let ended = command.output().unwrap();
     assert_eq!(ended.status.code(), Some(1), "{command:?}: {ended:?}");
     String::from_utf8([ended.stdout, ended.stderr].concat()).unwrap()
-}
-
-#[track_caller]
-pub(crate) fn assert_has(text: &str, words: &str) {
-    assert!(text.contains(words), "{words:?} is not in {text:?}");
 }

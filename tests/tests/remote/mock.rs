@@ -2,9 +2,10 @@
 
 use std::collections::BTreeMap;
 use std::io::{self, BufRead, BufReader, Read, Write};
-use std::net::{SocketAddr, TcpListener, TcpStream};
+use std::net::{SocketAddr, TcpStream};
 use std::sync::{Arc, Mutex, MutexGuard};
 
+use mecha_harness::Loopback;
 use serde_json::{Value, json};
 
 /// What stands for a key in the path and in the query of every URL.
@@ -37,15 +38,10 @@ pub(crate) struct Mock {
 
 impl Mock {
     pub(crate) fn start() -> Self {
-        let listener = TcpListener::bind("127.0.0.1:0").unwrap();
-        let mock = Self { address: listener.local_addr().unwrap(), script: Arc::default() };
+        let loopback = Loopback::bind();
+        let mock = Self { address: loopback.address(), script: Arc::default() };
         let serving = mock.clone();
-        std::thread::spawn(move || {
-            for stream in listener.incoming().flatten() {
-                let mock = serving.clone();
-                std::thread::spawn(move || mock.serve(stream));
-            }
-        });
+        loopback.serve(move |stream| serving.serve(stream));
         mock
     }
 

@@ -68,7 +68,7 @@ impl Caller {
                 give(dir);
             }
         }
-        let Scene { root, home, workspace, .. } = &caller.scene;
+        let mecha_harness::Scene { root, home, workspace, .. } = &*caller.scene;
         [root, home, workspace].into_iter().for_each(|dir| give(dir));
         // The build directory may be closed to that user. A copy made by this process could still be
         // open in another test's fork when it is executed.

@@ -2,7 +2,7 @@
 
 use std::fs;
 use std::path::{Path, PathBuf};
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use tempfile::TempDir;
 
@@ -55,12 +55,5 @@ impl Drop for Subtree {
 
 /// Whether `condition` comes to hold. The deadline only keeps a failure from hanging.
 pub(crate) fn within_patience(mut condition: impl FnMut() -> bool) -> bool {
-    let deadline = Instant::now() + Duration::from_secs(30);
-    while !condition() {
-        if Instant::now() > deadline {
-            return false;
-        }
-        std::thread::sleep(Duration::from_millis(10));
-    }
-    true
+    mecha_harness::wait::poll(Duration::from_secs(30), || condition().then_some(())).is_some()
 }

@@ -5,6 +5,7 @@ use std::os::unix::fs::{PermissionsExt, symlink};
 use std::path::{Path, PathBuf};
 use std::process::{Command, Output};
 
+pub(crate) use mecha_harness::printed;
 use mecha_tests::{Scene, peers};
 
 pub(crate) struct Home {
@@ -92,13 +93,6 @@ impl Home {
         assert_eq!(run(&["--backend", "none"]), format!("{started}{all}"), "the control");
         assert_eq!(run(&[]), started);
     }
-}
-
-#[track_caller]
-pub(crate) fn printed(command: &mut Command) -> String {
-    let ended = command.output().unwrap();
-    assert!(ended.status.success(), "{command:?}: {ended:?}");
-    String::from_utf8(ended.stdout).unwrap()
 }
 
 pub(crate) fn stderr(ended: &Output) -> String {

@@ -2,14 +2,12 @@
 
 use std::fs;
 use std::process::Command;
-use std::time::{Duration, Instant};
 
+pub(crate) use mecha_harness::wait::{PATIENCE, eventually};
 use mecha_tests::Scene;
 use serde_json::{Value, json};
 
 use crate::client::Client;
-
-pub(crate) const PATIENCE: Duration = Duration::from_secs(60);
 
 pub(crate) struct Site(pub(crate) Scene);
 
@@ -116,18 +114,6 @@ pub(crate) fn entry(name: &str) -> String {
     format!(
         "[servers.{name}]\ncommand = 'python3'\nargs = ['server.py', '{name}']\nsandbox.backend = 'none'\n"
     )
-}
-
-#[track_caller]
-pub(crate) fn eventually<T>(mut look: impl FnMut() -> Option<T>) -> T {
-    let deadline = Instant::now() + PATIENCE;
-    loop {
-        if let Some(found) = look() {
-            return found;
-        }
-        assert!(Instant::now() < deadline, "it never happened");
-        std::thread::sleep(Duration::from_millis(5));
-    }
 }
 
 /// One member of each entry of a list.

@@ -6,15 +6,14 @@ use std::path::PathBuf;
 use std::process::{Child, Command, Stdio};
 use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering};
-use std::time::{Duration, Instant};
 
+pub(crate) use mecha_harness::wait::{PATIENCE, eventually};
 use mecha_tests::Scene;
 use rustix::process::{Pid, Signal, kill_process};
 use serde_json::Value;
 
 use crate::wire::Request;
 
-pub(crate) const PATIENCE: Duration = Duration::from_secs(60);
 pub(crate) const TOKEN: &str = "the-first-client's-token";
 pub(crate) const OTHER_TOKEN: &str = "the-second-client's-token";
 
@@ -126,17 +125,5 @@ impl Drop for Gateway {
     fn drop(&mut self) {
         let _may_have_exited = self.child.kill();
         self.child.wait().unwrap();
-    }
-}
-
-#[track_caller]
-pub(crate) fn eventually<T>(mut look: impl FnMut() -> Option<T>) -> T {
-    let deadline = Instant::now() + PATIENCE;
-    loop {
-        if let Some(found) = look() {
-            return found;
-        }
-        assert!(Instant::now() < deadline, "it never happened");
-        std::thread::sleep(Duration::from_millis(10));
     }
 }

@@ -98,7 +98,7 @@ impl Script {
     ///
     /// # Panics
     ///
-    /// If `fault` cannot happen at `step`.
+    /// If `fault` cannot happen at `step`, or is there already.
     #[track_caller]
     pub fn always(self, step: Step, fault: Fault) -> Self {
         self.with(Rule { step, fault, once: false })
@@ -122,6 +122,7 @@ impl Script {
         );
         let is_shaped = !matches!(fault, Fault::Reply(members) if !members.is_object());
         assert!(is_shaped, "Fault::Reply takes an object, such as {{\"result\": 42}}");
+        assert!(!self.rules.contains(&rule), "the script has {fault:?} at {step:?} already");
         self.rules.push(rule);
         self
     }
