@@ -168,8 +168,10 @@ async fn due(transport: Transport, protocol: Protocol, status: u16, failure: &Re
 async fn each_way_that_the_session_may_take_needs_a_refusal_and_no_other_does() {
     use {Protocol as P, Transport as T};
     let (posts, down) = (KNOCKS[..4].join(" "), Response::status(503));
-    assert_eq!(due(T::Auto, P::Auto, 401, &down).await, posts);
-    assert_eq!(due(T::Auto, P::Auto, 405, &down).await, KNOCKS.join(" "));
+    let page = Response::new(200, "text/html", "<h1>Welcome");
+    assert_eq!(due(T::Auto, P::Auto, 401, &page).await, posts);
+    assert_eq!(due(T::Auto, P::Auto, 405, &page).await, KNOCKS.join(" "));
+    assert_eq!(due(T::Auto, P::Auto, 401, &down).await, KNOCKS.join(" "));
     assert_eq!(due(T::Auto, P::Auto, 404, &Response::status(501)).await, posts);
     assert_eq!(due(T::Http, P::Legacy, 405, &Response::nothing()).await, KNOCKS[..2].join(" "));
     assert_eq!(due(T::Http, P::Modern, 401, &down).await, KNOCKS[2..4].join(" "));

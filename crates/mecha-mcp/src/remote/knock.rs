@@ -85,7 +85,7 @@ impl Endpoint {
 impl Heard {
     fn has_answer(&self) -> bool {
         let is_reply = |message: &Value| message.get("method").is_none();
-        self.announces || self.status >= 400 || self.messages.iter().any(is_reply)
+        self.announces || self.messages.iter().any(is_reply)
     }
 }
 

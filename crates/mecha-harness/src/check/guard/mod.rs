@@ -65,10 +65,14 @@ async fn turned_away(server: &McpServerConfig, with: &str, env: &HostEnv) -> Res
             let why = format!("does not enforce authentication: with {with}, {request} got {what}");
             return Err(Fault::new(Code::Auth, why));
         }
-        // After a 404 of the other transport, a 501 says that there is no such stream.
-        let lacks_sse =
-            knock == Knock::Stream && transport == Transport::Auto && heard.status == 501;
-        if let Some(code) = refusal::doubt(&heard).filter(|_| is_due && !lacks_sse) {
+        let counts = match (knock, transport, heard.status) {
+            // It has no such stream.
+            (Knock::Stream, Transport::Auto, 501) => false,
+            // With its credential, the session may yet be sent on to that stream.
+            (Knock::Stream, Transport::Auto, 500..) => true,
+            _ => is_due,
+        };
+        if let Some(code) = refusal::doubt(&heard).filter(|_| counts) {
             let status = heard.status;
             let why = format!(
                 "gave no proof of authentication: with {with}, {request} got HTTP {status}, which is no refusal"
