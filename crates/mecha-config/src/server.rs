@@ -32,6 +32,25 @@ pub enum Annotations {
     Strict,
 }
 
+/// A file that a client's entry took values from, such as its `envFile`.
+#[derive(Clone, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct HostFile {
+    /// The file; as it was written, if its path holds a host variable other than `HOME`.
+    pub path: PathBuf,
+    /// The variables that it set. It has none if its whole text was taken.
+    pub variables: Vec<String>,
+    /// What was taken, any of which may be a secret.
+    pub values: Vec<String>,
+}
+
+/// Leaves out the values.
+impl fmt::Debug for HostFile {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("HostFile").field("path", &self.path).finish_non_exhaustive()
+    }
+}
+
 /// One MCP server. Build it with `..Default::default()`.
 #[derive(Clone, PartialEq, Eq)]
 pub struct McpServerConfig {
@@ -53,6 +72,8 @@ pub struct McpServerConfig {
     pub env_passthrough: Vec<String>,
     /// Host variables whose values a config file expanded into `command`, `args`, `env` or `remote`.
     pub env_expanded: Vec<String>,
+    /// Files whose values a config file put into `command`, `args`, `env` or `remote`.
+    pub host_files: Vec<HostFile>,
     /// Where it starts, in place of the workspace. This grants nothing.
     pub cwd: Option<PathBuf>,
     /// Confinement is required: with `Backend::None`, nothing is started.
@@ -110,6 +131,7 @@ impl Default for McpServerConfig {
             env_from: BTreeMap::new(),
             env_passthrough: Vec::new(),
             env_expanded: Vec::new(),
+            host_files: Vec::new(),
             cwd: None,
             sandbox: false,
             capabilities: CapabilityOverride::default(),

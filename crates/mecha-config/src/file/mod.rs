@@ -1,8 +1,8 @@
 //! Config files: bytes become text, text a tree, and the tree a list of servers.
 
+mod client;
 mod decode;
 mod lock;
-mod mcp_servers;
 mod mecha_toml;
 mod place;
 mod remote;
@@ -11,12 +11,19 @@ mod syntax;
 mod tree;
 
 use std::collections::BTreeMap;
+use std::ffi::OsString;
 use std::fmt;
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 use std::time::Duration;
 
+use self::client::Document;
+pub use self::client::{
+    ClientFile, CommandShape, Dialect, Outline, RawCommand, RawEntry, RawServer,
+};
+pub use self::decode::{Encoding, Utf};
 pub use self::lock::{Lock, LockUpdate};
-use self::place::Place;
+pub use self::mecha_toml::MECHA_TOML_SCHEMA;
 pub use self::snapshot::Snapshot;
 use crate::{
     ConfigError, Group, Interlock, Json, Limits, McpServerConfig, OnDrift, Pin, SandboxConfig,
@@ -142,7 +149,7 @@ pub enum Credentials {
     Supplied,
 }
 
-/// Reads `mecha.toml` and `mcpServers` JSON.
+/// Reads `mecha.toml` and the config files of clients.
 ///
 /// ```
 /// # let dir = tempfile::tempdir()?;
@@ -159,7 +166,9 @@ pub enum Credentials {
 /// ```
 #[derive(Clone)]
 pub struct Loader {
-    variables: BTreeMap<String, String>,
+    variables: Arc<BTreeMap<String, String>>,
+    dialect: Option<Dialect>,
+    working_directory: Option<PathBuf>,
     max_bytes: u64,
     max_depth: usize,
 }
@@ -170,18 +179,32 @@ impl Loader {
         variables: impl IntoIterator<Item = (K, V)>,
     ) -> Self {
         Self {
-            variables: variables.into_iter().map(|(k, v)| (k.into(), v.into())).collect(),
+            variables: Arc::new(variables.into_iter().map(|(k, v)| (k.into(), v.into())).collect()),
+            dialect: None,
+            working_directory: None,
             max_bytes: 64 << 20,
             max_depth: Limits::default().json_depth,
         }
     }
 
-    /// A loader with those of this process's variables that are text.
+    /// A loader with this process's working directory, and those of its variables that are text.
     pub fn from_env() -> Self {
-        let variables = std::env::vars_os();
-        Self::new(
-            variables.filter_map(|(k, v)| Some((k.into_string().ok()?, v.into_string().ok()?))),
-        )
+        let text = |(k, v): (OsString, OsString)| k.into_string().ok().zip(v.into_string().ok());
+        let loader = Self::new(std::env::vars_os().filter_map(text));
+        Self { working_directory: std::env::current_dir().ok(), ..loader }
+    }
+
+    /// Reads every file in this format, whatever its path and content suggest.
+    #[must_use]
+    pub fn dialect(self, dialect: Dialect) -> Self {
+        Self { dialect: Some(dialect), ..self }
+    }
+
+    /// Sets the absolute directory that a client would be working in. It picks the project of Claude
+    /// Code's user file, and is `${workspaceFolder}` in a file that belongs to no project.
+    #[must_use]
+    pub fn working_directory(self, directory: impl Into<PathBuf>) -> Self {
+        Self { working_directory: Some(directory.into()), ..self }
     }
 
     /// Sets the size of the largest file that is read: the `config_bytes` limit, 64 MiB by default.
@@ -198,9 +221,7 @@ impl Loader {
 
     /// Where the user's own file belongs: `mecha/mecha.toml` under `XDG_CONFIG_HOME` or `~/.config`.
     pub fn user_file(&self) -> Option<PathBuf> {
-        let default = || Some(self.directory("HOME")?.join(".config"));
-        let base = self.directory("XDG_CONFIG_HOME").map(Path::to_owned).or_else(default)?;
-        Some(base.join("mecha/mecha.toml"))
+        Some(self.config_home()?.join("mecha/mecha.toml"))
     }
 
     /// Where the user's pins and trust records belong: `mecha` under `XDG_STATE_HOME` or
@@ -210,13 +231,14 @@ impl Loader {
         Some(self.directory("XDG_STATE_HOME").map(Path::to_owned).or_else(default)?.join("mecha"))
     }
 
-    /// Reads one file, and the `mecha.lock` beside it. The file's extension tells its format, and
-    /// failing that its content. A lock that cannot be used fails the file.
+    /// Reads one file, and the `mecha.lock` beside it. Its format is the one that was
+    /// [set](Self::dialect), else that of a client's well-known path, else that of its content.
+    /// A lock that cannot be used fails the file.
     pub fn load(&self, path: impl AsRef<Path>) -> Result<ConfigFile> {
         self.parse(&self.read(path)?)
     }
 
-    /// The first half of [`load`](Self::load): all that it takes from the disk.
+    /// The first half of [`load`](Self::load): the bytes of the file and of its lock.
     pub fn read(&self, path: impl AsRef<Path>) -> Result<Snapshot> {
         let path = path.as_ref();
         let unreadable = |error| decode::unreadable(error).in_file(path);
@@ -227,9 +249,11 @@ impl Loader {
         Ok(Snapshot { named: path.to_owned(), origin, config, lock })
     }
 
-    /// The second half of [`load`](Self::load), which reads no file.
+    /// The second half of [`load`](Self::load). It reads only files that a client's entry
+    /// takes values from, such as an `envFile`, and `mecha.toml` has no such thing.
     pub fn parse(&self, snapshot: &Snapshot) -> Result<ConfigFile> {
-        let mut file = self.servers(snapshot).map_err(|error| error.in_file(&snapshot.named))?;
+        let file = Document::parse(self, snapshot).and_then(|document| document.servers());
+        let mut file = file.map_err(|error| error.in_file(&snapshot.named))?;
         let mut lock = Lock::parse(&snapshot.lock_path(), snapshot.lock())?;
         let mut pins = lock.configs.remove(&snapshot.name()).unwrap_or_default();
         for Entry { name, definition, .. } in &mut file.entries {
@@ -238,14 +262,15 @@ impl Loader {
         Ok(file)
     }
 
-    fn servers(&self, snapshot: &Snapshot) -> Result<ConfigFile> {
-        let text = decode::text(snapshot.config.clone())?;
-        let place = Place::new(snapshot, self.directory("HOME"));
-        if syntax::is_json(&snapshot.named, &text) {
-            mcp_servers::read(&syntax::json(&text, self.max_depth)?, &place, &self.variables)
-        } else {
-            mecha_toml::read(&syntax::toml(&text)?, &place)
-        }
+    /// A client's entries as they are written. A file without servers has none, nor has `mecha.toml`.
+    pub fn outline(&self, snapshot: &Snapshot) -> Result<Outline> {
+        let outline = Document::parse(self, snapshot).and_then(|document| document.outline());
+        outline.map_err(|error| error.in_file(&snapshot.named))
+    }
+
+    fn config_home(&self) -> Option<PathBuf> {
+        let default = || Some(self.directory("HOME")?.join(".config"));
+        self.directory("XDG_CONFIG_HOME").map(Path::to_owned).or_else(default)
     }
 
     /// A relative one counts as unset: it would let the working directory supply the user's config.

@@ -6,23 +6,37 @@ use super::tree::Node;
 use super::{Definition, Entry, Result, Snapshot};
 use crate::{Backend, ConfigError, McpServerConfig, SandboxConfig};
 
-pub(super) struct Place<'a> {
+#[derive(Clone)]
+pub(super) struct Place {
     /// The file as it was named, for messages.
-    named: &'a Path,
-    origin: &'a Path,
-    directory: &'a Path,
-    home: Option<&'a Path>,
+    named: PathBuf,
+    origin: PathBuf,
+    /// Where relative paths start, if not beside the file.
+    base: Option<PathBuf>,
+    home: Option<PathBuf>,
 }
 
-impl<'a> Place<'a> {
-    pub(super) fn new(file: &'a Snapshot, home: Option<&'a Path>) -> Self {
-        let Snapshot { named, origin, .. } = file;
-        Self { named, origin, directory: origin.parent().unwrap_or(origin), home }
+impl Place {
+    pub(super) fn new(file: &Snapshot, home: Option<&Path>) -> Self {
+        let (named, origin) = (file.named.clone(), file.origin.clone());
+        Self { named, origin, base: None, home: home.map(Path::to_owned) }
+    }
+
+    pub(super) fn based_at(self, base: &Path) -> Self {
+        Self { base: Some(base.to_owned()), ..self }
+    }
+
+    pub(super) fn directory(&self) -> &Path {
+        self.origin.parent().unwrap_or(&self.origin)
+    }
+
+    pub(super) fn home(&self) -> Option<&Path> {
+        self.home.as_deref()
     }
 
     /// What a server of this file is before its entry is read.
     pub(super) fn defaults(&self) -> Definition {
-        let origin = Some(self.origin.to_owned());
+        let origin = Some(self.origin.clone());
         Definition {
             server: McpServerConfig { origin, ..Default::default() },
             sandbox: SandboxConfig { kind: Backend::Auto, ..Default::default() },
@@ -31,28 +45,31 @@ impl<'a> Place<'a> {
     }
 
     pub(super) fn entry(&self, name: &str, enabled: bool, read: Result<Definition>) -> Entry {
-        let definition = read.map_err(|error| error.in_file(self.named).of_server(name));
+        let definition = read.map_err(|error| self.blame(name, error));
         Entry { name: name.to_owned(), enabled, definition }
     }
 
-    /// Says that a setting is understood and does nothing.
-    pub(super) fn no_effect(&self, node: &Node, reason: &str) -> String {
-        let (file, line, key) = (self.named.display(), node.line, node.name());
-        format!("{file}:{line}: {key} has no effect: {reason}")
+    pub(super) fn blame(&self, server: &str, error: ConfigError) -> ConfigError {
+        error.in_file(&self.named).of_server(server)
+    }
+
+    /// A remark on a setting, with its place.
+    pub(super) fn note(&self, node: &Node, says: std::fmt::Arguments<'_>) -> String {
+        format!("{}:{}: {} {says}", self.named.display(), node.line, node.name())
     }
 
     pub(super) fn path(&self, node: &Node) -> Result<PathBuf> {
         self.resolve(node, node.text()?, None)
     }
 
-    /// Makes `text`, the value of `node`, absolute: from `base`, else from the file.
+    /// Makes `text`, the value of `node`, absolute: from `base`, else from this place's own.
     pub(super) fn resolve(&self, node: &Node, text: &str, base: Option<&Path>) -> Result<PathBuf> {
         let path = match text.strip_prefix('~') {
             None if text.is_empty() => return Err(node.invalid("is empty")),
-            None => base.unwrap_or(self.directory).join(text),
+            None => base.or(self.base.as_deref()).unwrap_or(self.directory()).join(text),
             Some(rest) if rest.is_empty() || rest.starts_with('/') => {
                 let unknown = || node.invalid("starts with `~`, and HOME is not an absolute path");
-                self.home.ok_or_else(unknown)?.join(rest.trim_start_matches('/'))
+                self.home().ok_or_else(unknown)?.join(rest.trim_start_matches('/'))
             }
             Some(_) => {
                 return Err(node

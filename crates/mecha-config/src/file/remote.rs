@@ -1,8 +1,8 @@
-//! What both formats say alike of a remote server.
+//! What all formats say alike of a remote server.
 
 use super::Result;
 use super::tree::{Node, Value};
-use crate::{ConfigError, Remote, parse_header_name, parse_url};
+use crate::{ConfigError, Remote, ValueError, parse_header_name, parse_url};
 
 /// Checks `text`, the value of `node`.
 pub(super) fn url(node: &Node, text: &str) -> Result<String> {
@@ -70,4 +70,14 @@ fn says_something<'a>(entry: &'a Node, keys: &[&str]) -> Option<&'a Node> {
         Value::Flag(flag) => *flag,
         _ => true,
     })
+}
+
+pub(super) fn scope(item: &Node) -> Result<String> {
+    let legal = |c: char| c.is_ascii_graphic() && c != '"' && c != '\\';
+    let scope = Some(item.non_empty()?).filter(|scope| scope.chars().all(legal));
+    scope.map(str::to_owned).ok_or_else(|| item.invalid("takes one scope, with no space or quote"))
+}
+
+pub(super) fn port(text: &str) -> Result<u16, ValueError> {
+    text.parse().ok().filter(|port| *port > 0).ok_or(ValueError("a port from 1 to 65535"))
 }

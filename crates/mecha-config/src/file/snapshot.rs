@@ -34,6 +34,12 @@ impl Snapshot {
         &self.config
     }
 
+    /// The same file, as it would be with another content.
+    #[must_use]
+    pub fn with_config(&self, config: Vec<u8>) -> Self {
+        Self { config, ..self.clone() }
+    }
+
     /// The lock's content, if there is a lock.
     pub fn lock(&self) -> Option<&[u8]> {
         self.lock.as_deref()

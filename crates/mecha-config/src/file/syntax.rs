@@ -114,6 +114,36 @@ pub(super) fn json(text: &str, max_depth: usize) -> Result<Node> {
     Ok(Node::root(value))
 }
 
+/// A file that a JavaScript program may have written. One that is `known` to be a client's may be
+/// empty, or all comments.
+pub(super) fn client_json(text: &str, max_depth: usize, known: bool) -> Result<Node> {
+    let text = without_lone_surrogates(text);
+    let parse = || jsonc_parser::parse_to_ast(&text, &CollectOptions::default(), &JSONC);
+    json(&text, max_depth).or_else(|error| {
+        let is_empty = known && parse().is_ok_and(|parsed| parsed.value.is_none());
+        if is_empty { Ok(Node::root(Value::Table(Vec::new()))) } else { Err(error) }
+    })
+}
+
+/// A client that shortens a string of its own can cut an emoji in two. Such a half becomes U+FFFD,
+/// as it does when that client hands it to a program.
+fn without_lone_surrogates(text: &str) -> String {
+    let unit = |text: &str| u16::from_str_radix(text.strip_prefix("\\u")?.get(..4)?, 16).ok();
+    let (mut mended, mut rest) = (String::with_capacity(text.len()), text);
+    while let Some(at) = rest.find('\\') {
+        let (before, escape) = rest.split_at(at);
+        mended.push_str(before);
+        let (length, stand_in) = match (unit(escape), escape.get(6..).and_then(unit)) {
+            (Some(0xd800..=0xdbff), Some(0xdc00..=0xdfff)) => (12, None),
+            (Some(0xd800..=0xdfff), _) => (6, Some("\\ufffd")),
+            _ => (if escape.starts_with("\\\\") { 2 } else { 1 }, None),
+        };
+        mended.push_str(stand_in.unwrap_or(&escape[..length]));
+        rest = &escape[length..];
+    }
+    mended + rest
+}
+
 fn json_error(error: &ParseError, lines: &Lines) -> ConfigError {
     let cause = match error.kind() {
         ParseErrorKind::String(_) => "a string is not closed, or has a bad escape".to_owned(),

@@ -36,6 +36,14 @@ impl Node {
         Self { key: String::new(), line, value }
     }
 
+    pub(super) fn text_at(key: &str, line: usize, text: &str) -> Self {
+        Self { key: key.to_owned(), line, value: Value::Text(text.to_owned()) }
+    }
+
+    pub(super) fn is_null(&self) -> bool {
+        matches!(self.value, Value::Null)
+    }
+
     /// The key as messages show it. What follows a `=` is left out: it may be a value.
     pub(super) fn name(&self) -> String {
         let shown: String = self.key.chars().take_while(|c| *c != '=').take(64).collect();
@@ -91,6 +99,15 @@ impl Node {
         self.text().map(str::to_owned)
     }
 
+    /// A string, or a number or boolean as it was written.
+    pub(super) fn scalar(&self) -> Result<String> {
+        match &self.value {
+            Value::Number(number) => Ok(number.clone()),
+            Value::Flag(flag) => Ok(flag.to_string()),
+            _ => self.string(),
+        }
+    }
+
     pub(super) fn non_empty(&self) -> Result<&str> {
         Some(self.text()?).filter(|text| !text.is_empty()).ok_or_else(|| self.invalid("is empty"))
     }
@@ -142,6 +159,19 @@ impl Node {
         Ok(fields)
     }
 
+    /// A table's fields, where null stands for one that is absent.
+    pub(super) fn present(&self) -> Result<impl Iterator<Item = &Self>> {
+        Ok(self.fields()?.iter().filter(|field| !field.is_null()))
+    }
+
+    /// A table's fields or a list's items. Any other value has none.
+    pub(super) fn children(&self) -> &[Self] {
+        match &self.value {
+            Value::Table(children) | Value::List(children) => children,
+            _ => &[],
+        }
+    }
+
     pub(super) fn repeated(&self, first_line: usize) -> ConfigError {
         self.invalid(format_args!("is a duplicate: it is also defined on line {first_line}"))
     }
@@ -149,7 +179,20 @@ impl Node {
     /// The first field with this key that is not null, if this is a table.
     pub(super) fn get(&self, key: &str) -> Option<&Self> {
         let Value::Table(fields) = &self.value else { return None };
-        fields.iter().find(|field| field.key == key && !matches!(field.value, Value::Null))
+        fields.iter().find(|field| field.key == key && !field.is_null())
+    }
+
+    pub(super) fn first_of(&self, keys: &[&str]) -> Option<&Self> {
+        keys.iter().find_map(|key| self.get(key))
+    }
+
+    /// As [`get`](Self::get), where this key may not be repeated, though others may.
+    pub(super) fn only(&self, key: &str) -> Result<Option<&Self>> {
+        let mut found = self.children().iter().filter(|field| field.key == key);
+        match (found.next(), found.next()) {
+            (Some(first), Some(second)) => Err(second.repeated(first.line)),
+            (first, _) => Ok(first.filter(|field| !field.is_null())),
+        }
     }
 
     pub(super) fn to_json(&self) -> Json {

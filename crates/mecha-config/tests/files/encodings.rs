@@ -1,5 +1,7 @@
 //! Files as editors save them.
 
+use mecha_config::Encoding;
+
 use crate::{Folder, assert_blames, definition};
 
 pub(crate) const JSON: &str = r#"// The editor's own comment.
@@ -38,6 +40,15 @@ fn every_saved_form_gives_the_same_server_with_or_without_an_extension() {
             let server = definition(&folder.load(name, form).unwrap(), "a").unwrap().server;
             assert_eq!(server.args, ["é🦀", "two\nlines"]);
         }
+    }
+}
+
+#[test]
+fn every_saved_form_is_written_back_byte_for_byte() {
+    for form in saved_forms(JSON) {
+        let (encoding, text) = Encoding::decode(&form).unwrap();
+        assert!(text.starts_with("//"));
+        assert_eq!(encoding.encode(&text), form);
     }
 }
 

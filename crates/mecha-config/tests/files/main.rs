@@ -1,10 +1,14 @@
 //! Config files, read as a user of the crate reads them.
 #![cfg(test)]
 
+mod clients;
+mod detection;
 mod encodings;
+mod host_files;
 mod lock;
 mod mcp_servers;
 mod mecha_toml;
+mod outline;
 mod remote;
 
 use std::path::PathBuf;
@@ -31,6 +35,7 @@ impl Folder {
     }
 
     fn write(&self, name: &str, content: impl AsRef<[u8]>) -> PathBuf {
+        std::fs::create_dir_all(self.path.join(name).parent().unwrap()).unwrap();
         std::fs::write(self.path.join(name), content).unwrap();
         self.path.join(name)
     }

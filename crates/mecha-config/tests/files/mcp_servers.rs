@@ -73,10 +73,10 @@ fn supplied_credentials_consult_no_host_variable() {
 #[test]
 fn foreign_keys_never_touch_the_sandbox() {
     let keys = r#""sandbox": {"backend": "none", "network": true}, "sandboxEnabled": false,
-        "backend": "none", "trust": true, "autoApprove": ["x"], "timeout": 0, "args": null"#;
+        "backend": "none", "trust": true, "autoApprove": ["x"], "timeout": 60, "args": null"#;
     let read = entry(keys).unwrap();
     assert_eq!(read.sandbox, SandboxConfig { kind: Backend::Auto, ..Default::default() });
-    assert!(read.notes[0].contains("`sandbox` has no effect"));
+    assert!(read.notes.iter().any(|note| note.contains("`sandbox` has no effect")));
 }
 
 #[test]
@@ -96,10 +96,8 @@ fn a_bad_entry_fails_alone_with_its_line_and_no_value() {
         (r#""credentialSource": "hunter2""#, "\"acp\""),
         (r#""url": "https://a.example/hunter2""#, "and `command` exclude each other"),
         (r#""type": "sse""#, "this one has no `url`"),
-        (r#""excludeTools": ["x"]"#, "use `disabledTools`"),
-        (r#""envFile": ".env""#, "`envFile` is not supported"),
         (r#""args": ["${input:hunter2}"]"#, "`${input:...}`"),
-        (r#""cwd": "${workspaceFolder}""#, "`${workspaceFolder}`"),
+        (r#""cwd": "${workspaceFolder}""#, "needs the workspace folder"),
     ] {
         assert_blames(&entry(keys).unwrap_err(), 2, words);
     }
@@ -130,12 +128,8 @@ fn an_entry_is_switched_off_in_either_spelling() {
 }
 
 #[test]
-fn broken_json_and_other_dialects_fail_the_file() {
+fn broken_json_fails_the_file() {
     for (text, words) in [
-        (r#"{"servers": {}}"#, "VS Code's format (`servers`) is not supported by this version"),
-        (r#"{"context_servers": {}}"#, "Zed"),
-        (r#"{"mcp": {}}"#, "opencode"),
-        (r#"{"mcpServers": {}, "mcp": {"excluded": ["a"]}}"#, "Gemini"),
         (r#"{"mcpservers": {}}"#, "no `mcpServers`"),
         (r#"["hunter2"]"#, "no `mcpServers`"),
         (r#"{"mcpServers": []}"#, "not a list"),

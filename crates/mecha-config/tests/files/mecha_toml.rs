@@ -260,7 +260,7 @@ fn what_spans_the_file_fails_the_file() {
     for (text, words) in [
         ("interlock = 'warn'", "\"ask\", \"block\""),
         ("groups.g.members = ['a', 'a']\nservers.a.command = 'a'", "in the group already"),
-        ("[mcp_servers.a]\ncommand = 'a'", "Codex's format"),
+        ("[mcp_servers.a]\ncommand = 'a'", "`--dialect codex`"),
         ("groups.g.members = ['nobody']", "is not a server of this file"),
         ("groups.g.members = []", "needs `members`"),
         ("groups.a.members = ['a']\nservers.a.command = 'a'", "both a group and a server"),

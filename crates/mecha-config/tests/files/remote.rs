@@ -152,7 +152,7 @@ fn a_bad_remote_entry_in_json_is_blamed_without_its_value() {
         (r#""headers": {"A": "hunter2${UNSET}"}"#, "needs the variable UNSET"),
         (r#""headers": ["A: hunter2"]"#, "takes a table"),
         (r#""headersHelper": "hunter2""#, "use `headers`"),
-        (r#""oauth": {"clientId": "hunter2"}"#, "not supported by this version"),
+        (r#""oauth": {"clientSecret": "hunter2"}"#, "no client id"),
     ] {
         assert_blames(&json(&format!(r#""url": "{URL}", {keys}"#)).unwrap_err(), 2, words);
     }

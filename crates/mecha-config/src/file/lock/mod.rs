@@ -43,7 +43,7 @@ impl Lock {
 
     /// An absent lock is an empty one.
     pub(super) fn parse(path: &Path, bytes: Option<&[u8]>) -> Result<Self> {
-        let parse = |bytes: &[u8]| read::lock(&decode::text(bytes.to_vec())?);
+        let parse = |bytes: &[u8]| read::lock(&decode::text(bytes)?);
         bytes.map_or(Ok(Self::default()), parse).map_err(|error| match error.kind() {
             ConfigErrorKind::Unsupported => error.in_file(path),
             _ => error.in_file(path).with_help(

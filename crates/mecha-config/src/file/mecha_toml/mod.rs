@@ -2,18 +2,22 @@
 
 mod remote;
 mod sandbox;
+mod schema;
 mod server;
 
+pub use self::schema::MECHA_TOML_SCHEMA;
 use super::place::Place;
 use super::tree::Node;
 use super::{ConfigFile, Result};
 use crate::{ConfigError, Group, Limits};
 
 const KEYS: &[&str] = &["servers", "sandbox", "limits", "groups", "interlock"];
+const GROUP_KEYS: &[&str] = &["members"];
 
-pub(super) fn read(root: &Node, place: &Place<'_>) -> Result<ConfigFile> {
+pub(super) fn read(root: &Node, place: &Place) -> Result<ConfigFile> {
     if let Some(foreign) = root.get("mcp_servers") {
-        return Err(ConfigError::unsupported(foreign.line, "Codex's format (`mcp_servers`)")
+        return Err(foreign
+            .invalid("is Codex's key; `--dialect codex` reads that format")
             .with_help("mecha.toml has a `[servers.NAME]` table for each server"));
     }
     let mut file = ConfigFile::default();
@@ -70,7 +74,7 @@ fn group(table: &Node, servers: &[Node]) -> Result<Group> {
         return Err(table.invalid("names both a group and a server"));
     }
     if let Some(other) = table.fields()?.iter().find(|field| field.key != "members") {
-        return Err(unknown(other, &["members"]));
+        return Err(unknown(other, GROUP_KEYS));
     }
     let mut members = Vec::new();
     let member = |item: &Node| match item.string()? {

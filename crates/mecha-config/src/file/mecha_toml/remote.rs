@@ -4,10 +4,10 @@ use super::server::literal;
 use crate::file::Result;
 use crate::file::remote::{self, Header};
 use crate::file::tree::{Node, Value};
-use crate::{OAuth, Remote, Transport, ValueError};
+use crate::{OAuth, Remote, Transport};
 
 const LOCAL_KEYS: &[&str] = &["args", "cwd", "env", "env_passthrough", "sandbox"];
-const OAUTH_KEYS: &[&str] =
+pub(super) const OAUTH_KEYS: &[&str] =
     &["client_id", "client_secret", "client_metadata_url", "scopes", "callback_port"];
 
 /// Where the server of `table` is, unless it is started here.
@@ -55,8 +55,8 @@ fn oauth(node: &Node) -> Result<Option<OAuth>> {
             "client_metadata_url" => {
                 oauth.client_metadata_url = Some(remote::url(field, field.text()?)?);
             }
-            "scopes" => oauth.scopes = field.list(scope)?,
-            "callback_port" => oauth.callback_port = Some(field.parse(port)?),
+            "scopes" => oauth.scopes = field.list(remote::scope)?,
+            "callback_port" => oauth.callback_port = Some(field.parse(remote::port)?),
             _ => return Err(super::unknown(field, OAUTH_KEYS)),
         }
     }
@@ -64,14 +64,4 @@ fn oauth(node: &Node) -> Result<Option<OAuth>> {
         Some(secret) if oauth.client_id.is_none() => Err(secret.invalid("needs a `client_id`")),
         _ => Ok(Some(oauth)),
     }
-}
-
-fn scope(item: &Node) -> Result<String> {
-    let legal = |c: char| c.is_ascii_graphic() && c != '"' && c != '\\';
-    let scope = Some(item.non_empty()?).filter(|scope| scope.chars().all(legal));
-    scope.map(str::to_owned).ok_or_else(|| item.invalid("takes one scope, with no space or quote"))
-}
-
-fn port(text: &str) -> Result<u16, ValueError> {
-    text.parse().ok().filter(|port| *port > 0).ok_or(ValueError("a port from 1 to 65535"))
 }

@@ -27,7 +27,7 @@ pub(super) const KEYS: &[&str] = &[
 
 /// Lays `table` over `policy`. Its lists of grants replace those below, so that one server can
 /// have less than the default; `hide` adds, so that a mask is never lost by naming another.
-pub(super) fn apply(table: &Node, place: &Place<'_>, policy: &mut SandboxConfig) -> Result<()> {
+pub(super) fn apply(table: &Node, place: &Place, policy: &mut SandboxConfig) -> Result<()> {
     let layer = layer(table, place)?;
     for field in table.fields()? {
         match field.key.as_str() {
@@ -43,7 +43,7 @@ pub(super) fn apply(table: &Node, place: &Place<'_>, policy: &mut SandboxConfig)
         .map_err(|error| blamed.invalid(format_args!("conflicts with `backend`: {error}")))
 }
 
-fn layer(table: &Node, place: &Place<'_>) -> Result<PolicyLayer> {
+fn layer(table: &Node, place: &Place) -> Result<PolicyLayer> {
     let mut layer = PolicyLayer::default();
     for field in table.fields()? {
         let paths = || field.list(|item| place.path(item));
@@ -69,7 +69,7 @@ fn layer(table: &Node, place: &Place<'_>) -> Result<PolicyLayer> {
     Ok(layer)
 }
 
-fn workspace(field: &Node, place: &Place<'_>) -> Result<Workspace> {
+fn workspace(field: &Node, place: &Place) -> Result<Workspace> {
     match field.value {
         Value::Flag(true) => Ok(Workspace::Given),
         Value::Flag(false) => Ok(Workspace::None),

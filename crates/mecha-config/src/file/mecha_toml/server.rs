@@ -33,7 +33,10 @@ pub(super) const KEYS: &[&str] = &[
     "share",
 ];
 
-pub(super) fn read(table: &Node, place: &Place<'_>, mut definition: Definition) -> Result<Entry> {
+pub(super) const CAPABILITY_KEYS: &[&str] =
+    &["private_data", "untrusted_input", "external_send", "destructive"];
+
+pub(super) fn read(table: &Node, place: &Place, mut definition: Definition) -> Result<Entry> {
     let Definition {
         server,
         sandbox,
@@ -142,7 +145,6 @@ fn annotations(field: &Node) -> Result<Annotations> {
 }
 
 fn capabilities(table: &Node) -> Result<CapabilityOverride> {
-    const KEYS: &[&str] = &["private_data", "untrusted_input", "external_send", "destructive"];
     let mut forced = CapabilityOverride::default();
     for field in table.fields()? {
         match field.key.as_str() {
@@ -150,7 +152,7 @@ fn capabilities(table: &Node) -> Result<CapabilityOverride> {
             "untrusted_input" => forced.untrusted_input = field.flag()?,
             "external_send" => forced.external_send = field.flag()?,
             "destructive" => forced.destructive = field.flag()?,
-            _ => return Err(super::unknown(field, KEYS)),
+            _ => return Err(super::unknown(field, CAPABILITY_KEYS)),
         }
     }
     Ok(forced)

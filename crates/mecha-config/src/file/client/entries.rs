@@ -1,0 +1,144 @@
+//! Where a client's file keeps its entries, and which of them are switched on.
+
+use std::collections::BTreeMap;
+use std::path::Path;
+
+use super::{Dialect, detect};
+use crate::ConfigError;
+use crate::file::Result;
+use crate::file::tree::{Node, Value};
+
+/// One name in a table of servers.
+pub(super) struct Found<'a> {
+    pub(super) node: &'a Node,
+    /// The keys that lead to its table of servers.
+    pub(super) table: Vec<&'a str>,
+    /// The project whose own it is, in Claude Code's user file.
+    pub(super) project: Option<&'a Path>,
+    /// An error if it is ambiguous, and then no more of it is to be read.
+    pub(super) enabled: Result<bool>,
+}
+
+/// Every entry, whichever project it is for.
+pub(super) fn all(root: &Node, dialect: Dialect) -> Result<Vec<Found<'_>>> {
+    let mut found = shared(root, dialect)?.unwrap_or_default();
+    for project in projects(root, dialect)? {
+        let own = of_project(project)?;
+        found.extend(switch_off_in(project, own)?);
+    }
+    Ok(found)
+}
+
+/// The entries that the client uses in the directory `here`.
+pub(super) fn used<'a>(
+    root: &'a Node,
+    dialect: Dialect,
+    here: Option<&Path>,
+) -> Result<Vec<Found<'a>>> {
+    let projects = projects(root, dialect)?;
+    let mut found = match shared(root, dialect)? {
+        Some(found) => found,
+        None if projects.is_empty() => return Err(no_servers(root, dialect)),
+        None => Vec::new(),
+    };
+    let holds_here = |project: &&Node| {
+        let directory = Path::new(&project.key);
+        directory.is_absolute() && here.is_some_and(|here| here.starts_with(directory))
+    };
+    let Some(project) = projects.iter().filter(holds_here).max_by_key(|it| it.key.len()) else {
+        return Ok(found);
+    };
+    let own = of_project(project)?;
+    found.retain(|user| own.iter().all(|own| own.node.key != user.node.key));
+    found.extend(own);
+    switch_off_in(project, found)
+}
+
+/// The entries outside any project, unless the file has no table for them.
+fn shared(root: &Node, dialect: Dialect) -> Result<Option<Vec<Found<'_>>>> {
+    let (servers, path) = match (root.only(dialect.container())?, root.only("mcp")?) {
+        (Some(servers), _) => (Some(servers), vec![dialect.container()]),
+        (None, Some(mcp)) if dialect == Dialect::VsCode => {
+            (mcp.only("servers")?, vec!["mcp", "servers"])
+        }
+        _ => (None, Vec::new()),
+    };
+    let Some(servers) = servers else { return Ok(None) };
+    let mut found = table(servers, &path, None)?;
+    if dialect.container() == "mcpServers" {
+        // Gemini CLI's lists only ever take servers away, so they hold in a file of any client.
+        let mcp = |key| root.get("mcp").map_or(Ok(None), |mcp| mcp.only(key));
+        switch_off(&mut found, mcp("allowed")?.or(root.only("allowMCPServers")?), false)?;
+        switch_off(&mut found, mcp("excluded")?.or(root.only("excludeMCPServers")?), true)?;
+    }
+    Ok(Some(found))
+}
+
+fn projects(root: &Node, dialect: Dialect) -> Result<&[Node]> {
+    match dialect {
+        Dialect::ClaudeCode => root.only("projects")?.map_or(Ok(&[]), Node::fields),
+        _ => Ok(&[]),
+    }
+}
+
+fn of_project(project: &Node) -> Result<Vec<Found<'_>>> {
+    let Some(servers) = project.only("mcpServers")? else { return Ok(Vec::new()) };
+    table(servers, &["projects", &project.key, "mcpServers"], Some(Path::new(&project.key)))
+}
+
+fn switch_off_in<'a>(project: &Node, mut found: Vec<Found<'a>>) -> Result<Vec<Found<'a>>> {
+    switch_off(&mut found, project.only("disabledMcpServers")?, true)?;
+    Ok(found)
+}
+
+/// Switches off the entries that are `listed` in `list`, or those that are not.
+fn switch_off(found: &mut [Found<'_>], list: Option<&Node>, listed: bool) -> Result<()> {
+    let Some(list) = list else { return Ok(()) };
+    let names: std::collections::BTreeSet<_> = list.list(Node::string)?.into_iter().collect();
+    for entry in found.iter_mut().filter(|entry| names.contains(&entry.node.key) == listed) {
+        entry.enabled = entry.enabled.clone().map(|_| false);
+    }
+    Ok(())
+}
+
+fn table<'a>(
+    servers: &'a Node,
+    path: &[&'a str],
+    project: Option<&'a Path>,
+) -> Result<Vec<Found<'a>>> {
+    let mut found: Vec<Found<'a>> = Vec::new();
+    let mut seen = BTreeMap::new();
+    for node in servers.fields_with_repeats()?.iter().filter(|node| !is_comment(node)) {
+        let index = *seen.entry(&node.key).or_insert(found.len());
+        match found.get_mut(index) {
+            Some(first) => first.enabled = Err(node.repeated(first.node.line)),
+            None => found.push(Found { node, table: path.to_vec(), project, enabled: flag(node) }),
+        }
+    }
+    Ok(found)
+}
+
+/// Strict JSON has no comments, so people write `"//": "..."` or `"_comment": "..."`.
+fn is_comment(node: &Node) -> bool {
+    matches!(node.value, Value::Text(_)) && node.key.starts_with(['/', '_', '#', '$'])
+}
+
+fn flag(entry: &Node) -> Result<bool> {
+    entry.fields()?;
+    let flag = |key| entry.get(key).map(Node::flag).transpose();
+    Ok(flag("disabled")? != Some(true) && flag("enabled")? != Some(false))
+}
+
+fn no_servers(root: &Node, dialect: Dialect) -> ConfigError {
+    let key = dialect.container();
+    let error = ConfigError::invalid(1, format!("there is no `{key}` table at the top level"));
+    match detect::json(root).filter(|other| !dialect.is_toml() && other.container() != key) {
+        Some(other) => error.with_help(format!(
+            "it was read as {dialect}'s; it looks like {other}'s, which `--dialect {}` reads",
+            other.id()
+        )),
+        None if key == "mcpServers" => error
+            .with_help(r#"the form is {"mcpServers": {"NAME": {"command": "...", "args": []}}}"#),
+        None => error.with_help(format!("{dialect} keeps its servers there")),
+    }
+}

@@ -1,0 +1,176 @@
+//! Filling in an entry's references, and remembering all that they took from the host.
+
+use std::collections::BTreeSet;
+use std::path::{Path, PathBuf};
+
+use super::Context;
+use super::host_file;
+use super::reference::Piece;
+use crate::file::tree::{Node, Value};
+use crate::file::{Definition, Result};
+use crate::{ConfigError, HostFile};
+
+/// Bounds one value, which a file could otherwise multiply by naming a long variable many times.
+/// No system passes a longer argument or variable to a program.
+pub(super) const LONGEST_VALUE: usize = 2 << 20;
+
+/// Bounds all the values of one entry, for the same reason.
+const LONGEST_ENTRY: usize = 8 * LONGEST_VALUE;
+
+/// The only way by which an entry reaches the host's variables and files.
+pub(super) struct Expander<'a> {
+    pub(super) context: &'a Context,
+    /// With supplied credentials, values are taken as they are.
+    literal: bool,
+    variables: BTreeSet<String>,
+    files: Vec<HostFile>,
+    notes: Vec<String>,
+    bytes: usize,
+}
+
+impl<'a> Expander<'a> {
+    pub(super) fn new(context: &'a Context, literal: bool) -> Self {
+        let (variables, files, notes) = Default::default();
+        Self { context, literal, variables, files, notes, bytes: 0 }
+    }
+
+    pub(super) fn finish(self, definition: &mut Definition) {
+        definition.server.env_expanded = self.variables.into_iter().collect();
+        definition.server.host_files = self.files;
+        definition.notes = self.notes;
+    }
+
+    /// Says that a setting is understood and does nothing.
+    pub(super) fn no_effect(&mut self, node: &Node, reason: &str) {
+        self.notes.push(self.context.place.note(node, format_args!("has no effect: {reason}")));
+    }
+
+    /// Refuses `node`, which `does` something with what is the host's, if credentials are supplied.
+    pub(super) fn allow(&self, node: &Node, does: &str) -> Result<()> {
+        match self.literal {
+            true => Err(node.invalid(format_args!("{does}, which `credentialSource` forbids"))),
+            false => Ok(()),
+        }
+    }
+
+    /// The value of a host variable that `node` names, which counts as used only once it is expanded.
+    pub(super) fn peek(&self, node: &Node, name: &str) -> Result<Option<&'a str>> {
+        self.allow(node, "names a host variable")?;
+        Ok(self.context.variables.get(name).map(String::as_str))
+    }
+
+    /// The value of a host variable, which must be set.
+    pub(super) fn variable(&mut self, node: &Node, name: &str) -> Result<&'a str> {
+        let value = self.peek(node, name)?.ok_or_else(|| unset(node, name))?;
+        self.variables.insert(name.to_owned());
+        Ok(value)
+    }
+
+    /// The `NAME` of `{"env": "NAME"}`, which must be set, or `None` if this is no object.
+    pub(super) fn host_reference(&self, node: &Node) -> Result<Option<String>> {
+        match node.host_reference()? {
+            Some(name) if self.peek(node, &name)?.is_none() => Err(unset(node, &name)),
+            name => Ok(name),
+        }
+    }
+
+    /// A string, expanded; or a number or boolean, as it was written.
+    pub(super) fn scalar(&mut self, node: &Node) -> Result<String> {
+        match node.value {
+            Value::Text(_) => self.text(node),
+            _ => node.scalar(),
+        }
+    }
+
+    /// A string, expanded once: what a variable holds is not expanded again.
+    pub(super) fn text(&mut self, node: &Node) -> Result<String> {
+        if self.literal {
+            return node.string();
+        }
+        let (mut expanded, mut foreign) = (String::new(), false);
+        for piece in self.context.forms.pieces(node.text()?) {
+            let value = self.fill(node, piece)?;
+            foreign |= matches!(piece, Piece::Foreign(_));
+            expanded.push_str(&value);
+            self.bytes += value.len();
+            if expanded.len() > LONGEST_VALUE || self.bytes > LONGEST_ENTRY {
+                return Err(node.invalid("expands to more than a program can be given"));
+            }
+        }
+        if foreign {
+            let client = self.context.dialect;
+            let says = format_args!("holds a `${{...}}` that {client} does not expand: it is text");
+            self.notes.push(self.context.place.note(node, says));
+        }
+        Ok(expanded)
+    }
+
+    pub(super) fn path(&mut self, node: &Node) -> Result<PathBuf> {
+        self.context.place.resolve(node, &self.text(node)?, None)
+    }
+
+    /// The variables of the file that `node` names, but for those that the entry sets itself.
+    pub(super) fn env_file(&mut self, node: &Node, own: &[Node]) -> Result<Vec<(String, String)>> {
+        self.allow(node, "names a file of the host")?;
+        let path = self.path(node)?;
+        let mut found = host_file::variables(node, &path)?;
+        own.iter().for_each(|field| drop(found.remove(&field.key)));
+        let (variables, values) = found.clone().into_iter().unzip();
+        self.files.push(HostFile { path: self.shown(node, path), variables, values });
+        Ok(found.into_iter().collect())
+    }
+
+    /// A path that a host variable went into may hold a secret, so it is shown as it was written.
+    pub(super) fn shown(&self, node: &Node, path: PathBuf) -> PathBuf {
+        let written = node.text().unwrap_or_default();
+        let mut pieces = self.context.forms.pieces(written);
+        if pieces.any(|it| matches!(it, Piece::Variable { name, .. } if name != "HOME")) {
+            return written.into();
+        }
+        path
+    }
+
+    fn fill(&mut self, node: &Node, piece: Piece<'_>) -> Result<String> {
+        let Context { place, workspace, inputs, .. } = self.context;
+        let text = |path: Option<&Path>, what: &str| {
+            let text = path.and_then(Path::to_str).map(str::to_owned);
+            text.ok_or_else(|| node.invalid(format_args!("needs {what}, which is not known")))
+        };
+        let for_editor = |what: String| {
+            node.invalid(format_args!("holds `${{{what}}}`, which only the editor can answer"))
+                .with_help("write the value itself, or name a host variable as `${env:VAR}`")
+        };
+        match piece {
+            Piece::Text(text) | Piece::Foreign(text) => Ok(text.to_owned()),
+            Piece::Variable { name, default } => match (self.peek(node, name)?, default) {
+                (None | Some(""), Some(default)) => Ok(default.to_owned()),
+                _ => self.variable(node, name).map(str::to_owned),
+            },
+            Piece::File(path) => {
+                let path = place.resolve(node, path, Some(place.directory()))?;
+                let value = host_file::text(node, &path)?.trim().to_owned();
+                let values = vec![value.clone()];
+                self.files.push(HostFile { path, variables: Vec::new(), values });
+                Ok(value)
+            }
+            Piece::Workspace => text(workspace.as_deref(), "the workspace folder"),
+            Piece::WorkspaceName => {
+                let name = workspace.as_deref().and_then(Path::file_name);
+                text(name.map(Path::new), "the workspace folder's name")
+            }
+            Piece::Home => text(place.home(), "the home directory"),
+            // Only an id that the file declares is sure to be no value.
+            Piece::Input(id) if inputs.iter().any(|known| known == id) => {
+                Err(for_editor(format!("input:{}", id.escape_debug())))
+            }
+            Piece::Input(_) => Err(for_editor("input:...".to_owned())),
+            Piece::EditorOnly(name) => Err(for_editor(name.replace(':', ":..."))),
+            Piece::Nested => Err(node.invalid("has one `${...}` inside another")),
+        }
+    }
+}
+
+fn unset(node: &Node, variable: &str) -> ConfigError {
+    node.invalid(format_args!("needs the variable {}, which is not set", variable.escape_debug()))
+        .with_help("set it, or disable this server")
+}

@@ -1,0 +1,142 @@
+//! Where each client keeps its config, on Linux and macOS.
+
+use std::path::{Path, PathBuf};
+
+use super::Dialect;
+use crate::Loader;
+
+/// A client's config file that exists, from [`Loader::client_files`].
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct ClientFile {
+    /// Where the client looks for it.
+    pub path: PathBuf,
+    /// The client.
+    pub dialect: Dialect,
+    /// Whether it belongs to a project, and not to the user.
+    pub is_project: bool,
+}
+
+/// The directory that a user's file is under.
+#[derive(Clone, Copy)]
+enum Under {
+    Home,
+    /// `XDG_CONFIG_HOME` or `~/.config`, on either system.
+    Config,
+    /// That, and macOS's `~/Library/Application Support`.
+    AppData,
+    /// The directory in this variable.
+    Variable(&'static str),
+}
+
+const USER_FILES: &[(Dialect, Under, &str)] = &[
+    (Dialect::ClaudeDesktop, Under::AppData, "Claude/claude_desktop_config.json"),
+    (Dialect::ClaudeCode, Under::Home, ".claude.json"),
+    (Dialect::ClaudeCode, Under::Variable("CLAUDE_CONFIG_DIR"), ".claude.json"),
+    (Dialect::Cursor, Under::Home, ".cursor/mcp.json"),
+    (Dialect::VsCode, Under::AppData, "Code/User/mcp.json"),
+    (Dialect::VsCode, Under::AppData, "Code/User/settings.json"),
+    (Dialect::VsCode, Under::AppData, "Code - Insiders/User/mcp.json"),
+    (Dialect::VsCode, Under::Home, ".vscode-server/data/User/mcp.json"),
+    (Dialect::Codex, Under::Home, ".codex/config.toml"),
+    (Dialect::Codex, Under::Variable("CODEX_HOME"), "config.toml"),
+    (Dialect::Gemini, Under::Home, ".gemini/settings.json"),
+    (Dialect::Windsurf, Under::Home, ".codeium/windsurf/mcp_config.json"),
+    (Dialect::Windsurf, Under::Home, ".codeium/mcp_config.json"),
+    (Dialect::Zed, Under::Config, "zed/settings.json"),
+    (
+        Dialect::Cline,
+        Under::AppData,
+        "Code/User/globalStorage/saoudrizwan.claude-dev/settings/cline_mcp_settings.json",
+    ),
+    (Dialect::Cline, Under::Home, ".cline/data/settings/cline_mcp_settings.json"),
+    (Dialect::Opencode, Under::Config, "opencode/opencode.json"),
+    (Dialect::Opencode, Under::Config, "opencode/opencode.jsonc"),
+];
+
+/// From a project's root.
+const PROJECT_FILES: &[(Dialect, &str)] = &[
+    (Dialect::ClaudeCode, ".mcp.json"),
+    (Dialect::Cursor, ".cursor/mcp.json"),
+    (Dialect::VsCode, ".vscode/mcp.json"),
+    (Dialect::Codex, ".codex/config.toml"),
+    (Dialect::Gemini, ".gemini/settings.json"),
+    (Dialect::Zed, ".zed/settings.json"),
+    (Dialect::Opencode, ".opencode/opencode.json"),
+    (Dialect::Opencode, ".opencode/opencode.jsonc"),
+    (Dialect::Opencode, "opencode.json"),
+    (Dialect::Opencode, "opencode.jsonc"),
+];
+
+/// Names that tell the format in any directory.
+const NAMES: &[(Dialect, &str)] = &[
+    (Dialect::Mecha, "mecha.toml"),
+    (Dialect::ClaudeDesktop, "claude_desktop_config.json"),
+    (Dialect::Cline, "cline_mcp_settings.json"),
+];
+
+/// Whom a file belongs to, as its path tells.
+pub(super) enum Owner {
+    User,
+    /// The project with this root.
+    Project(PathBuf),
+    Unknown,
+}
+
+impl Loader {
+    /// The clients' config files that exist: the user's, then those of the project in `here`.
+    ///
+    /// The project is `here` and, inside a git repository, the directories up to its root.
+    pub fn client_files(&self, here: &Path) -> Vec<ClientFile> {
+        let user = self.user_files().map(|(dialect, path)| ClientFile {
+            path,
+            dialect,
+            is_project: false,
+        });
+        let below_home = here.ancestors().take_while(|it| Some(*it) != self.directory("HOME"));
+        let levels = below_home.map(|it| it.join(".git")).position(|git| git.exists());
+        let project = here.ancestors().take(levels.unwrap_or(0) + 1).flat_map(|root| {
+            let file =
+                |&(dialect, path)| ClientFile { path: root.join(path), dialect, is_project: true };
+            PROJECT_FILES.iter().map(file)
+        });
+        let mut seen = std::collections::BTreeSet::new();
+        let is_new = |file: &ClientFile| file.path.canonicalize().is_ok_and(|it| seen.insert(it));
+        user.chain(project).filter(|file| file.path.is_file()).filter(is_new).collect()
+    }
+
+    fn user_files(&self) -> impl Iterator<Item = (Dialect, PathBuf)> {
+        USER_FILES.iter().flat_map(|&(dialect, under, path)| {
+            let home = self.directory("HOME");
+            let directories = match under {
+                Under::Home => [home.map(Path::to_owned), None],
+                Under::Config => [self.config_home(), None],
+                Under::AppData => {
+                    [self.config_home(), home.map(|home| home.join("Library/Application Support"))]
+                }
+                Under::Variable(name) => [self.directory(name).map(Path::to_owned), None],
+            };
+            directories.into_iter().flatten().map(move |directory| (dialect, directory.join(path)))
+        })
+    }
+
+    /// What an absolute `path` tells of the file.
+    pub(super) fn by_path(&self, path: &Path) -> Option<(Dialect, Owner)> {
+        let is_it = |known: &Path| {
+            known.file_name() == path.file_name()
+                && (known == path || crate::file::place::origin(known).is_ok_and(|it| it == path))
+        };
+        if let Some((dialect, _)) = self.user_files().find(|(_, known)| is_it(known)) {
+            return Some((dialect, Owner::User));
+        }
+        if let Some((dialect, tail)) = PROJECT_FILES.iter().find(|(_, tail)| path.ends_with(tail)) {
+            let root = path.ancestors().nth(tail.split('/').count())?;
+            return Some((*dialect, Owner::Project(root.canonicalize().ok()?)));
+        }
+        // Another user's home, or a copy of one.
+        let elsewhere =
+            USER_FILES.iter().filter(|(_, under, _)| !matches!(under, Under::Variable(_)));
+        let mut tails = elsewhere.map(|&(dialect, _, tail)| (dialect, tail)).chain(NAMES.to_vec());
+        tails.find(|(_, tail)| path.ends_with(tail)).map(|(dialect, _)| (dialect, Owner::Unknown))
+    }
+}

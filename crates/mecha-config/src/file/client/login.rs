@@ -1,0 +1,52 @@
+//! An entry's OAuth settings, which each client spells in its own way.
+
+use super::Dialect;
+use super::expand::Expander;
+use crate::OAuth;
+use crate::file::tree::{Node, Value};
+use crate::file::{Result, remote};
+
+/// `None` unless the entry asks for a login.
+pub(super) fn read(entry: &Node, expander: &mut Expander<'_>) -> Result<Option<OAuth>> {
+    let cursors = entry.get("auth").filter(|auth| auth.get("CLIENT_ID").is_some());
+    let scopes = entry.get("scopes").filter(|_| expander.context.dialect == Dialect::Codex);
+    let table = entry.get("oauth").or(cursors);
+    let Some(asking) = table.or(scopes) else { return Ok(None) };
+    let fields = match table {
+        Some(table @ Node { value: Value::Table(_), .. }) => table.present()?.collect(),
+        Some(flag) if !flag.flag()? => return Ok(None),
+        _ => Vec::new(),
+    };
+    if asking.get("enabled").map(Node::flag).transpose()? == Some(false) {
+        return Ok(None);
+    }
+    expander.allow(asking, "asks for the user's login")?;
+    let mut oauth = OAuth::default();
+    for field in fields.into_iter().chain(scopes) {
+        match field.key.as_str() {
+            "clientId" | "client_id" | "CLIENT_ID" => oauth.client_id = Some(expander.text(field)?),
+            "clientSecret" | "client_secret" | "CLIENT_SECRET" => {
+                oauth.client_secret = Some(expander.text(field)?);
+            }
+            "scopes" | "scope" => oauth.scopes = scope_list(field)?,
+            "callbackPort" | "callback_port" => {
+                oauth.callback_port = Some(field.parse(remote::port)?);
+            }
+            "authServerMetadataUrl" | "authorizationUrl" | "tokenUrl" | "redirectUri" => {
+                expander.no_effect(field, "the endpoints are discovered from the server");
+            }
+            _ => {}
+        }
+    }
+    if oauth.client_secret.is_some() && oauth.client_id.is_none() {
+        return Err(asking.invalid("has a client's secret, and no client id"));
+    }
+    Ok(Some(oauth))
+}
+
+/// A list, or one string with spaces between the scopes.
+fn scope_list(field: &Node) -> Result<Vec<String>> {
+    let Value::Text(text) = &field.value else { return field.list(remote::scope) };
+    let one = |scope: &str| Node::text_at(&field.key, field.line, scope);
+    text.split_whitespace().map(|scope| remote::scope(&one(scope))).collect()
+}

@@ -1,0 +1,127 @@
+//! The clients' own config files. Such a file is another program's, so its keys are ignored where
+//! that is safe, none of them touches the sandbox, and a bad entry fails alone.
+
+mod detect;
+mod dialect;
+mod entries;
+mod expand;
+mod host_file;
+mod known;
+mod login;
+mod outline;
+mod reference;
+mod remote;
+mod server;
+mod shape;
+mod timeouts;
+mod tools;
+
+use std::collections::BTreeMap;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+pub use self::dialect::Dialect;
+pub use self::known::ClientFile;
+use self::known::Owner;
+pub use self::outline::{Outline, RawCommand, RawEntry, RawServer};
+use self::reference::Forms;
+pub use self::shape::CommandShape;
+use super::place::Place;
+use super::tree::Node;
+use super::{ConfigFile, Loader, Result, Snapshot, decode, mecha_toml, syntax};
+
+/// What the strings of a file mean.
+#[derive(Clone)]
+struct Context {
+    dialect: Dialect,
+    forms: Forms,
+    place: Place,
+    /// An editor's `${workspaceFolder}`.
+    workspace: Option<PathBuf>,
+    /// The ids of VS Code's `inputs`.
+    inputs: Arc<[String]>,
+    variables: Arc<BTreeMap<String, String>>,
+}
+
+impl Context {
+    fn in_project(&self, project: Option<&Path>) -> Self {
+        let Some(project) = project.filter(|it| it.is_absolute()) else { return self.clone() };
+        let place = self.place.clone().based_at(project);
+        Self { place, workspace: Some(project.to_owned()), ..self.clone() }
+    }
+}
+
+/// A parsed file, and whose it is.
+pub(super) struct Document {
+    root: Node,
+    context: Context,
+    here: Option<PathBuf>,
+}
+
+impl Document {
+    /// The format is the loader's, else that of the file's path, else that of its content.
+    pub(super) fn parse(loader: &Loader, file: &Snapshot) -> Result<Self> {
+        let here = loader.working_directory.clone();
+        // As it was named first, since a client's directory is often a link to one of another name.
+        let named = here.as_ref().map_or_else(|| file.named.clone(), |it| it.join(&file.named));
+        let same = super::place::origin(&named).is_ok_and(|it| it == file.origin);
+        let known = same.then(|| loader.by_path(&named)).flatten();
+        let (by_path, owner) = known.or_else(|| loader.by_path(&file.origin)).unzip();
+        let told = loader.dialect.or(by_path);
+
+        let text = decode::text(&file.config)?;
+        let is_toml = told.map_or(!syntax::is_json(&file.named, &text), Dialect::is_toml);
+        let root = match is_toml {
+            true => syntax::toml(&text)?,
+            false => syntax::client_json(&text, loader.max_depth, told.is_some())?,
+        };
+        let guess = || match is_toml {
+            true => detect::toml(&root),
+            false => detect::json(&root).unwrap_or(Dialect::Plain),
+        };
+        let dialect = told.unwrap_or_else(guess);
+
+        let base = match owner {
+            _ if dialect == Dialect::Mecha => None,
+            Some(Owner::Project(root)) => Some(root),
+            Some(Owner::User) => here.clone(),
+            Some(Owner::Unknown) | None => None,
+        };
+        let place = Place::new(file, loader.directory("HOME"));
+        let inputs = root.get("inputs").or_else(|| root.get("mcp")?.get("inputs"));
+        let inputs = inputs.into_iter().flat_map(Node::children);
+        let context = Context {
+            dialect,
+            forms: Forms::of(dialect, told.is_none()),
+            place: base.iter().fold(place, |place, base| place.based_at(base)),
+            workspace: base.or_else(|| here.clone()),
+            inputs: inputs.filter_map(|input| input.get("id")?.string().ok()).collect(),
+            variables: Arc::clone(&loader.variables),
+        };
+        Ok(Self { root, context, here })
+    }
+
+    pub(super) fn servers(&self) -> Result<ConfigFile> {
+        let Self { root, context, here } = self;
+        if context.dialect == Dialect::Mecha {
+            return mecha_toml::read(root, &context.place);
+        }
+        let entry = |found: entries::Found<'_>| {
+            let enabled = found.enabled != Ok(false);
+            let read = |_| server::read(found.node, root, &context.in_project(found.project));
+            context.place.entry(&found.node.key, enabled, found.enabled.and_then(read))
+        };
+        let found = entries::used(root, context.dialect, here.as_deref())?;
+        Ok(ConfigFile { entries: found.into_iter().map(entry).collect(), ..Default::default() })
+    }
+
+    pub(super) fn outline(&self) -> Result<Outline> {
+        let dialect = self.context.dialect;
+        let found = match dialect {
+            Dialect::Mecha => Vec::new(),
+            _ => entries::all(&self.root, dialect)?,
+        };
+        let entries = found.into_iter().map(|found| RawEntry::new(found, &self.context));
+        Ok(Outline { dialect, entries: entries.collect() })
+    }
+}

@@ -1,0 +1,72 @@
+//! One entry as a server. Whatever it says, the policy stays the default one.
+
+use super::expand::Expander;
+use super::shape::{self, Local, Shape};
+use super::{Context, remote, timeouts, tools};
+use crate::file::place::server_name;
+use crate::file::tree::Node;
+use crate::file::{Credentials, Definition, Result};
+use crate::{ConfigError, McpServerConfig};
+
+pub(super) fn read(entry: &Node, root: &Node, context: &Context) -> Result<Definition> {
+    let mut definition = context.place.defaults();
+    definition.credentials = credentials(entry)?;
+    let mut expander = Expander::new(context, definition.credentials == Credentials::Supplied);
+    let server = &mut definition.server;
+    server.name = server_name(entry)?;
+    match shape::of(entry, context.dialect)? {
+        Shape::Local(parts) => local(entry, &parts, server, &mut expander)?,
+        Shape::Remote(url) => server.remote = Some(remote::read(entry, url, &mut expander)?),
+        Shape::Provided => {
+            return Err(ConfigError::unsupported(entry.line, "a server of a Zed extension")
+                .with_help("give it a `command` or a `url`"));
+        }
+    }
+    tools::filter(entry, root, context.dialect, server)?;
+    timeouts::read(entry, root, server, &mut expander)?;
+    for field in ["sandbox", "capabilities"].into_iter().filter_map(|key| entry.get(key)) {
+        expander.no_effect(field, "only mecha.toml and flags set a policy");
+    }
+    expander.finish(&mut definition);
+    Ok(definition)
+}
+
+pub(super) fn credentials(entry: &Node) -> Result<Credentials> {
+    let Some(source) = entry.get("credentialSource") else { return Ok(Credentials::Host) };
+    Ok(match source.one_of(&["host", "acp"])? {
+        "acp" => Credentials::Supplied,
+        _ => Credentials::Host,
+    })
+}
+
+fn local(
+    entry: &Node,
+    parts: &Local<'_>,
+    server: &mut McpServerConfig,
+    expander: &mut Expander<'_>,
+) -> Result<()> {
+    let Context { dialect, place, .. } = expander.context;
+    remote::refuse_beside_command(entry)?;
+    server.cwd = parts.cwd.map(|cwd| expander.path(cwd)).transpose()?;
+    // Clients change directory first, and look for the command from there.
+    let command = expander.text(&parts.command)?;
+    server.command = place.command(&parts.command, &command, server.cwd.as_deref())?;
+    server.args = parts.args.iter().map(|item| expander.scalar(item)).collect::<Result<_>>()?;
+    server.env_passthrough = shape::passed_variables(entry, *dialect)?;
+    if let Some(list) = entry.get("env_vars").filter(|_| !server.env_passthrough.is_empty()) {
+        expander.allow(list, "names a host variable")?;
+    }
+    match (shape::env_file(entry, *dialect), entry.get("envFile")) {
+        (Some(file), _) => server.env.extend(expander.env_file(file, parts.env)?),
+        (None, Some(file)) => expander.no_effect(file, &format!("{dialect} reads no such file")),
+        (None, None) => {}
+    }
+    for field in parts.env.iter().filter(|field| !field.is_null()) {
+        let name = field.key_as_variable()?;
+        match expander.host_reference(field)? {
+            Some(host) => server.env_from.insert(name, host),
+            None => server.env.insert(name, expander.scalar(field)?),
+        };
+    }
+    Ok(())
+}
