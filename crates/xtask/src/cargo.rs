@@ -43,6 +43,12 @@ pub(crate) fn build(args: &[&str]) -> Result<Vec<Artifact>> {
     Ok(messages.lines().filter_map(artifact).collect())
 }
 
+/// What `cargo metadata` prints with `args`.
+pub(crate) fn metadata(args: &[&str]) -> Result<Value> {
+    let printed = process::output(command().args(["metadata", "--format-version=1"]).args(args))?;
+    Ok(serde_json::from_str(&printed)?)
+}
+
 fn artifact(line: &str) -> Option<Artifact> {
     let message: Value = serde_json::from_str(line).ok()?;
     Some(Artifact {

@@ -5,7 +5,9 @@
 mod bench;
 mod cargo;
 mod conformance;
+mod dist;
 mod engine;
+mod package;
 mod process;
 mod test;
 
@@ -19,7 +21,10 @@ usage: cargo xtask test [ARG...]                  fetch the test peers and run e
        cargo xtask bench [--bin PATH] [--runs N]  measure a release build, or the mecha-run at PATH
        cargo xtask conformance [server|client]    run the official conformance suite
            [--revision R] [--scenario S]          only for R; only scenarios whose names hold S
-           [--bin-dir DIR] [--output DIR]         build nothing; keep the suite's records";
+           [--bin-dir DIR] [--output DIR]         build nothing; keep the suite's records
+       cargo xtask dist [--bin PATH]              make a release archive, or one of the mecha-run
+           [--output DIR]                         at PATH; by default in target/dist
+       cargo xtask package [--verify]             pack every published crate; also build each";
 
 fn main() -> ExitCode {
     let args: Vec<String> = std::env::args().skip(1).collect();
@@ -27,6 +32,8 @@ fn main() -> ExitCode {
         Some(("test", rest)) => test::run(rest),
         Some(("bench", rest)) => bench::run(rest),
         Some(("conformance", rest)) => conformance::run(rest),
+        Some(("dist", rest)) => dist::run(rest),
+        Some(("package", rest)) => package::run(rest),
         Some(("help" | "-h" | "--help", _)) => {
             println!("{USAGE}");
             Ok(())
