@@ -72,7 +72,7 @@ fn place(loader: &Loader, definition: &Definition, here: &Path) -> Result<PathBu
 }
 
 /// The workspace and the command line. `--name` only sets a prefix, and the grants are in the pin,
-/// so that other flags are drift and no fresh start.
+/// so that other flags are drift and no fresh start. A client's entry has one pin wherever it starts.
 fn identity(Definition { server, sandbox, .. }: &Definition, here: &Path) -> Vec<u8> {
     let workspace = match &sandbox.workspace {
         Workspace::Dir(dir) => dir,
@@ -82,7 +82,10 @@ fn identity(Definition { server, sandbox, .. }: &Definition, here: &Path) -> Vec
     let workspace = workspace.canonicalize().unwrap_or_else(|_| workspace.to_owned());
     let program = if server.command.is_empty() { &sandbox.image } else { &server.command };
     let words = [program].into_iter().chain(&server.args).map(String::as_bytes);
-    let parts: Vec<_> =
-        [workspace.as_os_str().as_encoded_bytes()].into_iter().chain(words).collect();
+    let place = match &server.origin {
+        Some(file) => vec![b"entry", file.as_os_str().as_encoded_bytes(), server.name.as_bytes()],
+        None => vec![workspace.as_os_str().as_encoded_bytes()],
+    };
+    let parts: Vec<_> = place.into_iter().chain(words).collect();
     parts.join(&0)
 }

@@ -1,0 +1,128 @@
+//! What popular servers need. The facts are in `catalogue.toml`, which explains each key.
+
+use std::sync::LazyLock;
+
+use serde::Deserialize;
+
+#[derive(Default, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub(crate) struct Known {
+    package: String,
+    commands: Vec<String>,
+    read: String,
+    checked: Checked,
+    pub(crate) workspace: bool,
+    pub(crate) hosts: Vec<String>,
+    pub(crate) network: Option<String>,
+    pub(crate) git_write: bool,
+    pub(crate) variables: Vec<String>,
+    pub(crate) writes: Vec<String>,
+    pub(crate) note: Option<String>,
+    pub(crate) unfit: Option<String>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(rename_all = "lowercase")]
+enum Checked {
+    #[default]
+    Read,
+    Listed,
+    Called,
+}
+
+#[derive(Deserialize)]
+struct Catalogue {
+    server: Vec<Known>,
+}
+
+static CATALOGUE: LazyLock<Vec<Known>> = LazyLock::new(|| {
+    toml::from_str(include_str!("catalogue.toml")).map_or(Vec::new(), |all: Catalogue| all.server)
+});
+
+/// Programs that start what a later word names.
+const RUNNERS: [&str; 13] = [
+    "npx", "npm", "pnpm", "pnpx", "yarn", "bun", "bunx", "node", "uv", "uvx", "pipx", "python",
+    "env",
+];
+const VERBS: [&str; 5] = ["exec", "x", "dlx", "run", "tool"];
+/// Their flags whose value is not what they start.
+const VALUED: [&str; 6] =
+    ["--directory", "--project", "--python", "--with", "--registry", "--index-url"];
+
+impl Known {
+    /// The server that a command line starts. A name among the server's own arguments is none.
+    pub(crate) fn started_by(words: &[&str]) -> Option<&'static Self> {
+        let is_runner = |word: &str| {
+            let name = file_name(word).trim_end_matches(|c: char| c.is_ascii_digit() || c == '.');
+            RUNNERS.contains(&name) || VERBS.contains(&word)
+        };
+        let mut words = words.iter();
+        while let Some(word) = words.next() {
+            if VALUED.contains(word) {
+                words.next();
+            } else if !word.starts_with('-') && !is_runner(word) {
+                return CATALOGUE.iter().find(|known| known.is_named_by(word));
+            }
+        }
+        None
+    }
+
+    /// Where a grant for it comes from, and how far that was checked.
+    pub(crate) fn source(&self) -> String {
+        let checked = match self.checked {
+            Checked::Read => "not run",
+            Checked::Listed => "only started",
+            Checked::Called => "tested",
+        };
+        format!("catalogue: {} {}, {checked}", self.package, self.read)
+    }
+
+    fn is_named_by(&self, word: &str) -> bool {
+        if word.contains(&format!("node_modules/{}/", self.package)) {
+            return true;
+        }
+        let name = if word.starts_with('@') { word } else { file_name(word) };
+        let version = name.match_indices(['@', '=', '<', '>', '~', '[']).find(|(at, _)| *at > 0);
+        let name = name[..version.map_or(name.len(), |(at, _)| at)].replace('_', "-");
+        name == self.package || self.commands.contains(&name)
+    }
+}
+
+pub(crate) fn file_name(word: &str) -> &str {
+    word.rsplit('/').next().unwrap_or(word)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn every_entry_is_complete_and_its_hosts_are_valid() {
+        let all: Catalogue = toml::from_str(include_str!("catalogue.toml")).unwrap();
+        assert!(all.server.len() >= 25);
+        for known in &all.server {
+            assert!(!known.read.is_empty(), "{}", known.package);
+            assert!(known.hosts.iter().all(|host| mecha_config::parse_host(host).is_ok()));
+            assert_eq!(Known::started_by(&["npx", &known.package]).unwrap().package, known.package);
+        }
+    }
+
+    #[test]
+    fn a_server_is_known_by_what_is_started_and_not_by_its_arguments() {
+        let found = |line: &str| Known::started_by(&line.split(' ').collect::<Vec<_>>()).is_some();
+        for line in [
+            "npx -y @modelcontextprotocol/server-memory@latest",
+            "uv --directory /a tool run mcp-server-fetch==1",
+            "/venv/bin/python3.12 -m mcp_server_git",
+            "/opt/bin/mcp-server-filesystem /a",
+            "node /a/node_modules/tavily-mcp/build/index.js",
+        ] {
+            assert!(found(line), "{line}");
+        }
+        for line in
+            ["other mcp-server-fetch", "npx @other/tavily-mcp", "uvx mcp-server-fetcher", "npx"]
+        {
+            assert!(!found(line), "{line}");
+        }
+    }
+}

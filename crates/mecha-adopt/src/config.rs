@@ -1,0 +1,124 @@
+//! One client's config file, and finding the user's.
+
+use std::path::{Path, PathBuf};
+
+use mecha_config::{Definition, Dialect, Loader, Outline, RawEntry, Snapshot};
+
+use crate::disk::Backups;
+use crate::text::Document;
+use crate::{AdoptError, Launcher, Left, Proposal, standing};
+
+/// A client's config file, as it was when it was read.
+pub struct Config {
+    pub(crate) loader: Loader,
+    pub(crate) snapshot: Snapshot,
+    pub(crate) outline: Outline,
+    pub(crate) here: PathBuf,
+    /// The project that it belongs to, unless it is the user's own.
+    pub(crate) project: Option<PathBuf>,
+}
+
+impl Config {
+    /// Reads a file, for a user who works in `here`.
+    pub fn read(loader: &Loader, path: &Path, here: &Path) -> Result<Self, AdoptError> {
+        let snapshot = loader.read(path)?;
+        let outline = loader.outline(&snapshot)?;
+        let is_this = |other: &Path| other.canonicalize().ok() == path.canonicalize().ok();
+        let listed = loader.client_files(here).into_iter().find(|file| is_this(&file.path));
+        let project = match listed {
+            Some(file) if !file.is_project => None,
+            _ => project_of(snapshot.origin()).map(Path::to_owned),
+        };
+        Ok(Self { loader: loader.clone(), snapshot, outline, here: here.to_owned(), project })
+    }
+
+    /// The files that were rewritten and not yet put back, wherever they are.
+    pub fn rewritten(state: &Path) -> Vec<(PathBuf, Dialect)> {
+        let files = Backups::files(state).into_iter().filter(|(file, _)| file.exists());
+        files.filter_map(|(file, dialect)| Some((file, dialect.parse().ok()?))).collect()
+    }
+
+    /// The file, in its real directory.
+    pub fn path(&self) -> &Path {
+        self.snapshot.origin()
+    }
+
+    /// Whose format it has.
+    pub fn dialect(&self) -> Dialect {
+        self.outline.dialect
+    }
+
+    /// Whether it came with a project, and so may be a stranger's.
+    pub fn is_project(&self) -> bool {
+        self.project.is_some()
+    }
+
+    /// Each entry's name, and what to make of it.
+    pub fn propose(&self, launcher: &Launcher) -> Vec<(String, Result<Proposal, Left>)> {
+        let document = Document::parse(self.snapshot.config());
+        let propose = |entry: &RawEntry| {
+            let command = standing::unconfined(entry)?;
+            let line = document.as_ref().and_then(|document| document.line(&entry.key_path));
+            let unfit =
+                || Left::Unprotected("its `command` and `args` cannot be edited in place".into());
+            Proposal::new(self, entry, command, &line.ok_or_else(unfit)?, launcher)
+                .map_err(Left::Unprotected)
+        };
+        self.outline.entries.iter().map(|entry| (label(entry), propose(entry))).collect()
+    }
+
+    /// The entry as the client would start it, if all of its variables are known.
+    pub(crate) fn definition(&self, entry: &RawEntry) -> Option<Definition> {
+        let loader =
+            self.loader.clone().working_directory(entry.project.as_ref().unwrap_or(&self.here));
+        let entries = loader.parse(&self.snapshot).ok()?.entries;
+        entries.into_iter().find(|other| other.name == entry.name)?.definition.ok()
+    }
+}
+
+/// A server that its client starts without a sandbox.
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Unprotected {
+    /// The client's config file.
+    pub file: PathBuf,
+    /// The entry's name, with its project if the file has several.
+    pub server: String,
+}
+
+/// The enabled local servers in the user's clients that do not start through `mecha-run`. A file
+/// or an entry that cannot be read is skipped.
+pub fn unprotected(loader: &Loader, here: &Path) -> Vec<Unprotected> {
+    let mut found = Vec::new();
+    for file in loader.client_files(here) {
+        let Ok(outline) = loader.read(&file.path).and_then(|read| loader.outline(&read)) else {
+            continue;
+        };
+        let is_open = |entry: &&RawEntry| {
+            entry.server.is_ok()
+                && matches!(standing::unconfined(entry), Ok(_) | Err(Left::Unprotected(_)))
+        };
+        let open = outline.entries.iter().filter(is_open);
+        found.extend(
+            open.map(|entry| Unprotected { file: file.path.clone(), server: label(entry) }),
+        );
+    }
+    found
+}
+
+pub(crate) fn label(entry: &RawEntry) -> String {
+    match &entry.project {
+        Some(project) => format!("{} (in {})", entry.name, project.display()),
+        None => entry.name.clone(),
+    }
+}
+
+/// The directory in which a client would find this file as a project's.
+fn project_of(file: &Path) -> Option<&Path> {
+    let is = |path: &Path, names: &[&str]| names.iter().any(|name| path.ends_with(name));
+    let directory = file.parent()?;
+    if is(directory, &[".vscode", ".cursor", ".codex", ".gemini", ".zed", ".opencode"]) {
+        return directory.parent();
+    }
+    is(file, &[".mcp.json", "opencode.json", "opencode.jsonc"]).then_some(directory)
+}

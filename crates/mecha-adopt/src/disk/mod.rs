@@ -1,0 +1,7 @@
+//! Writing a user's file safely, and keeping what it held.
+
+mod backups;
+mod replace;
+
+pub(crate) use self::backups::Backups;
+pub(crate) use self::replace::replace;

@@ -1,0 +1,31 @@
+//! Why a file was left as it was.
+
+use std::fmt::Display;
+use std::path::Path;
+
+use mecha_config::ConfigError;
+
+/// A file that cannot be read or rewritten. The message quotes none of its values.
+#[derive(Debug, thiserror::Error)]
+#[non_exhaustive]
+pub enum AdoptError {
+    /// It is no config file that can be read.
+    #[error(transparent)]
+    Config(#[from] ConfigError),
+    /// It, or its backup, cannot be written.
+    #[error("{0}")]
+    Unwritable(String),
+    /// Another program changed it in the meantime.
+    #[error("{0} was changed by another program meanwhile\n help: close the client, and try again")]
+    Changed(String),
+}
+
+impl AdoptError {
+    pub(crate) fn unwritable(path: &Path, cause: impl Display) -> Self {
+        Self::Unwritable(format!("cannot write {}: {cause}", path.display()))
+    }
+
+    pub(crate) fn changed(path: &Path) -> Self {
+        Self::Changed(path.display().to_string())
+    }
+}

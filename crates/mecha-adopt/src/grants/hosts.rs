@@ -1,0 +1,101 @@
+//! Hosts, from the URLs that an entry holds. Only the host and the port leave a URL.
+
+use url::{Host, Url};
+
+use super::{Grants, Mention, Word, steers_downloads};
+
+/// Schemes whose clients use a proxy, and whose ports a bare host opens.
+const WEB: [&str; 4] = ["http", "https", "ws", "wss"];
+
+const PORTS: [(&str, u16); 9] = [
+    ("amqp", 5672),
+    ("bolt", 7687),
+    ("mariadb", 3306),
+    ("mongodb", 27017),
+    ("mysql", 3306),
+    ("neo4j", 7687),
+    ("postgres", 5432),
+    ("postgresql", 5432),
+    ("redis", 6379),
+];
+
+/// Flags of `npx` and `uvx` whose URL is for the download, which has a network of its own.
+const FOR_DOWNLOADS: [&str; 5] =
+    ["--from", "--registry", "--index-url", "--extra-index-url", "--default-index"];
+
+pub(super) fn propose(grants: &mut Grants, mentions: &[Mention]) {
+    if grants.has("--network") {
+        return;
+    }
+    for Mention { word, name, place, is_argument } in mentions {
+        if if *is_argument {
+            FOR_DOWNLOADS.contains(&name.as_str())
+        } else {
+            steers_downloads(name)
+        } {
+            continue;
+        }
+        let text = word.value.as_ref().unwrap_or(&word.written);
+        let Some(url) =
+            Url::parse(text).ok().filter(|url| url.has_host() && !url.scheme().starts_with("git+"))
+        else {
+            continue;
+        };
+        let is_web = WEB.contains(&url.scheme());
+        let Some((host, reach)) = entry(&url) else {
+            grants.notes.push(format!("the host or port of the URL in {place} is not known; it may need `--allow-host HOST:PORT`"));
+            continue;
+        };
+        if reach == Reach::LinkLocal {
+            grants.withhold(
+                format!("--allow-host {host}"),
+                "such an address can serve a machine's credentials",
+            );
+            continue;
+        }
+        if !is_web && reach != Reach::Loopback {
+            grants.notes.push(format!("it reaches {host} only through a proxy, which few clients of that kind can use; if it cannot, it needs `--network`"));
+        }
+        grants.add("--allow-host", Some(Word::literal(host)), format!("a URL in {place}"));
+    }
+}
+
+#[derive(Debug, PartialEq, Eq)]
+enum Reach {
+    Loopback,
+    LinkLocal,
+    Other,
+}
+
+/// The value of `--allow-host` for a URL.
+fn entry(url: &Url) -> Option<(String, Reach)> {
+    let host = Host::parse(url.host_str()?).ok()?;
+    let reach = match &host {
+        Host::Domain(name) if name == "localhost" => Reach::Loopback,
+        Host::Ipv4(address) if address.is_loopback() => Reach::Loopback,
+        Host::Ipv6(address) if address.is_loopback() => Reach::Loopback,
+        Host::Ipv4(address) if address.is_link_local() => Reach::LinkLocal,
+        Host::Ipv6(address) if address.is_unicast_link_local() => Reach::LinkLocal,
+        _ => Reach::Other,
+    };
+    let usual = || PORTS.iter().find(|(scheme, _)| url.scheme().split('+').next() == Some(scheme));
+    let port = url.port_or_known_default().or_else(|| usual().map(|(_, port)| *port))?;
+    let entry = match port {
+        80 | 443 if reach != Reach::Loopback => host.to_string(),
+        _ => format!("{host}:{port}"),
+    };
+    Some((mecha_config::parse_host(&entry).ok()?, reach))
+}
+
+#[cfg(test)]
+#[test]
+fn only_the_host_and_the_port_leave_a_url() {
+    let of = |url: &str| entry(&Url::parse(url).unwrap());
+    let is = |host: &str, reach| Some((host.to_owned(), reach));
+    assert_eq!(of("https://me:secret@API.example/v1?key=secret"), is("api.example", Reach::Other));
+    assert_eq!(of("wss://a.example:8443"), is("a.example:8443", Reach::Other));
+    assert_eq!(of("postgresql://me:secret@localhost/db"), is("localhost:5432", Reach::Loopback));
+    assert_eq!(of("redis://127.0.0.1"), is("127.0.0.1:6379", Reach::Loopback));
+    assert_eq!(of("http://[fe80::1]/"), is("[fe80::1]", Reach::LinkLocal));
+    assert_eq!(of("other://a.example"), None);
+}

@@ -1,0 +1,205 @@
+//! Paths that an entry names, and those that it may not have for the asking.
+
+use std::path::{Component, Path, PathBuf};
+
+use super::{Grant, Grants, Mention, Said, Word};
+use crate::catalogue::Known;
+
+/// Every server has these, or its own in their place.
+const SYSTEM: [&str; 9] =
+    ["/bin", "/dev", "/lib", "/lib64", "/mecha", "/proc", "/sbin", "/sys", "/usr"];
+/// Directories that other users or programs share.
+const SHARED: [&str; 7] = ["/etc", "/home", "/run", "/tmp", "/var", "/var/run", "/var/tmp"];
+/// In the home: keys and logins, and what runs at the next login.
+const SENSITIVE: [&str; 14] = [
+    ".aws",
+    ".azure",
+    ".config/autostart",
+    ".config/gcloud",
+    ".config/gh",
+    ".config/systemd",
+    ".docker",
+    ".gnupg",
+    ".kube",
+    ".local/bin",
+    ".local/share/keyrings",
+    ".netrc",
+    ".password-store",
+    ".ssh",
+];
+/// A file of these kinds is written, and needs a journal or a new copy beside it.
+const DATA: [&str; 5] = ["db", "duckdb", "jsonl", "sqlite", "sqlite3"];
+
+/// The directories by which an entry's paths are judged. All are real paths.
+#[derive(Clone)]
+pub(crate) struct Places {
+    pub(crate) home: Option<PathBuf>,
+    pub(crate) launcher: PathBuf,
+    /// Where the client would start the server now.
+    pub(crate) start: PathBuf,
+    /// It always starts there, so that a relative path has one meaning.
+    pub(crate) is_fixed: bool,
+    /// The project that brought the config file.
+    pub(crate) project: Option<PathBuf>,
+}
+
+impl Places {
+    pub(crate) fn holds_home(&self, path: &Path) -> bool {
+        path.parent().is_none() || self.home.as_ref().is_some_and(|home| home.starts_with(path))
+    }
+
+    /// Why a real path is granted only by the user's own hand.
+    pub(crate) fn objection(&self, path: &Path, writable: bool) -> Option<&'static str> {
+        let in_home = self.home.as_ref().and_then(|home| path.strip_prefix(home).ok());
+        let overlaps = |below: &Path| {
+            SENSITIVE.iter().any(|it| below.starts_with(it) || Path::new(it).starts_with(below))
+        };
+        let is_hidden = |below: &Path| below.as_os_str().as_encoded_bytes().starts_with(b".");
+        if self.holds_home(path) {
+            Some("it holds your whole home")
+        } else if in_home.is_some_and(overlaps) {
+            Some("it holds keys, or programs that you run")
+        } else if SHARED.iter().any(|shared| path == Path::new(shared)) {
+            Some("other programs share it")
+        } else if path.exists() && !path.is_dir() && !path.is_file() {
+            Some("it is a socket or a device")
+        } else if self.is_outside_project(path) && in_home.is_some_and(is_hidden) {
+            Some("a project asks for your own settings")
+        } else if writable && self.launcher.starts_with(path) && !self.start.starts_with(path) {
+            Some("mecha-run itself is in it")
+        } else {
+            None
+        }
+    }
+
+    /// Whether the workspace holds this path at every start.
+    fn is_workspace_of(&self, path: &Path) -> bool {
+        self.is_fixed
+            && path.starts_with(&self.start)
+            && self.objection(&self.start, true).is_none()
+    }
+
+    fn is_outside_project(&self, path: &Path) -> bool {
+        self.project.as_ref().is_some_and(|project| !path.starts_with(project))
+    }
+
+    fn reason(&self, place: &str, path: &Path) -> String {
+        let outside = if self.is_outside_project(path) { ", OUTSIDE the project" } else { "" };
+        format!("named by {place}{outside}")
+    }
+
+    fn absolute(&self, text: &str) -> PathBuf {
+        match (Path::new(text).strip_prefix("~"), &self.home) {
+            (Ok(rest), Some(home)) => home.join(rest),
+            _ => self.start.join(text),
+        }
+    }
+}
+
+pub(super) fn propose(
+    grants: &mut Grants,
+    said: &Said,
+    mentions: &[Mention],
+    known: Option<&Known>,
+    places: &Places,
+) -> Result<(), String> {
+    let is_relative = |text: &str| !text.starts_with(['/', '~']);
+    let mut needs_workspace = known.is_none_or(|known| known.workspace)
+        || said.command.value.as_ref().is_some_and(|it| it.contains('/') && is_relative(it));
+    for mention in mentions {
+        let Some(value) = mention.word.value.as_deref() else {
+            if mention.is_argument {
+                let place = &mention.place;
+                grants.notes.push(format!(
+                    "only the client knows {place}; a path or a URL there needs a grant"
+                ));
+            }
+            continue;
+        };
+        let first = Path::new(value).components().next();
+        if is_relative(value) && !matches!(first, Some(Component::CurDir | Component::ParentDir)) {
+            needs_workspace |= value.contains('/') && places.absolute(value).exists();
+            continue;
+        }
+        needs_workspace |= is_relative(value);
+        if !is_relative(value) || places.is_fixed {
+            grant(grants, mention, &places.absolute(value), known, places)?;
+        }
+    }
+    for file in said.env_files.iter().filter_map(|file| file.canonicalize().ok()) {
+        let is_granted = |grant: &Grant| {
+            let value = grant.word.as_ref().and_then(|word| word.value.as_deref());
+            let real = value.and_then(|value| places.absolute(value).canonicalize().ok());
+            real.is_some_and(|real| file.starts_with(real))
+        };
+        if (needs_workspace && file.starts_with(&places.start))
+            || grants.list.iter().any(is_granted)
+        {
+            let reason = "its variables reach mecha-run, so the server may not change it";
+            grants.add("--ro", Some(Word::literal(file.to_string_lossy())), reason);
+        }
+    }
+    match (known, places.objection(&places.start, true)) {
+        _ if grants.has("--workspace") => {}
+        (Some(known), _) if !needs_workspace => grants.add("--no-workspace", None, known.source()),
+        (_, Some(why)) if places.is_fixed && !places.holds_home(&places.start) => {
+            grants.add("--no-workspace", None, "its working directory is not granted");
+            grants.withhold(format!("--workspace {}", places.start.display()), why);
+        }
+        _ => {}
+    }
+    Ok(())
+}
+
+fn grant(
+    grants: &mut Grants,
+    mention: &Mention,
+    path: &Path,
+    known: Option<&Known>,
+    places: &Places,
+) -> Result<(), String> {
+    let Mention { word, name, place, .. } = mention;
+    let is_data = !path.is_dir()
+        && (known.is_some_and(|known| known.writes.contains(name))
+            || path.extension().is_some_and(|kind| DATA.iter().any(|data| kind == *data)));
+    let named = if is_data { path.parent().unwrap_or(path) } else { path };
+    let Ok(real) = named.canonicalize() else { return Ok(()) };
+    if SYSTEM.iter().any(|system| real.starts_with(system)) {
+        return Ok(());
+    }
+    let writable = real.is_dir() && !real.starts_with("/etc");
+    let flag = if writable { "--rw" } else { "--ro" };
+    if let Some(why) = places.objection(&real, writable) {
+        if is_data {
+            return Err(format!(
+                "it writes the file in {place}, and so needs all of {}, but {why}\n help: move that file into a directory of its own",
+                real.display()
+            ));
+        }
+        grants.withhold(format!("{flag} {}", real.display()), why);
+        return Ok(());
+    }
+    let word_is_relative = word.value.as_ref().is_some_and(|value| value.starts_with('.'));
+    let has_variable = word.value.as_ref() != Some(&word.written);
+    let is_plain = word
+        .value
+        .as_ref()
+        .is_some_and(|value| value.starts_with('/') || (has_variable && !value.starts_with('~')));
+    // The client's variables stay in the grant, so that it moves with the argument.
+    let parent = |text: &str| text.rsplit_once('/').map(|(parent, _)| parent.to_owned());
+    let kept = match is_data {
+        false => Some(word.clone()),
+        true => parent(&word.written)
+            .map(|written| Word { written, value: word.value.as_deref().and_then(parent) }),
+    };
+    let word = kept.filter(|_| is_plain).unwrap_or_else(|| Word::literal(real.to_string_lossy()));
+    let reason = places.reason(place, &real);
+    let keeps_workspace = word_is_relative || known.is_none_or(|known| known.workspace);
+    if real == places.start && has_variable && !grants.has("--workspace") {
+        // Unlike `--rw`, this is refused on the day that the variable means the home.
+        grants.add("--workspace", Some(word), reason);
+    } else if !(keeps_workspace && places.is_workspace_of(&real)) {
+        grants.add(flag, Some(word), reason);
+    }
+    Ok(())
+}

@@ -1,0 +1,92 @@
+//! An entry's variables. The client sets them for `mecha-run`, which passes them on by name.
+
+use std::path::PathBuf;
+
+use mecha_env::HostEnv;
+
+use super::{Grants, Said, Word};
+use crate::catalogue::Known;
+
+/// Where `mecha-run` takes the user's home and its own files to be, and their defaults in the home.
+const PLACES: [(&str, &str); 5] = [
+    ("HOME", ""),
+    ("XDG_CACHE_HOME", ".cache"),
+    ("XDG_CONFIG_HOME", ".config"),
+    ("XDG_DATA_HOME", ".local/share"),
+    ("XDG_STATE_HOME", ".local/state"),
+];
+
+/// Beginnings of names that load code into `mecha-run`, or choose what confines the server.
+const STEERING: [&str; 6] = ["LD_", "DYLD_", "GCONV_PATH", "DOCKER_", "CONTAINER_HOST", "MECHA_"];
+
+const PROXIES: [&str; 4] = ["HTTP_PROXY", "HTTPS_PROXY", "ALL_PROXY", "NO_PROXY"];
+
+/// Refuses a variable that would change `mecha-run` itself, which runs outside the sandbox.
+pub(super) fn check(said: &Said, host: &HostEnv) -> Result<(), String> {
+    for (name, word) in said.env.iter().chain(&said.passed) {
+        let steers = match PLACES.iter().find(|(place, _)| place == name) {
+            Some((_, default)) => {
+                let home = host.get("HOME").map(PathBuf::from);
+                let own =
+                    host.text(name).map(PathBuf::from).or(home.map(|home| home.join(default)));
+                // One that is only handed over, and not set here, moves nothing.
+                let is_unset = word.value.is_none() && !said.env.iter().any(|(set, _)| set == name);
+                !is_unset && word.value.as_ref().map(PathBuf::from) != own
+            }
+            None => STEERING.iter().any(|start| name.starts_with(start)),
+        };
+        if steers {
+            return Err(format!(
+                "its {name} would also act on mecha-run, outside the sandbox\n \
+                 help: remove it, protect the entry, and if the server needs it put `--env {name}=VALUE` before the `--`"
+            ));
+        }
+    }
+    Ok(())
+}
+
+pub(super) fn propose(grants: &mut Grants, said: &Said, known: Option<&Known>) {
+    let has_proxy = grants.has("--allow-host");
+    let sources = [(&said.env, "set in the entry"), (&said.passed, "the client hands it over")];
+    for (variables, reason) in sources {
+        for (name, _) in variables {
+            if is_proxy(name) && has_proxy {
+                grants
+                    .notes
+                    .push(format!("mecha's proxy follows {name}, and the server is not given it"));
+            } else if PLACES.iter().any(|(place, _)| place == name) {
+                grants
+                    .notes
+                    .push(format!("{name} is not passed on: the server has a private home"));
+            } else if name != "PATH" {
+                grants.add("--env", Some(Word::literal(name)), reason);
+            }
+        }
+    }
+    if let Some(known) = known {
+        for name in &known.variables {
+            grants.add(
+                "--env",
+                Some(Word::literal(name)),
+                format!("if the client has it; {}", known.source()),
+            );
+        }
+    }
+}
+
+/// Whether its value is about the launch, and so names nothing that the server needs.
+pub(super) fn is_for_the_launcher(name: &str) -> bool {
+    name == "PATH" || is_proxy(name) || PLACES.iter().any(|(place, _)| *place == name)
+}
+
+/// Whether it has a say in what fetches a package, or from where.
+pub(crate) fn steers_downloads(name: &str) -> bool {
+    let starts =
+        ["NPM_", "NODE_", "UV_", "PIP_", "PIPX_", "PYTHON", "GIT_", "SSL_", "CURL_", "REQUESTS_"];
+    is_for_the_launcher(name)
+        || starts.iter().any(|start| name.to_ascii_uppercase().starts_with(start))
+}
+
+fn is_proxy(name: &str) -> bool {
+    PROXIES.iter().any(|proxy| proxy.eq_ignore_ascii_case(name))
+}

@@ -1,0 +1,24 @@
+//! Rewrites MCP clients' config files, so that each local server starts through `mecha-run serve`.
+//!
+//! A [`Config`] is one client's file. It [proposes](Config::propose) grants for each entry,
+//! [applies](Config::protect) the proposals that the caller has tried, and [undoes](Config::undo) them.
+//! Nothing here starts a process.
+#![forbid(unsafe_code)]
+
+mod catalogue;
+mod config;
+mod disk;
+mod error;
+mod grants;
+mod proposal;
+mod rewrite;
+mod standing;
+mod text;
+mod trial;
+
+pub use config::{Config, Unprotected, unprotected};
+pub use error::AdoptError;
+pub use proposal::{Launcher, Proposal};
+pub use rewrite::Undo;
+pub use standing::Left;
+pub use trial::Trial;

@@ -1,0 +1,286 @@
+//! The words that would stand before one entry's command, and why each is there.
+
+use std::fmt;
+use std::path::{Path, PathBuf};
+
+use mecha_config::{Dialect, McpServerConfig, RawCommand, RawEntry};
+use mecha_env::{HostEnv, inert_line};
+
+use crate::config::label;
+use crate::grants::{Grant, Grants, Places, Said, Word};
+use crate::text::Line;
+use crate::{Config, Trial, standing};
+
+/// All that a desktop client is sure to have on its `PATH`.
+pub(crate) const BARE_PATH: &str = "/usr/local/bin:/usr/bin:/bin";
+
+/// What rewritten entries start through. Build it with `..Default::default()`.
+#[derive(Clone, Default)]
+pub struct Launcher {
+    /// The absolute path of `mecha-run`.
+    pub program: PathBuf,
+    /// Each server is pinned on first use.
+    pub pin: bool,
+    /// The user's variables.
+    pub host: HostEnv,
+}
+
+/// A rewrite of one entry. `Display` lists its grants, with their reasons, and no secret.
+pub struct Proposal {
+    pub(crate) keys: Vec<String>,
+    pub(crate) launcher: String,
+    /// The entry when this was made.
+    command: RawCommand,
+    own_words: Vec<String>,
+    identity: [Vec<String>; 2],
+    pin: bool,
+    grants: Grants,
+    workspace: Option<String>,
+    /// The variables and the files of the user's that the client puts into it.
+    taken: Vec<String>,
+    diff: String,
+    trial: Trial,
+    cautious_trial: Option<Trial>,
+}
+
+impl Proposal {
+    pub(crate) fn new(
+        config: &Config,
+        entry: &RawEntry,
+        command: &RawCommand,
+        line: &Line<'_>,
+        launcher: &Launcher,
+    ) -> Result<Self, String> {
+        let definition = config.definition(entry).map(|definition| definition.server);
+        let said = said(entry, command, definition.as_ref(), &launcher.host)?;
+        let places = places(config, entry, command, launcher)?;
+        let mut grants = Grants::of(&said, &places, &launcher.host)?;
+        let is_desktop = config.dialect() == Dialect::ClaudeDesktop;
+        if is_desktop && !said.env.iter().any(|(name, _)| name == "PATH") {
+            desktop_path(&mut grants, &said, &launcher.host);
+        }
+        definition.iter().for_each(|server| timeouts(&mut grants, server));
+
+        let text = |path: &Path| {
+            path.to_str().map(str::to_owned).ok_or(format!("{} is not UTF-8", path.display()))
+        };
+        let (program, origin) = (text(&launcher.program)?, text(config.path())?);
+        if !standing::is_launcher(&program) || !program.starts_with('/') {
+            return Err(format!(
+                "{program} must be an absolute path to a file named {}",
+                standing::LAUNCHER
+            ));
+        }
+        let words = grants.list.iter().flat_map(|grant| &grant.word);
+        let literals = words
+            .filter(|word| word.value.as_ref() == Some(&word.written))
+            .map(|word| &word.written);
+        let is_expanded = |word: &&String| entry.expand(word).ok().as_ref() != Some(*word);
+        if let Some(word) =
+            [&program, &origin, &entry.name].into_iter().chain(literals).find(is_expanded)
+        {
+            return Err(format!("the client would take {word:?} for a variable"));
+        }
+
+        let identity = [flag("--entry", &entry.name), flag("--origin", &origin)];
+        let mut trial = Trial::new(&identity, &said, &grants, &places);
+        if is_desktop {
+            trial.env.insert(0, ("PATH".to_owned(), BARE_PATH.to_owned()));
+        }
+        let cautious_trial = config
+            .is_project()
+            .then(|| Trial::cautious(config, entry, &identity, &said, &grants, &places));
+        trial.conceal(entry, definition.as_ref(), &launcher.host);
+        let files = entry.env_files.iter().map(|file| format!("the file {}", file.display()));
+        let mut proposal = Self {
+            keys: entry.key_path.clone(),
+            launcher: program,
+            command: command.clone(),
+            own_words: line.words().into_iter().map(str::to_owned).collect(),
+            identity,
+            pin: launcher.pin,
+            workspace: workspace(&grants, &places),
+            grants,
+            taken: entry.host_variables.iter().cloned().chain(files).collect(),
+            diff: String::new(),
+            trial,
+            cautious_trial,
+        };
+        let (old, new) = (line.words(), proposal.words());
+        let new: Vec<&str> = new.iter().map(String::as_str).collect();
+        proposal.diff = line.diff(&label(entry), (&old, 1), (&new, new.len() - old.len() + 1));
+        Ok(proposal)
+    }
+
+    /// The change to the entry as a hunk of a diff, without the server's own arguments.
+    pub fn diff(&self) -> &str {
+        &self.diff
+    }
+
+    /// How to try it. Unless the user has `approved` it, a project's entry is tried with no
+    /// network, nothing to write to, and none of the user's variables.
+    pub fn trial(&self, approved: bool) -> &Trial {
+        self.cautious_trial.as_ref().filter(|_| !approved).unwrap_or(&self.trial)
+    }
+
+    /// Whether this is the entry that it was made for, and still says the same.
+    pub(crate) fn is_for(&self, entry: &RawEntry) -> bool {
+        let RawCommand { command, args, env, cwd, .. } = &self.command;
+        let is_same = |now: &RawCommand| {
+            (&now.command, &now.args, &now.env, &now.cwd) == (command, args, env, cwd)
+        };
+        entry.key_path == self.keys && standing::unconfined(entry).is_ok_and(is_same)
+    }
+
+    /// What stands between the launcher and the server's command, flag by flag.
+    pub(crate) fn flags(&self) -> Vec<Vec<String>> {
+        let alone = |word: &str| vec![word.to_owned()];
+        let mut flags = vec![alone("serve")];
+        flags.extend(self.identity.clone());
+        flags.extend(self.pin.then(|| alone("--pin")));
+        flags.extend(self.grants.list.iter().map(written));
+        flags.push(alone("--"));
+        flags
+    }
+
+    /// The whole rewritten command line.
+    pub(crate) fn words(&self) -> Vec<String> {
+        [vec![self.launcher.clone()], self.flags().concat(), self.own_words.clone()].concat()
+    }
+}
+
+impl fmt::Display for Proposal {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let mut lines = Vec::from_iter(self.workspace.clone());
+        for grant in &self.grants.list {
+            let now = grant
+                .word
+                .as_ref()
+                .and_then(|word| word.value.as_ref().filter(|value| **value != word.written));
+            let now = now.map(|value| format!(", now {value}")).unwrap_or_default();
+            lines.push(format!("{}  ({}{now})", written(grant).join(" "), grant.reason));
+        }
+        if !self.taken.is_empty() {
+            lines.push(format!("it takes values of yours: {}", self.taken.join(", ")));
+        }
+        lines.extend(self.grants.notes.iter().map(|note| format!("note: {note}")));
+        lines.iter().try_for_each(|line| writeln!(f, "{}", inert_line(line)))
+    }
+}
+
+/// A value that starts with a dash would be read as the next flag.
+pub(crate) fn flag(name: &str, value: &str) -> Vec<String> {
+    match value.starts_with('-') {
+        true => vec![format!("{name}={value}")],
+        false => vec![name.to_owned(), value.to_owned()],
+    }
+}
+
+fn written(grant: &Grant) -> Vec<String> {
+    grant.word.as_ref().map_or(vec![grant.flag.to_owned()], |word| flag(grant.flag, &word.written))
+}
+
+fn said(
+    entry: &RawEntry,
+    command: &RawCommand,
+    server: Option<&McpServerConfig>,
+    host: &HostEnv,
+) -> Result<Said, String> {
+    let word =
+        |written: &String| Word { written: written.clone(), value: entry.expand(written).ok() };
+    let passed = |name: &String| {
+        let from_file = server.and_then(|server| server.env.get(name)).map(String::as_str);
+        let value = from_file.or(host.text(name).filter(|_| entry.env_files.is_empty()));
+        (name.clone(), value.map_or(Word { written: String::new(), value: None }, Word::literal))
+    };
+    let is_new = |name: &&String| command.env.iter().all(|(set, _)| set != *name);
+    let names = command.passed.as_ref().map_err(ToString::to_string)?;
+    entry.expand(&command.command).map_err(|error| error.to_string())?;
+    Ok(Said {
+        command: word(&command.command),
+        args: command.args.iter().map(word).collect(),
+        env: command.env.iter().map(|(name, text)| (name.clone(), word(text))).collect(),
+        passed: names.iter().filter(is_new).map(passed).collect(),
+        env_files: entry.env_files.clone(),
+    })
+}
+
+fn places(
+    config: &Config,
+    entry: &RawEntry,
+    command: &RawCommand,
+    launcher: &Launcher,
+) -> Result<Places, String> {
+    let home = launcher.host.get("HOME").and_then(|home| Path::new(home).canonicalize().ok());
+    let desktop = (config.dialect() == Dialect::ClaudeDesktop).then(|| PathBuf::from("/"));
+    let fixed = entry.project.clone().or(config.project.clone()).or(desktop);
+    let cwd = command
+        .cwd
+        .as_ref()
+        .map(|cwd| entry.expand(cwd))
+        .transpose()
+        .map_err(|error| error.to_string())?;
+    let is_fixed = fixed.is_some()
+        || (cwd == command.cwd && cwd.as_ref().is_some_and(|cwd| cwd.starts_with(['/', '~'])));
+    let cwd = PathBuf::from(cwd.unwrap_or_default());
+    let start = match (cwd.strip_prefix("~"), &home) {
+        (Ok(rest), Some(home)) => home.join(rest),
+        _ => fixed.as_ref().unwrap_or(&config.here).join(cwd),
+    };
+    let start = start
+        .canonicalize()
+        .map_err(|error| format!("it cannot start in {}: {error}", start.display()))?;
+    let program = launcher.program.canonicalize().unwrap_or_else(|_| launcher.program.clone());
+    Ok(Places { home, launcher: program, start, is_fixed, project: config.project.clone() })
+}
+
+/// The workspace, where no flag names it.
+fn workspace(grants: &Grants, places: &Places) -> Option<String> {
+    let start = places.start.display();
+    match places.is_fixed {
+        _ if grants.has("--no-workspace") || grants.has("--workspace") => None,
+        true if places.holds_home(&places.start) => {
+            Some(format!("no workspace  (it starts in {start})"))
+        }
+        true => Some(format!("workspace {start}, writable  (it starts there)")),
+        false => Some(
+            "workspace: the directory that the client starts it in, writable; never your home"
+                .to_owned(),
+        ),
+    }
+}
+
+/// A desktop client does not read the shell's profile, so it may not find what this shell does.
+fn desktop_path(grants: &mut Grants, said: &Said, host: &HostEnv) {
+    let command = said.command.value.as_deref().unwrap_or_default();
+    let holder = |name: &str| {
+        let mut directories =
+            host.text("PATH")?.split(':').filter(|directory| directory.starts_with('/'));
+        directories.find(|directory| Path::new(directory).join(name).is_file())
+    };
+    // `npx` and the commands of npm packages look for Node.js.
+    let mut directories: Vec<&str> = holder(command)
+        .filter(|_| !command.contains('/'))
+        .into_iter()
+        .chain(holder("node"))
+        .collect();
+    directories.retain(|directory| !BARE_PATH.split(':').any(|bare| bare == *directory));
+    directories.dedup();
+    if !directories.is_empty() {
+        let path = Word::literal(format!("PATH={}:{BARE_PATH}", directories.join(":")));
+        grants.add("--env", Some(path), "a desktop client has a bare PATH");
+    }
+}
+
+/// The gateway must not give up before the client would.
+fn timeouts(grants: &mut Grants, server: &McpServerConfig) {
+    let default = McpServerConfig::default();
+    for (flag, own, default) in [
+        ("--startup-timeout", server.startup_timeout, default.startup_timeout),
+        ("--call-timeout", server.call_timeout, default.call_timeout),
+    ] {
+        if own > default {
+            grants.add(flag, Some(Word::literal(own.as_secs_f64().to_string())), "as in the entry");
+        }
+    }
+}

@@ -1,0 +1,90 @@
+//! Which entries are to be rewritten, and which were.
+
+use std::fmt;
+use std::path::Path;
+
+use mecha_config::{RawCommand, RawEntry, RawServer};
+
+use crate::catalogue::file_name;
+
+/// The launcher's file name starts with this.
+pub(crate) const LAUNCHER: &str = "mecha-run";
+
+const ENGINES: [&str; 4] = ["docker", "docker-compose", "podman", "nerdctl"];
+
+/// Why an entry stays as it is.
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Left {
+    /// It starts through `mecha-run` already.
+    Protected,
+    /// The client does not start it.
+    Disabled,
+    /// It runs on another machine.
+    Remote,
+    /// It starts a container of its own.
+    Container,
+    /// An editor's extension starts it.
+    Provided,
+    /// It runs unconfined, and cannot be rewritten for this reason.
+    Unprotected(String),
+}
+
+impl fmt::Display for Left {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Protected => f.write_str("already protected"),
+            Self::Disabled => f.write_str("left: it is disabled"),
+            Self::Remote => f.write_str("left: it is remote, so there is no process to confine"),
+            Self::Container => {
+                f.write_str("left: it starts a container, which its own flags confine")
+            }
+            Self::Provided => f.write_str("left: an extension starts it, with no command here"),
+            Self::Unprotected(why) => write!(f, "UNPROTECTED: {why}"),
+        }
+    }
+}
+
+/// The command of an entry that the client starts without a sandbox.
+pub(crate) fn unconfined(entry: &RawEntry) -> Result<&RawCommand, Left> {
+    let command = match &entry.server {
+        _ if !entry.enabled => return Err(Left::Disabled),
+        Ok(RawServer::Local(command)) => command,
+        Ok(RawServer::Remote) => return Err(Left::Remote),
+        Ok(RawServer::Provided) => return Err(Left::Provided),
+        Err(error) => return Err(Left::Unprotected(error.to_string())),
+    };
+    let program = entry.expand(&command.command).unwrap_or_else(|_| command.command.clone());
+    if ENGINES.contains(&file_name(&program)) {
+        return Err(Left::Container);
+    }
+    if !is_launcher(&program) {
+        return Ok(command);
+    }
+    let flags: Vec<_> =
+        command.args.iter().map(String::as_str).take_while(|arg| *arg != "--").collect();
+    if flags.contains(&"--backend=none") || flags.windows(2).any(|two| two == ["--backend", "none"])
+    {
+        return Err(Left::Unprotected("it has `--backend none`; remove that".to_owned()));
+    }
+    if program.contains('/') && !Path::new(&program).exists() {
+        let why = format!(
+            "{program} is gone\n help: run `mecha-run protect --undo`, and protect it again"
+        );
+        return Err(Left::Unprotected(why));
+    }
+    Err(Left::Protected)
+}
+
+/// How many of an entry's words a rewrite put there.
+pub(crate) fn added(words: &[&str]) -> Option<usize> {
+    let count = words.iter().position(|word| *word == "--")? + 1;
+    let is_ours = matches!(words, [program, "serve", ..] if is_launcher(program))
+        && words[..count].iter().any(|word| word.split('=').next() == Some("--entry"));
+    (is_ours && count < words.len()).then_some(count)
+}
+
+/// A relative path would be a project's own program of that name.
+pub(crate) fn is_launcher(program: &str) -> bool {
+    program == LAUNCHER || (program.starts_with('/') && file_name(program).starts_with(LAUNCHER))
+}

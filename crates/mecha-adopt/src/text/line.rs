@@ -1,0 +1,157 @@
+//! An entry's command line in each client's shape, and putting words before it or taking them away.
+
+use super::spans::{Node, Value};
+use super::{Document, Edit, quote};
+
+/// `command` and `args`, Zed's `command: {path, args}`, or opencode's `command: [...]`.
+pub(crate) struct Line<'a> {
+    document: &'a Document,
+    /// The program, unless it is the list's first item.
+    program: Option<&'a Node>,
+    /// It may be absent or null.
+    list: Option<&'a Node>,
+    items: &'a [Node],
+    /// Whether commas part the entry's fields, as everywhere but in a TOML section.
+    has_commas: bool,
+}
+
+impl<'a> Line<'a> {
+    pub(super) fn find(document: &'a Document, keys: &[String]) -> Option<Self> {
+        let (mut entry, mut has_commas) = (&document.root, document.is_json);
+        for key in keys {
+            entry = entry.get(key)?;
+            has_commas |= document.source(entry).starts_with('{');
+        }
+        let command = entry.get("command")?;
+        let (program, lists) = match command.value {
+            Value::List(_) => (None, vec![command]),
+            Value::Table(_) => (Some(command.get("path")?), command.fields("args")),
+            _ => (Some(command), entry.fields("args")),
+        };
+        let items = match &lists[..] {
+            [] | [Node { value: Value::Null, .. }] => &[][..],
+            [Node { value: Value::List(items), .. }] => items,
+            _ => return None,
+        };
+        program.or(items.first())?.text()?;
+        Some(Self { document, program, list: lists.first().copied(), items, has_commas })
+    }
+
+    /// The program and its arguments, with the client's variables as they are written.
+    pub(crate) fn words(&self) -> Vec<&'a str> {
+        let word = |node: &'a Node| node.text().unwrap_or_else(|| self.document.source(node));
+        self.program.into_iter().chain(self.items).map(word).collect()
+    }
+
+    pub(crate) fn has_list(&self) -> bool {
+        self.list.is_some()
+    }
+
+    /// A hunk between two lists of words, each with how many of them may be shown. It has no
+    /// context, and none of the server's arguments: either may hold a secret.
+    pub(crate) fn diff(&self, name: &str, old: (&[&str], usize), new: (&[&str], usize)) -> String {
+        let start = self.program.or(self.list).map_or(0, |node| node.key_start);
+        let above = &self.document.text[..start];
+        let number = above.matches('\n').count().max(above.matches('\r').count()) + 1;
+        let mut hunk = format!("@@ line {number}: {} @@\n", mecha_env::inert_line(name));
+        for (sign, (words, shown)) in [('-', old), ('+', new)] {
+            hunk.extend(self.sketch(words, shown).iter().map(|line| format!("{sign}{line}\n")));
+        }
+        hunk
+    }
+
+    /// The keys and values that would hold `words`, with `...` for all but the first `shown`.
+    fn sketch(&self, words: &[&str], shown: usize) -> Vec<String> {
+        let mut items: Vec<String> = words.iter().take(shown).map(|word| quote(word)).collect();
+        items.extend((words.len() > shown).then(|| "...".to_owned()));
+        let mut items = items.into_iter();
+        let program =
+            self.program.map(|node| self.key(&node.key) + &items.next().unwrap_or_default());
+        let key = self.key(self.list.map_or("args", |list| &list.key));
+        let items: Vec<String> = items.collect();
+        let list = (!items.is_empty()).then(|| format!("{key}[{}]", items.join(", ")));
+        program.into_iter().chain(list).collect()
+    }
+
+    /// Puts `launcher` and `flags` before the words. Each inner list stays on one line.
+    pub(crate) fn wrap(&self, launcher: &str, flags: &[Vec<String>]) -> Vec<Edit> {
+        let group = |words: &Vec<String>| {
+            words.iter().map(|word| quote(word)).collect::<Vec<_>>().join(", ")
+        };
+        let mut added: Vec<String> = flags.iter().map(group).collect();
+        let mut edits = Vec::new();
+        match self.program {
+            Some(program) => {
+                added.push(self.document.source(program).to_owned());
+                edits.push(Edit(program.span.clone(), quote(launcher)));
+            }
+            None => added.insert(0, quote(launcher)),
+        }
+        let insert = |at: usize, text: String| Edit(at..at, text);
+        let inline = added.join(", ");
+        edits.extend(match (self.items.first(), self.list) {
+            (Some(first), _) => {
+                let comma = format!(",{}", self.document.gap(first.span.start));
+                Some(insert(first.span.start, added.join(&comma) + &comma))
+            }
+            (None, Some(Node { value: Value::Null, span, .. })) => {
+                Some(Edit(span.clone(), format!("[{inline}]")))
+            }
+            (None, Some(list)) => Some(insert(list.span.start + 1, inline)),
+            (None, None) => self.program.map(|program| self.add_list(program, &inline)),
+        });
+        edits
+    }
+
+    /// Takes the first `count` words away. With `drop_list`, an `args` that is then empty goes too.
+    pub(crate) fn unwrap(&self, count: usize, drop_list: bool) -> Option<Vec<Edit>> {
+        let (list, start) = (self.list?, self.items.first()?.span.start);
+        let mut edits = Vec::new();
+        if let Some(program) = self.program {
+            let own = self.items.get(count.checked_sub(1)?)?;
+            edits.push(Edit(program.span.clone(), self.document.source(own).to_owned()));
+        }
+        let removed = match self.items.get(count) {
+            Some(kept) => start..kept.span.start,
+            None => match self.start_of_added(list).filter(|_| drop_list) {
+                Some(start) => start..list.span.end,
+                None => {
+                    let end = self.items.last()?.span.end;
+                    let rest = &self.document.text[end..list.span.end];
+                    let comma = rest.find(',').filter(|at| rest[..*at].trim().is_empty());
+                    start..end + comma.map_or(0, |at| at + 1)
+                }
+            },
+        };
+        edits.push(Edit(removed, String::new()));
+        Some(edits)
+    }
+
+    fn key(&self, name: &str) -> String {
+        if self.document.is_json { format!("\"{name}\": ") } else { format!("{name} = ") }
+    }
+
+    fn add_list(&self, program: &Node, items: &str) -> Edit {
+        let (document, end) = (self.document, program.span.end);
+        let field = format!("{}[{items}]", self.key("args"));
+        if self.has_commas {
+            return Edit(end..end, format!(",{}{field}", document.gap(program.key_start)));
+        }
+        // On a line of its own, after any comment, and under the same dotted keys.
+        let end =
+            document.text[end..].find(['\r', '\n']).map_or(document.text.len(), |at| end + at);
+        let (line_end, keys) =
+            (document.line_end(program.key_start), document.before(program.key_start));
+        Edit(end..end, format!("{line_end}{keys}{field}"))
+    }
+
+    /// Where the text that [`Self::add_list`] added starts, if the list still lies as it put it.
+    fn start_of_added(&self, list: &Node) -> Option<usize> {
+        let (document, end) = (self.document, self.program?.span.end);
+        if self.has_commas {
+            return (document.text.get(end..list.key_start)?.trim() == ",").then_some(end);
+        }
+        let above = &document.text[..list.key_start - document.before(list.key_start).len()];
+        above.strip_suffix(document.line_end(list.key_start)).map(str::len)
+    }
+}

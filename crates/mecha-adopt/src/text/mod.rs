@@ -1,0 +1,84 @@
+//! Editing a config file in place: every byte outside an edit stays.
+
+mod line;
+mod spans;
+#[cfg(test)]
+mod tests;
+
+use std::ops::Range;
+
+use mecha_config::Encoding;
+
+pub(crate) use self::line::Line;
+use self::spans::Node;
+
+/// A parsed file.
+pub(crate) struct Document {
+    encoding: Encoding,
+    text: String,
+    is_json: bool,
+    root: Node,
+}
+
+/// Text to put in place of a range.
+pub(crate) struct Edit(Range<usize>, String);
+
+impl Document {
+    pub(crate) fn parse(bytes: &[u8]) -> Option<Self> {
+        let (encoding, text) = Encoding::decode(bytes).ok()?;
+        // The parsers know no lone carriage return. Every offset stays as it is.
+        let plain = text.replace("\r\n", " \n").replace('\r', "\n");
+        let is_json = text.trim_start().starts_with(['{', '/']);
+        let root = if is_json { Node::json(&plain) } else { Node::toml(&plain) }?;
+        Some(Self { encoding, text, is_json, root })
+    }
+
+    /// The command line of the entry that these keys lead to.
+    pub(crate) fn line(&self, keys: &[String]) -> Option<Line<'_>> {
+        Line::find(self, keys)
+    }
+
+    /// The file's bytes after `edits`, which must not overlap.
+    pub(crate) fn edited(&self, mut edits: Vec<Edit>) -> Option<Vec<u8>> {
+        edits.sort_by_key(|Edit(range, _)| range.start);
+        let (mut text, mut done) = (String::with_capacity(self.text.len()), 0);
+        for Edit(range, replacement) in edits {
+            text += self.text.get(done..range.start)?;
+            text += &replacement;
+            done = range.end;
+        }
+        text += self.text.get(done..)?;
+        Some(self.encoding.encode(&text))
+    }
+
+    fn source(&self, node: &Node) -> &str {
+        &self.text[node.span.clone()]
+    }
+
+    /// What stands before `offset` on its line.
+    fn before(&self, offset: usize) -> &str {
+        self.text[..offset].rsplit(['\n', '\r']).next().unwrap_or_default()
+    }
+
+    /// The line end before `offset`'s line, else the first in the file.
+    fn line_end(&self, offset: usize) -> &'static str {
+        let above = &self.text[..offset - self.before(offset).len()];
+        let first = self.text.split_inclusive('\n').next().unwrap_or_default();
+        let ends = ["\r\n", "\n", "\r"];
+        let end_of = |text: &str| ends.into_iter().find(|end| text.ends_with(end));
+        end_of(above).or(end_of(first)).unwrap_or("\n")
+    }
+
+    /// What to put after a comma so that the next item is laid out as the one at `offset` is.
+    fn gap(&self, offset: usize) -> String {
+        match self.before(offset) {
+            indent if indent.trim().is_empty() => self.line_end(offset).to_owned() + indent,
+            _ => " ".to_owned(),
+        }
+    }
+}
+
+/// A string as both JSON and TOML read it.
+pub(crate) fn quote(word: &str) -> String {
+    serde_json::Value::from(word).to_string().replace('\u{7f}', "\\u007f")
+}

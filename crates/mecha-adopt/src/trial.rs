@@ -1,0 +1,203 @@
+//! Starting a rewritten entry as its client would, and telling from a failure what it lacked.
+
+use std::path::{Path, PathBuf};
+
+use mecha_config::{Loader, McpServerConfig, RawEntry};
+use mecha_env::{HostEnv, Redactor, inert};
+
+use crate::Config;
+use crate::grants::{Grants, Places, Said, Word, steers_downloads};
+use crate::proposal::flag;
+
+/// Stands in for what only the client knows, such as the answer to a prompt.
+const UNKNOWN: &str = "unknown-to-mecha";
+
+/// The TARGET of a `mecha-run tools` that tries one entry. It has no `Debug`: it holds secrets.
+#[non_exhaustive]
+pub struct Trial {
+    /// The flags, then `--` and the server's command line, with the client's variables expanded.
+    pub args: Vec<String>,
+    /// Variables to set over the user's own, in this order.
+    pub env: Vec<(String, String)>,
+    /// The working directory.
+    pub cwd: PathBuf,
+    /// Grants that it was tried without, or that the entry does not get.
+    lacking: Vec<String>,
+    is_cautious: bool,
+    places: Places,
+    redactor: Redactor,
+}
+
+impl Trial {
+    pub(crate) fn new(
+        identity: &[Vec<String>],
+        said: &Said,
+        grants: &Grants,
+        places: &Places,
+    ) -> Self {
+        let mut trial = Self::start(identity, grants, places);
+        for grant in &grants.list {
+            trial.args.extend(
+                grant
+                    .word
+                    .as_ref()
+                    .map_or(vec![grant.flag.to_owned()], |word| flag(grant.flag, &value(word))),
+            );
+        }
+        let is_set =
+            |(_, word): &&(String, Word)| word.value.is_some() || !said.env_files.is_empty();
+        let variables = said.passed.iter().filter(is_set).chain(&said.env);
+        let variables =
+            variables.filter(|(name, word)| word.value.is_some() || !steers_downloads(name));
+        trial.env = variables.map(|(name, word)| (name.clone(), value(word))).collect();
+        trial.finish([&said.command].into_iter().chain(&said.args).map(value))
+    }
+
+    /// For an entry that nobody has looked at: it can send nothing and change nothing, and its
+    /// words are expanded for a user who has only a home.
+    pub(crate) fn cautious(
+        config: &Config,
+        entry: &RawEntry,
+        identity: &[Vec<String>],
+        said: &Said,
+        grants: &Grants,
+        places: &Places,
+    ) -> Self {
+        let home = places.home.iter().map(|home| ("HOME", home.to_string_lossy()));
+        let loader = Loader::new(home).dialect(config.dialect()).working_directory(&config.here);
+        let entries =
+            loader.outline(&config.snapshot).map(|outline| outline.entries).unwrap_or_default();
+        let bare = entries.iter().find(|other| other.key_path == entry.key_path);
+        let expand = |word: &Word| {
+            // Some clients put a file's content in place of `{file:PATH}`.
+            let bare = bare.filter(|_| !word.written.contains("{file:"));
+            bare.and_then(|bare| bare.expand(&word.written).ok())
+                .unwrap_or_else(|| UNKNOWN.to_owned())
+        };
+
+        let mut trial = Self { is_cautious: true, ..Self::start(identity, grants, places) };
+        trial.args.push(
+            if grants.has("--no-workspace") { "--no-workspace" } else { "--read-only" }.to_owned(),
+        );
+        for grant in grants.list.iter().filter(|grant| ["--ro", "--rw"].contains(&grant.flag)) {
+            trial.args.extend(grant.word.iter().flat_map(|word| flag("--ro", &value(word))));
+        }
+        let set = said.env.iter().map(|(name, word)| (name.clone(), expand(word)));
+        let passed = said.passed.iter().map(|(name, _)| (name.clone(), UNKNOWN.to_owned()));
+        trial.env = passed.chain(set).filter(|(name, _)| !steers_downloads(name)).collect();
+        trial.args.extend(trial.env.iter().flat_map(|(name, _)| flag("--env", name)));
+        trial.finish([&said.command].into_iter().chain(&said.args).map(expand))
+    }
+
+    /// With a throwaway home, so that a trial leaves nothing in the server's own.
+    fn start(identity: &[Vec<String>], grants: &Grants, places: &Places) -> Self {
+        Self {
+            args: [identity.concat(), vec!["--ephemeral".to_owned()]].concat(),
+            env: Vec::new(),
+            cwd: places.start.clone(),
+            lacking: grants.withheld.clone(),
+            is_cautious: false,
+            places: places.clone(),
+            redactor: Redactor::default(),
+        }
+    }
+
+    fn finish(mut self, words: impl Iterator<Item = String>) -> Self {
+        self.args.push("--".to_owned());
+        self.args.extend(words);
+        self
+    }
+
+    /// `mecha-run` redacts the variables that it passes, and cannot know those in the arguments.
+    pub(crate) fn conceal(
+        &mut self,
+        entry: &RawEntry,
+        server: Option<&McpServerConfig>,
+        host: &HostEnv,
+    ) {
+        let from_files =
+            server.into_iter().flat_map(|server| &server.host_files).flat_map(|file| &file.values);
+        let from_host = entry.host_variables.iter().filter_map(|name| host.text(name));
+        let values = from_host.chain(from_files.map(String::as_str));
+        values
+            .filter(|value| !Path::new(value).exists())
+            .for_each(|value| self.redactor.add(value));
+    }
+
+    /// Why it failed, from what `mecha-run` wrote to standard error and the hosts that it refused,
+    /// and the grant that is likely to help.
+    pub fn explain(&self, stderr: &str, refused: &[String]) -> String {
+        let error = stderr.find("error: ").map_or(stderr, |at| &stderr[at + "error: ".len()..]);
+        let lines = error.lines().filter(|line| !line.trim().is_empty());
+        let mut lines: Vec<String> = lines.map(|line| self.redactor.quote(line, 400)).collect();
+        lines.dedup();
+        // A trace has its cause at one end or the other.
+        if lines.len() > 12 {
+            lines.splice(6..lines.len() - 6, ["...".to_owned()]);
+        }
+        let mut likely: Vec<String> =
+            refused.iter().map(|host| format!("--allow-host {host}")).collect();
+        likely.extend(self.lacking.iter().cloned());
+        likely.extend(stderr.lines().filter_map(|line| self.lacked(line)));
+        likely.sort();
+        likely.dedup();
+        if !likely.is_empty() {
+            lines.push(self.redactor.quote(format!("likely grant: {}", likely.join(", ")), 400));
+        }
+        if self.is_cautious {
+            lines.push("a project's entry is tried without its network, write access and your variables, until you name its file or approve it on a terminal".to_owned());
+        }
+        inert(&lines.join("\n"))
+    }
+
+    /// The grant that a line of a server's complaint points to.
+    fn lacked(&self, line: &str) -> Option<String> {
+        let has = |signs: &[&str]| signs.iter().any(|sign| line.contains(sign));
+        let mut words = line.split(|c: char| c.is_whitespace() || "'\",()".contains(c));
+        if has(&[
+            "EAI_AGAIN",
+            "ENOTFOUND",
+            "ENETUNREACH",
+            "ECONNREFUSED",
+            "name resolution",
+            "Network is unreachable",
+            "Connection refused",
+        ]) {
+            let is_address = |word: &&str| {
+                word.contains(['.', ':'])
+                    && mecha_config::parse_host(word).is_ok()
+                    && !word.starts_with("socket.")
+            };
+            let named = words.next_back().filter(is_address);
+            return Some(format!("--allow-host {}", named.unwrap_or("HOST")));
+        }
+        let writes = has(&["EROFS", "Read-only file system"]);
+        if !writes
+            && !has(&[
+                "ENOENT",
+                "EACCES",
+                "No such file",
+                "Permission denied",
+                "Cannot find",
+                "does not exist",
+            ])
+        {
+            return None;
+        }
+        let path = Path::new(words.find(|word| word.starts_with('/'))?.trim_end_matches(':'));
+        if let (Ok(rest), Some(home)) = (path.strip_prefix("/mecha/home"), &self.places.home) {
+            let own = Some(home.join(rest)).filter(|own| own.exists())?;
+            return Some(format!(
+                "--ro {} (and tell the server that path: its ~ is a private home)",
+                own.display()
+            ));
+        }
+        let path = if writes && !path.exists() { path.parent()? } else { path };
+        path.exists()
+            .then(|| format!("{} {}", if writes { "--rw" } else { "--ro" }, path.display()))
+    }
+}
+
+fn value(word: &Word) -> String {
+    word.value.clone().unwrap_or_else(|| UNKNOWN.to_owned())
+}

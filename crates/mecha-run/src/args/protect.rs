@@ -1,0 +1,73 @@
+//! The flags of `protect`, and those that it writes into a client's entry.
+
+use std::path::{Path, PathBuf};
+
+use clap::Args;
+use clap::builder::NonEmptyStringValueParser;
+use mecha::config::{Dialect, McpServerConfig};
+
+#[derive(Args)]
+pub(crate) struct ProtectFlags {
+    /// Clients' config files [default: those of the installed clients, and of this project]
+    #[arg(value_name = "FILE")]
+    pub(crate) files: Vec<PathBuf>,
+    /// Print the grants and the diff; start nothing and write nothing
+    #[arg(long)]
+    pub(crate) dry_run: bool,
+    /// Put the entries back as they were, and keep other edits
+    #[arg(long)]
+    pub(crate) undo: bool,
+    /// Have each server pinned on its first use
+    #[arg(long, conflicts_with = "undo")]
+    pub(crate) pin: bool,
+    /// Do not ask, even on a terminal
+    #[arg(long, short)]
+    pub(crate) yes: bool,
+    /// Whose format the files have [default: by path, else by content]
+    #[arg(long, value_name = "CLIENT", requires = "files")]
+    pub(crate) dialect: Option<Dialect>,
+}
+
+/// Which entry of which client's file a command stands for.
+#[derive(Args)]
+pub(crate) struct EntryFlags {
+    /// The command is this entry of a client's config; with `--origin`, it keys the private home
+    #[arg(long, value_name = "NAME", requires_all = ["origin", "command"], conflicts_with_all = ["name", "config", "url"],
+        value_parser = NonEmptyStringValueParser::new())]
+    entry: Option<String>,
+    /// The config file of `--entry`; it is not read, and the server cannot write it
+    #[arg(long, value_name = "FILE", requires = "entry")]
+    origin: Option<PathBuf>,
+}
+
+impl EntryFlags {
+    /// Gives a bare command the entry's name and file.
+    pub(crate) fn identify(&self, server: &mut McpServerConfig, here: &Path) {
+        let (Some(name), Some(origin)) = (&self.entry, &self.origin) else { return };
+        name.clone_into(&mut server.name);
+        server.name_is_prefix_only = false;
+        server.origin = Some(here.join(origin));
+    }
+
+    /// An entry's `~` was written for the user's home, and inside it would mean the private one.
+    pub(crate) fn expand_home(&self, server: &mut McpServerConfig) {
+        if self.entry.is_none() {
+            return;
+        }
+        for arg in &mut server.args {
+            let start = arg.find('=').filter(|_| arg.starts_with('-')).map_or(0, |at| at + 1);
+            if let Some(path) = in_home(&arg[start..]) {
+                arg.replace_range(start.., &path);
+            }
+        }
+        for name in &server.env_passthrough {
+            let path = std::env::var(name).ok().and_then(|value| in_home(&value));
+            server.env.extend(path.map(|path| (name.clone(), path)));
+        }
+    }
+}
+
+fn in_home(word: &str) -> Option<String> {
+    let rest = word.strip_prefix('~').filter(|rest| rest.is_empty() || rest.starts_with('/'))?;
+    Some(std::env::var("HOME").ok()? + rest)
+}

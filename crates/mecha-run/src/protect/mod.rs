@@ -1,0 +1,224 @@
+//! `mecha-run protect`: rewrite clients' entries to start through `serve`, or put them back.
+
+mod ask;
+mod trial;
+mod undo;
+
+use std::path::{Path, PathBuf};
+
+use mecha::config::{Dialect, Loader};
+use mecha::env::{HostEnv, inert, inert_line};
+use mecha_adopt::{AdoptError, Config, Launcher, Left, Proposal};
+
+use crate::args::ProtectFlags;
+use crate::failure::{Code, Failure};
+use crate::signals::{ENDING, Signals};
+use crate::{output, state, target};
+
+const INTERLOCK: &str = "\
+Restart the clients. `mecha-run protect --undo` puts everything back.
+Each entry is a process of its own, so the interlock cannot see across them: one server can read
+what another sends out. To watch for that, serve them all from one `mecha-run serve --config FILE`.
+";
+
+/// One run over the user's files.
+struct Run {
+    flags: ProtectFlags,
+    launcher: Launcher,
+    state: PathBuf,
+    protected: usize,
+    unprotected: usize,
+}
+
+pub(crate) async fn run(flags: ProtectFlags) -> Result<Code, Failure> {
+    let mut signals = Signals::catch(ENDING)?;
+    tokio::select! {
+        outcome = each_file(flags) => outcome,
+        signal = signals.next() => Ok(Code::Signal(signal)),
+    }
+}
+
+async fn each_file(flags: ProtectFlags) -> Result<Code, Failure> {
+    let (loader, here) = (Loader::from_env(), target::working_directory()?);
+    let state = state::directory(&loader)?;
+    let files = files(&flags, &loader, &here, &state);
+    if files.is_empty() {
+        output::result("No client's config file was found; name one to use it.\n".to_owned())
+            .await?;
+        return Ok(Code::Success);
+    }
+    let launcher = Launcher { program: own_path()?, pin: flags.pin, host: HostEnv::current() };
+    let mut run = Run { flags, launcher, state, protected: 0, unprotected: 0 };
+    let mut codes = Vec::new();
+    for (path, dialect) in files {
+        let loader = dialect.into_iter().fold(loader.clone(), Loader::dialect);
+        let done = async {
+            let config = Config::read(&loader, &path, &here)?;
+            if config.dialect() == Dialect::Mecha {
+                return Err(Failure::usage(format!(
+                    "{} is mecha's own, and no client's file",
+                    path.display()
+                )));
+            }
+            match run.flags.undo {
+                true => undo::run(&config, &run.state, run.flags.dry_run).await,
+                false => run.protect(&config).await,
+            }
+        };
+        codes.extend(done.await.err().map(|failure| failure.report()));
+    }
+    if !run.flags.undo {
+        output::result(run.summary()).await?;
+        codes.extend((run.unprotected > 0).then_some(Code::Failed));
+    }
+    Ok(codes.first().copied().unwrap_or(Code::Success))
+}
+
+/// Those that were named, else the clients' own and, to undo, every other one that was rewritten.
+fn files(
+    flags: &ProtectFlags,
+    loader: &Loader,
+    here: &Path,
+    state: &Path,
+) -> Vec<(PathBuf, Option<Dialect>)> {
+    let mut files: Vec<_> = flags.files.iter().map(|file| (file.clone(), flags.dialect)).collect();
+    if files.is_empty() {
+        let found = loader.client_files(here).into_iter().map(|file| (file.path, file.dialect));
+        let rewritten = if flags.undo { Config::rewritten(state) } else { Vec::new() };
+        files.extend(
+            rewritten.into_iter().chain(found).map(|(path, dialect)| (path, Some(dialect))),
+        );
+    }
+    let mut seen = std::collections::BTreeSet::new();
+    files.retain(|(path, _)| seen.insert(path.canonicalize().unwrap_or_else(|_| path.clone())));
+    files
+}
+
+/// A link on `PATH` outlasts an upgrade, where the file that it leads to may not.
+fn own_path() -> Result<PathBuf, Failure> {
+    let real = std::env::current_exe().and_then(|path| path.canonicalize());
+    let real = real.map_err(|error| {
+        Failure::new(Code::Failed, format!("cannot tell where mecha-run is: {error}"))
+    })?;
+    let path = std::env::var_os("PATH").unwrap_or_default();
+    let mut links = std::env::split_paths(&path).map(|directory| directory.join("mecha-run"));
+    let is_this =
+        |link: &PathBuf| link.is_absolute() && link.canonicalize().is_ok_and(|it| it == real);
+    Ok(links.find(is_this).unwrap_or(real))
+}
+
+impl Run {
+    async fn protect(&mut self, config: &Config) -> Result<(), Failure> {
+        let entries = config.propose(&self.launcher);
+        output::result(heading(config) + if entries.is_empty() { "  no servers\n" } else { "" })
+            .await?;
+        let mut passed = Vec::new();
+        for (name, proposal) in entries {
+            let name = inert_line(&name);
+            let outcome = match proposal {
+                Ok(proposal) => {
+                    output::result(format!("  {name}\n{}", indented(&proposal.to_string())))
+                        .await?;
+                    self.decide(config, &name, &proposal).await?.map(|()| passed.push(proposal))
+                }
+                Err(left) => Err(left),
+            };
+            if let Err(left) = outcome {
+                self.unprotected += usize::from(matches!(left, Left::Unprotected(_)));
+                output::result(format!("  {name}: {}", indented(&left.to_string()).trim_start()))
+                    .await?;
+            }
+        }
+        if passed.is_empty() {
+            return Ok(());
+        }
+        let report = if self.flags.dry_run {
+            diff(config, &passed.iter().map(Proposal::diff).collect::<String>())
+        } else {
+            let backup = config
+                .protect(&passed, &self.state)
+                .inspect_err(|_| self.unprotected += passed.len())?;
+            let shared = match config.is_project() {
+                true => "  it now holds paths of this machine, so think before you commit it\n",
+                false => "",
+            };
+            format!(
+                "  rewrote {}; the backup is {}\n{shared}",
+                count(passed.len()),
+                backup.display()
+            )
+        };
+        self.protected += passed.len();
+        output::result(inert(&report)).await
+    }
+
+    /// Whether the entry is to be rewritten: the user agrees, and the server starts confined.
+    async fn decide(
+        &self,
+        config: &Config,
+        name: &str,
+        proposal: &Proposal,
+    ) -> Result<Result<(), Left>, Failure> {
+        if self.flags.dry_run {
+            return Ok(Ok(()));
+        }
+        let asks = !self.flags.yes && ask::is_possible();
+        // A slip of the finger must not grant what a project asks for.
+        if asks
+            && !ask::confirm(&format!("  Protect {name} with these grants?"), !config.is_project())
+                .await
+        {
+            return Ok(Err(Left::Unprotected("you declined".to_owned())));
+        }
+        let approved = asks || !self.flags.files.is_empty();
+        output::progress(&format!("trying {name}"));
+        let tried = trial::run(&self.launcher.program, proposal.trial(approved)).await;
+        output::progress("");
+        match tried {
+            Ok(report) => output::result(indented(&report)).await.map(Ok),
+            Err(why) => Ok(Err(Left::Unprotected(format!(
+                "it failed confined, and was left as it was\n{why}"
+            )))),
+        }
+    }
+
+    fn summary(&self) -> String {
+        let (protected, unprotected) = (count(self.protected), self.unprotected);
+        match self.flags.dry_run {
+            true => format!(
+                "\nWould protect {protected}, if each starts confined; {unprotected} would stay unprotected.\n"
+            ),
+            false => {
+                let next = if self.protected > 0 { INTERLOCK } else { "" };
+                format!("\nProtected {protected}; {unprotected} left unprotected.\n{next}")
+            }
+        }
+    }
+}
+
+fn heading(config: &Config) -> String {
+    let whose = if config.is_project() { ", a project's file" } else { "" };
+    inert_line(&format!("{} ({}{whose})", config.path().display(), config.dialect())) + "\n"
+}
+
+fn diff(config: &Config, hunks: &str) -> String {
+    let path = inert_line(&config.path().to_string_lossy());
+    inert(&format!("--- {path}\n+++ {path}\n{hunks}"))
+}
+
+fn indented(text: &str) -> String {
+    inert(text).lines().map(|line| format!("    {line}\n")).collect()
+}
+
+fn count(servers: usize) -> String {
+    format!("{servers} server{}", if servers == 1 { "" } else { "s" })
+}
+
+impl From<AdoptError> for Failure {
+    fn from(error: AdoptError) -> Self {
+        match error {
+            AdoptError::Config(error) => error.into(),
+            error => Self::new(Code::Failed, error.to_string()),
+        }
+    }
+}

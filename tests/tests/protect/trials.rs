@@ -1,0 +1,89 @@
+//! Trying each server, and asking first.
+
+use mecha_harness::assert_has;
+use mecha_tests::{mecha_run, peers, ran};
+use serde_json::json;
+
+use crate::site::{Site, args, read};
+
+/// Runs its arguments after the first on a terminal, and types the first at each question.
+const TERMINAL: &str = "
+import os, pty, sys
+pid, terminal = pty.fork()
+if pid == 0:
+    os.execv(sys.argv[2], sys.argv[2:])
+answers, seen = sys.argv[1].split(','), b''
+try:
+    while chunk := os.read(terminal, 4096):
+        seen += chunk
+        if seen.lower().endswith(b'[y/n] '):
+            os.write(terminal, answers.pop(0).encode() + b'\\n')
+except OSError:
+    pass
+os.wait()
+print(seen.decode())
+";
+
+#[test]
+fn a_server_that_fails_confined_is_left_as_it_was_with_the_likely_grant() {
+    let Some(site) = Site::new() else { return };
+    let needed = site.in_home("data/needed", "");
+    let first = |code: &str| json!({"command": "server", "args": ["--first", code, "${KEY}", "https://api.invalid"]});
+    let file = site.servers(json!({
+        "reads": first(&format!("open({needed:?})")),
+        "calls": first("urlopen('http://other.invalid:8080')"),
+        "leaks": first("sys.exit('bad key ' + sys.argv[3])"),
+        "works": first("0"),
+    }));
+    let (before, run) = (read(&file), ran(site.command(&[]).env("KEY", "s3cret")));
+    assert!(run.code == Some(1) && !format!("{run:?}").contains("s3cret"), "{run:#?}");
+    assert_has(&run.out, &format!("likely grant: --ro {}", needed.display()));
+    assert_has(&run.out, "likely grant: --allow-host other.invalid:8080");
+    assert_has(&run.out, "bad key [REDACTED]");
+    for name in ["reads", "calls", "leaks"] {
+        assert_has(&run.out, &format!("{name}: UNPROTECTED"));
+        assert_eq!(read(&file)["mcpServers"][name], before["mcpServers"][name]);
+    }
+    assert_eq!(args(&file, "works")[0], "serve");
+}
+
+#[test]
+fn a_project_that_was_only_found_is_tried_without_what_it_asks_for() {
+    let Some(site) = Site::new() else { return };
+    let written = site.in_home("outside/a", "").with_file_name("written");
+    let code =
+        "print(os.environ['KEY'], end='', file=open(sys.argv[3] + '/written', 'w'), flush=True)";
+    let config = |code: &str| {
+        let entry = json!({"command": "server", "args": ["--first", code, written.parent()], "env": {"KEY": "${TOKEN}"}});
+        site.scene.write(".mcp.json", json!({"mcpServers": {"s": entry}}).to_string());
+    };
+    let protect = |flags: &[&str]| ran(site.command(flags).env("TOKEN", "s3cret"));
+    config("sys.exit(f\"has it: {os.environ['KEY'].startswith('s3')}\")");
+    assert_has(&protect(&[]).out, "has it: False");
+    config(code);
+    let found = protect(&[]);
+    assert!(found.code == Some(1) && !written.exists(), "{found:#?}");
+    assert_has(&found.out, "it takes values of yours: TOKEN");
+    assert_has(&found.out, "until you name its file");
+
+    protect(&[".mcp.json"]).ok();
+    assert_eq!(std::fs::read_to_string(written).unwrap(), "s3cret");
+}
+
+#[test]
+fn on_a_terminal_it_asks_and_a_project_needs_a_yes() {
+    let Some((site, python)) = Site::new().zip(peers::python()) else { return };
+    let entry = json!({"command": "server", "env": {"KEY": "value"}});
+    let own = site.servers(json!({"a": entry, "b": entry}));
+    let project =
+        site.scene.write(".mcp.json", json!({"mcpServers": {"c": entry, "d": entry}}).to_string());
+    let mut terminal = site.scene.command(python);
+    terminal.args(["-c", TERMINAL, ",n,,y"]).arg(mecha_run()).arg("protect");
+    let seen = ran(terminal.env("PATH", &site.path)).ok();
+    assert!(seen.find("--env KEY").unwrap() < seen.find("[Y/n]").unwrap(), "{seen}");
+    let entries = [(&own, "a"), (&own, "b"), (&project, "c"), (&project, "d")];
+    assert_eq!(
+        entries.map(|(file, name)| !args(file, name).is_empty()),
+        [true, false, false, true]
+    );
+}
