@@ -35,12 +35,16 @@ impl Lines {
     }
 }
 
+pub(super) fn is_odd_space(c: char) -> bool {
+    matches!(c, '\u{200b}' | '\u{feff}') || (c.is_whitespace() && !c.is_ascii())
+}
+
 /// Text that was pasted from a page brings characters that look right and are not.
 fn with_hint(error: ConfigError, text: &str) -> ConfigError {
     let line = error.line().and_then(|line| text.lines().nth(line - 1)).unwrap_or_default();
     if line.starts_with("```") {
         error.with_help("remove the Markdown fence")
-    } else if line.contains(|c: char| c == '\u{200b}' || (c.is_whitespace() && !c.is_ascii())) {
+    } else if line.contains(is_odd_space) {
         error.with_help("this line holds a no-break or invisible space; type a plain one")
     } else if line.contains(['\u{2018}', '\u{2019}', '\u{201c}', '\u{201d}']) {
         error.with_help("this line holds curly quotes; type straight ones")

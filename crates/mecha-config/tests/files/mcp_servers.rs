@@ -80,6 +80,19 @@ fn foreign_keys_never_touch_the_sandbox() {
 }
 
 #[test]
+fn what_looks_right_and_is_not_gets_a_note() {
+    assert!(entry(r#""args": ["a b"], "excludeTools": [], "other": 1"#).unwrap().notes.is_empty());
+    for (keys, words) in [
+        (r#""args": ["hunter2\u00a0b"]"#, ":2: `args[0]` holds a no-break or invisible space"),
+        (r#""exclude_tools": ["hunter2"]"#, "the key that is read is `excludeTools`"),
+        (r#""Disabled ": true"#, "the key that is read is `disabled`"),
+    ] {
+        let notes = entry(keys).unwrap().notes.concat();
+        assert!(notes.contains(words) && !notes.contains(SECRET), "{notes}");
+    }
+}
+
+#[test]
 fn a_bad_entry_fails_alone_with_its_line_and_no_value() {
     for (keys, words) in [
         (r#""args": ["hunter2${UNSET}"]"#, "`args[0]` needs the variable UNSET, which is not set"),

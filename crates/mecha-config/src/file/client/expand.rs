@@ -7,7 +7,7 @@ use super::Context;
 use super::host_file;
 use super::reference::Piece;
 use crate::file::tree::{Node, Value};
-use crate::file::{Definition, Result};
+use crate::file::{Definition, Result, syntax};
 use crate::{ConfigError, HostFile};
 
 /// Bounds one value, which a file could otherwise multiply by naming a long variable many times.
@@ -96,6 +96,10 @@ impl<'a> Expander<'a> {
             if expanded.len() > LONGEST_VALUE || self.bytes > LONGEST_ENTRY {
                 return Err(node.invalid("expands to more than a program can be given"));
             }
+        }
+        if node.text()?.contains(syntax::is_odd_space) {
+            let says = format_args!("holds a no-break or invisible space, which is passed on");
+            self.notes.push(self.context.place.note(node, says));
         }
         if foreign {
             let client = self.context.dialect;

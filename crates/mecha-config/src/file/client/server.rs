@@ -8,6 +8,23 @@ use crate::file::tree::Node;
 use crate::file::{Credentials, Definition, Result};
 use crate::{ConfigError, McpServerConfig};
 
+/// The keys whose loss changes what a server is given or may do.
+const KEYS: &[&str] = &[
+    "args",
+    "env",
+    "envFile",
+    "headers",
+    "enabled",
+    "disabled",
+    "credentialSource",
+    "enabledTools",
+    "enabled_tools",
+    "includeTools",
+    "disabledTools",
+    "disabled_tools",
+    "excludeTools",
+];
+
 pub(super) fn read(entry: &Node, root: &Node, context: &Context) -> Result<Definition> {
     let mut definition = context.place.defaults();
     definition.credentials = credentials(entry)?;
@@ -27,8 +44,19 @@ pub(super) fn read(entry: &Node, root: &Node, context: &Context) -> Result<Defin
     for field in ["sandbox", "capabilities"].into_iter().filter_map(|key| entry.get(key)) {
         expander.no_effect(field, "only mecha.toml and flags set a policy");
     }
+    note_misspellings(entry, &mut expander);
     expander.finish(&mut definition);
     Ok(definition)
+}
+
+/// An unknown key is ignored, so a filter in the wrong case would otherwise be lost without a word.
+fn note_misspellings(entry: &Node, expander: &mut Expander<'_>) {
+    let letters = |key: &str| key.replace(|c: char| !c.is_ascii_alphabetic(), "").to_lowercase();
+    for field in entry.children().iter().filter(|field| !KEYS.contains(&field.key.as_str())) {
+        if let Some(meant) = KEYS.iter().find(|known| letters(known) == letters(&field.key)) {
+            expander.no_effect(field, &format!("the key that is read is `{meant}`"));
+        }
+    }
 }
 
 pub(super) fn credentials(entry: &Node) -> Result<Credentials> {
