@@ -11,8 +11,12 @@ use tracing_subscriber::layer::{Context, Layer, SubscriberExt};
 use crate::output;
 
 pub(crate) fn install() {
-    let asked = std::env::var("RUST_LOG").ok().filter(|asked| !asked.is_empty());
-    let mut targets: Targets = asked.and_then(|asked| asked.parse().ok()).unwrap_or_default();
+    let asked = std::env::var("RUST_LOG").unwrap_or_default();
+    // One by one, so that a directive in another logger's syntax does not undo the rest.
+    let directives = asked.split(',').map(str::trim).filter(|directive| !directive.is_empty());
+    let known: Vec<_> = directives.filter(|one| one.parse::<Targets>().is_ok()).collect();
+    let targets = (!known.is_empty()).then(|| known.join(",").parse().ok()).flatten();
+    let mut targets: Targets = targets.unwrap_or_default();
     // A filter that is meant for another program must not hide the notes.
     if targets.default_level().is_none() {
         targets = targets.with_default(Level::WARN);

@@ -48,7 +48,9 @@ pub(crate) fn escape_controls(json: &str) -> String {
 
 /// Replaces the line of progress, on a terminal. An empty one clears it.
 pub(crate) fn progress(state: &str) {
-    let showing = !state.is_empty() && io::stderr().is_terminal();
+    let showing = !state.is_empty()
+        && io::stderr().is_terminal()
+        && std::env::var_os("TERM").is_none_or(|term| term != "dumb");
     if SHOWING_PROGRESS.swap(showing, Ordering::Relaxed) || showing {
         let state: String = mecha::env::inert_line(state).chars().take(72).collect();
         let _nowhere_left_to_say_so = write!(io::stderr(), "\r\x1b[K{state}");

@@ -1,0 +1,27 @@
+//! The AppArmor profile that lets this program make user namespaces.
+
+use std::path::Path;
+
+const PROFILE: &str = include_str!("../../apparmor/mecha-run");
+
+/// Where the shipped profile expects the program.
+const USUAL_PLACES: &str = "/usr/{,local/}bin/mecha-run";
+
+/// The shipped profile, for the program at `path`.
+pub(super) fn profile(path: Option<&Path>) -> String {
+    let Some(path) = path else { return PROFILE.to_owned() };
+    let mut pattern = String::new();
+    for c in path.to_string_lossy().chars() {
+        // Taken as a pattern, the path would give the right to other programs too.
+        pattern.extend(r#"\"*?[]{}^@,"#.contains(c).then_some('\\'));
+        pattern.push(c);
+    }
+    PROFILE.replace(USUAL_PLACES, &format!("\"{pattern}\""))
+}
+
+#[cfg(test)]
+#[test]
+fn the_profile_names_this_program_alone() {
+    let profile = profile(Some("/opt/my {*}/mecha-run".as_ref()));
+    assert!(profile.contains(r#"profile mecha-run "/opt/my \{\*\}/mecha-run" flags"#), "{profile}");
+}

@@ -1,0 +1,72 @@
+//! `mecha-run doctor`: what confinement stops on this machine, and what is in its way.
+//!
+//! The causes and fixes are those that a launch would give. No configured server is started.
+
+mod apparmor;
+mod backends;
+mod clients;
+mod config;
+mod finding;
+mod host;
+mod runtimes;
+mod trial;
+
+use std::process::ExitCode;
+
+use mecha::config::Loader;
+use mecha::sandbox::{Backend, SandboxConfig};
+use mecha_harness::suite;
+use serde_json::json;
+
+use self::backends::Column;
+use self::finding::Finding;
+use crate::failure::{Code, Failure};
+use crate::{output, target};
+
+pub(crate) async fn run(json: bool) -> ExitCode {
+    examine(json).await.unwrap_or_else(|failure| failure.report()).into()
+}
+
+async fn examine(json: bool) -> Result<Code, Failure> {
+    let control = suite::run(SandboxConfig::default()).await;
+    let control = control.map_err(|error| Failure::new(Code::Failed, error.to_string()))?;
+    let columns =
+        [backends::column(Backend::Native).await, backends::column(Backend::Docker).await];
+    let runs = || columns.iter().filter_map(|(_, run)| run.as_ref().ok());
+    let code = match runs().map(|run| run.failures(&control).len()).max() {
+        Some(0) => Code::Success,
+        Some(_) => Code::Failed,
+        None => Code::NotStarted,
+    };
+    let mut findings = findings(&columns).await?;
+    let old_node = runtimes::old_node().await;
+    let notes = Vec::from_iter(old_node.iter().map(|finding| finding.detail.clone()));
+    findings.extend(old_node);
+    findings.sort_by_key(|finding| finding.status);
+
+    if json {
+        let backends = Vec::from_iter(columns.iter().map(|one| backends::to_json(one, &control)));
+        let ok = code == Code::Success;
+        output::json(
+            &json!({"ok": ok, "backends": backends, "notes": notes, "findings": findings}),
+        )
+        .await?;
+    } else {
+        let mut text = backends::matrix(&control, runs());
+        text.extend(columns.iter().map(|column| backends::summary(column, &control)));
+        text.push('\n');
+        text.extend(findings.iter().map(Finding::to_string));
+        output::result(mecha::env::inert(&text)).await?;
+    }
+    Ok(code)
+}
+
+async fn findings([native, docker]: &[Column; 2]) -> Result<Vec<Finding>, Failure> {
+    let (loader, here) = (Loader::from_env(), target::working_directory()?);
+    let mut needs = runtimes::Needs::default();
+    let mut findings = host::examine(&native.1, &docker.1).await;
+    findings.extend(config::examine(&loader, &here, &mut needs).await);
+    findings.extend(clients::examine(&loader, &here, &mut needs).await);
+    findings.extend(runtimes::examine(&needs).await);
+    Ok(findings)
+}
