@@ -6,6 +6,8 @@
 #![allow(clippy::expect_used, reason = "a test that cannot be set up has failed")]
 
 mod binary;
+#[cfg(doctest)]
+mod manual;
 pub mod peers;
 mod scene;
 

@@ -1,0 +1,13 @@
+//! The pages of the manual whose Rust examples are compiled, as doc tests.
+
+#[doc = include_str!("../../docs/embedding.md")]
+mod embedding {}
+
+#[doc = include_str!("../../docs/guards.md")]
+mod guards {}
+
+#[doc = include_str!("../../docs/harness.md")]
+mod harness {}
+
+#[doc = include_str!("../../docs/oauth.md")]
+mod oauth {}

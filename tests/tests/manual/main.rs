@@ -1,0 +1,9 @@
+//! The manual is true: its examples run, load or parse, and its links lead somewhere. Also what
+//! it promises of the program as a whole: `doctor`, help, completions, logs and directories.
+#![cfg(test)]
+
+mod conventions;
+mod doctor;
+mod examples;
+mod links;
+mod pages;
