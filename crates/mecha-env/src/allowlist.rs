@@ -139,7 +139,8 @@ impl<'a> Allowlist<'a> {
             env.set(name, value.as_ref(), Source::Literal)?;
         }
         let expanded = self.server.env_expanded.iter().filter_map(|name| host.get(name));
-        env.expanded = expanded.map(conceal).collect();
+        let read = self.server.host_files.iter().flat_map(|file| &file.values).map(OsStr::new);
+        env.expanded = expanded.chain(read).map(conceal).collect();
         Ok(env)
     }
 }

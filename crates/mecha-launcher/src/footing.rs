@@ -93,7 +93,8 @@ pub(crate) fn admitted(definition: &Definition) -> Result<McpServerConfig, McpEr
     let headers = remote.into_iter().flat_map(|remote| remote.headers_from.keys());
     let named = server.env_from.keys().chain(&server.env_expanded).chain(headers).next();
     let login = remote.and_then(|remote| remote.oauth.as_ref()).map(|_| "a stored login");
-    if let Some(what) = named.map(String::as_str).or(login) {
+    let file = server.host_files.first().map(|_| "a file's values");
+    if let Some(what) = named.map(String::as_str).or(login).or(file) {
         let label = server.label();
         let cause = format!(
             "server {label:?} has supplied credentials, so {what} cannot come from the host"

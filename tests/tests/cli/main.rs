@@ -3,6 +3,7 @@
 
 mod call;
 mod config;
+mod dialects;
 mod explain;
 mod passthrough;
 mod run;

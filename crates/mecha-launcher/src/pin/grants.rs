@@ -17,6 +17,9 @@ fn of_remote(server: &McpServerConfig, remote: &Remote) -> BTreeSet<String> {
     let variables = remote.host_variables().chain(&server.env_expanded);
     let mut grants: BTreeSet<_> = variables.map(|name| format!("env {name}")).collect();
     grants.insert(format!("remote {}", remote.origin().unwrap_or_default()));
+    grants.extend(
+        server.host_files.iter().map(|file| format!("file {}", portable(server, &file.path))),
+    );
     grants.extend(remote.oauth.as_ref().map(|_| "oauth".to_owned()));
     grants
 }
@@ -24,14 +27,7 @@ fn of_remote(server: &McpServerConfig, remote: &Remote) -> BTreeSet<String> {
 fn of_local(definition: &Definition) -> BTreeSet<String> {
     let Definition { server, sandbox, .. } = definition;
     let SandboxConfig { workspace, read_only, ro, rw, hide, allow_hosts, .. } = sandbox;
-    let (project, home) = (server.origin.as_deref().and_then(Path::parent), std::env::home_dir());
-    let portable = |path: &Path| {
-        let bases = [(project, "."), (home.as_deref(), "~")];
-        let below = |(base, name): (Option<&Path>, &str)| {
-            Some(Path::new(name).join(path.strip_prefix(base?).ok()?).components().collect())
-        };
-        bases.into_iter().find_map(below).unwrap_or_else(|| path.to_owned()).display().to_string()
-    };
+    let portable = |path: &Path| portable(server, path);
 
     let mut grants = BTreeSet::new();
     let access = if *read_only { "ro" } else { "rw" };
@@ -46,6 +42,7 @@ fn of_local(definition: &Definition) -> BTreeSet<String> {
     grants.extend(allow_hosts.iter().map(|host| format!("host {host}")));
     let variables = server.env_passthrough.iter().chain(&server.env_expanded);
     grants.extend(variables.chain(server.env_from.values()).map(|name| format!("env {name}")));
+    grants.extend(server.host_files.iter().map(|file| format!("file {}", portable(&file.path))));
     grants.extend(sandbox.user.map(|user| format!("user {user}")));
     let switches = [
         ("unconfined", sandbox.kind == Backend::None),
@@ -54,4 +51,14 @@ fn of_local(definition: &Definition) -> BTreeSet<String> {
     ];
     grants.extend(switches.into_iter().filter(|(_, on)| *on).map(|(name, _)| name.to_owned()));
     grants
+}
+
+/// From the config file's directory or the home, so that a lock holds on another machine.
+fn portable(server: &McpServerConfig, path: &Path) -> String {
+    let (project, home) = (server.origin.as_deref().and_then(Path::parent), std::env::home_dir());
+    let bases = [(project, "."), (home.as_deref(), "~")];
+    let below = |(base, name): (Option<&Path>, &str)| {
+        Some(Path::new(name).join(path.strip_prefix(base?).ok()?).components().collect())
+    };
+    bases.into_iter().find_map(below).unwrap_or_else(|| path.to_owned()).display().to_string()
 }

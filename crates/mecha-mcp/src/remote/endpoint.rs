@@ -59,6 +59,8 @@ impl Endpoint {
         }
         let expanded = server.env_expanded.iter().filter_map(|name| env.get(name));
         expanded.for_each(|value| redactor.add(value.as_bytes()));
+        let read = server.host_files.iter().flat_map(|file| &file.values);
+        read.for_each(|value| redactor.add(value.as_bytes()));
 
         // So that a host which never answers is unreachable, and not taken for a silent server.
         let patience = web::CONNECTING.min(server.startup_timeout / 4 * 3);

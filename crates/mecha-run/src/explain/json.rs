@@ -2,11 +2,12 @@
 
 use std::path::Path;
 
+use mecha::config::{Definition, McpServerConfig};
 use mecha::env::Source;
-use mecha::sandbox::{Backend, Mount, MountKind, Plan, SandboxConfig};
+use mecha::sandbox::{Backend, Mount, MountKind, Plan};
 use serde_json::{Value, json};
 
-use super::{Explained, Place};
+use super::{Explained, Place, pulled};
 use crate::failure::Failure;
 
 pub(super) fn document(
@@ -22,7 +23,7 @@ pub(super) fn document(
 fn server(explained: &Explained) -> Value {
     let mut value = settings(explained);
     let place = match &explained.place {
-        Place::Local(plan) => local(plan, &explained.definition.sandbox),
+        Place::Local(plan) => local(plan, &explained.definition),
         Place::Remote(remote) => super::remote::json(remote),
     };
     for (key, field) in place.as_object().into_iter().flatten() {
@@ -31,7 +32,8 @@ fn server(explained: &Explained) -> Value {
     value
 }
 
-fn local(plan: &Plan, policy: &SandboxConfig) -> Value {
+fn local(plan: &Plan, definition: &Definition) -> Value {
+    let Definition { server, sandbox: policy, .. } = definition;
     json!({
         "remote": null,
         "backend": plan.backend,
@@ -45,7 +47,7 @@ fn local(plan: &Plan, policy: &SandboxConfig) -> Value {
         "home": plan.home.as_deref().map(path),
         "user": plan.user,
         "mounts": plan.mounts.iter().map(mount).collect::<Value>(),
-        "env": plan.env.sources().map(variable).collect::<Value>(),
+        "env": plan.env.sources().map(|it| variable(server, it)).collect::<Value>(),
         "network": plan.network,
         "allow_hosts": policy.allow_hosts,
         "resources": { "memory": policy.memory, "cpus": policy.cpus, "pids": policy.pids },
@@ -60,6 +62,8 @@ fn settings(explained: &Explained) -> Value {
     json!({
         "name": server.label(),
         "env_expanded": server.env_expanded,
+        "host_variables": pulled::variables(server),
+        "host_files": pulled::files_json(server),
         "protocol": server.protocol.to_string(),
         "share": definition.share,
         "grants": explained.grants(),
@@ -97,7 +101,10 @@ fn mount(mount: &Mount) -> Value {
     value
 }
 
-fn variable((name, source): (&str, &Source)) -> Value {
+fn variable(server: &McpServerConfig, (name, source): (&str, &Source)) -> Value {
+    if let Some(reason) = pulled::from_file(server, name) {
+        return json!({ "name": name, "source": "file", "reason": reason });
+    }
     let kind = match source {
         Source::Base => "base",
         Source::Host(_) => "host",

@@ -3,6 +3,7 @@
 //! Arguments and granted values may be secrets, so neither form of output holds them.
 
 mod json;
+mod pulled;
 mod remote;
 mod text;
 
@@ -49,6 +50,14 @@ pub(crate) async fn run(
         output::result(text::page(&explained, &target.disabled)).await?;
     }
     Ok(Failure::report_all(failures.iter().map(|(_, failure)| failure)))
+}
+
+/// The plan of a local server, or nothing for a remote one whose config is sound.
+pub(crate) async fn plan(definition: Definition, here: &Path) -> Result<Option<Plan>, Failure> {
+    Ok(match explain(Ok(definition), here).await?.place {
+        Place::Local(plan) => Some(*plan),
+        Place::Remote(_) => None,
+    })
 }
 
 async fn explain(

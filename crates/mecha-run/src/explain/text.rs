@@ -6,7 +6,7 @@ use mecha::config::Protocol;
 use mecha::env::inert;
 use mecha::sandbox::{Backend, Mount, MountKind, Plan, SandboxConfig};
 
-use super::{Explained, Place, remote};
+use super::{Explained, Place, pulled, remote};
 
 pub(super) fn page(servers: &[Explained], disabled: &[String]) -> String {
     let disabled = disabled.iter().map(|name| format!("server {name:?}: disabled\n"));
@@ -38,6 +38,7 @@ fn server(explained: &Explained) -> String {
         ("files", explained.plan().map(|plan| files(&plan.mounts)).unwrap_or_default()),
         ("headers", columns(headers).collect()),
         ("variables", columns(variables(explained)).collect()),
+        ("values read from", pulled::file_lines(&explained.definition.server)),
         ("notes", explained.notes().map(|note| format!("- {note}")).collect()),
         ("not stopped", gaps.map(|gap| format!("- {gap}")).collect()),
     ];
@@ -148,14 +149,17 @@ fn files(mounts: &[Mount]) -> Vec<String> {
 }
 
 fn variables(explained: &Explained) -> Vec<(&str, String)> {
-    let expanded = explained.definition.server.env_expanded.iter();
+    let server = &explained.definition.server;
+    let expanded = server.env_expanded.iter();
     let expanded = expanded
         .map(|name| (name.as_str(), "the host's value is expanded into its config".to_owned()));
     explained
         .plan()
         .into_iter()
         .flat_map(|plan| plan.env.sources())
-        .map(|(name, source)| (name, source.to_string()))
+        .map(|(name, source)| {
+            (name, pulled::from_file(server, name).unwrap_or_else(|| source.to_string()))
+        })
         .chain(expanded)
         .collect()
 }

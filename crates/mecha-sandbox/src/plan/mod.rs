@@ -72,7 +72,7 @@ pub struct Plan {
     pub gaps: Vec<String>,
     /// How to make `home` where it is missing.
     pub(crate) private_home: Option<PrivateHome>,
-    /// mecha's own directories that it could otherwise create.
+    /// mecha's own directories that it could otherwise create, or see appear.
     pub(crate) own_dirs: Vec<PathBuf>,
     /// Who it is on the host, if not the caller.
     pub(crate) host_user: Option<User>,
@@ -113,8 +113,9 @@ impl Grants {
         let sends_hosts_own = |remote: &mecha_config::Remote| {
             !remote.headers_from.is_empty() || remote.oauth.is_some()
         };
-        let private_data =
-            !server.env_expanded.is_empty() || server.remote.as_ref().is_some_and(sends_hosts_own);
+        let private_data = !server.env_expanded.is_empty()
+            || !server.host_files.is_empty()
+            || server.remote.as_ref().is_some_and(sends_hosts_own);
         Self { private_data, network: true }
     }
 }
