@@ -21,7 +21,7 @@ pub(crate) fn ensure(home: &PrivateHome, owner: Option<User>) -> Result<(), Sand
     })
 }
 
-/// Makes a directory of mecha's own that lies in a writable grant, so that the guard on it holds
+/// Makes a directory of mecha's own that lies in a grant, so that the guard on it holds
 /// from the start, and a server cannot be the one to make it.
 pub(crate) fn ensure_own(dir: &Path) -> Result<(), SandboxError> {
     let made = DirBuilder::new().recursive(true).mode(0o700).create(dir);

@@ -91,3 +91,14 @@ fn a_server_with_the_home_cannot_be_the_one_to_make_mechas_directories() {
         backend.sh(&scene, &flags, &plant(".cache/other")).ok();
     }
 }
+
+#[test]
+fn a_server_that_can_read_the_home_finds_the_place_of_future_logins_masked() {
+    for backend in Backend::all() {
+        let scene = Scene::new();
+        let flags = ["--ephemeral", "--ro", text(&scene.home)];
+        let is_masked = |dir| format!("grep -F '/home/{dir} ' /proc/self/mountinfo");
+        backend.sh(&scene, &flags, &is_masked(".local/state/mecha")).ok();
+        assert_ne!(backend.sh(&scene, &flags, &is_masked(".local/state")).code, Some(0));
+    }
+}

@@ -121,7 +121,10 @@ fn confine(
     let own =
         facts.paths.private_dirs.iter().chain(&facts.paths.data_dir).chain(&facts.paths.config_dir);
     let is_open = |dir: &&PathBuf| {
-        facts.paths.granted().any(|granted| granted.writable && dir.starts_with(&granted.path))
+        // What is secret must be masked from the start even where the server can only read.
+        let is_secret = facts.paths.private_dirs.contains(dir);
+        let mut around = facts.paths.granted().filter(|granted| dir.starts_with(&granted.path));
+        around.any(|granted| granted.writable || is_secret)
     };
     plan.own_dirs = own.filter(is_open).cloned().collect();
     facts.container.iter().for_each(|host| container::adapt(plan, server, facts, host));
