@@ -90,6 +90,7 @@ impl Proposal {
         let cautious_trial = config
             .is_project()
             .then(|| Trial::cautious(config, entry, &identity, &said, &grants, &places));
+        trial.note_unpassed(&grants, &launcher.host);
         trial.conceal(entry, definition.as_ref(), &launcher.host);
         let files = entry.env_files.iter().map(|file| format!("the file {}", file.display()));
         let mut proposal = Self {
@@ -158,7 +159,7 @@ impl fmt::Display for Proposal {
                 .as_ref()
                 .and_then(|word| word.value.as_ref().filter(|value| **value != word.written));
             let now = now.map(|value| format!(", now {value}")).unwrap_or_default();
-            lines.push(format!("{}  ({}{now})", written(grant).join(" "), grant.reason));
+            lines.push(format!("{} ({}{now})", written(grant).join(" "), grant.reason));
         }
         if !self.taken.is_empty() {
             lines.push(format!("it takes values of yours: {}", self.taken.join(", ")));
@@ -240,9 +241,12 @@ fn workspace(grants: &Grants, places: &Places) -> Option<String> {
     match places.is_fixed {
         _ if grants.has("--no-workspace") || grants.has("--workspace") => None,
         true if places.holds_home(&places.start) => {
-            Some(format!("no workspace  (it starts in {start})"))
+            Some(format!("no workspace (it starts in {start})"))
         }
-        true => Some(format!("workspace {start}, writable  (it starts there)")),
+        true => Some(format!(
+            "workspace {start}, writable (it starts there{})",
+            places.remark(&places.start)
+        )),
         false => Some(
             "workspace: the directory that the client starts it in, writable; never your home"
                 .to_owned(),

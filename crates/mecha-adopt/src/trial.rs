@@ -12,7 +12,11 @@ use crate::proposal::flag;
 /// Stands in for what only the client knows, such as the answer to a prompt.
 const UNKNOWN: &str = "unknown-to-mecha";
 
+const CAUTIOUS: &str = "a project's entry is tried without its network, write access and your \
+    variables, until you name its file or approve it on a terminal";
+
 /// The TARGET of a `mecha-run tools` that tries one entry. It has no `Debug`: it holds secrets.
+#[derive(Clone)]
 #[non_exhaustive]
 pub struct Trial {
     /// The flags, then `--` and the server's command line, with the client's variables expanded.
@@ -23,6 +27,8 @@ pub struct Trial {
     pub cwd: PathBuf,
     /// Grants that it was tried without, or that the entry does not get.
     lacking: Vec<String>,
+    /// The names of the user's variables that it is not given.
+    unpassed: Vec<String>,
     is_cautious: bool,
     places: Places,
     redactor: Redactor,
@@ -96,6 +102,7 @@ impl Trial {
             env: Vec::new(),
             cwd: places.start.clone(),
             lacking: grants.withheld.clone(),
+            unpassed: Vec::new(),
             is_cautious: false,
             places: places.clone(),
             redactor: Redactor::default(),
@@ -106,6 +113,17 @@ impl Trial {
         self.args.push("--".to_owned());
         self.args.extend(words);
         self
+    }
+
+    /// A server may have inherited a variable from its client, and name it when it is missing.
+    pub(crate) fn note_unpassed(&mut self, grants: &Grants, host: &HostEnv) {
+        let is_passed = |name: &str| {
+            grants.list.iter().flat_map(|grant| &grant.word).any(|word| word.written == name)
+        };
+        let names =
+            host.iter().map(|(name, _)| name).filter(|name| name.len() > 1 && name.contains('_'));
+        let names = names.filter(|name| !is_passed(name) && !steers_downloads(name));
+        self.unpassed = names.map(str::to_owned).collect();
     }
 
     /// `mecha-run` redacts the variables that it passes, and cannot know those in the arguments.
@@ -139,14 +157,21 @@ impl Trial {
             refused.iter().map(|host| format!("--allow-host {host}")).collect();
         likely.extend(self.lacking.iter().cloned());
         likely.extend(stderr.lines().filter_map(|line| self.lacked(line)));
+        let words = error.split(|c: char| !c.is_ascii_alphanumeric() && c != '_');
+        let missed = words.filter(|word| self.unpassed.iter().any(|name| name == word));
+        likely.extend(missed.map(|name| format!("--env {name}")));
         likely.sort();
         likely.dedup();
         if !likely.is_empty() {
             lines.push(self.redactor.quote(format!("likely grant: {}", likely.join(", ")), 400));
         }
-        if self.is_cautious {
-            lines.push("a project's entry is tried without its network, write access and your variables, until you name its file or approve it on a terminal".to_owned());
+        if !self.places.is_fixed {
+            lines.push(format!(
+                "it was tried in {}; if it needs a project, run `protect` in one",
+                self.cwd.display()
+            ));
         }
+        lines.extend(self.is_cautious.then(|| CAUTIOUS.to_owned()));
         inert(&lines.join("\n"))
     }
 

@@ -6,17 +6,20 @@
 mod args;
 mod call;
 mod check;
+mod completions;
 mod discover;
 mod doctor;
 mod events;
 mod explain;
 mod failure;
 mod login;
+mod man;
 mod notes;
 mod output;
 mod passthrough;
 mod pin;
 mod prepare;
+mod protect;
 mod serve;
 mod session;
 mod signals;
@@ -54,6 +57,7 @@ fn main() -> ExitCode {
 async fn run(cli: Cli) -> ExitCode {
     let outcome = match cli.subcommand {
         None => passthrough::run(cli.server).await,
+        Some(Command::Protect(flags)) => protect::run(flags).await,
         Some(Command::Tools { target, json }) => tools::run(target, json).await,
         Some(Command::Call { tool, arguments, target, json }) => {
             call::run(&tool, arguments, target, json).await
@@ -72,6 +76,11 @@ async fn run(cli: Cli) -> ExitCode {
         }
         Some(Command::Logout { only, target }) => login::log_out(only, target).await,
         Some(Command::Store(command)) => store::run(command).await,
+        Some(Command::Completions { shell }) => completions::run(shell).await,
+        Some(Command::Schema) => output::result(mecha::config::MECHA_TOML_SCHEMA.to_owned())
+            .await
+            .map(|()| Code::Success),
+        Some(Command::Man) => man::run().await,
         Some(Command::Doctor { json }) => return doctor::run(json).await,
     };
     outcome.unwrap_or_else(|failure| failure.report()).into()

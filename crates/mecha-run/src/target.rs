@@ -89,7 +89,7 @@ impl Target {
             return Err(Failure::usage("POLICY flags confine a process, and `--url` starts none")
                 .with_help("remove them; `--header-env HEADER=VAR` sends a variable"));
         }
-        let loader = overrides.loader()?;
+        let loader = flags.dialect.into_iter().fold(overrides.loader()?, Loader::dialect);
         let (mut sources, mut files) = (Vec::new(), Vec::new());
         for snapshot in snapshots(flags, &loader, &here)? {
             let file = loader.parse(&snapshot)?;
@@ -102,6 +102,7 @@ impl Target {
         if flags.is_one_command() {
             let mut definition = command(&flags.server);
             definition.server.remote = remote;
+            flags.entry.identify(&mut definition.server, &here);
             file.entries.push(Entry::new(definition));
         }
         let (entries, events) = (file.entries.clone(), flags.server.events.clone());
@@ -117,6 +118,7 @@ impl Target {
                 Err(error) => Err(error.into()),
             };
             if let (Ok(definition), true) = (&mut definition, flags.is_one_command()) {
+                flags.entry.expand_home(&mut definition.server);
                 pin::load(&target.loader, definition, &target.here)?;
             }
             target.servers.push(Server { name: entry.name, definition });

@@ -169,3 +169,27 @@ fn with_pin_a_changed_tool_is_refused_in_any_directory() {
         "42"
     );
 }
+
+#[test]
+fn run_from_the_home_a_workspace_variable_is_not_taken_for_the_home() {
+    let Some(site) = Site::new() else { return };
+    let entry = json!({"command": "server", "args": ["--first", "os.listdir(sys.argv[3])", "${workspaceFolder}"]});
+    let file = site.in_home(".cursor/mcp.json", json!({"mcpServers": {"s": entry}}).to_string());
+    ran(site.command(&[]).current_dir(&site.scene.home)).ok();
+    assert_eq!(granted(&file, "s"), "--workspace ${workspaceFolder}");
+}
+
+#[test]
+fn a_data_file_gets_its_directory_and_a_runtime_is_only_read() {
+    let Some(site) = Site::new() else { return };
+    let [one, two, java] = ["one/a", "two/a", "java/a"]
+        .map(|name| site.in_home(name, "").parent().unwrap().display().to_string());
+    let named = json!(["${HOME}/one/new.db", format!("${{UNSET:-{two}/new.db}}")]);
+    let file = site
+        .servers(json!({"s": {"command": "server", "args": named, "env": {"JAVA_HOME": java}}}));
+    assert_has(&site.protect(&[]).ok(), &format!("now {one}"));
+    assert_eq!(
+        granted(&file, "s"),
+        format!("--rw ${{HOME}}/one --rw {two} --ro {java} --env JAVA_HOME")
+    );
+}

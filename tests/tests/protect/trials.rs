@@ -33,14 +33,17 @@ fn a_server_that_fails_confined_is_left_as_it_was_with_the_likely_grant() {
         "reads": first(&format!("open({needed:?})")),
         "calls": first("urlopen('http://other.invalid:8080')"),
         "leaks": first("sys.exit('bad key ' + sys.argv[3])"),
+        "inherits": first("os.environ['ITS_TOKEN']"),
         "works": first("0"),
     }));
-    let (before, run) = (read(&file), ran(site.command(&[]).env("KEY", "s3cret")));
+    let (before, run) =
+        (read(&file), ran(site.command(&[]).env("KEY", "s3cret").env("ITS_TOKEN", "s3cret")));
     assert!(run.code == Some(1) && !format!("{run:?}").contains("s3cret"), "{run:#?}");
     assert_has(&run.out, &format!("likely grant: --ro {}", needed.display()));
     assert_has(&run.out, "likely grant: --allow-host other.invalid:8080");
+    assert_has(&run.out, "likely grant: --env ITS_TOKEN");
     assert_has(&run.out, "bad key [REDACTED]");
-    for name in ["reads", "calls", "leaks"] {
+    for name in ["reads", "calls", "leaks", "inherits"] {
         assert_has(&run.out, &format!("{name}: UNPROTECTED"));
         assert_eq!(read(&file)["mcpServers"][name], before["mcpServers"][name]);
     }

@@ -2,7 +2,7 @@
 
 use std::path::{Component, Path, PathBuf};
 
-use super::{Grant, Grants, Mention, Said, Word};
+use super::{Grant, Grants, Mention, Said, Word, steers_downloads};
 use crate::catalogue::Known;
 
 /// Every server has these, or its own in their place.
@@ -29,6 +29,8 @@ const SENSITIVE: [&str; 14] = [
 ];
 /// A file of these kinds is written, and needs a journal or a new copy beside it.
 const DATA: [&str; 5] = ["db", "duckdb", "jsonl", "sqlite", "sqlite3"];
+/// Variables that name an installation, whose code also runs outside the sandbox.
+const RUNTIMES: [&str; 5] = ["CONDA_PREFIX", "DOTNET_ROOT", "GOROOT", "JAVA_HOME", "VIRTUAL_ENV"];
 
 /// The directories by which an entry's paths are judged. All are real paths.
 #[derive(Clone)]
@@ -83,9 +85,9 @@ impl Places {
         self.project.as_ref().is_some_and(|project| !path.starts_with(project))
     }
 
-    fn reason(&self, place: &str, path: &Path) -> String {
-        let outside = if self.is_outside_project(path) { ", OUTSIDE the project" } else { "" };
-        format!("named by {place}{outside}")
+    /// What to add where a project's config is granted this path.
+    pub(crate) fn remark(&self, path: &Path) -> &'static str {
+        if self.is_outside_project(path) { ", OUTSIDE the project" } else { "" }
     }
 
     fn absolute(&self, text: &str) -> PathBuf {
@@ -122,7 +124,8 @@ pub(super) fn propose(
             continue;
         }
         needs_workspace |= is_relative(value);
-        if !is_relative(value) || places.is_fixed {
+        let defaults_to_here = value == "." && mention.word.written != value;
+        if !is_relative(value) || places.is_fixed || defaults_to_here {
             grant(grants, mention, &places.absolute(value), known, places)?;
         }
     }
@@ -167,7 +170,8 @@ fn grant(
     if SYSTEM.iter().any(|system| real.starts_with(system)) {
         return Ok(());
     }
-    let writable = real.is_dir() && !real.starts_with("/etc");
+    let is_for_a_runtime = steers_downloads(name) || RUNTIMES.contains(&name.as_str());
+    let writable = is_data || (real.is_dir() && !real.starts_with("/etc") && !is_for_a_runtime);
     let flag = if writable { "--rw" } else { "--ro" };
     if let Some(why) = places.objection(&real, writable) {
         if is_data {
@@ -179,27 +183,27 @@ fn grant(
         grants.withhold(format!("{flag} {}", real.display()), why);
         return Ok(());
     }
-    let word_is_relative = word.value.as_ref().is_some_and(|value| value.starts_with('.'));
-    let has_variable = word.value.as_ref() != Some(&word.written);
-    let is_plain = word
-        .value
-        .as_ref()
-        .is_some_and(|value| value.starts_with('/') || (has_variable && !value.starts_with('~')));
+    let value = word.value.as_deref().unwrap_or_default();
+    let has_variable = value != word.written;
+    let keeps_workspace = value.starts_with('.') || known.is_none_or(|known| known.workspace);
     // The client's variables stay in the grant, so that it moves with the argument.
-    let parent = |text: &str| text.rsplit_once('/').map(|(parent, _)| parent.to_owned());
-    let kept = match is_data {
-        false => Some(word.clone()),
-        true => parent(&word.written)
-            .map(|written| Word { written, value: word.value.as_deref().and_then(parent) }),
-    };
-    let word = kept.filter(|_| is_plain).unwrap_or_else(|| Word::literal(real.to_string_lossy()));
-    let reason = places.reason(place, &real);
-    let keeps_workspace = word_is_relative || known.is_none_or(|known| known.workspace);
-    if real == places.start && has_variable && !grants.has("--workspace") {
+    let kept = if is_data { directory_of(word) } else { Some(word.clone()) };
+    let word = kept
+        .filter(|_| value.starts_with('/') || (has_variable && !value.starts_with('~')))
+        .unwrap_or_else(|| Word::literal(real.to_string_lossy()));
+    let reason = format!("named by {place}{}", places.remark(&real));
+    if real == places.start && has_variable && writable && !grants.has("--workspace") {
         // Unlike `--rw`, this is refused on the day that the variable means the home.
         grants.add("--workspace", Some(word), reason);
     } else if !(keeps_workspace && places.is_workspace_of(&real)) {
         grants.add(flag, Some(word), reason);
     }
     Ok(())
+}
+
+/// A word without its file name, if that name is no part of a variable.
+fn directory_of(word: &Word) -> Option<Word> {
+    let (written, name) = word.written.rsplit_once('/')?;
+    let (value, same) = word.value.as_ref()?.rsplit_once('/')?;
+    (name == same).then(|| Word { written: written.to_owned(), value: Some(value.to_owned()) })
 }

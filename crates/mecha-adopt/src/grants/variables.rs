@@ -30,7 +30,9 @@ pub(super) fn check(said: &Said, host: &HostEnv) -> Result<(), String> {
                 let own =
                     host.text(name).map(PathBuf::from).or(home.map(|home| home.join(default)));
                 // One that is only handed over, and not set here, moves nothing.
-                let is_unset = word.value.is_none() && !said.env.iter().any(|(set, _)| set == name);
+                let is_unset = word.value.is_none()
+                    && said.env_files.is_empty()
+                    && !said.env.iter().any(|(set, _)| set == name);
                 !is_unset && word.value.as_ref().map(PathBuf::from) != own
             }
             None => STEERING.iter().any(|start| name.starts_with(start)),

@@ -3,6 +3,7 @@
 mod check;
 mod http;
 mod policy;
+mod protect;
 mod remote;
 
 use std::path::PathBuf;
@@ -10,15 +11,18 @@ use std::time::Duration;
 
 use clap::error::{ContextKind, ContextValue, ErrorKind};
 use clap::{Args, CommandFactory, Parser, Subcommand};
-use mecha::config::{Interlock, Protocol, parse_duration};
+use mecha::config::{Dialect, Interlock, Protocol, parse_duration};
 
 pub(crate) use self::check::CheckFlags;
 pub(crate) use self::http::HttpFlags;
 pub(crate) use self::policy::PolicyFlags;
+use self::protect::EntryFlags;
+pub(crate) use self::protect::ProtectFlags;
 use self::remote::RemoteFlags;
 
 const USAGE: &str = "\
 mecha-run [POLICY] -- CMD [ARG]...
+       mecha-run protect [FILE]... [--dry-run] [--undo] [--pin]
        mecha-run tools [--json] [TARGET]
        mecha-run call TOOL [JSON] [--json] [TARGET]
        mecha-run serve [NAME] [--pin] [--interlock MODE] [--http ADDR] [TARGET]
@@ -31,7 +35,10 @@ mecha-run [POLICY] -- CMD [ARG]...
        mecha-run login NAME [--no-browser] [TARGET]
        mecha-run logout NAME [TARGET]
        mecha-run store list | prune | remove-home ID
-       mecha-run doctor [--json]";
+       mecha-run doctor [--json]
+       mecha-run schema
+       mecha-run completions SHELL
+       mecha-run man";
 
 /// The end of a help page: what TARGET is, then these examples.
 macro_rules! examples {
@@ -72,6 +79,13 @@ pub(crate) struct Cli {
 
 #[derive(Subcommand)]
 pub(crate) enum Command {
+    /// Rewrite your clients' configs so that each local server starts confined
+    #[command(after_help = "Examples:
+  mecha-run protect --dry-run
+  mecha-run protect
+  mecha-run protect --pin .mcp.json
+  mecha-run protect --undo")]
+    Protect(ProtectFlags),
     /// List tools with their effective capabilities
     #[command(
         override_usage = "mecha-run tools [--json] [TARGET]",
@@ -119,6 +133,7 @@ pub(crate) enum Command {
     )]
     Serve(ServeFlags),
     /// Print the bearer token that `serve --http` asks for unless it is given one
+    #[command(after_help = "Examples:\n  mecha-run token\n  mecha-run token --renew")]
     Token {
         /// Replace it first; a gateway that is running keeps the old one
         #[arg(long)]
@@ -189,6 +204,7 @@ pub(crate) enum Command {
         target: TargetFlags,
     },
     /// Show what the nearest mecha.toml grants, and accept it as it is now
+    #[command(after_help = "Examples:\n  mecha-run trust\n  mecha-run trust --revoke")]
     Trust {
         /// Withdraw the trust
         #[arg(long)]
@@ -221,26 +237,45 @@ pub(crate) enum Command {
         #[command(flatten)]
         target: TargetFlags,
     },
+    /// Print the JSON Schema of mecha.toml, for an editor
+    #[command(after_help = "Examples:\n  mecha-run schema > mecha.schema.json")]
+    Schema,
     /// List or prune prepared packages and private homes
     #[command(subcommand)]
+    #[command(after_help = "Examples:\n  mecha-run store list\n  mecha-run store prune --all")]
     Store(StoreCommand),
-    /// Start the built-in probe with and without confinement, and show what it could reach
+    /// Show what confinement stops here, and what to fix in this machine and your configs
+    #[command(after_help = "Examples:\n  mecha-run doctor\n  mecha-run doctor --json")]
     Doctor {
         /// Print JSON
         #[arg(long)]
         json: bool,
     },
+    /// Print a script that completes commands and flags in a shell
+    #[command(after_help = "Examples:
+  mecha-run completions bash > ~/.local/share/bash-completion/completions/mecha-run
+  mecha-run completions zsh > ~/.zfunc/_mecha-run
+  mecha-run completions fish > ~/.config/fish/completions/mecha-run.fish")]
+    Completions {
+        /// The shell to complete in
+        shell: clap_complete::Shell,
+    },
+    /// Print the manual page, as roff
+    #[command(after_help = "Examples:\n  mecha-run man | man -l -")]
+    Man,
 }
 
 #[derive(Subcommand)]
 pub(crate) enum StoreCommand {
     /// List prepared packages and private homes
+    #[command(after_help = "Examples:\n  mecha-run store list --json")]
     List {
         /// Print JSON
         #[arg(long)]
         json: bool,
     },
     /// Remove unused packages; never a home, nor a package that is running
+    #[command(after_help = "Examples:\n  mecha-run store prune --unused-for 7d")]
     Prune {
         /// How long a package must have gone unused
         #[arg(long, value_name = "TIME", default_value = "30d", value_parser = parse_duration)]
@@ -250,6 +285,7 @@ pub(crate) enum StoreCommand {
         all: bool,
     },
     /// Remove one private home, and all that its server kept there
+    #[command(after_help = "Examples:\n  mecha-run store remove-home memory-1f2e3d4c")]
     RemoveHome {
         /// As `mecha-run store list` shows it
         id: String,
@@ -277,9 +313,13 @@ pub(crate) struct ServeFlags {
 /// The servers that a subcommand works on.
 #[derive(Args)]
 pub(crate) struct TargetFlags {
-    /// The servers of this mecha.toml or mcpServers JSON file; tools are named SERVER__TOOL
+    /// The servers of this mecha.toml or client's config file; tools are named SERVER__TOOL
     #[arg(long, value_name = "FILE", conflicts_with_all = ["command", "name"])]
     pub(crate) config: Option<PathBuf>,
+    /// Whose format that file is in: mecha, plain, claude-desktop, claude-code, cursor, vscode,
+    /// codex, gemini, windsurf, zed, cline or opencode [default: by its path, else its content]
+    #[arg(long, value_name = "CLIENT", requires = "config", conflicts_with_all = ["command", "name", "url"])]
+    pub(crate) dialect: Option<Dialect>,
     /// Set a limit: message_bytes, json_depth, tools, pages, stderr_bytes, stderr_lines, in_flight
     /// or config_bytes
     #[arg(long = "limit", value_name = "NAME=VALUE")]
@@ -288,6 +328,8 @@ pub(crate) struct TargetFlags {
     /// (stateless) [default: auto]
     #[arg(long, value_name = "ERA")]
     pub(crate) protocol: Option<Protocol>,
+    #[command(flatten)]
+    pub(crate) entry: EntryFlags,
     #[command(flatten)]
     pub(crate) server: ServerFlags,
     #[command(flatten)]

@@ -9,6 +9,7 @@ use std::path::{Path, PathBuf};
 use mecha::config::{Dialect, Loader};
 use mecha::env::{HostEnv, inert, inert_line};
 use mecha_adopt::{AdoptError, Config, Launcher, Left, Proposal};
+use tempfile::TempDir;
 
 use crate::args::ProtectFlags;
 use crate::failure::{Code, Failure};
@@ -49,6 +50,9 @@ async fn each_file(flags: ProtectFlags) -> Result<Code, Failure> {
     }
     let launcher = Launcher { program: own_path()?, pin: flags.pin, host: HostEnv::current() };
     let mut run = Run { flags, launcher, state, protected: 0, unprotected: 0 };
+    let stand_in = stand_in(&here);
+    let here = stand_in.as_ref().map_or(here, |directory| directory.path().to_owned());
+    let loader = loader.working_directory(&here);
     let mut codes = Vec::new();
     for (path, dialect) in files {
         let loader = dialect.into_iter().fold(loader.clone(), Loader::dialect);
@@ -94,6 +98,14 @@ fn files(
     files
 }
 
+/// An empty project, for a user who is in none: an entry of theirs that names the workspace does
+/// not mean their home.
+fn stand_in(here: &Path) -> Option<TempDir> {
+    let home = std::env::home_dir().and_then(|home| home.canonicalize().ok());
+    let holds_home = here.parent().is_none() || home.is_some_and(|home| home.starts_with(here));
+    holds_home.then(|| TempDir::with_prefix("mecha-empty-project-").ok())?
+}
+
 /// A link on `PATH` outlasts an upgrade, where the file that it leads to may not.
 fn own_path() -> Result<PathBuf, Failure> {
     let real = std::env::current_exe().and_then(|path| path.canonicalize());
@@ -112,23 +124,21 @@ impl Run {
         let entries = config.propose(&self.launcher);
         output::result(heading(config) + if entries.is_empty() { "  no servers\n" } else { "" })
             .await?;
-        let mut passed = Vec::new();
+        let mut agreed = Vec::new();
         for (name, proposal) in entries {
             let name = inert_line(&name);
-            let outcome = match proposal {
-                Ok(proposal) => {
-                    output::result(format!("  {name}\n{}", indented(&proposal.to_string())))
-                        .await?;
-                    self.decide(config, &name, &proposal).await?.map(|()| passed.push(proposal))
+            match proposal {
+                Ok(proposal) if self.agrees(config, &name, &proposal).await? => {
+                    agreed.push((name, proposal))
                 }
-                Err(left) => Err(left),
-            };
-            if let Err(left) = outcome {
-                self.unprotected += usize::from(matches!(left, Left::Unprotected(_)));
-                output::result(format!("  {name}: {}", indented(&left.to_string()).trim_start()))
-                    .await?;
+                Ok(_) => self.leave(&name, Left::Unprotected("you declined".to_owned())).await?,
+                Err(left) => self.leave(&name, left).await?,
             }
         }
+        let passed = match self.flags.dry_run {
+            true => agreed.into_iter().map(|(_, proposal)| proposal).collect(),
+            false => self.try_all(agreed).await?,
+        };
         if passed.is_empty() {
             return Ok(());
         }
@@ -152,34 +162,48 @@ impl Run {
         output::result(inert(&report)).await
     }
 
-    /// Whether the entry is to be rewritten: the user agrees, and the server starts confined.
-    async fn decide(
+    fn asks(&self) -> bool {
+        !self.flags.yes && !self.flags.dry_run && ask::is_possible()
+    }
+
+    /// Shows the grants, and asks if there is someone to ask.
+    async fn agrees(
         &self,
         config: &Config,
         name: &str,
         proposal: &Proposal,
-    ) -> Result<Result<(), Left>, Failure> {
-        if self.flags.dry_run {
-            return Ok(Ok(()));
-        }
-        let asks = !self.flags.yes && ask::is_possible();
+    ) -> Result<bool, Failure> {
+        output::result(format!("  {name}\n{}", indented(&proposal.to_string()))).await?;
         // A slip of the finger must not grant what a project asks for.
-        if asks
-            && !ask::confirm(&format!("  Protect {name} with these grants?"), !config.is_project())
-                .await
-        {
-            return Ok(Err(Left::Unprotected("you declined".to_owned())));
+        let (question, default) =
+            (format!("  Protect {name} with these grants?"), !config.is_project());
+        Ok(!self.asks() || ask::confirm(&question, default).await)
+    }
+
+    /// The proposals whose servers start confined.
+    async fn try_all(&mut self, agreed: Vec<(String, Proposal)>) -> Result<Vec<Proposal>, Failure> {
+        let approved = self.asks() || !self.flags.files.is_empty();
+        let trials = agreed.iter().map(|(_, proposal)| proposal.trial(approved).clone());
+        let outcomes = trial::run_all(&self.launcher.program, trials).await;
+        let mut passed = Vec::new();
+        for ((name, proposal), outcome) in agreed.into_iter().zip(outcomes) {
+            match outcome {
+                Ok(report) => {
+                    output::result(line(&name, &report)).await?;
+                    passed.push(proposal);
+                }
+                Err(why) => {
+                    let why = format!("it failed confined, and was left as it was\n{why}");
+                    self.leave(&name, Left::Unprotected(why)).await?;
+                }
+            }
         }
-        let approved = asks || !self.flags.files.is_empty();
-        output::progress(&format!("trying {name}"));
-        let tried = trial::run(&self.launcher.program, proposal.trial(approved)).await;
-        output::progress("");
-        match tried {
-            Ok(report) => output::result(indented(&report)).await.map(Ok),
-            Err(why) => Ok(Err(Left::Unprotected(format!(
-                "it failed confined, and was left as it was\n{why}"
-            )))),
-        }
+        Ok(passed)
+    }
+
+    async fn leave(&mut self, name: &str, left: Left) -> Result<(), Failure> {
+        self.unprotected += usize::from(matches!(left, Left::Unprotected(_)));
+        output::result(line(name, &left.to_string())).await
     }
 
     fn summary(&self) -> String {
@@ -204,6 +228,10 @@ fn heading(config: &Config) -> String {
 fn diff(config: &Config, hunks: &str) -> String {
     let path = inert_line(&config.path().to_string_lossy());
     inert(&format!("--- {path}\n+++ {path}\n{hunks}"))
+}
+
+fn line(name: &str, text: &str) -> String {
+    format!("  {name}: {}", indented(text).trim_start())
 }
 
 fn indented(text: &str) -> String {

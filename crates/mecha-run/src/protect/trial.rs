@@ -7,9 +7,39 @@ use std::process::Stdio;
 use mecha_adopt::Trial;
 use serde_json::Value;
 use tokio::process::Command;
+use tokio::task::JoinSet;
+
+use crate::output;
+
+/// Most of a first trial is a download.
+const AT_ONCE: usize = 4;
+
+/// The outcome of each trial, in their order.
+pub(super) async fn run_all(
+    program: &Path,
+    trials: impl Iterator<Item = Trial>,
+) -> Vec<Result<String, String>> {
+    let mut waiting = trials.enumerate();
+    let (mut running, mut done) = (JoinSet::new(), Vec::new());
+    loop {
+        for (index, trial) in waiting.by_ref().take(AT_ONCE - running.len()) {
+            let program = program.to_owned();
+            running.spawn(async move { (index, run(&program, &trial).await) });
+            done.push(Err("its trial was cut short".to_owned()));
+        }
+        output::progress(&format!("fetching and trying {} of them", running.len()));
+        match running.join_next().await {
+            Some(Ok((index, outcome))) => done[index] = outcome,
+            Some(Err(_)) => {}
+            None => break,
+        }
+    }
+    output::progress("");
+    done
+}
 
 /// What came of the handshake and the tool list, or why they failed.
-pub(super) async fn run(program: &Path, trial: &Trial) -> Result<String, String> {
+async fn run(program: &Path, trial: &Trial) -> Result<String, String> {
     let unstarted = |error| format!("{} could not be started: {error}", program.display());
     let events = tempfile::NamedTempFile::new().map_err(unstarted)?;
     let mut command = Command::new(program);
