@@ -35,7 +35,7 @@ const ENVIRONMENT: &[(&str, &str)] = &[
 const FILES: &[(&str, &str)] = &[
     ("$XDG_CONFIG_HOME/mecha/mecha.toml", "Your servers. By default under ~/.config."),
     ("$XDG_DATA_HOME/mecha", "Servers' private homes. By default under ~/.local/share."),
-    ("$XDG_STATE_HOME/mecha", "Trust, pins, logins and tokens. By default under ~/.local/state."),
+    ("$XDG_STATE_HOME/mecha", "Trust, pins, logins and backups. By default under ~/.local/state."),
     ("$XDG_CACHE_HOME/mecha", "Packages and tool lists. By default under ~/.cache."),
     ("mecha.toml, mecha.lock", "A project's servers, once trusted, and their pins."),
 ];

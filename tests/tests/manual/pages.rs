@@ -31,6 +31,7 @@ pub(crate) const PAGES: &[Page] = pages![
     "docs/packages.md",
     "docs/performance.md",
     "docs/pins.md",
+    "docs/protect.md",
     "docs/protocol.md",
     "docs/releasing.md",
     "docs/remote.md",
