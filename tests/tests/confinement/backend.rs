@@ -1,7 +1,7 @@
 //! Running a script under each backend.
 
 use std::process::Command;
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use mecha_tests::Scene;
 pub(crate) use mecha_tests::{Ran, ran};
@@ -17,13 +17,7 @@ impl Backend {
     }
 
     pub(crate) fn native() -> Option<Self> {
-        // Asked of another program, so that a fault of ours cannot pass for the host's.
-        let allowed = Command::new("unshare").args(["-Urmn", "true"]).output();
-        if !allowed.is_ok_and(|output| output.status.success()) {
-            mecha_harness::skip("this host does not allow user namespaces");
-            return None;
-        }
-        Some(Self(vec!["--backend=native".into()], None))
+        mecha_harness::backends::native().map(|_| Self(vec!["--backend=native".into()], None))
     }
 
     pub(crate) fn docker() -> Option<Self> {
@@ -52,14 +46,10 @@ impl Backend {
     }
 }
 
-/// Waits until `condition` holds. The deadline only keeps a failure from hanging.
+/// Waits until `condition` holds. It gives up before a script's `sleep 60` would end by itself.
 #[track_caller]
-pub(crate) fn eventually(what: &str, mut condition: impl FnMut() -> bool) {
-    let deadline = Instant::now() + Duration::from_secs(30);
-    while !condition() {
-        assert!(Instant::now() < deadline, "never happened: {what}");
-        std::thread::sleep(Duration::from_millis(10));
-    }
+pub(crate) fn eventually(what: &str, condition: impl FnMut() -> bool) {
+    mecha_harness::wait::within(Duration::from_secs(30), what, condition);
 }
 
 pub(crate) fn text(path: &std::path::Path) -> &str {
