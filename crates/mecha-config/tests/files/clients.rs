@@ -7,7 +7,7 @@ use mecha_config::{ConfigError, ConfigFile, Definition, Dialect, OAuth, Transpor
 use crate::{Folder, SECRET, assert_blames, definition, loader};
 
 fn load(dialect: Dialect, text: &str) -> ConfigFile {
-    let loader = loader().dialect(dialect).working_directory("/work/app/src");
+    let loader = loader().dialect(dialect).working_directory("/srv/app/src");
     loader.load(Folder::new().write("config", text)).unwrap()
 }
 
@@ -73,13 +73,13 @@ fn an_editors_workspace_is_its_files_project_else_the_working_directory() {
     let folder = Folder::new();
     let text = r#"{"mcpServers": {"a": {"command": "bin/a", "args":
         ["${workspaceFolder}${/}x", "${workspaceFolderBasename}", "${userHome}"]}}}"#;
-    let loader = loader().working_directory("/work/app");
+    let loader = loader().working_directory("/srv/app");
     let read = |name| definition(&loader.load(folder.write(name, text)).unwrap(), "a").unwrap();
     let (server, root) = (read("p/.cursor/mcp.json").server, folder.path.join("p"));
     assert_eq!(server.args, [root.join("x").to_str().unwrap(), "p", "/home/u"]);
     assert_eq!(server.command, root.join("bin/a").to_str().unwrap());
     assert!(server.env_expanded.is_empty());
-    assert_eq!(read("mcp.json").server.args, ["/work/app/x", "app", "/home/u"]);
+    assert_eq!(read("mcp.json").server.args, ["/srv/app/x", "app", "/home/u"]);
 }
 
 #[test]
@@ -237,11 +237,11 @@ fn claude_code_has_the_users_servers_and_those_of_the_nearest_project() {
         "both": {"command": "user"}, "user": {"command": "u"}, "off": {"command": "o"}},
       "projects": {
         "/work": {"mcpServers": {"outer": {"command": "x"}}},
-        "/work/app": {"disabledMcpServers": ["off"], "mcpServers": {"both": {"command": "./own"}}},
-        "/work/app/sr": {"mcpServers": {"other": {"command": "x"}}}}}"#;
+        "/srv/app": {"disabledMcpServers": ["off"], "mcpServers": {"both": {"command": "./own"}}},
+        "/srv/app/sr": {"mcpServers": {"other": {"command": "x"}}}}}"#;
     let file = load(Dialect::ClaudeCode, text);
     assert_eq!(enabled(&file), ["user", "both"]);
-    assert_eq!(definition(&file, "both").unwrap().server.command, "/work/app/own");
+    assert_eq!(definition(&file, "both").unwrap().server.command, "/srv/app/own");
     let elsewhere = loader().working_directory("/tmp").load(Folder::new().write("c.json", text));
     assert_eq!(enabled(&elsewhere.unwrap()), ["both", "user", "off"]);
 }
