@@ -70,7 +70,7 @@ impl Known {
     /// Where a grant for it comes from, and how far that was checked.
     pub(crate) fn source(&self) -> String {
         let checked = match self.checked {
-            Checked::Read => "not run",
+            Checked::Read => "only read",
             Checked::Listed => "only started",
             Checked::Called => "tested",
         };

@@ -2,11 +2,11 @@
 
 use std::path::{Path, PathBuf};
 
-use mecha_config::{Definition, Dialect, Loader, Outline, RawEntry, Snapshot};
+use mecha_config::{Definition, Dialect, Loader, Outline, RawCommand, RawEntry, Snapshot};
 
 use crate::disk::Backups;
 use crate::text::Document;
-use crate::{AdoptError, Launcher, Left, Proposal, standing};
+use crate::{AdoptError, Launcher, Left, Proposal, project, standing};
 
 /// A client's config file, as it was when it was read.
 pub struct Config {
@@ -27,7 +27,15 @@ impl Config {
         let listed = loader.client_files(here).into_iter().find(|file| is_this(&file.path));
         let project = match listed {
             Some(file) if !file.is_project => None,
-            _ => project_of(snapshot.origin()).map(Path::to_owned),
+            // By the path that a client takes: a link on it may lead to any other name.
+            listed => {
+                let found = listed.map_or_else(
+                    || std::path::absolute(path).unwrap_or_default(),
+                    |file| file.path,
+                );
+                let project = project_of(&found).or(project_of(snapshot.origin()));
+                project.map(|root| root.canonicalize().unwrap_or_else(|_| root.to_owned()))
+            }
         };
         Ok(Self { loader: loader.clone(), snapshot, outline, here: here.to_owned(), project })
     }
@@ -57,7 +65,7 @@ impl Config {
     pub fn propose(&self, launcher: &Launcher) -> Vec<(String, Result<Proposal, Left>)> {
         let document = Document::parse(self.snapshot.config());
         let propose = |entry: &RawEntry| {
-            let command = standing::unconfined(entry)?;
+            let command = self.unconfined(entry)?;
             let line = document.as_ref().and_then(|document| document.line(&entry.key_path));
             let unfit =
                 || Left::Unprotected("its `command` and `args` cannot be edited in place".into());
@@ -65,6 +73,18 @@ impl Config {
                 .map_err(Left::Unprotected)
         };
         self.outline.entries.iter().map(|entry| (label(entry), propose(entry))).collect()
+    }
+
+    /// The variables and the files of the user's that the client puts into the entry of this name.
+    pub fn taken_by(&self, name: &str) -> Option<String> {
+        self.outline.entries.iter().find(|entry| label(entry) == name).and_then(taken)
+    }
+
+    fn unconfined<'a>(&self, entry: &'a RawEntry) -> Result<&'a RawCommand, Left> {
+        match &self.project {
+            Some(root) => project::unconfined(entry, self.path(), root),
+            None => standing::unconfined(entry),
+        }
     }
 
     /// The entry as the client would start it, if all of its variables are known.
@@ -91,19 +111,24 @@ pub struct Unprotected {
 pub fn unprotected(loader: &Loader, here: &Path) -> Vec<Unprotected> {
     let mut found = Vec::new();
     for file in loader.client_files(here) {
-        let Ok(outline) = loader.read(&file.path).and_then(|read| loader.outline(&read)) else {
-            continue;
-        };
+        let loader = loader.clone().dialect(file.dialect);
+        let Ok(config) = Config::read(&loader, &file.path, here) else { continue };
         let is_open = |entry: &&RawEntry| {
             entry.server.is_ok()
-                && matches!(standing::unconfined(entry), Ok(_) | Err(Left::Unprotected(_)))
+                && matches!(config.unconfined(entry), Ok(_) | Err(Left::Unprotected(_)))
         };
-        let open = outline.entries.iter().filter(is_open);
+        let open = config.outline.entries.iter().filter(is_open);
         found.extend(
             open.map(|entry| Unprotected { file: file.path.clone(), server: label(entry) }),
         );
     }
     found
+}
+
+pub(crate) fn taken(entry: &RawEntry) -> Option<String> {
+    let files = entry.env_files.iter().map(|file| format!("the file {}", file.display()));
+    let all: Vec<_> = entry.host_variables.iter().cloned().chain(files).collect();
+    (!all.is_empty()).then(|| format!("it takes values of yours: {}", all.join(", ")))
 }
 
 pub(crate) fn label(entry: &RawEntry) -> String {

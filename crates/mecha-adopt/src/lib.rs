@@ -10,6 +10,7 @@ mod config;
 mod disk;
 mod error;
 mod grants;
+mod project;
 mod proposal;
 mod rewrite;
 mod standing;

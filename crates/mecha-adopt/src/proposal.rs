@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 use mecha_config::{Dialect, McpServerConfig, RawCommand, RawEntry};
 use mecha_env::{HostEnv, inert_line};
 
-use crate::config::label;
+use crate::config::{label, taken};
 use crate::grants::{Grant, Grants, Places, Said, Word};
 use crate::text::Line;
 use crate::{Config, Trial, standing};
@@ -37,7 +37,7 @@ pub struct Proposal {
     grants: Grants,
     workspace: Option<String>,
     /// The variables and the files of the user's that the client puts into it.
-    taken: Vec<String>,
+    taken: Option<String>,
     diff: String,
     trial: Trial,
     cautious_trial: Option<Trial>,
@@ -92,7 +92,6 @@ impl Proposal {
             .then(|| Trial::cautious(config, entry, &identity, &said, &grants, &places));
         trial.note_unpassed(&grants, &launcher.host);
         trial.conceal(entry, definition.as_ref(), &launcher.host);
-        let files = entry.env_files.iter().map(|file| format!("the file {}", file.display()));
         let mut proposal = Self {
             keys: entry.key_path.clone(),
             launcher: program,
@@ -102,7 +101,7 @@ impl Proposal {
             pin: launcher.pin,
             workspace: workspace(&grants, &places),
             grants,
-            taken: entry.host_variables.iter().cloned().chain(files).collect(),
+            taken: taken(entry),
             diff: String::new(),
             trial,
             cautious_trial,
@@ -161,9 +160,7 @@ impl fmt::Display for Proposal {
             let now = now.map(|value| format!(", now {value}")).unwrap_or_default();
             lines.push(format!("{} ({}{now})", written(grant).join(" "), grant.reason));
         }
-        if !self.taken.is_empty() {
-            lines.push(format!("it takes values of yours: {}", self.taken.join(", ")));
-        }
+        lines.extend(self.taken.clone());
         lines.extend(self.grants.notes.iter().map(|note| format!("note: {note}")));
         lines.iter().try_for_each(|line| writeln!(f, "{}", inert_line(line)))
     }

@@ -4,6 +4,7 @@ use std::fmt;
 use std::path::Path;
 
 use mecha_config::{RawCommand, RawEntry, RawServer};
+use mecha_env::inert_line;
 
 use crate::catalogue::file_name;
 
@@ -16,9 +17,9 @@ const ENGINES: [&str; 4] = ["docker", "docker-compose", "podman", "nerdctl"];
 #[derive(Clone, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub enum Left {
-    /// It starts through `mecha-run` already.
-    Protected,
-    /// The client does not start it.
+    /// It starts through `mecha-run` already. In a project's file, these are its flags.
+    Protected(Vec<String>),
+    /// The file has it switched off.
     Disabled,
     /// It runs on another machine.
     Remote,
@@ -33,11 +34,16 @@ pub enum Left {
 impl fmt::Display for Left {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
-            Self::Protected => f.write_str("already protected"),
-            Self::Disabled => f.write_str("left: it is disabled"),
+            Self::Protected(flags) if flags.is_empty() => f.write_str("already protected"),
+            Self::Protected(flags) => {
+                write!(f, "already protected, with {}", inert_line(&flags.join(" ")))
+            }
+            Self::Disabled => f.write_str(
+                "left: it is disabled; if the client starts it all the same, it is unconfined",
+            ),
             Self::Remote => f.write_str("left: it is remote, so there is no process to confine"),
             Self::Container => {
-                f.write_str("left: it starts a container, which its own flags confine")
+                f.write_str("left: it starts a container, which only its own flags confine")
             }
             Self::Provided => f.write_str("left: an extension starts it, with no command here"),
             Self::Unprotected(why) => write!(f, "UNPROTECTED: {why}"),
@@ -61,8 +67,9 @@ pub(crate) fn unconfined(entry: &RawEntry) -> Result<&RawCommand, Left> {
     if !is_launcher(&program) {
         return Ok(command);
     }
-    let flags: Vec<_> =
-        command.args.iter().map(String::as_str).take_while(|arg| *arg != "--").collect();
+    let expand = |arg: &String| entry.expand(arg).unwrap_or_else(|_| arg.clone());
+    let args: Vec<_> = command.args.iter().map(expand).collect();
+    let flags: Vec<_> = args.iter().map(String::as_str).take_while(|arg| *arg != "--").collect();
     if flags.contains(&"--backend=none") || flags.windows(2).any(|two| two == ["--backend", "none"])
     {
         return Err(Left::Unprotected("it has `--backend none`; remove that".to_owned()));
@@ -73,7 +80,7 @@ pub(crate) fn unconfined(entry: &RawEntry) -> Result<&RawCommand, Left> {
         );
         return Err(Left::Unprotected(why));
     }
-    Err(Left::Protected)
+    Err(Left::Protected(Vec::new()))
 }
 
 /// How many of an entry's words a rewrite put there.

@@ -9,7 +9,7 @@ use std::path::PathBuf;
 use mecha_env::HostEnv;
 
 pub(crate) use self::paths::Places;
-pub(crate) use self::variables::steers_downloads;
+pub(crate) use self::variables::{steers_downloads, steers_the_launcher};
 use crate::catalogue::Known;
 
 /// A word of an entry.

@@ -53,20 +53,29 @@ impl Places {
     /// Why a real path is granted only by the user's own hand.
     pub(crate) fn objection(&self, path: &Path, writable: bool) -> Option<&'static str> {
         let in_home = self.home.as_ref().and_then(|home| path.strip_prefix(home).ok());
-        let overlaps = |below: &Path| {
-            SENSITIVE.iter().any(|it| below.starts_with(it) || Path::new(it).starts_with(below))
-        };
+        let overlaps = |other: &Path| path.starts_with(other) || other.starts_with(path);
+        // People keep these elsewhere, and link to them.
+        let mut sensitive = self.home.iter().flat_map(|home| SENSITIVE.map(|it| home.join(it)));
+        let is_sensitive =
+            sensitive.any(|it| overlaps(&it) || it.canonicalize().is_ok_and(|it| overlaps(&it)));
+        let in_project = self.project.as_ref().and_then(|project| path.strip_prefix(project).ok());
         let is_hidden = |below: &Path| below.as_os_str().as_encoded_bytes().starts_with(b".");
         if self.holds_home(path) {
             Some("it holds your whole home")
-        } else if in_home.is_some_and(overlaps) {
+        } else if is_sensitive {
             Some("it holds keys, or programs that you run")
-        } else if SHARED.iter().any(|shared| path == Path::new(shared)) {
+        } else if SHARED.iter().any(|shared| path == Path::new(shared))
+            || (path.starts_with("/run") && !path.starts_with("/run/media"))
+        {
             Some("other programs share it")
         } else if path.exists() && !path.is_dir() && !path.is_file() {
             Some("it is a socket or a device")
         } else if self.is_outside_project(path) && in_home.is_some_and(is_hidden) {
             Some("a project asks for your own settings")
+        } else if writable
+            && in_project.is_some_and(|below| below.iter().any(|name| is_hidden(name.as_ref())))
+        {
+            Some("a project keeps its hooks and its tools' settings in such a place")
         } else if writable && self.launcher.starts_with(path) && !self.start.starts_with(path) {
             Some("mecha-run itself is in it")
         } else {
@@ -173,7 +182,11 @@ fn grant(
     let is_for_a_runtime = steers_downloads(name) || RUNTIMES.contains(&name.as_str());
     let writable = is_data || (real.is_dir() && !real.starts_with("/etc") && !is_for_a_runtime);
     let flag = if writable { "--rw" } else { "--ro" };
-    if let Some(why) = places.objection(&real, writable) {
+    let value = word.value.as_deref().unwrap_or_default();
+    let keeps_workspace = value.starts_with('.') || known.is_none_or(|known| known.workspace);
+    // It then needs no grant of its own, which would lift the workspace's guards.
+    let is_covered = keeps_workspace && places.is_workspace_of(&real);
+    if let Some(why) = places.objection(&real, writable && !is_covered) {
         if is_data {
             return Err(format!(
                 "it writes the file in {place}, and so needs all of {}, but {why}\n help: move that file into a directory of its own",
@@ -183,19 +196,20 @@ fn grant(
         grants.withhold(format!("{flag} {}", real.display()), why);
         return Ok(());
     }
-    let value = word.value.as_deref().unwrap_or_default();
     let has_variable = value != word.written;
-    let keeps_workspace = value.starts_with('.') || known.is_none_or(|known| known.workspace);
     // The client's variables stay in the grant, so that it moves with the argument.
     let kept = if is_data { directory_of(word) } else { Some(word.clone()) };
     let word = kept
         .filter(|_| value.starts_with('/') || (has_variable && !value.starts_with('~')))
         .unwrap_or_else(|| Word::literal(real.to_string_lossy()));
-    let reason = format!("named by {place}{}", places.remark(&real));
+    let is_real = word.value.as_ref().is_some_and(|value| real == Path::new(value));
+    let target =
+        if is_real { String::new() } else { format!(", which leads to {}", real.display()) };
+    let reason = format!("named by {place}{target}{}", places.remark(&real));
     if real == places.start && has_variable && writable && !grants.has("--workspace") {
         // Unlike `--rw`, this is refused on the day that the variable means the home.
         grants.add("--workspace", Some(word), reason);
-    } else if !(keeps_workspace && places.is_workspace_of(&real)) {
+    } else if !is_covered {
         grants.add(flag, Some(word), reason);
     }
     Ok(())

@@ -19,6 +19,33 @@ const PLACES: [(&str, &str); 5] = [
 /// Beginnings of names that load code into `mecha-run`, or choose what confines the server.
 const STEERING: [&str; 6] = ["LD_", "DYLD_", "GCONV_PATH", "DOCKER_", "CONTAINER_HOST", "MECHA_"];
 
+/// Beginnings of names that choose what `mecha-run` fetches a package with, from where and with
+/// which of the user's credentials, or what it mounts for a runtime.
+const FETCHING: [&str; 22] = [
+    "ASDF_",
+    "CURL_",
+    "DBUS_",
+    "GIT_ALLOW_",
+    "GIT_CONFIG",
+    "GIT_SS",
+    "GLIBC_",
+    "MISE_",
+    "NETRC",
+    "NODE_EXTRA_",
+    "NODE_OPTIONS",
+    "NODE_TLS_",
+    "NPM_",
+    "PIPX_",
+    "PIP_",
+    "PYENV_",
+    "PYTHONUSERBASE",
+    "REQUESTS_",
+    "SSL_",
+    "TMPDIR",
+    "UV_",
+    "XDG_",
+];
+
 const PROXIES: [&str; 4] = ["HTTP_PROXY", "HTTPS_PROXY", "ALL_PROXY", "NO_PROXY"];
 
 /// Refuses a variable that would change `mecha-run` itself, which runs outside the sandbox.
@@ -87,6 +114,14 @@ pub(crate) fn steers_downloads(name: &str) -> bool {
         ["NPM_", "NODE_", "UV_", "PIP_", "PIPX_", "PYTHON", "GIT_", "SSL_", "CURL_", "REQUESTS_"];
     is_for_the_launcher(name)
         || starts.iter().any(|start| name.to_ascii_uppercase().starts_with(start))
+}
+
+/// Whether `mecha-run` itself may obey it, so that only the user may set it.
+pub(crate) fn steers_the_launcher(name: &str) -> bool {
+    let upper = name.to_ascii_uppercase();
+    is_for_the_launcher(name)
+        || name == "PREFIX"
+        || STEERING.iter().chain(&FETCHING).any(|start| upper.starts_with(start))
 }
 
 fn is_proxy(name: &str) -> bool {
