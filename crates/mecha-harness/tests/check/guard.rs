@@ -179,6 +179,17 @@ async fn each_way_that_the_session_may_take_needs_a_refusal_and_no_other_does() 
 }
 
 #[tokio::test]
+async fn only_the_answer_to_initialize_sends_a_session_on_to_the_stream() {
+    for (refused, code) in [("initialize", Code::Unreachable), ("tools/list", Code::Ok)] {
+        let mock = Mock::guarded(move |request| match request.what().as_str() {
+            "GET" => Response::new(200, "text/html", "<h1>Welcome"),
+            what => Response::status(if what == refused { 405 } else { 401 }),
+        });
+        assert_verdict(&mock.check_auth().await, code, &[]);
+    }
+}
+
+#[tokio::test]
 async fn a_server_that_refuses_everybody_does_not_pass() {
     for refusal in [Response::status(404), Response::json(200, error(Value::Null))] {
         let mock = Mock::start(move |_| refusal.clone());

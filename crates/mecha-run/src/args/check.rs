@@ -70,9 +70,9 @@ pub(crate) struct Expectations {
 impl Expectations {
     pub(crate) fn contract(self) -> Result<Contract, Failure> {
         // Not left to clap, whose error would quote them.
-        let arguments = serde_json::from_str(self.read_args.as_deref().unwrap_or("{}")).ok();
-        let arguments: Box<RawValue> = arguments
-            .filter(|arguments: &Box<RawValue>| arguments.get().starts_with('{'))
+        let arguments = RawValue::from_string(self.read_args.unwrap_or("{}".into())).ok();
+        let arguments = arguments
+            .filter(|arguments| arguments.get().starts_with('{'))
             .ok_or_else(|| Failure::usage("`--read-args` must be a JSON object"))?;
         Ok(Contract {
             server: self.expect_server,
