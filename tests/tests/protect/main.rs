@@ -4,5 +4,6 @@
 mod files;
 mod grants;
 mod new_user;
+mod projects;
 mod site;
 mod trials;

@@ -126,13 +126,16 @@ impl Run {
             .await?;
         let mut agreed = Vec::new();
         for (name, proposal) in entries {
-            let name = inert_line(&name);
+            let (taken, name) = (config.taken_by(&name), inert_line(&name));
             match proposal {
                 Ok(proposal) if self.agrees(config, &name, &proposal).await? => {
                     agreed.push((name, proposal))
                 }
                 Ok(_) => self.leave(&name, Left::Unprotected("you declined".to_owned())).await?,
-                Err(left) => self.leave(&name, left).await?,
+                Err(left) => {
+                    self.leave(&name, left).await?;
+                    output::result(indented(&inert_line(&taken.unwrap_or_default()))).await?;
+                }
             }
         }
         let passed = match self.flags.dry_run {

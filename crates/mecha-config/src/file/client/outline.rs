@@ -92,7 +92,9 @@ impl RawEntry {
             host_variables: Vec::new(),
             env_files: Vec::new(),
             context: context.in_project(project),
-            literal: server::credentials(node) == Ok(Credentials::Supplied),
+            // A client that does not know the key expands the entry all the same.
+            literal: context.dialect == Dialect::Plain
+                && server::credentials(node) == Ok(Credentials::Supplied),
         };
         entry.server = entry.located(enabled.and_then(|_| entry.server_of(node)));
         if !entry.literal {

@@ -1,0 +1,82 @@
+//! Entries of a project's file, which may be written to pass for confined ones.
+
+use std::path::Path;
+
+use mecha_config::{RawCommand, RawEntry, RawServer};
+
+use crate::grants::steers_the_launcher;
+use crate::proposal::flag;
+use crate::standing::{self, Left};
+
+/// [`standing::unconfined`] for an entry of `file`, which came with `project`.
+pub(crate) fn unconfined<'a>(
+    entry: &'a RawEntry,
+    file: &Path,
+    project: &Path,
+) -> Result<&'a RawCommand, Left> {
+    let standing = standing::unconfined(entry);
+    let Ok(RawServer::Local(command)) = &entry.server else { return standing };
+    let refuse = |why: &str| Err(Left::Unprotected(why.to_owned()));
+    match standing {
+        Ok(_) => check_variables(entry, command).and(standing),
+        Err(Left::Disabled) => refuse(
+            "it is marked as disabled, which not every client heeds\n \
+             help: remove it, or enable it and protect it",
+        ),
+        Err(Left::Container | Left::Protected(_)) if is_planted(entry, command, project) => {
+            refuse("its command is the project's own program of that name")
+        }
+        Err(Left::Container) => check_variables(entry, command).and(standing),
+        Err(Left::Protected(_)) => {
+            check_variables(entry, command)?;
+            match flags(entry, command, file) {
+                Some(flags) => Err(Left::Protected(flags)),
+                None => refuse(
+                    "it starts mecha-run with flags that the project chose, which can grant anything\n \
+                     help: leave only the server's own command in it, and protect it",
+                ),
+            }
+        }
+        Err(_) => standing,
+    }
+}
+
+/// The client sets an entry's variables for its command, which runs outside any sandbox.
+fn check_variables(entry: &RawEntry, command: &RawCommand) -> Result<(), Left> {
+    let passed = command.passed.as_ref().map_err(|error| Left::Unprotected(error.to_string()))?;
+    // With no file to take them from, they have the user's own values.
+    let from_file = passed.iter().filter(|_| !entry.env_files.is_empty());
+    let mut names = command.env.iter().map(|(name, _)| name).chain(from_file);
+    match names.find(|name| steers_the_launcher(name)) {
+        None => Ok(()),
+        Some(name) => Err(Left::Unprotected(format!(
+            "its {name} would also act on mecha-run, outside the sandbox, and a project may not set it\n \
+             help: remove it, and protect the entry"
+        ))),
+    }
+}
+
+fn is_planted(entry: &RawEntry, command: &RawCommand, project: &Path) -> bool {
+    let Ok(program) = entry.expand(&command.command) else { return true };
+    if !program.starts_with('/') {
+        return program.contains('/');
+    }
+    let running = std::env::current_exe().and_then(|path| path.canonicalize()).ok();
+    let real = Path::new(&program).canonicalize().ok();
+    real.is_none_or(|real| real.starts_with(project) && Some(real) != running)
+}
+
+/// Its grants, without values of variables, if it claims no private home but its own.
+fn flags(entry: &RawEntry, command: &RawCommand, file: &Path) -> Option<Vec<String>> {
+    let identity = [flag("--entry", &entry.name), flag("--origin", file.to_str()?)].concat();
+    let rest = command.args.strip_prefix(&["serve".to_owned()])?.strip_prefix(&identity[..])?;
+    let flags = &rest[..rest.iter().position(|word| word == "--")?];
+    let shown = |(index, word): (usize, &String)| {
+        let follows_env = flags[..index].last().is_some_and(|flag| flag == "--env");
+        let start = if word.starts_with("--env=") { Some("--env=".len()) } else { None };
+        let start = start.or(follows_env.then_some(0));
+        let end = start.and_then(|start| Some(start + word[start..].find('=')?));
+        end.map_or(word.clone(), |end| format!("{}=...", &word[..end]))
+    };
+    Some(flags.iter().enumerate().map(shown).collect())
+}
