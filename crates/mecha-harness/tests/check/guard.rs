@@ -115,6 +115,15 @@ async fn no_endpoint_may_be_announced_whatever_the_transport_or_the_status() {
 }
 
 #[tokio::test]
+async fn a_stream_is_heard_out_until_it_answers() {
+    let chatter = Response::events(200, "data: {\"method\": \"notifications/message\"}\n\n");
+    let slow = (0..40).fold(chatter, |stream, _| stream.then(": wait\n\n"));
+    let mut mock = weak_at("GET", slow.then(ENDPOINT).held(), 401);
+    mock.remote().transport = Transport::Sse;
+    assert_verdict(&mock.check_auth().await, Code::Auth, &["got an endpoint"]);
+}
+
+#[tokio::test]
 async fn nothing_else_passes_for_a_refusal() {
     let answers = [
         (Response::status(500), Code::Unreachable),

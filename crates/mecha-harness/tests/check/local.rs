@@ -73,6 +73,7 @@ async fn each_fault_of_the_wire_has_its_code() {
         (Step::List, Fault::Crash(3), Code::NoToolList, "no 'tools/list' response"),
         (read(), result(failed), Code::ReadFailed, "reported an error: no disk"),
         (read(), result(json!({})), Code::ReadFailed, "no 'content'"),
+        (read(), result(json!({"content": null})), Code::ReadFailed, "no 'content'"),
         (read(), result(json!({"structuredContent": {}})), Code::Ok, ""),
         (read(), Fault::Crash(3), Code::ReadFailed, "failed the read call: it ended"),
     ] {
