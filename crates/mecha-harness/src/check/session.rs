@@ -80,9 +80,10 @@ async fn read(
     let output = client.call(tool, arguments, &ToolCtx::default(), None).await;
     let output = output.map_err(blame::read)?;
     let result = mecha::mcp::Object::parse(output.raw()).unwrap_or_default();
+    let mut contents = [result.get("content"), output.structured()].into_iter().flatten();
     let why = if output.is_error {
         format!("reported an error: {}", client.quote(&output.content))
-    } else if result.get("content").is_none() && output.structured().is_none() {
+    } else if contents.all(|content| content.get() == "null") {
         "gave a result with no 'content'".into()
     } else {
         return Ok(format!("read {tool:?}"));
