@@ -21,7 +21,7 @@ pub(crate) async fn run(
     let mut target = Target::resolve(&flags)?;
     let arguments = read_arguments(arguments)?;
     // A lone command is always started, so that a name without its prefix gets a suggestion.
-    if !flags.is_one_command() {
+    if !flags.is_one_server() {
         keep_possible_owners(name, &mut target)?;
     }
     session::with_servers(target, async |session| {

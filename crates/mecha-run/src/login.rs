@@ -27,7 +27,7 @@ pub(crate) async fn log_in(
     let login = Login::new(&server, &env, Store::user(&env)?)?;
     let kept = login.with_user_agent(Arc::new(Browsers(browsers.into()))).log_in().await?;
     if server.remote.as_ref().is_some_and(|remote| remote.oauth.is_none()) {
-        let switch = if flags.is_one_command() { "`--oauth`" } else { "`oauth` in its entry" };
+        let switch = if flags.is_one_server() { "`--oauth`" } else { "`oauth` in its entry" };
         output::message("note", &format!("the login is sent only with {switch}"));
     }
     let place = match kept {
@@ -54,11 +54,11 @@ async fn say(line: String) -> Result<Code, Failure> {
 
 /// The server of the config that has this name, or the one on the command line, which is given it.
 fn server(name: Option<String>, flags: &TargetFlags) -> Result<McpServerConfig, Failure> {
-    if name.is_none() && !flags.is_one_command() {
+    if name.is_none() && !flags.is_one_server() {
         return Err(Failure::usage("name a server of the config, or give `--url URL`"));
     }
     let mut target = Target::resolve(flags)?;
-    if let Some(name) = name.as_deref().filter(|_| !flags.is_one_command()) {
+    if let Some(name) = name.as_deref().filter(|_| !flags.is_one_server()) {
         target.keep_only(name)?;
         if target.disabled.iter().any(|disabled| disabled == name) {
             return Err(Failure::usage(format!("server {name:?} is switched off"))

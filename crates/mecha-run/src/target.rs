@@ -99,7 +99,7 @@ impl Target {
         }
         let mut file = files.into_iter().reduce(discover::merge).unwrap_or_default();
         file.notes.iter().for_each(|note| tracing::warn!("{note}"));
-        if flags.is_one_command() {
+        if flags.is_one_server() {
             let mut definition = command(&flags.server);
             definition.server.remote = remote;
             flags.entry.identify(&mut definition.server, &here);
@@ -117,7 +117,7 @@ impl Target {
                 Ok(definition) => Ok(overrides.apply(definition)?),
                 Err(error) => Err(error.into()),
             };
-            if let (Ok(definition), true) = (&mut definition, flags.is_one_command()) {
+            if let (Ok(definition), true) = (&mut definition, flags.is_one_server()) {
                 flags.entry.expand_home(&mut definition.server);
                 pin::load(&target.loader, definition, &target.here)?;
             }
@@ -157,7 +157,7 @@ fn command(flags: &ServerFlags) -> Definition {
 fn snapshots(flags: &TargetFlags, loader: &Loader, here: &Path) -> Result<Vec<Snapshot>, Failure> {
     match &flags.config {
         Some(path) => Ok(vec![loader.read(path)?]),
-        None if flags.is_one_command() => Ok(Vec::new()),
+        None if flags.is_one_server() => Ok(Vec::new()),
         None if flags.server.name.is_some() => Err(Failure::usage(
             "`--name` names a command after `--`, or a `--url`, and none was given",
         )),

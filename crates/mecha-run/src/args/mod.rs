@@ -5,20 +5,19 @@ mod http;
 mod policy;
 mod protect;
 mod remote;
+mod target;
 
-use std::path::PathBuf;
 use std::time::Duration;
 
 use clap::error::{ContextKind, ContextValue, ErrorKind};
 use clap::{Args, CommandFactory, Parser, Subcommand};
-use mecha::config::{Dialect, Interlock, Protocol, parse_duration};
+use mecha::config::{Interlock, parse_duration};
 
 pub(crate) use self::check::CheckFlags;
 pub(crate) use self::http::HttpFlags;
 pub(crate) use self::policy::PolicyFlags;
-use self::protect::EntryFlags;
 pub(crate) use self::protect::ProtectFlags;
-use self::remote::RemoteFlags;
+pub(crate) use self::target::{ServerFlags, TargetFlags};
 
 const USAGE: &str = "\
 mecha-run [POLICY] -- CMD [ARG]...
@@ -310,54 +309,6 @@ pub(crate) struct ServeFlags {
     pub(crate) http: HttpFlags,
 }
 
-/// The servers that a subcommand works on.
-#[derive(Args)]
-pub(crate) struct TargetFlags {
-    /// The servers of this mecha.toml or client's config file; tools are named SERVER__TOOL
-    #[arg(long, value_name = "FILE", conflicts_with_all = ["command", "name"])]
-    pub(crate) config: Option<PathBuf>,
-    /// Whose format that file is in: mecha, plain, claude-desktop, claude-code, cursor, vscode,
-    /// codex, gemini, windsurf, zed, cline or opencode [default: by its path, else its content]
-    #[arg(long, value_name = "CLIENT", requires = "config", conflicts_with_all = ["command", "name", "url"])]
-    pub(crate) dialect: Option<Dialect>,
-    /// Set a limit: message_bytes, json_depth, tools, pages, stderr_bytes, stderr_lines, in_flight
-    /// or config_bytes
-    #[arg(long = "limit", value_name = "NAME=VALUE")]
-    pub(crate) limits: Vec<String>,
-    /// The era of the protocol to speak to servers: auto, legacy (with `initialize`) or modern
-    /// (stateless) [default: auto]
-    #[arg(long, value_name = "ERA")]
-    pub(crate) protocol: Option<Protocol>,
-    #[command(flatten)]
-    pub(crate) entry: EntryFlags,
-    #[command(flatten)]
-    pub(crate) server: ServerFlags,
-    #[command(flatten)]
-    pub(crate) remote: RemoteFlags,
-}
-
-/// One command, and what applies to it or to every server of a file.
-#[derive(Args)]
-pub(crate) struct ServerFlags {
-    /// Name the server; `tools` and `call` then name its tools NAME__TOOL
-    #[arg(long, value_parser = clap::builder::NonEmptyStringValueParser::new())]
-    pub(crate) name: Option<String>,
-    /// How long the start and the handshake may take [default: 30]
-    #[arg(long, value_name = "SECONDS", value_parser = parse_duration)]
-    pub(crate) startup_timeout: Option<Duration>,
-    /// How long a call may go without a reply or progress [default: 120]
-    #[arg(long, value_name = "SECONDS", value_parser = parse_duration)]
-    pub(crate) call_timeout: Option<Duration>,
-    /// Append what happens, such as each connection, to this file as JSON Lines
-    #[arg(long, value_name = "FILE")]
-    pub(crate) events: Option<PathBuf>,
-    /// The server's program and arguments; no shell reads them
-    #[arg(last = true, value_name = "CMD")]
-    pub(crate) command: Vec<String>,
-    #[command(flatten)]
-    pub(crate) policy: PolicyFlags,
-}
-
 impl Cli {
     /// Exits after `--help`, `--version` or a mistake.
     pub(crate) fn from_command_line() -> Self {
@@ -367,20 +318,6 @@ impl Cli {
             Self::command().error(ErrorKind::MissingRequiredArgument, message).exit();
         }
         cli
-    }
-}
-
-impl TargetFlags {
-    /// Whether the target is a command or a URL, and no config file.
-    pub(crate) fn is_one_command(&self) -> bool {
-        self.config.is_none() && (self.server.names_a_server() || self.remote.url.is_some())
-    }
-}
-
-impl ServerFlags {
-    /// An image is enough, since it has a command of its own.
-    fn names_a_server(&self) -> bool {
-        !self.command.is_empty() || self.policy.image.is_some()
     }
 }
 

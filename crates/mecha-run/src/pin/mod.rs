@@ -47,7 +47,7 @@ pub(crate) async fn run(
             record(&target, source, &taken, &stale)?;
         }
     }
-    for (definition, live) in taken.into_iter().filter(|_| !check && flags.is_one_command()) {
+    for (definition, live) in taken.into_iter().filter(|_| !check && flags.is_one_server()) {
         bare::save(&target.loader, &definition, &target.here, |_| live)?;
     }
     output::result(text).await?;

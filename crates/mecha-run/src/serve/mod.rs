@@ -25,7 +25,7 @@ pub(crate) async fn run(flags: ServeFlags) -> Result<Code, Failure> {
             code = until_stopped(&mut signals, || ()) => return Ok(code),
         }
     }
-    let is_nameless = flags.target.is_one_command() && flags.target.server.name.is_none();
+    let is_nameless = flags.target.is_one_server() && flags.target.server.name.is_none();
     let registry = RegistryConfig {
         workspace: target.here.clone(),
         events: events::open(target.events.as_deref())?,
@@ -74,7 +74,7 @@ fn resolve(flags: &ServeFlags) -> Result<Target, Failure> {
 }
 
 async fn pin_on_first_use(flags: &ServeFlags, target: &mut Target) -> Result<(), Failure> {
-    if !flags.target.is_one_command() {
+    if !flags.target.is_one_server() {
         return Err(Failure::usage("`--pin` is for a command after `--`")
             .with_help("`mecha-run pin` pins the servers of a config file"));
     }
