@@ -1,4 +1,4 @@
-//! The backends that a test can use here. Asking for one that is missing [skips](crate::skip) the
+//! The backends that a test can use here. Asking for one that is missing [skips](crate::skip()) the
 //! test, or fails it under `MECHA_TEST_REQUIRE_BACKENDS=1`.
 //!
 //! ```

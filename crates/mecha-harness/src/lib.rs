@@ -5,9 +5,9 @@
 //! | start a server confined in a temporary workspace, and call its tools | [`start`], [`TestServer`] |
 //! | assert a contract, or a snapshot of its tools | [`TestServer::assert_contract`], [`TestServer::assert_snapshot`] |
 //! | give an agent a server that is slow, crashes, drifts or answers ahead | [`scripted`] |
-//! | skip a test where a backend is missing, and require it in CI | [`backends`], [`skip`] |
+//! | skip a test where a backend is missing, and require it in CI | [`backends`], [`skip()`] |
 //! | show what a policy stops | [`suite`] |
-//! | run a program as a throwaway user | [`Scene`], [`ran`], [`wait`], [`Loopback`] |
+//! | run a program as a throwaway user | [`Scene`], [`ran()`], [`wait`], [`Loopback`] |
 //!
 //! A program that links this crate is its own sandbox helper, probe and scripted server, even under
 //! `cargo test`, where no `main` calls `mecha::sandbox::init()`.

@@ -33,7 +33,8 @@ impl Surface<'_> {
         if tools.is_empty() && !self.malformed.is_empty() {
             return Err(Fault::new(Code::Malformed, "lists no well-formed tool"));
         }
-        let (all, enabled) = (self.view(|_| true), self.view(|name| definition.server.enables(name)));
+        let (all, enabled) =
+            (self.view(|_| true), self.view(|name| definition.server.enables(name)));
         let hold = |code, words, mut drift: Drift| {
             drift.added.iter_mut().chain(&mut drift.changed).for_each(|name| *name = quote(name));
             differs(code, words, drift)
