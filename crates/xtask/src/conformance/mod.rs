@@ -19,6 +19,8 @@ use crate::{Result, cargo};
 
 pub(crate) fn run(args: &[String]) -> Result<()> {
     let options = Options::parse(args)?;
+    // Asked first, since the build may replace this program's file.
+    let xtask = std::env::current_exe()?;
     let programs = match &options.bin_dir {
         Some(dir) => std::path::absolute(dir)?,
         None => build()?,
@@ -27,7 +29,7 @@ pub(crate) fn run(args: &[String]) -> Result<()> {
     let peers = peers::directory(is_root, &programs.join("mecha-run"));
     if !namespace::is_entered()? {
         peers::fetch_conformance_suite(&peers)?;
-        return Err(namespace::enter(args, &programs));
+        return Err(namespace::enter(&xtask, args, &programs));
     }
     namespace::raise_loopback()?;
     judge(&options, &Suite::new(&peers, options.output.as_deref())?, &programs)

@@ -19,9 +19,9 @@ pub(super) fn is_entered() -> Result<bool> {
     Ok(std::env::var_os(LEFT).is_some_and(|left| current != left))
 }
 
-/// Replaces this process with the same command in a new namespace. Returns only on failure.
-pub(super) fn enter(args: &[String], programs: &Path) -> Box<dyn std::error::Error> {
-    match unshare() {
+/// Replaces this process with the same command of `xtask` in a new namespace. Returns only on failure.
+pub(super) fn enter(xtask: &Path, args: &[String], programs: &Path) -> Box<dyn std::error::Error> {
+    match unshare(xtask) {
         Ok(mut unshare) => {
             let error = unshare.arg("conformance").args(args).arg("--bin-dir").arg(programs).exec();
             format!("cannot run unshare, which util-linux provides: {error}").into()
@@ -30,12 +30,12 @@ pub(super) fn enter(args: &[String], programs: &Path) -> Box<dyn std::error::Err
     }
 }
 
-fn unshare() -> Result<Command> {
+fn unshare(xtask: &Path) -> Result<Command> {
     let mut unshare = Command::new("unshare");
     if !rustix::process::geteuid().is_root() {
         unshare.args(["--map-current-user", "--keep-caps"]);
     }
-    unshare.args(["--net", "--"]).arg(std::env::current_exe()?).env(LEFT, current()?);
+    unshare.args(["--net", "--"]).arg(xtask).env(LEFT, current()?);
     Ok(unshare)
 }
 
