@@ -205,3 +205,26 @@ async fn a_server_reaches_the_model_only_once_it_has_passed() {
         assert_eq!(model.0.load(std::sync::atomic::Ordering::Relaxed), !drifts);
     }
 }
+
+#[tokio::test(start_paused = true)]
+async fn the_error_names_the_first_eight_tools() {
+    for (count, end) in [(8, "t7, so"), (10, "t7 and 2 more, so")] {
+        let rig = expecting_read(OnDrift::Block).await;
+        (0..count).for_each(|number| rig.up("a").add_tool(&format!("t{number}")));
+        let error = rig.call("a__read").await.unwrap_err().to_string();
+        assert!(error.contains("agreed: added t0, t1, ") && error.contains(end), "{error}");
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_change_is_announced_when_tools_are_withdrawn_and_not_when_they_are_the_same() {
+    let rig = expecting_read(OnDrift::Block).await;
+    let mut changes = rig.registry.changes();
+    let mut is_announced = async || tokio::time::timeout(SECOND, changes.changed()).await.is_ok();
+    rig.tools().await;
+    rig.up("a").announce_change();
+    assert!(!is_announced().await);
+    rig.up("a").add_tool("extra");
+    rig.up("a").announce_change();
+    assert!(is_announced().await);
+}

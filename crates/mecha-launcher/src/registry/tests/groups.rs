@@ -68,3 +68,14 @@ async fn a_group_is_as_able_as_its_ablest_member() {
     let rig = group([server("a"), server("b"), open]).await;
     assert!(rig.session.list().await.tools[0].capabilities().external_send);
 }
+
+#[tokio::test(start_paused = true)]
+async fn two_groups_keep_their_members_apart() {
+    let mut file = file(["a", "b"].map(server));
+    for (name, member) in [("g", "a"), ("h", "b")] {
+        file.groups.push(Group { name: name.into(), members: vec![member.into()] });
+    }
+    let rig = Rig::with(RegistryConfig::default(), file).await;
+    assert_eq!(rig.tools().await, ["g__read", "h__read"]);
+    assert_eq!(answerers(&rig).await, "aaaaaa");
+}

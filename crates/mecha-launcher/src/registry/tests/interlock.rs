@@ -159,3 +159,18 @@ async fn a_resources_address_is_a_way_out_too() {
     request("resources/list").await.unwrap();
     assert_eq!(rig.up("mail").received(), ["launch", "list", "resources/read", "resources/list"]);
 }
+
+#[tokio::test(start_paused = true)]
+async fn a_call_that_still_waits_for_its_server_counts_by_what_it_can_do() {
+    for (waiting, sent) in [("files", false), ("web", true)] {
+        let rig = trifecta(Interlock::Block).await;
+        rig.call("web__read").await.unwrap();
+        rig.tools().await;
+        rig.registry.stop(waiting).await.unwrap();
+        rig.up(waiting).script().start_takes = 10 * SECOND;
+        let tool = format!("{waiting}__read");
+        let (earlier, mail) = tokio::join!(biased; rig.call(&tool), rig.call("mail__read"));
+        earlier.unwrap();
+        assert_eq!((mail.is_ok(), was_sent(&rig)), (sent, sent), "{waiting}");
+    }
+}
