@@ -228,3 +228,17 @@ async fn a_change_is_announced_when_tools_are_withdrawn_and_not_when_they_are_th
     rig.up("a").announce_change();
     assert!(is_announced().await);
 }
+
+#[tokio::test(start_paused = true)]
+async fn a_server_whose_tools_never_settle_is_listed_about_once_a_second() {
+    let rig = Rig::new([server("a")]).await;
+    // Virtual time stands still while tasks spin, so each listing has to take some.
+    rig.up("a").script().list_takes = Duration::from_millis(1);
+    rig.up("a").script().restless = true;
+    rig.registry.start("a").await.unwrap();
+    sleep(5 * SECOND).await;
+    rig.up("a").received();
+    sleep(10 * SECOND).await;
+    let listings = rig.up("a").received().len();
+    assert!((9..=11).contains(&listings), "{listings}");
+}

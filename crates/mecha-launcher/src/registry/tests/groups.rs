@@ -79,3 +79,13 @@ async fn two_groups_keep_their_members_apart() {
     assert_eq!(rig.tools().await, ["g__read", "h__read"]);
     assert_eq!(answerers(&rig).await, "aaaaaa");
 }
+
+#[tokio::test(start_paused = true)]
+async fn a_call_waits_for_the_member_that_has_the_tool() {
+    let rig = group(["a", "b", "c"].map(server)).await;
+    rig.up("c").add_tool("rare");
+    rig.tools().await;
+    rig.registry.stop("c").await.unwrap();
+    rig.up("c").script().start_takes = SECOND;
+    assert_eq!(rig.call("g__rare").await.unwrap(), "c");
+}

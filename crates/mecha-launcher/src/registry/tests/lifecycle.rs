@@ -265,3 +265,15 @@ async fn supplied_credentials_are_literal_and_take_nothing_from_the_host() {
     }
     assert_eq!(seen, ["${TOKEN},the-hosts\n", "${TOKEN},\n"]);
 }
+
+#[tokio::test(start_paused = true)]
+async fn an_event_tells_a_call_that_failed_from_one_that_never_went_out() {
+    let mut rig = Rig::new([server("a")]).await;
+    rig.up("a").add_tool("crash");
+    rig.call("a__crash").await.unwrap_err();
+    settle().await;
+    rig.up("a").script().fails_to_start = true;
+    rig.call("a__read").await.unwrap_err();
+    let calls = rig.events().into_iter().filter(|event| event.starts_with("call"));
+    assert_eq!(calls.collect::<Vec<_>>(), ["call failed", "call refused"]);
+}
