@@ -14,6 +14,8 @@
 mod address;
 mod dial;
 mod error;
+#[cfg(fuzzing)]
+pub mod fuzzing;
 mod http;
 mod proxy;
 mod refusal;

@@ -30,6 +30,8 @@ pub use events::{Event, EventKind, EventStream, Events};
 pub use helper::init;
 pub use launch::Launch;
 pub use mecha_config::{Backend, SandboxConfig, User, Workspace};
+#[cfg(fuzzing)]
+pub use package::fuzzing;
 pub use package::{Ecosystem, Package, Store, StoredHome, StoredPackage};
 pub use plan::{Arguments, Grants, Mount, MountKind, Network, Plan, Resources};
 pub use process::{Exit, Pipes, Process, Stdio};

@@ -44,7 +44,7 @@ impl Body {
     }
 
     /// Copies the body and no byte more. Chunks lose their extensions and trailers.
-    pub(super) async fn copy(
+    pub(crate) async fn copy(
         self,
         from: &mut (impl AsyncBufRead + Unpin),
         to: &mut (impl AsyncWrite + Unpin),

@@ -1,6 +1,8 @@
 //! `npx` and `uvx` lines: fetched once, and then run with no registry at all.
 
 mod entry;
+#[cfg(fuzzing)]
+pub mod fuzzing;
 mod npm;
 mod python;
 mod recipe;

@@ -9,6 +9,10 @@ use crate::file::{Result, decode};
 
 /// The text of the file that `node` names.
 pub(super) fn text(node: &Node, path: &Path) -> Result<String> {
+    // A fuzzer reads no file of the machine: there, a file's name is its content.
+    if cfg!(fuzzing) {
+        return Ok(path.file_name().unwrap_or_default().to_string_lossy().into_owned());
+    }
     let refused = |why: &dyn std::fmt::Display| {
         node.invalid(format_args!("names a file that cannot be read: {why}"))
     };

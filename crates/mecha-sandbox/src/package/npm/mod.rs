@@ -20,3 +20,9 @@ mod tree;
 pub(super) use install::install;
 pub(super) use line::recognise;
 pub(super) use local::local_copy;
+
+#[cfg(fuzzing)]
+pub(super) fn fuzzed(text: &str, pin: &str) -> Option<super::fuzzing::Spec> {
+    let spec = spec::Spec::parse(text).ok()?;
+    Some(super::fuzzing::Spec { name: spec.name(), plain: text.into(), pinned: spec.pinned(pin) })
+}

@@ -116,3 +116,13 @@ async fn compile_bytecode(tools: &Tools<'_>) -> Result<(), SandboxError> {
     step.writable.push(dir.into());
     tools.bench.site.build(step).await.map(drop)
 }
+
+#[cfg(fuzzing)]
+pub(super) fn fuzzed(text: &str, pin: &str) -> Option<super::fuzzing::Spec> {
+    let mut spec = Spec::parse(text).ok()?;
+    let (name, plain) = (spec.identity(), spec.requirement());
+    if spec.is_git() {
+        spec.set_revision(pin);
+    }
+    Some(super::fuzzing::Spec { name, plain, pinned: spec.requirement() })
+}

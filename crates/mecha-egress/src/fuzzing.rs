@@ -1,0 +1,57 @@
+//! Ways in for the fuzz targets. Nothing here resolves or connects.
+
+use std::pin::pin;
+use std::task::{Context, Poll, Waker};
+
+use tokio::io::BufReader;
+
+use crate::Rules;
+use crate::http::request::{Intent, Request};
+use crate::http::{head, request};
+use crate::refusal::{Cause, Refusal};
+use crate::target::Target;
+use crate::upstream::Upstream;
+
+/// `HOST[:PORT]` in the spelling that is judged.
+pub fn target(text: &str) -> Option<String> {
+    Target::parse(text, 443).ok().map(|target| target.to_string())
+}
+
+/// Why `rules` refuse `HOST[:PORT]`, if it is well formed and they do.
+pub fn refusal(rules: &Rules, text: &str) -> Option<String> {
+    let target = Target::parse(text, 443).ok().filter(|target| !rules.allows(target))?;
+    Some(Refusal { target, cause: Cause::Host }.to_string())
+}
+
+/// What the proxy makes of a request.
+#[derive(Debug, PartialEq, Eq)]
+pub struct Handled {
+    /// What is judged.
+    pub target: String,
+    /// What the next hop is sent, for an `http://` URL.
+    pub sent: Option<Vec<u8>>,
+    /// Whether the body was read to its end.
+    pub is_whole: bool,
+}
+
+/// Reads a request from `bytes`, `step` of them at a time, as if every host were allowed.
+pub fn handle(bytes: &[u8], step: usize, upstream: Option<&str>) -> Option<Handled> {
+    let upstream = upstream.and_then(|url| Upstream::parse(url).ok());
+    let mut client = BufReader::with_capacity(step, bytes);
+    let Request { target, intent } =
+        request::parse(&at_once(head::read(&mut client))?.ok()?).ok()?;
+    let mut handled = Handled { target: target.to_string(), sent: None, is_whole: false };
+    if let Intent::Plain(plain) = intent {
+        let sent = handled.sent.insert(plain.head(&target, upstream.as_ref()));
+        handled.is_whole = at_once(plain.body.copy(&mut client, sent))?.is_ok();
+    }
+    Some(handled)
+}
+
+/// Memory is always ready, so no runtime is needed.
+fn at_once<T>(future: impl Future<Output = T>) -> Option<T> {
+    match pin!(future).poll(&mut Context::from_waker(Waker::noop())) {
+        Poll::Ready(value) => Some(value),
+        Poll::Pending => None,
+    }
+}
