@@ -8,7 +8,7 @@ use mecha_harness::assert_has;
 use mecha_tests::ran;
 use serde_json::json;
 
-use crate::site::{Site, args, evaluate, granted, text};
+use crate::site::{Site, args, evaluate, granted, read, text};
 
 #[test]
 fn it_reaches_the_paths_and_hosts_that_its_entry_names_and_no_others() {
@@ -110,6 +110,22 @@ fn a_variable_that_would_steer_the_launcher_is_reported_and_a_harmless_one_is_no
     }
     assert_eq!(granted(&file, "same"), "");
     assert_eq!(evaluate(&mut site.start(&file, "same"), "os.environ['HOME']"), "/mecha/home");
+}
+
+#[test]
+fn a_rewritten_entry_is_refused_under_config_and_the_others_are_served() {
+    let Some(site) = Site::new() else { return };
+    let file = site.servers(json!({"a": {"command": "server"}}));
+    let serve = |only: &[&str]| {
+        let mut serve = site.scene.mecha_run();
+        serve.arg("serve").args(only).arg("--config").arg(&file).env("PATH", &site.path);
+        serve
+    };
+    assert_eq!(evaluate(&mut serve(&["a"]), "6 * 7"), "42");
+    site.protect(&[]).ok();
+    site.servers(json!({"a": read(&file)["mcpServers"]["a"], "b": {"command": "server"}}));
+    ran(&mut serve(&["a"])).failed(2, &["`mecha-run protect` has rewritten it", "--undo"]);
+    assert_eq!(evaluate(&mut serve(&["b"]), "6 * 7"), "42");
 }
 
 #[test]

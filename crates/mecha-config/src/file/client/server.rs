@@ -67,6 +67,24 @@ pub(super) fn credentials(entry: &Node) -> Result<Credentials> {
     })
 }
 
+/// Started as it stands, an entry that `protect` rewrote would be a sandbox inside a sandbox. Nor are
+/// its flags taken as the policy: the file may be a stranger's, and they could grant anything.
+fn refuse_rewritten(entry: &Node, server: &McpServerConfig) -> Result<()> {
+    let program = server.command.rsplit('/').next().unwrap_or_default();
+    let mut flags = server.args.iter().take_while(|arg| *arg != "--");
+    if program.starts_with("mecha-run")
+        && flags.next().is_some_and(|first| first == "serve")
+        && flags.any(|flag| flag.split('=').next() == Some("--entry"))
+    {
+        let cause = "`mecha-run protect` has rewritten it, so it starts `mecha-run` itself";
+        return Err(ConfigError::invalid(entry.line, cause).with_help(
+            "put the command after its `--` and its grants into a mecha.toml, \
+             or run `mecha-run protect --undo` on this file",
+        ));
+    }
+    Ok(())
+}
+
 fn local(
     entry: &Node,
     parts: &Local<'_>,
@@ -80,6 +98,7 @@ fn local(
     let command = expander.text(&parts.command)?;
     server.command = place.command(&parts.command, &command, server.cwd.as_deref())?;
     server.args = parts.args.iter().map(|item| expander.scalar(item)).collect::<Result<_>>()?;
+    refuse_rewritten(entry, server)?;
     server.env_passthrough = shape::passed_variables(entry, *dialect)?;
     if let Some(list) = entry.get("env_vars").filter(|_| !server.env_passthrough.is_empty()) {
         expander.allow(list, "names a host variable")?;
