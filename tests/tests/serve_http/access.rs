@@ -143,6 +143,15 @@ fn no_auth_is_for_loopback_only_and_still_keeps_pages_out() {
 }
 
 #[test]
+fn two_variables_with_one_token_are_refused() {
+    let gateway = Gateway::start("");
+    let mut twins = command(&gateway.scene, "--http 0 --token-env ONE --token-env TWO");
+    let run = ran(twins.env("TWO", TOKEN));
+    assert!(!run.err.contains(TOKEN));
+    run.failed(2, &["ONE and TWO hold the same token"]);
+}
+
+#[test]
 fn a_mistake_in_the_flags_is_named() {
     let gateway = Gateway::start("");
     let cases = [

@@ -1,5 +1,6 @@
 //! From the flags of `serve --http` to a listener and its config.
 
+use std::collections::HashMap;
 use std::io;
 use std::net::{Ipv4Addr, SocketAddr};
 
@@ -97,14 +98,34 @@ fn access(flags: &HttpFlags, address: SocketAddr) -> Result<Access, Failure> {
         tracing::warn!("the bearer token is in {}; `mecha-run token` prints it", path.display());
         return Ok(Access::Tokens(stored.into_iter().collect()));
     }
-    flags.token_env.iter().map(|name| from_env(name)).collect::<Result<_, _>>().map(Access::Tokens)
+    let tokens = flags.token_env.iter().map(|name| from_env(name)).collect::<Result<_, _>>()?;
+    refuse_twins(&flags.token_env)?;
+    Ok(Access::Tokens(tokens))
+}
+
+/// Clients with one token are one client: each could use the other's sessions.
+fn refuse_twins(names: &[String]) -> Result<(), Failure> {
+    let mut seen = HashMap::new();
+    for name in names {
+        if let Some(first) = seen.insert(std::env::var_os(name), name) {
+            let (first, second) = (shown(first), shown(name));
+            let cause = format!("`--token-env`: {first} and {second} hold the same token");
+            return Err(Failure::usage(cause)
+                .with_help("give each client a token of its own, or name the variable once"));
+        }
+    }
+    Ok(())
+}
+
+/// What is no variable's name may be the token itself, and is not repeated.
+fn shown(name: &str) -> &str {
+    let is_name =
+        name.bytes().all(|it| it.is_ascii_uppercase() || it.is_ascii_digit() || it == b'_');
+    if is_name { name } else { "the variable" }
 }
 
 fn from_env(name: &str) -> Result<Token, Failure> {
-    // What is no variable's name may be the token itself, and is not repeated.
-    let is_name =
-        name.bytes().all(|it| it.is_ascii_uppercase() || it.is_ascii_digit() || it == b'_');
-    let shown = if is_name { name } else { "the variable" };
+    let shown = shown(name);
     let refuse = |why| {
         Failure::usage(format!("`--token-env`: {shown} {why}")).with_help(
             "name a variable that holds the token, or leave the flag out to have one made",
