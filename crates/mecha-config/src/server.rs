@@ -1,6 +1,6 @@
 //! One server: its command, variables, tools and timeouts.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, HashSet};
 use std::fmt;
 use std::path::PathBuf;
 use std::time::Duration;
@@ -33,7 +33,7 @@ pub enum Annotations {
 }
 
 /// A file that a client's entry took values from, such as its `envFile`.
-#[derive(Clone, PartialEq, Eq)]
+#[derive(Clone, Default, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct HostFile {
     /// The file; as it was written, if its path holds a host variable other than `HOME`.
@@ -71,8 +71,10 @@ pub struct McpServerConfig {
     /// Host variables passed under their own names, where they are set.
     pub env_passthrough: Vec<String>,
     /// Host variables whose values a config file expanded into `command`, `args`, `env` or `remote`.
+    #[doc(hidden)]
     pub env_expanded: Vec<String>,
     /// Files whose values a config file put into `command`, `args`, `env` or `remote`.
+    #[doc(hidden)]
     pub host_files: Vec<HostFile>,
     /// Where it starts, in place of the workspace. This grants nothing.
     pub cwd: Option<PathBuf>,
@@ -98,8 +100,10 @@ pub struct McpServerConfig {
     pub origin: Option<PathBuf>,
     /// Without an `origin`, the private home is keyed by the workspace, the command line and
     /// `name`. This leaves `name` out, as `mecha-run --name` does.
+    #[doc(hidden)]
     pub name_is_prefix_only: bool,
     /// The package version and the image to use, in place of those that are current here.
+    #[doc(hidden)]
     pub pinned: PinnedCode,
 }
 
@@ -112,10 +116,15 @@ impl McpServerConfig {
         [self.name.as_str(), host, program].into_iter().find(|s| !s.is_empty()).unwrap_or("server")
     }
 
-    /// Whether `enabled_tools` and `disabled_tools` leave the tool that the server calls so.
-    pub fn enables(&self, tool: &str) -> bool {
-        let is_in = |names: &[String]| names.iter().any(|name| name == tool);
-        self.enabled_tools.as_deref().is_none_or(is_in) && !is_in(&self.disabled_tools)
+    /// Tells whether `enabled_tools` and `disabled_tools` leave the tool that the server calls so.
+    #[doc(hidden)]
+    pub fn tool_filter(&self) -> impl Fn(&str) -> bool {
+        fn set(names: &[String]) -> HashSet<&str> {
+            names.iter().map(String::as_str).collect()
+        }
+        let (enabled, disabled) =
+            (self.enabled_tools.as_deref().map(set), set(&self.disabled_tools));
+        move |tool| enabled.as_ref().is_none_or(|it| it.contains(tool)) && !disabled.contains(tool)
     }
 }
 

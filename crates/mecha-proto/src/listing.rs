@@ -2,6 +2,7 @@
 
 use std::collections::HashSet;
 use std::hash::BuildHasher;
+use std::sync::OnceLock;
 use std::time::Duration;
 
 use mecha_config::Limits;
@@ -29,18 +30,30 @@ pub struct ToolDefinition {
     pub name: String,
     /// Its description, which may be empty.
     pub description: String,
-    /// The schema of its arguments; any object, if it gave none.
-    pub input_schema: Value,
     /// Its annotations.
     pub hints: Hints,
     /// All of it, as the server sent it.
     pub raw: Box<RawValue>,
+    /// Made on first use: a tree takes ten times the memory of its text, and a gateway needs none.
+    input_schema: OnceLock<Value>,
 }
 
 impl ToolDefinition {
     /// Reads one tool of a listing, if it is well formed.
     pub fn parse(raw: &RawValue, limits: &Limits) -> Option<Self> {
         definition(raw, limits.json_depth).ok()
+    }
+
+    /// The schema of its arguments; any object, if it gave none.
+    pub fn input_schema(&self) -> &Value {
+        self.input_schema.get_or_init(|| self.read_schema())
+    }
+
+    /// Its depth was checked when the tool was read.
+    fn read_schema(&self) -> Value {
+        let [schema] = json::lenient(Some(&self.raw), ["inputSchema"]);
+        let schema = schema.and_then(|schema| json::tree(schema, usize::MAX).ok()?);
+        schema.unwrap_or_else(|| json!({"type": "object"}))
     }
 }
 
@@ -104,9 +117,9 @@ impl Listing {
 
     /// Leaves out the tools with an invalid `x-mcp-header`, as a stateless client on HTTP must.
     pub fn drop_unmirrorable(&mut self) {
-        self.tools.retain(|ToolDefinition { name, input_schema, .. }| {
-            let Err(invalid) = mirror::parameters(input_schema) else { return true };
-            self.dropped.push(DroppedTool { name: name.clone(), reason: invalid.to_string() });
+        self.tools.retain(|tool| {
+            let Err(invalid) = mirror::parameters(&tool.read_schema()) else { return true };
+            self.dropped.push(DroppedTool { name: tool.name.clone(), reason: invalid.to_string() });
             false
         });
     }
@@ -155,13 +168,12 @@ fn definition(raw: &RawValue, depth: usize) -> Result<ToolDefinition, DroppedToo
     }
     let description = description.map_or(Some(String::new()), |raw| json::string(Some(raw)));
     let description = description.ok_or_else(|| dropped("its description is not a string"))?;
-    let input_schema = match schema.map(|schema| json::tree(schema, depth)) {
-        None => json!({"type": "object"}),
-        Some(Ok(Some(schema))) if schema.is_object() => schema,
+    match schema.map(|schema| json::tree(schema, depth)) {
+        None | Some(Ok(Some(Value::Object(_)))) => {}
         Some(Ok(_)) => return Err(dropped("its inputSchema is not a readable object")),
         Some(Err(limit)) => return Err(dropped(&limit.to_string())),
-    };
-    let hints = hints(annotations);
+    }
+    let (hints, input_schema) = (hints(annotations), OnceLock::new());
     Ok(ToolDefinition { name, description, input_schema, hints, raw: raw.to_owned() })
 }
 

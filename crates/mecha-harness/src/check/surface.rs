@@ -3,8 +3,8 @@
 use std::collections::BTreeSet;
 
 use mecha::config::Definition;
-use mecha::mcp::ToolDefinition;
 use mecha::pin::{Drift, tool_drift};
+use mecha_mcp::ToolDefinition;
 
 use super::Contract;
 use super::verdict::{Code, Fault};
@@ -33,8 +33,7 @@ impl Surface<'_> {
         if tools.is_empty() && !self.malformed.is_empty() {
             return Err(Fault::new(Code::Malformed, "lists no well-formed tool"));
         }
-        let (all, enabled) =
-            (self.view(|_| true), self.view(|name| definition.server.enables(name)));
+        let (all, enabled) = (self.view(|_| true), self.view(definition.server.tool_filter()));
         let hold = |code, words, mut drift: Drift| {
             drift.added.iter_mut().chain(&mut drift.changed).for_each(|name| *name = quote(name));
             differs(code, words, drift)
@@ -92,12 +91,15 @@ struct View<'a> {
 impl View<'_> {
     fn lacking<'a>(&self, wanted: impl Iterator<Item = &'a String>) -> Drift {
         let wanted: Names<'_> = wanted.map(String::as_str).collect();
-        Drift { removed: without(&wanted, &self.usable), ..Drift::default() }
+        let mut drift = Drift::default();
+        drift.removed = without(&wanted, &self.usable);
+        drift
     }
 
     fn against(&self, agreed: &[String]) -> Drift {
-        let added = without(&self.listed, &agreed.iter().map(String::as_str).collect());
-        Drift { added, ..self.lacking(agreed.iter()) }
+        let mut drift = self.lacking(agreed.iter());
+        drift.added = without(&self.listed, &agreed.iter().map(String::as_str).collect());
+        drift
     }
 }
 

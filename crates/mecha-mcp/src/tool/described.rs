@@ -31,7 +31,8 @@ pub fn describe(
     // Names are given before the filters apply, so that a filter never changes a name.
     let upstream: Vec<_> = listed.iter().map(|tool| tool.name.as_str()).collect();
     let named = names::prefixed(&config.name, &upstream).into_iter().zip(listed);
-    let enabled = named.filter(|(_, definition)| config.enables(&definition.name));
+    let enables = config.tool_filter();
+    let enabled = named.filter(|(_, definition)| enables(&definition.name));
     let rate = |(name, definition): (String, ToolDefinition)| {
         let hints = [definition.hints, earlier(&definition.name).unwrap_or(definition.hints)];
         let [now, then] = hints.map(|hints| Capabilities::effective(hints, grants, config));

@@ -1,5 +1,6 @@
 //! Several servers' tools in one list.
 
+use std::collections::HashSet;
 use std::sync::Arc;
 
 use serde_json::Value;
@@ -15,6 +16,10 @@ use crate::McpError;
 /// rivals each get a stable name of their own, and all other names stay.
 pub fn merge(tools: impl IntoIterator<Item = Arc<dyn Tool>>) -> Vec<Arc<dyn Tool>> {
     let tools: Vec<_> = tools.into_iter().collect();
+    let mut seen = HashSet::with_capacity(tools.len());
+    if tools.iter().all(|tool| seen.insert(tool.name())) {
+        return tools;
+    }
     let wishes = tools.iter().map(|tool| Wish {
         name: tool.name().to_owned(),
         server: tool.server(),

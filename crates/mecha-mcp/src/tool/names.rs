@@ -26,8 +26,10 @@ pub fn prefixed(prefix: &str, tools: &[&str]) -> Vec<String> {
 /// Whether `name` could be one that [`prefixed`] or [`merge`](super::merge) gives a tool of this
 /// `prefix`. It only says whose listings to look in; those settle which tool it is.
 pub fn could_own(prefix: &str, name: &str) -> bool {
-    let start = cleaned(prefix).chain("__".chars()).take(MAX_BYTES - SUFFIX_BYTES);
-    prefix.is_empty() || name.starts_with(&start.collect::<String>())
+    // Every call asks this of every server, so it allocates nothing and stops at the first difference.
+    let mut start = cleaned(prefix).chain("__".chars()).take(MAX_BYTES - SUFFIX_BYTES);
+    let mut name = name.chars();
+    prefix.is_empty() || start.all(|wanted| name.next() == Some(wanted))
 }
 
 fn cleaned(name: &str) -> impl Iterator<Item = char> {
@@ -37,17 +39,19 @@ fn cleaned(name: &str) -> impl Iterator<Item = char> {
 /// Grants each wish that is `acceptable` and has no rival, and rewrites the others. Rivals all
 /// lose, so that no tool can take over a name that meant another.
 pub(super) fn grant(wishes: &[Wish<'_>], acceptable: impl Fn(&str) -> bool) -> Vec<String> {
-    let mut claims = HashMap::<&str, usize>::new();
+    let mut claims = HashMap::<&str, usize>::with_capacity(wishes.len());
     wishes.iter().for_each(|wish| *claims.entry(&wish.name).or_default() += 1);
     let mut names: Vec<_> = wishes.iter().map(|wish| wish.name.clone()).collect();
-    let mut taken: HashSet<_> = names.iter().cloned().collect();
+    let mut rewritten = HashSet::new();
 
     let refused = |&index: &usize| claims[&*names[index]] > 1 || !acceptable(&names[index]);
     let mut refused: Vec<_> = (0..wishes.len()).filter(refused).collect();
     refused.sort_by_key(|&index| (wishes[index].server, wishes[index].tool));
     for index in refused {
         let mut candidates = (0..).map(|attempt| rewrite(&wishes[index], attempt));
-        names[index] = candidates.find(|name| taken.insert(name.clone())).unwrap_or_default();
+        let is_free =
+            |name: &String| !claims.contains_key(name.as_str()) && rewritten.insert(name.clone());
+        names[index] = candidates.find(is_free).unwrap_or_default();
     }
     names
 }

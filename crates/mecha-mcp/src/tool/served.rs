@@ -60,7 +60,7 @@ impl Tool for ServedTool {
     }
 
     fn input_schema(&self) -> &Value {
-        &self.tool.definition.input_schema
+        self.tool.definition.input_schema()
     }
 
     fn capabilities(&self) -> Capabilities {
