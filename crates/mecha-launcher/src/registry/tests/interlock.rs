@@ -174,3 +174,37 @@ async fn a_call_that_still_waits_for_its_server_counts_by_what_it_can_do() {
         assert_eq!((mail.is_ok(), was_sent(&rig)), (sent, sent), "{waiting}");
     }
 }
+
+#[tokio::test(start_paused = true)]
+async fn a_request_that_waits_for_a_new_listing_is_not_held_against_itself() {
+    for is_call in [true, false] {
+        let mut all = server("a");
+        let can = &mut all.server.capabilities;
+        (can.private_data, can.untrusted_input, can.external_send) = (true, true, true);
+        all.server.limits.in_flight = 1;
+        let (rig, ctx) = (Rig::new([all]).await, ToolCtx::default());
+        rig.registry.set_interlock(Interlock::Block);
+        rig.up("a").add_tool("slow");
+        let send = async || match is_call {
+            true => rig.call("a__read").await.map(drop),
+            false => {
+                rig.session.request("a", "prompts/get", Object::default(), &ctx).await.map(drop)
+            }
+        };
+        // It is on record, and waits for its place, when the change takes it back.
+        let waiting = async {
+            settle().await;
+            send().await
+        };
+        let change = async {
+            tokio::time::sleep(SECOND).await;
+            rig.up("a").announce_change();
+        };
+        let other = rig.registry.session(None);
+        let (_, waited, ()) = tokio::join!(call(&other, "a__slow"), waiting, change);
+        waited.unwrap();
+        let sent = if is_call { "read" } else { "prompts/get" };
+        assert_eq!(rig.up("a").received(), ["launch", "list", "slow", "list", sent]);
+        assert_eq!(send().await.unwrap_err().kind(), McpErrorKind::Interlock, "the next one is");
+    }
+}

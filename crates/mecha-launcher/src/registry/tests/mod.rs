@@ -2,10 +2,12 @@
 //! the server received.
 
 mod drift;
+mod gate;
 mod groups;
 mod interlock;
 mod isolation;
 mod lifecycle;
+mod pins;
 mod reload;
 mod upstream;
 

@@ -119,3 +119,18 @@ async fn callers_who_waited_for_a_reload_share_one_start_that_lasts() {
         ["launch", "list", "slow", "closed", "launch", "list", "slow", "slow", "slow"]
     );
 }
+
+#[tokio::test(start_paused = true)]
+async fn a_reload_closes_a_server_as_soon_as_it_is_unused() {
+    for (tool, takes) in [("a__read", Duration::ZERO), ("a__slow", 2 * SECOND)] {
+        let rig = Rig::new([server("a")]).await;
+        rig.up("a").add_tool("slow");
+        let reload = async {
+            settle().await;
+            timeout(takes + SECOND / 10, rig.registry.reload(file([changed("a")]))).await
+        };
+        let (called, reloaded) = tokio::join!(rig.call(tool), reload);
+        assert!(called.is_ok() && reloaded.is_ok(), "{tool}");
+        assert_eq!(rig.up("a").received().pop().unwrap(), "closed");
+    }
+}

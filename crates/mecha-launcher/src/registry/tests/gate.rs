@@ -1,0 +1,71 @@
+//! What of a server's words reaches the host, before its check and after.
+
+use std::sync::Mutex;
+
+use mecha_mcp::tool::async_trait;
+use mecha_mcp::{Host, Object, RpcError};
+use serde_json::value::RawValue;
+use tokio::sync::watch;
+use tokio::time::timeout;
+
+use super::*;
+use crate::registry::gate::Gate;
+
+/// Records what it hears, and answers a request with its parameters.
+#[derive(Default)]
+struct Echo(Mutex<Vec<String>>);
+
+#[async_trait]
+impl Host for Echo {
+    fn capabilities(&self) -> Object {
+        let mut offer = Object::default();
+        offer.set("roots", &Object::default());
+        offer
+    }
+
+    async fn request(
+        &self,
+        server: &str,
+        method: &str,
+        params: Option<&RawValue>,
+    ) -> Result<Box<RawValue>, RpcError> {
+        self.notification(server, method, params);
+        params.map(RawValue::to_owned).ok_or_else(RpcError::method_not_found)
+    }
+
+    fn notification(&self, server: &str, method: &str, params: Option<&RawValue>) {
+        let params = params.map_or("nothing", RawValue::get);
+        self.0.lock().unwrap().push(format!("{server} {method} {params}"));
+    }
+}
+
+fn shut_gate() -> (Gate, watch::Sender<bool>, Arc<Echo>) {
+    let (host, (opener, open)) = (Arc::new(Echo::default()), watch::channel(false));
+    (Gate { host: host.clone(), open }, opener, host)
+}
+
+#[tokio::test(start_paused = true)]
+async fn capabilities_roots_and_notifications_pass_before_the_check() {
+    let (gate, _opener, host) = shut_gate();
+    assert_eq!(gate.capabilities().to_raw().get(), r#"{"roots":{}}"#);
+    let roots = timeout(SECOND, gate.request("a", "roots/list", Some(RawValue::TRUE))).await;
+    assert_eq!(roots.unwrap().unwrap().get(), "true");
+    gate.notification("a", "notifications/message", Some(RawValue::FALSE));
+    assert_eq!(*host.0.lock().unwrap(), ["a roots/list true", "a notifications/message false"]);
+}
+
+#[tokio::test(start_paused = true)]
+async fn any_other_request_waits_for_the_check_and_fails_with_it() {
+    for passes in [true, false] {
+        let (gate, opener, host) = shut_gate();
+        let mut request = gate.request("a", "elicitation/create", Some(RawValue::TRUE));
+        assert!(timeout(100 * SECOND, &mut request).await.is_err());
+        assert!(host.0.lock().unwrap().is_empty());
+        opener.send_replace(passes);
+        drop(opener);
+        let answer = request.await.ok();
+        assert_eq!(answer.as_deref().map(RawValue::get), passes.then_some("true"));
+        let heard = passes.then_some("a elicitation/create true");
+        assert_eq!(*host.0.lock().unwrap(), Vec::from_iter(heard));
+    }
+}
