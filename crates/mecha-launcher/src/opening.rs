@@ -39,7 +39,7 @@ impl Opening {
             }
             None => {
                 let launch = sandbox.prepare(server, workspace).await?;
-                Ok((Footing::Local(launch.plan().clone().into()), Self::Local(launch.into())))
+                Ok((Footing::local(launch.plan().clone()), Self::Local(launch.into())))
             }
         }
     }

@@ -7,6 +7,7 @@ mod args;
 mod call;
 mod check;
 mod completions;
+mod descriptors;
 mod discover;
 mod doctor;
 mod events;

@@ -15,6 +15,7 @@ pub(crate) async fn with_servers(
     let events = crate::events::open(target.events.as_deref())?;
     let definitions = target.servers.iter().filter_map(|server| server.definition.as_ref().ok());
     definitions.flat_map(|definition| &definition.notes).for_each(|note| tracing::warn!("{note}"));
+    crate::descriptors::make_room(target.servers.len());
     // With no cache, since a person who asks wants to hear from the server itself.
     let registry = Registry::new(RegistryConfig {
         workspace: target.here.clone(),

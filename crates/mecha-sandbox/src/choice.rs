@@ -17,6 +17,8 @@ use crate::{Events, Launch, SandboxError, SandboxErrorKind, backend, helper, pla
 pub(crate) enum Purpose<'a> {
     /// Only for its plan, so nothing is fetched.
     Explain,
+    /// The same, without its mounts.
+    Outline,
     Start,
     /// To start, with the newest package and image.
     Upgrade,
@@ -90,6 +92,7 @@ impl Request<'_> {
 
     fn facts(&self) -> Result<Facts, SandboxError> {
         let mut facts = Facts::of_policy(self.policy, self.server, self.given, self.env.clone())?;
+        facts.is_outline = matches!(self.purpose, Purpose::Outline);
         if let Purpose::Install { env, written } = self.purpose {
             facts.is_install = true;
             facts.paths.tainted.0.extend(written.map(Path::to_owned));
@@ -157,7 +160,7 @@ impl Request<'_> {
                 env: facts.env.clone(),
                 tainted: facts.paths.tainted.clone(),
             }),
-            (Err(error), Purpose::Explain) => Means::Missing(error),
+            (Err(error), Purpose::Explain | Purpose::Outline) => Means::Missing(error),
             (Err(error), _) => return Err(error),
         };
         Ok((Backend::Native, means))
@@ -168,7 +171,7 @@ impl Request<'_> {
         use backend::docker::{self, Endpoint, Engine};
 
         self.check(Backend::Docker)?;
-        let explain = matches!(self.purpose, Purpose::Explain);
+        let explain = matches!(self.purpose, Purpose::Explain | Purpose::Outline);
         let mut host = crate::host::ContainerHost::new(self.policy, self.server, &facts.paths);
         let endpoint = Endpoint::find(self.env)?;
         host.remote = endpoint.is_remote();

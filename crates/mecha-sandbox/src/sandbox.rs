@@ -50,6 +50,7 @@ impl Sandbox {
     }
 
     /// The host's variables, as it sees them.
+    #[doc(hidden)]
     pub fn host_env(&self) -> HostEnv {
         self.host_env.clone().unwrap_or_else(HostEnv::current)
     }
@@ -71,6 +72,7 @@ impl Sandbox {
 
     /// The Docker engine that these variables, and the contexts that they name, lead to, in the form
     /// of `DOCKER_HOST`.
+    #[doc(hidden)]
     pub fn engine_address(env: &HostEnv) -> Option<String> {
         #[cfg(feature = "docker")]
         return crate::backend::docker::Endpoint::find(env)
@@ -87,6 +89,17 @@ impl Sandbox {
         workspace: &Path,
     ) -> Result<Plan, SandboxError> {
         self.launch(server, workspace, Purpose::Explain).await.map(|launch| launch.plan)
+    }
+
+    /// The part of [`plan`](Self::plan) that says what would run: the backend, the image, the package,
+    /// the program, its variables and its grants. It has no mounts, and so searches no directory.
+    #[doc(hidden)]
+    pub async fn outline(
+        &self,
+        server: &McpServerConfig,
+        workspace: &Path,
+    ) -> Result<Plan, SandboxError> {
+        self.launch(server, workspace, Purpose::Outline).await.map(|launch| launch.plan)
     }
 
     /// Fetches what `server` needs and plans its launch. This may take long the first time, so it
@@ -125,4 +138,20 @@ impl fmt::Debug for Sandbox {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.debug_struct("Sandbox").field("config", &self.config).finish_non_exhaustive()
     }
+}
+
+#[cfg(all(test, target_os = "linux"))]
+#[tokio::test]
+async fn an_outline_says_what_would_run_as_the_plan_does() {
+    let (home, workspace) = (tempfile::tempdir().unwrap(), tempfile::tempdir().unwrap());
+    let env = [("HOME", home.path()), ("PATH", "/usr/bin:/bin".as_ref())].into_iter().collect();
+    let allow_hosts = vec!["example.com".into()];
+    let policy = SandboxConfig { kind: crate::Backend::Native, allow_hosts, ..Default::default() };
+    let sandbox = Sandbox::new(policy).with_host_env(env);
+    let server = McpServerConfig { command: "sh".into(), ..Default::default() };
+    let plan = sandbox.plan(&server, workspace.path()).await.unwrap();
+    let outline = sandbox.outline(&server, workspace.path()).await.unwrap();
+    assert_eq!((&outline.program, outline.grants), (&plan.program, plan.grants));
+    assert!(outline.env.expose().eq(plan.env.expose()));
+    assert!(outline.mounts.is_empty() && !plan.mounts.is_empty());
 }

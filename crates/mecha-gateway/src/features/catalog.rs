@@ -4,6 +4,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use mecha::registry::{Catalog, Served};
+use mecha::tool::Tool;
 use tokio::time::Instant;
 
 use super::Features;
@@ -41,11 +42,18 @@ impl Kept {
 impl Features {
     /// Asks the registry, which starts the servers whose lists it does not have.
     pub(super) async fn fresh_catalog(&self) -> Arc<Catalog> {
+        self.fresh_catalog_and_tools().await.0
+    }
+
+    /// The tools come apart, since every session keeps its catalog and routing needs none of them.
+    pub(super) async fn fresh_catalog_and_tools(&self) -> (Arc<Catalog>, Vec<Arc<dyn Tool>>) {
         let changes = lock(&self.catalog).changes;
-        let catalog = Arc::new(self.servers.list().await);
+        let mut catalog = self.servers.list().await;
+        let tools = std::mem::take(&mut catalog.tools);
+        let catalog = Arc::new(catalog);
         lock(&self.catalog).last =
             Some(Snapshot { catalog: catalog.clone(), changes, taken: Instant::now() });
-        catalog
+        (catalog, tools)
     }
 
     pub(super) async fn catalog(&self) -> Arc<Catalog> {

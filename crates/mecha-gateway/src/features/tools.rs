@@ -18,11 +18,11 @@ pub(super) const TOOLS_CHANGED: &str = "notifications/tools/list_changed";
 
 impl Features {
     pub(super) async fn list_tools(&self) -> Outcome {
-        let catalog = self.fresh_catalog().await;
+        let (catalog, tools) = self.fresh_catalog_and_tools().await;
         self.listed.tools.mark();
         let is_stateless = Caller::current().is_some_and(|caller| caller.is_stateless());
         let show = |tool: &Arc<dyn Tool>| shown(&**tool, is_stateless).to_raw();
-        let tools: Vec<_> = catalog.tools.iter().map(show).collect();
+        let tools: Vec<_> = tools.iter().map(show).collect();
         self.page("tools", &tools, &Gaps::of(&catalog))
     }
 
@@ -51,11 +51,11 @@ impl Features {
             return Err(refusal::missing_capability(&missed));
         }
         drop(visit);
-        let uris = routes::mentioned(output.raw(), "content");
+        let uris = routes::mentioned(output.json().get(), "content");
         if !uris.is_empty() {
             Box::pin(self.remember_mentions_of_tool(&name, uris)).await;
         }
-        Ok(Answer::Raw(output.into_raw()))
+        Ok(Answer::Raw(output.into_json()))
     }
 
     #[cfg(feature = "http")]
@@ -65,14 +65,9 @@ impl Features {
     }
 
     async fn remember_mentions_of_tool(&self, name: &str, uris: Vec<String>) {
-        let has_it = |tool: &Arc<dyn Tool>| tool.name() == name;
-        let catalog = match self.last_catalog().filter(|last| last.tools.iter().any(has_it)) {
-            Some(catalog) => catalog,
-            None => self.catalog().await,
-        };
-        let Some(tool) = catalog.tools.iter().find(|tool| has_it(tool)) else { return };
-        if let Some(server) = catalog.servers.iter().find(|it| includes(it, tool.server())) {
-            self.remember_mentions(server, uris);
+        let Ok(tool) = self.servers.tool(name).await else { return };
+        if let Some(server) = self.find(|it| includes(it, tool.server())).await {
+            self.remember_mentions(&server, uris);
         }
     }
 }

@@ -2,12 +2,11 @@
 //!
 //! A cached list is only ever shown. The real one is checked before any call.
 
-use std::fs::{self, DirBuilder};
-use std::io::{self, Write};
-use std::os::unix::fs::DirBuilderExt;
+use std::fs;
+use std::io;
 use std::path::PathBuf;
 
-use mecha_config::{Definition, Remote};
+use mecha_config::{Definition, Remote, Staged};
 use mecha_env::{HostEnv, Redactor};
 use mecha_mcp::{ServerInfo, ToolDefinition};
 use serde::{Deserialize, Serialize};
@@ -61,6 +60,10 @@ impl Cache {
         Some(Self { path: dir.join("mecha/lists/v1").join(whose).with_extension("json"), offered })
     }
 
+    pub(super) fn exists(&self) -> bool {
+        self.path.exists()
+    }
+
     pub(super) fn load(
         &self,
         definition: &Definition,
@@ -88,27 +91,14 @@ impl Cache {
             tools: tools.iter().map(|tool| &*tool.raw).collect(),
         };
         let write = || {
-            let (bytes, dir) = (
-                serde_json::to_vec(&stored)?,
-                self.path.parent().ok_or(io::ErrorKind::InvalidInput)?,
-            );
-            // A server may repeat a secret in a description. A shorter value would match by chance.
-            let mut secrets = Redactor::default();
-            footing
-                .secrets()
-                .into_iter()
-                .filter(|value| value.len() >= 8)
-                .for_each(|value| secrets.add(value.as_encoded_bytes()));
-            if secrets.quote(&bytes, usize::MAX).contains("[REDACTED]") {
-                return Err(io::Error::other("it repeats a granted value"));
-            }
+            let bytes = serde_json::to_vec(&stored)?;
             if fs::read(&self.path).is_ok_and(|present| present == bytes) {
                 return Ok(());
             }
-            DirBuilder::new().recursive(true).mode(0o700).create(dir)?;
-            let mut staged = tempfile::NamedTempFile::new_in(dir)?;
-            staged.write_all(&bytes)?;
-            staged.persist(&self.path).map(drop).map_err(io::Error::from)
+            if repeats_a_secret(&bytes, footing) {
+                return Err(io::Error::other("it repeats a granted value"));
+            }
+            Staged::private(&self.path)?.holding(bytes)?.commit_unsynced().map(drop)
         };
         if let Err(error) = write() {
             tracing::debug!("a tool list was not cached in {}: {error}", self.path.display());
@@ -140,6 +130,15 @@ impl Cache {
             &self.offered,
         ))
     }
+}
+
+/// A server may do that in a description. A shorter value would match by chance.
+fn repeats_a_secret(list: &[u8], footing: &Footing) -> bool {
+    let mut values = footing.secrets();
+    values.retain(|value| value.len() >= 8);
+    let mut secrets = Redactor::default();
+    values.iter().for_each(|value| secrets.add(value.as_encoded_bytes()));
+    !values.is_empty() && secrets.quote(list, usize::MAX).contains("[REDACTED]")
 }
 
 /// `Debug` may change between builds, which costs a cache one miss.

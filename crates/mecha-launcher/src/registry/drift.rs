@@ -1,5 +1,7 @@
 //! Whether a server is what was agreed.
 
+use std::collections::HashSet;
+
 use mecha_config::{Definition, OnDrift};
 use mecha_env::inert_line;
 use mecha_mcp::{McpError, McpErrorKind, ToolDefinition};
@@ -26,6 +28,7 @@ pub(super) fn of(definition: &Definition, footing: &Footing, tools: &[ToolDefini
         definition.pin.as_ref().map(|pin| pin::tool_drift(pin, tools)).unwrap_or_default();
     drift.changed.extend(of_launch(definition, footing).changed);
     if let Some(expected) = &definition.expected_tools {
+        let expected: HashSet<_> = expected.iter().collect();
         drift.added.extend(
             tools.iter().map(|tool| &tool.name).filter(|name| !expected.contains(name)).cloned(),
         );
@@ -48,7 +51,7 @@ pub(super) fn quoted(drift: &Drift, quote: impl Fn(&str) -> String) -> Drift {
 
 pub(super) fn violation(definition: &Definition, drift: Drift) -> EventKind {
     let Drift { added, removed, changed } = drift;
-    EventKind::Violation { mode: definition.on_drift.to_string(), added, removed, changed }
+    EventKind::violation(definition.on_drift.to_string(), added, removed, changed)
 }
 
 pub(super) fn error(definition: &Definition, drift: &Drift) -> McpError {

@@ -25,6 +25,7 @@ mod cache;
 mod drift;
 mod gate;
 mod interlock;
+mod lending;
 mod offer;
 mod rounds;
 mod route;
@@ -37,6 +38,7 @@ mod table;
 mod tests;
 mod unit;
 
+use std::collections::HashSet;
 use std::fmt;
 use std::path::PathBuf;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
@@ -48,7 +50,7 @@ use mecha_env::HostEnv;
 use mecha_mcp::{Host, McpError, McpErrorKind};
 use mecha_sandbox::Events;
 use serde_json::value::RawValue;
-use tokio::sync::watch;
+use tokio::sync::{Semaphore, watch};
 
 pub use self::interlock::Ask;
 pub use self::session::{Catalog, Served, Session};
@@ -59,6 +61,8 @@ use self::table::Table;
 
 /// Closing takes a little over two seconds at worst; a container's removal may add to that.
 const SHUTDOWN_DEADLINE: Duration = Duration::from_secs(10);
+/// How many local servers start at once. Hundreds would share the cores until all ran out of time.
+const STARTS_AT_ONCE: usize = 32;
 
 /// What all of a registry's servers share. Build it with `..Default::default()`.
 #[derive(Clone, Default)]
@@ -94,6 +98,7 @@ struct Shared {
     starter: Arc<dyn Starter>,
     shut_down: watch::Sender<bool>,
     changed: watch::Sender<()>,
+    starts: Semaphore,
 }
 
 impl Registry {
@@ -117,8 +122,9 @@ impl Registry {
         let closing = self.edit(|table, closing| {
             let enabled: Vec<_> = file.entries.into_iter().filter(|entry| entry.enabled).collect();
             let names = enabled.iter().map(|entry| entry.name.clone()).collect();
+            let kept: HashSet<_> = enabled.iter().map(|entry| &entry.name).collect();
             for name in std::mem::replace(&mut table.names, names) {
-                if !table.names.contains(&name) {
+                if !kept.contains(&name) {
                     closing.extend(table.common.set(&name, Err(no_such_server(&name))));
                 }
             }
@@ -233,6 +239,7 @@ impl Registry {
     }
 
     /// Sends one server a notification, if it is running.
+    #[doc(hidden)]
     pub fn notify_one(&self, server: &str, method: &str, params: Option<&RawValue>) {
         self.slot(server).iter().for_each(|slot| slot.notify(method, params));
     }
@@ -269,7 +276,13 @@ impl Registry {
 impl Shared {
     fn new(config: RegistryConfig, starter: Arc<dyn Starter>) -> Arc<Self> {
         let (shut_down, changed) = (watch::Sender::new(false), watch::Sender::new(()));
-        Arc::new(Self { config, starter, shut_down, changed })
+        Arc::new(Self {
+            config,
+            starter,
+            shut_down,
+            changed,
+            starts: Semaphore::new(STARTS_AT_ONCE),
+        })
     }
 }
 

@@ -48,9 +48,7 @@ impl Starter for Confined {
     async fn footing(&self, definition: &Definition) -> Option<Footing> {
         let (sandbox, server) = (self.sandbox(definition), &definition.server);
         match Footing::remote(server, &sandbox.host_env()) {
-            None => {
-                Some(Footing::Local(sandbox.plan(server, &self.0.workspace).await.ok()?.into()))
-            }
+            None => sandbox.outline(server, &self.0.workspace).await.ok().map(Footing::local),
             remote => remote.filter(|_| cfg!(feature = "http")),
         }
     }

@@ -50,16 +50,18 @@ impl Table {
     /// Brings everyone up to date with the names, the groups and the common instances' settings.
     pub(super) fn settle(&mut self, closing: &mut Vec<Done>) {
         let active = self.names.iter().filter_map(|name| self.common.slots.get(name));
-        self.common.arrange(active.map(|(slot, _)| slot.clone()).collect(), &self.groups);
+        self.common.active = active.map(|(slot, _)| slot.clone()).collect();
+        let unprefixed = self.common.shared.config.unprefixed;
+        self.common.units = unit::all(self.common.active.iter(), &self.groups, unprefixed).into();
         for own in self.isolated.values_mut() {
-            closing.extend(own.follow(&self.common, &self.groups));
+            closing.extend(own.follow(&self.common));
         }
     }
 
     /// Makes room for an isolated session, and gives its number.
     pub(super) fn open(&mut self, shared: Arc<Shared>) -> u64 {
         let mut own = Instances::new(shared);
-        own.follow(&self.common, &self.groups);
+        own.follow(&self.common);
         self.opened += 1;
         self.isolated.insert(self.opened, own);
         self.opened
@@ -128,7 +130,7 @@ impl Instances {
     }
 
     /// Keeps an instance of each server that is not shared, and of no other.
-    fn follow(&mut self, common: &Self, groups: &[Group]) -> Vec<Done> {
+    fn follow(&mut self, common: &Self) -> Vec<Done> {
         let mut closing = Vec::new();
         for (name, (_, setting)) in &common.slots {
             if setting.as_ref().is_ok_and(|definition| !definition.share) {
@@ -137,19 +139,17 @@ impl Instances {
                 closing.extend(self.set(name, Err(no_such_server(name))));
             }
         }
-        let own = |name: &str| self.slots.get(name).filter(|(_, setting)| setting.is_ok());
-        let active = common.active.iter().map(|slot| own(&slot.name).map_or(slot, |it| &it.0));
-        self.arrange(active.cloned().collect(), groups);
+        let slots = &self.slots;
+        let own = |shared: &Slot| {
+            slots.get(&shared.name).filter(|(_, setting)| setting.is_ok()).map(|(slot, _)| slot)
+        };
+        self.active = common.active.iter().map(|slot| own(slot).unwrap_or(slot).clone()).collect();
+        self.units = common.units.iter().map(|unit| unit.with(own)).collect();
         closing
     }
 
     /// Whether one of these is in use under `name`.
     pub(super) fn has(&self, name: &str) -> bool {
         self.setting(name).is_some_and(Result::is_ok)
-    }
-
-    fn arrange(&mut self, active: Vec<Slot>, groups: &[Group]) {
-        self.units = unit::all(active.iter(), groups, self.shared.config.unprefixed).into();
-        self.active = active;
     }
 }

@@ -1,7 +1,7 @@
 //! What stands behind one prefix: a server, or a group of interchangeable ones.
 
-use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering};
+use std::sync::{Arc, Mutex, PoisonError};
 
 use futures_util::StreamExt;
 use futures_util::future::join_all;
@@ -9,8 +9,9 @@ use futures_util::stream::FuturesUnordered;
 use mecha_config::Group;
 use mecha_mcp::{McpError, McpErrorKind};
 
+use super::lending::Lease;
 use super::offer::Offer;
-use super::slot::{Answer, Lease, Slot, State, Want};
+use super::slot::{Answer, Slot, State, Want};
 
 pub(super) struct Unit {
     /// Its name in the config.
@@ -19,6 +20,14 @@ pub(super) struct Unit {
     pub(super) members: Vec<Slot>,
     is_group: bool,
     turn: AtomicUsize,
+    joined: Mutex<Joined>,
+}
+
+/// A group's last union, since every call needs one and making it copies every tool.
+#[derive(Default)]
+struct Joined {
+    of: Vec<Arc<Offer>>,
+    union: Option<Arc<Offer>>,
 }
 
 /// The groups, and the servers that are in none, in the order in which each first appears.
@@ -36,7 +45,8 @@ pub(super) fn all<'a>(
             .collect();
         let is_group = !own.is_empty();
         for name in if is_group { own } else { vec![&slot.name] } {
-            match units.iter_mut().find(|unit| is_group && unit.name == *name) {
+            let group = is_group.then(|| units.iter_mut().find(|unit| unit.name == *name));
+            match group.flatten() {
                 Some(unit) => unit.members.push(slot.clone()),
                 None => {
                     let prefix = if unprefixed { String::new() } else { name.clone() };
@@ -46,6 +56,7 @@ pub(super) fn all<'a>(
                         members: vec![slot.clone()],
                         is_group,
                         turn: AtomicUsize::new(0),
+                        joined: Mutex::default(),
                     });
                 }
             }
@@ -55,6 +66,21 @@ pub(super) fn all<'a>(
 }
 
 impl Unit {
+    /// The unit of a session that has these instances of its `own`. With none of them it is shared.
+    pub(super) fn with<'a>(self: &Arc<Self>, own: impl Fn(&Slot) -> Option<&'a Slot>) -> Arc<Self> {
+        if self.members.iter().all(|member| own(member).is_none()) {
+            return self.clone();
+        }
+        Arc::new(Self {
+            name: self.name.clone(),
+            prefix: self.prefix.clone(),
+            members: self.members.iter().map(|it| own(it).unwrap_or(it).clone()).collect(),
+            is_group: self.is_group,
+            turn: AtomicUsize::new(0),
+            joined: Mutex::default(),
+        })
+    }
+
     pub(super) fn label(&self) -> String {
         self.server().map_or_else(|| self.name.clone(), Slot::label)
     }
@@ -81,7 +107,10 @@ impl Unit {
 
     /// Its tools, for routing a call. A group does not wait for a member if another's are known.
     pub(super) async fn offer(&self, want: Want) -> Result<Arc<Offer>, McpError> {
-        if self.is_group && want == Want::Offer {
+        if let Some(server) = self.server() {
+            return Ok(server.need(want).await?.offer);
+        }
+        if want == Want::Offer {
             let known = || self.join(self.members.iter().filter_map(Slot::offer).collect());
             if known().is_none() {
                 self.first(want, |_| true).await?;
@@ -93,7 +122,15 @@ impl Unit {
     }
 
     fn join(&self, mut offers: Vec<Arc<Offer>>) -> Option<Arc<Offer>> {
-        if self.is_group { Offer::union(&self.prefix, &offers).map(Arc::new) } else { offers.pop() }
+        if !self.is_group {
+            return offers.pop();
+        }
+        let mut joined = self.joined.lock().unwrap_or_else(PoisonError::into_inner);
+        if !joined.of.iter().map(Arc::as_ptr).eq(offers.iter().map(Arc::as_ptr)) {
+            let union = Offer::union(&self.prefix, &offers).map(Arc::new);
+            *joined = Joined { of: offers, union };
+        }
+        joined.union.clone()
     }
 
     /// A running member, and what it really offers. In a group it is `member` if one is named, and

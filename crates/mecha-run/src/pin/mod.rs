@@ -3,9 +3,11 @@
 mod bare;
 
 use std::collections::BTreeMap;
+use std::sync::Arc;
 
 use mecha::config::{Definition, Pin};
 use mecha::pin::{compare, diff, take};
+use tokio::sync::Semaphore;
 use tokio::task::JoinSet;
 
 pub(crate) use self::bare::{load, on_first_use};
@@ -14,6 +16,9 @@ use crate::failure::{Code, Failure};
 use crate::signals::{ENDING, Signals};
 use crate::target::{Source, Target};
 use crate::{output, trust};
+
+/// How many servers run at once, so that hundreds neither time out nor use up the descriptors.
+const AT_ONCE: usize = 32;
 
 /// A server, and its pin as it was just taken.
 type Taken = (Definition, Pin);
@@ -56,11 +61,12 @@ pub(crate) async fn run(
 
 async fn take_all(target: &Target) -> Result<(Vec<Taken>, Vec<Failure>), Failure> {
     let events = crate::events::open(target.events.as_deref())?;
-    let mut taking = JoinSet::new();
+    let (mut taking, turns) = (JoinSet::new(), Arc::new(Semaphore::new(AT_ONCE)));
     for (index, server) in target.servers.iter().enumerate() {
         let (definition, here) = (server.definition.clone(), target.here.clone());
-        let events = events.clone();
+        let (events, turns) = (events.clone(), turns.clone());
         let one = async move {
+            let _turn = turns.acquire().await;
             let definition = definition?;
             let pin = take(&definition, &here, &events).await?;
             Ok((definition, pin))
@@ -112,7 +118,7 @@ fn record(
     if changed.is_empty() && stale.is_empty() {
         return Ok(());
     }
-    let update = target.loader.update_lock(&snapshot.lock_path(), |lock| {
+    trust::carry_over(&target.loader, snapshot, |lock| {
         let pins = lock.configs.entry(snapshot.name()).or_default();
         pins.retain(|name, _| !stale.contains_key(name));
         for (definition, live) in changed {
@@ -120,5 +126,5 @@ fn record(
         }
     })?;
     output::message("note", &format!("wrote {}", snapshot.lock_path().display()));
-    trust::carry_over(&target.loader, snapshot, &update)
+    Ok(())
 }

@@ -2,6 +2,8 @@
 
 mod http;
 
+use std::path::PathBuf;
+
 use mecha::config::{ConfigFile, Limits};
 use mecha::registry::{Registry, RegistryConfig};
 use mecha_gateway::Gateway;
@@ -13,7 +15,7 @@ use crate::args::ServeFlags;
 use crate::failure::{Code, Failure};
 use crate::signals::{ENDING, Signals};
 use crate::target::Target;
-use crate::{events, pin};
+use crate::{descriptors, events, pin};
 
 pub(crate) async fn run(flags: ServeFlags) -> Result<Code, Failure> {
     let mut signals = Signals::catch(ENDING)?;
@@ -35,13 +37,14 @@ pub(crate) async fn run(flags: ServeFlags) -> Result<Code, Failure> {
     };
     let gateway = Gateway::new(registry, limits(&target));
     let registry = gateway.registry().clone();
-    registry.reload(config(&flags, &target)).await;
+    let mut files = origins(&target);
+    registry.reload(config(&flags, target)).await;
 
     let mut code = Code::Success;
     if let Some(listening) = listening {
         let stop = Notify::new();
         let hurried = async {
-            code = until_stopped(&mut signals, || reload(&flags, &mut target, &registry)).await;
+            code = until_stopped(&mut signals, || reload(&flags, &mut files, &registry)).await;
             stop.notify_one();
             // A second signal cuts the drain short.
             until_stopped(&mut signals, || ()).await;
@@ -54,7 +57,7 @@ pub(crate) async fn run(flags: ServeFlags) -> Result<Code, Failure> {
         return Ok(code);
     }
     let stop = async {
-        code = until_stopped(&mut signals, || reload(&flags, &mut target, &registry)).await
+        code = until_stopped(&mut signals, || reload(&flags, &mut files, &registry)).await
     };
     let served = gateway.serve_stdio(stop).await;
     served
@@ -84,7 +87,13 @@ async fn pin_on_first_use(flags: &ServeFlags, target: &mut Target) -> Result<(),
     Ok(())
 }
 
-fn config(flags: &ServeFlags, target: &Target) -> ConfigFile {
+fn origins(target: &Target) -> Vec<PathBuf> {
+    target.sources.iter().map(|source| source.snapshot.origin().to_owned()).collect()
+}
+
+/// Takes the target, whose copies of every pin would otherwise stay in memory.
+fn config(flags: &ServeFlags, target: Target) -> ConfigFile {
+    descriptors::make_room(target.servers.len());
     let definitions = target.servers.iter().flat_map(|server| &server.definition);
     definitions.flat_map(|definition| &definition.notes).for_each(|note| tracing::warn!("{note}"));
     let mut file = target.config();
@@ -105,12 +114,12 @@ fn limits(target: &Target) -> Limits {
     widest.unwrap_or_default()
 }
 
-/// Replaces `loaded` by the target as it is now, unless that has lost a file. Going on without one
+/// Loads the target as it is now, unless that has lost one of the `files`. Going on without one
 /// would close its servers, and could lower the interlock.
-fn reload(flags: &ServeFlags, loaded: &mut Target, registry: &Registry) {
+fn reload(flags: &ServeFlags, files: &mut Vec<PathBuf>, registry: &Registry) {
     let whole = resolve(flags).and_then(|target| {
-        let mut files = loaded.sources.iter().map(|source| source.snapshot.origin());
-        match files.find(|file| target.sources.iter().all(|now| now.snapshot.origin() != *file)) {
+        let now = origins(&target);
+        match files.iter().find(|file| !now.contains(file)) {
             Some(lost) => {
                 Err(Failure::usage(format!("{} is gone or no longer trusted", lost.display())))
             }
@@ -119,8 +128,8 @@ fn reload(flags: &ServeFlags, loaded: &mut Target, registry: &Registry) {
     });
     match whole {
         Ok(target) => {
-            let (registry, file) = (registry.clone(), config(flags, &target));
-            *loaded = target;
+            *files = origins(&target);
+            let (registry, file) = (registry.clone(), config(flags, target));
             // It waits for servers to close, and a signal must be heard meanwhile.
             tokio::spawn(async move { registry.reload(file).await });
         }

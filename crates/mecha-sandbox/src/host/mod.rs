@@ -23,6 +23,7 @@ pub(crate) use git::Identity;
 pub(crate) use grants::{Granted, Resolved};
 pub(crate) use guarded::SOCKETS_ABI;
 pub(crate) use mentions::Mention;
+pub(crate) use system::has_swap;
 
 use crate::runtime::{self, Installation};
 use crate::{Mount, Package, SandboxError};
@@ -56,6 +57,8 @@ pub(crate) struct Facts {
     pub(crate) provided: Vec<(String, OsString, &'static str)>,
     /// It is one step of installing a package.
     pub(crate) is_install: bool,
+    /// Nothing will be started from the plan, and its mounts are not wanted.
+    pub(crate) is_outline: bool,
     pub(crate) notes: Vec<String>,
 }
 
@@ -138,6 +141,9 @@ impl Facts {
             // In a container the command is the image's to find, and nothing is mounted for it.
             _ => Installation { program: server.command.clone().into(), ..Installation::default() },
         };
+        if self.is_outline {
+            return Ok(());
+        }
         if backend == Backend::Native {
             self.system = system::mounts(policy.network);
             self.landlock_abi = system::landlock_abi(policy.max_landlock_abi);

@@ -122,7 +122,7 @@ pub(crate) async fn prepare(
     })?;
     let entry = wanted.into_iter().fold(Entry::of(store, &recipe), Entry::at);
     let found = match (open(&entry, &platform, wanted), &request.purpose) {
-        (None, Purpose::Explain) => return Ok(Some(prepared)),
+        (None, Purpose::Explain | Purpose::Outline) => return Ok(Some(prepared)),
         (None, _) | (_, Purpose::Upgrade) => {
             prepared.fetched = true;
             Box::pin(install(&entry, &recipe, wanted, request, facts, &platform)).await?
@@ -213,7 +213,7 @@ async fn install(
     let _updates = progress::Clear;
     let unwritable = |error: std::io::Error| {
         failure(format!("{} cannot be written: {error}", entry.dir.display()))
-            .with_help("make room there, or set XDG_CACHE_HOME to a directory that you can write")
+            .with_help(site::MAKE_ROOM)
     };
     let lock = entry.lock().await.map_err(unwritable)?;
     // Another launch may have installed it while this one waited.

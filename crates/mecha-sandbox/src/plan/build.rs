@@ -93,7 +93,20 @@ fn confine(
         }
     }
     plan.env = allowlist.resolve(&facts.env)?;
+    if !facts.is_outline {
+        mount(plan, user, policy, server, facts)?;
+    }
+    facts.container.iter().for_each(|host| container::adapt(plan, server, facts, host));
+    Ok(())
+}
 
+fn mount(
+    plan: &mut Plan,
+    user: User,
+    policy: &SandboxConfig,
+    server: &McpServerConfig,
+    facts: &Facts,
+) -> Result<(), SandboxError> {
     let mut wishes = granted(facts);
     wishes
         .extend(home(plan, policy, server, facts)?.into_iter().map(|mount| (Rank::Sandbox, mount)));
@@ -127,7 +140,6 @@ fn confine(
         around.any(|granted| granted.writable || is_secret)
     };
     plan.own_dirs = own.filter(is_open).cloned().collect();
-    facts.container.iter().for_each(|host| container::adapt(plan, server, facts, host));
     Ok(())
 }
 

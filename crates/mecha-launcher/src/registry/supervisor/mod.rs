@@ -14,6 +14,7 @@ use tokio::sync::{mpsc, watch};
 use tokio::time::Instant;
 
 use super::cache::Cache;
+use super::lending::Desk;
 use super::offer::Offer;
 use super::slot::{Answer, Command, Need, Setting, State, Status, Want};
 use super::{Shared, drift};
@@ -45,6 +46,7 @@ pub(super) struct Supervisor {
     setting: Setting,
     shared: Arc<Shared>,
     inbox: Inbox,
+    desk: Arc<Desk>,
     status: watch::Sender<Status>,
     /// Those whom the start or listing in flight will answer.
     waiters: Vec<Need>,
@@ -88,6 +90,7 @@ impl Supervisor {
         setting: Setting,
         shared: Arc<Shared>,
         commands: mpsc::UnboundedReceiver<Command>,
+        desk: Arc<Desk>,
     ) -> Self {
         let status = watch::Sender::new(Status {
             label: label(name, &setting),
@@ -101,6 +104,7 @@ impl Supervisor {
             setting,
             shared,
             inbox,
+            desk,
             status,
             waiters: Vec::new(),
             gate: watch::Sender::new(false),
@@ -163,7 +167,8 @@ impl Supervisor {
                 self.waiters.push(need);
             }
         }
-        self.live(definition).await;
+        // Boxed, so that a cold server takes little room.
+        Box::pin(self.live(definition)).await;
     }
 
     fn refusal(&self) -> Option<McpError> {
@@ -186,7 +191,7 @@ impl Supervisor {
         if known.is_some() || self.has_told {
             return known;
         }
-        let cache = Cache::of(&self.shared.config, definition)?;
+        let cache = Cache::of(&self.shared.config, definition).filter(Cache::exists)?;
         let footing = self.shared.starter.footing(definition).await?;
         let (info, tools) = cache.load(definition, &footing)?;
         // What was agreed may have changed since, and only the live server can settle that.
@@ -279,10 +284,7 @@ impl Supervisor {
     }
 
     fn enter(&self, state: State) {
-        let event = EventKind::StateChanged {
-            state: state.name(),
-            reason: state.reason().map(str::to_owned),
-        };
+        let event = EventKind::state_changed(state.name(), state.reason().map(str::to_owned));
         if self
             .status
             .send_if_modified(|status| std::mem::replace(&mut status.state, state.clone()) != state)

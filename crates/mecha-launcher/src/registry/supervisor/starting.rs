@@ -1,6 +1,5 @@
 //! One life of a server, and the start of it.
 
-use std::pin::pin;
 use std::sync::Arc;
 
 use mecha_config::Definition;
@@ -34,8 +33,9 @@ impl Supervisor {
             Arc::new(Gate { host: host.clone(), open: self.gate.subscribe() }) as _
         };
         let host = shared.config.host.as_ref().map(gate);
-        let started =
-            self.attend(start(&shared, definition.clone(), host, alive, &mut client)).await;
+        // Boxed, so that a running server does not keep the room that its start took.
+        let start = Box::pin(start(&shared, definition.clone(), host, alive, &mut client));
+        let started = self.attend(start).await;
         let end = match (started, &client) {
             (Ok((footing, listed)), Some(client)) => {
                 self.serve(&definition, &footing, client, listed).await
@@ -56,8 +56,10 @@ impl Supervisor {
     }
 
     /// Takes commands while `start` runs. Callers who arrive meanwhile share it.
-    async fn attend<T>(&mut self, start: impl Future<Output = Result<T, End>>) -> Result<T, End> {
-        let mut start = pin!(start);
+    async fn attend<T>(
+        &mut self,
+        mut start: impl Future<Output = Result<T, End>> + Unpin,
+    ) -> Result<T, End> {
         loop {
             tokio::select! {
                 biased;
@@ -86,6 +88,11 @@ async fn start(
     alive: Alive,
     connected: &mut Option<McpClient>,
 ) -> Result<(Footing, Listed), End> {
+    // Before the plan, which must not go stale in a queue, and before the `startup_timeout` runs.
+    let _turn = match definition.server.remote {
+        None => shared.starts.acquire().await.ok(),
+        Some(_) => None,
+    };
     let (footing, start) =
         shared.starter.prepare(definition.clone(), host, alive).await.map_err(End::Failed)?;
     // Wider grants or another package than was pinned must not even be launched.

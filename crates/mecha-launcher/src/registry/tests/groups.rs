@@ -89,3 +89,17 @@ async fn a_call_waits_for_the_member_that_has_the_tool() {
     rig.up("c").script().start_takes = SECOND;
     assert_eq!(rig.call("g__rare").await.unwrap(), "c");
 }
+
+#[tokio::test(start_paused = true)]
+async fn a_groups_tools_follow_a_members_change() {
+    let mut config = file(["a", "b"].map(server));
+    config.groups.push(Default::default());
+    (config.groups[0].name, config.groups[0].members) = ("g".into(), vec!["a".into(), "b".into()]);
+    let rig = Rig::with(RegistryConfig::default(), config).await;
+    assert_eq!(rig.tools().await, ["g__read"]);
+    rig.up("b").add_tool("new");
+    rig.up("b").announce_change();
+    tokio::time::sleep(SECOND).await;
+    assert_eq!(rig.tools().await, ["g__read", "g__new"]);
+    assert_eq!(rig.call("g__new").await.unwrap(), "b");
+}

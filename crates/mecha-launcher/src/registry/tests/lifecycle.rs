@@ -6,6 +6,7 @@ use mecha_mcp::McpErrorKind;
 use tokio::time::{Instant, sleep, timeout};
 
 use super::*;
+use crate::registry::STARTS_AT_ONCE;
 
 #[tokio::test(start_paused = true)]
 async fn a_server_starts_on_first_need_and_callers_share_that_start() {
@@ -276,4 +277,18 @@ async fn an_event_tells_a_call_that_failed_from_one_that_never_went_out() {
     rig.call("a__read").await.unwrap_err();
     let calls = rig.events().into_iter().filter(|event| event.starts_with("call"));
     assert_eq!(calls.collect::<Vec<_>>(), ["call failed", "call refused"]);
+}
+
+#[tokio::test(start_paused = true)]
+async fn many_servers_start_in_turns_and_the_wait_is_not_theirs() {
+    let names: Vec<_> = (0..=2 * STARTS_AT_ONCE).map(|number| format!("s{number}")).collect();
+    let rig = Rig::new(names.iter().map(|name| server(name))).await;
+    // Each takes two thirds of its `startup_timeout`.
+    names.iter().for_each(|name| rig.up(name).script().start_takes = 20 * SECOND);
+    let launched = async {
+        settle().await;
+        names.iter().filter(|name| rig.up(name).received() == ["launch"]).count()
+    };
+    let (tools, launched) = tokio::join!(rig.tools(), launched);
+    assert_eq!((tools.len(), launched), (names.len(), STARTS_AT_ONCE));
 }
