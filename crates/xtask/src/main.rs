@@ -9,6 +9,7 @@ mod dist;
 mod engine;
 mod package;
 mod process;
+mod registries;
 mod test;
 
 use std::process::ExitCode;
@@ -18,7 +19,8 @@ type Result<T> = std::result::Result<T, Box<dyn std::error::Error>>;
 const USAGE: &str = "\
 usage: cargo xtask test [ARG...]                  fetch the test peers and run every test;
                                                   each ARG goes to the test binaries
-       cargo xtask bench [--bin PATH] [--runs N]  measure a release build, or the mecha-run at PATH
+       cargo xtask bench [NAME...] [--runs N]     measure a release build; only the named measures
+           [--bin PATH] [--bin-dir DIR]           measure the mecha-run at PATH; build nothing
        cargo xtask conformance [server|client]    run the official conformance suite
            [--revision R] [--scenario S]          only for R; only scenarios whose names hold S
            [--bin-dir DIR] [--output DIR]         build nothing; keep the suite's records

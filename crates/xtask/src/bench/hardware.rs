@@ -13,7 +13,8 @@ pub(super) fn describe() -> String {
     format!("{processor}, {cores} cores{memory}; {system} {release} on {machine}; run as {user}")
 }
 
-fn field(file: &str, name: &str) -> Option<String> {
+/// A value in a file of `NAME: VALUE` lines.
+pub(super) fn field(file: &str, name: &str) -> Option<String> {
     let text = std::fs::read_to_string(file).ok()?;
     let mut pairs = text.lines().filter_map(|line| line.split_once(':'));
     pairs.find(|(key, _)| key.trim() == name).map(|(_, value)| value.trim().to_owned())

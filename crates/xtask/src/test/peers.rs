@@ -37,6 +37,9 @@ const GROUPS: &[Group] = &[
 const CONFORMANCE: Group =
     Group { name: "conformance", source: "conformance", pins: NPM_PINS, install: npm };
 
+const MCP_PROXY: Group =
+    Group { name: "mcp-proxy", source: "mcp-proxy", pins: PIP_PINS, install: pip };
+
 /// Where the peers are kept. Root's must be readable by others and writable by none of them, which
 /// rules out both a checkout in its home and a shared temporary directory.
 pub(crate) fn directory(is_root: bool, mecha_run: &Path) -> PathBuf {
@@ -64,6 +67,13 @@ pub(crate) fn fetch_conformance_suite(peers: &Path) -> Result<()> {
     }
     let _lock = lock(peers)?;
     refresh(&CONFORMANCE, &peers.join(CONFORMANCE.name))
+}
+
+/// Brings mcp-proxy among `peers` up to date, and returns its program.
+pub(crate) fn fetch_mcp_proxy(peers: &Path) -> Result<PathBuf> {
+    let (_lock, dir) = (lock(peers)?, peers.join(MCP_PROXY.name));
+    refresh(&MCP_PROXY, &dir)?;
+    Ok(dir.join("bin/mcp-proxy"))
 }
 
 fn lock(peers: &Path) -> Result<File> {

@@ -9,7 +9,7 @@ use std::path::{Path, PathBuf};
 use std::process::Command;
 
 use crate::cargo::{self, Artifact};
-use crate::{Result, engine, process};
+use crate::{Result, engine, process, registries};
 
 /// No account has it. `nobody` would not do: in a user namespace every unmapped owner has that id.
 const ID: u32 = 61_000;
@@ -54,7 +54,7 @@ pub(super) fn run(
         let mut command = Command::new(copy_into(stage.path(), &test.path)?);
         command.args(args).uid(ID).gid(ID).current_dir(&home).env_clear();
         command.envs(INHERITED.iter().filter_map(|name| Some((name, std::env::var_os(name)?))));
-        command.envs(std::env::vars().filter(|(name, _)| leads_to_registries(name)));
+        command.envs(registries::variables());
         command.env("HOME", &home).env("PATH", std::env::join_paths(open_part_of_path())?);
         command.env("MECHA_TEST_BIN", &mecha_run).env("MECHA_TEST_PEERS", peers);
         if let Err(error) = process::run(command.env("MECHA_TEST_SKIP_LOG", &log)) {
@@ -64,14 +64,6 @@ pub(super) fn run(
     }
     outcome.skipped = fs::read_to_string(&log)?.lines().map(str::to_owned).collect();
     Ok(outcome)
-}
-
-/// Whether a variable is part of how this machine reaches the package registries.
-fn leads_to_registries(name: &str) -> bool {
-    let name = name.to_ascii_uppercase();
-    name.ends_with("_PROXY")
-        || name.starts_with("SSL_CERT_")
-        || ["NODE_EXTRA_CA_CERTS", "NPM_CONFIG_REGISTRY", "PIP_INDEX_URL"].contains(&name.as_str())
 }
 
 fn copy_into(stage: &Path, program: &Path) -> Result<PathBuf> {

@@ -7,16 +7,15 @@ use std::process::{Command, Stdio};
 
 use serde_json::Value;
 
-use super::first_reply::{contender, on_path};
-use super::{Contender, Measure, Rig};
+use super::first_reply::{OURS, contender, table};
+use crate::bench::client::INITIALIZE;
+use crate::bench::rig::{Rig, on_path};
+use crate::bench::summary::{Row, Target};
 use crate::{Result, engine, process};
 
 const DOCKER_RUN: &str = "docker run";
 
-pub(super) const MEASURE: Measure =
-    Measure { title: "Start to first reply on Docker", baseline: DOCKER_RUN, runs: 50, contenders };
-
-fn contenders(rig: &Rig) -> Result<Vec<Contender>> {
+pub(super) fn take(rig: &Rig, runs: usize) -> Result<Vec<Row>> {
     let Some(((host, image), client)) = engine::given().zip(on_path("docker")) else {
         eprintln!(
             "note: Docker is skipped; it needs `docker`, and the engine of `.ci/engine start`"
@@ -39,7 +38,9 @@ fn contenders(rig: &Rig) -> Result<Vec<Contender>> {
     docker.args(["run", "--rm", "-i"]);
     docker.args(flags(&container_of(mecha(), || on_engine(&client))?, &rig.home)?);
     docker.arg("--entrypoint").arg(&rig.server).arg(&image);
-    Ok(vec![contender("mecha-run", mecha()), contender(DOCKER_RUN, docker)])
+    let contenders = vec![contender(OURS, mecha()), contender(DOCKER_RUN, docker)];
+    let table = table("spawn to first reply on Docker", contenders, runs)?;
+    Ok(vec![table.compare(OURS, DOCKER_RUN, Target::None)])
 }
 
 /// What the engine says of the container that `mecha` starts.
@@ -47,7 +48,7 @@ fn container_of(mut mecha: Command, docker: impl Fn() -> Command) -> Result<Valu
     let mut launcher = mecha.stdin(Stdio::piped()).stdout(Stdio::piped()).spawn()?;
     let label = format!("--filter=label=mecha.launcher={}", launcher.id());
     let mut inspect = || -> Result<String> {
-        launcher.stdin.as_mut().ok_or("no pipe")?.write_all(b"\n")?;
+        launcher.stdin.as_mut().ok_or("no pipe")?.write_all(INITIALIZE.as_bytes())?;
         BufReader::new(launcher.stdout.as_mut().ok_or("no pipe")?).read_line(&mut String::new())?;
         let id = process::output(docker().args(["ps", "--quiet", &label]))?;
         process::output(docker().args(["inspect", "--format={{json .}}", id.trim()]))

@@ -1,46 +1,37 @@
 //! From spawning a server to its first reply.
 
 use std::io::{BufRead, BufReader, Write};
-use std::path::{Path, PathBuf};
+use std::path::Path;
 use std::process::{Command, Stdio};
-use std::time::{Duration, Instant};
+use std::time::Instant;
 
-use super::{Contender, Measure, Rig};
 use crate::Result;
+use crate::bench::client::INITIALIZE;
+use crate::bench::rig::{Rig, on_path};
+use crate::bench::rounds::{Contender, interleave, millis_since};
+use crate::bench::summary::{Row, Target};
+use crate::bench::table::Table;
 
+pub(super) const OURS: &str = "mecha-run";
 const BUBBLEWRAP: &str = "lean bubblewrap";
 
-pub(super) const MEASURE: Measure =
-    Measure { title: "Spawn to first reply", baseline: BUBBLEWRAP, runs: 300, contenders };
-
-const REQUEST: &str = concat!(
-    r#"{"jsonrpc":"2.0","id":1,"method":"initialize","params":{"protocolVersion":"2025-11-25","#,
-    r#""capabilities":{},"clientInfo":{"name":"bench","version":"0"}}}"#,
-    "\n",
-);
-
-fn contenders(rig: &Rig) -> Result<Vec<Contender>> {
+pub(super) fn take(rig: &Rig, runs: usize) -> Result<Vec<Row>> {
     let mut mecha = rig.command(&rig.mecha_run);
     mecha.arg("--").arg(&rig.server);
-    let mut commands = vec![("unconfined", rig.command(&rig.server)), ("mecha-run", mecha)];
-    match on_path("bwrap") {
-        Some(bwrap) => commands.push((BUBBLEWRAP, bubblewrap(rig, &bwrap))),
-        None => {
-            eprintln!("note: bwrap is not installed, so there is no bubblewrap to compare with")
-        }
-    }
-    Ok(commands.into_iter().map(|(name, command)| contender(name, command)).collect())
+    let mut contenders =
+        vec![contender("unconfined", rig.command(&rig.server)), contender(OURS, mecha)];
+    contenders.extend(on_path("bwrap").map(|bwrap| contender(BUBBLEWRAP, bubblewrap(rig, &bwrap))));
+    let table = table("spawn to first reply", contenders, runs)?;
+    Ok(vec![table.compare(OURS, BUBBLEWRAP, Target::AtMost(1.0))])
 }
 
 /// Times `command`, which starts a server.
-pub(super) fn contender(name: &'static str, mut command: Command) -> Contender {
-    Contender { name, time: Box::new(move || time(&mut command)) }
+pub(super) fn contender(name: &'static str, mut command: Command) -> Contender<'static, f64> {
+    Contender::new(name, move || time(&mut command))
 }
 
-/// Searched once, so that no contender is timed searching.
-pub(super) fn on_path(name: &str) -> Option<PathBuf> {
-    let path = std::env::var_os("PATH")?;
-    std::env::split_paths(&path).map(|dir| dir.join(name)).find(|file| file.is_file())
+pub(super) fn table(title: &str, contenders: Vec<Contender<f64>>, runs: usize) -> Result<Table> {
+    Ok(Table::new(title, "ms", &interleave(contenders, runs)?, |&millis| [millis]))
 }
 
 /// The least that runs the server: no seccomp, no Landlock, no `/etc`, nothing protected.
@@ -60,7 +51,7 @@ fn bubblewrap(rig: &Rig, bwrap: &Path) -> Command {
     command
 }
 
-fn time(command: &mut Command) -> Result<Duration> {
+fn time(command: &mut Command) -> Result<f64> {
     command.stdin(Stdio::piped()).stdout(Stdio::piped());
     let mut reply = String::new();
 
@@ -68,9 +59,9 @@ fn time(command: &mut Command) -> Result<Duration> {
     let mut child = command.spawn()?;
     let (mut input, output) = child.stdin.take().zip(child.stdout.take()).ok_or("no pipes")?;
     let exchange = input
-        .write_all(REQUEST.as_bytes())
+        .write_all(INITIALIZE.as_bytes())
         .and_then(|()| BufReader::new(output).read_line(&mut reply));
-    let taken = start.elapsed();
+    let taken = millis_since(start);
 
     drop(input);
     let status = child.wait()?;
