@@ -2,7 +2,7 @@
 
 use std::path::{Path, PathBuf};
 
-use mecha_config::RawEntry;
+use mecha_config::{RawEntry, Staged};
 
 use crate::config::label;
 use crate::disk::{Backups, replace};
@@ -47,11 +47,16 @@ impl Config {
             if !undo.servers.is_empty() {
                 replace(self.path(), now.snapshot.config(), &original)?;
             }
-            if undo.is_exact {
+            if undo.is_exact || (undo.servers.is_empty() && backups.are_left_over(&original)) {
                 backups.remove();
             }
             Ok(undo)
         })
+    }
+
+    /// Removes the copy of the file that a rewrite or an undo leaves beside it if it is killed.
+    pub fn tidy(&self) {
+        self.path().canonicalize().iter().for_each(|real| Staged::sweep_beside(real));
     }
 
     /// What [`undo`](Self::undo) would do.

@@ -1,5 +1,7 @@
 //! Config files and flags as validated values.
 //!
+//! This is an internal crate of mecha, and its API may change in any release. Use `mecha-launcher`.
+//!
 //! [`Loader`] reads `mecha.toml` and each client's [`Dialect`]. [`PolicyLayer`] is what one table or one
 //! command line says about the sandbox, and the `parse_` functions read the values that both share.
 //! A [`Lock`] holds each server's [`Pin`].
@@ -15,6 +17,7 @@ mod pin;
 mod policy;
 mod remote;
 mod server;
+mod staged;
 mod url;
 mod value;
 
@@ -32,5 +35,7 @@ pub use pin::{Pin, PinnedCode, PinnedImage, PinnedPackage, PinnedTool, ToolForm}
 pub use policy::{Backend, SandboxConfig, User, Workspace};
 pub use remote::{OAuth, Protocol, Remote, Transport};
 pub use server::{Annotations, CapabilityOverride, HostFile, McpServerConfig};
+#[doc(hidden)]
+pub use staged::Staged;
 pub use url::{parse_header_name, parse_url};
 pub use value::{ValueError, parse_count, parse_cpus, parse_duration, parse_host, parse_size};

@@ -18,15 +18,15 @@ pub(crate) fn directory(loader: &Loader) -> Result<PathBuf, Failure> {
 }
 
 /// Makes the directory of `file`, for this user alone.
-pub(crate) fn make_parent(file: &Path) -> Result<&Path, Failure> {
+pub(crate) fn make_parent(file: &Path) -> Result<(), Failure> {
     let parent = file.parent().unwrap_or(file);
     let made = DirBuilder::new().recursive(true).mode(0o700).create(parent);
-    made.map(|()| parent).map_err(|error| unwritable(parent, &error))
+    made.map_err(|error| unwritable(parent, &error))
 }
 
 pub(crate) fn unwritable(path: &Path, error: &io::Error) -> Failure {
     Failure::new(Code::Failed, format!("cannot write {}: {error}", path.display()))
-        .with_help("set XDG_STATE_HOME to a directory that you can write")
+        .with_help("make room there, or set XDG_STATE_HOME to a directory that you can write")
 }
 
 pub(crate) fn sha256(bytes: &[u8]) -> String {

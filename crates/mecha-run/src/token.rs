@@ -1,11 +1,12 @@
 //! The token that `serve --http` asks for unless it is given one, and `mecha-run token`.
 
 use std::fs::File;
-use std::io::{self, Read, Write};
+use std::io::{self, Read};
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
 use mecha::config::Loader;
+use mecha_config::Staged;
 use rustix::fs::{Mode, OFlags};
 use serde::{Deserialize, Serialize};
 
@@ -66,18 +67,17 @@ fn read(path: &Path) -> io::Result<String> {
 
 /// The file appears whole, with mode 0600. Of two that make it at once, the first wins.
 fn write_new(path: &Path, replace: bool) -> Result<(), Failure> {
-    let directory = state::make_parent(path)?;
     let write = || -> io::Result<()> {
         let mut random = [0; 32];
         getrandom::fill(&mut random).map_err(|error| io::Error::other(error.to_string()))?;
         let record = Record { format: FORMAT, token: format!("mecha_{}", state::sha256(&random)) };
-        let mut staged = tempfile::NamedTempFile::new_in(directory)?;
-        writeln!(staged, "{}", serde_json::to_string_pretty(&record)?)?;
-        staged.as_file().sync_all()?;
-        match if replace { staged.persist(path) } else { staged.persist_noclobber(path) } {
-            Err(failed) if failed.error.kind() != io::ErrorKind::AlreadyExists => Err(failed.error),
-            _ => Ok(()),
+        let text = serde_json::to_string_pretty(&record)? + "\n";
+        let staged = Staged::private(path)?.holding(text)?;
+        if replace {
+            return staged.commit();
         }
+        staged.file().sync_all()?;
+        staged.commit_if_absent().inspect(|()| Staged::sync_name(path))
     };
     write().map_err(|error| state::unwritable(path, &error))
 }

@@ -1,11 +1,11 @@
 //! Making a private home on the host.
 
-use std::fs::{self, DirBuilder, File, Permissions};
+use std::fs::{self, DirBuilder, Permissions};
 use std::io::{self, Write};
 use std::os::unix::fs::{DirBuilderExt, PermissionsExt, chown, fchown};
 use std::path::Path;
 
-use mecha_config::User;
+use mecha_config::{Staged, User};
 
 use crate::SandboxError;
 use crate::host::read;
@@ -16,8 +16,9 @@ pub(crate) fn ensure(home: &PrivateHome, owner: Option<User>) -> Result<(), Sand
     make(home, owner).map_err(|error| {
         let cause =
             format!("its private home {} could not be made: {error}", home.path().display());
-        SandboxError::confinement(cause)
-            .with_help("set XDG_DATA_HOME to a directory that you can write, or use --ephemeral")
+        SandboxError::confinement(cause).with_help(
+            "make room there, set XDG_DATA_HOME to another directory, or use --ephemeral",
+        )
     })
 }
 
@@ -36,8 +37,8 @@ pub(crate) fn ensure_own(dir: &Path) -> Result<(), SandboxError> {
 fn make(home: &PrivateHome, owner: Option<User>) -> io::Result<()> {
     let path = home.path();
     if !path.exists() {
-        DirBuilder::new().recursive(true).mode(0o700).create(&home.dir)?;
-        fs::write(home.dir.join("about.json"), format!("{:#}\n", home.about))?;
+        let about = Staged::private(&home.dir.join("about.json"))?;
+        about.holding(format!("{:#}\n", home.about))?.commit_unsynced()?;
         DirBuilder::new().recursive(true).mode(0o700).create(&path)?;
     }
     // Only root can give a file away. Anyone else opens it to all, inside a directory that is theirs alone.
@@ -62,12 +63,12 @@ fn make(home: &PrivateHome, owner: Option<User>) -> io::Result<()> {
 /// Writes the file out of the server's reach and then moves it in, so that it appears whole and
 /// never through a link that the server left.
 fn plant(seed: &Seed, staging: &Path, path: &Path, owner: Option<User>) -> io::Result<()> {
-    let mut staged = tempfile::NamedTempFile::new_in(staging)?;
-    let file: &mut File = staged.as_file_mut();
+    let staged = Staged::within(staging, path, 0o600)?;
+    let mut file = staged.file();
     match seed {
         Seed::Text(text) => file.write_all(text.as_bytes())?,
         Seed::CopyOf(source) => {
-            io::copy(&mut read::open_real(source)?, file)?;
+            io::copy(&mut read::open_real(source)?, &mut file)?;
             file.sync_all()?;
             tracing::warn!(
                 "its data in {} was copied to {}, where it is kept from now on",
@@ -77,9 +78,6 @@ fn plant(seed: &Seed, staging: &Path, path: &Path, owner: Option<User>) -> io::R
         }
     }
     file.set_permissions(Permissions::from_mode(0o644))?;
-    owner.iter().try_for_each(|owner| fchown(&*file, Some(owner.uid), Some(owner.gid)))?;
-    match staged.persist_noclobber(path) {
-        Err(failed) if failed.error.kind() != io::ErrorKind::AlreadyExists => Err(failed.error),
-        _ => Ok(()),
-    }
+    owner.iter().try_for_each(|owner| fchown(file, Some(owner.uid), Some(owner.gid)))?;
+    staged.commit_if_absent()
 }

@@ -46,7 +46,6 @@ fn a_process_that_is_killed_in_a_refresh_leaves_the_login_whole_and_unlocked() {
     assert!(File::open(user.file().with_extension("lock")).unwrap().try_lock().is_err());
     call.kill().unwrap();
     call.wait().unwrap();
-    user.scene.write(user.file().with_extension("new"), "{\"half\": ");
     user.site.state().fixed.clear();
     user.site.state().stalls = false;
     user.call("read").ok();

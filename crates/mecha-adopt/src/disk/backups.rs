@@ -2,12 +2,11 @@
 //!
 //! HASH stands for the file's path, and AFTER for the content that replaced the backup's.
 
-use std::fs::{self, DirBuilder};
-use std::io::{self, Write};
-use std::os::unix::fs::DirBuilderExt;
+use std::fs;
 use std::path::{Path, PathBuf};
 use std::time::SystemTime;
 
+use mecha_config::Staged;
 use serde::{Deserialize, Serialize};
 use sha2::{Digest, Sha256};
 
@@ -52,17 +51,22 @@ impl<'a> Backups<'a> {
         after: &[u8],
     ) -> Result<PathBuf, AdoptError> {
         let now = SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default().as_millis();
-        let path = self.directory.join(format!("{now:013}-{}", digest(after)));
+        let after = digest(after);
+        // A rewrite that was interrupted has left this very backup.
+        let left = self.newest_first().next().filter(|path| {
+            path.to_string_lossy().ends_with(&after) && fs::read(path).is_ok_and(|it| it == before)
+        });
+        let path = left.unwrap_or_else(|| self.directory.join(format!("{now:013}-{after}")));
         let about = About { version: 1, file: self.file.to_owned(), dialect };
+        let write = |path: &Path, content: &[u8]| Staged::private(path)?.holding(content)?.commit();
         let save = || {
-            DirBuilder::new().recursive(true).mode(0o700).create(&self.directory)?;
-            self.write(&self.directory.join(ABOUT), &serde_json::to_vec(&about)?)?;
-            self.write(&path, before)
+            write(&self.directory.join(ABOUT), &serde_json::to_vec(&about)?)?;
+            write(&path, before)
         };
         save().map_err(|error| {
-            let cause =
-                format!("{error}\n help: set XDG_STATE_HOME to a directory that you can write");
-            AdoptError::unwritable(&path, cause)
+            self.discard(&path);
+            let help = "make room there, or set XDG_STATE_HOME to a directory that you can write";
+            AdoptError::unwritable(&path, format!("{error}\n help: {help}"))
         })?;
         Ok(path)
     }
@@ -92,22 +96,21 @@ impl<'a> Backups<'a> {
         }
     }
 
-    /// They may hold secrets, so they go once the file is as it was.
+    /// Whether an undo that led to `content` was interrupted before it had removed them.
+    pub(crate) fn are_left_over(&self, content: &[u8]) -> bool {
+        self.contents().last().is_none_or(|oldest| oldest == content)
+    }
+
+    /// They may hold secrets, so they go once the file is as it was. The oldest goes last, since it
+    /// tells the next undo to finish this.
     pub(crate) fn remove(&self) {
+        self.newest_first().for_each(|backup| _ = fs::remove_file(backup));
         let _harmless_if_left = fs::remove_dir_all(&self.directory);
     }
 
     fn newest_first(&self) -> impl Iterator<Item = PathBuf> + use<> {
-        listing(&self.directory).into_iter().rev().filter(|path| !path.ends_with(ABOUT))
-    }
-
-    /// A temporary file has the mode 0600.
-    fn write(&self, path: &Path, content: &[u8]) -> io::Result<()> {
-        let mut staged = tempfile::NamedTempFile::new_in(&self.directory)?;
-        staged.write_all(content)?;
-        staged.as_file().sync_all()?;
-        staged.persist(path)?;
-        Ok(())
+        let is_backup = |path: &PathBuf| path.extension().is_none();
+        listing(&self.directory).into_iter().rev().filter(is_backup)
     }
 }
 

@@ -1,12 +1,12 @@
 //! Replacing a file's content in one step, unless another program has written it since it was read.
 
 use std::fs::{self, File};
-use std::io::{self, Write};
+use std::io;
 use std::os::unix::fs::{MetadataExt, fchown};
 use std::path::Path;
 
+use mecha_config::Staged;
 use rustix::fs::{CWD, RenameFlags, XattrFlags, renameat_with};
-use tempfile::NamedTempFile;
 
 use crate::AdoptError;
 
@@ -24,7 +24,7 @@ pub(crate) fn replace(path: &Path, expected: &[u8], content: &[u8]) -> Result<()
     }
 }
 
-fn stage(real: &Path, content: &[u8]) -> io::Result<NamedTempFile> {
+fn stage(real: &Path, content: &[u8]) -> io::Result<Staged> {
     let original = File::open(real)?;
     let status = original.metadata()?;
     if !status.is_file() || status.permissions().readonly() {
@@ -33,10 +33,8 @@ fn stage(real: &Path, content: &[u8]) -> io::Result<NamedTempFile> {
     if status.nlink() > 1 {
         return Err(io::Error::other("it has hard links, which would keep the old content"));
     }
-    let directory = real.parent().unwrap_or(real);
-    let mut staged = tempfile::Builder::new().prefix(".mecha-").tempfile_in(directory)?;
-    staged.write_all(content)?;
-    let file = staged.as_file();
+    let staged = Staged::beside(real, 0o600)?.holding(content)?;
+    let file = staged.file();
     let made = file.metadata()?;
     if (made.uid(), made.gid()) != (status.uid(), status.gid()) {
         fchown(file, Some(status.uid()), Some(status.gid()))
@@ -62,17 +60,21 @@ fn copy_attributes(from: &File, to: &File) {
 }
 
 /// An exchange keeps what it displaces, so a save at the last moment is seen, and put back.
-fn swap(staged: NamedTempFile, real: &Path, expected: &[u8]) -> io::Result<bool> {
-    let exchange = || renameat_with(CWD, staged.path(), CWD, real, RenameFlags::EXCHANGE);
+fn swap(staged: Staged, real: &Path, expected: &[u8]) -> io::Result<bool> {
+    // What is displaced has a staged file's name, and the lock keeps a sweep off it.
+    let original = File::open(real)?;
+    let _where_it_can_be_locked = original.try_lock();
+    let aside = staged.staging_path();
+    let exchange = || renameat_with(CWD, aside, CWD, real, RenameFlags::EXCHANGE);
     if exchange().is_err() {
         // Not every file system can.
-        staged.persist(real)?;
-    } else if !fs::read(staged.path()).is_ok_and(|displaced| displaced == expected) {
+        return staged.commit().map(|()| true);
+    }
+    if !fs::read(aside).is_ok_and(|displaced| displaced == expected) {
         exchange()?;
         return Ok(false);
     }
-    let _already_in_place =
-        File::open(real.parent().unwrap_or(real)).and_then(|dir| dir.sync_all());
+    Staged::sync_name(real);
     Ok(true)
 }
 

@@ -3,6 +3,7 @@
 use secrecy::{ExposeSecret, SecretString};
 
 use super::bearer::{self, Bearer, spaced};
+use super::fetch::MAX_REPLY_BYTES;
 use super::record::{Record, Secret, now};
 use super::{Login, quote, tokens};
 use crate::remote::{Authorizer, Challenge};
@@ -85,6 +86,8 @@ impl Login {
                 return Ok(Some(record.tokens.access));
             }
             let Some(token) = record.tokens.refresh.take() else { return Ok(None) };
+            // It is not spent unless the disk has room for whatever comes back.
+            turn.reserve(record.clone(), MAX_REPLY_BYTES + token.expose().len()).await?;
             let new = tokens::refresh(&this.web().await?, &record.issuer, &token).await?;
             let access = new.as_ref().map(|tokens| tokens.access.clone());
             turn.update(Record { tokens: new.unwrap_or(record.tokens), ..record }).await?;

@@ -15,7 +15,7 @@ use crate::remote::web;
 use crate::{McpError, McpErrorKind};
 
 const REQUEST_TIME: Duration = Duration::from_secs(30);
-const MAX_REPLY_BYTES: usize = 256 << 10;
+pub(super) const MAX_REPLY_BYTES: usize = 256 << 10;
 const MAX_REDIRECTS: usize = 3;
 
 /// The web, as far as one server may point at it.

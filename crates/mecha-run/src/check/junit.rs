@@ -1,9 +1,9 @@
 //! `--junit FILE`: a test suite for each server, and a test case for each step.
 
 use std::io::{self, Write};
-use std::os::unix::fs::PermissionsExt;
 use std::path::Path;
 
+use mecha_config::Staged;
 use mecha_harness::check::{Code, Step, Verdict};
 
 use crate::failure::Failure;
@@ -30,12 +30,7 @@ fn append(path: &Path, text: &str) -> io::Result<()> {
 
 /// The file may lie in a workspace, where a server could leave a link or a report in its place.
 fn replace(path: &Path, text: &str) -> io::Result<()> {
-    let parent = path.parent().filter(|parent| !parent.as_os_str().is_empty());
-    let mut file = tempfile::Builder::new()
-        .permissions(PermissionsExt::from_mode(0o666))
-        .tempfile_in(parent.unwrap_or(Path::new(".")))?;
-    file.write_all(text.as_bytes())?;
-    file.persist(path).map(drop).map_err(Into::into)
+    Staged::beside(path, 0o666)?.holding(text)?.commit_unsynced().map(drop)
 }
 
 fn report(verdicts: &[Verdict]) -> String {

@@ -50,7 +50,7 @@ async fn each_file(flags: ProtectFlags) -> Result<Code, Failure> {
     }
     let launcher = Launcher { program: own_path()?, pin: flags.pin, host: HostEnv::current() };
     let mut run = Run { flags, launcher, state, protected: 0, unprotected: 0 };
-    let stand_in = stand_in(&here);
+    let stand_in = if run.flags.undo { None } else { stand_in(&here)? };
     let here = stand_in.as_ref().map_or(here, |directory| directory.path().to_owned());
     let loader = loader.working_directory(&here);
     let mut codes = Vec::new();
@@ -63,6 +63,9 @@ async fn each_file(flags: ProtectFlags) -> Result<Code, Failure> {
                     "{} is mecha's own, and no client's file",
                     path.display()
                 )));
+            }
+            if !run.flags.dry_run {
+                config.tidy();
             }
             match run.flags.undo {
                 true => undo::run(&config, &run.state, run.flags.dry_run).await,
@@ -100,10 +103,13 @@ fn files(
 
 /// An empty project, for a user who is in none: an entry of theirs that names the workspace does
 /// not mean their home.
-fn stand_in(here: &Path) -> Option<TempDir> {
+fn stand_in(here: &Path) -> Result<Option<TempDir>, Failure> {
     let home = std::env::home_dir().and_then(|home| home.canonicalize().ok());
     let holds_home = here.parent().is_none() || home.is_some_and(|home| home.starts_with(here));
-    holds_home.then(|| TempDir::with_prefix("mecha-empty-project-").ok())?
+    let made = holds_home.then(|| TempDir::with_prefix("mecha-empty-project-")).transpose();
+    made.map_err(|error| {
+        Failure::new(Code::Failed, format!("cannot make a directory for the trials: {error}"))
+    })
 }
 
 /// A link on `PATH` outlasts an upgrade, where the file that it leads to may not.

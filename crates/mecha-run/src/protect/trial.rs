@@ -1,8 +1,8 @@
 //! Trying an entry in a `mecha-run` of its own, so that its variables act as they will under the client.
 
 use std::collections::BTreeSet;
+use std::io::{self, Seek};
 use std::path::Path;
-use std::process::Stdio;
 
 use mecha_adopt::Trial;
 use serde_json::Value;
@@ -41,14 +41,17 @@ pub(super) async fn run_all(
 /// What came of the handshake and the tool list, or why they failed.
 async fn run(program: &Path, trial: &Trial) -> Result<String, String> {
     let unstarted = |error| format!("{} could not be started: {error}", program.display());
-    let events = tempfile::NamedTempFile::new().map_err(unstarted)?;
+    // It has no name, so nothing is left of it if this process is killed.
+    let mut events = tempfile::tempfile()
+        .map_err(|error| format!("no temporary file could be made for its trial: {error}"))?;
     let mut command = Command::new(program);
-    command.args(["tools", "--json", "--events"]).arg(events.path()).args(&trial.args);
+    command.args(["tools", "--json", "--events", "/dev/stdin"]).args(&trial.args);
     command.envs(trial.env.iter().cloned()).env_remove("RUST_LOG").current_dir(&trial.cwd);
-    let ended =
-        command.stdin(Stdio::null()).kill_on_drop(true).output().await.map_err(unstarted)?;
+    command.stdin(events.try_clone().map_err(unstarted)?);
+    let ended = command.kill_on_drop(true).output().await.map_err(unstarted)?;
 
-    let refused = refused(&std::fs::read_to_string(events.path()).unwrap_or_default());
+    let lines = events.rewind().and_then(|()| io::read_to_string(events));
+    let refused = refused(&lines.unwrap_or_default());
     let listing: Value = serde_json::from_slice(&ended.stdout).unwrap_or_default();
     let Some(tools) = listing["tools"].as_array().filter(|_| ended.status.success()) else {
         return Err(trial.explain(&String::from_utf8_lossy(&ended.stderr), &refused));
@@ -69,7 +72,7 @@ fn refused(events: &str) -> Vec<String> {
             80 | 443 => host.to_owned(),
             port => format!("{host}:{port}"),
         };
-        mecha::config::parse_host(&entry).ok()
+        mecha_config::parse_host(&entry).ok()
     };
     events.lines().filter_map(host).collect::<BTreeSet<_>>().into_iter().take(8).collect()
 }

@@ -6,7 +6,8 @@ mod summary;
 
 use std::path::{Path, PathBuf};
 
-use mecha::config::{Loader, LockUpdate, Snapshot};
+use mecha::config::{Loader, Lock};
+use mecha_config::Snapshot;
 
 use self::record::Record;
 use crate::failure::{Code, Failure};
@@ -48,26 +49,43 @@ pub(crate) fn accepted(loader: &Loader, path: &Path) -> Result<Snapshot, String>
     };
     let record = Record::load(loader, path).ok_or_else(|| refusal("is not trusted"))?;
     let snapshot = loader.read(path).map_err(|error| error.to_string())?;
-    match Record::of(&snapshot) {
-        now if now == record => Ok(snapshot),
-        now if now.config == record.config => Err(refusal("has a changed mecha.lock")),
-        _ => Err(refusal("has changed since it was trusted")),
+    if !record.is_of_same_file(&Record::of(&snapshot)) {
+        return Err(refusal("has changed since it was trusted"));
     }
+    if !record.has_lock(snapshot.lock()) {
+        return Err(refusal("has a changed mecha.lock"));
+    }
+    settle(loader, path, record, snapshot.lock());
+    Ok(snapshot)
 }
 
-/// Carries trust over a change that `pin` made to the lock, for the servers of `pinned`. Trust
+/// Lets `pin` change the lock for the servers of `pinned`, and carries trust over that change. Trust
 /// that had lapsed, by any other change to either file, stays lapsed.
 pub(crate) fn carry_over(
     loader: &Loader,
     pinned: &Snapshot,
-    update: &LockUpdate,
+    change: impl FnOnce(&mut Lock),
 ) -> Result<(), Failure> {
     let project = pinned.origin().with_file_name(FILE_NAME);
-    let Some(record) = Record::load(loader, &project) else { return Ok(()) };
-    // Another file of the directory shares the lock, and its pins do not bear on this one.
-    let same_config = pinned.origin() != project || Record::of(pinned).config == record.config;
-    if same_config && record.has_lock(pinned.lock()) && record.has_lock(update.before.as_deref()) {
-        record.with_lock(&update.after).save(loader, &project)?;
+    let update = loader.update_lock_announced(&pinned.lock_path(), change, |update| {
+        let Some(record) = Record::load(loader, &project) else { return Ok(()) };
+        let before = update.before.as_deref();
+        // Another file of the directory shares the lock, and its pins do not bear on this one.
+        let same_config = pinned.origin() != project || record.is_of_same_file(&Record::of(pinned));
+        if same_config && record.has_lock(pinned.lock()) && record.has_lock(before) {
+            record.with_locks(before, Some(&update.after)).save(loader, &project)?;
+        }
+        Ok::<_, Failure>(())
+    })?;
+    if let Some(record) = Record::load(loader, &project) {
+        settle(loader, &project, record, Some(&update.after));
     }
     Ok(())
+}
+
+/// Once the lock that `pin` announced is there, the one before it is trusted no more.
+fn settle(loader: &Loader, file: &Path, record: Record, lock: Option<&[u8]>) {
+    if record.expects(lock) {
+        let _tried_again_at_the_next_use = record.with_locks(lock, None).save(loader, file);
+    }
 }

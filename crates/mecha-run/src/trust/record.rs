@@ -1,10 +1,11 @@
 //! What was trusted: `trust/v1/HASH.json` in the user's state directory, one for each file.
 
-use std::io::{self, Write};
+use std::io;
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 
-use mecha::config::{Loader, Snapshot};
+use mecha::config::Loader;
+use mecha_config::{Snapshot, Staged};
 use serde::{Deserialize, Serialize};
 
 use crate::failure::Failure;
@@ -12,14 +13,18 @@ use crate::state::{self, sha256};
 
 const FORMAT: u32 = 1;
 
-#[derive(PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Serialize, Deserialize)]
 pub(super) struct Record {
     format: u32,
     /// For a person who reads the record.
     path: String,
-    pub(super) config: String,
+    config: String,
     /// None where there was no lock, so that one which appears is a change.
     lock: Option<String>,
+    /// The lock that `pin` is about to write. No rename changes both files, so until the record is
+    /// saved again it vouches for either.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    next_lock: Option<String>,
 }
 
 impl Record {
@@ -29,15 +34,24 @@ impl Record {
             path: file.origin().to_string_lossy().into_owned(),
             config: sha256(file.config()),
             lock: file.lock().map(sha256),
+            next_lock: None,
         }
     }
 
     pub(super) fn has_lock(&self, lock: Option<&[u8]>) -> bool {
-        self.lock == lock.map(sha256)
+        self.lock == lock.map(sha256) || self.expects(lock)
     }
 
-    pub(super) fn with_lock(self, lock: &[u8]) -> Self {
-        Self { lock: Some(sha256(lock)), ..self }
+    pub(super) fn expects(&self, lock: Option<&[u8]>) -> bool {
+        lock.is_some() && self.next_lock == lock.map(sha256)
+    }
+
+    pub(super) fn with_locks(self, lock: Option<&[u8]>, next: Option<&[u8]>) -> Self {
+        Self { lock: lock.map(sha256), next_lock: next.map(sha256), ..self }
+    }
+
+    pub(super) fn is_of_same_file(&self, other: &Self) -> bool {
+        (&self.path, &self.config) == (&other.path, &other.config)
     }
 
     /// A record that cannot be read, or is of another format, vouches for nothing.
@@ -48,13 +62,8 @@ impl Record {
 
     pub(super) fn save(&self, loader: &Loader, file: &Path) -> Result<(), Failure> {
         let path = place(loader, file)?;
-        let directory = state::make_parent(&path)?;
-        let write = || -> io::Result<()> {
-            let mut staged = tempfile::NamedTempFile::new_in(directory)?;
-            writeln!(staged, "{}", serde_json::to_string_pretty(self)?)?;
-            staged.as_file().sync_all()?;
-            staged.persist(&path)?;
-            Ok(())
+        let write = || {
+            Staged::private(&path)?.holding(serde_json::to_string_pretty(self)? + "\n")?.commit()
         };
         write().map_err(|error| state::unwritable(&path, &error))
     }

@@ -13,13 +13,14 @@
 
 use std::ffi::OsStr;
 use std::fs::{self, DirBuilder, File, TryLockError};
-use std::io::{self, Write};
+use std::io;
 use std::os::fd::{BorrowedFd, OwnedFd};
 use std::os::unix::ffi::OsStrExt;
 use std::os::unix::fs::DirBuilderExt;
 use std::path::{Component, Path, PathBuf};
 use std::time::{Duration, SystemTime};
 
+use mecha_config::Staged;
 use rustix::fs::{CWD, Dir, Mode, OFlags};
 use rustix::io::Errno;
 use serde::{Deserialize, Serialize};
@@ -255,12 +256,12 @@ impl Attempt<'_> {
             id: self.id.clone(),
             installed,
         };
-        let mut staged = tempfile::NamedTempFile::new_in(&entry.dir)?;
-        staged.write_all(&serde_json::to_vec_pretty(&record)?)?;
+        let staged = Staged::beside(&entry.record_path(platform), 0o600)?;
+        let staged = staged.holding(serde_json::to_vec_pretty(&record)?)?;
         // The files must be on the disk before the record that vouches for them.
         let dir = File::open(&self.dir)?;
         tokio::task::spawn_blocking(move || flush(&dir)).await??;
-        staged.persist(entry.record_path(platform))?;
+        staged.commit()?;
         // Other platforms follow an upgrade at their next use.
         let behind =
             entry.records().into_iter().filter(|other| other.installed.pin != record.installed.pin);

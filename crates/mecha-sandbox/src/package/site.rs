@@ -10,7 +10,7 @@ use std::os::unix::fs::{PermissionsExt, chown};
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
-use mecha_config::{Backend, McpServerConfig, SandboxConfig, User, Workspace};
+use mecha_config::{Backend, McpServerConfig, SandboxConfig, Staged, User, Workspace};
 use mecha_env::{HostEnv, Redactor, Tail};
 use tokio::io::{AsyncRead, AsyncReadExt};
 
@@ -19,6 +19,9 @@ use crate::host::walk::{Tainted, Walk};
 use crate::host::{Caller, read};
 use crate::{Events, SandboxError, SandboxErrorKind, Stdio, progress};
 
+/// What to do about a store that cannot be written.
+pub(super) const MAKE_ROOM: &str =
+    "make room there, or set XDG_CACHE_HOME to a directory that you can write";
 /// How the user reaches any registry.
 const PROXIES: [&str; 4] = ["HTTP_PROXY", "HTTPS_PROXY", "ALL_PROXY", "NO_PROXY"];
 /// Each names a file or directory of TLS roots.
@@ -32,6 +35,8 @@ const ROOTS: [&str; 7] = [
     "PIP_CERT",
 ];
 const MAX_OUTPUT: u64 = 16 << 20;
+/// With less room than this after a step, the disk counts as having been full.
+const MARGIN: u64 = 1 << 20;
 /// For a user who has no `PATH`.
 const DEFAULT_PATH: &str = "/usr/local/bin:/usr/bin:/bin";
 /// A step holds its entry's lock, so it must end.
@@ -204,6 +209,15 @@ impl Site<'_> {
         dirs.filter(|dir| self.is_trusted(dir.as_ref())).collect::<Vec<_>>().join(":")
     }
 
+    /// On a full disk npm skips files and Python cuts bytecode short, and both can report success.
+    fn check_room(&self, what: &str) -> Result<(), SandboxError> {
+        let room = Staged::beside(self.dir, 0o600).and_then(|probe| probe.reserving(MARGIN));
+        room.map(drop).map_err(|error| {
+            failure(format!("{what} left no room in {}: {error}", self.dir.display()))
+                .with_help(MAKE_ROOM)
+        })
+    }
+
     fn user(&self) -> Option<User> {
         (self.backend == Backend::Docker && self.caller.user.uid == 0).then_some(NOBODY)
     }
@@ -272,6 +286,7 @@ impl Site<'_> {
             return Err(failure(cause.trim_end())
                 .with_help("try again, or install the package yourself and name its entry point"));
         };
+        self.check_room(step.what)?;
         Ok(Outcome {
             succeeded: exit.code == Some(0),
             stdout: String::from_utf8_lossy(&stdout).into_owned(),

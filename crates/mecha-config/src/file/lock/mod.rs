@@ -5,12 +5,11 @@ mod write;
 
 use std::collections::BTreeMap;
 use std::fs::{self, File};
-use std::io::{self, Write};
-use std::os::unix::fs::PermissionsExt;
+use std::io;
 use std::path::Path;
 
 use super::{Loader, Result, decode};
-use crate::{ConfigError, ConfigErrorKind, Pin};
+use crate::{ConfigError, ConfigErrorKind, Pin, Staged};
 
 const FORMAT: u32 = 1;
 
@@ -27,8 +26,10 @@ pub struct Lock {
 #[non_exhaustive]
 pub struct LockUpdate {
     /// The bytes that were read, if there was a lock.
+    #[doc(hidden)]
     pub before: Option<Vec<u8>>,
     /// The bytes that were written.
+    #[doc(hidden)]
     pub after: Vec<u8>,
 }
 
@@ -61,6 +62,17 @@ impl Loader {
 
     /// Changes the lock at `path` in one step. Writers take turns, so none loses another's pins.
     pub fn update_lock(&self, path: &Path, change: impl FnOnce(&mut Lock)) -> Result<LockUpdate> {
+        self.update_lock_announced(path, change, |_| Ok(()))
+    }
+
+    /// The same, but the change is first shown to `announce`, whose error stops it.
+    #[doc(hidden)]
+    pub fn update_lock_announced<E: From<ConfigError>>(
+        &self,
+        path: &Path,
+        change: impl FnOnce(&mut Lock),
+        announce: impl FnOnce(&LockUpdate) -> std::result::Result<(), E>,
+    ) -> std::result::Result<LockUpdate, E> {
         let unwritable = |error: io::Error| {
             let cause = format!("cannot write the lock: {error}");
             ConfigError::new(ConfigErrorKind::Unwritable, cause).in_file(path)
@@ -78,10 +90,13 @@ impl Loader {
         // A lock that cannot be read again would refuse every server.
         decode::check_size(&after, self.max_bytes).map_err(|error| error.in_file(path))?;
         Lock::parse(path, Some(&after))?;
-        if before.as_ref() != Some(&after) {
-            replace(directory, path, &after).map_err(unwritable)?;
+        let update = LockUpdate { before, after };
+        if update.before.as_ref() != Some(&update.after) {
+            let staged = stage(path, &update.after).map_err(unwritable)?;
+            announce(&update)?;
+            staged.commit().map_err(unwritable)?;
         }
-        Ok(LockUpdate { before, after })
+        Ok(update)
     }
 
     /// Only nothing at all counts as absent: a link that leads nowhere does not.
@@ -102,16 +117,10 @@ impl Loader {
     }
 }
 
-fn replace(directory: &Path, path: &Path, content: &[u8]) -> io::Result<()> {
-    let mut staged = tempfile::Builder::new()
-        .prefix(".mecha.lock.")
-        .permissions(PermissionsExt::from_mode(0o666))
-        .tempfile_in(directory)?;
+fn stage(path: &Path, content: &[u8]) -> io::Result<Staged> {
+    let staged = Staged::beside(path, 0o666)?;
     if let Ok(earlier) = fs::metadata(path) {
-        staged.as_file().set_permissions(earlier.permissions())?;
+        staged.file().set_permissions(earlier.permissions())?;
     }
-    staged.write_all(content)?;
-    staged.as_file().sync_all()?;
-    staged.persist(path)?;
-    Ok(())
+    staged.holding(content)
 }

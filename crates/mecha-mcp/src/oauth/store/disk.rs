@@ -4,11 +4,12 @@
 //! process learns of a change without asking the keyring at every request.
 
 use std::fs::{self, DirBuilder, File, OpenOptions, Permissions, TryLockError};
-use std::io::{self, ErrorKind, Read, Write};
+use std::io::{self, ErrorKind, Read};
 use std::os::unix::fs::{DirBuilderExt, OpenOptionsExt, PermissionsExt};
 use std::path::{Path, PathBuf};
 use std::sync::Mutex;
 
+use mecha_config::Staged;
 use serde::{Deserialize, Serialize};
 use sha2::{Digest, Sha256};
 
@@ -96,26 +97,40 @@ impl Entry {
         Ok(login.filter(|login| login.url == self.url))
     }
 
-    pub(super) fn replace(&self, login: &Record) -> io::Result<Kept> {
-        self.write(login, self.item(), self.prefers_keyring)
+    /// Takes room on the disk for `login` and `more` bytes.
+    pub(super) fn reserve(&self, login: &Record, more: usize) -> io::Result<Staged> {
+        let bytes = (serde_json::to_vec(login)?.len() + more) as u64;
+        let room = Staged::private(&self.path).and_then(|staged| staged.reserving(bytes));
+        room.map_err(|error| self.cannot("write", &error))
     }
 
-    pub(super) fn update(&self, login: &Record) -> io::Result<Kept> {
+    pub(super) fn replace(&self, login: &Record, room: Staged) -> io::Result<Kept> {
+        self.write(login, room, self.item(), self.prefers_keyring)
+    }
+
+    pub(super) fn update(&self, login: &Record, room: Staged) -> io::Result<Kept> {
         let item = self.item();
         let is_in_keyring = item.is_some();
-        self.write(login, item, is_in_keyring)
+        self.write(login, room, item, is_in_keyring)
     }
 
     pub(super) fn remove(&self) -> io::Result<()> {
         self.item().iter().for_each(|item| self.discard(item));
-        for path in [&self.path, &self.staging()] {
-            remove_if_there(path).map_err(|error| self.cannot("remove", &error))?;
+        Staged::sweep_beside(&self.path);
+        match fs::remove_file(&self.path) {
+            Err(error) if error.kind() != ErrorKind::NotFound => Err(self.cannot("remove", &error)),
+            _ => Ok(()),
         }
-        Ok(())
     }
 
     /// A keyring that fails does not cost the login: the file takes it.
-    fn write(&self, login: &Record, old: Option<Item>, to_keyring: bool) -> io::Result<Kept> {
+    fn write(
+        &self,
+        login: &Record,
+        room: Staged,
+        old: Option<Item>,
+        to_keyring: bool,
+    ) -> io::Result<Kept> {
         let whole = Stored { version: VERSION, login: Some(login.clone()), keyring: None };
         let whole = serde_json::to_vec(&whole)?;
         if to_keyring {
@@ -128,7 +143,7 @@ impl Entry {
                 Ok(()) => {
                     let keyring = Some(Item { account, stamp, keyring });
                     let pointer = Stored { version: VERSION, login: None, keyring };
-                    return self.save(&serde_json::to_vec(&pointer)?).map(|()| Kept::Keyring);
+                    return self.save(room, &serde_json::to_vec(&pointer)?).map(|()| Kept::Keyring);
                 }
                 Err(error) if old.is_none() && error.kind() == ErrorKind::NotFound => {
                     tracing::debug!("there is no keyring: {error}");
@@ -136,7 +151,7 @@ impl Entry {
                 Err(error) => tracing::warn!("a login goes into a file, not the keyring: {error}"),
             }
         }
-        self.save(&whole)?;
+        self.save(room, &whole)?;
         old.iter().for_each(|item| self.discard(item));
         Ok(Kept::File(self.path.clone()))
     }
@@ -167,22 +182,8 @@ impl Entry {
         }
     }
 
-    /// The lock is held, so one staging name will do, and what a killed writer left is replaced.
-    fn save(&self, bytes: &[u8]) -> io::Result<()> {
-        let (staging, mut options) = (self.staging(), OpenOptions::new());
-        let mut save = || {
-            remove_if_there(&staging)?;
-            let mut file = options.write(true).create_new(true).mode(0o600).open(&staging)?;
-            file.write_all(bytes)?;
-            file.sync_all()?;
-            fs::rename(&staging, &self.path)?;
-            File::open(self.directory())?.sync_all()
-        };
-        save().map_err(|error| self.cannot("write", &error))
-    }
-
-    fn staging(&self) -> PathBuf {
-        self.path.with_extension("new")
+    fn save(&self, room: Staged, bytes: &[u8]) -> io::Result<()> {
+        room.holding(bytes).and_then(Staged::commit).map_err(|error| self.cannot("write", &error))
     }
 
     fn directory(&self) -> &Path {
@@ -207,12 +208,5 @@ fn parse(bytes: &[u8]) -> io::Result<Stored> {
             "it has version {version}, which needs a newer mecha{START_OVER}"
         ))),
         _ => Ok(Stored::default()),
-    }
-}
-
-fn remove_if_there(path: &Path) -> io::Result<()> {
-    match fs::remove_file(path) {
-        Err(error) if error.kind() == ErrorKind::NotFound => Ok(()),
-        removed => removed,
     }
 }

@@ -14,7 +14,7 @@ use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
 use std::{fmt, io};
 
-use mecha_config::Loader;
+use mecha_config::{Loader, Staged};
 use mecha_env::HostEnv;
 use tokio::sync::OwnedMutexGuard;
 
@@ -131,7 +131,8 @@ impl Slot {
                     tokio::time::sleep(Duration::from_millis(25)).await;
                 }
             }
-            Ok(Turn { content: self.content.clone(), locks: Arc::new((in_process, on_disk)) })
+            let locks = Arc::new((in_process, on_disk));
+            Ok(Turn { content: self.content.clone(), locks, room: Mutex::default() })
         };
         let stuck = |_| Err(McpError::other("another process keeps its login locked"));
         tokio::time::timeout(TURN_TIME, wait).await.unwrap_or_else(stuck)
@@ -142,6 +143,7 @@ impl Slot {
 pub(super) struct Turn {
     content: Content,
     locks: Arc<(OwnedMutexGuard<()>, Option<File>)>,
+    room: Mutex<Option<Staged>>,
 }
 
 impl Turn {
@@ -150,6 +152,15 @@ impl Turn {
             Content::Memory(record) => Ok(locked(record).clone()),
             Content::Disk(entry) => self.on(entry, Entry::read).await,
         }
+    }
+
+    /// Takes the room on the disk for this turn's write, of `login` and up to `more` bytes.
+    pub(super) async fn reserve(&self, login: Record, more: usize) -> Result<(), McpError> {
+        if let Content::Disk(entry) = &self.content {
+            let room = self.on(entry, move |entry| entry.reserve(&login, more)).await?;
+            *locked(&self.room) = Some(room);
+        }
+        Ok(())
     }
 
     /// Stores a new login, in the best place that there is.
@@ -173,11 +184,17 @@ impl Turn {
     async fn write(
         &self,
         new: Record,
-        how: fn(&Entry, &Record) -> io::Result<Kept>,
+        how: fn(&Entry, &Record, Staged) -> io::Result<Kept>,
     ) -> Result<Kept, McpError> {
         match &self.content {
             Content::Memory(record) => *locked(record) = Some(new),
-            Content::Disk(entry) => return self.on(entry, move |entry| how(entry, &new)).await,
+            Content::Disk(entry) => {
+                let room = locked(&self.room).take();
+                let write = move |entry: &Entry| {
+                    how(entry, &new, room.map_or_else(|| entry.reserve(&new, 0), Ok)?)
+                };
+                return self.on(entry, write).await;
+            }
         }
         Ok(Kept::Memory)
     }

@@ -6,13 +6,13 @@
 
 use std::collections::BTreeMap;
 use std::fmt::Display;
-use std::fs::{self, DirBuilder};
-use std::io::{self, Write};
-use std::os::unix::fs::DirBuilderExt;
+use std::fs;
+use std::io;
 use std::path::{Component, Path, PathBuf};
 
 use bollard::errors::Error;
 use bollard::query_parameters::ContainerArchiveInfoOptions;
+use mecha_config::Staged;
 use serde::{Deserialize, Serialize};
 
 use super::{Engine, Keeper, create, mounts};
@@ -160,12 +160,7 @@ impl Layout {
     }
 
     fn save(&self, record: &Path) -> io::Result<()> {
-        let dir = record.parent().ok_or(io::ErrorKind::InvalidInput)?;
-        DirBuilder::new().recursive(true).mode(0o700).create(dir)?;
-        let mut staged = tempfile::NamedTempFile::new_in(dir)?;
-        staged.write_all(&serde_json::to_vec(self)?)?;
-        staged.persist(record)?;
-        Ok(())
+        Staged::private(record)?.holding(serde_json::to_vec(self)?)?.commit_unsynced().map(drop)
     }
 }
 

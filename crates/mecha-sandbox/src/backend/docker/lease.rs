@@ -4,12 +4,12 @@
 //! it is removed. The kernel drops the lock when the launcher dies, so a lease that can be locked is
 //! a dead owner's. No process id is involved, and none can be mistaken for another.
 
-use std::fs::{self, DirBuilder, File};
-use std::io::{self, Write};
-use std::os::unix::fs::DirBuilderExt;
+use std::fs::{self, File};
+use std::io;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
+use mecha_config::Staged;
 use serde::{Deserialize, Serialize};
 use tokio::task::JoinSet;
 
@@ -52,14 +52,11 @@ pub(super) struct Lease {
 
 impl Lease {
     pub(super) fn take(state: &Path, remains: &Remains) -> io::Result<Self> {
-        let dir = state.join("leases");
-        DirBuilder::new().recursive(true).mode(0o700).create(&dir)?;
-        // It is locked before it has the name that a sweep looks for.
-        let mut staged = tempfile::NamedTempFile::new_in(&dir)?;
-        staged.as_file().lock()?;
-        staged.write_all(&serde_json::to_vec(remains)?)?;
-        let path = dir.join(&remains.name).with_extension("json");
-        Ok(Self { _locked: staged.persist(&path)?, path })
+        let path = state.join("leases").join(&remains.name).with_extension("json");
+        let staged = Staged::private(&path)?.holding(serde_json::to_vec(remains)?)?;
+        // It is locked before it has the name that a sweep looks for. Where it cannot be, this fails.
+        staged.file().lock()?;
+        Ok(Self { _locked: staged.commit_unsynced()?, path })
     }
 
     /// The container is gone.

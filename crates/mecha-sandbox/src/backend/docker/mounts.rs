@@ -62,7 +62,12 @@ impl Files {
     }
 
     pub(super) fn file(&self, content: &[u8]) -> Result<PathBuf, SandboxError> {
-        self.ensure(digest(&[b"file", content]), |staged| {
+        let name = digest(&[b"file", content]);
+        // It is not synced, so a power cut can have left its name without its content.
+        if fs::read(self.0.join(&name)).is_ok_and(|present| present != content) {
+            let _made_anew = fs::remove_file(self.0.join(&name));
+        }
+        self.ensure(name, |staged| {
             fs::write(staged, content)?;
             fs::set_permissions(staged, Permissions::from_mode(0o644))
         })

@@ -13,7 +13,7 @@ use serde_json::json;
 use super::settings::Settings;
 use super::spec;
 use crate::SandboxError;
-use crate::package::site::{Site, Step, failure};
+use crate::package::site::{MAKE_ROOM, Site, Step, failure};
 
 const FLAGS: [&str; 10] = [
     "--offline",
@@ -118,6 +118,7 @@ impl<'a> Downloader<'a> {
     async fn run(&self, step: Step) -> Result<(), SandboxError> {
         let outcome = self.site.download(step).await?;
         let help = match &outcome.words {
+            words if words.contains("ENOSPC") => MAKE_ROOM,
             words if words.contains("spawn git") => {
                 "a package comes from git: install git, on Docker in the image"
             }
