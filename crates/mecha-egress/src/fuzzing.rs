@@ -30,8 +30,6 @@ pub struct Handled {
     pub target: String,
     /// What the next hop is sent, for an `http://` URL.
     pub sent: Option<Vec<u8>>,
-    /// Whether the body was read to its end.
-    pub is_whole: bool,
 }
 
 /// Reads a request from `bytes`, `step` of them at a time, as if every host were allowed.
@@ -40,10 +38,10 @@ pub fn handle(bytes: &[u8], step: usize, upstream: Option<&str>) -> Option<Handl
     let mut client = BufReader::with_capacity(step, bytes);
     let Request { target, intent } =
         request::parse(&at_once(head::read(&mut client))?.ok()?).ok()?;
-    let mut handled = Handled { target: target.to_string(), sent: None, is_whole: false };
+    let mut handled = Handled { target: target.to_string(), sent: None };
     if let Intent::Plain(plain) = intent {
         let sent = handled.sent.insert(plain.head(&target, upstream.as_ref()));
-        handled.is_whole = at_once(plain.body.copy(&mut client, sent))?.is_ok();
+        let _cut_short = at_once(plain.body.copy(&mut client, sent))?;
     }
     Some(handled)
 }

@@ -120,6 +120,8 @@ async fn compile_bytecode(tools: &Tools<'_>) -> Result<(), SandboxError> {
 #[cfg(fuzzing)]
 pub(super) fn fuzzed(text: &str, pin: &str) -> Option<super::fuzzing::Spec> {
     let mut spec = Spec::parse(text).ok()?;
+    // An installation, too, names a bare URL first.
+    spec.name.get_or_insert_with(|| "named".into());
     let (name, plain) = (spec.identity(), spec.requirement());
     if spec.is_git() {
         spec.set_revision(pin);
