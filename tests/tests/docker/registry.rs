@@ -7,6 +7,7 @@ use std::sync::atomic::{AtomicUsize, Ordering};
 use std::time::Duration;
 
 use mecha_harness::Loopback;
+use mecha_tests::http::Head;
 use serde_json::json;
 use sha2::{Digest, Sha256};
 
@@ -67,9 +68,8 @@ impl Registry {
         if !request.fill_buf()?.first().is_some_and(u8::is_ascii_uppercase) {
             return stream.write_all(b"HTTP/1.1 400 Bad Request\r\n\r\n");
         }
-        let head: Vec<_> =
-            request.lines().map_while(Result::ok).take_while(|line| !line.is_empty()).collect();
-        let (status, body) = match self.content(head[0].split(' ').nth(1).unwrap_or_default()) {
+        let head = Head::read(&mut request).ok_or(io::ErrorKind::UnexpectedEof)?;
+        let (status, body) = match self.content(head.target()) {
             Some(body) => ("200 OK", body),
             None => ("404 Not Found", &br#"{"errors": [{"code": "MANIFEST_UNKNOWN"}]}"#[..]),
         };
@@ -81,7 +81,7 @@ impl Registry {
             body.len(),
             digest(body)
         )?;
-        stream.write_all(if head[0].starts_with("HEAD") { &[] } else { body })
+        stream.write_all(if head.method() == "HEAD" { &[] } else { body })
     }
 
     fn content(&self, path: &str) -> Option<&[u8]> {

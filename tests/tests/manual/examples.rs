@@ -3,10 +3,10 @@
 
 use std::ffi::OsString;
 use std::path::Path;
-use std::process::{Command, Stdio};
+use std::process::Stdio;
 
 use mecha::config::Loader;
-use mecha_tests::{Ran, Scene, mecha_run, peers, ran};
+use mecha_tests::{Ran, Scene, mecha_run, peers, ran, registries};
 
 use crate::pages::{Block, PAGES, Page};
 
@@ -19,19 +19,11 @@ fn blocks() -> impl Iterator<Item = Block> {
 /// A new user, with Node.js, uv, and this machine's way to the registries.
 fn new_user(scene: &Scene) -> Option<Vec<(OsString, OsString)>> {
     let (node, venv) = peers::native().and(peers::node()).zip(peers::venv())?;
-    let setting = |name| {
-        let value = ran(Command::new("npm").args(["config", "get", name]).current_dir("/")).ok();
-        if value == "null" { String::new() } else { format!("{name}={value}\n") }
-    };
-    scene.write(scene.home.join(".npmrc"), ["registry", "cafile"].map(setting).concat());
+    scene.write(scene.home.join(".npmrc"), registries::npmrc());
     let program = mecha_run();
     let dirs = [program.parent()?, node.parent()?, &venv.join("bin")].map(Path::to_owned);
     let path = std::env::join_paths(dirs.into_iter().chain(std::env::split_paths(Scene::PATH)));
-    let is_passed_on = |name: &str| {
-        ["SSL_CERT_", "UV_", "PIP_", "NODE_EXTRA_"].iter().any(|start| name.starts_with(start))
-            || name.to_ascii_uppercase().ends_with("_PROXY")
-    };
-    let passed = std::env::vars_os().filter(|(name, _)| is_passed_on(&name.to_string_lossy()));
+    let passed = registries::variables().map(|(name, value)| (name.into(), value.into()));
     Some(passed.chain([("PATH".into(), path.unwrap())]).collect())
 }
 

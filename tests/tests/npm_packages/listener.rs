@@ -1,12 +1,13 @@
 //! A loopback web server for files: enough for an npm registry, and for git's plain HTTP transport.
 
 use std::fs;
-use std::io::{BufRead, BufReader, Write};
+use std::io::{BufReader, Write};
 use std::net::TcpStream;
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex};
 
 use mecha_harness::Loopback;
+use mecha_tests::http::Head;
 
 pub(crate) const TOKEN: &str = "canary-token";
 /// `user:TOKEN` in Base64.
@@ -38,11 +39,10 @@ impl Listener {
 }
 
 fn serve(mut stream: &TcpStream, root: &Path, requests: &Mutex<Vec<String>>) -> Option<()> {
-    let lines = BufReader::new(stream).lines().map_while(Result::ok);
-    let head: Vec<String> = lines.take_while(|line| !line.is_empty()).collect();
-    let path = head.first()?.split([' ', '?']).nth(1)?[1..].replace("%2f", "/");
+    let head = Head::read(&mut BufReader::new(stream))?;
+    let path = head.target().split('?').next()?.get(1..)?.replace("%2f", "/");
     requests.lock().unwrap().push(path.clone());
-    let is_known = head[1..].iter().any(|line| line.ends_with(TOKEN) || line.ends_with(BASIC));
+    let is_known = head.headers.values().any(|it| it.ends_with(TOKEN) || it.ends_with(BASIC));
     let (status, body) = match fs::read(root.join(&path)) {
         _ if path.starts_with("private/") && !is_known => {
             ("401 No\r\nWWW-Authenticate: Basic", Vec::new())

@@ -2,6 +2,7 @@
 
 use std::process::Command;
 
+use mecha_tests::registries;
 use serde_json::json;
 
 use crate::world::{World, answer, assert_has, refusal};
@@ -10,16 +11,8 @@ pub(crate) const FILESYSTEM: &str = "-- npx -y @modelcontextprotocol/server-file
 
 /// Gives the user this machine's registry in place of the test's.
 pub(crate) fn with_machines_registry(mut world: World) -> Option<World> {
-    let setting = |name| {
-        let value = answer(Command::new("npm").args(["config", "get", name]).current_dir("/"));
-        if value == "null" { String::new() } else { format!("{name}={value}\n") }
-    };
-    world.write_npmrc(&["registry", "cafile"].map(setting).concat());
-    let is_wanted = |name: &str| {
-        name.to_lowercase().ends_with("_proxy")
-            || ["NODE_EXTRA_CA_CERTS", "SSL_CERT_FILE", "SSL_CERT_DIR"].contains(&name)
-    };
-    world.env.extend(std::env::vars().filter(|(name, _)| is_wanted(name)));
+    world.write_npmrc(&registries::npmrc());
+    world.env.extend(registries::variables());
     let answers = world
         .command("npm view --fetch-retries=0 npm@10.9.2 version")
         .output()

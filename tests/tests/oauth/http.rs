@@ -1,10 +1,11 @@
 //! HTTP/1.1 on loopback, one request to a connection.
 
 use std::collections::BTreeMap;
-use std::io::{BufRead, BufReader, Read, Write};
+use std::io::{BufReader, Write};
 use std::net::TcpStream;
 
 use mecha_harness::Loopback;
+use mecha_tests::http::Head;
 use serde_json::Value;
 use url::{Url, form_urlencoded};
 
@@ -65,24 +66,15 @@ pub(crate) fn serve(
 
 fn read(stream: &TcpStream) -> Option<Request> {
     let mut reader = BufReader::new(stream);
-    let (first, headers) = head(&mut reader)?;
-    let mut body = vec![0; headers.get("content-length").map_or(0, |n| n.parse().unwrap())];
-    reader.read_exact(&mut body).ok()?;
-    let mut words = first.split(' ');
-    let (method, target) = (words.next()?.to_owned(), words.next()?);
+    let head = Head::read(&mut reader)?;
+    let body = head.read_body(&mut reader)?;
+    let (method, target, headers) = (head.method().into(), head.target(), head.headers.clone());
     let (path, query) = target.split_once('?').unwrap_or((target, ""));
     let is_form = headers.get("content-type").is_some_and(|kind| kind.ends_with("urlencoded"));
     let form = if is_form { &body } else { query.as_bytes() };
     let fields = form_urlencoded::parse(form).into_owned().collect();
     let json = serde_json::from_slice(&body).unwrap_or_default();
     Some(Request { method, path: path.into(), headers, fields, json })
-}
-
-fn head(reader: &mut impl BufRead) -> Option<(String, Fields)> {
-    let mut lines = reader.lines().map_while(Result::ok).take_while(|line| !line.is_empty());
-    let first = lines.next()?;
-    let pair = |line: String| line.split_once(": ").map(|(n, v)| (n.to_lowercase(), v.to_owned()));
-    Some((first, lines.filter_map(pair).collect()))
 }
 
 /// Goes to `url` as a browser would, and gives the status of the last page.
@@ -92,6 +84,6 @@ pub(crate) fn browse(url: &str) -> u16 {
     let mut stream = TcpStream::connect(("127.0.0.1", url.port().unwrap())).unwrap();
     let target = &url[url::Position::BeforePath..];
     stream.write_all(format!("GET {target} HTTP/1.1\r\nHost: x\r\n\r\n").as_bytes()).unwrap();
-    let (first, headers) = head(&mut BufReader::new(stream)).unwrap();
-    headers.get("location").map_or_else(|| first[9..12].parse().unwrap(), |next| browse(next))
+    let head = Head::read(&mut BufReader::new(stream)).unwrap();
+    head.headers.get("location").map_or_else(|| head.status(), |next| browse(next))
 }

@@ -2,24 +2,18 @@
 
 use std::process::Command;
 
-use mecha_tests::{Scene, peers};
+use mecha_tests::{Scene, peers, registries};
 
 use crate::user::{assert_has, printed};
 
 const LINE: [&str; 4] = ["tools", "--", "uvx", "mcp-server-git==2026.10.19"];
-
-/// How this machine reaches its index.
-fn is_passed_on(name: &str) -> bool {
-    ["SSL_CERT_", "UV_", "PIP_"].iter().any(|start| name.starts_with(start))
-        || name.to_ascii_uppercase().ends_with("_PROXY")
-}
 
 #[test]
 fn the_git_server_works_on_a_clean_home_and_again_with_no_network() {
     let Some(venv) = peers::native().and(peers::git()).and(peers::venv()) else { return };
     let scene = Scene::new();
     let tools = |mut command: Command| {
-        command.args(LINE).envs(std::env::vars().filter(|(name, _)| is_passed_on(name)));
+        command.args(LINE).envs(registries::variables());
         printed(command.env("PATH", format!("{}:{}", venv.join("bin").display(), Scene::PATH)))
     };
     assert_has(&tools(scene.mecha_run()), "git_status");

@@ -1,11 +1,12 @@
 //! A Streamable HTTP server on loopback, which answers in plain JSON and records its requests.
 
 use std::collections::BTreeMap;
-use std::io::{self, BufRead, BufReader, Read, Write};
+use std::io::{self, BufReader, Write};
 use std::net::{SocketAddr, TcpStream};
 use std::sync::{Arc, Mutex, MutexGuard};
 
 use mecha_harness::Loopback;
+use mecha_tests::http::Head;
 use serde_json::{Value, json};
 
 /// What stands for a key in the path and in the query of every URL.
@@ -72,7 +73,7 @@ impl Mock {
     }
 
     fn serve(&self, mut stream: TcpStream) -> io::Result<()> {
-        let request = read(&stream)?;
+        let request = read(&stream).ok_or(io::ErrorKind::UnexpectedEof)?;
         let (status, body) = self.answer(&request.body);
         self.script().requests.push(request);
         let body = body.map(|body| body.to_string()).unwrap_or_default();
@@ -114,18 +115,11 @@ impl Mock {
     }
 }
 
-fn read(stream: &TcpStream) -> io::Result<Request> {
+fn read(stream: &TcpStream) -> Option<Request> {
     let mut reader = BufReader::new(stream);
-    let mut lines = reader.by_ref().lines().map_while(Result::ok);
-    let first = lines.next().ok_or(io::ErrorKind::UnexpectedEof)?;
-    let header = |line: String| {
-        line.split_once(':').map(|(name, value)| (name.to_lowercase(), value.trim().to_owned()))
-    };
-    let headers: BTreeMap<_, _> = lines.map_while(header).collect();
-    let mut body = vec![0; headers.get("content-length").map_or(0, |it| it.parse().unwrap())];
-    reader.read_exact(&mut body)?;
-    let target = first.split(' ').nth(1).unwrap_or_default().to_owned();
-    Ok(Request { target, headers, body: serde_json::from_slice(&body).unwrap_or_default() })
+    let head = Head::read(&mut reader)?;
+    let body = serde_json::from_slice(&head.read_body(&mut reader)?).unwrap_or_default();
+    Some(Request { target: head.target().into(), headers: head.headers, body })
 }
 
 /// No key of the URL, and no header's value, is in `text`.
