@@ -2,6 +2,7 @@
 
 mod client;
 mod decode;
+mod definition;
 mod lock;
 mod mecha_toml;
 mod place;
@@ -15,139 +16,19 @@ use std::ffi::OsString;
 use std::fmt;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
-use std::time::Duration;
 
 use self::client::Document;
 pub use self::client::{
     ClientFile, CommandShape, Dialect, Outline, RawCommand, RawEntry, RawServer,
 };
 pub use self::decode::{Encoding, Utf};
+pub use self::definition::{ConfigFile, Credentials, Definition, Entry};
 pub use self::lock::{Lock, LockUpdate};
 pub use self::mecha_toml::MECHA_TOML_SCHEMA;
 pub use self::snapshot::Snapshot;
-use crate::{
-    ConfigError, Group, Interlock, Json, Limits, McpServerConfig, OnDrift, Pin, SandboxConfig,
-};
+use crate::{ConfigError, Json, Limits};
 
 type Result<T, E = ConfigError> = std::result::Result<T, E>;
-
-/// The servers of one config file.
-#[derive(Clone, Debug, Default)]
-#[non_exhaustive]
-pub struct ConfigFile {
-    /// Its entries, in the file's order. No two have the same name.
-    pub entries: Vec<Entry>,
-    /// Its groups, whose members are among its entries.
-    pub groups: Vec<Group>,
-    /// The interlock, which spans all of its servers.
-    pub interlock: Interlock,
-    /// Settings for the whole file that have no effect in this version, each with its place.
-    pub notes: Vec<String>,
-}
-
-/// One name in a config file.
-#[derive(Clone, Debug)]
-#[non_exhaustive]
-pub struct Entry {
-    /// The server's name.
-    pub name: String,
-    /// Whether it is to be started.
-    pub enabled: bool,
-    /// The server, or why this entry cannot be used. Other entries still can.
-    pub definition: Result<Definition>,
-}
-
-impl Entry {
-    /// An enabled entry under the server's own name.
-    pub fn new(definition: Definition) -> Self {
-        Self { name: definition.server.name.clone(), enabled: true, definition: Ok(definition) }
-    }
-}
-
-/// A server and its policy.
-#[derive(Clone, Debug)]
-#[non_exhaustive]
-pub struct Definition {
-    /// What to start, or to connect to.
-    pub server: McpServerConfig,
-    /// What it is granted. Its paths are absolute. A remote server has no use for it.
-    pub sandbox: SandboxConfig,
-    /// Whether it may be given host variables and the user's stored login.
-    pub credentials: Credentials,
-    /// It has drifted if it lists any other tool than these, by the server's own names.
-    pub expected_tools: Option<Vec<String>>,
-    /// What happens when it has drifted.
-    pub on_drift: OnDrift,
-    /// How long it is kept running without a request.
-    pub idle_timeout: Option<Duration>,
-    /// Whether sessions share one instance of it, as they do by default.
-    pub share: bool,
-    /// What was approved of it. [`set_pin`](Self::set_pin) also makes launches use that code.
-    pub pin: Option<Pin>,
-    /// Its settings that have no effect in this version, each with its place.
-    pub notes: Vec<String>,
-}
-
-impl Definition {
-    /// A server under a policy, with every other setting at its default.
-    pub fn new(server: McpServerConfig, sandbox: SandboxConfig) -> Self {
-        Self { server, sandbox, ..Self::default() }
-    }
-
-    /// Holds the server to `pin`, and its launches to that pin's package and image.
-    pub fn set_pin(&mut self, pin: Option<Pin>) {
-        self.server.pinned = pin.as_ref().map(|pin| pin.code.clone()).unwrap_or_default();
-        self.pin = pin;
-    }
-}
-
-impl Default for Definition {
-    fn default() -> Self {
-        Self {
-            server: McpServerConfig::default(),
-            sandbox: SandboxConfig::default(),
-            credentials: Credentials::default(),
-            expected_tools: None,
-            on_drift: OnDrift::default(),
-            idle_timeout: None,
-            share: true,
-            pin: None,
-            notes: Vec::new(),
-        }
-    }
-}
-
-/// Leaves out the notes, which change when an entry only moves to another line.
-impl PartialEq for Definition {
-    fn eq(&self, other: &Self) -> bool {
-        let Self {
-            server,
-            sandbox,
-            credentials,
-            expected_tools,
-            on_drift,
-            idle_timeout,
-            share,
-            pin,
-            notes: _,
-        } = self;
-        (server, sandbox, credentials) == (&other.server, &other.sandbox, &other.credentials)
-            && (expected_tools, on_drift, pin)
-                == (&other.expected_tools, &other.on_drift, &other.pin)
-            && (idle_timeout, share) == (&other.idle_timeout, &other.share)
-    }
-}
-
-/// Where a server's credentials come from.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-#[non_exhaustive]
-pub enum Credentials {
-    /// Its entry may name host variables.
-    #[default]
-    Host,
-    /// Its entry's values are literal, and no host variable or stored login is granted to it.
-    Supplied,
-}
 
 /// Reads `mecha.toml` and the config files of clients.
 ///
@@ -226,6 +107,7 @@ impl Loader {
 
     /// Where the user's pins and trust records belong: `mecha` under `XDG_STATE_HOME` or
     /// `~/.local/state`.
+    #[doc(hidden)]
     pub fn state_dir(&self) -> Option<PathBuf> {
         let default = || Some(self.directory("HOME")?.join(".local/state"));
         Some(self.directory("XDG_STATE_HOME").map(Path::to_owned).or_else(default)?.join("mecha"))
@@ -239,6 +121,7 @@ impl Loader {
     }
 
     /// The first half of [`load`](Self::load): the bytes of the file and of its lock.
+    #[doc(hidden)]
     pub fn read(&self, path: impl AsRef<Path>) -> Result<Snapshot> {
         let path = path.as_ref();
         let unreadable = |error| decode::unreadable(error).in_file(path);
@@ -251,6 +134,7 @@ impl Loader {
 
     /// The second half of [`load`](Self::load). It reads only files that a client's entry
     /// takes values from, such as an `envFile`, and `mecha.toml` has no such thing.
+    #[doc(hidden)]
     pub fn parse(&self, snapshot: &Snapshot) -> Result<ConfigFile> {
         let file = Document::parse(self, snapshot).and_then(|document| document.servers());
         let mut file = file.map_err(|error| error.in_file(&snapshot.named))?;
@@ -263,6 +147,7 @@ impl Loader {
     }
 
     /// A client's entries as they are written. A file without servers has none, nor has `mecha.toml`.
+    #[doc(hidden)]
     pub fn outline(&self, snapshot: &Snapshot) -> Result<Outline> {
         let outline = Document::parse(self, snapshot).and_then(|document| document.outline());
         outline.map_err(|error| error.in_file(&snapshot.named))

@@ -1,0 +1,124 @@
+//! What a config file says, once it is read.
+
+use std::time::Duration;
+
+use super::Result;
+use crate::{Group, Interlock, McpServerConfig, OnDrift, Pin, SandboxConfig};
+
+/// The servers of one config file.
+#[derive(Clone, Debug, Default)]
+#[non_exhaustive]
+pub struct ConfigFile {
+    /// Its entries, in the file's order. No two have the same name.
+    pub entries: Vec<Entry>,
+    /// Its groups, whose members are among its entries.
+    pub groups: Vec<Group>,
+    /// The interlock, which spans all of its servers.
+    pub interlock: Interlock,
+    /// Settings for the whole file that have no effect in this version, each with its place.
+    pub notes: Vec<String>,
+}
+
+/// One name in a config file.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct Entry {
+    /// The server's name.
+    pub name: String,
+    /// Whether it is to be started.
+    pub enabled: bool,
+    /// The server, or why this entry cannot be used. Other entries still can.
+    pub definition: Result<Definition>,
+}
+
+impl Entry {
+    /// An enabled entry under the server's own name.
+    pub fn new(definition: Definition) -> Self {
+        Self { name: definition.server.name.clone(), enabled: true, definition: Ok(definition) }
+    }
+}
+
+/// A server and its policy.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct Definition {
+    /// What to start, or to connect to.
+    pub server: McpServerConfig,
+    /// What it is granted. Its paths are absolute. A remote server has no use for it.
+    pub sandbox: SandboxConfig,
+    /// Whether it may be given host variables and the user's stored login.
+    pub credentials: Credentials,
+    /// It has drifted if it lists any other tool than these, by the server's own names.
+    pub expected_tools: Option<Vec<String>>,
+    /// What happens when it has drifted.
+    pub on_drift: OnDrift,
+    /// How long it is kept running without a request.
+    pub idle_timeout: Option<Duration>,
+    /// Whether sessions share one instance of it, as they do by default.
+    pub share: bool,
+    /// What was approved of it. [`set_pin`](Self::set_pin) also makes launches use that code.
+    pub pin: Option<Pin>,
+    /// Its settings that have no effect in this version, each with its place.
+    pub notes: Vec<String>,
+}
+
+impl Definition {
+    /// A server under a policy, with every other setting at its default.
+    pub fn new(server: McpServerConfig, sandbox: SandboxConfig) -> Self {
+        Self { server, sandbox, ..Self::default() }
+    }
+
+    /// Holds the server to `pin`, and its launches to that pin's package and image.
+    pub fn set_pin(&mut self, pin: Option<Pin>) {
+        self.server.pinned = pin.as_ref().map(|pin| pin.code.clone()).unwrap_or_default();
+        self.pin = pin;
+    }
+}
+
+impl Default for Definition {
+    fn default() -> Self {
+        Self {
+            server: McpServerConfig::default(),
+            sandbox: SandboxConfig::default(),
+            credentials: Credentials::default(),
+            expected_tools: None,
+            on_drift: OnDrift::default(),
+            idle_timeout: None,
+            share: true,
+            pin: None,
+            notes: Vec::new(),
+        }
+    }
+}
+
+/// Leaves out the notes, which change when an entry only moves to another line.
+impl PartialEq for Definition {
+    fn eq(&self, other: &Self) -> bool {
+        let Self {
+            server,
+            sandbox,
+            credentials,
+            expected_tools,
+            on_drift,
+            idle_timeout,
+            share,
+            pin,
+            notes: _,
+        } = self;
+        (server, sandbox, credentials) == (&other.server, &other.sandbox, &other.credentials)
+            && (expected_tools, on_drift, pin)
+                == (&other.expected_tools, &other.on_drift, &other.pin)
+            && (idle_timeout, share) == (&other.idle_timeout, &other.share)
+    }
+}
+
+/// Where a server's credentials come from.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Credentials {
+    /// Its entry may name host variables.
+    #[default]
+    Host,
+    /// Its entry's values are literal, and no host variable or stored login is granted to it.
+    Supplied,
+}
