@@ -1,5 +1,7 @@
 //! Rewrites MCP clients' config files, so that each local server starts through `mecha-run serve`.
 //!
+//! This is an internal crate of mecha, and its API may change in any release. Use `mecha-launcher`.
+//!
 //! A [`Config`] is one client's file. It [proposes](Config::propose) grants for each entry,
 //! [applies](Config::protect) the proposals that the caller has tried, and [undoes](Config::undo) them.
 //! Nothing here starts a process.

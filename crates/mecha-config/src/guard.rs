@@ -7,6 +7,7 @@ use crate::ValueError;
 
 /// What happens to a server that differs from its `expected_tools` or its pin.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
 pub enum OnDrift {
     /// It serves, and the difference is recorded.
     Alert,
@@ -40,6 +41,7 @@ impl FromStr for OnDrift {
 /// What happens to a call that can send data out, once a session has taken in both private data
 /// and untrusted input. A stricter mode is greater.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
+#[non_exhaustive]
 pub enum Interlock {
     /// Nothing.
     Off,

@@ -23,6 +23,7 @@ pub struct Limits {
 
 impl Limits {
     /// The names that [`Limits::set`] knows, which are those of the fields.
+    #[doc(hidden)]
     pub const NAMES: &[&str] = &[
         "message_bytes",
         "json_depth",
@@ -34,6 +35,7 @@ impl Limits {
     ];
 
     /// Sets one limit from text: a size for those in bytes, else a count.
+    #[doc(hidden)]
     pub fn set(&mut self, name: &str, value: &str) -> Result<(), ValueError> {
         let size = || parse_size(value).map(saturate);
         let count = || parse_count(value).map(|count| saturate(count.into()));

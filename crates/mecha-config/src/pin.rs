@@ -4,14 +4,17 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use crate::Json;
 
-/// One server as it was when it was pinned.
+/// One server as it was when it was pinned. It displays as it is written in the lock.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Pin {
     /// The code that it ran.
+    #[doc(hidden)]
     pub code: PinnedCode,
     /// What its policy granted, each in words that hold no value and suit any machine.
+    #[doc(hidden)]
     pub grants: BTreeSet<String>,
     /// All that it listed, by the server's own names.
+    #[doc(hidden)]
     pub tools: BTreeMap<String, PinnedTool>,
 }
 

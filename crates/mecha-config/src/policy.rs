@@ -100,5 +100,6 @@ pub struct SandboxConfig {
     /// Where private homes are kept, in place of `mecha` under `XDG_DATA_HOME`.
     pub data_dir: Option<PathBuf>,
     /// Use no Landlock ABI above this one, to see how a server fares on an older kernel.
+    #[doc(hidden)]
     pub max_landlock_abi: Option<u32>,
 }

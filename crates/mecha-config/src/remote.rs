@@ -24,17 +24,20 @@ pub struct Remote {
 
 impl Remote {
     /// The scheme, host and port, as in `https://example.com`. `None` if `url` is not well formed.
+    #[doc(hidden)]
     pub fn origin(&self) -> Option<String> {
         Origin::of(&self.url).map(|origin| origin.to_string())
     }
 
     /// Whether a header of this name, in any case, is set.
+    #[doc(hidden)]
     pub fn has_header(&self, name: &str) -> bool {
         let mut names = self.headers.keys().chain(self.headers_from.keys());
         names.any(|own| own.eq_ignore_ascii_case(name))
     }
 
     /// The host variables whose values go to it, or to its authorization server.
+    #[doc(hidden)]
     pub fn host_variables(&self) -> impl Iterator<Item = &String> {
         let secret = self.oauth.iter().flat_map(|oauth| &oauth.client_secret_from);
         self.headers_from.values().chain(secret)

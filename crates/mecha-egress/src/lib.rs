@@ -1,5 +1,7 @@
 //! The allowlisting proxy: a confined server's only way to the network.
 //!
+//! This is an internal crate of mecha, and its API may change in any release. Use `mecha-launcher`.
+//!
 //! It runs on the host and accepts on listeners that were opened inside the server's network
 //! namespace. A connection passes `rules` (is the host allowed?), then `route` (are its addresses,
 //! and is there an upstream proxy?), and only then is anything connected.

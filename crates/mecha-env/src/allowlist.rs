@@ -27,11 +27,13 @@ impl HostEnv {
     }
 
     /// One variable's value, if it is text and not empty.
+    #[doc(hidden)]
     pub fn text(&self, name: &str) -> Option<&str> {
         self.get(name)?.to_str().filter(|value| !value.is_empty())
     }
 
     /// Every variable that is text.
+    #[doc(hidden)]
     pub fn iter(&self) -> impl Iterator<Item = (&str, &str)> {
         self.0.iter().filter_map(|(name, value)| Some((name.to_str()?, value.to_str()?)))
     }

@@ -1,4 +1,6 @@
 //! The environment allowlist, and keeping granted values out of messages.
+//!
+//! This is an internal crate of mecha, and its API may change in any release. Use `mecha-launcher`.
 #![forbid(unsafe_code)]
 
 mod allowlist;

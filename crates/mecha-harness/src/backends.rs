@@ -17,7 +17,8 @@ use std::process::Command;
 use std::sync::LazyLock;
 
 use mecha::config::McpServerConfig;
-use mecha::sandbox::{Backend, Sandbox, SandboxConfig, Stdio, User};
+use mecha::sandbox::{Backend, Sandbox, SandboxConfig, User};
+use mecha_sandbox::Stdio;
 
 use crate::{Scene, or_skip};
 

@@ -72,7 +72,7 @@ fn steady(Pin { mut tools, .. }: Pin) -> Pin {
 
 #[cfg(test)]
 mod tests {
-    use mecha::config::{Json, PinnedTool, ToolForm};
+    use mecha_config::{Json, PinnedTool, ToolForm};
 
     use super::*;
     use crate::{Scene, assert_has};

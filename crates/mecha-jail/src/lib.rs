@@ -1,6 +1,8 @@
 //! Linux namespaces, mounts, Landlock and seccomp: the helper behind mecha's native backend.
 //!
-//! This is an internal crate of mecha. It holds all of the project's `unsafe` code, and no policy:
+//! This is an internal crate of mecha, and its API may change in any release. Use `mecha-launcher`.
+//!
+//! It holds all of the project's `unsafe` code, and no policy:
 //! it is handed a [`Spec`] over a control socket and carries it out, in three processes.
 //!
 //! | process | file | job |

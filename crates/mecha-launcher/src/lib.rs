@@ -27,33 +27,43 @@
 //!
 //! The native backend re-executes a helper program. Call [`sandbox::init`] first thing in `main`
 //! to be that helper yourself.
+//!
+//! What this documentation shows keeps working. Build a struct that has a `Default` with
+//! `..Default::default()`, since it may gain fields.
 #![forbid(unsafe_code)]
 
 mod footing;
 mod opening;
 
+// Each name below is a promise. What only mecha's own crates need, they take from its crate.
+
 /// Servers and policies, from code or from config files.
 pub mod config {
-    pub use mecha_config::*;
+    pub use mecha_config::{
+        Annotations, Backend, CapabilityOverride, ConfigError, ConfigErrorKind, ConfigFile,
+        Credentials, Definition, Dialect, Entry, Group, Interlock, Limits, Loader, Lock,
+        LockUpdate, MECHA_TOML_SCHEMA, McpServerConfig, OAuth, OnDrift, Pin, Protocol, Remote,
+        SandboxConfig, Transport, User, ValueError, Workspace,
+    };
 }
 
-/// A server's environment, and keeping its secrets and escapes out of what you print.
+/// The host's variables, and keeping a server's escapes out of what you print.
 pub mod env {
-    pub use mecha_env::*;
+    pub use mecha_env::{HostEnv, inert, inert_line};
 }
 
 /// The client of one server.
 pub mod mcp {
     pub use mecha_mcp::{
-        Epoch, Hints, Host, McpClient, McpError, McpErrorKind, Object, Revision, RpcError,
-        ServerInfo, ToolChanges, ToolDefinition,
+        Host, McpClient, McpError, McpErrorKind, Object, Revision, RpcError, ServerInfo,
+        ToolChanges,
     };
 }
 
 /// Logging in to remote servers.
 #[cfg(feature = "oauth")]
 pub mod oauth {
-    pub use mecha_mcp::oauth::*;
+    pub use mecha_mcp::oauth::{Kept, LoggedOut, Login, Store, UserAgent};
 }
 
 pub mod pin;
@@ -62,18 +72,22 @@ pub mod registry;
 /// Servers that are reached over HTTP.
 #[cfg(feature = "http")]
 pub mod remote {
-    pub use mecha_mcp::remote::*;
+    pub use mecha_mcp::remote::{Authorizer, Endpoint};
 }
 
 /// What confines a server, and the plan and report of a launch.
 pub mod sandbox {
-    pub use mecha_sandbox::*;
+    pub use mecha_sandbox::{
+        Backend, Event, EventKind, EventStream, Events, Exit, Launch, Mount, MountKind, Network,
+        Plan, Report, Resources, Sandbox, SandboxConfig, SandboxError, SandboxErrorKind, User,
+        Workspace, init,
+    };
 }
 
 /// Tools: what an agent lists, shows to its model, and calls.
 pub mod tool {
     pub use mecha_mcp::tool::{
         Capabilities, ContentBlock, Progress, ProgressCallback, Tool, ToolCtx, ToolOutput,
-        async_trait, could_own, merge, prefixed,
+        async_trait, merge,
     };
 }

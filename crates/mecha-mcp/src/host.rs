@@ -28,9 +28,11 @@ pub trait Host: Send + Sync {
     fn notification(&self, _server: &str, _method: &str, _params: Option<&RawValue>) {}
 
     /// Hears that a registry has started this server and found it in order. It must not block.
+    #[doc(hidden)]
     fn started(&self, _server: &str) {}
 
     /// As the host of one call, hears that a registry now sends the call to this server. It must
     /// not block.
+    #[doc(hidden)]
     fn sending(&self, _server: &str) {}
 }

@@ -13,6 +13,7 @@ pub struct Revision(Cow<'static, str>);
 
 impl Revision {
     /// The revisions that are spoken after `initialize`, oldest first.
+    #[doc(hidden)]
     pub const WITH_HANDSHAKE: [Self; 4] = [
         Self(Cow::Borrowed("2024-11-05")),
         Self(Cow::Borrowed("2025-03-26")),
@@ -23,17 +24,21 @@ impl Revision {
     pub(crate) const NEWEST_WITH_HANDSHAKE: Self = Self(Cow::Borrowed("2025-11-25"));
 
     /// The first revision in which each request stands alone.
+    #[doc(hidden)]
     pub const V2026_07_28: Self = Self(Cow::Borrowed("2026-07-28"));
 
     /// The stateless revisions that are spoken, oldest first.
+    #[doc(hidden)]
     pub const STATELESS: [Self; 1] = [Self::V2026_07_28];
 
     /// The revision of this name, if it is spoken here, in either era.
+    #[doc(hidden)]
     pub fn spoken(name: &str) -> Option<Self> {
         Self::WITH_HANDSHAKE.into_iter().chain(Self::STATELESS).find(|known| known.0 == name)
     }
 
     /// The newest stateless revision that is spoken here and by a server that supports these.
+    #[doc(hidden)]
     pub fn choose_stateless(supported: Vec<String>) -> Result<Self, Fault> {
         let shared = supported.iter().filter_map(|name| Self::spoken(name));
         shared.filter(Self::is_stateless).max().ok_or(Fault::NoRevision(supported))
@@ -74,6 +79,7 @@ pub struct ServerInfo {
 impl ServerInfo {
     /// Reads the result of `initialize` or of `server/discover`. It is a fault if that leaves no
     /// revision that is spoken here.
+    #[doc(hidden)]
     pub fn parse(result: Box<RawValue>) -> Result<Self, Fault> {
         let names = ["protocolVersion", "supportedVersions", "serverInfo", "instructions", "_meta"];
         let [chosen, supported, info, instructions, tags] = json::lenient(Some(&result), names);

@@ -4,7 +4,8 @@ use std::io::{self, IsTerminal};
 
 use mecha::env::inert;
 use mecha::mcp::McpErrorKind;
-use mecha::tool::{ToolCtx, ToolOutput, could_own, prefixed};
+use mecha::tool::{ToolCtx, ToolOutput};
+use mecha_mcp::tool::{could_own, prefixed};
 use serde_json::value::RawValue;
 
 use crate::args::TargetFlags;

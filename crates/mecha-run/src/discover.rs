@@ -2,7 +2,8 @@
 
 use std::path::Path;
 
-use mecha::config::{ConfigErrorKind, ConfigFile, Loader, Snapshot};
+use mecha::config::{ConfigErrorKind, ConfigFile, Loader};
+use mecha_config::Snapshot;
 
 use crate::failure::Failure;
 use crate::trust;

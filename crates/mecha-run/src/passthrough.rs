@@ -4,7 +4,8 @@ use std::fs::File;
 use std::io;
 use std::time::Duration;
 
-use mecha::sandbox::{Launch, Process, Sandbox, SandboxError, SandboxErrorKind, Stdio};
+use mecha::sandbox::{Launch, Sandbox, SandboxError, SandboxErrorKind};
+use mecha_sandbox::{Process, Stdio};
 
 use crate::args::ServerFlags;
 use crate::failure::{Code, Failure};

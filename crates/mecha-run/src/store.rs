@@ -3,7 +3,8 @@
 use std::time::SystemTime;
 
 use mecha::env::{HostEnv, inert_line};
-use mecha::sandbox::{SandboxConfig, Store, StoredHome, StoredPackage};
+use mecha::sandbox::SandboxConfig;
+use mecha_sandbox::{Store, StoredHome, StoredPackage};
 use serde_json::{Value, json};
 
 use crate::args::StoreCommand;

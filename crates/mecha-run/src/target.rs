@@ -5,8 +5,9 @@ use std::time::Duration;
 
 use mecha::config::{
     Backend, ConfigError, ConfigErrorKind, ConfigFile, Credentials, Definition, Entry, Limits,
-    Loader, PolicyLayer, Protocol, Snapshot, parse_size,
+    Loader, Protocol,
 };
+use mecha_config::{PolicyLayer, Snapshot, parse_size};
 
 use crate::args::{ServerFlags, TargetFlags};
 use crate::failure::{Code, Failure};

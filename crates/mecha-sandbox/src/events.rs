@@ -27,6 +27,7 @@ pub struct Event {
 #[non_exhaustive]
 pub enum EventKind {
     /// Its state in a registry changed.
+    #[non_exhaustive]
     StateChanged {
         /// `cold`, `starting`, `ready`, `degraded` or `dead`.
         state: &'static str,
@@ -36,6 +37,7 @@ pub enum EventKind {
     /// It has started, and may be called.
     Started,
     /// It has drifted from what was agreed.
+    #[non_exhaustive]
     Violation {
         /// Its `on_drift`.
         mode: String,
@@ -49,6 +51,7 @@ pub enum EventKind {
     /// It was shut out for drifting.
     Quarantined,
     /// A call has ended.
+    #[non_exhaustive]
     Call {
         /// The tool, by the name that it was called by.
         tool: String,
@@ -58,6 +61,7 @@ pub enum EventKind {
         duration_ms: u64,
     },
     /// A call that can send data out came after both private data and untrusted input.
+    #[non_exhaustive]
     Interlock {
         /// The tool.
         tool: String,
@@ -65,6 +69,7 @@ pub enum EventKind {
         action: &'static str,
     },
     /// The server asked the proxy for a connection.
+    #[non_exhaustive]
     Egress {
         /// The name or address that it asked for.
         host: String,
@@ -73,6 +78,31 @@ pub enum EventKind {
         /// Whether the policy allows it.
         allowed: bool,
     },
+}
+
+/// How the registry, in another crate, makes the variants that may gain fields.
+#[doc(hidden)]
+impl EventKind {
+    pub fn state_changed(state: &'static str, reason: Option<String>) -> Self {
+        Self::StateChanged { state, reason }
+    }
+
+    pub fn violation(
+        mode: String,
+        added: Vec<String>,
+        removed: Vec<String>,
+        changed: Vec<String>,
+    ) -> Self {
+        Self::Violation { mode, added, removed, changed }
+    }
+
+    pub fn call(tool: String, outcome: &'static str, duration_ms: u64) -> Self {
+        Self::Call { tool, outcome, duration_ms }
+    }
+
+    pub fn interlock(tool: String, action: &'static str) -> Self {
+        Self::Interlock { tool, action }
+    }
 }
 
 fn rfc3339<S: Serializer>(time: &SystemTime, serializer: S) -> Result<S::Ok, S::Error> {
@@ -96,6 +126,7 @@ impl Events {
     }
 
     /// Records that this has just happened to `server`.
+    #[doc(hidden)]
     pub fn emit(&self, server: &str, kind: EventKind) {
         if let Some(sink) = &self.0 {
             sink(Event { time: SystemTime::now(), server: server.to_owned(), kind });

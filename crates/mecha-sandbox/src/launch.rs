@@ -31,6 +31,7 @@ impl Launch {
 
     /// Keeps `guard` until the server has ended and been cleaned up, or its start has failed.
     #[must_use]
+    #[doc(hidden)]
     pub fn holding(mut self, guard: impl Send + Sync + 'static) -> Self {
         self.hold.push(Box::new(guard));
         self
@@ -38,6 +39,7 @@ impl Launch {
 
     /// Starts the server, and logs the plan's notes as warnings. Dropping this future leaves no
     /// process behind.
+    #[doc(hidden)]
     pub async fn start(self, stdio: Stdio) -> Result<Process, SandboxError> {
         let server = self.plan.server.clone();
         for note in &self.plan.notes {

@@ -1,4 +1,6 @@
 //! Turns a policy into a plan, and a plan into a confined process.
+//!
+//! This is an internal crate of mecha, and its API may change in any release. Use `mecha-launcher`.
 #![forbid(unsafe_code)]
 #![cfg_attr(
     not(feature = "docker"),

@@ -55,6 +55,7 @@ impl Exit {
     }
 
     /// The status as a shell gives it: 128 + N for a signal, and 125 if it is not known.
+    #[doc(hidden)]
     pub fn shell_code(&self) -> u8 {
         let code = self.code.or(self.signal.map(|signal| 128 + signal));
         code.and_then(|code| u8::try_from(code).ok()).unwrap_or(125)

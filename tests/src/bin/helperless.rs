@@ -6,7 +6,8 @@
 use std::process::ExitCode;
 
 use mecha::config::McpServerConfig;
-use mecha::sandbox::{Backend, Sandbox, SandboxConfig, Stdio};
+use mecha::sandbox::{Backend, Sandbox, SandboxConfig};
+use mecha_sandbox::Stdio;
 
 #[tokio::main(flavor = "current_thread")]
 async fn main() -> Result<ExitCode, Box<dyn std::error::Error>> {

@@ -3,7 +3,8 @@
 use std::time::Duration;
 
 use mecha::config::McpServerConfig;
-use mecha::sandbox::{self, Launch, Sandbox, SandboxConfig, Stdio};
+use mecha::sandbox::{self, Launch, Sandbox, SandboxConfig};
+use mecha_sandbox::Stdio;
 use mecha_tests::{Scene, mecha_run};
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
 

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use mecha::config::{parse_count, parse_duration, parse_size};
+use mecha_config::{parse_count, parse_duration, parse_size};
 
 use super::Token;
 
@@ -62,6 +62,7 @@ pub struct HttpLimits {
 
 impl HttpLimits {
     /// The names that [`HttpLimits::set`] knows, which are those of the fields.
+    #[doc(hidden)]
     pub const NAMES: &[&str] = &[
         "body_bytes",
         "buffered_bytes",
@@ -75,6 +76,7 @@ impl HttpLimits {
     ];
 
     /// Sets one limit from text: a size, a count or a time. The error says what was expected.
+    #[doc(hidden)]
     pub fn set(&mut self, name: &str, value: &str) -> Result<(), String> {
         let saturate = |amount: u64| usize::try_from(amount).unwrap_or(usize::MAX);
         let size = || parse_size(value).map(saturate);

@@ -23,6 +23,7 @@ pub(super) struct Gate {
 
 impl HttpConfig {
     /// Whether it can be served on `bound`. Serving checks this too.
+    #[doc(hidden)]
     pub fn check(&self, bound: SocketAddr) -> io::Result<()> {
         let refuse = |why: String| Err(io::Error::new(io::ErrorKind::InvalidInput, why));
         match &self.access {

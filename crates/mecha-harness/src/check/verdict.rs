@@ -49,12 +49,14 @@ impl Code {
     }
 
     /// The code of several checks: the first final failure, else any other.
+    #[doc(hidden)]
     pub fn of_all(codes: impl IntoIterator<Item = Self>) -> Self {
         let failures = codes.into_iter().filter(|code| *code != Self::Ok);
         failures.min_by_key(|code| *code == Self::Unreachable).unwrap_or(Self::Ok)
     }
 
     /// `OK`, `REJECTED` or `UNREACHABLE`.
+    #[doc(hidden)]
     pub fn word(self) -> &'static str {
         match self {
             Self::Ok => "OK",
@@ -129,6 +131,7 @@ pub struct Verdict {
 
 impl Verdict {
     /// The verdict on a server whose config is wrong for this reason.
+    #[doc(hidden)]
     pub fn misconfigured(server: &str, why: &str) -> Self {
         let mut record = Record::new(server);
         record.fail(Stage::Setup, Fault::new(Code::Usage, format!("cannot be checked: {why}")));

@@ -97,6 +97,7 @@ impl Run {
     }
 
     /// The titles of the checks with one of these verdicts.
+    #[doc(hidden)]
     pub fn titles(&self, control: &Run, wanted: &[Verdict]) -> Vec<&'static str> {
         let all = self.outcomes.iter().zip(self.verdicts(control));
         all.filter(|(_, verdict)| wanted.contains(verdict))
@@ -140,6 +141,7 @@ pub async fn run(policy: SandboxConfig) -> Result<Run, SuiteError> {
 }
 
 /// The same, with the engine that the variables in `env` lead to.
+#[doc(hidden)]
 pub async fn run_with(mut policy: SandboxConfig, env: &HostEnv) -> Result<Run, SuiteError> {
     let program = std::env::current_exe().map_err(SuiteError::Canaries)?;
     let canaries = Canaries::lay_out(&program).map_err(SuiteError::Canaries)?;

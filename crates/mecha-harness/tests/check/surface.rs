@@ -1,7 +1,8 @@
 //! The tools against the contract, the config and the pin.
 
-use mecha::config::{OnDrift, Pin, PinnedTool};
+use mecha::config::{OnDrift, Pin};
 use mecha::sandbox::Events;
+use mecha_config::PinnedTool;
 use mecha_harness::check::{Code, Contract, ReadCall};
 use mecha_harness::scripted::Script;
 use serde_json::json;

@@ -14,6 +14,7 @@ const PYTHON_HASH: &str = "sha256:";
 
 /// How a server differs from what was approved. Each list is sorted.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
 pub struct Drift {
     /// Tools that were not approved.
     pub added: Vec<String>,
@@ -48,6 +49,7 @@ pub fn compare(pin: &Pin, live: &Pin, definition: &Definition) -> Drift {
 
 /// How the package and the image of `plan` differ from those of `pin`. What is not fetched yet
 /// cannot be judged.
+#[doc(hidden)]
 pub fn code_drift(pin: &Pin, definition: &Definition, plan: &Plan) -> Drift {
     let mut code = plan.code.clone();
     if plan.package.is_some() && code.package.is_none() {
@@ -70,6 +72,7 @@ pub(crate) fn launch_drift(pin: &Pin, definition: &Definition, footing: &Footing
 }
 
 /// How `tools`, which are all that the server lists before the filters, differ from those of `pin`.
+#[doc(hidden)]
 pub fn tool_drift(pin: &Pin, tools: &[ToolDefinition]) -> Drift {
     let forms = tools.iter().map(|tool| (tool.name.as_str(), vec![form::of(tool.raw.get())]));
     of_tools(pin, forms.collect())

@@ -11,6 +11,7 @@ use crate::footing::admitted;
 use crate::opening::Opening;
 
 /// A server that is ready to be started or connected to, as a registry would have it.
+#[doc(hidden)]
 pub struct Prepared {
     server: McpServerConfig,
     drift: Drift,

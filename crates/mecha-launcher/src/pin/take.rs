@@ -33,6 +33,7 @@ pub async fn take(definition: &Definition, here: &Path, events: &Events) -> Resu
 }
 
 /// The same, with the host's variables taken from `env` and not from this process.
+#[doc(hidden)]
 pub async fn take_with(
     definition: &Definition,
     here: &Path,

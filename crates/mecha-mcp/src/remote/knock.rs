@@ -58,6 +58,7 @@ impl fmt::Debug for Heard {
 impl Endpoint {
     /// Sends one request with the configured headers, and never an [`Authorizer`](super::Authorizer)'s
     /// token. Any response is `Ok`. Its head gets `patience` to come, and then its body.
+    #[doc(hidden)]
     pub async fn knock(
         &self,
         server: &McpServerConfig,

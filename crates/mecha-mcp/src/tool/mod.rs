@@ -40,14 +40,18 @@ pub struct ToolCtx {
     pub timeout: Option<Duration>,
     /// Further members of the request's `params`, such as `_meta`, for a server to get as they are.
     /// Of the keys in [`meta`](crate::meta), only the log level is passed on, to a stateless server.
+    #[doc(hidden)]
     pub params: Option<Arc<Object>>,
     /// Answers what the server asks in the course of this call, in place of the client's own host.
     /// Only a stateless server says which call it asks for.
+    #[doc(hidden)]
     pub host: Option<Arc<dyn Host>>,
     /// A stateless server's `input_required` result is given as it came, and is not answered. The
     /// caller then calls again, with `inputResponses` and `requestState` in `params`.
+    #[doc(hidden)]
     pub relays_input: bool,
     /// [`ToolOutput::content`] is left empty, which saves a relay a copy of a large result.
+    #[doc(hidden)]
     pub skips_content: bool,
 }
 

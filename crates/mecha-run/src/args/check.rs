@@ -5,7 +5,8 @@ use std::time::Duration;
 
 use clap::Args;
 use clap::builder::NonEmptyStringValueParser;
-use mecha::config::{ValueError, parse_duration};
+use mecha::config::ValueError;
+use mecha_config::parse_duration;
 use mecha_harness::check::{Contract, ReadCall};
 use serde_json::value::RawValue;
 

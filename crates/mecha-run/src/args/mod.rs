@@ -11,7 +11,8 @@ use std::time::Duration;
 
 use clap::error::{ContextKind, ContextValue, ErrorKind};
 use clap::{Args, CommandFactory, Parser, Subcommand};
-use mecha::config::{Interlock, parse_duration};
+use mecha::config::Interlock;
+use mecha_config::parse_duration;
 
 pub(crate) use self::check::CheckFlags;
 pub(crate) use self::http::HttpFlags;

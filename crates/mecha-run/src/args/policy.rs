@@ -4,9 +4,8 @@ use std::path::{Path, PathBuf};
 
 use clap::Args;
 use clap::builder::NonEmptyStringValueParser;
-use mecha::config::{
-    Backend, PolicyLayer, User, Workspace, parse_count, parse_cpus, parse_host, parse_size,
-};
+use mecha::config::{Backend, User, Workspace};
+use mecha_config::{PolicyLayer, parse_count, parse_cpus, parse_host, parse_size};
 
 #[derive(Args)]
 #[command(next_help_heading = "Policy")]

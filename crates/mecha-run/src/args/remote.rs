@@ -1,7 +1,8 @@
 //! The flags of one remote server. They are checked here, since clap's errors would quote a value.
 
 use clap::Args;
-use mecha::config::{OAuth, Remote, Transport, parse_header_name, parse_url};
+use mecha::config::{OAuth, Remote, Transport};
+use mecha_config::{parse_header_name, parse_url};
 
 use crate::failure::Failure;
 

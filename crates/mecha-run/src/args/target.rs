@@ -4,7 +4,8 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 use clap::Args;
-use mecha::config::{Dialect, Protocol, parse_duration};
+use mecha::config::{Dialect, Protocol};
+use mecha_config::parse_duration;
 
 use super::PolicyFlags;
 use super::protect::EntryFlags;

@@ -3,8 +3,9 @@
 use std::collections::BTreeMap;
 use std::path::Path;
 
-use mecha::config::{Loader, RawCommand, RawEntry, RawServer};
+use mecha::config::Loader;
 use mecha::sandbox::SandboxErrorKind;
+use mecha_config::{RawCommand, RawEntry, RawServer};
 
 use super::finding::{Finding, Status};
 use super::runtimes::Needs;

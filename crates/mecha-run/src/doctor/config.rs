@@ -2,7 +2,8 @@
 
 use std::path::Path;
 
-use mecha::config::{ConfigErrorKind, Loader, Snapshot};
+use mecha::config::{ConfigErrorKind, Loader};
+use mecha_config::Snapshot;
 
 use super::finding::{Finding, Status};
 use super::runtimes::Needs;

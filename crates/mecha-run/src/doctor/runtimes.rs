@@ -1,6 +1,7 @@
 //! The programs behind `npx` and `uvx` lines.
 
-use mecha::sandbox::{Backend, Ecosystem, Plan};
+use mecha::sandbox::{Backend, Plan};
+use mecha_sandbox::Ecosystem;
 
 use super::finding::{Finding, Status};
 use super::trial;

@@ -3,7 +3,8 @@
 use std::time::Duration;
 
 use mecha::config::McpServerConfig;
-use mecha::sandbox::{Backend, Plan, Sandbox, SandboxConfig, SandboxError, Stdio, Workspace};
+use mecha::sandbox::{Backend, Plan, Sandbox, SandboxConfig, SandboxError, Workspace};
+use mecha_sandbox::Stdio;
 use tokio::io::AsyncReadExt;
 
 const PATIENCE: Duration = Duration::from_secs(5);

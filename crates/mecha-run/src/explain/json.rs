@@ -3,8 +3,8 @@
 use std::path::Path;
 
 use mecha::config::{Definition, McpServerConfig};
-use mecha::env::Source;
 use mecha::sandbox::{Backend, Mount, MountKind, Plan};
+use mecha_env::Source;
 use serde_json::{Value, json};
 
 use super::{Explained, Place, pulled};

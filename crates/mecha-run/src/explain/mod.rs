@@ -11,8 +11,9 @@ use std::path::Path;
 
 use mecha::config::{CapabilityOverride, Definition, Remote};
 use mecha::remote::Endpoint;
-use mecha::sandbox::{Grants, Plan, Sandbox};
+use mecha::sandbox::{Plan, Sandbox};
 use mecha::tool::Capabilities;
+use mecha_sandbox::Grants;
 
 use crate::args::TargetFlags;
 use crate::failure::{Code, Failure};

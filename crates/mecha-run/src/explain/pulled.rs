@@ -2,7 +2,8 @@
 
 use std::collections::BTreeSet;
 
-use mecha::config::{HostFile, McpServerConfig};
+use mecha::config::McpServerConfig;
+use mecha_config::HostFile;
 use serde_json::{Value, json};
 
 /// Every host variable that goes to the server, by whatever way.

@@ -5,8 +5,9 @@
 
 use std::fmt::Debug;
 
-use mecha::config::{Backend, ConfigFile, Definition, Entry, Remote, Snapshot, Workspace};
+use mecha::config::{Backend, ConfigFile, Definition, Entry, Remote, Workspace};
 use mecha::env::{inert, inert_line};
+use mecha_config::Snapshot;
 
 pub(super) fn of(snapshot: &Snapshot, file: &ConfigFile) -> String {
     let mut text = format!("{:?} grants, with interlock {}:\n", snapshot.origin(), file.interlock);

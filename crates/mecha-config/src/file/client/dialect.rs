@@ -37,6 +37,7 @@ pub enum Dialect {
 
 impl Dialect {
     /// Every dialect.
+    #[doc(hidden)]
     pub const ALL: &[Self] = &[
         Self::Mecha,
         Self::Plain,
@@ -53,11 +54,13 @@ impl Dialect {
     ];
 
     /// Its name on a command line, which `FromStr` reads.
+    #[doc(hidden)]
     pub fn id(self) -> &'static str {
         self.names().0
     }
 
     /// Whether its files are TOML, and not JSON.
+    #[doc(hidden)]
     pub fn is_toml(self) -> bool {
         matches!(self, Self::Mecha | Self::Codex)
     }

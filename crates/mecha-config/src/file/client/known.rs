@@ -87,6 +87,7 @@ impl Loader {
     /// The clients' config files that exist: the user's, then those of the project in `here`.
     ///
     /// The project is `here` and, inside a git repository, the directories up to its root.
+    #[doc(hidden)]
     pub fn client_files(&self, here: &Path) -> Vec<ClientFile> {
         let user = self.user_files().map(|(dialect, path)| ClientFile {
             path,

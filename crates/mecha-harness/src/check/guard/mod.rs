@@ -8,7 +8,8 @@ use std::time::Duration;
 use mecha::config::{McpServerConfig, Protocol, Transport};
 use mecha::env::HostEnv;
 use mecha::mcp::McpClient;
-use mecha::remote::{Endpoint, Knock};
+use mecha::remote::Endpoint;
+use mecha_mcp::remote::Knock;
 
 use self::credentials::Caller;
 use super::verdict::{Code, Fault, Record, Stage};

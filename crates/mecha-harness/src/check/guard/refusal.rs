@@ -1,6 +1,6 @@
 //! What counts as a refusal.
 
-use mecha::remote::Heard;
+use mecha_mcp::remote::Heard;
 
 use crate::check::Code;
 use crate::check::blame::Answer;

@@ -28,6 +28,7 @@ impl Session {
     }
 
     /// Sends one of them a notification, if it is running.
+    #[doc(hidden)]
     pub fn notify_one(&self, server: &str, method: &str, params: Option<&RawValue>) {
         self.instances(|all| all.find(server).map(|slot| slot.notify(method, params)));
     }
@@ -38,6 +39,7 @@ impl Session {
     }
 
     /// Whether the instance that it uses, by the server's name or label, is its alone.
+    #[doc(hidden)]
     pub fn owns(&self, server: &str) -> bool {
         let is_own = |own: &Instances| own.find(server).is_some_and(|slot| own.has(&slot.name));
         self.0.number.is_some() && self.instances(is_own) == Some(true)
