@@ -1,0 +1,143 @@
+//! The servers, and the config file that describes them.
+//!
+//! A seat is a server through all of its restarts, changes and names.
+
+use std::fs;
+use std::sync::atomic::{AtomicBool, AtomicU32, AtomicUsize};
+use std::sync::{Mutex, MutexGuard};
+
+use serde_json::json;
+
+use super::rig::Rig;
+use super::{PATIENCE, lock};
+use crate::Result;
+
+const UNSHARED: usize = 2;
+const IDLING: usize = 3;
+
+pub(super) struct Fleet<'a> {
+    rig: &'a Rig,
+    pub(super) seats: Vec<Seat>,
+    writing: Mutex<()>,
+}
+
+#[derive(Default)]
+pub(super) struct Seat {
+    pub(super) number: usize,
+    pub(super) is_on_docker: bool,
+    entry: Mutex<Entry>,
+    /// The newest generation that has answered. No older one may answer a later call.
+    pub(super) generation_seen: AtomicU32,
+    pub(super) in_flight: AtomicUsize,
+    pub(super) is_disturbed: AtomicBool,
+    /// One fault at a time holds it.
+    pub(super) turn: Mutex<()>,
+}
+
+/// What the config says of a seat.
+#[derive(Clone, Copy, Default)]
+pub(super) struct Entry {
+    pub(super) is_listed: bool,
+    pub(super) renames: u32,
+    /// It is among the server's arguments, so each new one changes the entry.
+    pub(super) generation: u32,
+    /// Its calls time out in a second.
+    pub(super) is_impatient: bool,
+    /// It exits as it starts.
+    pub(super) is_broken: bool,
+}
+
+impl Seat {
+    /// It is in the config from first to last, so that the gateway's levels can be compared.
+    pub(super) fn is_anchor(&self) -> bool {
+        self.number < UNSHARED
+    }
+
+    /// No fault ever touches it.
+    pub(super) fn is_calm(&self) -> bool {
+        self.number <= IDLING || self.number.is_multiple_of(4)
+    }
+
+    pub(super) fn entry(&self) -> MutexGuard<'_, Entry> {
+        lock(&self.entry)
+    }
+
+    /// What each of its names starts with.
+    pub(super) fn stem(&self) -> String {
+        format!("s{}-", self.number)
+    }
+
+    pub(super) fn name(&self) -> String {
+        format!("{}{}", self.stem(), self.entry().renames)
+    }
+}
+
+impl<'a> Fleet<'a> {
+    /// Writes the config, with only the anchors in it.
+    pub(super) fn new(rig: &'a Rig, servers: usize) -> Result<Self> {
+        let seat = |number| {
+            let is_on_docker = rig.engine.is_some() && (number == 1 || number % 40 == 5);
+            Seat { number, is_on_docker, ..Seat::default() }
+        };
+        let fleet =
+            Self { rig, seats: (0..servers).map(seat).collect(), writing: Mutex::default() };
+        (0..servers).try_for_each(|number| fs::write(rig.journal(number), ""))?;
+        fleet.list(Seat::is_anchor)?;
+        Ok(fleet)
+    }
+
+    /// Writes the config, with these seats in it.
+    pub(super) fn list(&self, is_listed: impl Fn(&Seat) -> bool) -> Result<()> {
+        self.seats.iter().for_each(|seat| seat.entry().is_listed = is_listed(seat));
+        self.write()
+    }
+
+    pub(super) fn write(&self) -> Result<()> {
+        let _alone = lock(&self.writing);
+        let entries: String = self.seats.iter().filter_map(|seat| self.describe(seat)).collect();
+        let staged = self.rig.config().with_extension("new");
+        fs::write(&staged, format!("limits.message_bytes = '1m'\n{entries}"))?;
+        Ok(fs::rename(staged, self.rig.config())?)
+    }
+
+    fn describe(&self, seat: &Seat) -> Option<String> {
+        let (number, entry) = (seat.number, Some(*seat.entry()).filter(|it| it.is_listed)?);
+        let (name, journal) =
+            (format!("{}{}", seat.stem(), entry.renames), self.rig.journal(number));
+        let era = if number.is_multiple_of(3) { "stateless" } else { "handshake" };
+        let opened = if entry.is_broken { journal.join("nothing") } else { journal.clone() };
+        // The gateway must give up before its clients do.
+        let patience = PATIENCE.as_secs() * 3 / 4;
+        let mut lines = vec![
+            format!("\n[servers.{name}]"),
+            format!("command = {}", json!(self.rig.server())),
+            format!("args = {}", json!([name, entry.generation.to_string(), era, opened])),
+            "expected_tools = ['echo', 'misbehave']".into(),
+            format!("startup_timeout = {patience}"),
+            format!("call_timeout = {}", if entry.is_impatient { 1 } else { patience }),
+            format!("share = {}", number != UNSHARED),
+            format!("sandbox.rw = {}", json!([journal])),
+            format!("sandbox.ephemeral = {}", number.is_multiple_of(5)),
+        ];
+        if number == IDLING {
+            lines.push("idle_timeout = '50ms'".into());
+        }
+        match self.rig.engine.as_ref().filter(|_| seat.is_on_docker) {
+            Some((_, image)) => lines.extend([
+                format!("sandbox.image = {}", json!(image)),
+                format!("sandbox.ro = {}", json!([self.rig.server()])),
+                format!(
+                    "sandbox.user = '{}:{}'",
+                    rustix::process::getuid(),
+                    rustix::process::getgid()
+                ),
+            ]),
+            None => lines.push("sandbox.backend = 'native'".into()),
+        }
+        // For its proxy's listener and the interlock's work. No server connects to anything.
+        if number % 8 == 7 {
+            lines.push("sandbox.allow_hosts = ['soak.invalid']".into());
+        }
+        Some(lines.join("\n") + "\n")
+    }
+}
