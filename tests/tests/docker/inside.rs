@@ -71,3 +71,22 @@ fn a_server_is_the_hosts_root_only_when_that_is_asked_for() {
         assert_eq!(site.sh(&["--read-only"], "id -u").ok(), "65534");
     }
 }
+
+/// Connects to itself by name, and prints the cgroups that it sees and the result of `personality`.
+const SURROUNDINGS: &str = "import ctypes, socket
+listener = socket.create_server(('localhost', 0))
+socket.create_connection((socket.gethostname(), listener.getsockname()[1]))
+print({line.strip().split(':')[2] for line in open('/proc/self/cgroup')})
+print(ctypes.CDLL(None).personality(0x40000))";
+
+#[test]
+fn a_container_has_its_own_loopback_and_none_of_the_engines_laxer_defaults() {
+    let Some(site) = Site::new() else { return };
+    let command = ["python3", "-c", SURROUNDINGS];
+    assert_eq!(ran(&mut site.mecha_run(&[], &command)).ok(), "{'/'}\n-1");
+
+    let lax = ["--cgroupns=host", "--security-opt=seccomp=unconfined", "--hostname=localhost"];
+    let run = [&["run", "--rm", "--network=none"], &lax[..], &[&site.engine.image], &command];
+    let control = site.docker(&run.concat()).ok();
+    assert!(control.contains("docker") && control.ends_with("\n0"), "{control}");
+}

@@ -89,3 +89,12 @@ pub(super) fn landlock_abi(at_most: Option<u32>) -> Option<u32> {
     let kernel = 0u32;
     Some(kernel.min(at_most.unwrap_or(u32::MAX))).filter(|abi| *abi >= 2)
 }
+
+/// Whether the Linux machine with this root may swap.
+pub(crate) fn has_swap(root: &Path) -> bool {
+    match std::fs::read(root.join("proc/swaps")) {
+        Ok(table) => String::from_utf8_lossy(&table).lines().count() != 1,
+        // A kernel without swap has no such file.
+        Err(error) => error.kind() != std::io::ErrorKind::NotFound,
+    }
+}

@@ -5,10 +5,12 @@ use std::path::Path;
 use mecha_config::{McpServerConfig, SandboxConfig};
 
 use super::tree::{Tree, View};
-use super::{Mount, MountKind, Plan};
+use super::{Mount, MountKind, Network, Plan};
 use crate::SandboxError;
 use crate::host::{ContainerHost, Facts};
 
+/// A container that brings this table needs nothing of the engine's networking.
+pub(crate) const HOSTS: &str = "/etc/hosts";
 /// Where an argument more likely means the image's files than the host's.
 const OF_THE_IMAGE: [&str; 7] = ["/usr", "/bin", "/sbin", "/lib", "/etc", "/opt", "/var/lib"];
 
@@ -27,6 +29,14 @@ pub(crate) fn check_engine(
             "the engine is on another machine, where the server's private home is not",
         )
         .with_help("use --ephemeral, or an engine on this machine"));
+    }
+    let is_root = policy.user.map_or(container.engine.rootless, |user| user.uid == 0);
+    let is_limited = policy.memory.is_some() || policy.cpus.is_some() || policy.pids.is_some();
+    if container.engine.remapped && is_root && is_limited {
+        return Err(SandboxError::confinement(
+            "an engine that remaps users lets uid 0 write its own cgroup, and so lift its limits",
+        )
+        .with_help("name another user with --user"));
     }
     let asked = [
         ("--memory", policy.memory.is_some()),
@@ -68,7 +78,10 @@ pub(super) fn adapt(
         digest: container.image_digests.first().cloned(),
     });
     // The engine makes these itself; and the root is the image's, which takes no links.
-    let engines_own = ["/etc/hosts", "/etc/hostname", "/etc/nsswitch.conf"].map(Path::new);
+    let mut engines_own = vec![Path::new("/etc/hostname"), Path::new("/etc/nsswitch.conf")];
+    if plan.network == Network::Host || container.engine.podman {
+        engines_own.push(Path::new(HOSTS));
+    }
     plan.mounts.retain(|mount| match mount.kind {
         MountKind::Generated(_) => {
             !container.remote && !engines_own.contains(&mount.path.as_path())
@@ -104,4 +117,19 @@ pub(super) fn adapt(
             volume.display()
         ));
     }
+}
+
+#[cfg(test)]
+#[test]
+fn root_gets_no_limit_from_an_engine_that_would_let_it_lift_that() {
+    let is_refused = |uid, remapped, pids| {
+        let user = Some(mecha_config::User { uid, gid: uid });
+        let policy = SandboxConfig { user, pids, ..SandboxConfig::default() };
+        let mut container = ContainerHost::default();
+        container.engine.remapped = remapped;
+        check_engine(&policy, &super::tests::facts(), &container).is_err()
+    };
+    assert!(is_refused(0, true, Some(8)));
+    assert!(!is_refused(1, true, Some(8)) && !is_refused(0, false, Some(8)));
+    assert!(!is_refused(0, true, None));
 }

@@ -22,7 +22,7 @@ use serde::Serialize;
 
 pub(crate) use build::build;
 pub(crate) use check::check;
-pub(crate) use container::check_engine;
+pub(crate) use container::{HOSTS, check_engine};
 pub(crate) use egress::Egress;
 pub(crate) use home::{HOME, HOMES, HOSTNAME, PrivateHome, Seed, digest, file_name};
 pub(crate) use user::in_container as user_in_container;
@@ -41,12 +41,15 @@ pub struct Plan {
     /// The image, on Docker.
     pub image: Option<String>,
     /// The package that its command line names, if it names one.
+    #[doc(hidden)]
     pub package: Option<Package>,
     /// Its package and image as a pin records them, each once it is on this machine.
+    #[doc(hidden)]
     pub code: PinnedCode,
     /// The program to execute. On Docker it is as the user named it, or empty for the image's own.
     pub program: PathBuf,
     /// Its arguments.
+    #[doc(hidden)]
     pub args: Arguments,
     /// Where it starts.
     pub cwd: PathBuf,
@@ -57,6 +60,7 @@ pub struct Plan {
     /// The user that it sees itself as, if it is confined.
     pub user: Option<User>,
     /// Its whole environment.
+    #[doc(hidden)]
     pub env: ChildEnv,
     /// Its whole file system, parents first. Empty if it is not confined.
     pub mounts: Vec<Mount>,
@@ -65,6 +69,7 @@ pub struct Plan {
     /// What it may use.
     pub resources: Resources,
     /// What the policy lets its tools do.
+    #[doc(hidden)]
     pub grants: Grants,
     /// What the user should know at every launch, such as a path that was not granted.
     pub notes: Vec<String>,
@@ -206,6 +211,7 @@ impl Mount {
 #[non_exhaustive]
 pub enum MountKind {
     /// A path of the host's.
+    #[non_exhaustive]
     Bind {
         /// The real path on the host.
         source: PathBuf,

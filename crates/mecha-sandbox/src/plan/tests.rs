@@ -10,7 +10,7 @@ use super::tree::{Rank, Tree, View};
 use super::{Mount, MountKind, PrivateHome, build};
 use crate::host::{Caller, Facts, Granted, Resolved};
 
-fn facts() -> Facts {
+pub(super) fn facts() -> Facts {
     let user = User { uid: 0, gid: 0 };
     let workspace = Granted {
         path: "/home/u/work".into(),

@@ -1,12 +1,14 @@
 //! A plan as the request that creates a container.
 
+use std::path::Path;
+
 use serde_json::{Value, json};
 
 use super::guards::Watch;
 use super::mounts::{self, Files};
 use super::seccomp;
 use crate::host::EngineKind;
-use crate::plan::HOSTNAME;
+use crate::plan::{HOSTNAME, HOSTS};
 use crate::{Network, Plan, SandboxError};
 
 pub(super) fn request(
@@ -55,6 +57,10 @@ pub(super) fn request(
     } else {
         profile
     };
+    // The container still gets a network namespace, with only loopback. But the engine does not set
+    // that up, which is slow, and writes no `/etc/hosts`.
+    let has_hosts = plan.mounts.iter().any(|mount| mount.path == Path::new(HOSTS));
+    let skips_networking = plan.network != Network::Host && has_hosts && !engine.podman;
     Ok(json!({
         "Image": image,
         "Entrypoint": command.map(|program| [program]),
@@ -65,6 +71,7 @@ pub(super) fn request(
         "Hostname": HOSTNAME,
         "Labels": labels(plan),
         "Healthcheck": { "Test": ["NONE"] },
+        "NetworkDisabled": skips_networking,
         "Tty": false,
         "OpenStdin": true,
         "StdinOnce": true,
@@ -81,6 +88,8 @@ pub(super) fn request(
             "SecurityOpt": ["no-new-privileges", format!("seccomp={profile}")],
             "UsernsMode": user_namespace,
             "IpcMode": "private",
+            // An engine's default may be the host's, which names the host's cgroups.
+            "CgroupnsMode": "private",
             "Init": true,
             // Any other driver would keep every message on the engine's disk.
             "LogConfig": { "Type": "none" },

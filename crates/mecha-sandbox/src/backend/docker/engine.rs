@@ -4,18 +4,17 @@ use std::io;
 use std::time::{Duration, SystemTime};
 
 use bollard::errors::Error;
-use bollard::models::{SystemInfo, SystemVersion};
 use bollard::query_parameters::RemoveContainerOptions;
 use bollard::{API_DEFAULT_VERSION, ClientVersion, Docker};
 use serde_json::{Value, json};
-use tokio::io::{AsyncRead, AsyncReadExt, AsyncWrite, AsyncWriteExt};
 
-use super::Endpoint;
+use super::direct::{ask, exchange, header};
 use super::streams::Hint;
-use crate::host::EngineKind;
+use super::{Endpoint, info};
+use crate::host::{EngineKind, has_swap};
 use crate::{MountKind, Plan, SandboxError, SandboxErrorKind};
 
-/// Docker 20.10's and podman 3's.
+/// Podman 3's. Docker 20.10 has 1.41.
 const OLDEST_API: ClientVersion = ClientVersion { major_version: 1, minor_version: 40 };
 /// How long the engine may take over something that it should do at once.
 const PATIENCE: Duration = Duration::from_secs(30);
@@ -47,23 +46,23 @@ impl Engine {
 
     /// Negotiates the API version, and learns what kind of engine this is.
     async fn greet(endpoint: &Endpoint) -> io::Result<Self> {
-        let info = async { read_info(exchange(endpoint, "GET /info", None).await?) };
-        let version = async {
-            serde_json::from_value::<SystemVersion>(exchange(endpoint, "GET /version", None).await?)
-                .map_err(io::Error::other)
-        };
-        let (version, info) = tokio::try_join!(version, info)?;
-        let offered = version.api_version.as_deref().and_then(|text| {
+        // A ping is the one request that needs no version, and it makes the engine run nothing.
+        let pong = ask(endpoint, "HEAD /_ping", None).await?;
+        let offered = header(&pong, "api-version").and_then(|text| {
             let (major, minor) = text.split_once('.')?;
             Some(ClientVersion {
                 major_version: major.parse().ok()?,
                 minor_version: minor.parse().ok()?,
             })
         });
-        let offered = offered
-            .filter(|offered| *offered >= OLDEST_API)
-            .ok_or_else(|| io::Error::other(format!("its API is older than {OLDEST_API}")))?;
+        let offered = offered.filter(|offered| *offered >= OLDEST_API).ok_or_else(|| {
+            io::Error::other(format!("it does not offer version {OLDEST_API} of the API, or later"))
+        })?;
         let agreed = if offered < *API_DEFAULT_VERSION { &offered } else { API_DEFAULT_VERSION };
+        let info = exchange(endpoint, &format!("GET /v{agreed}/info"), None).await?;
+        let podman = header(&pong, "libpod-api-version").is_some();
+        // Only this machine's swap can be looked at.
+        let swaps = endpoint.is_remote() || !cfg!(target_os = "linux") || has_swap("/".as_ref());
         let api = match endpoint {
             Endpoint::Unix(path) => Docker::connect_with_unix(path, NO_TIMEOUT, agreed),
             other => Docker::connect_with_http(&other.to_string(), NO_TIMEOUT, agreed),
@@ -71,7 +70,7 @@ impl Engine {
         Ok(Self {
             api: api.map_err(io::Error::other)?,
             endpoint: endpoint.clone(),
-            kind: kind(&version, &info),
+            kind: info::kind(&info, podman, swaps),
             connected: SystemTime::now(),
         })
     }
@@ -126,7 +125,7 @@ impl Engine {
             format!("HEAD /v{}/containers/{name}/archive?path={path}", self.api.client_version());
         let head = ask(&self.endpoint, &line, None).await?;
         match head.split(' ').nth(1) {
-            Some("404") => Ok(head.to_lowercase().contains("\nx-docker-container-path-stat:")),
+            Some("404") => Ok(header(&head, "x-docker-container-path-stat").is_some()),
             _ => Err(io::Error::other("its answer changed")),
         }
     }
@@ -206,131 +205,24 @@ impl Engine {
 const SELINUX: &str = "SELinux keeps containers from files that are not labelled for them, and mecha relabels none of yours: \
      use --backend native, or run `chcon -R -t container_file_t` on the workspace and on mecha's data directory";
 
-fn read_info(json: Value) -> io::Result<SystemInfo> {
-    // Older podmans say so only in a field of their own.
-    let rootless = json["Rootless"] == true;
-    let mut info: SystemInfo = serde_json::from_value(json)?;
-    info.security_options.get_or_insert_default().extend(rootless.then(|| "name=rootless".into()));
-    Ok(info)
-}
-
-fn kind(version: &SystemVersion, info: &SystemInfo) -> EngineKind {
-    let podman = version.components.iter().flatten().any(|part| part.name.starts_with("Podman"));
-    let has = |option: &str| {
-        info.security_options
-            .iter()
-            .flatten()
-            .any(|own| own.split(',').next() == Some(&format!("name={option}")))
-    };
-    let rootless = has("rootless");
-    // Without cgroup v2 a rootless engine takes limits and ignores them.
-    let cgroups = !rootless
-        || (info.cgroup_version.is_some_and(|version| version.to_string() == "2")
-            && info.cgroup_driver.is_none_or(|driver| driver.to_string() != "none"));
-    let can = |limit: Option<bool>| cgroups && (podman || limit == Some(true));
-    let abilities = [
-        ("--memory", can(info.memory_limit)),
-        ("--cpus", can(info.cpu_cfs_quota)),
-        ("--pids", can(info.pids_limit)),
-        ("seccomp", has("seccomp")),
-    ];
-    let name = format!(
-        "{}{} {}",
-        if rootless { "rootless " } else { "" },
-        if podman { "podman" } else { "Docker" },
-        version.version.as_deref().unwrap_or_default()
-    );
-    EngineKind {
-        name: mecha_env::inert_line(&name),
-        podman,
-        rootless,
-        remapped: has("userns"),
-        selinux: has("selinux"),
-        lacks: abilities.into_iter().filter(|(_, able)| !able).map(|(flag, _)| flag).collect(),
-    }
-}
-
-/// One request that does not pass through bollard, which logs bodies: those of a container hold its
-/// environment, and `/info` holds the engine's proxy settings.
-async fn exchange(endpoint: &Endpoint, line: &str, body: Option<&Value>) -> io::Result<Value> {
-    let reply = ask(endpoint, line, body).await?;
-    let (head, body) =
-        reply.split_once("\r\n\r\n").ok_or_else(|| io::Error::other("its answer is not HTTP"))?;
-    let json = serde_json::from_str::<Value>(body);
-    match head.split(' ').nth(1) {
-        Some("200" | "201") => json.map_err(io::Error::other),
-        status => {
-            let message = json.ok().and_then(|json| Some(json["message"].as_str()?.to_owned()));
-            Err(io::Error::other(
-                message.unwrap_or_else(|| format!("status {}", status.unwrap_or_default())),
-            ))
-        }
-    }
-}
-
-async fn ask(endpoint: &Endpoint, line: &str, body: Option<&Value>) -> io::Result<String> {
-    // HTTP/1.0 has no chunks, and its reply ends with the connection.
-    let body = body.map(Value::to_string).unwrap_or_default();
-    let request = format!(
-        "{line} HTTP/1.0\r\nHost: engine\r\nContent-Type: application/json\r\nContent-Length: {}\r\n\r\n{body}",
-        body.len()
-    );
-    match endpoint {
-        Endpoint::Unix(path) => send(tokio::net::UnixStream::connect(path).await?, &request).await,
-        Endpoint::Tcp(address) => {
-            send(tokio::net::TcpStream::connect(address).await?, &request).await
-        }
-        Endpoint::Unsupported(_) => Err(io::ErrorKind::Unsupported.into()),
-    }
-}
-
-async fn send(
-    mut stream: impl AsyncRead + AsyncWrite + Unpin,
-    request: &str,
-) -> io::Result<String> {
-    stream.write_all(request.as_bytes()).await?;
-    let mut reply = String::new();
-    stream.take(16 << 20).read_to_string(&mut reply).await.map(|_| reply)
-}
-
 #[cfg(test)]
 mod tests {
     use super::*;
 
-    fn kind_of(info: Value) -> EngineKind {
-        kind(&SystemVersion::default(), &read_info(info).unwrap())
-    }
-
-    #[test]
-    fn podmans_own_word_for_rootless_counts() {
-        assert!(kind_of(json!({ "Rootless": true })).rootless && !kind_of(json!({})).rootless);
-    }
-
-    #[test]
-    fn limits_count_only_where_the_engine_has_cgroups() {
-        let mut info = json!({
-            "MemoryLimit": true, "CpuCfsQuota": false, "PidsLimit": true, "CgroupVersion": "1",
-            "SecurityOptions": ["name=seccomp,profile=builtin"],
-        });
-        assert_eq!(kind_of(info.clone()).lacks, ["--cpus"]);
-        info["SecurityOptions"] = json!(["name=rootless"]);
-        assert_eq!(kind_of(info).lacks, ["--memory", "--cpus", "--pids", "seccomp"]);
-    }
-
     #[tokio::test]
     async fn a_denial_is_put_down_to_selinux_only_where_the_engine_uses_it() {
-        let help = |options: Value| {
+        let help = |selinux| {
             let api =
                 Docker::connect_with_http("tcp://localhost:1", 1, API_DEFAULT_VERSION).unwrap();
             let engine = Engine {
                 api,
                 endpoint: Endpoint::Tcp(String::new()),
-                kind: kind_of(json!({ "SecurityOptions": options })),
+                kind: EngineKind { selinux, ..EngineKind::default() },
                 connected: SystemTime::now(),
             };
             engine.refused("start", &"chdir: permission denied").help().map(str::to_owned)
         };
-        assert_eq!(help(json!(["name=selinux"])).as_deref(), Some(SELINUX));
-        assert_eq!(help(json!([])), None);
+        assert_eq!(help(true).as_deref(), Some(SELINUX));
+        assert_eq!(help(false), None);
     }
 }

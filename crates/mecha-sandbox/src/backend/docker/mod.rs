@@ -2,10 +2,12 @@
 //! so a start that is cancelled at any point is still cleaned up.
 
 mod create;
+mod direct;
 mod endpoint;
 mod engine;
 mod guards;
 mod image;
+mod info;
 mod layout;
 mod lease;
 mod mounts;

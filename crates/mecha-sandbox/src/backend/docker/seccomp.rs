@@ -1,7 +1,7 @@
 //! The native backend's filter as an engine's seccomp profile.
 //!
 //! It replaces the engine's own, which lets through set-id files, the 32-bit ABI and, in older
-//! versions, io_uring and vsock.
+//! versions, io_uring and vsock. It also refuses what the engine's own would have.
 
 use mecha_jail::filter::{self, Rule, Test};
 use serde_json::{Value, json};
@@ -10,11 +10,20 @@ use serde_json::{Value, json};
 const NEEDED_BY_RUNTIMES: &str = "openat2";
 /// Later than the native filter's ceiling, which a profile cannot express.
 const NEWER: [&str; 2] = ["open_tree_attr", "listns"];
+/// What Docker's own profile refuses beyond the native filter, of the calls that need no capability.
+#[rustfmt::skip]
+const REFUSED_BY_DOCKER: [&str; 14] = [
+    "get_mempolicy", "set_mempolicy", "set_mempolicy_home_node", "mbind", "migrate_pages", "move_pages",
+    "kcmp", "pidfd_getfd", "process_madvise", "personality", "quotactl_fd", "sysfs", "uselib", "ustat",
+];
+const EPERM: u32 = 1;
+const ENOSYS: u32 = 38;
 
 pub(super) fn profile(host_root: bool) -> Value {
     let mut rules = filter::rules(host_root);
     rules.retain(|rule| rule.call != NEEDED_BY_RUNTIMES);
-    rules.extend(NEWER.map(|call| Rule { call, tests: Vec::new(), errno: 38 }));
+    rules.extend(NEWER.map(|call| Rule { call, tests: Vec::new(), errno: ENOSYS }));
+    rules.extend(REFUSED_BY_DOCKER.map(|call| Rule { call, tests: Vec::new(), errno: EPERM }));
     // With no architecture listed, only the machine's own is let in.
     json!({ "defaultAction": "SCMP_ACT_ALLOW", "syscalls": rules.iter().flat_map(entries).collect::<Vec<_>>() })
 }

@@ -59,7 +59,7 @@ fn container_of(mut mecha: Command, docker: impl Fn() -> Command) -> Result<Valu
 }
 
 /// The flags of `docker run` for the same container. They are read from the engine, so that they
-/// follow the backend.
+/// follow the backend. `NetworkDisabled` has no flag, so only the peer sets up the network `none`.
 fn flags(container: &Value, scratch: &Path) -> Result<Vec<String>> {
     let (config, host) = (&container["Config"], &container["HostConfig"]);
     let text = |value: &Value| value.as_str().unwrap_or_default().to_owned();
@@ -70,6 +70,7 @@ fn flags(container: &Value, scratch: &Path) -> Result<Vec<String>> {
         format!("--workdir={}", text(&config["WorkingDir"])),
         format!("--network={}", text(&host["NetworkMode"])),
         format!("--ipc={}", text(&host["IpcMode"])),
+        format!("--cgroupns={}", text(&host["CgroupnsMode"])),
         format!("--log-driver={}", text(&host["LogConfig"]["Type"])),
         format!("--read-only={}", host["ReadonlyRootfs"]),
         format!("--init={}", host["Init"]),

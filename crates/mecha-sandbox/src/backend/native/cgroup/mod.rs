@@ -111,11 +111,7 @@ impl Host<'_> {
     }
 
     fn has_swap(&self) -> bool {
-        match std::fs::read(self.root.join("proc/swaps")) {
-            Ok(table) => String::from_utf8_lossy(&table).lines().count() != 1,
-            // A kernel without swap has no such file.
-            Err(error) => error.kind() != std::io::ErrorKind::NotFound,
-        }
+        crate::host::has_swap(self.root)
     }
 
     /// Where process `pid` is now in the hierarchy that has `controller`.
