@@ -1,4 +1,6 @@
 //! The MCP client: it starts a server in a sandbox, and gives out its tools.
+//!
+//! This is an internal crate of mecha, and its API may change in any release. Use `mecha-launcher`.
 #![forbid(unsafe_code)]
 
 mod client;
@@ -10,6 +12,7 @@ pub mod oauth;
 #[cfg(feature = "http")]
 pub mod remote;
 mod requests;
+mod secrets;
 mod stateless;
 pub mod tool;
 mod transport;
@@ -19,3 +22,4 @@ pub use error::{McpError, McpErrorKind};
 pub use host::Host;
 pub use mecha_proto::{Hints, Object, Revision, RpcError, ServerInfo, ToolDefinition, meta};
 pub use requests::Epoch;
+pub use secrets::KeptOutOf;

@@ -8,12 +8,12 @@ use base64::Engine as _;
 use base64::engine::general_purpose::STANDARD;
 use mecha_config::{McpServerConfig, Remote, Transport, parse_url};
 use mecha_env::{HostEnv, Redactor, inert_line};
-use percent_encoding::percent_decode_str;
 use reqwest::header::{AUTHORIZATION, HeaderMap, HeaderName, HeaderValue};
 use url::Url;
 
 use super::{Authorizer, web};
-use crate::{McpError, McpErrorKind};
+use crate::secrets::credentials;
+use crate::{KeptOutOf, McpError, McpErrorKind};
 
 /// Headers that frame a request or name a session.
 const RESERVED: [&str; 4] =
@@ -21,9 +21,6 @@ const RESERVED: [&str; 4] =
 
 /// More than any server takes, and far less than a header map holds.
 const MOST_HEADERS: usize = 256;
-
-/// A shorter part of a URL or header, such as `mcp` or `v1`, is not taken for a key.
-const SHORTEST_KEY: usize = 4;
 
 /// A remote server's URL with the values of its headers.
 #[derive(Clone)]
@@ -47,20 +44,13 @@ impl Endpoint {
         let (remote, mut url) = checked(server).map_err(|why| refuse(why.into()))?;
         let mut headers = headers(remote, env).map_err(refuse)?;
         let mut redactor = Redactor::default();
-        if let Some(basic) = take_userinfo(&mut url, &mut redactor) {
+        // The URL may be spelled in one way in the config, and in another on the wire.
+        let secrets =
+            [KeptOutOf::Errors.secrets(server, env), KeptOutOf::Errors.in_url(url.as_str())];
+        secrets.iter().flatten().for_each(|secret| redactor.add(secret));
+        if let Some(basic) = take_userinfo(&mut url) {
             headers.entry(AUTHORIZATION).or_insert(basic);
         }
-        add_url(&mut redactor, &url);
-        for value in headers.values() {
-            redactor.add(value);
-            let parts = value.as_bytes().split(|byte| b" ;,=".contains(byte));
-            // Longer than the name of a scheme, such as `Bearer`.
-            parts.filter(|part| part.len() >= 2 * SHORTEST_KEY).for_each(|part| redactor.add(part));
-        }
-        let expanded = server.env_expanded.iter().filter_map(|name| env.get(name));
-        expanded.for_each(|value| redactor.add(value.as_bytes()));
-        let read = server.host_files.iter().flat_map(|file| &file.values);
-        read.for_each(|value| redactor.add(value.as_bytes()));
 
         // So that a host which never answers is unreachable, and not taken for a silent server.
         let patience = web::CONNECTING.min(server.startup_timeout / 4 * 3);
@@ -150,36 +140,18 @@ pub(super) fn secret_value(value: &[u8]) -> Option<HeaderValue> {
 }
 
 /// Turns the URL's user and password into the value of `Authorization`.
-fn take_userinfo(url: &mut Url, redactor: &mut Redactor) -> Option<HeaderValue> {
+fn take_userinfo(url: &mut Url) -> Option<HeaderValue> {
     let (user, password) = (url.username(), url.password().unwrap_or_default());
     if user.is_empty() && password.is_empty() {
         return None;
     }
-    add_part(redactor, user);
-    add_part(redactor, password);
-    let pair: Vec<u8> = percent_decode_str(&format!("{user}:{password}")).collect();
-    redactor.add(pair.strip_prefix(b":").unwrap_or(&pair));
+    let pair = credentials(user, password);
     remove_userinfo(url);
     secret_value(format!("Basic {}", STANDARD.encode(pair)).as_bytes())
 }
 
 pub(super) fn remove_userinfo(url: &mut Url) {
     let _has_no_host = url.set_username("").and(url.set_password(None));
-}
-
-fn add_url(redactor: &mut Redactor, url: &Url) {
-    url.path().split('/').for_each(|segment| add_part(redactor, segment));
-    for pair in url.query().unwrap_or_default().split('&') {
-        let value = pair.split_once('=').map_or(pair, |(_, value)| value);
-        // The pair covers a value that is too short to look for by itself.
-        [pair, value, &value.replace('+', " ")].iter().for_each(|part| add_part(redactor, part));
-    }
-}
-
-fn add_part(redactor: &mut Redactor, part: &str) {
-    let spellings = [part.as_bytes().to_vec(), percent_decode_str(part).collect()];
-    let keys = spellings.iter().filter(|spelling| spelling.trim_ascii().len() >= SHORTEST_KEY);
-    keys.for_each(|key| redactor.add(key));
 }
 
 #[cfg(feature = "oauth")]
