@@ -100,3 +100,11 @@ fn a_server_without_resource_metadata_is_its_own_issuer() {
     user.login_with(&["login", "--url", url, "--no-browser"], |url| _ = browse(url)).ok();
     assert_eq!(user.site.seen("/token")[0].fields["resource"], *url);
 }
+
+#[test]
+fn a_stateless_server_that_checks_the_form_first_still_gives_its_challenge() {
+    let user = User::new();
+    user.site.state().checks_form_first = true;
+    user.login().ok();
+    assert_eq!(user.site.asked(), ["read"], "only the challenge names this scope");
+}

@@ -40,6 +40,8 @@ pub(crate) struct State {
     pub(crate) stalls: bool,
     /// Whether the tools' descriptions hold the caller's token.
     pub(crate) repeats_token: bool,
+    /// Whether the server refuses a request without stateless headers before it looks for a token.
+    pub(crate) checks_form_first: bool,
     /// The valid tokens, with their scopes.
     pub(crate) access: Fields,
     pub(crate) refresh: Fields,
@@ -129,6 +131,10 @@ impl Site {
             let value = format!(r#"Bearer resource_metadata="{}/metadata", {more}"#, self.origin);
             Response::empty(status).with("WWW-Authenticate", value)
         };
+        let has = |header| request.headers.contains_key(header);
+        if state.checks_form_first && !(has("mcp-protocol-version") && has("mcp-method")) {
+            return Response::empty(400);
+        }
         let token = request.headers.get("authorization").and_then(|it| it.strip_prefix("Bearer "));
         let Some(granted) = token.and_then(|token| state.access.get(token)) else {
             return challenge(401, r#"scope="read""#);

@@ -1,14 +1,19 @@
 //! From a server's URL to its authorization server's checked metadata (RFC 9728, RFC 8414).
 
-use reqwest::Method;
+use mecha_proto::Revision;
+use mecha_proto::meta::{CLIENT_CAPABILITIES, PROTOCOL_VERSION};
 use reqwest::header::{ACCEPT, CONTENT_TYPE, WWW_AUTHENTICATE};
+use reqwest::{Method, RequestBuilder};
 use serde::Deserialize;
+use serde_json::{Value, json};
 use url::Url;
 
 use super::bearer::{self, Bearer, Scopes};
 use super::fetch::{self, Web, origin};
 use super::{quote, refusal};
 use crate::McpError;
+
+const REPLIES: &str = "application/json, text/event-stream";
 
 /// What a login needs to know.
 pub(super) struct Discovered {
@@ -48,25 +53,32 @@ pub(super) fn lists(list: &Option<Vec<String>>, word: &str) -> bool {
 
 /// The challenge that `server` gives to a request without a token, if it gives one.
 pub(super) async fn provoke(web: &Web, server: &Url) -> Result<Bearer, McpError> {
-    // An HTTP+SSE endpoint takes only the second.
-    for method in [Method::POST, Method::GET] {
-        let mut request = web.request(method.clone(), server.as_str()).await?;
-        if method == Method::POST {
-            let ping = r#"{"jsonrpc":"2.0","id":0,"method":"ping"}"#;
-            request = request.header(CONTENT_TYPE, "application/json").body(ping);
-        }
-        let request = request.header(ACCEPT, "application/json, text/event-stream");
-        let response = fetch::send(request).await?;
-        match response.status().as_u16() {
-            401 | 403 => {
-                let headers = response.headers().get_all(WWW_AUTHENTICATE).iter();
-                return Ok(Bearer::find(headers.filter_map(|value| value.to_str().ok())));
-            }
-            404 | 405 => {}
-            _ => break,
-        }
+    // A stateless server refuses the first for its form, and an HTTP+SSE endpoint takes only a GET.
+    let mut response = fetch::send(post(web, server, "ping", json!({})).await?).await?;
+    if response.status() == 400 {
+        let ([.., revision], method) = (Revision::STATELESS, "server/discover");
+        let meta = json!({ PROTOCOL_VERSION: revision.as_str(), CLIENT_CAPABILITIES: {} });
+        let request = post(web, server, method, json!({ "_meta": meta })).await?;
+        let request = request.header("mcp-protocol-version", revision.as_str());
+        response = fetch::send(request.header("mcp-method", method)).await?;
+    } else if matches!(response.status().as_u16(), 404 | 405) {
+        let request = web.request(Method::GET, server.as_str()).await?;
+        response = fetch::send(request.header(ACCEPT, REPLIES)).await?;
     }
-    Ok(Bearer::default())
+    let is_refused = matches!(response.status().as_u16(), 401 | 403);
+    let headers = response.headers().get_all(WWW_AUTHENTICATE).iter().filter(|_| is_refused);
+    Ok(Bearer::find(headers.filter_map(|value| value.to_str().ok())))
+}
+
+async fn post(
+    web: &Web,
+    server: &Url,
+    method: &str,
+    params: Value,
+) -> Result<RequestBuilder, McpError> {
+    let body = json!({ "jsonrpc": "2.0", "id": 0, "method": method, "params": params });
+    let request = web.request(Method::POST, server.as_str()).await?.header(ACCEPT, REPLIES);
+    Ok(request.header(CONTENT_TYPE, "application/json").body(body.to_string()))
 }
 
 /// Of several authorization servers the first is taken, unless `known` is among them.

@@ -10,6 +10,7 @@ mod link;
 mod message;
 mod older;
 mod roots;
+mod session;
 mod streamable;
 pub(crate) mod web;
 

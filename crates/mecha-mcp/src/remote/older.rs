@@ -2,13 +2,15 @@
 
 use std::time::Duration;
 
+use mecha_proto::RequestId;
 use reqwest::header::HeaderMap;
 use url::Url;
 
 use super::answer::Answer;
 use super::carrier::{Desk, Due};
 use super::errands::{Ending, Errand, News};
-use super::message::{self, INITIALIZED, Outgoing};
+use super::message::{self, INITIALIZE, INITIALIZED, Outgoing};
+use super::session::Session;
 use crate::McpErrorKind;
 use crate::error::{Failure, HttpFailure};
 
@@ -20,6 +22,10 @@ pub(super) struct Older {
     waiting: Option<Outgoing>,
     /// How the server refused Streamable HTTP, which is the error if it lacks this too.
     refusal: Option<Answer>,
+    /// The `initialize` whose reply opens the session.
+    opening: Option<RequestId>,
+    /// It has a revision, which each POST names, and no id.
+    session: Session,
     started: bool,
 }
 
@@ -45,7 +51,10 @@ impl Older {
         if let Some(id) = message.cancels() {
             desk.errands.abort(Errand::Request(id));
         }
-        let mut request = desk.link().post(HeaderMap::new(), message.text);
+        if message.method == INITIALIZE {
+            self.opening = message.id;
+        }
+        let mut request = desk.link().post(self.session.headers(), message.text);
         *request.url_mut() = target.clone();
         match message.id {
             Some(id) => desk.errands.start(Errand::Request(id), request, Duration::ZERO),
@@ -69,7 +78,7 @@ impl Older {
             }
             (_, News::Message(text)) => {
                 // The POST of a request that has its reply is not waited for.
-                if let Some(id) = message::parse(&text).as_ref().and_then(message::replies_to) {
+                if let Some(id) = self.replied(&text) {
                     desk.errands.release(Errand::Request(id));
                 }
                 desk.due.push_back(Due::Message(text));
@@ -83,6 +92,7 @@ impl Older {
                 Ending::Answer(answer) if answer.status.is_success() => {
                     let is_rpc = message::is_rpc(&answer.body);
                     let reply = answer.rejection(id).or(is_rpc.then_some(answer.body));
+                    reply.as_deref().and_then(|reply| self.replied(reply));
                     desk.due.extend(reply.map(Due::Message));
                 }
                 ending => desk.due.push_back(Due::instead_of_reply(id, ending, desk.link())),
@@ -90,6 +100,16 @@ impl Older {
             (_, News::Ended(ending)) => desk.notice_ended(ending),
         }
         Ok(())
+    }
+
+    /// The request that `text` is the reply to. That of `initialize` opens the session.
+    fn replied(&mut self, text: &[u8]) -> Option<RequestId> {
+        let reply = message::parse(text)?;
+        let id = message::replies_to(&reply)?;
+        if self.opening.take_if(|opening| *opening == id).is_some() {
+            self.session.open(&reply);
+        }
+        Some(id)
     }
 
     /// The session lasts as long as its stream.

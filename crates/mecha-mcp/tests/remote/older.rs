@@ -43,6 +43,9 @@ async fn it_is_spoken_when_named_and_when_streamable_http_is_refused() {
         assert_eq!(call(&client).await.unwrap(), "done");
         assert_eq!(mock.story(), [tries, &talk].concat());
         assert_eq!(mock.all("tools/call")[0].path, "/messages?session=1");
+        for later in ["notifications/initialized", "tools/call"] {
+            assert_eq!(mock.all(later)[0].header("mcp-protocol-version"), Some("2025-06-18"));
+        }
         assert!(mock.seen().iter().all(|seen| seen.header("x-key") == Some("k3y-value")));
         client.close().await;
         mock.until(|seen| seen.verb == "GET" && seen.hung_up).await;

@@ -4,7 +4,6 @@ mod listening;
 mod mirroring;
 mod renewal;
 mod resumption;
-mod session;
 
 use std::collections::HashMap;
 use std::time::Duration;
@@ -17,12 +16,12 @@ use self::listening::{Listener, Next};
 use self::mirroring::Mirror;
 use self::renewal::not_renewed;
 use self::resumption::Resumption;
-use self::session::{Loss, Session};
 use super::answer::Answer;
 use super::carrier::{Desk, Due, Stop};
 use super::errands::{Ending, Errand, News};
 use super::link::Link;
 use super::message::{self, INITIALIZE, INITIALIZED, Outgoing};
+use super::session::{Loss, Session};
 
 /// How long requests wait for the standalone stream, so that nothing that they cause is missed.
 /// Some servers send its headers only with its first event.
