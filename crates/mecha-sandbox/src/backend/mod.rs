@@ -2,6 +2,7 @@
 
 #[cfg(feature = "docker")]
 pub(crate) mod docker;
+mod elastic;
 pub(crate) mod native;
 pub(crate) mod none;
 

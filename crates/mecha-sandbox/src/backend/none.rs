@@ -5,6 +5,7 @@ use std::io;
 use rustix::process::{Pid, Signal, kill_process, kill_process_group};
 use tokio::process::{Child, Command};
 
+use super::elastic::Elastic;
 use crate::process::{SIGKILL, Signals};
 use crate::{Exit, Pipes, Plan, Process, Report, SandboxError, Stdio};
 
@@ -37,7 +38,7 @@ pub(crate) fn start(plan: &Plan, stdio: Stdio) -> Result<Process, SandboxError> 
 fn pipes(child: &mut Child) -> Option<Pipes> {
     Some(Pipes {
         stdin: Box::new(child.stdin.take()?),
-        stdout: Box::new(child.stdout.take()?),
+        stdout: Box::new(Elastic::new(child.stdout.take()?)),
         stderr: Box::new(child.stderr.take()?),
     })
 }
