@@ -126,3 +126,19 @@ fn a_subscription_outlives_a_restart_and_ends_with_unsubscribe() {
     client.make_say("a", update);
     assert_eq!(client.passed, [] as [Value; 0]);
 }
+
+#[test]
+fn a_subscription_that_is_cancelled_in_flight_is_ended_unless_it_was_asked_for_again() {
+    let site = Site::of(&["a"]);
+    site.set("a", json!({"resources/subscribe hangs": true}));
+    let (mut client, uri) = (site.serve(""), json!({"uri": "x://a"}));
+    let first = client.send("resources/subscribe", uri.clone());
+    let second = client.send("resources/subscribe", uri.clone());
+    site.receives("a", "resources/subscribe", 2);
+    client.notify("notifications/cancelled", json!({"requestId": first}));
+    site.receives("a", "notifications/cancelled", 1);
+    client.text("a__do", json!({}));
+    assert_eq!(site.received("a", "resources/unsubscribe"), [] as [Value; 0]);
+    client.notify("notifications/cancelled", json!({"requestId": second}));
+    assert_eq!(site.receives("a", "resources/unsubscribe", 1)["params"]["uri"], uri["uri"]);
+}

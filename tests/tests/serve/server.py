@@ -75,6 +75,8 @@ def answer(request):
         agreed = {"_meta": meta, "notifications": params["notifications"]}
         method = "notifications/subscriptions/acknowledged"
         write(json.dumps({"jsonrpc": "2.0", "method": method, "params": agreed}))
+    elif f"{method} hangs" in settings:
+        pass
     elif f"{method} error" in settings:
         reply(request, settings[f"{method} error"], "error")
     elif method == "initialize":

@@ -1,7 +1,7 @@
 //! Subscriptions to resources, which outlive a server's restart. A server has one for each URI, and
 //! is told of its end when the last holder in any session lets go.
 
-use std::collections::{BTreeSet, HashMap};
+use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::sync::Arc;
 
 use futures_util::future::join_all;
@@ -38,9 +38,45 @@ pub(super) type Table = HashMap<String, Subscription>;
 pub(super) struct Subscription {
     server: Arc<Served>,
     /// Without any, it waits to be ended at the server.
-    holders: BTreeSet<Holder>,
+    holders: BTreeMap<Holder, Hold>,
     /// The server has agreed to it.
     confirmed: bool,
+    /// How many requests for it the server has not refused. It may have taken a cancelled one.
+    unrefused: usize,
+}
+
+/// A holder stays while one of its requests is under way, or once one has been granted.
+#[derive(Default)]
+struct Hold {
+    asking: usize,
+    is_granted: bool,
+}
+
+/// One request for a subscription. It is settled when this is dropped, as a cancelled one is too.
+struct Asking<'a> {
+    features: &'a Features,
+    uri: &'a str,
+    holder: Holder,
+    is_granted: Option<bool>,
+}
+
+impl Drop for Asking<'_> {
+    fn drop(&mut self) {
+        let mut table = lock(&self.features.subscriptions);
+        let Some(subscription) = table.get_mut(self.uri) else { return };
+        match self.is_granted {
+            Some(true) => subscription.confirmed = true,
+            Some(false) => subscription.unrefused = subscription.unrefused.saturating_sub(1),
+            None => {}
+        }
+        let Some(hold) = subscription.holders.get_mut(&self.holder) else { return };
+        hold.asking = hold.asking.saturating_sub(1);
+        hold.is_granted |= self.is_granted == Some(true);
+        if hold.asking == 0 && !hold.is_granted {
+            subscription.holders.remove(&self.holder);
+            self.features.released.notify_one();
+        }
+    }
 }
 
 /// The URIs whose end a server is being told. A new subscription must not be overtaken by that.
@@ -78,7 +114,7 @@ impl Features {
             let why = format!("server {:?} takes no subscriptions", inert_line(&server.label));
             return Err(RpcError::new(-32601, &why));
         }
-        let is_new = {
+        let mut asking = {
             let mut table = lock(&self.subscriptions);
             if uri.len() > URI_BYTES || (table.len() >= MOST && !table.contains_key(&uri)) {
                 let why =
@@ -88,23 +124,18 @@ impl Features {
             // Entered first, since an update may come right behind the reply.
             let subscription = table.entry(uri.clone()).or_insert_with(|| Subscription {
                 server: server.clone(),
-                holders: BTreeSet::new(),
+                holders: BTreeMap::new(),
                 confirmed: false,
+                unrefused: 0,
             });
             subscription.server = server.clone();
-            subscription.holders.insert(holder)
+            subscription.unrefused += 1;
+            subscription.holders.entry(holder).or_default().asking += 1;
+            Asking { features: self, uri: &uri, holder, is_granted: None }
         };
         self.crowd.leaving.is_over(&uri).await;
         let outcome = self.forward(&server, SUBSCRIBE, params).await;
-        let mut table = lock(&self.subscriptions);
-        match table.get_mut(&uri) {
-            Some(subscription) if outcome.is_ok() => subscription.confirmed = true,
-            Some(subscription) if is_new => {
-                subscription.holders.remove(&holder);
-                self.released.notify_one();
-            }
-            _ => {}
-        }
+        asking.is_granted = Some(outcome.is_ok());
         outcome.map(Answer::into_raw)
     }
 
@@ -118,7 +149,7 @@ impl Features {
     /// Lets go of all that these holders have. The servers are told by [`Features::attend`].
     pub(super) fn release(&self, is_gone: impl Fn(Holder) -> bool) {
         for subscription in lock(&self.subscriptions).values_mut() {
-            subscription.holders.retain(|holder| !is_gone(*holder));
+            subscription.holders.retain(|holder, _| !is_gone(*holder));
         }
         self.released.notify_one();
     }
@@ -138,7 +169,8 @@ impl Features {
             _leaving = self.crowd.leaving.begin(uri);
             table.remove(uri)
         };
-        let Some(Subscription { server, confirmed: true, .. }) = ended else { return };
+        let ended = ended.filter(|it| it.confirmed || it.unrefused > 0);
+        let Some(Subscription { server, .. }) = ended else { return };
         let holds = |other: &Arc<Features>| {
             lock(&other.subscriptions).get(uri).is_some_and(|it| it.server.name == server.name)
         };
@@ -159,7 +191,7 @@ impl Features {
             if includes(&subscription.server, member) {
                 let gets =
                     |it: &&Holder| covers(own, &uri) || (is_alone && **it == Holder::Session);
-                holders.extend(subscription.holders.iter().filter(gets).copied());
+                holders.extend(subscription.holders.keys().filter(gets).copied());
             }
         }
         if let Some(mut meta) = params.object("_meta") {
