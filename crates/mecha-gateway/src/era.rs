@@ -1,6 +1,6 @@
 //! A result or an error in the form of the client's era, whichever its server has.
 //!
-//! Only the top of a result is read, and the rest is copied once, into the reply.
+//! Only the top of a result is read, and the reply is made in its buffer.
 
 use std::borrow::Cow;
 use std::sync::LazyLock;
@@ -33,11 +33,11 @@ pub(crate) enum Era {
 }
 
 impl Era {
-    pub(crate) fn reply(self, id: &RawValue, method: &str, answer: &Answer) -> String {
+    pub(crate) fn reply(self, id: &RawValue, method: &str, answer: Answer) -> String {
         let is_stateless = self == Self::Stateless;
-        let result = (is_stateless || may_have_type(answer)).then(|| Members::of(answer));
+        let result = (is_stateless || may_have_type(&answer)).then(|| Members::of(answer.get()));
         let Some(mut result) = result.filter(|it| is_stateless || it.get(TYPE).is_some()) else {
-            return wire::reply(id, Ok(answer));
+            return wire::reply_in_place(id, answer.into_json());
         };
         if !matches!(answer, Answer::Question(_)) {
             // Or a server could put a question that has not been vetted.
@@ -45,9 +45,10 @@ impl Era {
         }
         match self {
             Self::Session => for_session(&mut result),
-            Self::Stateless => for_stateless(&mut result, method, answer),
+            Self::Stateless => for_stateless(&mut result, method, &answer),
         }
-        result.reply(id)
+        let draft = result.reply(id, &answer);
+        draft.finish(answer.into_json())
     }
 
     /// Codes that speak of the gateway's own connection to a server would mislead the client.
@@ -66,7 +67,7 @@ impl Era {
 }
 
 /// Most results of older servers have none, however spelled, and are not parsed.
-fn may_have_type(result: &RawValue) -> bool {
+fn may_have_type(result: &Answer) -> bool {
     static SIGNS: LazyLock<[Finder<'_>; 2]> = LazyLock::new(|| [TYPE, r"\u00"].map(Finder::new));
     SIGNS.iter().any(|sign| sign.find(result.get().as_bytes()).is_some())
 }

@@ -37,6 +37,11 @@ pub(crate) fn no_id() -> RpcError {
     internal("no id could be made")
 }
 
+pub(crate) fn not_an_object(name: &str) -> RpcError {
+    let most = Object::MOST_MEMBERS;
+    invalid_params(&format!("'{name}' must be an object, within the limit of {most} members"))
+}
+
 pub(crate) fn not_json() -> RpcError {
     RpcError::new(-32700, "the message is not JSON")
 }

@@ -4,6 +4,7 @@ use std::borrow::Cow;
 use std::fmt;
 
 use mecha::mcp::RpcError;
+use mecha_proto::{JsonText, Span};
 use serde::de::{self, Deserializer, MapAccess, SeqAccess, Visitor};
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
@@ -123,7 +124,7 @@ pub(crate) fn elements(text: &str, most: usize) -> Result<Vec<&RawValue>, serde_
 pub(crate) struct Members<'a>(Vec<(Cow<'a, RawValue>, Cow<'a, RawValue>)>);
 
 impl<'a> Members<'a> {
-    pub(crate) fn of(object: &'a RawValue) -> Self {
+    pub(crate) fn of(object: &'a str) -> Self {
         struct Each;
 
         impl<'a> Visitor<'a> for Each {
@@ -142,7 +143,7 @@ impl<'a> Members<'a> {
             }
         }
 
-        serde_json::Deserializer::from_str(object.get()).deserialize_map(Each).unwrap_or_default()
+        serde_json::Deserializer::from_str(object).deserialize_map(Each).unwrap_or_default()
     }
 
     pub(crate) fn get(&self, name: &str) -> Option<&RawValue> {
@@ -159,14 +160,35 @@ impl<'a> Members<'a> {
         self.0.push((Cow::Owned(raw(&name)), Cow::Owned(raw(&value))));
     }
 
-    /// The reply that has them as its result.
-    pub(crate) fn reply(&self, id: &RawValue) -> String {
+    /// The reply that has them as its result, where they are `of` this one.
+    pub(crate) fn reply(&self, id: &RawValue, of: &JsonText) -> Draft {
         let mut parts = vec![r#"{"jsonrpc":"2.0","id":"#, id.get(), r#","result":{"#];
         for (place, (name, value)) in self.0.iter().enumerate() {
             parts.extend([if place == 0 { "" } else { "," }, name.get(), ":", value.get()]);
         }
         parts.push("}}");
-        one_line(&parts)
+        let borrowed = (0..parts.len()).filter_map(|at| Some((at, of.place_of(parts[at])?)));
+        match borrowed.max_by_key(|(at, _)| parts[*at].len()) {
+            Some((at, span)) => Draft::Around(parts[..at].concat(), span, parts[at + 1..].concat()),
+            None => Draft::Whole(one_line(&parts)),
+        }
+    }
+}
+
+/// A reply that is written but for its longest part, which need not be copied.
+pub(crate) enum Draft {
+    Whole(String),
+    Around(String, Span, String),
+}
+
+impl Draft {
+    pub(crate) fn finish(self, result: JsonText) -> String {
+        match self {
+            Self::Whole(line) => line,
+            Self::Around(head, part, tail) => {
+                without_breaks(result.part_between(part, &head, &tail))
+            }
+        }
     }
 }
 
@@ -195,6 +217,12 @@ pub(crate) fn reply(id: &RawValue, outcome: Result<&RawValue, &RpcError>) -> Str
     one_line(&[r#"{"jsonrpc":"2.0","id":"#, id.get(), key, value.get(), "}"])
 }
 
+/// The reply that has this result, in the result's own buffer.
+pub(crate) fn reply_in_place(id: &RawValue, result: JsonText) -> String {
+    let head = [r#"{"jsonrpc":"2.0","id":"#, id.get(), r#","result":"#].concat();
+    without_breaks(result.between(&head, "}"))
+}
+
 pub(crate) fn request(id: &str, method: &str, params: &RawValue) -> String {
     let head = format!(r#"{{"jsonrpc":"2.0","id":"{id}","method":{}"#, Value::from(method));
     one_line(&[&head, r#","params":"#, params.get(), "}"])
@@ -205,11 +233,15 @@ pub(crate) fn notification(method: &str, params: Option<&RawValue>) -> String {
     one_line(&[r#"{"jsonrpc":"2.0","method":"#, &Value::from(method).to_string(), key, params, "}"])
 }
 
-/// In valid JSON a line break can only be white space between tokens.
 fn one_line(parts: &[&str]) -> String {
     // One spare byte lets a transport end the line without moving it.
     let mut line = String::with_capacity(parts.iter().map(|part| part.len()).sum::<usize>() + 1);
     parts.iter().for_each(|part| line.push_str(part));
+    without_breaks(line)
+}
+
+/// In valid JSON a line break can only be white space between tokens.
+fn without_breaks(line: String) -> String {
     match memchr::memchr2(b'\n', b'\r', line.as_bytes()) {
         Some(_) => line.replace(['\n', '\r'], " "),
         None => line,

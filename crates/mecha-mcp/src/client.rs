@@ -96,6 +96,7 @@ impl McpClient {
 
     /// Shakes hands with a server that is running already, at the other end of `stream`. Nothing
     /// confines it. Of `server`, the name, filters, timeouts and limits apply.
+    #[doc(hidden)]
     pub async fn over(
         stream: impl AsyncRead + AsyncWrite + Send + 'static,
         server: &McpServerConfig,
@@ -135,11 +136,13 @@ impl McpClient {
     }
 
     /// Asks the server for its tools, and gives every well-formed one, whatever the config says.
+    #[doc(hidden)]
     pub async fn definitions(&self) -> Result<Vec<ToolDefinition>, McpError> {
         Ok(self.listing().await?.0)
     }
 
     /// The same, and the names of the tools that were left out. One with no name has the empty one.
+    #[doc(hidden)]
     pub async fn listing(&self) -> Result<(Vec<ToolDefinition>, Vec<String>), McpError> {
         let narrator = &self.0.connection.narrator;
         let (definitions, dropped) = match self.read_listing().await {
@@ -200,7 +203,8 @@ impl McpClient {
         let mut listing = Listing::new(&config.limits);
         while let Some(request) = listing.next_request() {
             let timeouts = Timeouts::fixed(config.startup_timeout);
-            listing.accept(&self.exchange(request, timeouts, &ToolCtx::default()).await?.result)?;
+            let page = self.exchange(request, timeouts, &ToolCtx::default()).await?.result;
+            listing.accept(page.raw())?;
         }
         if *mirrors {
             listing.drop_unmirrorable();

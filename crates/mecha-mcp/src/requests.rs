@@ -21,11 +21,13 @@ pub struct Epoch(pub(crate) u64);
 
 impl McpClient {
     /// The present [`Epoch`].
+    #[doc(hidden)]
     pub fn epoch(&self) -> Epoch {
         Epoch(self.0.connection.epoch())
     }
 
     /// Calls a tool by the server's own name for it, whatever the config's filters say.
+    #[doc(hidden)]
     pub async fn call(
         &self,
         tool: &str,
@@ -46,6 +48,7 @@ impl McpClient {
     ///
     /// `ping`, `logging/setLevel`, `resources/subscribe` and `resources/unsubscribe` have their
     /// effect on a stateless server too, although its revision has none of them.
+    #[doc(hidden)]
     pub async fn request(
         &self,
         method: &str,
@@ -61,7 +64,7 @@ impl McpClient {
             return outcome.map(|()| Object::default().to_raw()).map_err(failed);
         }
         let reply = self.send(Request::other(method, params), ctx, checked).await;
-        reply.map(|reply| reply.result).map_err(failed)
+        reply.map(|reply| reply.result.into_raw()).map_err(failed)
     }
 
     /// Sends a notification, unless the server's revision has done away with it.
@@ -75,12 +78,20 @@ impl McpClient {
         connection.narrator.error(Asked::Nothing, connection.ended().await)
     }
 
+    /// Whether the connection has ended.
+    #[doc(hidden)]
+    pub fn has_ended(&self) -> bool {
+        self.0.connection.has_ended()
+    }
+
     /// The server's words for an error or a log: redacted, bounded and inert.
+    #[doc(hidden)]
     pub fn quote(&self, words: &str) -> String {
         self.0.connection.narrator.quote(words)
     }
 
     /// A redactor for the secrets that no config shows: the tokens and session ids used so far.
+    #[doc(hidden)]
     pub fn learned_secrets(&self) -> Redactor {
         self.0.connection.narrator.with_learned(Redactor::default())
     }

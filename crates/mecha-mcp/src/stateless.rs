@@ -5,8 +5,7 @@ use std::sync::{Arc, Mutex, PoisonError};
 use std::time::Duration;
 
 use mecha_proto::{Fault, Input, InputRequired, Limit, Object, Request, Revision, Timeouts};
-use mecha_proto::{ServerInfo, Unanswered};
-use serde_json::value::RawValue;
+use mecha_proto::{JsonText, ServerInfo, Unanswered};
 use tokio::task::JoinSet;
 use tokio::time::{sleep, timeout};
 
@@ -34,7 +33,7 @@ pub(crate) struct Stateless {
 
 /// A result, as it came.
 pub(crate) struct Reply {
-    pub(crate) result: Box<RawValue>,
+    pub(crate) result: JsonText,
     /// It is not final, and the caller has asked to relay such results.
     pub(crate) needs_input: bool,
 }

@@ -3,7 +3,7 @@
 use serde_json::json;
 use serde_json::value::{RawValue, to_raw_value};
 
-use crate::{Fault, Limit, json};
+use crate::{Fault, JsonText, Limit, json};
 
 /// One block of a result's content. Fields that are not here are in the raw result.
 #[derive(Clone, Debug)]
@@ -100,14 +100,14 @@ impl ContentBlock {
 /// The result of a tool call. It stays as the server sent it, and its parts are read on demand.
 #[derive(Clone, Debug)]
 pub struct CallResult {
-    raw: Box<RawValue>,
+    json: JsonText,
     is_error: bool,
 }
 
 impl CallResult {
     /// Checks a result's shape, and that it nests no deeper than `depth`.
-    pub fn parse(raw: Box<RawValue>, depth: usize) -> Result<Self, Fault> {
-        let outline = json::outline(&raw, ["content", "isError"]);
+    pub fn parse(json: JsonText, depth: usize) -> Result<Self, Fault> {
+        let outline = json::outline(json.get(), ["content", "isError"]);
         if outline.depth > depth {
             return Err(Limit::JsonDepth(depth).into());
         }
@@ -115,14 +115,14 @@ impl CallResult {
         if content.is_some_and(|content| !content.starts_with('[')) {
             return Err(Fault::Malformed("a 'content' that is not an array"));
         }
-        Ok(Self { is_error: is_error.is_some_and(|flag| flag != "false"), raw })
+        Ok(Self { is_error: is_error.is_some_and(|flag| flag != "false"), json })
     }
 
     /// A result of one text block.
     pub fn from_text(text: &str, is_error: bool) -> Self {
         let result = json!({"content": [{"type": "text", "text": text}], "isError": is_error});
         // Writing out a `Value` cannot fail.
-        Self { raw: to_raw_value(&result).unwrap_or_default(), is_error }
+        Self { json: to_raw_value(&result).unwrap_or_default().into(), is_error }
     }
 
     /// Whether the tool reported an error.
@@ -154,21 +154,21 @@ impl CallResult {
 
     /// Its structured content.
     pub fn structured(&self) -> Option<&RawValue> {
-        json::lenient(Some(&self.raw), ["structuredContent"])[0]
+        json::members(self.json.get(), ["structuredContent"])?[0]
     }
 
     /// The result as the server sent it.
-    pub fn raw(&self) -> &RawValue {
-        &self.raw
+    pub fn json(&self) -> &JsonText {
+        &self.json
     }
 
     /// The same, without a copy.
-    pub fn into_raw(self) -> Box<RawValue> {
-        self.raw
+    pub fn into_json(self) -> JsonText {
+        self.json
     }
 
     fn each_block(&self, visit: impl FnMut(&RawValue)) {
-        if let [Some(content)] = json::lenient(Some(&self.raw), ["content"]) {
+        if let Some([Some(content)]) = json::members(self.json.get(), ["content"]) {
             json::each(content, visit);
         }
     }
@@ -189,7 +189,7 @@ mod tests {
     use super::*;
 
     fn text(result: &str) -> String {
-        CallResult::parse(json::raw(result), 128).unwrap().text()
+        CallResult::parse(json::raw(result).into(), 128).unwrap().text()
     }
 
     #[test]
@@ -205,7 +205,7 @@ mod tests {
 
     #[test]
     fn content_must_be_an_array() {
-        let result = CallResult::parse(json::raw(r#"{"content":"hello"}"#), 128);
+        let result = CallResult::parse(json::raw(r#"{"content":"hello"}"#).into(), 128);
         assert!(matches!(result, Err(Fault::Malformed(_))));
     }
 }

@@ -1,10 +1,12 @@
 //! Cuts a stream into lines. Each byte is searched once, and copied at most once.
 
+use std::borrow::Cow;
+
 /// A piece of a stream.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Frame<'a> {
-    /// One line, without its newline.
-    Line(&'a [u8]),
+    /// One line, without its newline. One that came in several pieces is handed over.
+    Line(Cow<'a, [u8]>),
     /// A line has just passed the limit. No part of it will be delivered.
     TooLong,
 }
@@ -27,7 +29,7 @@ impl Framer {
         while let Some(end) = memchr::memchr(b'\n', bytes) {
             let piece = &bytes[..end];
             if self.partial.is_empty() && !self.dropping && piece.len() <= self.limit {
-                deliver(Frame::Line(piece));
+                deliver(Frame::Line(piece.into()));
             } else {
                 self.keep(piece, &mut deliver);
                 self.finish(&mut deliver);
@@ -40,10 +42,10 @@ impl Framer {
     /// Ends the present line, as the end of the stream does.
     pub fn finish(&mut self, mut deliver: impl FnMut(Frame<'_>)) {
         self.dropping = false;
-        // Taking the buffer frees it: one large message must not pin its size for good.
+        // One large message must not pin its size for good.
         let line = std::mem::take(&mut self.partial);
         if !line.is_empty() {
-            deliver(Frame::Line(&line));
+            deliver(Frame::Line(line.into()));
         }
     }
 

@@ -14,7 +14,7 @@ impl RequestId {
     /// A new id from the system's random source.
     pub fn random() -> io::Result<Self> {
         let mut bytes = [0; 16];
-        getrandom::fill(&mut bytes).map_err(|error| io::Error::other(error.to_string()))?;
+        fill(&mut bytes)?;
         Ok(Self(u128::from_ne_bytes(bytes)))
     }
 
@@ -31,4 +31,36 @@ impl fmt::Display for RequestId {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(f, "m{:032x}", self.0)
     }
+}
+
+/// Ids from the system's random source, of which one system call fetches many.
+#[derive(Default)]
+pub struct RequestIds(Vec<[u8; 16]>);
+
+impl RequestIds {
+    const AT_ONCE: usize = 32;
+
+    /// A new id.
+    pub fn take(&mut self) -> io::Result<RequestId> {
+        loop {
+            if let Some(bytes) = self.0.pop() {
+                return Ok(RequestId(u128::from_ne_bytes(bytes)));
+            }
+            let mut fresh = vec![[0; 16]; Self::AT_ONCE];
+            fill(fresh.as_flattened_mut())?;
+            self.0 = fresh;
+        }
+    }
+}
+
+fn fill(bytes: &mut [u8]) -> io::Result<()> {
+    getrandom::fill(bytes).map_err(|error| io::Error::other(error.to_string()))
+}
+
+#[cfg(test)]
+#[test]
+fn no_id_comes_twice_across_refills() {
+    let (mut ids, count) = (RequestIds::default(), 3 * RequestIds::AT_ONCE + 1);
+    let taken: std::collections::HashSet<_> = (0..count).map(|_| ids.take().unwrap()).collect();
+    assert_eq!(taken.len(), count);
 }

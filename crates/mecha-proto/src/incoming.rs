@@ -1,15 +1,23 @@
 //! Tells the kinds of message from a server apart.
 
 use std::borrow::Cow;
+use std::fmt;
 
 use serde_json::value::RawValue;
 
 use crate::{Fault, RequestId, json};
 
-/// A line, or a part of a batch, was not a JSON-RPC message and has been skipped.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
+/// A line, or a part of a batch, was not a JSON-RPC message and has been skipped. It gives the line
+/// back, and shows nothing of it.
+#[derive(Clone, PartialEq, Eq, thiserror::Error)]
 #[error("not a JSON-RPC message")]
-pub struct NotAMessage;
+pub struct NotAMessage(pub Vec<u8>);
+
+impl fmt::Debug for NotAMessage {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str("NotAMessage")
+    }
+}
 
 /// How far a call has come, in the server's own units and words.
 #[derive(Clone, Debug, PartialEq)]
@@ -22,6 +30,7 @@ pub struct Progress {
     /// What it is doing.
     pub message: Option<String>,
     /// The notification's parameters as they came, with our own token.
+    #[doc(hidden)]
     pub raw: String,
 }
 

@@ -5,7 +5,7 @@ use std::time::Duration;
 use serde_json::json;
 use serde_json::value::RawValue;
 
-use crate::{Fault, Limit, Object, Request, json};
+use crate::{Fault, JsonText, Limit, Object, Request, json};
 
 /// How much one result may ask for.
 const MOST_INPUTS: usize = 64;
@@ -44,13 +44,13 @@ pub struct Input {
 
 impl InputRequired {
     /// Reads a stateless server's result for `request`, and gives nothing if that is complete.
-    pub fn read(request: &Request, result: &RawValue) -> Result<Option<Self>, Fault> {
-        let [kind] = json::outline(result, ["resultType"]).members;
+    pub fn read(request: &Request, result: &JsonText) -> Result<Option<Self>, Fault> {
+        let [kind] = json::outline(result.get(), ["resultType"]).members;
         let Some(kind) = kind else { return Ok(None) };
         match serde_json::from_str::<String>(kind).as_deref() {
             Ok("complete") => Ok(None),
             Ok("input_required") if MAY_NEED_INPUT.contains(&request.method()) => {
-                Self::parse(result).map(Some)
+                Self::parse(result.raw()).map(Some)
             }
             Ok("input_required") => Err(Fault::Malformed("'input_required' where none may be")),
             _ => Err(Fault::Malformed("an unknown 'resultType'")),

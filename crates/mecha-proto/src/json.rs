@@ -49,6 +49,29 @@ pub(crate) fn lenient<'a, const N: usize>(
     raw.and_then(|raw| members(raw.get(), names)).unwrap_or([None; N])
 }
 
+/// How many members of `raw` have this name.
+pub(crate) fn count(raw: &RawValue, name: &str) -> usize {
+    struct Count<'n>(&'n str);
+
+    impl<'a> Visitor<'a> for Count<'_> {
+        type Value = usize;
+
+        fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+            f.write_str("an object")
+        }
+
+        fn visit_map<A: MapAccess<'a>>(self, mut map: A) -> Result<usize, A::Error> {
+            let mut count = 0;
+            while let Some((Text(key), de::IgnoredAny)) = map.next_entry()? {
+                count += usize::from(key == self.0);
+            }
+            Ok(count)
+        }
+    }
+
+    Deserializer::from_str(raw.get()).deserialize_map(Count(name)).unwrap_or(0)
+}
+
 /// Visits each element of `raw`, if it is an array.
 pub(crate) fn each<'a>(raw: &'a RawValue, visit: impl FnMut(&'a RawValue)) -> Option<()> {
     struct Each<F>(F);
@@ -105,10 +128,10 @@ pub(crate) struct Outline<'a, const N: usize> {
     pub(crate) members: [Option<&'a str>; N],
 }
 
-/// Skims `raw`. That is known to be valid, so its strings, where the bulk of a large result is,
+/// Skims `json`. That is known to be valid, so its strings, where the bulk of a large result is,
 /// need only be searched for their ends.
-pub(crate) fn outline<'a, const N: usize>(raw: &'a RawValue, names: [&str; N]) -> Outline<'a, N> {
-    let (json, mut found) = (raw.get(), Outline { depth: 0, members: [None; N] });
+pub(crate) fn outline<'a, const N: usize>(json: &'a str, names: [&str; N]) -> Outline<'a, N> {
+    let mut found = Outline { depth: 0, members: [None; N] };
     let (mut at, mut depth, mut last_string) = (0, 0, "");
     // Which named member is being passed, and where its value starts.
     let mut member: Option<(usize, usize)> = None;
@@ -151,7 +174,7 @@ fn end_of_string(json: &[u8], mut at: usize) -> usize {
 
 /// Fails if `raw` has more than `limit` arrays and objects inside each other.
 fn check_depth(raw: &RawValue, limit: usize) -> Result<(), Limit> {
-    if outline(raw, []).depth > limit { Err(Limit::JsonDepth(limit)) } else { Ok(()) }
+    if outline(raw.get(), []).depth > limit { Err(Limit::JsonDepth(limit)) } else { Ok(()) }
 }
 
 /// `raw` as a tree, unless it holds what a tree cannot, such as the number `1e999`.
@@ -178,7 +201,8 @@ impl<'a> Deserialize<'a> for Text<'a> {
             }
 
             fn visit_borrowed_bytes<E>(self, bytes: &'a [u8]) -> Result<Self::Value, E> {
-                Ok(String::from_utf8_lossy(bytes))
+                // The strict check is the faster one.
+                Ok(str::from_utf8(bytes).map_or_else(|_| String::from_utf8_lossy(bytes), Cow::from))
             }
 
             fn visit_bytes<E>(self, bytes: &[u8]) -> Result<Self::Value, E> {
@@ -227,7 +251,7 @@ mod tests {
         #[test]
         fn skimming_finds_what_parsing_does((text, depth) in document()) {
             let raw = raw(&text);
-            let skimmed = outline(&raw, ["a", "b"]);
+            let skimmed = outline(raw.get(), ["a", "b"]);
             let parsed = lenient(Some(&raw), ["a", "b"]).map(|found| found.map(RawValue::get));
             prop_assert_eq!((skimmed.members, skimmed.depth), (parsed, depth));
         }

@@ -1,5 +1,7 @@
 //! JSON-RPC and MCP as a state machine without I/O.
 //!
+//! This is an internal crate of mecha, and its API may change in any release. Use `mecha-launcher`.
+//!
 //! A [`Framer`] cuts a stream into lines. A [`Session`] takes those lines and the time, and says
 //! what to send and how each request ended. Results stay raw JSON, so that unknown fields and big
 //! numbers survive; [`ServerInfo`], [`Listing`] and [`CallResult`] read what a client needs of them.
@@ -34,15 +36,17 @@ mod object;
 mod outgoing;
 mod session;
 pub mod sse;
+mod text;
 
 pub use content::{CallResult, ContentBlock};
 pub use fault::{Fault, Limit};
 pub use framing::{Frame, Framer};
 pub use handshake::{Revision, ServerInfo};
-pub use id::RequestId;
+pub use id::{RequestId, RequestIds};
 pub use incoming::{NotAMessage, Progress};
 pub use input::{Input, InputRequired, Unanswered};
 pub use listing::{DroppedTool, Hints, Listing, ToolDefinition};
 pub use object::{Object, RpcError};
 pub use outgoing::{Envelope, Request};
 pub use session::{Event, Session, Timeouts};
+pub use text::{JsonText, Span};

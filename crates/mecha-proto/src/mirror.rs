@@ -5,6 +5,7 @@ use std::borrow::Cow;
 use base64::Engine as _;
 use base64::engine::general_purpose::STANDARD;
 use serde_json::Value;
+use serde_json::value::RawValue;
 
 use crate::{Object, json};
 
@@ -54,6 +55,16 @@ pub struct Parameter {
 }
 
 impl Parameter {
+    /// Whether a name on the way to it comes twice, so that a server may read another value.
+    pub fn is_ambiguous(&self, arguments: &RawValue) -> bool {
+        let mut object = Some(arguments);
+        self.path.iter().any(|name| {
+            let is_repeated = object.is_some_and(|object| json::count(object, name) > 1);
+            [object] = json::lenient(object, [name.as_str()]);
+            is_repeated
+        })
+    }
+
     /// Its value, not yet [encoded](encode), if it is there and is a string, number or boolean.
     pub fn value(&self, arguments: &Object) -> Option<String> {
         let (first, rest) = self.path.split_first()?;
@@ -190,6 +201,10 @@ mod tests {
         assert_eq!(value(r#"{"b": 1, "a": {"b": 4.2e1}}"#).as_deref(), Some("42"));
         assert_eq!(value(r#"{"a": {"b": false}}"#).as_deref(), Some("false"));
         assert_eq!([value(r#"{"a": {"b": null}}"#), value(r#"{"b": 1}"#)], [None, None]);
+        let is_ambiguous = |text| parameter.is_ambiguous(&json::raw(text));
+        assert!(is_ambiguous(r#"{"a": {"b": 1}, "\u0061": null}"#));
+        assert!(is_ambiguous(r#"{"a": {"b": 1, "b": 2}}"#));
+        assert!(!is_ambiguous(r#"{"b": 1, "b": 2, "a": {"b": 1}}"#));
     }
 
     #[test]

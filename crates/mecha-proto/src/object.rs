@@ -1,9 +1,10 @@
 //! Changing one member of a JSON object, and passing the others on as they were written.
 
+use std::collections::BTreeSet;
 use std::fmt;
 
 use serde::Deserialize;
-use serde::de::{Deserializer, MapAccess, Visitor};
+use serde::de::{Deserializer, Error as _, MapAccess, Visitor};
 use serde::ser::{Serialize, Serializer};
 use serde_json::value::{RawValue, to_raw_value};
 
@@ -11,13 +12,18 @@ use crate::json;
 
 /// A JSON object whose values stay raw, so that unknown fields and big numbers survive.
 ///
-/// Of two members with one name the last counts, as in JavaScript and Python. Its `Debug` shows no
-/// value, since those may be a tool's arguments.
+/// Of two members with one name the last counts, as in JavaScript and Python, and only that is
+/// kept: what is passed on is what was checked. Its `Debug` shows no value, since those may be a
+/// tool's arguments.
 #[derive(Clone, Default)]
 pub struct Object(Vec<(String, Box<RawValue>)>);
 
 impl Object {
-    /// The members of `raw`, if it is an object.
+    /// No object with more members is read. Each takes about 100 bytes, however short it is.
+    #[doc(hidden)]
+    pub const MOST_MEMBERS: usize = 1_024;
+
+    /// The members of `raw`, if it is an object of at most 1,024.
     pub fn parse(raw: &RawValue) -> Option<Self> {
         serde_json::from_str(raw.get()).ok()
     }
@@ -77,9 +83,18 @@ impl<'de> Deserialize<'de> for Object {
             }
 
             fn visit_map<A: MapAccess<'de>>(self, mut map: A) -> Result<Object, A::Error> {
-                std::iter::from_fn(|| map.next_entry().transpose())
-                    .collect::<Result<_, _>>()
-                    .map(Object)
+                let mut members: Vec<(String, _)> = Vec::new();
+                while let Some(member) = map.next_entry()? {
+                    if members.len() == Object::MOST_MEMBERS {
+                        return Err(A::Error::custom("too many members"));
+                    }
+                    members.push(member);
+                }
+                let mut later = BTreeSet::new();
+                let mut counts: Vec<_> =
+                    members.iter().rev().map(|it| later.insert(&it.0)).collect();
+                members.retain(|_| counts.pop() == Some(true));
+                Ok(Object(members))
             }
         }
         deserializer.deserialize_map(Members)
@@ -123,4 +138,20 @@ fn setting_a_member_leaves_no_rival_and_changes_nothing_else() {
         object.to_raw().get(),
         r#"{"name":"c","big":1e999,"n":123456789012345678901234567890}"#
     );
+}
+
+#[cfg(test)]
+#[test]
+fn only_the_last_member_of_a_name_is_passed_on() {
+    let object = Object::parse(&json::raw(r#"{"uri":"a","n":1,"\u0075ri":"b","n":2,"o":3}"#));
+    assert_eq!(object.unwrap().to_raw().get(), r#"{"uri":"b","n":2,"o":3}"#);
+}
+
+#[cfg(test)]
+#[test]
+fn an_object_is_read_up_to_the_limit_of_members() {
+    let parse =
+        |count| Object::parse(&json::raw(&format!("{{{}}}", vec![r#""":0"#; count].join(","))));
+    assert!(parse(Object::MOST_MEMBERS).is_some());
+    assert!(parse(Object::MOST_MEMBERS + 1).is_none());
 }

@@ -1,5 +1,6 @@
 //! The messages that a client sends, each as one line.
 
+use std::fmt::Write as _;
 use std::sync::Arc;
 
 use serde_json::value::RawValue;
@@ -11,6 +12,7 @@ const INITIALIZE: &str = "initialize";
 pub(crate) const INITIALIZED: &str = r#"{"jsonrpc":"2.0","method":"notifications/initialized"}"#;
 
 const INPUT_RESPONSES: &str = "inputResponses";
+const PROGRESS_TOKEN: &str = "progressToken";
 const REQUEST_STATE: &str = "requestState";
 
 /// What each request to a stateless server carries in place of a handshake.
@@ -120,29 +122,32 @@ impl Request {
         let mut further = further.cloned().unwrap_or_default();
         further.remove("name");
         further.remove("arguments");
-        let rest = Self::other("tools/call", further);
-        let members = format!(
-            r#""name":{},"arguments":{arguments}{}{}"#,
-            Value::from(name),
-            comma(&rest.members),
-            rest.members
-        );
-        Some(Self { members: members.into(), ..rest })
+        let mut members = String::with_capacity(name.len() + arguments.len() + 32);
+        push_name(&mut members, "name");
+        push_string(&mut members, name);
+        push_name(&mut members, "arguments");
+        members.push_str(arguments);
+        Some(Self::with_further("tools/call", members, further))
     }
 
     /// Any request. A progress token in `params` gives way to the request's own id, and the keys
     /// of [`meta`] are taken out.
-    pub fn other(method: &str, mut params: Object) -> Self {
+    pub fn other(method: &str, params: Object) -> Self {
+        Self::with_further(method, String::new(), params)
+    }
+
+    fn with_further(method: &str, mut members: String, mut params: Object) -> Self {
         let mut meta =
             params.remove("_meta").as_deref().and_then(Object::parse).unwrap_or_default();
         let log_level = meta.remove(meta::LOG_LEVEL);
         meta::strip(&mut meta);
+        meta.remove(PROGRESS_TOKEN);
         let mut input = Object::default();
         for name in [INPUT_RESPONSES, REQUEST_STATE] {
             params.remove(name).into_iter().for_each(|value| input.set(name, &value));
         }
-        let plain = Self::plain(method, members(&params));
-        Self { input, meta, log_level, wants_progress: true, ..plain }
+        push_members(&mut members, &params);
+        Self { input, meta, log_level, wants_progress: true, ..Self::plain(method, members) }
     }
 
     /// The request as a stateless server must get it.
@@ -197,28 +202,46 @@ impl Request {
     }
 
     pub(crate) fn encode(self, id: RequestId) -> String {
-        let Self { method, members: shared, input: mut own, mut meta, wants_progress, .. } = self;
-        if wants_progress {
-            meta.set("progressToken", &id.to_string());
+        let mut line = String::with_capacity(self.members.len() + 256);
+        let _cannot_fail = write!(line, r#"{{"jsonrpc":"2.0","id":"{id}","method":"#);
+        push_string(&mut line, &self.method);
+        line.extend([r#","params":{"#, &self.members]);
+        push_members(&mut line, &self.input);
+        if self.wants_progress || self.meta.iter().next().is_some() {
+            push_name(&mut line, "_meta");
+            line.push('{');
+            push_members(&mut line, &self.meta);
+            if self.wants_progress {
+                push_name(&mut line, PROGRESS_TOKEN);
+                let _cannot_fail = write!(line, r#""{id}""#);
+            }
+            line.push('}');
         }
-        if meta.iter().next().is_some() {
-            own.set("_meta", &meta);
-        }
-        let (method, own) = (Value::from(method), members(&own));
-        let comma = if own.is_empty() { "" } else { comma(&shared) };
-        one_line(format!(
-            r#"{{"jsonrpc":"2.0","id":"{id}","method":{method},"params":{{{shared}{comma}{own}}}}}"#
-        ))
+        one_line(line + "}}")
     }
 }
 
-fn members(object: &Object) -> String {
-    let members = object.iter().map(|(name, value)| format!("{}:{value}", Value::from(name)));
-    members.collect::<Vec<_>>().join(",")
+fn push_members(json: &mut String, object: &Object) {
+    for (name, value) in object.iter() {
+        push_name(json, name);
+        json.push_str(value.get());
+    }
 }
 
-fn comma(members: &str) -> &'static str {
-    if members.is_empty() { "" } else { "," }
+/// Begins a member, behind any others that the open object has.
+fn push_name(json: &mut String, name: &str) {
+    if !json.is_empty() && !json.ends_with('{') {
+        json.push(',');
+    }
+    push_string(json, name);
+    json.push(':');
+}
+
+fn push_string(json: &mut String, text: &str) {
+    match text.bytes().any(|byte| matches!(byte, ..b' ' | b'"' | b'\\')) {
+        true => json.push_str(&Value::from(text).to_string()),
+        false => json.extend(["\"", text, "\""]),
+    }
 }
 
 pub(crate) fn notification(method: &str, params: Option<&RawValue>) -> String {

@@ -147,3 +147,20 @@ fn one_socket_serves_as_both_streams_and_is_left_blocking() {
     ours.read_to_string(&mut output).unwrap();
     assert_script_was_answered(&output);
 }
+
+#[test]
+fn a_server_gets_only_the_member_that_was_checked_and_no_object_of_endless_members() {
+    let site = Site::of(&["a"]);
+    let mut client = site.serve("");
+    let mut read = |members: &str| {
+        let params = format!(r#"{{{members}"uri":"x://checked"}}"#);
+        client.write(format!(r#"{{"id":9,"method":"resources/read","params":{params}}}"#));
+        client.reply(9)
+    };
+    assert_eq!(read(r#""uri":"x://hidden","#)["result"]["from"], "a");
+    assert!(site.record("a").contains("x://checked") && !site.record("a").contains("hidden"));
+    let many = r#""":0,"#.repeat(1_024);
+    for members in [format!(r#""_meta":{{{many}"":0}},"#), many] {
+        assert_error(&read(&members), -32602, "the limit of 1024 members");
+    }
+}

@@ -5,6 +5,7 @@ use serde_json::json;
 
 use crate::client::{rpc, work};
 use crate::gateway::{Gateway, entry, scene};
+use crate::wire::Request;
 
 #[test]
 fn a_request_needs_no_session_and_gets_none() {
@@ -40,6 +41,12 @@ fn a_header_that_disagrees_with_the_body_stops_the_call() {
     }
     let unasked = gateway.stateless(work("a", json!({"region": null})));
     unasked.clone().with("mcp-param-region", "north").send().refuses(400, "mcp-param-region");
+    let hiding = |request: &Request, member: &str| {
+        let body = request.body.replace(r#""region":"#, &format!(r#"{member},"region":"#));
+        request.clone().body(body).send()
+    };
+    hiding(&call, r#""region":"south""#).refuses(400, "comes twice");
+    hiding(&unasked, r#""\ud800":0,"shard":7"#).refuses(400, "'arguments' must be");
     assert!(gateway.received("a", "tools/call").is_empty());
     let respelt = call.clone().with("mcp-param-shard", "42.0");
     for request in [call, unasked, respelt.with("mcp-name", "=?base64?YV9fd29yaw==?=")] {

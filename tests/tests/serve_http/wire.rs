@@ -12,7 +12,7 @@ pub(crate) struct Request {
     address: SocketAddr,
     line: String,
     headers: Vec<(String, String)>,
-    body: String,
+    pub(crate) body: String,
 }
 
 impl Request {

@@ -21,6 +21,7 @@ use std::time::Duration;
 use mecha::config::Limits;
 use mecha::mcp::{Object, RpcError};
 use mecha::registry::{self, Served, State};
+use mecha_proto::JsonText;
 use serde_json::value::RawValue;
 use tokio::sync::Notify;
 
@@ -67,30 +68,38 @@ pub(crate) struct Features {
 
 /// A request's result.
 pub(crate) enum Answer {
-    Raw(Box<RawValue>),
+    Raw(JsonText),
     /// The members of an `input_required` result, which have been vetted.
-    Question(Box<RawValue>),
+    Question(JsonText),
 }
 
 impl Answer {
+    pub(crate) fn of(result: Box<RawValue>) -> Self {
+        Self::Raw(result.into())
+    }
+
     /// What the client gets of a stateless server's `input_required` result.
     fn relayed(visit: &Visit, result: &RawValue) -> Result<Self, RpcError> {
         let offer = Caller::current().map(|caller| caller.offer()).unwrap_or_default();
-        stateless::relayed(&offer, &visit.server(), result).map(Self::Question)
+        stateless::relayed(&offer, &visit.server(), result).map(|it| Self::Question(it.into()))
+    }
+
+    pub(crate) fn into_json(self) -> JsonText {
+        let (Self::Raw(json) | Self::Question(json)) = self;
+        json
     }
 
     fn into_raw(self) -> Box<RawValue> {
-        let (Self::Raw(raw) | Self::Question(raw)) = self;
-        raw
+        self.into_json().into_raw()
     }
 }
 
 impl Deref for Answer {
-    type Target = RawValue;
+    type Target = JsonText;
 
-    fn deref(&self) -> &RawValue {
-        let (Self::Raw(raw) | Self::Question(raw)) = self;
-        raw
+    fn deref(&self) -> &JsonText {
+        let (Self::Raw(json) | Self::Question(json)) = self;
+        json
     }
 }
 
@@ -160,7 +169,7 @@ impl Features {
             // Boxed, so that a call does not carry room for all of the others.
             "prompts/get" => Box::pin(self.get_prompt(params)).await,
             "resources/read" => Box::pin(self.read_resource(params)).await,
-            _ => Box::pin(self.answer_other(method, params)).await.map(Answer::Raw),
+            _ => Box::pin(self.answer_other(method, params)).await.map(Answer::of),
         }
     }
 
@@ -241,14 +250,14 @@ impl Features {
         let mut visit = Visit::forwarding(self);
         let result = self.servers.request(&server.name, method, params, &visit.ctx).await;
         let result = visit.outcome(result)?;
-        let kind = || wire::Members::of(&result).get("resultType").and_then(wire::string);
+        let kind = || wire::Members::of(result.get()).get("resultType").and_then(wire::string);
         if visit.ctx.relays_input
             && (server.info.is_stateless() || server.members.len() > 1)
             && kind().as_deref() == Some("input_required")
         {
             return Answer::relayed(&visit, &result);
         }
-        Ok(Answer::Raw(result))
+        Ok(Answer::of(result))
     }
 
     fn runs(&self, server: &Served) -> bool {

@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use mecha::mcp::{Object, RpcError};
 use mecha::registry::Served;
-use mecha::tool::{could_own, prefixed};
+use mecha_mcp::tool::{could_own, prefixed};
 
 use super::lists::{Gaps, Gathered, Kind, note_clashes};
 use super::{Answer, Features, required, routes};
@@ -35,7 +35,7 @@ impl Features {
     pub(super) async fn get_prompt(&self, mut params: Object) -> Result<Answer, RpcError> {
         let server = self.route_prompt(&mut params).await?;
         let result = self.forward(&server, "prompts/get", params).await?;
-        self.remember_mentions(&server, routes::mentioned(&result, "messages"));
+        self.remember_mentions(&server, routes::mentioned(result.get(), "messages"));
         Ok(result)
     }
 

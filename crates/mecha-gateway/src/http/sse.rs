@@ -40,6 +40,6 @@ pub(super) async fn post(
     let visit = || site.sessions.visit(id, who, Transport::Sse);
     visit()?.session.ready().await;
     let (body, charge) = request::body(site, body).await?;
-    visit()?.session.receive(Frame::Line(&body), charge);
+    visit()?.session.receive(Frame::Line(body.into()), charge);
     Ok(response::empty(StatusCode::ACCEPTED))
 }

@@ -43,7 +43,10 @@ impl Envelope {
                 return Err(Rejection::new(StatusCode::BAD_REQUEST, why));
             }
         };
-        let params = params.and_then(Object::parse).unwrap_or_default();
+        let params = params.map_or(Some(Object::default()), Object::parse).ok_or_else(|| {
+            let id = id.as_deref().unwrap_or(RawValue::NULL);
+            Rejection::bad_request(id, &refusal::not_an_object("params"))
+        })?;
         let revision = params.object("_meta").and_then(|it| it.text(meta::PROTOCOL_VERSION));
         Ok(Self { id, method, revision, params })
     }
@@ -79,8 +82,14 @@ impl Envelope {
     fn check_parameters(&self, headers: &HeaderMap, schema: &Value) -> Result<(), RpcError> {
         let marked = mirror::parameters(schema).ok();
         let Some(marked) = marked.filter(|marked| !marked.is_empty()) else { return Ok(()) };
-        let arguments = self.params.object("arguments").unwrap_or_default();
+        let raw = self.params.get("arguments").filter(|raw| raw.get() != "null");
+        // A server may read what cannot be read here, and then it has not been checked.
+        let arguments = raw.map_or(Some(Object::default()), Object::parse);
+        let arguments = arguments.ok_or_else(|| refusal::not_an_object("arguments"))?;
         marked.iter().try_for_each(|parameter| {
+            if raw.is_some_and(|raw| parameter.is_ambiguous(raw)) {
+                return Err(mismatch(&parameter.header, "is for an argument that comes twice"));
+            }
             let (sent, value) = (decoded(headers, &parameter.header)?, parameter.value(&arguments));
             let sent = match sent.as_deref() {
                 Some(sent) if is_number(&arguments, &parameter.path) => Some(whole(sent)),

@@ -81,8 +81,11 @@ impl<'a> Intake<'a> {
         match Message::parse(text) {
             Message::Request { id, method, params } => {
                 match params.map_or(Some(Object::default()), Object::parse) {
+                    Some(params) if has_unreadable_meta(&params) => {
+                        self.refuse(id, &refusal::not_an_object("_meta"))
+                    }
                     Some(params) => self.request(Request { id, method, params, bytes: text.len() }),
-                    None => self.refuse(id, &refusal::invalid_params("'params' must be an object")),
+                    None => self.refuse(id, &refusal::not_an_object("params")),
                 }
             }
             Message::Invalid(id, error) => self.refuse(id, &error),
@@ -106,7 +109,7 @@ impl<'a> Intake<'a> {
             "initialize" => self.initialize(request),
             "server/discover" => self.stateless(request),
             _ if Terms::are_claimed(&request.params, has_session) => self.stateless(request),
-            "ping" => self.replies.answer((Era::Session, id, ""), Ok(Answer::Raw(wire::empty()))),
+            "ping" => self.replies.answer((Era::Session, id, ""), Ok(Answer::of(wire::empty()))),
             _ if has_session => self.in_session(request),
             _ if self.session.features.has_joined() => self.stateless(request),
             // A server that started now could not be told what the client offers.
@@ -122,7 +125,7 @@ impl<'a> Intake<'a> {
         }
         let (greeting, own_id) = (self.session.greeting.clone().try_lock_owned(), id.to_owned());
         self.launch(id, bytes, async move {
-            let answer = Answer::Raw(features.initialize().await);
+            let answer = Answer::of(features.initialize().await);
             replies.answer((Era::Session, &own_id, &method), Ok(answer));
             drop(greeting);
         });
@@ -179,4 +182,9 @@ impl<'a> Intake<'a> {
         self.owes_reply = true;
         self.replies.refuse(id, error);
     }
+}
+
+/// Such a request would go on without its `_meta`, and its sender would never know.
+fn has_unreadable_meta(params: &Object) -> bool {
+    params.get("_meta").is_some_and(|it| it.get().starts_with('{') && Object::parse(it).is_none())
 }

@@ -55,7 +55,7 @@ impl Session {
         let replies = Replies::new(self.0.features.client.outbox.clone(), None, held);
         match frame {
             Frame::Line(line) if line.trim_ascii().is_empty() => {}
-            Frame::Line(line) => Intake::new(&self.0, replies, false).body(line),
+            Frame::Line(line) => Intake::new(&self.0, replies, false).body(&line),
             _ => Intake::new(&self.0, replies, false).too_long(),
         }
     }

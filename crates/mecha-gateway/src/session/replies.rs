@@ -62,7 +62,7 @@ impl Replies {
                 );
                 self.fail(id, &refusal::internal(&why), false);
             }
-            Ok(answer) => self.send(Outgoing::reply(era.reply(id, method, &answer))),
+            Ok(answer) => self.send(Outgoing::reply(era.reply(id, method, answer))),
             Err(error) => self.fail(id, &era.error(error), false),
         }
     }
@@ -113,10 +113,10 @@ fn a_result_gives_way_to_an_error_when_the_outbox_is_full() {
     outbox.push(Need::Essential, "x".repeat(FULL_BYTES));
     let (replies, request) =
         (Replies::new(outbox.clone(), None, ()), (Era::Session, RawValue::NULL, ""));
-    replies.answer(request, Ok(Answer::Raw(wire::empty())));
+    replies.answer(request, Ok(Answer::of(wire::empty())));
     let next = || outbox.next().now_or_never().flatten().unwrap();
     next();
     assert!(next().contains("the reply was dropped"));
-    replies.answer(request, Ok(Answer::Raw(wire::empty())));
+    replies.answer(request, Ok(Answer::of(wire::empty())));
     assert!(next().ends_with(r#""result":{}}"#));
 }

@@ -84,9 +84,9 @@ pub(crate) async fn answer(
     outbox: Arc<Outbox>,
 ) -> Result<Answer, RpcError> {
     match method {
-        "server/discover" => return Ok(Answer::Raw(Box::pin(features.clone().discover()).await)),
+        "server/discover" => return Ok(Answer::of(Box::pin(features.clone().discover()).await)),
         "subscriptions/listen" => {
-            return Box::pin(features.listen(id, &params, outbox)).await.map(Answer::Raw);
+            return Box::pin(features.listen(id, &params, outbox)).await.map(Answer::of);
         }
         _ if REMOVED.contains(&method) => return Err(RpcError::method_not_found()),
         _ if terms.level.is_some() => Box::pin(features.ask_for_logs()).await,
@@ -117,7 +117,7 @@ pub(crate) async fn answer(
     };
     call.detach(&features.parking.room);
     let ticket = features.parking.park(asked, call)?;
-    Ok(Answer::Question(state::parked(&ticket, &requests)))
+    Ok(Answer::Question(state::parked(&ticket, &requests).into()))
 }
 
 #[cfg(test)]
@@ -129,7 +129,7 @@ async fn a_result_that_waits_for_its_retry_takes_room() {
         let (done, is_done) = tokio::sync::oneshot::channel();
         let work = Box::pin(async move {
             done.send(()).unwrap();
-            Ok(Answer::Raw(crate::wire::raw(&"x".repeat(60))))
+            Ok(Answer::of(crate::wire::raw(&"x".repeat(60))))
         });
         let mut call = Call { caller, work, has_own_task: false };
         call.detach(&room);

@@ -9,6 +9,7 @@ use std::time::Duration;
 use futures_util::future::maybe_done;
 use mecha_proto::Framer;
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
+use tokio::task::JoinSet;
 use tokio::time::timeout;
 
 use self::streams::{Input, Output, Streams};
@@ -17,6 +18,8 @@ use crate::session::Session;
 
 /// How long the last errors may take to be written after a stop.
 const LAST_WORDS: Duration = Duration::from_secs(1);
+
+const LONG_LINE_BYTES: usize = 256 << 10;
 
 impl Gateway {
     /// Serves one client on this process's standard input and output, then shuts the registry down.
@@ -27,9 +30,9 @@ impl Gateway {
         let Streams { input, output, modes: _restored_on_drop } = Streams::take()?;
         self.crowd.keep_for_one();
         let session = Session::new(&self);
-        let mut writing = pin!(maybe_done(write(output, &session)));
+        let mut writing = pin!(maybe_done(apart(write(output, session.clone()))));
         let serving = async {
-            read(input, &session, self.limits.message_bytes).await?;
+            apart(read(input, session.clone(), self.limits.message_bytes)).await?;
             tokio::select! {
                 () = session.finish() => {}
                 () = streams::abandoned() => return Ok(()),
@@ -63,7 +66,15 @@ impl Gateway {
     }
 }
 
-async fn read(mut input: Input, session: &Session, limit: usize) -> io::Result<()> {
+/// Does `work` in a task of its own, until this is dropped. The caller's may be the runtime's main
+/// future, whose every wake-up costs a system call.
+async fn apart(work: impl Future<Output = io::Result<()>> + Send + 'static) -> io::Result<()> {
+    let mut task = JoinSet::new();
+    task.spawn(work);
+    task.join_next().await.unwrap_or(Ok(Ok(())))?
+}
+
+async fn read(mut input: Input, session: Session, limit: usize) -> io::Result<()> {
     let (mut framer, mut buffer) = (Framer::new(limit), vec![0; 64 << 10]);
     loop {
         let count = input.read(&mut buffer).await?;
@@ -83,8 +94,11 @@ async fn read(mut input: Input, session: &Session, limit: usize) -> io::Result<(
     }
 }
 
-async fn write(mut output: Output, session: &Session) -> io::Result<()> {
+async fn write(mut output: Output, session: Session) -> io::Result<()> {
     while let Some(mut line) = session.next().await {
+        if line.len() > LONG_LINE_BYTES {
+            streams::widen_output();
+        }
         line.push('\n');
         output.write_all(line.as_bytes()).await?;
         output.flush().await?;

@@ -49,6 +49,12 @@ impl Drop for Modes {
     }
 }
 
+/// Widens the output, if it is a pipe, so that a long line takes fewer turns to get through.
+pub(super) fn widen_output() {
+    #[cfg(target_os = "linux")]
+    let _only_slower_without = rustix::pipe::fcntl_setpipe_size(io::stdout(), 1 << 20);
+}
+
 /// Waits until nobody is left to read the output, as when the client was killed.
 pub(super) async fn abandoned() {
     let is_abandoned = || {

@@ -5,7 +5,6 @@ use std::sync::{Mutex, MutexGuard, PoisonError};
 
 use mecha_mcp::Object;
 use serde::Deserialize;
-use serde_json::value::RawValue;
 use sha2::{Digest, Sha256};
 
 use super::unit::Unit;
@@ -28,9 +27,9 @@ struct Issued {
 
 impl Rounds {
     /// Notes any state in `result`, which `member` gave for the tool or method `what`.
-    pub(super) fn note(&self, unit: &Unit, what: &str, member: &str, result: &RawValue) {
+    pub(super) fn note(&self, unit: &Unit, what: &str, member: &str, result: &str) {
         if unit.members.len() > 1
-            && let Ok(Issued { state }) = serde_json::from_str(result.get())
+            && let Ok(Issued { state }) = serde_json::from_str(result)
         {
             let mut open = self.open();
             open.push_front((key(unit, what, &state), member.to_owned()));

@@ -3,11 +3,12 @@
 use std::sync::Arc;
 
 use mecha_config::Definition;
-use mecha_mcp::{Epoch, McpClient, McpError, McpErrorKind};
+use mecha_mcp::{McpError, McpErrorKind};
 use serde_json::value::RawValue;
 use tokio::sync::{mpsc, oneshot, watch};
 
 use super::Shared;
+use super::lending::{Desk, Lease};
 use super::offer::Offer;
 use super::supervisor::Supervisor;
 
@@ -85,24 +86,6 @@ pub(super) enum Command {
     Configure(Setting, oneshot::Sender<()>),
 }
 
-/// Leave to use a running server whose tools were checked. While one is out, the server is not idle.
-pub(super) struct Lease {
-    /// The server's name in the config, and its label.
-    pub(super) name: String,
-    pub(super) label: String,
-    pub(super) client: McpClient,
-    pub(super) checked: Epoch,
-    /// Whether the server gave a result, which ends a run of failures.
-    pub(super) served: bool,
-    pub(super) returns: mpsc::UnboundedSender<bool>,
-}
-
-impl Drop for Lease {
-    fn drop(&mut self) {
-        let _closed = self.returns.send(self.served);
-    }
-}
-
 /// What can be read of a server without asking its task.
 #[derive(Clone)]
 pub(super) struct Status {
@@ -116,15 +99,17 @@ pub(super) struct Slot {
     pub(super) name: String,
     commands: mpsc::UnboundedSender<Command>,
     status: watch::Receiver<Status>,
+    desk: Arc<Desk>,
 }
 
 impl Slot {
     pub(super) fn spawn(name: &str, setting: Setting, shared: Arc<Shared>) -> Self {
         let (commands, inbox) = mpsc::unbounded_channel();
-        let supervisor = Supervisor::new(name, setting, shared, inbox);
+        let desk = Desk::new(shared.shut_down.subscribe());
+        let supervisor = Supervisor::new(name, setting, shared, inbox, desk.clone());
         let status = supervisor.watch();
         tokio::spawn(supervisor.run());
-        Self { name: name.to_owned(), commands, status }
+        Self { name: name.to_owned(), commands, status, desk }
     }
 
     pub(super) fn label(&self) -> String {
@@ -145,9 +130,17 @@ impl Slot {
         &self,
         want: Want,
     ) -> impl Future<Output = Result<Answer, McpError>> + use<> {
-        let (reply, answer) = oneshot::channel();
-        self.tell(Command::Need(Need { want, reply }));
-        async { answer.await.unwrap_or_else(|_| Err(shut_down())) }
+        let asked = self.desk.serve(want).map_err(|place| {
+            let (reply, answer) = oneshot::channel();
+            self.tell(Command::Need(Need { want, reply }));
+            (answer, place)
+        });
+        async {
+            match asked {
+                Ok(answer) => Ok(answer),
+                Err((answer, _place)) => answer.await.unwrap_or_else(|_| Err(shut_down())),
+            }
+        }
     }
 
     pub(super) fn notify(&self, method: &str, params: Option<&RawValue>) {
@@ -177,7 +170,7 @@ impl Slot {
     }
 
     fn tell(&self, command: Command) {
-        let _shut_down = self.commands.send(command);
+        self.desk.shut_for(|| drop(self.commands.send(command)));
     }
 }
 

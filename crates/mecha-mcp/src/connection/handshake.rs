@@ -9,7 +9,7 @@ use tokio::time::{Instant, timeout};
 
 use super::owner::Owner;
 use super::{CLOSED, Caller, Outcome, new_id};
-use crate::error::Failure;
+use crate::error::{Asked, Failure};
 use crate::transport::Transport;
 
 const CLIENT: (&str, &str) = ("mecha", env!("CARGO_PKG_VERSION"));
@@ -73,7 +73,10 @@ impl<T: Transport> Owner<T> {
         };
         self.discover(offer, time).await.map_err(|failure| match &failure {
             Failure::Fault(fault) if fault.is_of_a_stateless_server() => failure,
-            _ => refusal.into(),
+            _ => {
+                self.opening = Asked::Initialize;
+                refusal.into()
+            }
         })
     }
 
@@ -89,8 +92,9 @@ impl<T: Transport> Owner<T> {
     }
 
     async fn initialize(&mut self, offer: &Object, time: Startup) -> Result<ServerInfo, Failure> {
+        self.opening = Asked::Initialize;
         let request = Request::initialize_offering(CLIENT.0, CLIENT.1, offer);
-        let info = ServerInfo::parse(self.ask(request, time).await?)?;
+        let info = ServerInfo::parse(self.ask(request, time).await?.into_raw())?;
         match info.is_stateless() {
             true => Err(Fault::Malformed("the result of 'server/discover'").into()),
             false => Ok(info),
@@ -99,6 +103,7 @@ impl<T: Transport> Owner<T> {
 
     /// Asks in the newest stateless revision, and once more in one that a refusal names.
     async fn discover(&mut self, offer: &Object, time: Startup) -> Result<ServerInfo, Failure> {
+        self.opening = Asked::Discover;
         let request = |revision| Request::discover().enveloped(&envelope(revision, offer.clone()));
         let [.., newest] = Revision::STATELESS;
         let mut outcome = self.ask(request(newest), time).await;
@@ -107,7 +112,7 @@ impl<T: Transport> Owner<T> {
         {
             outcome = self.ask(request(Revision::choose_stateless(supported)?), time).await;
         }
-        let info = ServerInfo::parse(outcome?)?;
+        let info = ServerInfo::parse(outcome?.into_raw())?;
         match info.is_stateless() {
             true => Ok(info),
             false => Err(Fault::Malformed("no 'supportedVersions'").into()),

@@ -263,7 +263,7 @@ fn is_set(object: &Object, flag: &str) -> bool {
 }
 
 fn done() -> Outcome {
-    Ok(Object::default().to_raw())
+    Ok(Object::default().to_raw().into())
 }
 
 fn declined() -> Failure {

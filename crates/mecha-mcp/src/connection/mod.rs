@@ -5,10 +5,13 @@ mod listener;
 mod owner;
 mod relay;
 
+use std::sync::{Mutex, PoisonError};
 use std::time::Duration;
 
 use mecha_config::McpServerConfig;
-use mecha_proto::{Fault, Progress, Request, RequestId, ServerInfo, Timeouts};
+use mecha_proto::{
+    Fault, JsonText, Progress, Request, RequestId, RequestIds, ServerInfo, Timeouts,
+};
 use serde_json::value::RawValue;
 use tokio::sync::{mpsc, oneshot, watch};
 use tokio::time::Instant;
@@ -18,7 +21,7 @@ pub(crate) use self::handshake::envelope;
 use self::owner::Owner;
 pub(crate) use self::relay::Relay;
 use crate::McpError;
-use crate::error::{Asked, Failure, Narrator};
+use crate::error::{Failure, Narrator};
 use crate::tool::ProgressCallback;
 use crate::transport::Transport;
 
@@ -30,7 +33,7 @@ const RESENDS: usize = 2;
 
 const CLOSED: Failure = Failure::Closed("its connection was closed");
 
-type Outcome = Result<Box<RawValue>, Failure>;
+type Outcome = Result<JsonText, Failure>;
 
 enum Command {
     Request(RequestId, Request, Timeouts, Caller),
@@ -53,6 +56,7 @@ struct Caller {
 pub(crate) struct Connection {
     pub(crate) narrator: Narrator,
     commands: mpsc::UnboundedSender<Command>,
+    ids: Mutex<RequestIds>,
     /// Why the connection ended, once it has. The sender goes when the server is gone.
     ended: watch::Receiver<Option<Failure>>,
     /// How often the server has said that its tools changed.
@@ -77,10 +81,10 @@ impl Connection {
         match owner.handshake(config.protocol, Startup { began, allowed }).await {
             Ok(info) => {
                 tokio::spawn(owner.run(end));
-                Ok((Self { narrator, commands, ended, tool_changes }, info))
+                Ok((Self { narrator, commands, ids: Mutex::default(), ended, tool_changes }, info))
             }
             Err(failure) => {
-                Err(narrator.error(Asked::Initialize, failure).with_stderr(&owner.abort().await))
+                Err(narrator.error(owner.opening, failure).with_stderr(&owner.abort().await))
             }
         }
     }
@@ -110,7 +114,7 @@ impl Connection {
         timeouts: Timeouts,
         on_progress: Option<&ProgressCallback>,
     ) -> Outcome {
-        let id = new_id()?;
+        let id = self.ids.lock().unwrap_or_else(PoisonError::into_inner).take().map_err(no_id)?;
         let (outcome, reply) = oneshot::channel();
         let (progress, reports) = on_progress.map(|_| mpsc::channel(PROGRESS_BACKLOG)).unzip();
         self.tell(Command::Request(id, request, timeouts, Caller { outcome, progress }));
@@ -158,6 +162,10 @@ impl Connection {
         why.unwrap_or(CLOSED)
     }
 
+    pub(crate) fn has_ended(&self) -> bool {
+        self.ended.borrow().is_some() || self.commands.is_closed()
+    }
+
     pub(crate) fn epoch(&self) -> u64 {
         *self.tool_changes.borrow()
     }
@@ -178,7 +186,11 @@ impl Connection {
 }
 
 fn new_id() -> Result<RequestId, Failure> {
-    RequestId::random().map_err(|error| Failure::Random(error.to_string()))
+    RequestId::random().map_err(no_id)
+}
+
+fn no_id(error: std::io::Error) -> Failure {
+    Failure::Random(error.to_string())
 }
 
 struct CancelOnDrop<'a>(&'a Connection, Option<RequestId>);

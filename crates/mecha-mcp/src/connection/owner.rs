@@ -1,17 +1,17 @@
 //! The task that owns one server: it joins the session to the transport, the clock and the callers.
 
 use std::collections::HashMap;
-use std::future::pending;
+use std::pin::Pin;
 use std::time::Duration;
 
 use mecha_config::Limits;
-use mecha_proto::{Event, Frame, RequestId, Session};
+use mecha_proto::{Event, Frame, NotAMessage, RequestId, Session};
 use tokio::sync::{mpsc, watch};
-use tokio::time::{Instant, sleep_until, timeout};
+use tokio::time::{Instant, Sleep, sleep_until, timeout};
 
 use super::listener::{Listener, Topic};
 use super::{CLOSED, Caller, Command, Outcome, Relay};
-use crate::error::{Failure, Narrator};
+use crate::error::{Asked, Failure, Narrator};
 use crate::transport::{Arrival, Transport};
 
 /// How long the last cancellations may take to be written at a close.
@@ -28,7 +28,12 @@ pub(super) struct Owner<T> {
     pub(super) callers: HashMap<RequestId, Caller>,
     tools_changed: watch::Sender<u64>,
     pub(super) relay: Relay,
+    /// The request whose failure a failed start reports.
+    pub(super) opening: Asked<'static>,
     skips: SkipLog,
+    /// Rings no later than the next deadline. It is left alone where it rings too early, since
+    /// setting a timer for each call would wake the event loop each time.
+    alarm: Pin<Box<Sleep>>,
 }
 
 impl<T: Transport> Owner<T> {
@@ -42,7 +47,19 @@ impl<T: Transport> Owner<T> {
     ) -> Self {
         let (session, skips) = (Session::new(limits), SkipLog { narrator, count: 0 });
         let (listener, callers) = Default::default();
-        Self { transport, session, listener, inbox, callers, tools_changed, relay, skips }
+        let alarm = Box::pin(sleep_until(Instant::now()));
+        Self {
+            transport,
+            session,
+            listener,
+            inbox,
+            callers,
+            tools_changed,
+            relay,
+            opening: Asked::Initialize,
+            skips,
+            alarm,
+        }
     }
 
     /// Ends a server whose start has failed, and gives its last words.
@@ -72,17 +89,16 @@ impl<T: Transport> Owner<T> {
         self.offer();
         let deadline =
             self.session.next_deadline().into_iter().chain(self.listener.next_deadline()).min();
-        let due = async {
-            match deadline {
-                Some(deadline) => sleep_until(deadline.into()).await,
-                None => pending().await,
-            }
-        };
+        if let Some(deadline) = deadline.map(Instant::from_std)
+            && (self.alarm.is_elapsed() || deadline < self.alarm.deadline())
+        {
+            self.alarm.as_mut().reset(deadline);
+        }
         let mut lost = Vec::new();
         let deliver = |arrival: Arrival<'_>| match arrival {
             Arrival::Frame(Frame::Line(line)) => {
-                if self.session.receive(now(), line).is_err() {
-                    self.skips.line(line);
+                if let Err(NotAMessage(line)) = self.session.receive(now(), line) {
+                    self.skips.line(&line);
                 }
             }
             Arrival::Frame(Frame::TooLong) => {
@@ -102,7 +118,7 @@ impl<T: Transport> Owner<T> {
                 self.session.answer(&id, answer.as_deref());
                 Ok(())
             }
-            () = due => {
+            () = &mut self.alarm, if deadline.is_some() => {
                 self.session.expire(now());
                 self.listener.reopen(&mut self.session);
                 Ok(())

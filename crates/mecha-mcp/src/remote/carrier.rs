@@ -169,7 +169,7 @@ impl Transport for Carrier {
         }
         // One at a time, so that callers see a new epoch before the failures that it causes.
         match self.desk.due.pop_front() {
-            Some(Due::Message(text)) => deliver(Arrival::Frame(Frame::Line(&text))),
+            Some(Due::Message(text)) => deliver(Arrival::Frame(Frame::Line(text.into()))),
             Some(Due::TooLong) => deliver(Arrival::Frame(Frame::TooLong)),
             Some(Due::Lost(id, failure)) => deliver(Arrival::Lost(id, failure)),
             None => {}

@@ -1,6 +1,6 @@
 //! What a call gives back.
 
-use mecha_proto::{CallResult, ContentBlock, Fault};
+use mecha_proto::{CallResult, ContentBlock, Fault, JsonText};
 use serde_json::value::RawValue;
 
 use super::ToolCtx;
@@ -46,6 +46,7 @@ impl ToolOutput {
 
     /// Whether the call is not over, and [`raw`](Self::raw) is a stateless server's
     /// `input_required` result. Only with [`ToolCtx::relays_input`].
+    #[doc(hidden)]
     pub fn is_input_required(&self) -> bool {
         self.needs_input
     }
@@ -62,11 +63,23 @@ impl ToolOutput {
 
     /// The result object as the server sent it.
     pub fn raw(&self) -> &RawValue {
-        self.result.raw()
+        self.result.json().raw()
     }
 
     /// The same, without a copy.
     pub fn into_raw(self) -> Box<RawValue> {
-        self.result.into_raw()
+        self.result.into_json().into_raw()
+    }
+
+    /// The result's text, which unlike [`raw`](Self::raw) takes no pass over it.
+    #[doc(hidden)]
+    pub fn json(&self) -> &JsonText {
+        self.result.json()
+    }
+
+    /// The same, without a copy.
+    #[doc(hidden)]
+    pub fn into_json(self) -> JsonText {
+        self.result.into_json()
     }
 }

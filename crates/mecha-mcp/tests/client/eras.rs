@@ -86,7 +86,11 @@ async fn without_a_shared_revision_the_error_names_the_servers() {
             true => server.refuse("server/discover", -32022, json!({"supported": theirs})).await,
             false => server.answer("server/discover", json!({"supportedVersions": theirs})).await,
         };
-        fails(client.await.unwrap(), Malformed, "2026-07-28, only [2099-01-01]");
+        fails(
+            client.await.unwrap(),
+            Malformed,
+            "'server/discover': it does not support protocol revision 2026-07-28, only [2099-01-01]",
+        );
     }
 }
 
@@ -95,6 +99,6 @@ async fn every_attempt_falls_within_one_startup_timeout() {
     let (began, (mut server, client)) = (Instant::now(), Played::connect(config(Modern), None));
     sleep(20 * SECOND).await;
     server.refuse("server/discover", -32022, json!({"supported": [MODERN]})).await;
-    fails(client.await.unwrap(), NoInitialize, "no 'initialize' response");
+    fails(client.await.unwrap(), NoInitialize, "'server/discover' (no 'initialize' response)");
     assert_eq!(began.elapsed().as_secs(), 30);
 }

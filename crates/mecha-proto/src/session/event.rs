@@ -2,13 +2,13 @@
 
 use serde_json::value::RawValue;
 
-use crate::{Fault, Object, Progress, RequestId};
+use crate::{Fault, JsonText, Object, Progress, RequestId};
 
 /// What a [`Session`](super::Session) has to tell.
 #[derive(Debug)]
 pub enum Event {
     /// A request has ended. This comes once for each that was not cancelled.
-    Done(RequestId, Result<Box<RawValue>, Fault>),
+    Done(RequestId, Result<JsonText, Fault>),
     /// An open request has made progress.
     Progress(RequestId, Progress),
     /// The server's tools have changed, or may have.

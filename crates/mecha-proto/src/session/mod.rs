@@ -15,8 +15,10 @@ use serde_json::value::RawValue;
 pub use self::event::Event;
 use self::outbox::{Outbox, Place};
 use crate::incoming::Message;
+use crate::text::Span;
 use crate::{
-    Fault, Limit, NotAMessage, Object, Progress, Request, RequestId, RpcError, json, outgoing,
+    Fault, JsonText, Limit, NotAMessage, Object, Progress, Request, RequestId, RpcError, json,
+    outgoing,
 };
 
 /// Longer timeouts are cut to this, which an `Instant` can always be moved by.
@@ -153,15 +155,23 @@ impl Session {
     }
 
     /// Takes one line from the server: a message, or a batch of them.
-    pub fn receive(&mut self, now: Instant, line: &[u8]) -> Result<(), NotAMessage> {
-        let line = str::from_utf8(line).map_err(|_| NotAMessage)?;
-        let line = line.trim_start_matches('\u{feff}').trim_ascii_start();
-        let outcome = if line.starts_with('[') {
-            self.receive_batch(now, line)
-        } else {
-            let answer = self.handle(now, Message::parse(line).ok_or(NotAMessage)?);
-            answer.into_iter().for_each(|answer| self.outbox.push_notice(answer));
-            Ok(())
+    pub fn receive(&mut self, now: Instant, line: impl Into<Vec<u8>>) -> Result<(), NotAMessage> {
+        let line = String::from_utf8(line.into()).map_err(|it| NotAMessage(it.into_bytes()))?;
+        let text = line.trim_start_matches('\u{feff}').trim_ascii_start();
+        let outcome = match Message::parse(text) {
+            Some(Message::Reply { id, outcome }) => {
+                let (id, span) =
+                    (RequestId::parse(id), outcome.map(|it| Span::of(it.get(), &line)));
+                self.replied(id, span.map(|span| JsonText::within(line, span)));
+                Ok(())
+            }
+            Some(message) => {
+                let answer = self.handle(now, message);
+                answer.into_iter().for_each(|answer| self.outbox.push_notice(answer));
+                Ok(())
+            }
+            None if text.starts_with('[') && self.receive_batch(now, text) => Ok(()),
+            None => Err(NotAMessage(line.into_bytes())),
         };
         self.admit(now);
         outcome
@@ -212,9 +222,10 @@ impl Session {
         self.events.pop_front()
     }
 
-    fn receive_batch(&mut self, now: Instant, line: &str) -> Result<(), NotAMessage> {
-        let batch = serde_json::from_str(line).map_err(|_| NotAMessage)?;
-        let (mut outcome, mut answers) = (Ok(()), String::new());
+    /// Says whether all of it were messages.
+    fn receive_batch(&mut self, now: Instant, line: &str) -> bool {
+        let Ok(batch) = serde_json::from_str(line) else { return false };
+        let (mut is_whole, mut answers) = (true, String::new());
         json::each(batch, |element| match Message::parse(element.get()) {
             Some(message) => {
                 let answer = self.handle(now, message);
@@ -222,12 +233,12 @@ impl Session {
                     answers.extend([if answers.is_empty() { "[" } else { "," }, &answer]);
                 }
             }
-            None => outcome = Err(NotAMessage),
+            None => is_whole = false,
         });
         if !answers.is_empty() {
             self.outbox.push_notice(answers + "]");
         }
-        outcome
+        is_whole
     }
 
     /// Acts on a message, and gives the answer if it needs one.
@@ -262,15 +273,20 @@ impl Session {
                 _ => {}
             },
             Message::Reply { id, outcome } => {
-                let id = RequestId::parse(id)?;
-                if !self.was_sent(&id) {
-                    self.subscriptions.remove(&id)?;
-                }
-                self.close(id);
-                self.events.push_back(Event::Done(id, outcome.map(RawValue::to_owned)));
+                self.replied(RequestId::parse(id), outcome.map(|result| result.to_owned().into()));
             }
         }
         None
+    }
+
+    /// A reply counts only for a request that has been sent, or a subscription.
+    fn replied(&mut self, id: Option<RequestId>, outcome: Result<JsonText, Fault>) {
+        if let Some(id) = id
+            && (self.was_sent(&id) || self.subscriptions.remove(&id).is_some())
+        {
+            self.close(id);
+            self.events.push_back(Event::Done(id, outcome));
+        }
     }
 
     /// Begins an epoch, and withdraws what was checked against the old tools and has not gone out.

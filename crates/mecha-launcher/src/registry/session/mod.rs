@@ -154,21 +154,24 @@ impl Session {
         name: &str,
         want: Want,
     ) -> Result<Option<(Arc<Unit>, Arc<Described>)>, McpError> {
-        let units: Vec<_> = self
-            .units()?
-            .iter()
-            .filter(|unit| tool::could_own(&unit.prefix, name))
-            .cloned()
-            .collect();
+        let all = self.units()?;
+        let units: Vec<_> = all.iter().filter(|unit| tool::could_own(&unit.prefix, name)).collect();
+        let named =
+            |unit: &Arc<Unit>, offer: &Offer| Some((unit.clone(), offer.named(name)?.clone()));
+        if let [unit] = units[..] {
+            return Ok(named(unit, &*unit.offer(want).await?));
+        }
         // If one of them fails, the name may be its own, and another must not answer in its place.
         let offers = join_all(units.iter().map(|unit| unit.offer(want)))
             .await
             .into_iter()
             .collect::<Result<Vec<_>, _>>()?;
-        if let ([unit], [offer]) = (&units[..], &offers[..]) {
-            return Ok(offer.named(name).map(|tool| (unit.clone(), tool.clone())));
+        let pairs = || units.iter().copied().zip(&offers);
+        let mut owners = pairs().filter_map(|(unit, offer)| named(unit, offer));
+        // Only a clash changes a name.
+        if let (Some(only), None) = (owners.next(), owners.next()) {
+            return Ok(Some(only));
         }
-        let pairs = || units.iter().zip(&offers);
         let merged = tool::merge(pairs().flat_map(|(unit, offer)| self.tools(unit, offer)));
         let owned = pairs().flat_map(|(unit, offer)| {
             offer.tools.iter().map(move |tool| (unit.clone(), tool.clone()))

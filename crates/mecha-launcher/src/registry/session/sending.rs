@@ -61,10 +61,12 @@ impl Session {
                 }
                 cleared |= capabilities.external_send;
             }
-            ctx.host.iter().for_each(|host| host.sending(&lease.label));
+            ctx.host.iter().for_each(|host| host.sending(&lease.of.label));
             let result =
-                lease.client.request(method, params.clone(), ctx, Some(lease.checked)).await;
-            result.iter().for_each(|result| self.0.rounds.note(&unit, method, &lease.name, result));
+                lease.of.client.request(method, params.clone(), ctx, Some(lease.checked)).await;
+            result
+                .iter()
+                .for_each(|result| self.0.rounds.note(&unit, method, &lease.of.name, result.get()));
             lease.served = result.is_ok() && CARRYING[..2].contains(&method);
             if !is_held(&result, &mut holds) {
                 return result;
@@ -128,11 +130,11 @@ impl Session {
             }
             // It must not be held against itself.
             cleared |= capabilities.external_send;
-            ctx.host.iter().for_each(|host| host.sending(&lease.label));
-            let result = lease.client.call(upstream, arguments, ctx, Some(lease.checked)).await;
+            ctx.host.iter().for_each(|host| host.sending(&lease.of.label));
+            let result = lease.of.client.call(upstream, arguments, ctx, Some(lease.checked)).await;
             lease.served = result.is_ok();
             if let (Ok(output), true) = (&result, ctx.relays_input) {
-                self.0.rounds.note(unit, upstream, &lease.name, output.raw());
+                self.0.rounds.note(unit, upstream, &lease.of.name, output.json().get());
             }
             if !is_held(&result, &mut holds) {
                 *sent = !result.as_ref().is_err_and(|error| {
@@ -166,7 +168,7 @@ impl Session {
             }
             _ => ("block", Some("It can be called from a new session")),
         };
-        self.events().emit(&unit.label(), EventKind::Interlock { tool: tool.to_owned(), action });
+        self.events().emit(&unit.label(), EventKind::interlock(tool.to_owned(), action));
         if action == "alert" {
             tracing::warn!("interlock: {why}");
         }
@@ -197,9 +199,7 @@ struct CallRecord<'a> {
 impl Drop for CallRecord<'_> {
     fn drop(&mut self) {
         let duration_ms = u64::try_from(self.began.elapsed().as_millis()).unwrap_or(u64::MAX);
-        self.events.emit(
-            &self.server,
-            EventKind::Call { tool: self.tool.to_owned(), outcome: self.outcome, duration_ms },
-        );
+        let event = EventKind::call(self.tool.to_owned(), self.outcome, duration_ms);
+        self.events.emit(&self.server, event);
     }
 }

@@ -6,9 +6,8 @@ use std::time::Duration;
 
 use futures_util::future::BoxFuture;
 use mecha_config::Definition;
-use mecha_mcp::{Epoch, McpClient, McpError, ToolDefinition};
+use mecha_mcp::{McpClient, McpError, ToolDefinition};
 use mecha_sandbox::EventKind;
-use tokio::sync::mpsc;
 use tokio::time::{Instant, sleep_until};
 
 use super::starting::{Listed, list};
@@ -17,8 +16,9 @@ use crate::footing::Footing;
 use crate::pin::Drift;
 use crate::registry::cache::Cache;
 use crate::registry::drift;
+use crate::registry::lending::{Lent, Terms};
 use crate::registry::offer::Offer;
-use crate::registry::slot::{Answer, Command, Lease, State, Want};
+use crate::registry::slot::{Command, State, Want};
 
 /// How long calls in flight may go on once the server's config has changed.
 const DRAIN: Duration = Duration::from_secs(5);
@@ -32,8 +32,6 @@ struct Run<'a> {
     client: &'a McpClient,
     /// The drift that has been reported already.
     reported: Drift,
-    leases_out: usize,
-    returns: mpsc::UnboundedSender<bool>,
 }
 
 impl Supervisor {
@@ -43,21 +41,29 @@ impl Supervisor {
         definition: &Definition,
         footing: &Footing,
         client: &McpClient,
-        (mut checked, tools): Listed,
+        listed: Listed,
     ) -> End {
-        let (returns, mut returned) = mpsc::unbounded_channel();
-        let mut run =
-            Run { definition, footing, client, reported: Drift::default(), leases_out: 0, returns };
-        let mut changes = client.tool_changes();
-        let mut offer = match self.check(&mut run, tools) {
-            Ok(offer) => offer,
+        let lent = Lent::new(&self.name, definition.server.label(), client);
+        let run = Run { definition, footing, client, reported: Drift::default() };
+        let end = self.lend_out(run, &lent, listed).await;
+        if lent.tally().has_served {
+            self.failures = 0;
+        }
+        end
+    }
+
+    async fn lend_out(&mut self, mut run: Run<'_>, lent: &Arc<Lent>, listed: Listed) -> End {
+        let (Run { definition, client, .. }, (checked, tools)) = (&run, listed);
+        let (client, idle_timeout) = (*client, definition.idle_timeout);
+        let (mut changes, desk) = (client.tool_changes(), self.desk.clone());
+        let mut terms = match self.check(&mut run, tools) {
+            Ok(offer) => Terms { lent: lent.clone(), offer, checked },
             Err(end) => return end,
         };
-        self.lend(&mut run, &offer, checked);
+        self.lend(&terms);
 
         let mut listing: Option<BoxFuture<'_, Result<Listed, McpError>>> = None;
-        let (mut idle_since, mut next_listing, mut drained_by) =
-            (Instant::now(), Instant::now(), None);
+        let (mut next_listing, mut drained_by) = (Instant::now(), None);
         let mut pace = PACE[0];
         loop {
             if listing.is_none() {
@@ -65,7 +71,7 @@ impl Supervisor {
                     .waiters
                     .iter()
                     .any(|waiter| matches!(waiter.want, Want::Refresh | Want::Start));
-                if wants_fresh || client.epoch() != checked {
+                if wants_fresh || client.epoch() != terms.checked {
                     pace = if Instant::now() < next_listing + pace {
                         PACE[1].min(pace * 2)
                     } else {
@@ -76,34 +82,40 @@ impl Supervisor {
                         list(client).await
                     }));
                 } else {
-                    self.lend(&mut run, &offer, checked);
+                    self.lend(&terms);
                 }
             }
-            let unused = run.leases_out == 0 && self.waiters.is_empty();
-            let closes_at = match self.inbox.deferred.is_empty() {
-                true => definition
-                    .idle_timeout
+            // The desk is shut here, so no lease goes out between this count and a close.
+            let (tally, is_draining) = (lent.tally(), !self.inbox.deferred.is_empty());
+            let unused = tally.leases_out == 0 && self.waiters.is_empty();
+            let closes_at = match is_draining {
+                false => idle_timeout
                     .filter(|_| unused)
-                    .and_then(|timeout| idle_since.checked_add(timeout)),
-                false if unused => return End::Closed,
-                false => Some(*drained_by.get_or_insert_with(|| Instant::now() + DRAIN)),
+                    .and_then(|timeout| tally.last_return.checked_add(timeout)),
+                true if unused => return End::Closed,
+                true => Some(*drained_by.get_or_insert_with(|| Instant::now() + DRAIN)),
             };
+            if closes_at.is_some_and(|at| at <= Instant::now())
+                && (is_draining || self.inbox.commands.is_empty())
+            {
+                return End::Closed;
+            }
             let is_listing = listing.is_some();
+            let _open = (!is_listing && !is_draining)
+                .then(|| desk.open(&terms, || self.inbox.commands.is_empty()));
+            let awaits_returns = !unused && (is_draining || idle_timeout.is_some());
             tokio::select! {
                 biased;
-                Some(served) = returned.recv() => {
-                    (run.leases_out, idle_since) = (run.leases_out - 1, Instant::now());
-                    self.failures = if served { 0 } else { self.failures };
-                }
+                () = lent.returned.notified(), if awaits_returns => {}
                 listed = async { listing.as_mut()?.await.into() }, if is_listing => {
                     let Some(listed): Option<Result<Listed, McpError>> = listed else { continue };
                     (listing, next_listing) = (None, Instant::now() + pace);
                     match listed.map_err(End::Failed).and_then(|(epoch, tools)| Ok((epoch, self.check(&mut run, tools)?))) {
-                        Ok(fresh) => (checked, offer) = fresh,
+                        Ok(fresh) => (terms.checked, terms.offer) = fresh,
                         Err(end) => return end,
                     }
                     // If they have changed again, these leases find that out when they are used.
-                    self.lend(&mut run, &offer, checked);
+                    self.lend(&terms);
                 }
                 error = client.ended() => return End::Failed(error),
                 command = self.inbox.receive() => match command {
@@ -117,7 +129,7 @@ impl Supervisor {
                     None => return End::Closed,
                 },
                 true = changes.changed(), if !is_listing => {}
-                () = until(closes_at, pending()) => return End::Closed,
+                () = until(closes_at, pending()) => {}
             }
         }
     }
@@ -147,20 +159,9 @@ impl Supervisor {
         Ok(offer)
     }
 
-    fn lend(&mut self, run: &mut Run<'_>, offer: &Arc<Offer>, checked: Epoch) {
+    fn lend(&mut self, terms: &Terms) {
         for waiter in self.waiters.drain(..) {
-            let lease = (waiter.want != Want::Offer).then(|| {
-                run.leases_out += 1;
-                Lease {
-                    name: self.name.clone(),
-                    label: run.definition.server.label().to_owned(),
-                    client: run.client.clone(),
-                    checked,
-                    served: false,
-                    returns: run.returns.clone(),
-                }
-            });
-            let _gave_up = waiter.reply.send(Ok(Answer { offer: offer.clone(), lease }));
+            let _gave_up = waiter.reply.send(Ok(terms.answer(waiter.want)));
         }
     }
 }

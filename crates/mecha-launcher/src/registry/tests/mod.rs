@@ -6,6 +6,7 @@ mod gate;
 mod groups;
 mod interlock;
 mod isolation;
+mod lending;
 mod lifecycle;
 mod pins;
 mod reload;
