@@ -95,6 +95,9 @@ fn from_toml(value: DeValue<'_>, lines: &Lines) -> Value {
     }
 }
 
+/// Where the JSON parser gives up by itself.
+const PARSERS_DEPTH: usize = 512;
+
 /// JSON with comments and trailing commas, and no other liberty: a missing comma may be a lost quote.
 const JSONC: ParseOptions = ParseOptions {
     allow_comments: true,
@@ -112,7 +115,7 @@ const JSONC: ParseOptions = ParseOptions {
 pub(super) fn json(text: &str, max_depth: usize) -> Result<Node> {
     let lines = Lines::of(text);
     let parsed = jsonc_parser::parse_to_ast(text, &CollectOptions::default(), &JSONC)
-        .map_err(|error| with_hint(json_error(&error, &lines), text))?;
+        .map_err(|error| with_hint(json_error(&error, &lines, max_depth), text))?;
     let value = parsed.value.ok_or_else(|| ConfigError::invalid(1, "the file holds no JSON"))?;
     let value = from_json(value, &lines, max_depth).map_err(|line| too_deep(line, max_depth))?;
     Ok(Node::root(value))
@@ -148,14 +151,20 @@ fn without_lone_surrogates(text: &str) -> String {
     mended + rest
 }
 
-fn json_error(error: &ParseError, lines: &Lines) -> ConfigError {
+fn json_error(error: &ParseError, lines: &Lines, max_depth: usize) -> ConfigError {
+    let line = lines.at(error.range().start);
     let cause = match error.kind() {
         ParseErrorKind::String(_) => "a string is not closed, or has a bad escape".to_owned(),
-        ParseErrorKind::NestingDepthExceeded => "it nests too deeply to parse".to_owned(),
+        ParseErrorKind::NestingDepthExceeded if max_depth <= PARSERS_DEPTH => {
+            return too_deep(line, max_depth);
+        }
+        ParseErrorKind::NestingDepthExceeded => {
+            format!("it nests deeper than {PARSERS_DEPTH}, the most that `json_depth` gives a file")
+        }
         kind => kind.to_string().to_lowercase(),
     };
     let cause = format!("invalid JSON at column {}: {cause}", error.column_display());
-    ConfigError::invalid(lines.at(error.range().start), cause)
+    ConfigError::invalid(line, cause)
 }
 
 fn too_deep(line: usize, max_depth: usize) -> ConfigError {
