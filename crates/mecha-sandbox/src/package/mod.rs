@@ -121,9 +121,12 @@ pub(crate) async fn prepare(
             .with_help("set HOME or XDG_CACHE_HOME to a directory of yours")
     })?;
     let entry = wanted.into_iter().fold(Entry::of(store, &recipe), Entry::at);
-    let found = match (open(&entry, &platform, wanted), &request.purpose) {
+    // An upgrade does not hold the installation that it is to remove.
+    let current =
+        open(&entry, &platform, wanted).filter(|_| !matches!(request.purpose, Purpose::Upgrade));
+    let found = match (current, &request.purpose) {
         (None, Purpose::Explain | Purpose::Outline) => return Ok(Some(prepared)),
-        (None, _) | (_, Purpose::Upgrade) => {
+        (None, _) => {
             prepared.fetched = true;
             Box::pin(install(&entry, &recipe, wanted, request, facts, &platform)).await?
         }
