@@ -6,12 +6,16 @@
 #![allow(clippy::expect_used, reason = "a test that cannot be set up has failed")]
 
 mod binary;
+mod caps;
+pub mod http;
 #[cfg(doctest)]
 mod manual;
 pub mod peers;
+pub mod registries;
 mod scene;
 
 pub use binary::mecha_run;
+pub use caps::{CAPS, cap};
 pub use mecha_harness::backends::{Engine, engine};
 pub use mecha_harness::{Ran, ran};
 pub use scene::Scene;

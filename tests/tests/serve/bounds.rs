@@ -102,7 +102,8 @@ fn a_client_may_subscribe_to_4_096_uris() {
     let site = Site::of(&["a"]);
     let mut client = site.serve("a").capped();
     let uri = |n: usize| json!({"uri": format!("x://{n}")});
-    (0..4_096).for_each(|n| _ = client.result("resources/subscribe", uri(n)));
+    (0..4_096).for_each(|n| _ = client.send("resources/subscribe", uri(n)));
+    (0..4_096).for_each(|_| assert_eq!(client.until(|_| true).get("error"), None));
     assert_error(&client.request("resources/subscribe", uri(4_096)), -32602, "4096 subscriptions");
 }
 

@@ -35,6 +35,11 @@ impl Client {
         Self { child, lines, stderr, passed: Vec::new(), meta: Map::new(), last_id: 0 }
     }
 
+    pub(crate) fn capped(self) -> Self {
+        mecha_tests::cap(&self.child);
+        self
+    }
+
     pub(crate) fn write(&mut self, line: impl ToString) {
         self.child.stdin.as_ref().unwrap().write_all((line.to_string() + "\n").as_bytes()).unwrap();
     }
@@ -150,6 +155,10 @@ impl Client {
 
     pub(crate) fn stderr(&self) -> String {
         fs::read_to_string(self.stderr.path()).unwrap()
+    }
+
+    pub(crate) fn id(&self) -> u32 {
+        self.child.id()
     }
 
     pub(crate) fn signal(&self, signal: Signal) {

@@ -37,6 +37,18 @@ fn sessions_are_limited_across_both_transports() {
 }
 
 #[test]
+fn by_default_there_are_1_024_sessions_and_bodies_of_64_mib() {
+    let gateway = Gateway::start("").capped();
+    let sessions: Vec<_> = (0..1_024).map(|_| gateway.session()).collect();
+    gateway.request("POST /mcp").body(hello("2025-11-25")).send().refuses(503, "1024 (sessions)");
+    let ping = rpc("ping", json!({})).to_string();
+    let padding = " ".repeat((64 << 20) - ping.len());
+    assert_eq!(sessions[0].post(ping + &padding).send().status, 200);
+    let announced = sessions[0].post("").with("content-length", &((64 << 20) + 1).to_string());
+    announced.send().refuses(413, "body_bytes");
+}
+
+#[test]
 fn a_session_expires_only_while_it_is_idle() {
     let gateway = Gateway::start("--http-limit session_timeout=2s");
     let listening = gateway.session();

@@ -75,6 +75,11 @@ impl Gateway {
         gateway
     }
 
+    pub(crate) fn capped(self) -> Self {
+        mecha_tests::cap(&self.child);
+        self
+    }
+
     /// Its standard error, at the level `trace`.
     pub(crate) fn log(&self) -> String {
         fs::read_to_string(&self.log).unwrap()

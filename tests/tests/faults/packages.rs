@@ -1,0 +1,44 @@
+//! `prepare --upgrade`: whatever befalls it, the line starts a whole package, the old or the new.
+
+use serde_json::json;
+
+use crate::job::Job;
+use crate::python::User;
+use crate::world::World;
+
+#[test]
+fn preparing_an_npm_package_survives_faults() {
+    let Some(world) = World::new() else { return };
+    let cli = "#!/usr/bin/env node\nconsole.log(require('fs').statSync(`${__dirname}/data`).size)";
+    let publish = |version, size| {
+        let files = [("cli.js", cli), ("data", &"x".repeat(size))];
+        world.publish(json!({"name": "p", "version": version}), &files);
+    };
+    publish("1.0.0", 1);
+    world.run("prepare -- npx p");
+    publish("2.0.0", 2_000_000);
+    let is_whole = || {
+        world.registry.take_requests();
+        let size = world.run("--ephemeral -- npx p");
+        assert!(size == "1" || size == "2000000", "{size}");
+        assert!(!world.registry.take_requests().iter().any(|path| path.ends_with(".tgz")));
+    };
+    let job = Job::new(&world.scene, world.mecha_run("prepare --upgrade -- npx p"));
+    Job { is_slow: true, after_kill: &is_whole, after_full_disk: &is_whole, ..job }
+        .survives_faults();
+}
+
+#[test]
+fn preparing_a_python_package_survives_faults() {
+    let Some(mut user) = User::new() else { return };
+    mecha_harness::printed(&mut user.mecha_run("prepare -- uvx plain"));
+    user.publish("2.0");
+    let is_whole = || {
+        let asked = user.requests();
+        let report = crate::python::report(&mut user.mecha_run("--ephemeral -- uvx plain"));
+        assert_eq!((&report["compiled"], user.requests()), (&json!(true), asked));
+    };
+    let job = Job::new(&user.scene, user.mecha_run("prepare --upgrade -- uvx plain"));
+    Job { is_slow: true, after_kill: &is_whole, after_full_disk: &is_whole, ..job }
+        .survives_faults();
+}
