@@ -97,7 +97,9 @@ fn exercise(run: &Run<'_>) -> Result<()> {
     if run.is_cut_short() {
         return Ok(());
     }
-    run.note(memory.verdict().map(|flat| println!("{flat}")).map_err(Into::into));
+    run.note(
+        memory.verdict(run.options.is_short).map(|flat| println!("{flat}")).map_err(Into::into),
+    );
 
     run.fleet.list(Seat::is_anchor)?;
     run.gateway.reload()?;
