@@ -3,7 +3,7 @@
 use std::ffi::OsStr;
 use std::fs;
 use std::path::{Path, PathBuf};
-use std::process::{Command, Stdio};
+use std::process::Command;
 
 use tempfile::TempDir;
 
@@ -76,7 +76,10 @@ impl Rig {
             fs::create_dir_all(&dir)?;
             fs::write(&config, format!("interlock = \"block\"\n{entries}"))?;
             let mut pin = self.command(&self.mecha_run);
-            process::output(pin.args(["pin", "--config"]).arg(&config).stdin(Stdio::null()))?;
+            let ended = pin.args(["pin", "--config"]).arg(&config).output()?;
+            if !ended.status.success() {
+                return Err(format!("pin: {}", String::from_utf8_lossy(&ended.stderr)).into());
+            }
         }
         let mut command = self.command(&self.mecha_run);
         command.args(["serve", "--config"]).arg(config);

@@ -25,15 +25,26 @@ impl Table {
         Self { title: title.into(), unit, sorted: sorted.collect() }
     }
 
+    /// For a rate, whose p99 is at the low end.
+    pub(super) fn higher_is_better(mut self) -> Self {
+        self.sorted.iter_mut().for_each(|(_, values)| values.reverse());
+        self
+    }
+
     /// Prints the table, and returns the row that holds the ratio of two medians to `target`.
     pub(super) fn compare(&self, ours: &str, peer: &'static str, target: Target) -> Row {
         print!("{}", self.markdown(peer));
-        let result = self.ratio(ours, peer);
-        let peer = Some((peer, self.spread(peer)));
-        Row { title: self.title.clone(), ours: self.spread(ours), peer, result, unit: "×", target }
+        Row { title: self.title.clone(), target, ..self.also(ours, peer) }
     }
 
-    /// The same, where `target` is for our median itself.
+    /// A row to follow that one, for a peer that has no target.
+    pub(super) fn also(&self, ours: &str, peer: &'static str) -> Row {
+        let (result, target) = (self.ratio(ours, peer), Target::None);
+        let peer = Some((peer, self.spread(peer)));
+        Row { title: "the same".into(), ours: self.spread(ours), peer, result, unit: "×", target }
+    }
+
+    /// Prints the table, and returns the row that holds our median itself to `target`.
     pub(super) fn bound(&self, ours: &str, peer: Option<&'static str>, target: Target) -> Row {
         print!("{}", self.markdown(peer.unwrap_or(ours)));
         let (result, unit) = (self.percentile(ours, 50), self.unit);

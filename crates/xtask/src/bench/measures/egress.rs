@@ -5,7 +5,7 @@ use std::net::{Ipv4Addr, TcpListener};
 use std::process::{self, Command};
 use std::time::Instant;
 
-use super::gateways::{self, SOCAT};
+use super::gateways::{self, SOCAT, TUNED_SOCAT};
 use crate::Result;
 use crate::bench::client::{Listening, Stdio, Transport};
 use crate::bench::rig::Rig;
@@ -39,8 +39,9 @@ pub(super) fn take(rig: &Rig, runs: usize) -> Result<Vec<Row>> {
         relays.push(relay);
     }
     let title = "bulk transfer through the egress proxy";
-    let table = Table::new(title, "MB/s", &interleave(contenders, runs)?, |&rate| [rate]);
-    Ok(vec![table.compare(PROXY, SOCAT, Target::AtLeast(0.9))])
+    let table = Table::new(title, "MB/s", &interleave(contenders, runs)?, |&rate| [rate])
+        .higher_is_better();
+    Ok(vec![table.compare(PROXY, SOCAT, Target::AtLeast(0.9)), table.also(PROXY, TUNED_SOCAT)])
 }
 
 /// Sends [`BYTES`] to whoever connects to the port that it returns, until this program ends.

@@ -12,6 +12,7 @@ pub(super) const SERVE: &str = "serve";
 pub(super) const SERVE_HTTP: &str = "serve --http";
 pub(super) const MCP_PROXY: &str = "mcp-proxy";
 pub(super) const SOCAT: &str = "socat";
+pub(super) const TUNED_SOCAT: &str = "socat -b 262144";
 /// The tool to call, as the server names it and as `serve` does.
 pub(super) const TOOL: &str = "tool_0";
 pub(super) const SERVED_TOOL: &str = "s0__tool_0";
@@ -27,7 +28,7 @@ pub(super) fn socats(rig: &Rig) -> Vec<(&'static str, Command)> {
     let Some(socat) = on_path("socat") else { return Vec::new() };
     let mut tuned = rig.command(&socat);
     tuned.args(["-b", "262144"]);
-    vec![(SOCAT, rig.command(&socat)), ("socat -b 262144", tuned)]
+    vec![(SOCAT, rig.command(&socat)), (TUNED_SOCAT, tuned)]
 }
 
 /// Makes `socat` a relay from its standard streams to the server.

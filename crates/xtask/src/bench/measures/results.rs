@@ -2,7 +2,7 @@
 
 use std::process::Command;
 
-use super::gateways::{self, SERVE, SERVED_TOOL, SOCAT, TOOL};
+use super::gateways::{self, SERVE, SERVED_TOOL, SOCAT, TOOL, TUNED_SOCAT};
 use crate::Result;
 use crate::bench::client::{Client, Stdio};
 use crate::bench::resident;
@@ -34,10 +34,11 @@ pub(super) fn take(rig: &Rig, runs: usize) -> Result<Vec<Row>> {
     // A peak only rises, so the last one is that of all the calls.
     taken.retain(|(name, _)| *name == SERVE);
     taken.iter_mut().for_each(|(_, costs)| *costs = Vec::from_iter(costs.pop()));
-    let title = "the peak memory of `serve`, in such messages";
+    let title = "peak memory of `serve`, in 10 MB results";
     let memory = Table::new(title, "×", &taken, |cost| [cost.bytes / BYTES as f64]);
     Ok(vec![
         time.compare(SERVE, SOCAT, Target::AtMost(1.3)),
+        time.also(SERVE, TUNED_SOCAT),
         memory.bound(SERVE, None, Target::AtMost(3.0)),
     ])
 }
