@@ -64,7 +64,7 @@ fn read_arguments(given: Option<String>) -> Result<Box<RawValue>, Failure> {
 
 /// So that looking for the nearest name starts no server that has nothing to do with this one.
 fn keep_possible_owners(name: &str, target: &mut Target) -> Result<(), Failure> {
-    let groups = target.config().groups;
+    let groups = target.groups().to_vec();
     let prefixes = |server: &String| -> Vec<String> {
         let own: Vec<_> = groups
             .iter()

@@ -22,7 +22,7 @@ pub(crate) async fn with_servers(
         events,
         ..Default::default()
     });
-    registry.reload(target.config()).await;
+    registry.reload(target.into_config()).await;
     let outcome = tokio::select! {
         biased;
         signal = signals.next() => Code::Signal(signal),

@@ -1,11 +1,12 @@
 //! TARGET: the servers that the command line names, with its flags laid over each.
 
+use std::collections::HashMap;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use mecha::config::{
-    Backend, ConfigError, ConfigErrorKind, ConfigFile, Credentials, Definition, Entry, Limits,
-    Loader, Protocol,
+    Backend, ConfigError, ConfigErrorKind, ConfigFile, Credentials, Definition, Entry, Group,
+    Limits, Loader, Protocol,
 };
 use mecha_config::{PolicyLayer, Snapshot, parse_size};
 
@@ -26,7 +27,7 @@ pub(crate) struct Target {
     /// The config files that the servers come from. A bare command has none.
     pub(crate) sources: Vec<Source>,
     pub(crate) loader: Loader,
-    /// All of those files as one, before the flags.
+    /// All of those files as one, before the flags. The pins are in `servers`.
     file: ConfigFile,
 }
 
@@ -45,18 +46,26 @@ pub(crate) struct Server {
 
 impl Target {
     /// The target as a registry takes it: the servers that are left, with the flags applied.
-    pub(crate) fn config(&self) -> ConfigFile {
-        let mut file = self.file.clone();
+    pub(crate) fn into_config(self) -> ConfigFile {
+        let Self { mut file, servers, disabled, .. } = self;
+        let mut servers: HashMap<_, _> =
+            servers.into_iter().map(|server| (server.name, server.definition)).collect();
         file.entries.retain_mut(|entry| {
-            let server = self.servers.iter().find(|server| server.name == entry.name);
-            if let Some(Ok(definition)) = server.map(|server| &server.definition) {
-                entry.definition = Ok(definition.clone());
+            let Some(server) = servers.remove(&entry.name) else {
+                return disabled.contains(&entry.name);
+            };
+            if let Ok(definition) = server {
+                entry.definition = Ok(definition);
             }
-            server.is_some() || self.disabled.contains(&entry.name)
+            true
         });
         let is_left = |name: &String| file.entries.iter().any(|entry| entry.name == *name);
         file.groups.retain(|group| group.members.iter().all(is_left));
         file
+    }
+
+    pub(crate) fn groups(&self) -> &[Group] {
+        &self.file.groups
     }
 
     /// Narrows the target to the server, or the group and its members, that a subcommand's NAME picks.
@@ -106,7 +115,8 @@ impl Target {
             flags.entry.identify(&mut definition.server, &here);
             file.entries.push(Entry::new(definition));
         }
-        let (entries, events) = (file.entries.clone(), flags.server.events.clone());
+        let entries: Vec<_> = file.entries.iter_mut().map(with_its_pin).collect();
+        let events = flags.server.events.clone();
         let mut target =
             Self { here, servers: Vec::new(), disabled: Vec::new(), events, sources, loader, file };
         for entry in entries {
@@ -129,6 +139,16 @@ impl Target {
         }
         Ok(target)
     }
+}
+
+/// A copy of `entry`, to which its pin moves: that holds every tool's definition.
+fn with_its_pin(entry: &mut Entry) -> Entry {
+    let pin = entry.definition.as_mut().ok().and_then(|definition| definition.pin.take());
+    let mut copy = entry.clone();
+    if let Ok(definition) = &mut copy.definition {
+        definition.pin = pin;
+    }
+    copy
 }
 
 /// The one command of the pass-through form, and the working directory.

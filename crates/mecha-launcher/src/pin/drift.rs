@@ -1,6 +1,6 @@
 //! What counts as drift.
 
-use std::collections::BTreeMap;
+use std::collections::HashSet;
 
 use mecha_config::{Backend, Definition, Pin, PinnedCode, PinnedImage, PinnedPackage, ToolForm};
 use mecha_mcp::{Hints, ToolDefinition};
@@ -35,7 +35,7 @@ impl Drift {
 /// from `pin`.
 pub fn compare(pin: &Pin, live: &Pin, definition: &Definition) -> Drift {
     let tools = live.tools.iter().map(|(name, tool)| (name.as_str(), tool.forms.clone()));
-    let mut drift = of_tools(pin, tools.collect());
+    let mut drift = of_tools(pin, tools);
     // It would be missed by some clients, and they would find drift.
     let unsteady = |name: &&String| live.tools.get(*name).is_some_and(|tool| tool.optional);
     let required = pin.tools.iter().filter(|(_, tool)| !tool.optional).map(|(name, _)| name);
@@ -75,7 +75,7 @@ pub(crate) fn launch_drift(pin: &Pin, definition: &Definition, footing: &Footing
 #[doc(hidden)]
 pub fn tool_drift(pin: &Pin, tools: &[ToolDefinition]) -> Drift {
     let forms = tools.iter().map(|tool| (tool.name.as_str(), vec![form::of(tool.raw.get())]));
-    of_tools(pin, forms.collect())
+    of_tools(pin, forms)
 }
 
 /// The hints that `tool` had, from the most cautious of its forms.
@@ -83,9 +83,14 @@ pub(crate) fn pinned_hints(pin: &Pin, tool: &str) -> Option<Hints> {
     pin.tools.get(tool)?.forms.iter().map(form::hints).reduce(form::most_cautious)
 }
 
-pub(super) fn of_tools(pin: &Pin, live: BTreeMap<&str, Vec<ToolForm>>) -> Drift {
-    let mut drift = Drift::default();
-    for (&name, forms) in &live {
+/// Takes the tools one by one, so that their forms are never all in memory.
+pub(super) fn of_tools<'a>(
+    pin: &Pin,
+    live: impl IntoIterator<Item = (&'a str, Vec<ToolForm>)>,
+) -> Drift {
+    let (mut drift, mut seen) = (Drift::default(), HashSet::new());
+    for (name, forms) in live {
+        seen.insert(name);
         let Some(pinned) = pin.tools.get(name) else {
             drift.added.push(name.to_owned());
             continue;
@@ -96,7 +101,9 @@ pub(super) fn of_tools(pin: &Pin, live: BTreeMap<&str, Vec<ToolForm>>) -> Drift 
         }
     }
     let required = pin.tools.iter().filter(|(_, tool)| !tool.optional).map(|(name, _)| name);
-    drift.removed = required.filter(|name| !live.contains_key(name.as_str())).cloned().collect();
+    drift.removed = required.filter(|name| !seen.contains(name.as_str())).cloned().collect();
+    drift.added.sort();
+    drift.changed.sort();
     drift
 }
 

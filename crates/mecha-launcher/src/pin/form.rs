@@ -18,6 +18,10 @@ pub(super) fn of(raw: &str) -> ToolForm {
 
 /// Whether approving `pinned` approved `live`.
 pub(super) fn covers(pinned: &ToolForm, live: &ToolForm) -> bool {
+    // The usual case, which then needs no copy of either.
+    if pinned == live {
+        return true;
+    }
     let says_the_same = match (&pinned.sha256, &live.sha256) {
         (None, None) => without_hints(&pinned.definition) == without_hints(&live.definition),
         _ => fingerprint(pinned) == fingerprint(live),

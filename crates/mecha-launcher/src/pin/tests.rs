@@ -22,7 +22,7 @@ fn pin_of(tools: &[(&str, &str)]) -> Pin {
 }
 
 fn drift_to(pin: &Pin, tools: &[(&str, &str)]) -> Drift {
-    drift::of_tools(pin, tools.iter().map(|(name, raw)| (*name, vec![form::of(raw)])).collect())
+    drift::of_tools(pin, tools.iter().map(|(name, raw)| (*name, vec![form::of(raw)])))
 }
 
 fn drifts(before: &str, now: &str) -> bool {

@@ -91,12 +91,11 @@ fn origins(target: &Target) -> Vec<PathBuf> {
     target.sources.iter().map(|source| source.snapshot.origin().to_owned()).collect()
 }
 
-/// Takes the target, whose copies of every pin would otherwise stay in memory.
 fn config(flags: &ServeFlags, target: Target) -> ConfigFile {
     descriptors::make_room(target.servers.len());
     let definitions = target.servers.iter().flat_map(|server| &server.definition);
     definitions.flat_map(|definition| &definition.notes).for_each(|note| tracing::warn!("{note}"));
-    let mut file = target.config();
+    let mut file = target.into_config();
     file.interlock = flags.interlock.unwrap_or(file.interlock);
     file
 }

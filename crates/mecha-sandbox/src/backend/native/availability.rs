@@ -3,6 +3,8 @@
 use std::path::Path;
 use std::sync::atomic::{AtomicBool, Ordering};
 
+use tokio::sync::Mutex;
+
 use super::Means;
 use crate::host::read;
 use crate::{Events, Plan, SandboxError, SandboxErrorKind, Stdio};
@@ -44,6 +46,12 @@ fn is_filtered() -> bool {
 
 /// Makes an empty sandbox, in which nothing can run. It is an error if that is unavailable.
 pub(crate) async fn trial(helper: &Path) -> Result<(), SandboxError> {
+    // Servers that are planned together need one trial between them.
+    static TURN: Mutex<()> = Mutex::const_new(());
+    let _turn = TURN.lock().await;
+    if HAS_WORKED.load(Ordering::Relaxed) {
+        return Ok(());
+    }
     let empty = Plan { program: "/nothing".into(), cwd: "/".into(), ..Plan::default() };
     let means = Means { helper: helper.into(), ..Means::default() };
     match super::start(&empty, &means, Events::default(), Stdio::Piped).await {
