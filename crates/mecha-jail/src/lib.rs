@@ -22,5 +22,13 @@ pub mod wire;
 
 pub use error::{SetupError, Step};
 #[cfg(target_os = "linux")]
-pub use linux::{attempt, landlock::kernel_abi as landlock_abi, warden::run};
-pub use spec::{Enforced, Entry, Guard, Ids, Op, Reply, Request, Spec};
+pub use linux::{ahead::fork_ahead, attempt, landlock::kernel_abi as landlock_abi, warden::run};
+pub use spec::{Enforced, Entry, Guard, Ids, Op, Reply, Request, Role, Spec};
+
+/// There is no helper to fork on this system.
+#[cfg(not(target_os = "linux"))]
+pub fn fork_ahead(
+    _: Role,
+) -> std::io::Result<(rustix::process::Pid, std::os::unix::net::UnixStream)> {
+    Err(std::io::ErrorKind::Unsupported.into())
+}

@@ -9,6 +9,19 @@ use serde::{Deserialize, Serialize};
 
 use crate::SetupError;
 
+/// What a forked process is for.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Role {
+    /// The helper of one launch. Its socket is the control socket.
+    Helper,
+    /// The same, for a launch as the caller and without the host's network. It makes those
+    /// namespaces while the launcher plans.
+    HeadStart,
+    /// Forks a helper for each control socket that it is sent, and answers with the id, or `None`.
+    /// They are the launcher's children. It never sees a plan, so no helper inherits another's.
+    Nursery,
+}
+
 /// One launch. It travels with the server's three standard streams. It holds secrets, so it has
 /// no `Debug`.
 #[derive(Serialize, Deserialize)]

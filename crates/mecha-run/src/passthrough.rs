@@ -12,7 +12,10 @@ use crate::failure::{Code, Failure};
 use crate::signals::{ENDING, INFORMING, Signals};
 use crate::{output, target};
 
-pub(crate) async fn run(flags: ServerFlags) -> Result<Code, Failure> {
+pub(crate) async fn run(
+    flags: ServerFlags,
+    ahead: Option<mecha_sandbox::Ahead>,
+) -> Result<Code, Failure> {
     let mut ending = Signals::catch(ENDING).map_err(not_confined)?;
     let mut informing = Signals::catch(INFORMING).map_err(not_confined)?;
     let (launch, timeout) = tokio::select! {
@@ -22,6 +25,7 @@ pub(crate) async fn run(flags: ServerFlags) -> Result<Code, Failure> {
     };
     // The server may be running before this returns, so from here on a signal is its to get.
     let process = start(launch, timeout).await?;
+    drop(ahead);
     if let Err(error) = let_go_of_stdio() {
         tracing::warn!("a stream that the server closes will stay open until it exits: {error}");
     }

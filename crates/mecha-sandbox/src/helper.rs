@@ -21,6 +21,9 @@ pub(crate) const JAIL: &str = "--mecha-helper=jail";
 /// The only argument of a helper that is to remove a container after its launcher.
 pub(crate) const REAPER: &str = "--mecha-helper=reaper";
 
+/// On Linux this stays the running program even after its file is replaced.
+pub(crate) const THIS_PROGRAM: &str = "/proc/self/exe";
+
 static THIS_PROGRAM_SERVES: AtomicBool = AtomicBool::new(false);
 
 /// Lets this program serve as its own helper, so that `mecha-run` need not be installed.
@@ -45,9 +48,8 @@ pub(crate) fn find(policy: &SandboxConfig, facts: &Facts) -> Result<PathBuf, San
         return Ok(facts.caller.expand(named, &facts.paths.given));
     }
     if THIS_PROGRAM_SERVES.load(Ordering::Relaxed) {
-        // On Linux this stays the running program even after its file is replaced.
         let this = if cfg!(target_os = "linux") {
-            Ok("/proc/self/exe".into())
+            Ok(THIS_PROGRAM.into())
         } else {
             std::env::current_exe()
         };

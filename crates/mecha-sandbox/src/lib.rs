@@ -27,6 +27,7 @@ mod report;
 mod runtime;
 mod sandbox;
 
+pub use backend::native::Ahead;
 pub use error::{SandboxError, SandboxErrorKind};
 pub use events::{Event, EventKind, EventStream, Events};
 pub use helper::init;

@@ -5,6 +5,8 @@ mod bounds;
 mod bridging;
 mod client;
 mod failures;
+#[cfg(target_os = "linux")]
+mod helpers;
 mod interlock;
 mod lifetime;
 mod merging;

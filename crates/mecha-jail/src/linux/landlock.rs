@@ -8,6 +8,7 @@ use landlock::{
     RulesetCreated, RulesetCreatedAttr, RulesetError, Scope,
 };
 use rustix::fs::{FileType, Mode, OFlags};
+use rustix::io::Errno;
 
 use super::failure::{Call, Sys};
 use super::{mount, sys};
@@ -21,8 +22,8 @@ pub fn kernel_abi() -> u32 {
     sys::landlock_version().ok().and_then(|abi| u32::try_from(abi).ok()).unwrap_or(0).min(NEWEST)
 }
 
-/// The rules for the new root, which this process must be inside.
-pub(super) fn rules(abi: u32, entries: &[Entry], streams: &[OwnedFd]) -> Sys<Rules> {
+/// The ruleset for the new root, which this process must be inside.
+pub(super) fn ruleset(abi: u32, entries: &[Entry], streams: &[OwnedFd]) -> Sys<OwnedFd> {
     let mut rules = Rules::new(ABI::from(abi.cast_signed()))?;
     let root = rustix::fs::open("/", OFlags::PATH | OFlags::CLOEXEC, Mode::empty()).call("open")?;
     rules.allow(root.as_fd(), AccessFs::from_read(rules.abi))?;
@@ -42,20 +43,15 @@ pub(super) fn rules(abi: u32, entries: &[Entry], streams: &[OwnedFd]) -> Sys<Rul
         }
     }
     streams.iter().try_for_each(|stream| rules.allow_reopening(stream.as_fd()))?;
-    Ok(rules)
+    Option::from(rules.set).ok_or(Errno::NOSYS).call("landlock_create_ruleset")
 }
 
-pub(super) struct Rules {
+struct Rules {
     abi: ABI,
     set: RulesetCreated,
 }
 
 impl Rules {
-    /// Restricts this process and all that it starts.
-    pub(super) fn enforce(self) -> Sys {
-        self.set.restrict_self().map(drop).map_err(errno).call("landlock_restrict_self")
-    }
-
     fn new(abi: ABI) -> Sys<Self> {
         let create = || {
             let set = Ruleset::default().set_compatibility(CompatLevel::HardRequirement);

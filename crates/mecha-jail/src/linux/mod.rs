@@ -1,5 +1,6 @@
 //! The helper on Linux.
 
+pub(crate) mod ahead;
 pub mod attempt;
 mod failure;
 mod guard;

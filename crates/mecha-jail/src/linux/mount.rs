@@ -61,6 +61,12 @@ pub(super) fn attach(tree: impl AsFd, target: impl AsFd) -> Sys {
     mount::move_mount(tree, "", target, "", flags).call("move_mount")
 }
 
+/// Mounts on the entry `name` of `parent`, without following it.
+pub(super) fn attach_at(tree: impl AsFd, parent: BorrowedFd<'_>, name: &Path) -> Sys {
+    let flags = MoveMountFlags::MOVE_MOUNT_F_EMPTY_PATH;
+    mount::move_mount(tree, "", parent, name, flags).call("move_mount")
+}
+
 /// Makes one mount read-only, and not those below it.
 pub(super) fn seal(mount: impl AsFd) -> Sys {
     sys::restrict_mount(mount.as_fd(), READ_ONLY, false)

@@ -39,7 +39,7 @@ fn live(inheritance: Inheritance<'_>) -> Result<(), SetupError> {
         .during(Step::Fork)?;
     let enforced = root::enter(&spec.entries, sources, host_root)?;
     warden.write_all(&[0]).call("write").during(Step::Fork)?;
-    let rules = spec.landlock_abi.map(|abi| landlock::rules(abi, &spec.entries, &streams));
+    let rules = spec.landlock_abi.map(|abi| landlock::ruleset(abi, &spec.entries, &streams));
     let rules = rules.transpose().during(Step::Landlock)?;
     let listeners = namespaces::listen(&spec.listen).during(Step::Network)?;
     privileges::drop_all().during(Step::Privileges)?;

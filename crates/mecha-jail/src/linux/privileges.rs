@@ -6,9 +6,8 @@ use rustix::thread::{self, CapabilitySet, CapabilitySets};
 
 use super::failure::{Call, Sys};
 
-/// After this, no capability is held or can be gained, and no process inside can read this one's
-/// memory, environment or descriptors.
-pub(super) fn drop_all() -> Sys {
+/// Leaves no capability for a program that this process or a child executes. Those held stay.
+pub(super) fn empty_bounding_set() -> Sys {
     for capability in 0..u64::BITS {
         match thread::remove_capability_from_bounding_set(CapabilitySet::from_bits_retain(
             1 << capability,
@@ -17,6 +16,12 @@ pub(super) fn drop_all() -> Sys {
             result => result.call("prctl")?,
         }
     }
+    Ok(())
+}
+
+/// After this, no capability is held or can be gained, and no process inside can read this one's
+/// memory, environment or descriptors.
+pub(super) fn drop_all() -> Sys {
     let none = CapabilitySet::empty();
     thread::set_capabilities(
         None,

@@ -1,7 +1,8 @@
 //! Building the root from nothing, and switching to it.
 
+use std::ffi::OsString;
 use std::io::Write;
-use std::os::fd::{AsFd, OwnedFd};
+use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
 use std::path::Path;
 
 use rustix::fs::{FileType, Mode, OFlags};
@@ -78,6 +79,9 @@ struct Root {
     ours: Vec<u64>,
     /// Stand-ins for hidden directories, which stay writable until all mount points are made.
     unsealed: Vec<OwnedFd>,
+    /// The directory that the last entry was made in, where the next one usually belongs too.
+    /// Whatever might cover it replaces it here.
+    last: Option<(OsString, OwnedFd)>,
     host_root: bool,
     enforced: Enforced,
 }
@@ -90,8 +94,8 @@ impl Root {
             rustix::fs::open("/", OFlags::PATH | OFlags::CLOEXEC, Mode::empty()).call("open")?;
         mount::attach(&top, host)?;
         let ours = vec![device(&top)?];
-        let root =
-            Self { top, ours, unsealed: Vec::new(), host_root, enforced: Enforced::default() };
+        let enforced = Enforced::default();
+        let mut root = Self { top, ours, unsealed: Vec::new(), last: None, host_root, enforced };
         root.file(guard::EMPTY_FILE.as_ref(), &[])?;
         let (parent, name) = root.own_parent(guard::PINS.as_ref())?;
         rustix::fs::mkdirat(parent, name, Mode::empty()).call("mkdirat")?;
@@ -116,8 +120,9 @@ impl Root {
 
     fn guard(&mut self, post: Post<'_>) -> Sys {
         if post.guard == Guard::Pin {
-            self.ensure(&post.pin_path(), true)?;
+            self.make(&post.pin_path(), FileType::Directory)?;
         }
+        self.last = None;
         if let Some(stand_in) = post.apply(self.top.as_fd())? {
             self.ours.push(device(&stand_in)?);
             self.unsealed.push(stand_in);
@@ -166,45 +171,67 @@ impl Root {
         self.mount(terminals, &path.join("pts"))
     }
 
-    fn mount(&self, tree: OwnedFd, path: &Path) -> Sys {
-        let target = self.ensure(path, mount::file_type(&tree)? == FileType::Directory)?;
-        mount::attach(tree, target)
+    /// Mounts `tree` on `path`, which is made if it is missing.
+    fn mount(&mut self, tree: OwnedFd, path: &Path) -> Sys {
+        match self.make(path, mount::file_type(&tree)?) {
+            Ok((parent, name)) => mount::attach_at(tree, parent, name),
+            // It is there already, or only the host could have it.
+            Err(Failed { errno: Errno::EXIST | Errno::NOENT, .. }) => {
+                mount::attach(tree, mount::open_in(self.top.as_fd(), path)?)
+            }
+            Err(failed) => Err(failed),
+        }
     }
 
-    fn link(&self, path: &Path, target: &Path) -> Sys {
+    fn link(&mut self, path: &Path, target: &Path) -> Sys {
         let (parent, name) = self.own_parent(path)?;
         rustix::fs::symlinkat(target, parent, name).call("symlinkat")
     }
 
-    fn file(&self, path: &Path, content: &[u8]) -> Sys {
+    fn file(&mut self, path: &Path, content: &[u8]) -> Sys {
         let (parent, name) = self.own_parent(path)?;
         let flags = OFlags::WRONLY | OFlags::CREATE | OFlags::EXCL | OFlags::CLOEXEC;
         let file = rustix::fs::openat(parent, name, flags, Mode::from(0o644)).call("openat")?;
         std::fs::File::from(file).write_all(content).call("write")
     }
 
-    /// A handle on `path`, which is made if it is missing.
-    fn ensure(&self, path: &Path, directory: bool) -> Sys<OwnedFd> {
-        match mount::open_in(self.top.as_fd(), path) {
-            Err(Failed { errno: Errno::NOENT, .. }) if directory => {
-                let (parent, name) = self.own_parent(path)?;
-                rustix::fs::mkdirat(parent, name, Mode::from(0o755)).call("mkdirat")?;
-            }
-            Err(Failed { errno: Errno::NOENT, .. }) => self.file(path, &[])?,
-            found => return found,
+    /// Makes a directory, or else an empty file, and returns where it lies.
+    fn make<'p>(&mut self, path: &'p Path, kind: FileType) -> Sys<(BorrowedFd<'_>, &'p Path)> {
+        let (parent, name) = self.own_parent(path)?;
+        if kind == FileType::Directory {
+            rustix::fs::mkdirat(parent, name, Mode::from(0o755)).call("mkdirat")?;
+        } else {
+            let mode = Mode::from(0o644);
+            rustix::fs::mknodat(parent, name, FileType::RegularFile, mode, 0).call("mknodat")?;
         }
-        mount::open_in(self.top.as_fd(), path)
+        Ok((parent, name))
     }
 
-    /// The directory that holds `path`, if it is on a file system of ours, and the name in it.
-    fn own_parent<'p>(&self, path: &'p Path) -> Sys<(OwnedFd, &'p Path)> {
+    /// The directory that holds `path`, and the name in it. The directory is made if it is missing,
+    /// and reads as missing unless it is on a file system of ours.
+    fn own_parent<'p>(&mut self, path: &'p Path) -> Sys<(BorrowedFd<'_>, &'p Path)> {
         let (parent, name) =
             path.parent().zip(path.file_name()).ok_or(Errno::INVAL).call("openat2")?;
-        let parent = self.ensure(parent, true)?;
-        if !self.ours.contains(&device(&parent)?) {
-            return Err(Errno::NOENT).call("openat2");
+        let last = match self.last.take().filter(|(dir, _)| dir == parent.as_os_str()) {
+            Some(last) => last,
+            None => (parent.into(), self.own_directory(parent)?),
+        };
+        let (_, handle) = &*self.last.insert(last);
+        Ok((handle.as_fd(), name.as_ref()))
+    }
+
+    fn own_directory(&mut self, path: &Path) -> Sys<OwnedFd> {
+        let handle = match mount::open_in(self.top.as_fd(), path) {
+            Err(Failed { errno: Errno::NOENT, .. }) => {
+                self.make(path, FileType::Directory)?;
+                mount::open_in(self.top.as_fd(), path)?
+            }
+            found => found?,
+        };
+        match self.ours.contains(&device(&handle)?) {
+            true => Ok(handle),
+            false => Err(Errno::NOENT).call("openat2"),
         }
-        Ok((parent, name.as_ref()))
     }
 
     fn switch(self) -> Sys<Enforced> {

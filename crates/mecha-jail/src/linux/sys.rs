@@ -4,6 +4,7 @@ use std::convert::Infallible;
 use std::ffi::{CStr, CString};
 use std::io;
 use std::mem::MaybeUninit;
+use std::ops::Range;
 use std::os::fd::{AsRawFd, BorrowedFd, FromRawFd, OwnedFd};
 use std::ptr;
 
@@ -20,11 +21,55 @@ pub(super) fn checked(result: impl Into<libc::c_long>) -> io::Result<libc::c_lon
 
 /// Forks, giving the parent the child's id.
 pub(super) fn fork() -> Sys<Option<Pid>> {
-    // SAFETY: the helper is a fresh process that starts no threads, so no lock is held across the
+    // SAFETY: the caller is a fresh process that has started no threads, so no lock is held across the
     // fork. Where its `main` made an idle thread pool first, the C library's fork handlers keep the
     // allocator usable, and the child takes no other lock.
     let pid = unsafe { libc::fork() };
     checked(pid).call("fork").map(|_| Pid::from_raw(pid))
+}
+
+/// Forks a child of this process's parent, and gives this process its id.
+pub(super) fn fork_sibling() -> Sys<Option<Pid>> {
+    let flags = libc::c_long::from(libc::CLONE_PARENT | libc::SIGCHLD);
+    // SAFETY: with no stack and no pointers this is a fork. The caller has one thread, so the C
+    // library's fork handlers would have nothing to do. The thread id that it remembers goes stale,
+    // which only signals to oneself and locks between processes would read.
+    let pid = unsafe { libc::syscall(libc::SYS_clone, flags, 0usize, 0usize, 0usize, 0usize) };
+    checked(pid).call("clone").map(|pid| Pid::from_raw(pid as libc::pid_t))
+}
+
+/// Runs `child` in a new process that shares this one's memory, which spares copying it, and waits
+/// until that has executed a program or `child` has returned. Descriptors are not shared.
+pub(super) fn vfork(mut child: &mut dyn FnMut()) -> Sys<Pid> {
+    const STACK: usize = 256 << 10;
+    extern "C" fn enter(child: *mut libc::c_void) -> libc::c_int {
+        // SAFETY: it points to the reference below, whose owner is suspended.
+        unsafe { (*child.cast::<&mut dyn FnMut()>())() };
+        exit(127)
+    }
+    // The elements give the stack its alignment.
+    let mut stack = Vec::<u128>::with_capacity(STACK / size_of::<u128>());
+    let top = stack.spare_capacity_mut().as_mut_ptr_range().end.cast();
+    let flags = libc::CLONE_VM | libc::CLONE_VFORK | libc::SIGCHLD;
+    // SAFETY: the only thread of this process is suspended for as long as the child runs in its
+    // memory, so that is no more than a call on another stack. No signal has a handler.
+    let pid = unsafe { libc::clone(enter, top, flags, (&raw mut child).cast()) };
+    checked(pid).call("clone")?;
+    Pid::from_raw(pid).ok_or(rustix::io::Errno::SRCH).call("clone")
+}
+
+/// Fills `memory` with as much of `text` as leaves room for a zero, and then with zeroes.
+///
+/// # Safety
+///
+/// It must be writable, and nothing may refer to it.
+pub(super) unsafe fn overwrite(memory: Range<usize>, text: &[u8]) {
+    let start = ptr::with_exposed_provenance_mut::<u8>(memory.start);
+    // SAFETY: the caller vouches for the range.
+    let memory = unsafe { std::slice::from_raw_parts_mut(start, memory.len()) };
+    let kept = text.len().min(memory.len().saturating_sub(1));
+    memory.fill(0);
+    memory[..kept].copy_from_slice(&text[..kept]);
 }
 
 /// Exits without running anything that the embedding program registered.
@@ -131,6 +176,14 @@ pub(super) fn landlock_version() -> io::Result<libc::c_long> {
     checked(unsafe {
         libc::syscall(libc::SYS_landlock_create_ruleset, ptr::null::<u8>(), 0usize, VERSION)
     })
+}
+
+/// Restricts this process, and all that it starts, to a Landlock ruleset.
+pub(super) fn landlock_restrict(ruleset: BorrowedFd<'_>) -> Sys {
+    // SAFETY: the call takes no pointer.
+    checked(unsafe { libc::syscall(libc::SYS_landlock_restrict_self, ruleset.as_raw_fd(), 0) })
+        .call("landlock_restrict_self")
+        .map(drop)
 }
 
 /// Executes `program`. Unlike `execvp`, it never falls back to a shell.

@@ -8,6 +8,7 @@ use std::os::unix::net::UnixStream;
 use rustix::process::{Pid, Signal, WaitOptions, geteuid, kill_process, waitpid};
 
 use super::failure::{Call, During};
+use super::namespaces::Terms;
 use super::root::Sources;
 use super::watch::Watch;
 use super::{namespaces, pid1, sys};
@@ -15,23 +16,30 @@ use crate::{Reply, SetupError, Spec, Step, wire};
 
 /// Serves as the helper, with the control socket as standard input, and exits.
 pub fn run() -> ! {
+    live(false)
+}
+
+/// With a head start, the first namespaces are made before the plan has come, on the usual terms.
+pub(super) fn live(head_start: bool) -> ! {
     // The sandbox's life hangs on the control socket alone.
     sys::block_signals(true);
     sys::default_signal_actions();
     let control = rustix::stdio::stdin();
-    let reply = serve(control).unwrap_or_else(Reply::Failed);
+    let reply = serve(control, head_start).unwrap_or_else(Reply::Failed);
     sys::exit(wire::send(control, &reply, &[]).map_or(1, |()| 0))
 }
 
-fn serve(control: BorrowedFd<'_>) -> Result<Reply, SetupError> {
+fn serve(control: BorrowedFd<'_>, head_start: bool) -> Result<Reply, SetupError> {
     sys::close_inherited().during(Step::Streams)?;
     shed_threads()?;
+    let is_root = geteuid().is_root();
+    let begun = head_start.then(|| namespaces::begin(Terms::default())).transpose()?;
     let (spec, streams) = receive(control).call("recvmsg").during(Step::Streams)?;
-    let host_root = geteuid().is_root() && spec.outside.is_none();
+    let host_root = is_root && spec.outside.is_none();
     let sources = spec.outside.map(|_| Sources::take_early(&spec.entries)).unwrap_or_default();
     // `pivot_root` takes along only a working directory that is the root.
     rustix::process::chdir("/").call("chdir").during(Step::Root)?;
-    namespaces::enter(&spec)?;
+    namespaces::enter(&spec, begun)?;
 
     let (ours, warden) = UnixStream::pair().call("socketpair").during(Step::Fork)?;
     let Some(child) = sys::fork().during(Step::Fork)? else {

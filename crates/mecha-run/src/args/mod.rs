@@ -78,6 +78,9 @@ pub(crate) struct Cli {
 }
 
 #[derive(Subcommand)]
+// Only the flags of the subcommand that was named are built. They come last, so a doc comment on
+// a struct of flags would replace the subcommand's own.
+#[command(defer = true)]
 pub(crate) enum Command {
     /// Rewrite your clients' configs so that each local server starts confined
     #[command(after_help = "Examples:
@@ -345,8 +348,19 @@ mod tests {
     }
 
     #[test]
+    fn a_subcommands_flags_leave_its_description_alone() {
+        let about = |command: &clap::Command| command.get_about().map(ToString::to_string);
+        let (listed, mut built) = (Cli::command(), Cli::command());
+        built.build();
+        for (listed, built) in listed.get_subcommands().zip(built.get_subcommands()) {
+            assert_eq!(about(listed), about(built));
+        }
+    }
+
+    #[test]
     fn the_help_names_every_limit() {
         let mut cli = Cli::command();
+        cli.build();
         let help = cli.find_subcommand_mut("call").unwrap().render_help().to_string();
         for name in mecha::config::Limits::NAMES {
             assert!(help.contains(name), "{name}");

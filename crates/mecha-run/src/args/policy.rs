@@ -12,10 +12,10 @@ use mecha_config::{PolicyLayer, parse_count, parse_cpus, parse_host, parse_size}
 pub(crate) struct PolicyFlags {
     /// native, docker or none; auto is native, else Docker, never none [default: auto]
     #[arg(long, value_name = "BACKEND")]
-    backend: Option<Backend>,
+    pub(crate) backend: Option<Backend>,
     /// The Docker image; implies `--backend docker`
     #[arg(long, value_parser = NonEmptyStringValueParser::new())]
-    pub(super) image: Option<String>,
+    pub(crate) image: Option<String>,
     /// The container's user; Docker only [default: the caller]
     #[arg(long, value_name = "UID:GID")]
     user: Option<User>,
@@ -45,7 +45,7 @@ pub(crate) struct PolicyFlags {
     allow_host: Vec<String>,
     /// Give it the host's whole network
     #[arg(long)]
-    network: bool,
+    pub(crate) network: bool,
     /// Limit its memory, such as 512m
     #[arg(long, value_name = "SIZE", value_parser = parse_size)]
     memory: Option<u64>,

@@ -28,7 +28,7 @@ pub(crate) struct ProtectFlags {
     pub(crate) dialect: Option<Dialect>,
 }
 
-/// Which entry of which client's file a command stands for.
+// Which entry of which client's file a command stands for.
 #[derive(Args)]
 pub(crate) struct EntryFlags {
     /// The command is this entry of a client's config; with `--origin`, it keys the private home

@@ -11,7 +11,7 @@ use super::PolicyFlags;
 use super::protect::EntryFlags;
 use super::remote::RemoteFlags;
 
-/// The servers that a subcommand works on.
+// The servers that a subcommand works on.
 #[derive(Args)]
 pub(crate) struct TargetFlags {
     /// The servers of this mecha.toml or client's config file; tools are named SERVER__TOOL
@@ -37,7 +37,7 @@ pub(crate) struct TargetFlags {
     pub(crate) remote: RemoteFlags,
 }
 
-/// One command, and what applies to it or to every server of a file.
+// One command, and what applies to it or to every server of a file.
 #[derive(Args)]
 pub(crate) struct ServerFlags {
     /// Name the server; `tools` and `call` then name its tools NAME__TOOL

@@ -28,6 +28,9 @@ pub(crate) struct Walk {
 impl Walk {
     /// Resolves an absolute path that exists.
     pub(crate) fn of(path: &Path) -> io::Result<Self> {
+        if let Some((walk, exists)) = Self::without_links(path) {
+            return if exists { Ok(walk) } else { Err(rustix::io::Errno::NOENT.into()) };
+        }
         let (walk, outcome) = Self::as_far_as_possible(path);
         outcome.map(|()| walk)
     }
@@ -41,6 +44,9 @@ impl Walk {
 
     /// Resolves an absolute path as far as it exists, and takes the rest as written.
     pub(crate) fn of_future(path: &Path) -> io::Result<Self> {
+        if let Some((walk, _)) = Self::without_links(path) {
+            return Ok(walk);
+        }
         match (Self::of(path), path.parent(), path.file_name()) {
             (Err(error), Some(parent), Some(name)) if error.kind() == io::ErrorKind::NotFound => {
                 let mut walk = Self::of_future(parent)?;
@@ -49,6 +55,32 @@ impl Walk {
             }
             (result, ..) => result,
         }
+    }
+
+    /// The usual case in one call: the path leads through no link as far as it exists. Also says
+    /// whether all of it does.
+    #[cfg(target_os = "linux")]
+    fn without_links(path: &Path) -> Option<(Self, bool)> {
+        use rustix::fs::{CWD, Mode, OFlags, ResolveFlags, openat2};
+        // A short path is as quickly taken step by step.
+        let parts = || path.components();
+        if !path.is_absolute() || parts().count() < 4 || parts().any(|p| p == Component::ParentDir)
+        {
+            return None;
+        }
+        let real: PathBuf = parts().collect();
+        let flags = OFlags::PATH | OFlags::CLOEXEC;
+        let exists = match openat2(CWD, &real, flags, Mode::empty(), ResolveFlags::NO_SYMLINKS) {
+            Ok(_) => true,
+            Err(rustix::io::Errno::NOENT) => false,
+            Err(_) => return None,
+        };
+        Some((Self { real, links: Vec::new() }, exists))
+    }
+
+    #[cfg(not(target_os = "linux"))]
+    fn without_links(_: &Path) -> Option<(Self, bool)> {
+        None
     }
 
     fn follow(&mut self, path: &Path) -> io::Result<()> {
@@ -94,4 +126,30 @@ impl Tainted {
     pub(crate) fn planted_link<'w>(&self, walk: &'w Walk) -> Option<&'w Link> {
         walk.links.iter().find(|link| self.contains(&link.path))
     }
+}
+
+#[cfg(all(test, target_os = "linux"))]
+#[test]
+fn the_short_way_ends_where_the_steps_do() {
+    let dir = tempfile::tempdir().unwrap();
+    let root = dir.path().canonicalize().unwrap();
+    std::fs::create_dir_all(root.join("dir/dir")).unwrap();
+    for place in [root.clone(), root.join("dir")] {
+        std::fs::write(place.join("file"), "").unwrap();
+        std::os::unix::fs::symlink("dir", place.join("link")).unwrap();
+        std::os::unix::fs::symlink("absent", place.join("dangling")).unwrap();
+    }
+    let names = ["dir", "file", "link", "dangling", "absent", ".", "..", ""];
+    let mut taken = 0;
+    for path in names.iter().flat_map(|a| names.map(|b| root.join(a).join(b))) {
+        let Some((walk, exists)) = Walk::without_links(&path) else { continue };
+        let (steps, outcome) = Walk::as_far_as_possible(&path);
+        assert_eq!(steps.links, [], "{path:?}");
+        match outcome {
+            Ok(()) => assert!(exists && walk == steps, "{path:?}"),
+            Err(error) => assert!(!exists && error.kind() == io::ErrorKind::NotFound, "{path:?}"),
+        }
+        taken += 1;
+    }
+    assert!(taken > 10, "{taken}");
 }

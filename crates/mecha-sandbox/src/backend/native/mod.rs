@@ -1,11 +1,13 @@
 //! The native backend: hands a plan to the helper, and keeps the socket that its life hangs on.
 
+mod ahead;
 mod availability;
 mod cgroup;
 mod control;
 mod diagnosis;
 mod egress;
 mod spec;
+mod warden;
 
 use std::io;
 use std::os::fd::{AsFd, OwnedFd};
@@ -16,11 +18,13 @@ use std::process::ExitStatus;
 use mecha_env::HostEnv;
 use mecha_jail::{Enforced, Reply, Request};
 use tokio::net::unix::pipe;
-use tokio::process::Child;
 
+pub use self::ahead::Ahead;
 pub(crate) use self::availability::{may_be_refused, trial};
 use self::cgroup::Cgroup;
 use self::control::Control;
+use self::warden::Warden;
+use super::elastic::Elastic;
 use crate::host::walk::Tainted;
 use crate::process::Signals;
 use crate::{
@@ -52,15 +56,19 @@ pub(crate) async fn start(
         .map(|egress| egress::Prepared::new(&plan.server, egress, &means.env, events))
         .transpose()?;
     let (streams, pipes) = streams(stdio).map_err(failed("streams"))?;
-    let (mut child, socket) = helper::spawn(helper, helper::JAIL)?;
+    let spec = spec::of(plan);
+    let (child, socket) = Warden::start(helper, &spec)?;
     let cgroup = match child.id().filter(|_| plan.resources != Resources::default()) {
-        Some(pid) => Some(Cgroup::confine(pid, &plan.resources, &means.env, &means.tainted).await?),
+        Some(pid) => {
+            let pid = pid.as_raw_pid().cast_unsigned();
+            Some(Cgroup::confine(pid, &plan.resources, &means.env, &means.tainted).await?)
+        }
         None => None,
     };
     let mut control = Control::new(socket);
     // A helper of another version hangs up early, and its answer says so.
-    let _hung_up = control.send(&spec::of(plan), &streams.each_ref().map(AsFd::as_fd)).await;
-    drop(streams);
+    let _hung_up = control.send(&spec, &streams.each_ref().map(AsFd::as_fd)).await;
+    drop((spec, streams));
     let error = match control.receive().await {
         Ok(Some(Reply::Started(enforced))) => {
             let proxy = proxy
@@ -87,7 +95,7 @@ pub(crate) async fn start(
         Err(error) => helper::unusable(helper, &error.to_string()),
     };
     // Nothing was started, so the helper has nothing to clean up.
-    let _reaped = child.kill().await;
+    child.kill().await;
     Err(error)
 }
 
@@ -109,7 +117,7 @@ fn streams(stdio: Stdio) -> io::Result<([OwnedFd; 3], Option<Pipes>)> {
     let (input, output, error) = (io::pipe()?, io::pipe()?, io::pipe()?);
     let pipes = Pipes {
         stdin: Box::new(pipe::Sender::from_owned_fd(input.1.into())?),
-        stdout: Box::new(pipe::Receiver::from_owned_fd(output.0.into())?),
+        stdout: Box::new(Elastic::new(pipe::Receiver::from_owned_fd(output.0.into())?)),
         stderr: Box::new(pipe::Receiver::from_owned_fd(error.0.into())?),
     };
     Ok(([input.0.into(), output.1.into(), error.1.into()], Some(pipes)))
@@ -141,11 +149,14 @@ fn report(plan: &Plan, enforced: Enforced) -> Report {
     }
 }
 
-async fn supervise(mut helper: Child, mut control: Control, mut signals: Signals) -> Exit {
+async fn supervise(mut helper: Warden, mut control: Control, mut signals: Signals) -> Exit {
     let reply = loop {
         tokio::select! {
             reply = control.receive() => break reply,
-            signal = signals.next() => drop(control.send(&Request::Signal(signal), &[]).await),
+            signal = signals.next() => {
+                helper.resume();
+                let _gone = control.send(&Request::Signal(signal), &[]).await;
+            }
         }
     };
     drop(control);
