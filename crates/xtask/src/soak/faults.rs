@@ -52,7 +52,8 @@ impl<'a> Meddler<'a> {
                 victim.ok_or("it has no helper")?.signal(Signal::KILL)?;
                 see_ended(helpers.iter().chain([&server]))?;
             }
-            Fault::Crash => self.is_refused("misbehave", "crash", "it ended with")?,
+            // A busy engine may be too late with the exit status for the error to have it.
+            Fault::Crash => self.is_refused("misbehave", "crash", "was not repeated")?,
             Fault::Pause => {
                 let (server, _) = self.processes()?;
                 stop(&server)?;
