@@ -116,7 +116,12 @@ impl Source {
         match scheme(url) {
             Some("file" | "git+file") => Err(Unusable::Local),
             Some(scheme) if !SCHEMES.contains(&scheme) => Err(Unusable::Scheme),
-            _ if url.contains(char::is_whitespace) => Err(Unusable::Malformed),
+            // In a requirements file, a backslash joins the next line.
+            _ if url.contains(|c: char| c.is_whitespace() || c == '\\') => Err(Unusable::Malformed),
+            // Without a path, `@REVISION` would turn the host into a user, and name another host.
+            _ if url.starts_with("git+") && !Url::split(url).place.contains('/') => {
+                Err(Unusable::Malformed)
+            }
             _ => Ok(Self::Url(url.into())),
         }
     }

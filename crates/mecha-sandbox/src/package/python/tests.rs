@@ -99,6 +99,22 @@ fn a_form_that_cannot_be_prepared_gets_a_way_out_and_no_value_is_quoted() {
 }
 
 #[test]
+fn a_pin_cannot_move_a_git_source_to_another_host() {
+    for text in ["git+https://h.test", "a @ git+https://u:k@h.test@v#subdirectory=s/t"] {
+        assert!(Spec::parse(text).is_err(), "{text}");
+    }
+    let mut spec = Spec::parse("git+https://h.test/").unwrap();
+    spec.set_revision("other.test");
+    assert_eq!(Spec::parse(&spec.requirement()).unwrap().identity(), "git+https://h.test/");
+}
+
+#[test]
+fn a_url_cannot_join_the_next_requirement_to_its_own() {
+    assert!(Spec::parse("a @ https://h.test/a.whl").is_ok());
+    assert!(Spec::parse("a @ https://h.test/a.whl\\").is_err());
+}
+
+#[test]
 fn the_python_that_a_package_needs_is_read_from_uvs_words() {
     let words =
         "Because the current Python version (3.11.2) does not\n  satisfy Python>=3.12,<4 and a";
