@@ -52,7 +52,8 @@ fn check(ecosystem: Ecosystem, text: &str) -> String {
     }
     let shown = spec.name.split('#').next().unwrap();
     let authority = shown.split_once("://").and_then(|(_, rest)| rest.split('/').next());
-    assert!(!shown.is_empty() && !shown.contains('?'), "{shown:?} holds a query");
+    assert!(!shown.is_empty(), "{text:?} has no name");
+    assert!(!shown.contains('?'), "{shown:?} holds a query");
     assert!(!authority.is_some_and(|it| it.contains('@')), "{shown:?} holds a user");
     spec.name
 }

@@ -165,9 +165,12 @@ impl<'a> Line<'a> {
             ));
         };
         let command = (!self.packages.is_empty()).then_some(first);
-        if command
-            .is_some_and(|command| command.contains('/') || matches!(command, "" | "." | ".."))
-        {
+        let is_bare = |command: &str| {
+            !command.contains('/')
+                && !command.starts_with('-')
+                && !matches!(command, "" | "." | "..")
+        };
+        if !command.is_none_or(is_bare) {
             return Err(SandboxError::policy("the command after --package is not a bare name")
                 .with_help(
                     "name one of the package's commands, or an interpreter such as `node`",

@@ -104,7 +104,8 @@ pub(super) fn credentials(address: &str) -> Vec<&str> {
 /// `SCHEME://`, the user with any password, and the rest.
 fn split_address(address: &str) -> (&str, &str, &str) {
     let shortcut = || address.find(':').filter(|&end| GIT_HOSTS.contains(&&address[..end]));
-    let start = address.find("://").map(|end| end + 3).or_else(|| Some(shortcut()? + 1));
+    let before_query = address.split(['?', '#']).next().unwrap_or_default();
+    let start = before_query.find("://").map(|end| end + 3).or_else(|| Some(shortcut()? + 1));
     let (scheme, rest) = address.split_at(start.unwrap_or(0));
     let authority = rest.split(['/', '?', '#']).next().unwrap_or_default();
     match authority.rfind('@') {
@@ -135,7 +136,11 @@ fn is_remote(text: &str) -> bool {
     let place = text.split('#').next().unwrap_or_default();
     match place.split_once(':') {
         Some((scheme, rest)) if SCHEMES.contains(&scheme) => rest.starts_with("//"),
-        Some((scheme, _)) => GIT_HOSTS.contains(&scheme) || is_scp(place),
+        Some((scheme, _)) if GIT_HOSTS.contains(&scheme) => true,
+        // A second `@` would make the host pass for a user, and the rest for another package's name.
+        Some((_, path)) => {
+            is_scp(place) && !path.split('/').next().is_some_and(|first| first.contains('@'))
+        }
         None => place.split_once('/').is_some_and(|(user, repo)| is_name(user) && is_name(repo)),
     }
 }
