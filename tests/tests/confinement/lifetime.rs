@@ -61,6 +61,23 @@ fn the_server_does_not_outlive_its_warden() {
 }
 
 #[test]
+fn a_server_can_be_ended_while_its_helpers_are_stopped() {
+    let Some(native) = Backend::native() else { return };
+    let scene = Scene::new();
+    let script = "trap 'exit 7' TERM; touch ready; while :; do sleep 0.05; done";
+    let mut launcher = native.command(&scene, &[]).args(["sh", "-c", script]).spawn().unwrap();
+    eventually("the trap is set", || scene.workspace.join("ready").exists());
+    let child_of = |parent: &str| ran(scene.command("pgrep").args(["-P", parent])).ok();
+    let warden = child_of(&launcher.id().to_string());
+    for helper in [child_of(&warden), warden] {
+        kill_process(Pid::from_raw(helper.parse().unwrap()).unwrap(), Signal::STOP).unwrap();
+    }
+    kill_process(Pid::from_child(&launcher), Signal::TERM).unwrap();
+    eventually("the launcher ends", || launcher.try_wait().unwrap().is_some());
+    assert_eq!(launcher.wait().unwrap().code(), Some(7));
+}
+
+#[test]
 fn signals_reach_the_server_and_its_status_comes_back() {
     for backend in Backend::all() {
         let scene = Scene::new();
