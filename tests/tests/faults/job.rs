@@ -69,7 +69,8 @@ pub(crate) struct Subject<'a> {
 
 impl<'a> Subject<'a> {
     fn of(job: Job<'a>) -> Self {
-        static JOBS: AtomicU64 = AtomicU64::new(0);
+        // Not from 0, since real limits are round numbers.
+        static JOBS: AtomicU64 = AtomicU64::new(1_001);
         let mark = (u64::from(std::process::id()) << 16) + JOBS.fetch_add(1, Ordering::Relaxed);
         let scene = job.scene;
         fs::create_dir(scene.home.join("tmp")).unwrap();

@@ -6,6 +6,17 @@ use crate::job::Job;
 use crate::python::User;
 use crate::world::World;
 
+/// Gives a wheel's module 3 MB of bytecode from little source, so that the disk fills as it compiles.
+const SWELL: &str = r#"
+import sys, zipfile
+with zipfile.ZipFile(sys.argv[1]) as wheel:
+    files = {name: wheel.read(name) for name in wheel.namelist()}
+files["plain.py"] += b"".join(b"_ = '%04d' * 1000\n" % n for n in range(750))
+with zipfile.ZipFile(sys.argv[1], "w") as wheel:
+    for name, content in files.items():
+        wheel.writestr(name, content)
+"#;
+
 #[test]
 fn preparing_an_npm_package_survives_faults() {
     let Some(world) = World::new() else { return };
@@ -33,6 +44,8 @@ fn preparing_a_python_package_survives_faults() {
     let Some(mut user) = User::new() else { return };
     mecha_harness::printed(&mut user.mecha_run("prepare -- uvx plain"));
     user.publish("2.0");
+    let wheel = user.file("plain-2.0-py3-none-any.whl");
+    mecha_harness::printed(user.command(user.bin.join("python"), "-c").arg(SWELL).arg(wheel));
     let is_whole = || {
         let asked = user.requests();
         let report = crate::python::report(&mut user.mecha_run("--ephemeral -- uvx plain"));

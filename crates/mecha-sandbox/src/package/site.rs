@@ -209,7 +209,7 @@ impl Site<'_> {
         dirs.filter(|dir| self.is_trusted(dir.as_ref())).collect::<Vec<_>>().join(":")
     }
 
-    /// On a full disk npm skips files and Python cuts bytecode short, and both can report success.
+    /// A tool can report success on a full disk: Python then leaves bytecode that is cut short.
     fn check_room(&self, what: &str) -> Result<(), SandboxError> {
         let room = Staged::beside(self.dir, 0o600).and_then(|probe| probe.reserving(MARGIN));
         room.map(drop).map_err(|error| {
