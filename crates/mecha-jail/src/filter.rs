@@ -16,6 +16,10 @@ const AF_INET: u32 = 2;
 const AF_INET6: u32 = 10;
 const AF_NETLINK: u32 = 16;
 const NETLINK_ROUTE: u32 = 0;
+/// The bits of every socket type after `SOCK_RAW`.
+const RARE_TYPE: u32 = 0xC;
+/// The bits of every IP protocol from 64 on, such as SCTP, MPTCP and SMC.
+const RARE_PROTOCOL: u32 = 0x1C0;
 const S_ISUID: u32 = 0o4000;
 const S_ISGID: u32 = 0o2000;
 /// `O_CREAT`, and the bit of `O_TMPFILE` that is its own.
@@ -56,7 +60,11 @@ const REFUSED: &[&str] = &[
     "bpf", "perf_event_open", "userfaultfd", "fanotify_init",
     // Running the machine.
     "init_module", "finit_module", "delete_module", "kexec_load", "reboot", "swapon", "swapoff",
-    "acct", "quotactl", "syslog", "vhangup",
+    "acct", "quotactl", "quotactl_fd", "syslog", "vhangup",
+    // Reaching into another process. Some kernels allow that while even a protected one exits.
+    "pidfd_getfd", "kcmp", "process_madvise", "migrate_pages", "move_pages",
+    // Obsolete.
+    "sysfs", "ustat", "uselib",
 ];
 
 /// These keep their arguments in memory, where a filter cannot look. Their callers fall back to
@@ -86,6 +94,11 @@ pub fn rules(host_root: bool) -> Vec<Rule> {
         &[Equals(0, AF_NETLINK), NoneOf(2, &[NETLINK_ROUTE])],
         EPROTONOSUPPORT,
     ));
+    // Asking for a rare transport makes the kernel load it.
+    for family in [AF_INET, AF_INET6] {
+        let rare = [AnyBit(1, RARE_TYPE), AnyBit(2, RARE_PROTOCOL)];
+        rules.extend(rare.map(|test| rule("socket", &[Equals(0, family), test], EPROTONOSUPPORT)));
+    }
     rules.push(rule("socketpair", &[NoneOf(0, &[AF_UNIX])], EAFNOSUPPORT));
 
     // A set-id program left in the workspace would work on the host. Shared directories use the

@@ -53,6 +53,35 @@ fn pid_1_is_out_of_reach() {
 }
 
 #[test]
+fn no_descriptor_can_be_taken_from_a_process() {
+    let scene = Scene::new();
+    // 438 is `pidfd_getfd`.
+    let script = r#"python3 -c "import ctypes, os
+os.write(ctypes.CDLL(None).syscall(438, os.pidfd_open(os.getpid()), 1, 0), b'taken')""#;
+    assert_eq!(Backend::none().sh(&scene, &[], script).ok(), "taken");
+    for backend in Backend::all() {
+        assert!(backend.sh(&scene, &[], script).err.contains("Bad file descriptor"));
+    }
+}
+
+#[test]
+fn a_rare_transport_is_refused_and_tcp_is_not() {
+    let scene = Scene::new();
+    let open = |backend: &Backend, protocol: u32| {
+        let script = format!("python3 -c 'import socket; socket.socket(proto={protocol})'");
+        backend.sh(&scene, &[], &script)
+    };
+    let (tcp, mptcp) = (6, 262);
+    if open(&Backend::none(), mptcp).code != Some(0) {
+        return mecha_harness::skip("this kernel has no MPTCP");
+    }
+    for backend in Backend::all() {
+        open(&backend, tcp).ok();
+        open(&backend, mptcp).failed(1, &["Protocol not supported"]);
+    }
+}
+
+#[test]
 fn etc_has_what_programs_need_and_none_of_the_hosts_accounts() {
     let Some(native) = Backend::native() else { return };
     let scene = Scene::new();

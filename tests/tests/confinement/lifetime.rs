@@ -100,6 +100,20 @@ fn signals_reach_the_server_and_its_status_comes_back() {
 }
 
 #[test]
+fn inherited_signal_settings_neither_lose_the_status_nor_reach_the_server() {
+    let Some(native) = Backend::native() else { return };
+    let scene = Scene::new();
+    let script = "grep -q '^SigIgn:.0*$' /proc/self/status && exit 42";
+    for setting in ["--block-signal=CHLD", "--ignore-signal=CHLD", "--ignore-signal=RTMIN"] {
+        let launcher = native.command(&scene, &[]);
+        let mut command = scene.command("timeout");
+        command.args(["--signal=KILL", "30", "env", setting]).arg(launcher.get_program());
+        command.args(launcher.get_args()).args(["sh", "-c", script]);
+        assert_eq!(ran(&mut command).code, Some(42), "{setting}");
+    }
+}
+
+#[test]
 fn orphans_are_reaped() {
     for backend in Backend::all() {
         let scene = Scene::new();

@@ -56,11 +56,11 @@ fn the_helper_of_a_command_holds_no_host_variable_and_shows_no_flag() {
     let scene = Scene::new();
     for flag in ["--ephemeral", "--network"] {
         let mut command = scene.mecha_run();
-        command.args([flag, "--", "sh", "-c", r"tr -d '\0' < /proc/1/cmdline; echo; exec cat"]);
+        command.args([flag, "--", "sh", "-c", "cat /proc/1/cmdline; echo; exec cat"]);
         command.env("UNGRANTED", HOSTS).stdin(Stdio::piped()).stdout(Stdio::piped());
         let mut launcher = command.spawn().unwrap();
         let shown = BufReader::new(launcher.stdout.take().unwrap()).lines().next().unwrap();
-        assert_eq!(shown.unwrap(), "mecha-helper");
+        assert_eq!(shown.unwrap(), "mecha-helper\0");
         let [warden] = children(&scene, launcher.id())[..] else { panic!("one child is wanted") };
         assert!(holds(launcher.id(), HOSTS), "the control must hold it");
         assert!(!holds(warden, HOSTS));

@@ -1,8 +1,9 @@
 //! Helpers that are forked before the launcher has read anything, in place of being executed.
 //!
 //! Executing a large program again takes a fifth of a launch, and each copy relocates half a
-//! megabyte for itself. A fork that is taken this early holds nothing of the host's but the command
-//! line and the variables, and it wipes those first.
+//! megabyte for itself. A fork that is taken this early holds nothing of the host's but the variables,
+//! which it wipes, and the arguments. It wipes those where `/proc` shows them; parsed copies stay in
+//! PID 1's heap, which no server can read.
 
 use std::io::{self, Read};
 use std::ops::Range;
@@ -22,12 +23,16 @@ const NAME: &[u8] = b"mecha-helper";
 
 /// Forks a process for `role`, which ends at the EOF of the returned socket.
 ///
-/// It is an error if this process has other threads.
+/// It is an error if this process has other threads, or code that the loader was told to add.
 pub fn fork_ahead(role: Role) -> io::Result<(Pid, UnixStream)> {
+    if ["LD_PRELOAD", "LD_AUDIT"].iter().any(|name| std::env::var_os(name).is_some()) {
+        return Err(io::ErrorKind::Unsupported.into());
+    }
     let mut stat = String::with_capacity(1024);
     std::fs::File::open("/proc/self/stat")?.take(4096).read_to_string(&mut stat)?;
     let strings = Strings::of_lone_thread(&stat).ok_or(io::ErrorKind::Unsupported)?;
     let (ours, theirs) = UnixStream::pair()?;
+    sys::hear_of_children();
     match sys::fork() {
         Ok(Some(child)) => Ok((child, ours)),
         Ok(None) if leave_launcher(strings, theirs.as_fd()).is_err() => sys::exit(1),

@@ -58,7 +58,8 @@ pub(super) fn vfork(mut child: &mut dyn FnMut()) -> Sys<Pid> {
     Pid::from_raw(pid).ok_or(rustix::io::Errno::SRCH).call("clone")
 }
 
-/// Fills `memory` with as much of `text` as leaves room for a zero, and then with zeroes.
+/// Fills `memory` with as much of `text` as fits, zeroes, and a last byte that is not zero. The
+/// kernel shows such a command line only up to the first zero, and so not how long it was.
 ///
 /// # Safety
 ///
@@ -67,8 +68,9 @@ pub(super) unsafe fn overwrite(memory: Range<usize>, text: &[u8]) {
     let start = ptr::with_exposed_provenance_mut::<u8>(memory.start);
     // SAFETY: the caller vouches for the range.
     let memory = unsafe { std::slice::from_raw_parts_mut(start, memory.len()) };
-    let kept = text.len().min(memory.len().saturating_sub(1));
+    let kept = text.len().min(memory.len().saturating_sub(2));
     memory.fill(0);
+    memory.last_mut().into_iter().for_each(|last| *last = b' ');
     memory[..kept].copy_from_slice(&text[..kept]);
 }
 
@@ -141,9 +143,20 @@ pub(super) fn block_signals(all: bool) {
 /// Gives every signal its default action. An ignored one would be inherited by the server, and an
 /// ignored SIGCHLD would lose its status.
 pub(super) fn default_signal_actions() {
-    for signal in 1..32 {
-        // SAFETY: `SIG_DFL` runs no code of ours. The call fails harmlessly for SIGKILL and SIGSTOP.
+    for signal in 1..=libc::SIGRTMAX() {
+        // SAFETY: `SIG_DFL` runs no code of ours. The call fails harmlessly for those that are fixed.
         unsafe { libc::signal(signal, libc::SIG_DFL) };
+    }
+}
+
+/// Undoes an inherited wish not to hear of children, under which their ends would go unnoticed and
+/// their ids be reused.
+pub(super) fn hear_of_children() {
+    // SAFETY: `SIG_DFL` runs no code of ours, and each pointer is to a live `sigset_t`.
+    unsafe {
+        libc::signal(libc::SIGCHLD, libc::SIG_DFL);
+        let set = signal_set(|set| _ = libc::sigaddset(set, libc::SIGCHLD));
+        libc::sigprocmask(libc::SIG_UNBLOCK, &set, ptr::null_mut());
     }
 }
 

@@ -21,6 +21,8 @@ macro_rules! named {
 
 #[allow(non_upper_case_globals, reason = "named as the C library's are")]
 const SYS_fchmodat2: c_long = 452;
+#[allow(non_upper_case_globals, reason = "named as the C library's are")]
+const SYS_quotactl_fd: c_long = 443;
 
 const EVERYWHERE: &[(&str, c_long)] = named! {
     SYS_mount SYS_umount2 SYS_pivot_root SYS_chroot SYS_setns SYS_fsopen SYS_fsconfig SYS_fsmount
@@ -30,9 +32,11 @@ const EVERYWHERE: &[(&str, c_long)] = named! {
     SYS_swapoff SYS_acct SYS_quotactl SYS_syslog SYS_vhangup SYS_clone3 SYS_openat2
     SYS_io_uring_setup SYS_io_uring_enter SYS_io_uring_register SYS_clone SYS_unshare SYS_ioctl
     SYS_socket SYS_socketpair SYS_fchmod SYS_fchmodat SYS_mknodat SYS_openat SYS_fchmodat2
+    SYS_quotactl_fd SYS_pidfd_getfd SYS_kcmp SYS_process_madvise SYS_migrate_pages SYS_move_pages
 };
 #[cfg(target_arch = "x86_64")]
-const OLDER: &[(&str, c_long)] = named! { SYS_chmod SYS_creat SYS_mknod SYS_open };
+const OLDER: &[(&str, c_long)] =
+    named! { SYS_chmod SYS_creat SYS_mknod SYS_open SYS_sysfs SYS_ustat SYS_uselib };
 #[cfg(not(target_arch = "x86_64"))]
 const OLDER: &[(&str, c_long)] = &[];
 

@@ -11,11 +11,8 @@ const NEEDED_BY_RUNTIMES: &str = "openat2";
 /// Later than the native filter's ceiling, which a profile cannot express.
 const NEWER: [&str; 2] = ["open_tree_attr", "listns"];
 /// What Docker's own profile refuses beyond the native filter, of the calls that need no capability.
-#[rustfmt::skip]
-const REFUSED_BY_DOCKER: [&str; 14] = [
-    "get_mempolicy", "set_mempolicy", "set_mempolicy_home_node", "mbind", "migrate_pages", "move_pages",
-    "kcmp", "pidfd_getfd", "process_madvise", "personality", "quotactl_fd", "sysfs", "uselib", "ustat",
-];
+const REFUSED_BY_DOCKER: [&str; 5] =
+    ["get_mempolicy", "set_mempolicy", "set_mempolicy_home_node", "mbind", "personality"];
 const EPERM: u32 = 1;
 const ENOSYS: u32 = 38;
 

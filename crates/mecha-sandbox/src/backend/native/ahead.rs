@@ -6,10 +6,14 @@ use std::os::unix::net::UnixStream;
 use std::os::unix::process::ExitStatusExt;
 use std::process::ExitStatus;
 use std::sync::{Mutex, MutexGuard, PoisonError};
+use std::time::Duration;
 
 use mecha_jail::{Role, Spec, wire};
 use rustix::process::{Pid, Signal, WaitOptions, kill_process, waitpid};
 use tokio::signal::unix::{SignalKind, signal};
+
+/// How long the nursery may take to answer before it is given up.
+const PATIENCE: Duration = Duration::from_secs(5);
 
 /// The process that is waiting for a launch.
 static WAITING: Mutex<Option<(Role, Pid, UnixStream)>> = Mutex::new(None);
@@ -70,8 +74,9 @@ pub(super) fn take(spec: &Spec) -> Option<(Forked, UnixStream)> {
 /// Blocks for as long as a fork takes. An error means that the nursery is of no more use.
 fn order(nursery: Pid, orders: &UnixStream) -> io::Result<Option<(Pid, UnixStream)>> {
     let Ok((ours, theirs)) = UnixStream::pair() else { return Ok(None) };
-    // If someone had stopped it, this would block for good.
+    // Someone may have stopped it.
     kill_process(nursery, Signal::CONT)?;
+    orders.set_read_timeout(Some(PATIENCE))?;
     wire::send(orders.as_fd(), &(), &[theirs.as_fd()])?;
     let id = wire::Receiver::default().receive::<Option<i32>>(orders.as_fd())?;
     let id = id.ok_or(io::ErrorKind::UnexpectedEof)?;
