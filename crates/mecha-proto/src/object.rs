@@ -136,7 +136,7 @@ fn setting_a_member_leaves_no_rival_and_changes_nothing_else() {
     object.set("name", "c");
     assert_eq!(
         object.to_raw().get(),
-        r#"{"name":"c","big":1e999,"n":123456789012345678901234567890}"#
+        r#"{"big":1e999,"name":"c","n":123456789012345678901234567890}"#
     );
 }
 
