@@ -10,6 +10,7 @@
 mod error;
 mod file;
 mod guard;
+mod hex;
 mod json;
 mod layer;
 mod limits;
@@ -28,6 +29,7 @@ pub use file::{
     Snapshot, Utf,
 };
 pub use guard::{Group, Interlock, OnDrift};
+pub use hex::hex;
 pub use json::Json;
 pub use layer::PolicyLayer;
 pub use limits::Limits;

@@ -30,5 +30,5 @@ pub(crate) fn unwritable(path: &Path, error: &io::Error) -> Failure {
 }
 
 pub(crate) fn sha256(bytes: &[u8]) -> String {
-    Sha256::digest(bytes).iter().map(|byte| format!("{byte:02x}")).collect()
+    mecha_config::hex(&Sha256::digest(bytes))
 }

@@ -122,5 +122,5 @@ fn listing(directory: &Path) -> Vec<PathBuf> {
 }
 
 fn digest(bytes: &[u8]) -> String {
-    Sha256::digest(bytes)[..16].iter().map(|byte| format!("{byte:02x}")).collect()
+    mecha_config::hex(&Sha256::digest(bytes)[..16])
 }

@@ -88,5 +88,5 @@ fn without_hints(definition: &Json) -> Json {
 }
 
 fn sha256(text: &str) -> String {
-    Sha256::digest(text).iter().map(|byte| format!("{byte:02x}")).collect()
+    mecha_config::hex(&Sha256::digest(text))
 }

@@ -143,5 +143,5 @@ fn repeats_a_secret(list: &[u8], footing: &Footing) -> bool {
 
 /// `Debug` may change between builds, which costs a cache one miss.
 fn hash(parts: &impl std::fmt::Debug) -> String {
-    Sha256::digest(format!("{parts:?}")).iter().map(|byte| format!("{byte:02x}")).collect()
+    mecha_config::hex(&Sha256::digest(format!("{parts:?}")))
 }

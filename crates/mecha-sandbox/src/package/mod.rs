@@ -6,6 +6,7 @@ pub mod fuzzing;
 mod npm;
 mod python;
 mod recipe;
+mod removal;
 mod site;
 mod store;
 #[cfg(test)]

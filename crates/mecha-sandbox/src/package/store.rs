@@ -9,7 +9,8 @@ use mecha_config::SandboxConfig;
 use mecha_env::HostEnv;
 
 use super::Ecosystem;
-use super::entry::{self, Entry, Record};
+use super::entry::{Entry, Record};
+use super::removal::remove;
 use crate::host::{Caller, read};
 use crate::plan::HOMES;
 
@@ -105,7 +106,7 @@ impl Store {
         let dir = directories(self.homes.as_deref())
             .into_iter()
             .find(|dir| dir.file_name().is_some_and(|name| name == id));
-        entry::remove(&dir.ok_or(io::ErrorKind::NotFound)?)
+        remove(&dir.ok_or(io::ErrorKind::NotFound)?)
     }
 
     fn entries(&self) -> impl Iterator<Item = Entry> {
