@@ -13,9 +13,11 @@ mod manual;
 pub mod peers;
 pub mod registries;
 mod scene;
+mod turn;
 
 pub use binary::mecha_run;
 pub use caps::{CAPS, cap};
 pub use mecha_harness::backends::{Engine, engine};
 pub use mecha_harness::{Ran, ran};
 pub use scene::Scene;
+pub use turn::queued_at;

@@ -29,18 +29,21 @@ impl Config {
     ///
     /// What the client has saved since the file was read is kept, unless it bears on those entries.
     pub fn protect(&self, proposals: &[Proposal], state: &Path) -> Result<PathBuf, AdoptError> {
+        let _turn = Backups::take_turn(state)?;
         let backups = Backups::of(self.path(), state);
         self.retrying(|now| {
             let after = now.wrapped(proposals)?;
             let before = now.snapshot.config();
             let backup = backups.save(self.dialect().id().to_owned(), before, &after)?;
             replace(self.path(), before, &after).inspect_err(|_| backups.discard(&backup))?;
-            Ok(backup)
+            Ok(backup.path)
         })
     }
 
     /// Takes out every rewrite, with a backup under `state` or without one.
     pub fn undo(&self, state: &Path) -> Result<Undo, AdoptError> {
+        // An undo must work where `state` cannot be written, and no rewrite can run there.
+        let _turn = Backups::take_turn(state).ok();
         let backups = Backups::of(self.path(), state);
         self.retrying(|now| {
             let (undo, original) = now.unwrapped(&backups)?;

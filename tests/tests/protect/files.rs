@@ -5,7 +5,7 @@ use std::os::unix::fs::{MetadataExt, PermissionsExt, chown, symlink};
 use std::path::Path;
 
 use mecha_harness::assert_has;
-use mecha_tests::{mecha_run, ran};
+use mecha_tests::{mecha_run, queued_at, ran};
 use serde_json::json;
 
 use crate::site::{Site, args, read, text};
@@ -181,4 +181,17 @@ fn what_a_client_saves_during_the_trials_is_kept() {
     let (run, file) = meanwhile("old", "new");
     run.failed(1, &["changed by another program"]);
     assert_eq!(args(&file, "s"), ["--first", wait, "new"]);
+}
+
+#[test]
+fn two_runs_at_once_take_turns_and_the_backup_stays() {
+    let Some(site) = Site::new() else { return };
+    let file = site.servers(json!({"a": {"command": "server"}}));
+    let (original, lock) =
+        (text(&file), site.scene.home.join(".local/state/mecha/backups/v1/lock"));
+    let (turn, runs) = queued_at(&lock, [(); 2].map(|()| site.command(&["--yes"])));
+    assert_eq!(text(&file), original);
+    drop(turn);
+    assert!(runs.map(|mut run| run.wait().unwrap().success()).contains(&true));
+    assert_has(&site.protect(&["--undo"]).ok(), "its original bytes");
 }

@@ -2,7 +2,8 @@
 //!
 //! HASH stands for the file's path, and AFTER for the content that replaced the backup's.
 
-use std::fs;
+use std::fs::{self, File};
+use std::io;
 use std::path::{Path, PathBuf};
 use std::time::SystemTime;
 
@@ -13,6 +14,7 @@ use sha2::{Digest, Sha256};
 use crate::AdoptError;
 
 const BACKUPS: &str = "backups/v1";
+const LOCK: &str = "lock";
 const ABOUT: &str = "about.json";
 
 /// Whose backups a directory holds.
@@ -21,6 +23,12 @@ struct About {
     version: u32,
     file: PathBuf,
     dialect: String,
+}
+
+pub(crate) struct Backup {
+    pub(crate) path: PathBuf,
+    /// An earlier rewrite made it, and may have happened.
+    is_reused: bool,
 }
 
 pub(crate) struct Backups<'a> {
@@ -32,6 +40,12 @@ impl<'a> Backups<'a> {
     pub(crate) fn of(file: &'a Path, state: &Path) -> Self {
         let name = digest(file.as_os_str().as_encoded_bytes());
         Self { file, directory: state.join(BACKUPS).join(name) }
+    }
+
+    /// Waits until no other process rewrites a file, so that none loses its backup to another.
+    pub(crate) fn take_turn(state: &Path) -> Result<File, AdoptError> {
+        let path = state.join(BACKUPS).join(LOCK);
+        Staged::take_turn(&path).map_err(|error| unwritable(&path, &error))
     }
 
     /// Every file that has backups, with the name of its dialect.
@@ -49,26 +63,27 @@ impl<'a> Backups<'a> {
         dialect: String,
         before: &[u8],
         after: &[u8],
-    ) -> Result<PathBuf, AdoptError> {
+    ) -> Result<Backup, AdoptError> {
         let now = SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default().as_millis();
         let after = digest(after);
         // A rewrite that was interrupted has left this very backup.
         let left = self.newest_first().next().filter(|path| {
             path.to_string_lossy().ends_with(&after) && fs::read(path).is_ok_and(|it| it == before)
         });
+        let is_reused = left.is_some();
         let path = left.unwrap_or_else(|| self.directory.join(format!("{now:013}-{after}")));
+        let backup = Backup { path, is_reused };
         let about = About { version: 1, file: self.file.to_owned(), dialect };
         let write = |path: &Path, content: &[u8]| Staged::private(path)?.holding(content)?.commit();
         let save = || {
             write(&self.directory.join(ABOUT), &serde_json::to_vec(&about)?)?;
-            write(&path, before)
+            write(&backup.path, before)
         };
         save().map_err(|error| {
-            self.discard(&path);
-            let help = "make room there, or set XDG_STATE_HOME to a directory that you can write";
-            AdoptError::unwritable(&path, format!("{error}\n help: {help}"))
+            self.discard(&backup);
+            unwritable(&backup.path, &error)
         })?;
-        Ok(path)
+        Ok(backup)
     }
 
     /// The content from before each rewrite that led to exactly `content`, if any did.
@@ -89,8 +104,11 @@ impl<'a> Backups<'a> {
     }
 
     /// Drops the backup of a rewrite that did not happen.
-    pub(crate) fn discard(&self, backup: &Path) {
-        let _harmless_if_left = fs::remove_file(backup);
+    pub(crate) fn discard(&self, backup: &Backup) {
+        if backup.is_reused {
+            return;
+        }
+        let _harmless_if_left = fs::remove_file(&backup.path);
         if self.newest_first().next().is_none() {
             self.remove();
         }
@@ -114,6 +132,11 @@ impl<'a> Backups<'a> {
     }
 }
 
+fn unwritable(path: &Path, error: &io::Error) -> AdoptError {
+    let help = "make room there, or set XDG_STATE_HOME to a directory that you can write";
+    AdoptError::unwritable(path, format!("{error}\n help: {help}"))
+}
+
 fn listing(directory: &Path) -> Vec<PathBuf> {
     let entries = fs::read_dir(directory).into_iter().flatten().flatten();
     let mut paths: Vec<_> = entries.map(|entry| entry.path()).collect();
@@ -123,4 +146,16 @@ fn listing(directory: &Path) -> Vec<PathBuf> {
 
 fn digest(bytes: &[u8]) -> String {
     mecha_config::hex(&Sha256::digest(bytes)[..16])
+}
+
+#[cfg(test)]
+#[test]
+fn only_the_rewrite_that_made_a_backup_discards_it() {
+    let state = tempfile::tempdir().unwrap();
+    let backups = Backups::of(Path::new("/config"), state.path());
+    let [first, second] = [(); 2].map(|()| backups.save("any".into(), b"old", b"new").unwrap());
+    backups.discard(&second);
+    assert_eq!(backups.before(b"new").unwrap(), b"old");
+    backups.discard(&first);
+    assert_eq!(backups.before(b"new"), None);
 }
