@@ -2,7 +2,7 @@
 
 use std::fs;
 
-use mecha_tests::Scene;
+use mecha_tests::{Scene, queued_at};
 
 use crate::cli::{Ran, assert_inert, command};
 use crate::project::{PIN, describe, entry, lock_text, project, run, was_started};
@@ -141,4 +141,22 @@ fn a_trusted_project_adds_to_the_users_servers_and_each_file_has_its_own_lock() 
     let own = fs::read_to_string(users.with_file_name("mecha.lock")).unwrap();
     assert!(own.contains("\"own\"") && !own.contains("\"a\""), "{own}");
     assert!(!lock_text(&scene).contains("\"own\""));
+}
+
+#[test]
+fn a_launch_that_finishes_a_pins_record_does_not_undo_a_revocation() {
+    let scene = trusted();
+    run(&scene, "pin").exits(0);
+    let state = scene.home.join(".local/state/mecha/trust");
+    let record = fs::read_dir(state.join("v1")).unwrap().next().unwrap().unwrap().path();
+    // As `pin` leaves it between writing the lock and settling.
+    let announced = fs::read_to_string(&record).unwrap().replace("\"lock\"", "\"next_lock\"");
+    scene.write(&record, announced);
+    let commands = [command(&scene, "explain")];
+    let (turn, [mut launch]) = queued_at(&state.join("lock"), commands);
+    // What a revocation does in its turn.
+    fs::remove_file(&record).unwrap();
+    drop(turn);
+    assert!(launch.wait().unwrap().success());
+    assert_untrusted(&scene);
 }

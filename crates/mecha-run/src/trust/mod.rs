@@ -55,7 +55,9 @@ pub(crate) fn accepted(loader: &Loader, path: &Path) -> Result<Snapshot, String>
     if !record.has_lock(snapshot.lock()) {
         return Err(refusal("has a changed mecha.lock"));
     }
-    settle(loader, path, record, snapshot.lock());
+    if record.expects(snapshot.lock()) {
+        settle(loader, path, snapshot.lock());
+    }
     Ok(snapshot)
 }
 
@@ -68,24 +70,21 @@ pub(crate) fn carry_over(
 ) -> Result<(), Failure> {
     let project = pinned.origin().with_file_name(FILE_NAME);
     let update = loader.update_lock_announced(&pinned.lock_path(), change, |update| {
-        let Some(record) = Record::load(loader, &project) else { return Ok(()) };
         let before = update.before.as_deref();
-        // Another file of the directory shares the lock, and its pins do not bear on this one.
-        let same_config = pinned.origin() != project || record.is_of_same_file(&Record::of(pinned));
-        if same_config && record.has_lock(pinned.lock()) && record.has_lock(before) {
-            record.with_locks(before, Some(&update.after)).save(loader, &project)?;
-        }
-        Ok::<_, Failure>(())
+        Record::update(loader, &project, |record| {
+            // Another file of the directory shares the lock, and its pins do not bear on this one.
+            let same_config =
+                pinned.origin() != project || record.is_of_same_file(&Record::of(pinned));
+            let holds = same_config && record.has_lock(pinned.lock()) && record.has_lock(before);
+            holds.then(|| record.with_locks(before, Some(&update.after)))
+        })
     })?;
-    if let Some(record) = Record::load(loader, &project) {
-        settle(loader, &project, record, Some(&update.after));
-    }
+    settle(loader, &project, Some(&update.after));
     Ok(())
 }
 
 /// Once the lock that `pin` announced is there, the one before it is trusted no more.
-fn settle(loader: &Loader, file: &Path, record: Record, lock: Option<&[u8]>) {
-    if record.expects(lock) {
-        let _tried_again_at_the_next_use = record.with_locks(lock, None).save(loader, file);
-    }
+fn settle(loader: &Loader, file: &Path, lock: Option<&[u8]>) {
+    let settled = |record: Record| record.expects(lock).then(|| record.with_locks(lock, None));
+    let _tried_again_at_the_next_use = Record::update(loader, file, settled);
 }

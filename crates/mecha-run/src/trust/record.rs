@@ -1,5 +1,8 @@
 //! What was trusted: `trust/v1/HASH.json` in the user's state directory, one for each file.
+//!
+//! Writers take turns at `trust/lock`, so that none puts back what another has replaced or revoked.
 
+use std::fs::File;
 use std::io;
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
@@ -61,6 +64,26 @@ impl Record {
     }
 
     pub(super) fn save(&self, loader: &Loader, file: &Path) -> Result<(), Failure> {
+        let _turn = take_turn(loader)?;
+        self.write(loader, file)
+    }
+
+    /// Replaces the record, if there is one and `change` gives another for it.
+    pub(super) fn update(
+        loader: &Loader,
+        file: &Path,
+        change: impl Fn(Self) -> Option<Self>,
+    ) -> Result<(), Failure> {
+        let changed = || Self::load(loader, file).and_then(&change);
+        // Most uses change nothing, and those neither wait nor write.
+        if changed().is_none() {
+            return Ok(());
+        }
+        let _turn = take_turn(loader)?;
+        changed().map_or(Ok(()), |record| record.write(loader, file))
+    }
+
+    fn write(&self, loader: &Loader, file: &Path) -> Result<(), Failure> {
         let path = place(loader, file)?;
         let write = || {
             Staged::private(&path)?.holding(serde_json::to_string_pretty(self)? + "\n")?.commit()
@@ -70,6 +93,8 @@ impl Record {
 
     pub(super) fn remove(loader: &Loader, file: &Path) -> Result<(), Failure> {
         let path = place(loader, file)?;
+        // Where no turn can be had nobody writes, and revoking must still work.
+        let _turn = take_turn(loader).ok();
         match std::fs::remove_file(&path) {
             Err(error) if error.kind() != io::ErrorKind::NotFound => {
                 Err(state::unwritable(&path, &error))
@@ -77,6 +102,11 @@ impl Record {
             _ => Ok(()),
         }
     }
+}
+
+fn take_turn(loader: &Loader) -> Result<File, Failure> {
+    let path = state::directory(loader)?.join("trust/lock");
+    Staged::take_turn(&path).map_err(|error| state::unwritable(&path, &error))
 }
 
 /// By the file's path, since its relative paths grant something else in any other place.
