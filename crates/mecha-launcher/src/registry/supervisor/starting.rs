@@ -1,10 +1,11 @@
 //! One life of a server, and the start of it.
 
+use std::pin::pin;
 use std::sync::Arc;
 
 use mecha_config::Definition;
 use mecha_mcp::{Epoch, Host, McpClient, McpError, ToolDefinition};
-use tokio::sync::{oneshot, watch};
+use tokio::sync::{SemaphorePermit, oneshot, watch};
 
 use super::{End, Supervisor};
 use crate::footing::Footing;
@@ -25,9 +26,14 @@ impl Supervisor {
     /// Starts the server, serves until it ends, and returns once nothing of it is left.
     pub(super) async fn live(&mut self, definition: Arc<Definition>) {
         self.enter(State::Starting);
+        let shared = self.shared.clone();
+        // Before the plan, which must not go stale in a queue, and before the `startup_timeout` runs.
+        let turn = match self.queue(&shared, &definition).await {
+            Ok(turn) => turn,
+            Err(end) => return self.conclude(&definition, end),
+        };
         let (alive, gone) = oneshot::channel();
         let mut client = None;
-        let shared = self.shared.clone();
         self.gate = watch::Sender::new(false);
         let gate = |host: &Arc<dyn Host>| {
             Arc::new(Gate { host: host.clone(), open: self.gate.subscribe() }) as _
@@ -36,6 +42,7 @@ impl Supervisor {
         // Boxed, so that a running server does not keep the room that its start took.
         let start = Box::pin(start(&shared, definition.clone(), host, alive, &mut client));
         let started = self.attend(start).await;
+        drop(turn);
         let end = match (started, &client) {
             (Ok((footing, listed)), Some(client)) => {
                 self.serve(&definition, &footing, client, listed).await
@@ -55,6 +62,34 @@ impl Supervisor {
         let _dropped = gone.await;
     }
 
+    /// Waits for a local server's turn to start. Nothing is launched yet, so a new config ends the
+    /// wait, and the callers go behind it: what it revokes must not be granted once more.
+    async fn queue<'a>(
+        &mut self,
+        shared: &'a Shared,
+        definition: &Definition,
+    ) -> Result<Option<SemaphorePermit<'a>>, End> {
+        let mut turn = pin!(async {
+            match definition.server.remote {
+                None => shared.starts.acquire().await.ok(),
+                Some(_) => None,
+            }
+        });
+        loop {
+            let deferred = &mut self.inbox.deferred;
+            if let Some(at) = deferred.iter().position(|it| matches!(it, Command::Configure(..))) {
+                let later = deferred.split_off(at + 1);
+                deferred.extend(self.waiters.drain(..).map(Command::Need).chain(later));
+                return Err(End::Closed);
+            }
+            tokio::select! {
+                biased;
+                command = self.inbox.receive() => self.take_while_starting(command)?,
+                turn = &mut turn => return Ok(turn),
+            }
+        }
+    }
+
     /// Takes commands while `start` runs. Callers who arrive meanwhile share it.
     async fn attend<T>(
         &mut self,
@@ -63,20 +98,24 @@ impl Supervisor {
         loop {
             tokio::select! {
                 biased;
-                command = self.inbox.receive() => match command {
-                    Some(Command::Need(need)) if self.inbox.deferred.is_empty() => self.waiters.push(need),
-                    Some(Command::Notify(..)) => {}
-                    Some(stop @ Command::Stop(_)) => {
-                        self.inbox.deferred.push_back(stop);
-                        return Err(End::Closed);
-                    }
-                    // A new config waits for the start, and what follows it waits for the new config.
-                    Some(command) => self.inbox.deferred.push_back(command),
-                    None => return Err(End::Closed),
-                },
+                command = self.inbox.receive() => self.take_while_starting(command)?,
                 started = &mut start => return started,
             }
         }
+    }
+
+    fn take_while_starting(&mut self, command: Option<Command>) -> Result<(), End> {
+        match command.ok_or(End::Closed)? {
+            Command::Need(need) if self.inbox.deferred.is_empty() => self.waiters.push(need),
+            Command::Notify(..) => {}
+            stop @ Command::Stop(_) => {
+                self.inbox.deferred.push_back(stop);
+                return Err(End::Closed);
+            }
+            // A new config waits for a launch, and what follows it waits for the new config.
+            command => self.inbox.deferred.push_back(command),
+        }
+        Ok(())
     }
 }
 
@@ -88,11 +127,6 @@ async fn start(
     alive: Alive,
     connected: &mut Option<McpClient>,
 ) -> Result<(Footing, Listed), End> {
-    // Before the plan, which must not go stale in a queue, and before the `startup_timeout` runs.
-    let _turn = match definition.server.remote {
-        None => shared.starts.acquire().await.ok(),
-        Some(_) => None,
-    };
     let (footing, start) =
         shared.starter.prepare(definition.clone(), host, alive).await.map_err(End::Failed)?;
     // Wider grants or another package than was pinned must not even be launched.

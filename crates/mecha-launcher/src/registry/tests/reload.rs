@@ -5,6 +5,7 @@ use mecha_mcp::McpErrorKind;
 use tokio::time::timeout;
 
 use super::*;
+use crate::registry::STARTS_AT_ONCE;
 
 fn changed(name: &str) -> Definition {
     let mut changed = server(name);
@@ -133,4 +134,45 @@ async fn a_reload_closes_a_server_as_soon_as_it_is_unused() {
         assert!(called.is_ok() && reloaded.is_ok(), "{tool}");
         assert_eq!(rig.up("a").received().pop().unwrap(), "closed");
     }
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_server_that_waits_for_its_turn_is_never_launched_by_the_old_config() {
+    let busy = || (0..STARTS_AT_ONCE).map(|number| server(&format!("s{number}")));
+    let rig = Rig::new(busy().chain(["same", "changed", "removed"].map(server))).await;
+    busy().for_each(|it| rig.up(&it.server.name).script().start_takes = 20 * SECOND);
+    let fill = busy().map(async |it| rig.call(&format!("{}__read", it.server.name)).await);
+    let queued = async {
+        settle().await;
+        tokio::join!(rig.call("same__read"), rig.call("changed__read"), rig.call("removed__read"))
+    };
+    let reload = async {
+        tokio::time::sleep(SECOND).await;
+        let next = file(busy().chain([server("same"), changed("changed")]));
+        timeout(SECOND, rig.registry.reload(next)).await
+    };
+    let (_, (same, changed, removed), reloaded) =
+        tokio::join!(futures_util::future::join_all(fill), queued, reload);
+    assert_eq!(rig.up("removed").received(), [""; 0]);
+    assert_eq!(removed.unwrap_err().kind(), McpErrorKind::NotFound);
+    assert!(same.is_ok() && changed.is_ok() && reloaded.is_ok());
+    for name in ["same", "changed"] {
+        assert_eq!(rig.up(name).received(), ["launch", "list", "read"], "{name}");
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_caller_between_two_reloads_launches_nothing_that_the_second_removed() {
+    let rig = Rig::new([server("a")]).await;
+    rig.up("a").add_tool("slow");
+    let later = async {
+        settle().await;
+        let (change, remove) = (file([changed("a")]), file([]));
+        let registry = &rig.registry;
+        tokio::join!(biased; registry.reload(change), rig.call("a__read"), registry.reload(remove))
+            .1
+    };
+    let (first, later) = tokio::join!(rig.call("a__slow"), later);
+    assert!(first.is_ok() && later.is_err());
+    assert_eq!(rig.up("a").received(), ["launch", "list", "slow", "closed"]);
 }
