@@ -128,6 +128,20 @@ fn a_mention_routes_a_uri_but_never_takes_one_from_another_server() {
 }
 
 #[test]
+fn a_result_with_a_mention_does_not_wait_for_its_server_to_list_again() {
+    let site = Site::of(&["a"]);
+    site.configure(&(entry("a") + "startup_timeout = '1h'\ncall_timeout = '1h'\n"));
+    let mut client = site.serve("");
+    client.list("tools");
+    site.set("a", json!({"tools/list hangs": true}));
+    let result = json!({"content": [{"type": "resource_link", "uri": "y://new"}]});
+    let say = json!([{"method": "notifications/tools/list_changed"}]);
+    let params = json!({"name": "a__do", "arguments": {"say": say, "raw": result.to_string()}});
+    assert_eq!(client.result("tools/call", params)["content"], result["content"]);
+    site.receives("a", "tools/list", 2);
+}
+
+#[test]
 fn a_completion_goes_to_the_server_of_its_prompt_or_template() {
     let site = site_with_resources();
     let mut client = site.serve("");

@@ -50,10 +50,11 @@ impl Features {
         {
             return Err(refusal::missing_capability(&missed));
         }
+        let label = visit.server();
         drop(visit);
         let uris = routes::mentioned(output.json().get(), "content");
         if !uris.is_empty() {
-            Box::pin(self.remember_mentions_of_tool(&name, uris)).await;
+            Box::pin(self.remember_mentions_by(&label, uris)).await;
         }
         Ok(Answer::Raw(output.into_json()))
     }
@@ -64,9 +65,8 @@ impl Features {
         Ok(tool.input_schema().clone())
     }
 
-    async fn remember_mentions_of_tool(&self, name: &str, uris: Vec<String>) {
-        let Ok(tool) = self.servers.tool(name).await else { return };
-        if let Some(server) = self.find(|it| includes(it, tool.server())).await {
+    async fn remember_mentions_by(&self, label: &str, uris: Vec<String>) {
+        if let Some(server) = self.find(|it| includes(it, label)).await {
             self.remember_mentions(&server, uris);
         }
     }
