@@ -49,27 +49,28 @@ pub(crate) fn lenient<'a, const N: usize>(
     raw.and_then(|raw| members(raw.get(), names)).unwrap_or([None; N])
 }
 
-/// How many members of `raw` have this name.
-pub(crate) fn count(raw: &RawValue, name: &str) -> usize {
-    struct Count<'n>(&'n str);
+/// Visits each member of `raw`, if it is an object, repeated names too.
+pub(crate) fn each_member<'a>(raw: &'a RawValue, visit: impl FnMut(&str, &'a RawValue)) {
+    struct Each<F>(F);
 
-    impl<'a> Visitor<'a> for Count<'_> {
-        type Value = usize;
+    impl<'a, F: FnMut(&str, &'a RawValue)> Visitor<'a> for Each<F> {
+        type Value = ();
 
         fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
             f.write_str("an object")
         }
 
-        fn visit_map<A: MapAccess<'a>>(self, mut map: A) -> Result<usize, A::Error> {
-            let mut count = 0;
-            while let Some((Text(key), de::IgnoredAny)) = map.next_entry()? {
-                count += usize::from(key == self.0);
+        fn visit_map<A: MapAccess<'a>>(mut self, mut map: A) -> Result<(), A::Error> {
+            while let Some((Text(key), value)) = map.next_entry()? {
+                self.0(&key, value);
             }
-            Ok(count)
+            Ok(())
         }
     }
 
-    Deserializer::from_str(raw.get()).deserialize_map(Count(name)).unwrap_or(0)
+    if is_object(raw) {
+        let _known_to_be_valid = Deserializer::from_str(raw.get()).deserialize_map(Each(visit));
+    }
 }
 
 /// Visits each element of `raw`, if it is an array.

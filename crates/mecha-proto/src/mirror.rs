@@ -1,6 +1,7 @@
 //! The parts of a stateless request that are mirrored into HTTP headers, for both sides.
 
 use std::borrow::Cow;
+use std::collections::BTreeMap;
 
 use base64::Engine as _;
 use base64::engine::general_purpose::STANDARD;
@@ -54,24 +55,29 @@ pub struct Parameter {
     pub path: Vec<String>,
 }
 
-impl Parameter {
+/// What a call's arguments hold for a [`Parameter`].
+#[derive(Clone, Copy, Default)]
+pub struct Argument<'a> {
+    raw: Option<&'a RawValue>,
     /// Whether a name on the way to it comes twice, so that a server may read another value.
-    pub fn is_ambiguous(&self, arguments: &RawValue) -> bool {
-        let mut object = Some(arguments);
-        self.path.iter().any(|name| {
-            let is_repeated = object.is_some_and(|object| json::count(object, name) > 1);
-            [object] = json::lenient(object, [name.as_str()]);
-            is_repeated
-        })
+    pub is_ambiguous: bool,
+}
+
+impl std::fmt::Debug for Argument<'_> {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.debug_struct("Argument").finish_non_exhaustive()
+    }
+}
+
+impl Argument<'_> {
+    /// Whether it is there and is a number.
+    pub fn is_number(&self) -> bool {
+        json::scalar::<f64>(self.raw).is_some()
     }
 
     /// Its value, not yet [encoded](encode), if it is there and is a string, number or boolean.
-    pub fn value(&self, arguments: &Object) -> Option<String> {
-        let (first, rest) = self.path.split_first()?;
-        let mut raw = arguments.get(first)?;
-        for name in rest {
-            raw = json::lenient(Some(raw), [name.as_str()])[0]?;
-        }
+    pub fn value(&self) -> Option<String> {
+        let raw = self.raw?;
         let text = raw.get();
         match text.as_bytes().first()? {
             b'"' => json::string(Some(raw)),
@@ -81,6 +87,39 @@ impl Parameter {
             _ if text.contains(['.', 'e', 'E']) => text.parse::<f64>().ok().map(|n| n.to_string()),
             _ => Some(text.into()),
         }
+    }
+}
+
+/// The argument for each of `parameters`, in their order. A server chooses how many those are, so
+/// each object on the way is scanned once for all of them.
+pub fn arguments<'a>(parameters: &[Parameter], raw: Option<&'a RawValue>) -> Vec<Argument<'a>> {
+    let mut found = vec![Argument::default(); parameters.len()];
+    let paths = parameters.iter().map(|parameter| &parameter.path[..]).enumerate().collect();
+    descend(Argument { raw, is_ambiguous: false }, paths, &mut found);
+    found
+}
+
+/// What is left of some parameters' paths, each with its parameter's index.
+type Paths<'p> = Vec<(usize, &'p [String])>;
+
+fn descend<'a>(here: Argument<'a>, paths: Paths<'_>, found: &mut [Argument<'a>]) {
+    let mut below: BTreeMap<&str, (Argument<'a>, Paths<'_>)> = BTreeMap::new();
+    for (index, path) in paths {
+        match path.split_first() {
+            Some((name, rest)) => below.entry(name).or_default().1.push((index, rest)),
+            None => found[index] = here,
+        }
+    }
+    if let Some(object) = here.raw.filter(|_| !below.is_empty()) {
+        json::each_member(object, |name, value| {
+            if let Some((member, _)) = below.get_mut(name) {
+                member.is_ambiguous = member.raw.replace(value).is_some();
+            }
+        });
+    }
+    for (mut member, paths) in below.into_values() {
+        member.is_ambiguous |= here.is_ambiguous;
+        descend(member, paths, found);
     }
 }
 
@@ -195,16 +234,31 @@ mod tests {
             "a": {"properties": {"b": marked}, "default": {ANNOTATION: "data"}},
             ANNOTATION: {"type": "string"},
         }});
-        let [parameter] = parameters(&schema).unwrap().try_into().unwrap();
-        assert_eq!(parameter.header, "mcp-param-deep");
-        let value = |text| parameter.value(&Object::parse(&json::raw(text)).unwrap());
+        let marked = parameters(&schema).unwrap();
+        assert_eq!((marked.len(), &*marked[0].header), (1, "mcp-param-deep"));
+        let value = |text| arguments(&marked, Some(&json::raw(text)))[0].value();
         assert_eq!(value(r#"{"b": 1, "a": {"b": 4.2e1}}"#).as_deref(), Some("42"));
         assert_eq!(value(r#"{"a": {"b": false}}"#).as_deref(), Some("false"));
         assert_eq!([value(r#"{"a": {"b": null}}"#), value(r#"{"b": 1}"#)], [None, None]);
-        let is_ambiguous = |text| parameter.is_ambiguous(&json::raw(text));
+        let is_ambiguous = |text| arguments(&marked, Some(&json::raw(text)))[0].is_ambiguous;
         assert!(is_ambiguous(r#"{"a": {"b": 1}, "\u0061": null}"#));
         assert!(is_ambiguous(r#"{"a": {"b": 1, "b": 2}}"#));
         assert!(!is_ambiguous(r#"{"b": 1, "b": 2, "a": {"b": 1}}"#));
+    }
+
+    #[test]
+    fn parameters_that_share_a_way_each_get_their_own_argument() {
+        let marked = ["a.x", "b", "a.y", "a", "a.z", "b.x", "c.x"].map(|path| Parameter {
+            header: String::new(),
+            path: path.split('.').map(String::from).collect(),
+        });
+        let raw = json::raw(r#"{"a": {"y": 1, "x": "s", "y": 2}, "b": true, "x": 3}"#);
+        let found = arguments(&marked, Some(&raw));
+        let values: Vec<_> = found.iter().map(|it| it.value().unwrap_or_default()).collect();
+        assert_eq!(values, ["s", "true", "2", "", "", "", ""]);
+        for (index, argument) in found.iter().enumerate() {
+            assert_eq!([argument.is_ambiguous, argument.is_number()], [index == 2; 2]);
+        }
     }
 
     #[test]

@@ -28,6 +28,13 @@ impl Object {
         serde_json::from_str(raw.get()).ok()
     }
 
+    /// Only the named members of `raw` that are not null, however many others it has.
+    #[doc(hidden)]
+    pub fn picked<const N: usize>(raw: Option<&RawValue>, names: [&str; N]) -> Self {
+        let found = names.into_iter().zip(json::lenient(raw, names));
+        Self(found.filter_map(|(name, value)| Some((name.into(), value?.to_owned()))).collect())
+    }
+
     /// A member's value.
     pub fn get(&self, name: &str) -> Option<&RawValue> {
         self.0.iter().rfind(|(own, _)| own == name).map(|(_, value)| &**value)

@@ -84,15 +84,16 @@ impl Envelope {
         let Some(marked) = marked.filter(|marked| !marked.is_empty()) else { return Ok(()) };
         let raw = self.params.get("arguments").filter(|raw| raw.get() != "null");
         // A server may read what cannot be read here, and then it has not been checked.
-        let arguments = raw.map_or(Some(Object::default()), Object::parse);
-        let arguments = arguments.ok_or_else(|| refusal::not_an_object("arguments"))?;
-        marked.iter().try_for_each(|parameter| {
-            if raw.is_some_and(|raw| parameter.is_ambiguous(raw)) {
+        if raw.is_some_and(|raw| Object::parse(raw).is_none()) {
+            return Err(refusal::not_an_object("arguments"));
+        }
+        marked.iter().zip(mirror::arguments(&marked, raw)).try_for_each(|(parameter, argument)| {
+            if argument.is_ambiguous {
                 return Err(mismatch(&parameter.header, "is for an argument that comes twice"));
             }
-            let (sent, value) = (decoded(headers, &parameter.header)?, parameter.value(&arguments));
+            let (sent, value) = (decoded(headers, &parameter.header)?, argument.value());
             let sent = match sent.as_deref() {
-                Some(sent) if is_number(&arguments, &parameter.path) => Some(whole(sent)),
+                Some(sent) if argument.is_number() => Some(whole(sent)),
                 sent => sent,
             };
             compare(&parameter.header, sent, value.as_deref())
@@ -116,14 +117,6 @@ fn compare(name: &str, sent: Option<&str>, in_body: Option<&str>) -> Result<(), 
 
 fn mismatch(name: &str, fault: &str) -> RpcError {
     RpcError::new(Fault::HEADER_MISMATCH, &format!("the header {name} {fault}"))
-}
-
-fn is_number(object: &Object, path: &[String]) -> bool {
-    match path {
-        [name] => object.get(name).is_some_and(|raw| raw.get().parse::<f64>().is_ok()),
-        [name, rest @ ..] => object.object(name).is_some_and(|inner| is_number(&inner, rest)),
-        [] => false,
-    }
 }
 
 /// `42.0` is 42. It is not read as a float, which would make neighbouring large integers equal.

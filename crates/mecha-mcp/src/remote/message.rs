@@ -13,6 +13,7 @@ pub(super) struct Outgoing {
     pub(super) id: Option<RequestId>,
     /// Empty in an answer to the server.
     pub(super) method: String,
+    /// Only those that a transport reads.
     pub(super) params: Object,
 }
 
@@ -21,7 +22,8 @@ impl Outgoing {
         let message = parse(text.as_bytes()).unwrap_or_default();
         let method = message.text("method").unwrap_or_default();
         let id = message.get("id").filter(|_| !method.is_empty()).and_then(RequestId::parse);
-        Self { text, id, method, params: message.object("params").unwrap_or_default() }
+        let read = ["_meta", "name", "uri", "arguments", "requestId"];
+        Self { text, id, method, params: Object::picked(message.get("params"), read) }
     }
 
     /// The request that it cancels.

@@ -27,8 +27,8 @@ impl Mirror {
     pub(super) fn headers(&mut self, message: &Outgoing) -> Option<HeaderMap> {
         let Outgoing { id, method, params, .. } = message;
         if id.is_some() {
-            let meta = params.object("_meta").filter(|_| method != INITIALIZE);
-            self.revision = meta.and_then(|meta| meta.text(PROTOCOL_VERSION));
+            let meta = params.get("_meta").filter(|_| method != INITIALIZE);
+            self.revision = Object::picked(meta, [PROTOCOL_VERSION]).text(PROTOCOL_VERSION);
         }
         let mut headers = HeaderMap::new();
         insert(&mut headers, "mcp-protocol-version", self.revision.as_ref()?);
@@ -36,9 +36,9 @@ impl Mirror {
         let Some(name) = mirror::name(method, params) else { return Some(headers) };
         insert(&mut headers, "mcp-name", &name);
         if let Some(parameters) = self.tools.get(&name).filter(|_| method == "tools/call") {
-            let arguments = params.object("arguments").unwrap_or_default();
-            for parameter in parameters {
-                if let Some(value) = parameter.value(&arguments) {
+            let arguments = mirror::arguments(parameters, params.get("arguments"));
+            for (parameter, argument) in parameters.iter().zip(arguments) {
+                if let Some(value) = argument.value() {
                     insert(&mut headers, &parameter.header, &value);
                 }
             }
@@ -75,4 +75,28 @@ fn size(name: &str, parameters: &[Parameter]) -> usize {
 fn insert(headers: &mut HeaderMap, name: &str, value: &str) {
     let value = secret_value(mirror::encode(value).as_bytes());
     headers.extend(HeaderName::try_from(name).ok().zip(value));
+}
+
+#[cfg(test)]
+#[test]
+fn a_call_is_mirrored_however_many_members_its_objects_have() {
+    use serde_json::{Value, json};
+
+    let crowded = |mut object: Value| {
+        (0..Object::MOST_MEMBERS).for_each(|number| object[number.to_string()] = json!(0));
+        object
+    };
+    let schema = json!({"properties": {"a": {"type": "string", "x-mcp-header": "A"}}});
+    let tools = [("t".to_owned(), mirror::parameters(&schema).unwrap())].into();
+    let params = crowded(json!({
+        "name": "t",
+        "arguments": crowded(json!({"a": "value"})),
+        "_meta": crowded(json!({PROTOCOL_VERSION: "2026-07-28"})),
+    }));
+    let id = mecha_proto::RequestId::random().unwrap().to_string();
+    let call = json!({"id": id, "method": "tools/call", "params": params});
+    let mut mirror = Mirror { tools, ..Mirror::default() };
+    let headers = mirror.headers(&Outgoing::new(call.to_string())).unwrap();
+    let names = ["mcp-protocol-version", "mcp-name", "mcp-param-a"];
+    assert_eq!(names.map(|name| headers[name].to_str().unwrap()), ["2026-07-28", "t", "value"]);
 }
