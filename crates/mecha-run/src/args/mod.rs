@@ -7,6 +7,7 @@ mod protect;
 mod remote;
 mod target;
 
+use std::ffi::OsString;
 use std::time::Duration;
 
 use clap::error::{ContextKind, ContextValue, ErrorKind};
@@ -316,6 +317,9 @@ pub(crate) struct ServeFlags {
 impl Cli {
     /// Exits after `--help`, `--version` or a mistake.
     pub(crate) fn from_command_line() -> Self {
+        if let Some(server) = without_flags(std::env::args_os().skip(1)) {
+            return Self { subcommand: None, server };
+        }
         let cli = Self::try_parse().unwrap_or_else(|error| with_tip(error).exit());
         if cli.subcommand.is_none() && !cli.server.names_a_server() {
             let message = "no command was given; it goes after `--`";
@@ -323,6 +327,13 @@ impl Cli {
         }
         cli
     }
+}
+
+/// `-- CMD [ARG]...` needs no parser, and building that takes a twentieth of a launch.
+fn without_flags(mut words: impl Iterator<Item = OsString>) -> Option<ServerFlags> {
+    words.next().filter(|first| first == "--")?;
+    let command: Vec<_> = words.map(|word| word.into_string().ok()).collect::<Option<_>>()?;
+    (!command.is_empty()).then(|| ServerFlags { command, ..ServerFlags::default() })
 }
 
 /// A stray word is most often a command without its `--`.
@@ -345,6 +356,18 @@ mod tests {
     #[test]
     fn the_grammar_is_consistent() {
         Cli::command().debug_assert();
+    }
+
+    #[test]
+    fn a_line_without_flags_is_read_as_the_parser_would() {
+        let short = |line: &str| without_flags(line.split(' ').map(OsString::from));
+        for line in ["-- x", "-- serve --help", "-- x -- --network", "-- -- x", "--  x"] {
+            let parsed = Cli::try_parse_from(["mecha-run"].into_iter().chain(line.split(' ')));
+            assert_eq!(short(line), Some(parsed.unwrap().server), "{line}");
+        }
+        for line in ["--", "--network -- x", "tools -- x"] {
+            assert_eq!(short(line), None, "{line}");
+        }
     }
 
     #[test]

@@ -7,7 +7,8 @@ use clap::builder::NonEmptyStringValueParser;
 use mecha::config::{Backend, User, Workspace};
 use mecha_config::{PolicyLayer, parse_count, parse_cpus, parse_host, parse_size};
 
-#[derive(Args)]
+#[derive(Args, Default)]
+#[cfg_attr(test, derive(Debug, PartialEq))]
 #[command(next_help_heading = "Policy")]
 pub(crate) struct PolicyFlags {
     /// native, docker or none; auto is native, else Docker, never none [default: auto]

@@ -38,7 +38,8 @@ pub(crate) struct TargetFlags {
 }
 
 // One command, and what applies to it or to every server of a file.
-#[derive(Args)]
+#[derive(Args, Default)]
+#[cfg_attr(test, derive(Debug, PartialEq))]
 pub(crate) struct ServerFlags {
     /// Name the server; `tools` and `call` then name its tools NAME__TOOL
     #[arg(long, value_parser = clap::builder::NonEmptyStringValueParser::new())]
