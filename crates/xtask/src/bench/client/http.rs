@@ -45,8 +45,8 @@ impl Listening {
             if self.process.0.try_wait()?.is_some() || start.elapsed() > PATIENCE {
                 return Err("it did not listen".into());
             }
-            // Late by half a percent at most, without taking a core from a slow start.
-            std::thread::sleep(start.elapsed() / 200);
+            // Late by 0.2 ms or half a percent at most, without taking a core from the start.
+            std::thread::sleep(Duration::from_micros(200).max(start.elapsed() / 200));
         }
     }
 
