@@ -1,6 +1,7 @@
 //! The command line's grammar and help.
 
 mod check;
+mod command;
 mod http;
 mod policy;
 mod protect;
@@ -8,14 +9,13 @@ mod remote;
 mod target;
 
 use std::ffi::OsString;
-use std::time::Duration;
 
 use clap::error::{ContextKind, ContextValue, ErrorKind};
-use clap::{Args, CommandFactory, Parser, Subcommand};
-use mecha::config::Interlock;
-use mecha_config::parse_duration;
+use clap::{CommandFactory, Parser};
 
 pub(crate) use self::check::CheckFlags;
+use self::command::examples;
+pub(crate) use self::command::{Command, ServeFlags, StoreCommand};
 pub(crate) use self::http::HttpFlags;
 pub(crate) use self::policy::PolicyFlags;
 pub(crate) use self::protect::ProtectFlags;
@@ -41,18 +41,6 @@ mecha-run [POLICY] -- CMD [ARG]...
        mecha-run completions SHELL
        mecha-run man";
 
-/// The end of a help page: what TARGET is, then these examples.
-macro_rules! examples {
-    ($($line:literal),+) => {
-        concat!(
-            "TARGET is `--config FILE`, or `[--name NAME] [POLICY] -- CMD [ARG]...`, or\n",
-            "`[--name NAME] --url URL`, or nothing for mecha/mecha.toml under XDG_CONFIG_HOME and a\n",
-            "trusted project's mecha.toml.\n\nExamples:",
-            $("\n  ", $line),+
-        )
-    };
-}
-
 /// Start MCP servers with only what they were granted.
 ///
 /// With no subcommand, CMD is confined and its standard streams pass through untouched, so
@@ -76,242 +64,6 @@ pub(crate) struct Cli {
     pub(crate) subcommand: Option<Command>,
     #[command(flatten)]
     pub(crate) server: ServerFlags,
-}
-
-#[derive(Subcommand)]
-// Only the flags of the subcommand that was named are built. They come last, so a doc comment on
-// a struct of flags would replace the subcommand's own.
-#[command(defer = true)]
-pub(crate) enum Command {
-    /// Rewrite your clients' configs so that each local server starts confined
-    #[command(after_help = "Examples:
-  mecha-run protect --dry-run
-  mecha-run protect
-  mecha-run protect --pin .mcp.json
-  mecha-run protect --undo")]
-    Protect(ProtectFlags),
-    /// List tools with their effective capabilities
-    #[command(
-        override_usage = "mecha-run tools [--json] [TARGET]",
-        after_help = examples!(
-            "mecha-run tools -- mcp-server-git",
-            "mecha-run tools --url https://example.com/mcp --header-env Authorization=AUTH",
-            "mecha-run tools --json --config .mcp.json"
-        )
-    )]
-    Tools {
-        /// Print JSON, with each tool's whole description and input schema
-        #[arg(long)]
-        json: bool,
-        #[command(flatten)]
-        target: TargetFlags,
-    },
-    /// Call one tool and print its result
-    #[command(
-        override_usage = "mecha-run call TOOL [JSON] [--json] [TARGET]",
-        after_help = examples!(
-            r#"mecha-run call read_text_file '{"path": "README.md"}' -- mcp-server-filesystem ."#,
-            "mecha-run call git__git_status - --config mecha.toml < arguments.json"
-        )
-    )]
-    Call {
-        /// The tool, as `mecha-run tools` names it
-        tool: String,
-        /// Its arguments as a JSON object, or `-` to read them from standard input [default: {}]
-        #[arg(value_name = "JSON")]
-        arguments: Option<String>,
-        /// Print the result object as the server sent it
-        #[arg(long)]
-        json: bool,
-        #[command(flatten)]
-        target: TargetFlags,
-    },
-    /// Be one MCP server, on standard input and output or over HTTP, in front of one or many
-    #[command(
-        override_usage = "mecha-run serve [NAME] [--pin] [--interlock MODE] [--http ADDR] [TARGET]",
-        after_help = examples!(
-            "mecha-run serve --config mecha.toml",
-            "mecha-run serve --http 127.0.0.1:8080 --config mecha.toml",
-            "mecha-run serve --pin -- npx -y @modelcontextprotocol/server-memory"
-        )
-    )]
-    Serve(ServeFlags),
-    /// Print the bearer token that `serve --http` asks for unless it is given one
-    #[command(after_help = "Examples:\n  mecha-run token\n  mecha-run token --renew")]
-    Token {
-        /// Replace it first; a gateway that is running keeps the old one
-        #[arg(long)]
-        renew: bool,
-    },
-    /// Prove that a server is the one you meant, is guarded, and serves what was agreed
-    #[command(
-        override_usage = "mecha-run check [NAME] [EXPECTATIONS] [TARGET]",
-        after_help = examples!(
-            "mecha-run check --config mecha.toml",
-            "mecha-run check --expect-server mcp-git --expect-tool git_status -- mcp-server-git",
-            "mecha-run check --require-auth --url https://example.com/mcp --header-env Authorization=AUTH"
-        )
-    )]
-    Check(Box<CheckFlags>),
-    /// Show what a server would get, and why; starts nothing
-    #[command(
-        override_usage = "mecha-run explain [NAME] [--json] [TARGET]",
-        after_help = examples!(
-            "mecha-run explain --ro ~/notes -- mcp-server-filesystem ~/notes",
-            "mecha-run explain github --config mecha.toml"
-        )
-    )]
-    Explain {
-        /// Only this server of the config file
-        #[arg(value_name = "NAME")]
-        only: Option<String>,
-        /// Print JSON
-        #[arg(long)]
-        json: bool,
-        #[command(flatten)]
-        target: TargetFlags,
-    },
-    /// Fetch the packages and images that servers need; starts no server
-    #[command(
-        override_usage = "mecha-run prepare [NAME] [--upgrade] [TARGET]",
-        after_help = examples!(
-            "mecha-run prepare -- uvx mcp-server-git",
-            "mecha-run prepare memory --upgrade --config mecha.toml"
-        )
-    )]
-    Prepare {
-        /// Only this server of the config file
-        #[arg(value_name = "NAME")]
-        only: Option<String>,
-        /// Move to the newest version that the command line allows
-        #[arg(long)]
-        upgrade: bool,
-        #[command(flatten)]
-        target: TargetFlags,
-    },
-    /// Record each server's package, grants and tools in mecha.lock, and show what changed
-    #[command(
-        override_usage = "mecha-run pin [NAME] [--check] [TARGET]",
-        after_help = examples!(
-            "mecha-run pin --config mecha.toml",
-            "mecha-run pin --check -- uvx mcp-server-git"
-        )
-    )]
-    Pin {
-        /// Only this server of the config file
-        #[arg(value_name = "NAME")]
-        only: Option<String>,
-        /// Write nothing, and exit with 15 if a server has drifted or is not pinned
-        #[arg(long)]
-        check: bool,
-        #[command(flatten)]
-        target: TargetFlags,
-    },
-    /// Show what the nearest mecha.toml grants, and accept it as it is now
-    #[command(after_help = "Examples:\n  mecha-run trust\n  mecha-run trust --revoke")]
-    Trust {
-        /// Withdraw the trust
-        #[arg(long)]
-        revoke: bool,
-    },
-    /// Log in to a remote server with OAuth, and store the login
-    #[command(
-        override_usage = "mecha-run login NAME [--no-browser] [TARGET]",
-        after_help = examples!("mecha-run login docs", "mecha-run login --url https://example.com/mcp")
-    )]
-    Login {
-        /// The server of the config file; `--url` needs none
-        #[arg(value_name = "NAME")]
-        only: Option<String>,
-        /// Only print the page to log in at
-        #[arg(long)]
-        no_browser: bool,
-        #[command(flatten)]
-        target: TargetFlags,
-    },
-    /// Forget a remote server's login, and have its tokens revoked
-    #[command(
-        override_usage = "mecha-run logout NAME [TARGET]",
-        after_help = examples!("mecha-run logout docs")
-    )]
-    Logout {
-        /// The server of the config file; `--url` needs none
-        #[arg(value_name = "NAME")]
-        only: Option<String>,
-        #[command(flatten)]
-        target: TargetFlags,
-    },
-    /// Print the JSON Schema of mecha.toml, for an editor
-    #[command(after_help = "Examples:\n  mecha-run schema > mecha.schema.json")]
-    Schema,
-    /// List or prune prepared packages and private homes
-    #[command(subcommand)]
-    #[command(after_help = "Examples:\n  mecha-run store list\n  mecha-run store prune --all")]
-    Store(StoreCommand),
-    /// Show what confinement stops here, and what to fix in this machine and your configs
-    #[command(after_help = "Examples:\n  mecha-run doctor\n  mecha-run doctor --json")]
-    Doctor {
-        /// Print JSON
-        #[arg(long)]
-        json: bool,
-    },
-    /// Print a script that completes commands and flags in a shell
-    #[command(after_help = "Examples:
-  mecha-run completions bash > ~/.local/share/bash-completion/completions/mecha-run
-  mecha-run completions zsh > ~/.zfunc/_mecha-run
-  mecha-run completions fish > ~/.config/fish/completions/mecha-run.fish")]
-    Completions {
-        /// The shell to complete in
-        shell: clap_complete::Shell,
-    },
-    /// Print the manual page, as roff
-    #[command(after_help = "Examples:\n  mecha-run man | man -l -")]
-    Man,
-}
-
-#[derive(Subcommand)]
-pub(crate) enum StoreCommand {
-    /// List prepared packages and private homes
-    #[command(after_help = "Examples:\n  mecha-run store list --json")]
-    List {
-        /// Print JSON
-        #[arg(long)]
-        json: bool,
-    },
-    /// Remove unused packages; never a home, nor a package that is running
-    #[command(after_help = "Examples:\n  mecha-run store prune --unused-for 7d")]
-    Prune {
-        /// How long a package must have gone unused
-        #[arg(long, value_name = "TIME", default_value = "30d", value_parser = parse_duration)]
-        unused_for: Duration,
-        /// Remove every package that is not running
-        #[arg(long, conflicts_with = "unused_for")]
-        all: bool,
-    },
-    /// Remove one private home, and all that its server kept there
-    #[command(after_help = "Examples:\n  mecha-run store remove-home memory-1f2e3d4c")]
-    RemoveHome {
-        /// As `mecha-run store list` shows it
-        id: String,
-    },
-}
-
-#[derive(Args)]
-pub(crate) struct ServeFlags {
-    /// Only this server or group of the config file, under its tools' own names
-    #[arg(value_name = "NAME")]
-    pub(crate) only: Option<String>,
-    /// Pin the command's package and tools on first use, and hold it to them
-    #[arg(long)]
-    pub(crate) pin: bool,
-    /// What happens to a call that could send private data out: off, alert, ask or block
-    /// [default: the config file's, else alert]
-    #[arg(long, value_name = "MODE")]
-    pub(crate) interlock: Option<Interlock>,
-    #[command(flatten)]
-    pub(crate) target: TargetFlags,
-    #[command(flatten)]
-    pub(crate) http: HttpFlags,
 }
 
 impl Cli {

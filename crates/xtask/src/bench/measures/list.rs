@@ -32,7 +32,12 @@ pub(super) fn take(rig: &Rig, runs: usize) -> Result<Vec<Row>> {
     }
     let title = "start to a complete list of 20 known servers";
     let table = Table::new(title, "ms", &interleave(contenders, runs)?, |&millis| [millis]);
-    Ok(vec![table.compare(SERVE_HTTP, MCP_PROXY, Target::AtMost(0.02))])
+    let target = Target::AtMost(0.02);
+    let title = "the same with `--http`".into();
+    Ok(vec![
+        table.compare(SERVE, MCP_PROXY, target),
+        Row { title, target, ..table.also(SERVE_HTTP, MCP_PROXY) },
+    ])
 }
 
 /// The milliseconds from `start` until `client` has every tool of `load`.
