@@ -143,9 +143,13 @@ pub(super) fn block_signals(all: bool) {
 /// Gives every signal its default action. An ignored one would be inherited by the server, and an
 /// ignored SIGCHLD would lose its status.
 pub(super) fn default_signal_actions() {
+    // The kernel's `sigaction` for `SIG_DFL`, with no flag and an empty mask.
+    let (action, none) = ([0_u64; 4], ptr::null_mut::<u8>());
+    // The C library would refuse the two signals that its own `posix_spawn` leaves ignored.
     for signal in 1..=libc::SIGRTMAX() {
-        // SAFETY: `SIG_DFL` runs no code of ours. The call fails harmlessly for those that are fixed.
-        unsafe { libc::signal(signal, libc::SIG_DFL) };
+        // SAFETY: `action` is live and as large as the kernel reads, and runs no code of ours. The
+        // call fails harmlessly for the signals that are fixed.
+        unsafe { libc::syscall(libc::SYS_rt_sigaction, signal, &action, none, size_of::<u64>()) };
     }
 }
 
