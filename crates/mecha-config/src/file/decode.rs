@@ -80,6 +80,9 @@ pub(super) fn check_size(bytes: &[u8], max_bytes: u64) -> Result<()> {
 /// The text, with no byte-order mark and with `\n` as its only line end.
 pub(super) fn text(bytes: &[u8]) -> Result<String> {
     let (_, text) = Encoding::decode(bytes)?;
+    if !text.starts_with('\u{feff}') && !text.contains('\r') {
+        return Ok(text);
+    }
     Ok(text.trim_start_matches('\u{feff}').replace("\r\n", "\n").replace('\r', "\n"))
 }
 

@@ -1,6 +1,7 @@
 //! Whether this host lets the native backend run, for `auto` to know before it plans.
 
 use std::path::Path;
+use std::sync::LazyLock;
 use std::sync::atomic::{AtomicBool, Ordering};
 
 use tokio::sync::Mutex;
@@ -14,6 +15,12 @@ static HAS_WORKED: AtomicBool = AtomicBool::new(false);
 /// Whether anything here is known to refuse namespaces. A trial costs as much as a launch, so
 /// hosts with no such sign are spared it.
 pub(crate) fn may_be_refused() -> bool {
+    // A refusal that comes later is the launch's own error.
+    static HAS_SIGNS: LazyLock<bool> = LazyLock::new(has_signs_of_refusal);
+    !HAS_WORKED.load(Ordering::Relaxed) && *HAS_SIGNS
+}
+
+fn has_signs_of_refusal() -> bool {
     let is = |file: &str, value: &str| {
         read::text(&Path::new("/proc").join(file))
             .is_some_and(|text| text.split_whitespace().eq(value.split(' ')))
@@ -24,7 +31,6 @@ pub(crate) fn may_be_refused() -> bool {
         release.split(['.', '-']).take(2).map(|part| part.parse().unwrap_or(0)).lt([5, 12])
     };
     cfg!(target_os = "linux")
-        && !HAS_WORKED.load(Ordering::Relaxed)
         && (!is("self/uid_map", "0 0 4294967295")
             || is("sys/kernel/apparmor_restrict_unprivileged_userns", "1")
             || is("sys/kernel/unprivileged_userns_clone", "0")
