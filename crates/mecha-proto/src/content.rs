@@ -107,7 +107,7 @@ pub struct CallResult {
 impl CallResult {
     /// Checks a result's shape, and that it nests no deeper than `depth`.
     pub fn parse(json: JsonText, depth: usize) -> Result<Self, Fault> {
-        let outline = json::outline(json.get(), ["content", "isError"]);
+        let outline = json::outline(json.abridged(), ["content", "isError"]);
         if outline.depth > depth {
             return Err(Limit::JsonDepth(depth).into());
         }

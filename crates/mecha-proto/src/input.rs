@@ -45,7 +45,7 @@ pub struct Input {
 impl InputRequired {
     /// Reads a stateless server's result for `request`, and gives nothing if that is complete.
     pub fn read(request: &Request, result: &JsonText) -> Result<Option<Self>, Fault> {
-        let [kind] = json::outline(result.get(), ["resultType"]).members;
+        let [kind] = json::outline(result.abridged(), ["resultType"]).members;
         let Some(kind) = kind else { return Ok(None) };
         match serde_json::from_str::<String>(kind).as_deref() {
             Ok("complete") => Ok(None),

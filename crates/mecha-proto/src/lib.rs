@@ -21,6 +21,8 @@
 //! ```
 #![forbid(unsafe_code)]
 
+#[cfg_attr(not(fuzzing), allow(unreachable_pub))]
+mod abridged;
 mod content;
 mod fault;
 mod framing;
@@ -38,6 +40,8 @@ mod session;
 pub mod sse;
 mod text;
 
+#[cfg(fuzzing)]
+pub use abridged::Abridged;
 pub use content::{CallResult, ContentBlock};
 pub use fault::{Fault, Limit};
 pub use framing::{Frame, Framer};

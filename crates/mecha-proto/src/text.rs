@@ -6,6 +6,8 @@ use std::ops::Range;
 
 use serde_json::value::RawValue;
 
+use crate::abridged::Abridged;
+
 /// A value is copied out of a line that holds more than this besides, which it would keep alive.
 const MOST_SURROUNDING_BYTES: usize = 4 << 10;
 
@@ -14,10 +16,11 @@ const MOST_SURROUNDING_BYTES: usize = 4 << 10;
 pub struct JsonText {
     buffer: String,
     span: Range<usize>,
+    abridged: Option<Box<str>>,
 }
 
 /// Where a part of a line lies in it.
-pub struct Span(Range<usize>);
+pub struct Span(pub(crate) Range<usize>);
 
 impl Span {
     pub(crate) fn of(part: &str, line: &str) -> Self {
@@ -29,9 +32,21 @@ impl Span {
 impl JsonText {
     pub(crate) fn within(line: String, Span(span): Span) -> Self {
         match line.len() - span.len() > MOST_SURROUNDING_BYTES {
-            true => Self { span: 0..span.len(), buffer: line[span].to_owned() },
-            false => Self { buffer: line, span },
+            true => Self { span: 0..span.len(), buffer: line[span].to_owned(), abridged: None },
+            false => Self { buffer: line, span, abridged: None },
         }
+    }
+
+    /// The value of `line` that `value`, a part of `abridged`, stands for.
+    pub(crate) fn behind(line: String, abridged: &Abridged, value: &str) -> Self {
+        let span = abridged.in_whole(Span::of(value, abridged.get()).0);
+        Self { abridged: Some(value.into()), ..Self::within(line, Span(span)) }
+    }
+
+    /// The value for a look at its shape, its names and its short strings. A string of more than a
+    /// thousand bytes may lack a part.
+    pub fn abridged(&self) -> &str {
+        self.abridged.as_deref().unwrap_or_else(|| self.get())
     }
 
     /// The value as it was written.
@@ -77,7 +92,7 @@ impl JsonText {
 impl From<Box<RawValue>> for JsonText {
     fn from(raw: Box<RawValue>) -> Self {
         let buffer = String::from(Box::<str>::from(raw));
-        Self { span: 0..buffer.len(), buffer }
+        Self { span: 0..buffer.len(), buffer, abridged: None }
     }
 }
 

@@ -5,7 +5,8 @@ use std::path::Path;
 
 use crate::{Result, cargo, process};
 
-const TARGETS: [&str; 7] = ["framing", "protocol", "sse", "proxy", "hosts", "config", "packages"];
+const TARGETS: [&str; 8] =
+    ["framing", "protocol", "abridged", "sse", "proxy", "hosts", "config", "packages"];
 
 /// Coverage and no sanitizer: the parsers are safe Rust, and a sanitizer needs a nightly compiler.
 const RUSTFLAGS: &str = "--cfg=fuzzing -Cpasses=sancov-module \

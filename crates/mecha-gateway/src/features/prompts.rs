@@ -35,7 +35,7 @@ impl Features {
     pub(super) async fn get_prompt(&self, mut params: Object) -> Result<Answer, RpcError> {
         let server = self.route_prompt(&mut params).await?;
         let result = self.forward(&server, "prompts/get", params).await?;
-        self.remember_mentions(&server, routes::mentioned(result.get(), "messages"));
+        self.remember_mentions(&server, routes::mentioned(&result, "messages"));
         Ok(result)
     }
 

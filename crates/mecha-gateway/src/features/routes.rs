@@ -6,6 +6,7 @@ use std::sync::{Arc, LazyLock};
 
 use mecha::mcp::Object;
 use mecha::registry::Served;
+use mecha_proto::JsonText;
 use memchr::memmem::Finder;
 use serde_json::value::RawValue;
 
@@ -86,13 +87,13 @@ fn claims(gathered: &Gathered) -> impl DoubleEndedIterator<Item = (String, Arc<S
 }
 
 /// The URIs that a result links to or embeds, in its `content` blocks or its `messages`.
-pub(super) fn mentioned(result: &str, member: &str) -> Vec<String> {
+pub(super) fn mentioned(result: &JsonText, member: &str) -> Vec<String> {
     static URI: LazyLock<Finder<'_>> = LazyLock::new(|| Finder::new(br#""uri""#));
     // Most results have none, and are not parsed.
-    if URI.find(result.as_bytes()).is_none() {
+    if URI.find(result.abridged().as_bytes()).is_none() {
         return Vec::new();
     }
-    let result = wire::Members::of(result);
+    let result = wire::Members::of(result.get());
     let blocks = result.get(member).and_then(|blocks| wire::elements(blocks.get(), MENTIONS).ok());
     let uri = |block: &RawValue| {
         let block = Object::parse(block)?;

@@ -52,7 +52,7 @@ impl Features {
         }
         let label = visit.server();
         drop(visit);
-        let uris = routes::mentioned(output.json().get(), "content");
+        let uris = routes::mentioned(output.json(), "content");
         if !uris.is_empty() {
             Box::pin(self.remember_mentions_by(&label, uris)).await;
         }

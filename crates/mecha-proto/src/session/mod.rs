@@ -14,6 +14,7 @@ use serde_json::value::RawValue;
 
 pub use self::event::Event;
 use self::outbox::{Outbox, Place};
+use crate::abridged::Abridged;
 use crate::incoming::Message;
 use crate::text::Span;
 use crate::{
@@ -23,6 +24,9 @@ use crate::{
 
 /// Longer timeouts are cut to this, which an `Instant` can always be moved by.
 const FOREVER: Duration = Duration::from_secs(1 << 30);
+
+/// From this length on, a line is abridged before it is parsed.
+const LONG_LINE_BYTES: usize = 64 << 10;
 
 /// How long a request may take, from when it gets a place in flight.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -157,6 +161,14 @@ impl Session {
     /// Takes one line from the server: a message, or a batch of them.
     pub fn receive(&mut self, now: Instant, line: impl Into<Vec<u8>>) -> Result<(), NotAMessage> {
         let line = String::from_utf8(line.into()).map_err(|it| NotAMessage(it.into_bytes()))?;
+        if line.len() >= LONG_LINE_BYTES
+            && let Some(abridged) = Abridged::of(&line, line.len() / 8)
+            && let Some(Message::Reply { id, outcome: Ok(result) }) = Message::parse(abridged.get())
+        {
+            self.replied(RequestId::parse(id), Ok(JsonText::behind(line, &abridged, result.get())));
+            self.admit(now);
+            return Ok(());
+        }
         let text = line.trim_start_matches('\u{feff}').trim_ascii_start();
         let outcome = match Message::parse(text) {
             Some(Message::Reply { id, outcome }) => {

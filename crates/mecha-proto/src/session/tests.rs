@@ -81,6 +81,20 @@ fn ok(id: RequestId) -> (RequestId, Result<String, Fault>) {
 }
 
 #[test]
+fn a_long_reply_arrives_whole_and_one_flaw_in_its_bulk_is_seen() {
+    let mut rig = rig();
+    let (id, bulk) = (rig.sent_call(), r#"a \"line\" é\n"#.repeat(20_000));
+    let result = format!(r#"{{"a":"{bulk}","b":"{bulk}!{bulk}"}}"#);
+    let line = format!(r#"{{"before":"{bulk}","result":{result},"id":"{id}"}}"#);
+    for flaw in ["\t", r"\x", "\""] {
+        assert!(rig.session.receive(rig.now, line.replace('!', flaw)).is_err(), "{flaw}");
+    }
+    rig.session.receive(rig.now, line).unwrap();
+    let Some(Event::Done(_, Ok(got))) = rig.session.poll_event() else { panic!("no result") };
+    assert!(got.get() == result && got.abridged().len() < 4_096);
+}
+
+#[test]
 fn silence_fails_a_call_on_time_and_cancels_it() {
     let mut rig = rig();
     let id = rig.sent_call();
