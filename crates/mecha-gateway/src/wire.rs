@@ -88,7 +88,8 @@ pub(crate) fn id_key(id: &RawValue) -> String {
 }
 
 pub(crate) fn string(raw: &RawValue) -> Option<String> {
-    serde_json::from_str(raw.get()).ok()
+    // Most ids are numbers, and the parser would word an error for each.
+    raw.get().starts_with('"').then(|| serde_json::from_str(raw.get()).ok())?
 }
 
 /// The elements of an array that has no more than `most`.
