@@ -19,6 +19,7 @@ mod policy;
 mod remote;
 mod server;
 mod staged;
+mod turn;
 mod url;
 mod value;
 
@@ -39,5 +40,7 @@ pub use remote::{OAuth, Protocol, Remote, Transport};
 pub use server::{Annotations, CapabilityOverride, HostFile, McpServerConfig};
 #[doc(hidden)]
 pub use staged::Staged;
+#[doc(hidden)]
+pub use turn::take_turn;
 pub use url::{parse_header_name, parse_url};
 pub use value::{ValueError, parse_count, parse_cpus, parse_duration, parse_host, parse_size};

@@ -5,7 +5,7 @@
 
 use std::fs::{self, DirBuilder, File, TryLockError};
 use std::io::{self, ErrorKind, Seek, Write};
-use std::os::unix::fs::{DirBuilderExt, OpenOptionsExt, PermissionsExt};
+use std::os::unix::fs::{DirBuilderExt, PermissionsExt};
 use std::path::{Path, PathBuf};
 
 use rustix::fs::{FallocateFlags, Mode, OFlags};
@@ -48,15 +48,6 @@ impl Staged {
             }
         }
         Err(io::Error::other("another process keeps taking its new content away"))
-    }
-
-    /// Waits for the lock file at `path`, for a writer that reads first or writes several files.
-    /// The turn lasts until the file is dropped. Nobody may remove it.
-    pub fn take_turn(path: &Path) -> io::Result<File> {
-        make_private_parent(path)?;
-        let file = File::options().append(true).create(true).mode(0o600).open(path)?;
-        file.lock()?;
-        Ok(file)
     }
 
     /// Removes what killed writers left beside `path`.
@@ -122,7 +113,7 @@ impl Staged {
     }
 }
 
-fn make_private_parent(path: &Path) -> io::Result<()> {
+pub(crate) fn make_private_parent(path: &Path) -> io::Result<()> {
     DirBuilder::new().recursive(true).mode(0o700).create(directory_of(path))
 }
 

@@ -25,8 +25,11 @@ pub(crate) fn make_parent(file: &Path) -> Result<(), Failure> {
 }
 
 pub(crate) fn unwritable(path: &Path, error: &io::Error) -> Failure {
-    Failure::new(Code::Failed, format!("cannot write {}: {error}", path.display()))
-        .with_help("make room there, or set XDG_STATE_HOME to a directory that you can write")
+    let failure = Failure::new(Code::Failed, format!("cannot write {}: {error}", path.display()));
+    if error.kind() == io::ErrorKind::TimedOut {
+        return failure;
+    }
+    failure.with_help("make room there, or set XDG_STATE_HOME to a directory that you can write")
 }
 
 pub(crate) fn sha256(bytes: &[u8]) -> String {

@@ -45,7 +45,7 @@ impl<'a> Backups<'a> {
     /// Waits until no other process rewrites a file, so that none loses its backup to another.
     pub(crate) fn take_turn(state: &Path) -> Result<File, AdoptError> {
         let path = state.join(BACKUPS).join(LOCK);
-        Staged::take_turn(&path).map_err(|error| unwritable(&path, &error))
+        mecha_config::take_turn(&path).map_err(|error| unwritable(&path, &error))
     }
 
     /// Every file that has backups, with the name of its dialect.
@@ -134,7 +134,10 @@ impl<'a> Backups<'a> {
 
 fn unwritable(path: &Path, error: &io::Error) -> AdoptError {
     let help = "make room there, or set XDG_STATE_HOME to a directory that you can write";
-    AdoptError::unwritable(path, format!("{error}\n help: {help}"))
+    match error.kind() {
+        io::ErrorKind::TimedOut => AdoptError::unwritable(path, error),
+        _ => AdoptError::unwritable(path, format!("{error}\n help: {help}")),
+    }
 }
 
 fn listing(directory: &Path) -> Vec<PathBuf> {

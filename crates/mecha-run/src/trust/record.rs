@@ -106,7 +106,7 @@ impl Record {
 
 fn take_turn(loader: &Loader) -> Result<File, Failure> {
     let path = state::directory(loader)?.join("trust/lock");
-    Staged::take_turn(&path).map_err(|error| state::unwritable(&path, &error))
+    mecha_config::take_turn(&path).map_err(|error| state::unwritable(&path, &error))
 }
 
 /// By the file's path, since its relative paths grant something else in any other place.

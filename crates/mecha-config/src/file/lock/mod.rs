@@ -9,7 +9,7 @@ use std::io;
 use std::path::Path;
 
 use super::{Loader, Result, decode};
-use crate::{ConfigError, ConfigErrorKind, Pin, Staged};
+use crate::{ConfigError, ConfigErrorKind, Pin, Staged, turn};
 
 const FORMAT: u32 = 1;
 
@@ -79,9 +79,13 @@ impl Loader {
         };
         let directory = path.parent().filter(|parent| !parent.as_os_str().is_empty());
         let directory = directory.unwrap_or(Path::new("."));
-        let turn = File::open(directory).map_err(unwritable)?;
+        let held = File::open(directory).map_err(unwritable)?;
         // Some network file systems lock no directory. The rename is atomic there too.
-        let _where_it_can_be_locked = turn.lock();
+        if let Err(error) = turn::lock(&held, turn::PATIENCE)
+            && error.kind() == io::ErrorKind::TimedOut
+        {
+            return Err(unwritable(error).into());
+        }
 
         let before = self.lock_bytes(path)?;
         let mut lock = Lock::parse(path, before.as_deref())?;
