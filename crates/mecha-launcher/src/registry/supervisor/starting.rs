@@ -63,7 +63,8 @@ impl Supervisor {
     }
 
     /// Waits for a local server's turn to start. Nothing is launched yet, so a new config ends the
-    /// wait, and the callers go behind it: what it revokes must not be granted once more.
+    /// wait, and the callers go behind it: what it revokes must not be granted once more. A stop
+    /// ends it too, and fails them.
     async fn queue<'a>(
         &mut self,
         shared: &'a Shared,
@@ -77,9 +78,12 @@ impl Supervisor {
         });
         loop {
             let deferred = &mut self.inbox.deferred;
-            if let Some(at) = deferred.iter().position(|it| matches!(it, Command::Configure(..))) {
-                let later = deferred.split_off(at + 1);
-                deferred.extend(self.waiters.drain(..).map(Command::Need).chain(later));
+            let ends_it = |it: &Command| matches!(it, Command::Configure(..) | Command::Stop(_));
+            if let Some(at) = deferred.iter().position(ends_it) {
+                if matches!(deferred[at], Command::Configure(..)) {
+                    let later = deferred.split_off(at + 1);
+                    deferred.extend(self.waiters.drain(..).map(Command::Need).chain(later));
+                }
                 return Err(End::Closed);
             }
             tokio::select! {

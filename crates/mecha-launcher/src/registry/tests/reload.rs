@@ -176,3 +176,17 @@ async fn a_caller_between_two_reloads_launches_nothing_that_the_second_removed()
     assert!(first.is_ok() && later.is_err());
     assert_eq!(rig.up("a").received(), ["launch", "list", "slow", "closed"]);
 }
+
+#[tokio::test(start_paused = true)]
+async fn a_stop_behind_a_reload_cancels_the_call_between_them() {
+    let rig = Rig::new([server("a")]).await;
+    rig.up("a").add_tool("slow");
+    let later = async {
+        settle().await;
+        let (change, registry) = (file([changed("a")]), &rig.registry);
+        tokio::join!(biased; registry.reload(change), rig.call("a__read"), registry.stop("a")).1
+    };
+    let (_, later) = tokio::join!(rig.call("a__slow"), later);
+    assert_eq!(later.unwrap_err().kind(), McpErrorKind::Closed);
+    assert_eq!(rig.up("a").received().iter().filter(|it| *it == "launch").count(), 1);
+}
