@@ -9,8 +9,8 @@ use std::ops::Range;
 /// turns a string into one.
 const HEAD: usize = 1024;
 
-/// How many bytes are checked at once, and how many stay after a cut.
-const BLOCK: usize = 64;
+/// This much stays after a cut, which bounds their number.
+const GAP: usize = 32;
 
 /// A text with cuts.
 #[derive(Debug, Default)]
@@ -42,7 +42,7 @@ impl Abridged {
                 made.text.push_str(&json[copied..at]);
                 at += plain_length(rest);
                 made.cuts.push((made.text.len(), at - made.text.len()));
-                (copied, cuttable) = (at, Some(at + BLOCK));
+                (copied, cuttable) = (at, Some(at + GAP));
             }
             if made.text.len() + (at - copied) > most {
                 return None;
@@ -70,26 +70,28 @@ impl Abridged {
 /// How much of `rest`, which starts inside a string and outside an escape, is whole characters and
 /// the commonest escapes. It may be less than there is.
 fn plain_length(rest: &str) -> usize {
-    let bytes = rest.as_bytes();
-    if !bytes.first().is_some_and(|&first| is_plain(b' ', first)) {
-        return 0;
+    let (mut length, mut last) = (0, 0);
+    for bytes in rest.as_bytes().as_chunks().0.iter().copied().map(u64::from_le_bytes) {
+        if !are_plain(bytes << 8 | last, bytes) {
+            break;
+        }
+        (length, last) = (length + 8, bytes >> 56);
     }
-    let mut last = 0;
-    // Without a branch for each byte, the compiler checks many with one instruction.
-    while let Some(block) = bytes[last..].first_chunk::<{ BLOCK + 1 }>()
-        && (0..BLOCK).fold(true, |all, at| all & is_plain(block[at], block[at + 1]))
-    {
-        last += BLOCK;
-    }
-    let end = rest.floor_char_boundary(last);
+    let end = rest.floor_char_boundary(length);
     end - usize::from(rest[..end].ends_with('\\'))
 }
 
-/// Two backslashes are not plain, so in a plain stretch each one starts an escape.
-fn is_plain(before: u8, byte: u8) -> bool {
-    let is_escape = (byte == b'"') | (byte == b'n') | (byte == b'r') | (byte == b't');
-    let is_literal = (byte >= b' ') & (byte != b'"');
-    ((before == b'\\') & is_escape) | ((before != b'\\') & is_literal)
+/// Judges eight bytes at once, each by the one `before` it. Two backslashes are not plain, so in a
+/// plain stretch each one starts an escape.
+fn are_plain(before: u64, bytes: u64) -> bool {
+    let each = |byte: u8| u64::from_le_bytes([byte; 8]);
+    // These answer in the top bit of each byte. No sum carries into the next byte.
+    let at_least = |word: u64, least: u8| ((word & each(0x7f)) + each(0x80 - least)) | word;
+    let is = |word: u64, byte: u8| !at_least(word ^ each(byte), 1);
+    let escape = is(bytes, b'"') | is(bytes, b'n') | is(bytes, b'r') | is(bytes, b't');
+    let literal = at_least(bytes, b' ') & !is(bytes, b'"');
+    let escaped = is(before, b'\\');
+    ((escaped & escape) | (!escaped & literal)) & each(0x80) == each(0x80)
 }
 
 #[cfg(test)]
@@ -109,7 +111,25 @@ mod tests {
         assert!(Abridged::of(&format!("[{}1]", r#""a","#.repeat(HEAD)), 2 * HEAD).is_none());
     }
 
-    /// The inside of a string: mostly valid, with escapes at every place of a block.
+    #[test]
+    fn each_pair_of_bytes_is_judged_by_the_rule_at_each_place() {
+        for [before, byte] in (0..=u16::MAX).map(u16::to_le_bytes) {
+            let is_plain = match before {
+                b'\\' => br#""nrt"#.contains(&byte),
+                _ => byte >= b' ' && byte != b'"',
+            };
+            for place in 0..8 {
+                let word = |byte| {
+                    u64::from_le_bytes(std::array::from_fn(
+                        |at| if at == place { byte } else { b'a' },
+                    ))
+                };
+                assert_eq!(are_plain(word(before), word(byte)), is_plain, "{before} {byte}");
+            }
+        }
+    }
+
+    /// The inside of a string: mostly valid, with escapes at every place of a word.
     fn inside() -> impl Strategy<Value = String> {
         let one_of = |pieces: &'static [&'static str]| prop::sample::select(pieces);
         let run = (one_of(&["a", "é", "😀", r"\n", r#"\""#, r#"ab\""#]), 0..200usize);
@@ -118,7 +138,7 @@ mod tests {
             20 => one_of(&[r"\\", r"\/", r"\u00e9", r#"\\\""#, r#"","c":""#]).prop_map(String::from),
             1 => one_of(&["\"", "\\", "\t", "\u{1f}", r"\x", r"\u", r"\u0"]).prop_map(String::from),
         ];
-        let start = (HEAD - BLOCK..HEAD + BLOCK).prop_map(|count| "z".repeat(count));
+        let start = (HEAD - GAP..HEAD + GAP).prop_map(|count| "z".repeat(count));
         (start, prop::collection::vec(piece, 0..12))
             .prop_map(|(start, pieces)| start + &pieces.concat())
     }
