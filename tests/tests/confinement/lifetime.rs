@@ -114,6 +114,16 @@ fn inherited_signal_settings_neither_lose_the_status_nor_reach_the_server() {
 }
 
 #[test]
+fn a_server_may_use_every_core_that_its_launcher_may() {
+    let Some(native) = Backend::native() else { return };
+    let (scene, script) = (Scene::new(), "grep Cpus_allowed_list /proc/self/status");
+    let outside = ran(scene.command("sh").args(["-c", script])).ok();
+    for _ in 0..10 {
+        assert_eq!(native.sh(&scene, &[], script).ok(), outside);
+    }
+}
+
+#[test]
 fn orphans_are_reaped() {
     for backend in Backend::all() {
         let scene = Scene::new();

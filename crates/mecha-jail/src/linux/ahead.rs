@@ -13,6 +13,7 @@ use std::os::unix::net::UnixStream;
 use rustix::fs::{Mode, OFlags};
 use rustix::process::Pid;
 use rustix::stdio;
+use rustix::thread::{CpuSet, sched_getaffinity, sched_getcpu, sched_setaffinity};
 
 use super::failure::{Call, Sys};
 use super::{sys, warden};
@@ -33,12 +34,41 @@ pub fn fork_ahead(role: Role) -> io::Result<(Pid, UnixStream)> {
     let strings = Strings::of_lone_thread(&stat).ok_or(io::ErrorKind::Unsupported)?;
     let (ours, theirs) = UnixStream::pair()?;
     sys::hear_of_children();
-    match sys::fork() {
+    let cores = (role == Role::HeadStart).then(Cores::now).flatten();
+    let forked = sys::fork();
+    // Both try, since either may run first. Both are done before the plan is passed.
+    if let (Some(cores), Ok(child)) = (cores, &forked) {
+        cores.send_elsewhere(*child);
+    }
+    match forked {
         Ok(Some(child)) => Ok((child, ours)),
         Ok(None) if leave_launcher(strings, theirs.as_fd()).is_err() => sys::exit(1),
         Ok(None) if role == Role::Nursery => nursery(),
         Ok(None) => warden::live(role == Role::HeadStart),
         Err(failed) => Err(failed.errno.into()),
+    }
+}
+
+/// The cores that the launcher may use, and those of them that it is not on.
+struct Cores {
+    all: CpuSet,
+    others: CpuSet,
+}
+
+impl Cores {
+    fn now() -> Option<Self> {
+        let all = sched_getaffinity(None).ok().filter(|all| all.count() > 1)?;
+        let mut others = all;
+        others.unset(sched_getcpu());
+        Some(Self { all, others })
+    }
+
+    /// Moves a process, by default this one, and frees it again. Some kernels leave a fork on its
+    /// parent's core, where a head start only delays the plan.
+    fn send_elsewhere(&self, process: Option<Pid>) {
+        for cores in [&self.others, &self.all] {
+            let _only_slower_without = sched_setaffinity(process, cores);
+        }
     }
 }
 
