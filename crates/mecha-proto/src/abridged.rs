@@ -85,13 +85,15 @@ fn plain_length(rest: &str) -> usize {
 /// plain stretch each one starts an escape.
 fn are_plain(before: u64, bytes: u64) -> bool {
     let each = |byte: u8| u64::from_le_bytes([byte; 8]);
-    // These answer in the top bit of each byte. No sum carries into the next byte.
-    let at_least = |word: u64, least: u8| ((word & each(0x7f)) + each(0x80 - least)) | word;
-    let is = |word: u64, byte: u8| !at_least(word ^ each(byte), 1);
-    let escape = is(bytes, b'"') | is(bytes, b'n') | is(bytes, b'r') | is(bytes, b't');
-    let literal = at_least(bytes, b' ') & !is(bytes, b'"');
-    let escaped = is(before, b'\\');
-    ((escaped & escape) | (!escaped & literal)) & each(0x80) == each(0x80)
+    // Every answer is the top bit of a byte. Sums of the seven other bits cannot carry past that.
+    let is_not = |word: u64, byte: u8| ((word & each(0x7f)) ^ each(byte)) + each(0x7f);
+    let no_control = (bytes & each(0x7f)) + each(0x80 - b' ');
+    let no_quote = is_not(bytes, b'"');
+    let no_letter = is_not(bytes, b'n') & is_not(bytes, b'r') & is_not(bytes, b't');
+    // A byte whose own top bit is set is none of those.
+    let (literal, no_escape) = ((no_control & no_quote) | bytes, (no_quote & no_letter) | bytes);
+    let unescaped = is_not(before, b'\\') | before;
+    ((unescaped & !literal) | (!unescaped & no_escape)) & each(0x80) == 0
 }
 
 #[cfg(test)]
