@@ -42,7 +42,7 @@ impl Config {
 
     /// Takes out every rewrite, with a backup under `state` or without one.
     pub fn undo(&self, state: &Path) -> Result<Undo, AdoptError> {
-        // An undo must work where `state` cannot be written, and no rewrite can run there.
+        // An undo must work where `state` cannot be written, or the turn is never given up.
         let _turn = Backups::take_turn(state).ok();
         let backups = Backups::of(self.path(), state);
         self.retrying(|now| {

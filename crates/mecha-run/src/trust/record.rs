@@ -93,7 +93,7 @@ impl Record {
 
     pub(super) fn remove(loader: &Loader, file: &Path) -> Result<(), Failure> {
         let path = place(loader, file)?;
-        // Where no turn can be had nobody writes, and revoking must still work.
+        // Revoking must work where the lock cannot be made, or the turn is never given up.
         let _turn = take_turn(loader).ok();
         match std::fs::remove_file(&path) {
             Err(error) if error.kind() != io::ErrorKind::NotFound => {
