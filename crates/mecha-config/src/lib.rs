@@ -10,7 +10,6 @@
 mod error;
 mod file;
 mod guard;
-mod hex;
 mod json;
 mod layer;
 mod limits;
@@ -30,7 +29,6 @@ pub use file::{
     Snapshot, Utf,
 };
 pub use guard::{Group, Interlock, OnDrift};
-pub use hex::hex;
 pub use json::Json;
 pub use layer::PolicyLayer;
 pub use limits::Limits;

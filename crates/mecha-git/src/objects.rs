@@ -33,7 +33,7 @@ fn blob_id<Hash: Digest>(content: &[u8]) -> Vec<u8> {
 }
 
 fn is_loose(objects: &Path, id: &[u8]) -> bool {
-    let hex: String = id.iter().map(|byte| format!("{byte:02x}")).collect();
+    let hex = hex::encode(id);
     let (dir, name) = hex.split_at(2);
     objects.join(dir).join(name).is_file()
 }

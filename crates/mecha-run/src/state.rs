@@ -33,5 +33,5 @@ pub(crate) fn unwritable(path: &Path, error: &io::Error) -> Failure {
 }
 
 pub(crate) fn sha256(bytes: &[u8]) -> String {
-    mecha_config::hex(&Sha256::digest(bytes))
+    hex::encode(Sha256::digest(bytes))
 }

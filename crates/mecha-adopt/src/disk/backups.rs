@@ -148,7 +148,7 @@ fn listing(directory: &Path) -> Vec<PathBuf> {
 }
 
 fn digest(bytes: &[u8]) -> String {
-    mecha_config::hex(&Sha256::digest(bytes)[..16])
+    hex::encode(&Sha256::digest(bytes)[..16])
 }
 
 #[cfg(test)]

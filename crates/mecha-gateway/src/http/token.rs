@@ -37,7 +37,7 @@ impl Token {
     pub(super) fn home_scope(&self) -> String {
         match &self.name {
             Some(name) => format!("token:{name}"),
-            None => format!("token-hash:{}", mecha_config::hex(&Sha256::digest(self.digest)[..16])),
+            None => format!("token-hash:{}", hex::encode(&Sha256::digest(self.digest)[..16])),
         }
     }
 

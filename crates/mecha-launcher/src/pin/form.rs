@@ -88,5 +88,5 @@ fn without_hints(definition: &Json) -> Json {
 }
 
 fn sha256(text: &str) -> String {
-    mecha_config::hex(&Sha256::digest(text))
+    hex::encode(Sha256::digest(text))
 }

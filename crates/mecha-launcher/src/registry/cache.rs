@@ -145,5 +145,5 @@ fn repeats_a_secret(list: &[u8], footing: &Footing) -> bool {
 
 /// `Debug` may change between builds, which costs a cache one miss.
 fn hash(parts: &impl std::fmt::Debug) -> String {
-    mecha_config::hex(&Sha256::digest(format!("{parts:?}")))
+    hex::encode(Sha256::digest(format!("{parts:?}")))
 }

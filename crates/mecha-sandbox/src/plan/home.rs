@@ -248,5 +248,5 @@ pub(crate) fn digest(parts: &[&[u8]]) -> String {
         hash.update((part.len() as u64).to_le_bytes());
         hash.update(part);
     }
-    mecha_config::hex(&hash.finalize()[..16])
+    hex::encode(&hash.finalize()[..16])
 }

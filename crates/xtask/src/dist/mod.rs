@@ -107,7 +107,7 @@ fn pack(files: &Files, name: &str, output: &Path) -> Result<PathBuf> {
     process::run(tar.current_dir(stage.path()))?;
 
     let digest = Sha256::digest(fs::read(&archive)?);
-    let digest: String = digest.iter().map(|byte| format!("{byte:02x}")).collect();
+    let digest = hex::encode(digest);
     fs::write(output.join(format!("{file_name}.sha256")), format!("{digest}  {file_name}\n"))?;
     Ok(archive)
 }

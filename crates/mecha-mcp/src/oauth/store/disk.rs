@@ -53,7 +53,7 @@ pub(super) struct Entry {
 
 impl Entry {
     pub(super) fn new(dir: &Path, url: &str, keyring: Keyring, prefers_keyring: bool) -> Self {
-        let hash = mecha_config::hex(&Sha256::digest(url));
+        let hash = hex::encode(Sha256::digest(url));
         let path = dir.join(hash + ".json");
         Self { url: url.into(), path, keyring, prefers_keyring, seen: Mutex::default() }
     }

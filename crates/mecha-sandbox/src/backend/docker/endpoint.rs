@@ -72,7 +72,7 @@ impl Endpoint {
         let Some(name) = name.filter(|name| !name.is_empty() && name != "default") else {
             return Ok(None);
         };
-        let id = mecha_config::hex(&Sha256::digest(&name));
+        let id = hex::encode(Sha256::digest(&name));
         let host = field(
             &config.join("contexts/meta").join(&id).join("meta.json"),
             "/Endpoints/docker/Host",

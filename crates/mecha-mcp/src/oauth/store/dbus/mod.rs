@@ -34,7 +34,7 @@ impl Bus {
         }
         stream.set_write_timeout(Some(patience))?;
         let mut bus = Self { stream, patience, serial: 0, early: None };
-        let user = mecha_config::hex(user.as_raw().to_string().as_bytes());
+        let user = hex::encode(user.as_raw().to_string());
         bus.stream.write_all(format!("\0AUTH EXTERNAL {user}\r\n").as_bytes())?;
         let (mut line, deadline) = (Vec::new(), Instant::now() + patience);
         while !line.ends_with(b"\n") && line.len() < 256 {
