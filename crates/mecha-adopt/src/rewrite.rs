@@ -2,7 +2,8 @@
 
 use std::path::{Path, PathBuf};
 
-use mecha_config::{RawEntry, Staged};
+use mecha_config::RawEntry;
+use mecha_state::AtomicFile;
 
 use crate::config::label;
 use crate::disk::{Backups, replace};
@@ -59,7 +60,7 @@ impl Config {
 
     /// Removes the copy of the file that a rewrite or an undo leaves beside it if it is killed.
     pub fn tidy(&self) {
-        self.path().canonicalize().iter().for_each(|real| Staged::sweep_beside(real));
+        self.path().canonicalize().iter().for_each(|real| AtomicFile::sweep_beside(real));
     }
 
     /// What [`undo`](Self::undo) would do.

@@ -9,6 +9,7 @@
 
 mod error;
 mod file;
+mod grants;
 mod guard;
 mod json;
 mod layer;
@@ -17,8 +18,6 @@ mod pin;
 mod policy;
 mod remote;
 mod server;
-mod staged;
-mod turn;
 mod url;
 mod value;
 
@@ -28,6 +27,7 @@ pub use file::{
     Loader, Lock, LockUpdate, MECHA_TOML_SCHEMA, Outline, RawCommand, RawEntry, RawServer,
     Snapshot, Utf,
 };
+pub use grants::Grants;
 pub use guard::{Group, Interlock, OnDrift};
 pub use json::Json;
 pub use layer::PolicyLayer;
@@ -36,9 +36,5 @@ pub use pin::{Pin, PinnedCode, PinnedImage, PinnedPackage, PinnedTool, ToolForm}
 pub use policy::{Backend, SandboxConfig, User, Workspace};
 pub use remote::{OAuth, Protocol, Remote, Transport};
 pub use server::{Annotations, CapabilityOverride, HostFile, McpServerConfig};
-#[doc(hidden)]
-pub use staged::Staged;
-#[doc(hidden)]
-pub use turn::take_turn;
 pub use url::{parse_header_name, parse_url};
 pub use value::{ValueError, parse_count, parse_cpus, parse_duration, parse_host, parse_size};

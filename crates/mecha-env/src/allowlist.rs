@@ -70,6 +70,12 @@ impl fmt::Display for Source {
     }
 }
 
+impl From<EnvError> for mecha_state::SandboxError {
+    fn from(error: EnvError) -> Self {
+        Self::policy(error.to_string())
+    }
+}
+
 /// A variable that cannot be given to a child.
 #[derive(Debug, PartialEq, Eq, thiserror::Error)]
 #[non_exhaustive]

@@ -6,7 +6,7 @@ use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
 use mecha::config::Loader;
-use mecha_config::Staged;
+use mecha_state::AtomicFile;
 use rustix::fs::{Mode, OFlags};
 use serde::{Deserialize, Serialize};
 
@@ -72,12 +72,12 @@ fn write_new(path: &Path, replace: bool) -> Result<(), Failure> {
         getrandom::fill(&mut random).map_err(|error| io::Error::other(error.to_string()))?;
         let record = Record { format: FORMAT, token: format!("mecha_{}", state::sha256(&random)) };
         let text = serde_json::to_string_pretty(&record)? + "\n";
-        let staged = Staged::private(path)?.holding(text)?;
+        let staged = AtomicFile::private(path)?.holding(text)?;
         if replace {
             return staged.commit();
         }
         staged.file().sync_all()?;
-        staged.commit_if_absent().inspect(|()| Staged::sync_name(path))
+        staged.commit_if_absent().inspect(|()| AtomicFile::sync_name(path))
     };
     write().map_err(|error| state::unwritable(path, &error))
 }

@@ -140,7 +140,7 @@ impl Request<'_> {
             format!("on Docker, since the native backend is unavailable ({})", unavailable.cause());
         facts.notes.push(format!("it runs {why}"));
         self.docker(facts).await.map_err(|error| match error.kind() {
-            SandboxErrorKind::Unavailable => unavailable.and_instead("Docker", &error),
+            SandboxErrorKind::Unavailable => neither(&unavailable, &error),
             _ => error.after(&why),
         })
     }
@@ -236,5 +236,15 @@ impl Request<'_> {
             SandboxErrorKind::Unavailable,
             "this program was built without mecha's `docker` feature",
         ))
+    }
+}
+
+/// Says why the native backend cannot be used, and why Docker cannot either.
+fn neither(native: &SandboxError, docker: &SandboxError) -> SandboxError {
+    let cause = format!("{}; and Docker cannot stand in: {}", native.cause(), docker.cause());
+    let error = SandboxError::new(native.kind(), cause);
+    match native.help().into_iter().chain(docker.help()).collect::<Vec<_>>()[..] {
+        [] => error,
+        ref helps => error.with_help(helps.join("\n help: or ")),
     }
 }

@@ -8,7 +8,8 @@ use std::io::{self, Write};
 use std::os::unix::fs::{DirBuilderExt, PermissionsExt, chown, fchown};
 use std::path::Path;
 
-use mecha_config::{Staged, User};
+use mecha_config::User;
+use mecha_state::AtomicFile;
 
 pub(crate) use self::lookup::locate;
 use crate::host::read;
@@ -43,7 +44,7 @@ pub(crate) fn ensure_own(dir: &Path) -> Result<(), SandboxError> {
 fn make(home: &PrivateHome, owner: Option<User>) -> io::Result<()> {
     let (dir, path) = (home.dir(), home.path());
     if !path.exists() {
-        let about = Staged::private(&dir.join("about.json"))?;
+        let about = AtomicFile::private(&dir.join("about.json"))?;
         about.holding(format!("{:#}\n", home.about()))?.commit_unsynced()?;
         DirBuilder::new().recursive(true).mode(0o700).create(&path)?;
     }
@@ -72,7 +73,7 @@ fn make(home: &PrivateHome, owner: Option<User>) -> io::Result<()> {
 /// Writes the file out of the server's reach and then moves it in, so that it appears whole and
 /// never through a link that the server left.
 fn plant(seed: &Seed, staging: &Path, path: &Path, owner: Option<User>) -> io::Result<()> {
-    let staged = Staged::within(staging, path, 0o600)?;
+    let staged = AtomicFile::within(staging, path, 0o600)?;
     let mut file = staged.file();
     match seed {
         Seed::Text(text) => file.write_all(text.as_bytes())?,

@@ -13,8 +13,6 @@
 
 mod backend;
 mod choice;
-mod error;
-mod events;
 mod fallback;
 mod helper;
 mod home;
@@ -31,16 +29,17 @@ mod saved;
 mod stale;
 
 pub use backend::native::Ahead;
-pub use error::{SandboxError, SandboxErrorKind};
-pub use events::{Event, EventKind, EventStream, Events};
 pub use helper::init;
 pub use launch::Launch;
-pub use mecha_config::{Backend, SandboxConfig, User, Workspace};
+pub use mecha_config::{Backend, Grants, SandboxConfig, User, Workspace};
+pub use mecha_state::{
+    Event, EventKind, EventStream, Events, Exit, SandboxError, SandboxErrorKind,
+};
 #[cfg(fuzzing)]
 pub use package::fuzzing;
 pub use package::{Ecosystem, Package, Store, StoredHome, StoredPackage};
-pub use plan::{Arguments, Grants, Mount, MountKind, Network, Plan, Protection, Resources};
-pub use process::{Exit, Pipes, Process, Stdio};
+pub use plan::{Arguments, Mount, MountKind, Network, Plan, Protection, Resources};
+pub use process::{Pipes, Process, Stdio};
 pub use progress::PROGRESS;
 pub use report::Report;
 pub use sandbox::Sandbox;

@@ -7,7 +7,7 @@ use std::time::Duration;
 use tokio::io::{AsyncRead, AsyncWrite};
 use tokio::sync::{mpsc, watch};
 
-use crate::{BoundPaths, Report, SavedFiles, StalePath};
+use crate::{BoundPaths, Exit, Report, SavedFiles, StalePath};
 
 const SIGTERM: i32 = rustix::process::Signal::TERM.as_raw();
 pub(crate) const SIGKILL: i32 = rustix::process::Signal::KILL.as_raw();
@@ -36,62 +36,15 @@ pub struct Pipes {
     pub stderr: Box<dyn AsyncRead + Send + Sync + Unpin>,
 }
 
-/// How a server ended.
-#[derive(Clone, Debug, Default, PartialEq, Eq)]
-#[non_exhaustive]
-pub struct Exit {
-    /// Its exit status, if it exited.
-    pub code: Option<i32>,
-    /// The signal that killed it, if one did.
-    pub signal: Option<i32>,
-    /// Why the sandbox ended it, if the sandbox did.
-    pub cause: Option<String>,
-}
+/// The cause of an [`Exit`] by the memory limit.
+pub(crate) const OUT_OF_MEMORY: &str = "it ran out of memory; --memory sets the limit";
 
-impl Exit {
-    pub(crate) fn lost(cause: impl Into<String>) -> Self {
-        Self { cause: Some(cause.into()), ..Self::default() }
-    }
-
-    pub(crate) fn out_of_memory(self) -> Self {
-        let also = self.cause.as_ref().map(|cause| format!("; {cause}")).unwrap_or_default();
-        Self { cause: Some(format!("it ran out of memory; --memory sets the limit{also}")), ..self }
-    }
-
-    fn stale(self, path: Option<&StalePath>) -> Self {
-        let Some(path) = path else { return self };
-        let also = self.cause.as_ref().map(|cause| format!("; {cause}")).unwrap_or_default();
-        let cause = format!(
-            "{path}, and the server was ended, since it would go on using the old one; \
-             start it anew, or use `mecha-run serve`, which does{also}"
-        );
-        Self { cause: Some(cause), ..self }
-    }
-
-    /// The status as a shell gives it: 128 + N for a signal, and 125 if it is not known.
-    #[doc(hidden)]
-    pub fn shell_code(&self) -> u8 {
-        let code = self.code.or(self.signal.map(|signal| 128 + signal));
-        code.and_then(|code| u8::try_from(code).ok()).unwrap_or(125)
-    }
-}
-
-impl From<std::process::ExitStatus> for Exit {
-    fn from(status: std::process::ExitStatus) -> Self {
-        use std::os::unix::process::ExitStatusExt;
-        Self { code: status.code(), signal: status.signal(), cause: None }
-    }
-}
-
-impl fmt::Display for Exit {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        match (self.code, self.signal) {
-            (Some(code), _) => write!(f, "exit status {code}")?,
-            (None, Some(signal)) => write!(f, "signal {signal}")?,
-            (None, None) => f.write_str("an unknown status")?,
-        }
-        self.cause.iter().try_for_each(|cause| write!(f, " ({cause})"))
-    }
+fn ended_as_stale(exit: Exit, path: Option<&StalePath>) -> Exit {
+    let Some(path) = path else { return exit };
+    exit.with_cause(format!(
+        "{path}, and the server was ended, since it would go on using the old one; \
+         start it anew, or use `mecha-run serve`, which does"
+    ))
 }
 
 /// A running server. Dropping it kills the server and all that it started.
@@ -138,7 +91,7 @@ impl Process {
         let task = supervise(Signals(Some(receiver)));
         let stale = Arc::<OnceLock<StalePath>>::default();
         let cause = stale.clone();
-        tokio::spawn(async move { ended.send(Some(task.await.stale(cause.get()))) });
+        tokio::spawn(async move { ended.send(Some(ended_as_stale(task.await, cause.get()))) });
         let bound = BoundPaths::default();
         Self { pipes, report, saved: None, signals, exit, bound, caller_restarts: false, stale }
     }
@@ -228,7 +181,9 @@ impl Process {
     pub async fn wait(&self) -> Exit {
         let mut exit = self.exit.clone();
         let ended = exit.wait_for(Option::is_some).await.ok().and_then(|exit| exit.clone());
-        ended.unwrap_or_else(|| Exit::lost("the runtime that started it has shut down"))
+        ended.unwrap_or_else(|| {
+            Exit::default().with_cause("the runtime that started it has shut down")
+        })
     }
 
     /// Ends a server whose input was closed: SIGTERM after `grace`, and SIGKILL after another.

@@ -7,7 +7,7 @@ use std::io;
 use std::path::{Path, PathBuf};
 use std::time::SystemTime;
 
-use mecha_config::Staged;
+use mecha_state::AtomicFile;
 use serde::{Deserialize, Serialize};
 use sha2::{Digest, Sha256};
 
@@ -45,7 +45,7 @@ impl<'a> Backups<'a> {
     /// Waits until no other process rewrites a file, so that none loses its backup to another.
     pub(crate) fn take_turn(state: &Path) -> Result<File, AdoptError> {
         let path = state.join(BACKUPS).join(LOCK);
-        mecha_config::take_turn(&path).map_err(|error| unwritable(&path, &error))
+        mecha_state::file_lock::acquire(&path).map_err(|error| unwritable(&path, &error))
     }
 
     /// Every file that has backups, with the name of its dialect.
@@ -74,7 +74,8 @@ impl<'a> Backups<'a> {
         let path = left.unwrap_or_else(|| self.directory.join(format!("{now:013}-{after}")));
         let backup = Backup { path, is_reused };
         let about = About { version: 1, file: self.file.to_owned(), dialect };
-        let write = |path: &Path, content: &[u8]| Staged::private(path)?.holding(content)?.commit();
+        let write =
+            |path: &Path, content: &[u8]| AtomicFile::private(path)?.holding(content)?.commit();
         let save = || {
             write(&self.directory.join(ABOUT), &serde_json::to_vec(&about)?)?;
             write(&backup.path, before)

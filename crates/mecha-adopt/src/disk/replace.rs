@@ -5,7 +5,7 @@ use std::io;
 use std::os::unix::fs::{MetadataExt, fchown};
 use std::path::Path;
 
-use mecha_config::Staged;
+use mecha_state::AtomicFile;
 use rustix::fs::{CWD, RenameFlags, XattrFlags, renameat_with};
 
 use crate::AdoptError;
@@ -24,7 +24,7 @@ pub(crate) fn replace(path: &Path, expected: &[u8], content: &[u8]) -> Result<()
     }
 }
 
-fn stage(real: &Path, content: &[u8]) -> io::Result<Staged> {
+fn stage(real: &Path, content: &[u8]) -> io::Result<AtomicFile> {
     let original = File::open(real)?;
     let status = original.metadata()?;
     if !status.is_file() || status.permissions().readonly() {
@@ -33,7 +33,7 @@ fn stage(real: &Path, content: &[u8]) -> io::Result<Staged> {
     if status.nlink() > 1 {
         return Err(io::Error::other("it has hard links, which would keep the old content"));
     }
-    let staged = Staged::beside(real, 0o600)?.holding(content)?;
+    let staged = AtomicFile::beside(real, 0o600)?.holding(content)?;
     let file = staged.file();
     let made = file.metadata()?;
     if (made.uid(), made.gid()) != (status.uid(), status.gid()) {
@@ -60,7 +60,7 @@ fn copy_attributes(from: &File, to: &File) {
 }
 
 /// An exchange keeps what it displaces, so a save at the last moment is seen, and put back.
-fn swap(staged: Staged, real: &Path, expected: &[u8]) -> io::Result<bool> {
+fn swap(staged: AtomicFile, real: &Path, expected: &[u8]) -> io::Result<bool> {
     // What is displaced has a staged file's name, and the lock keeps a sweep off it.
     let original = File::open(real)?;
     let _where_it_can_be_locked = original.try_lock();
@@ -74,7 +74,7 @@ fn swap(staged: Staged, real: &Path, expected: &[u8]) -> io::Result<bool> {
         exchange()?;
         return Ok(false);
     }
-    Staged::sync_name(real);
+    AtomicFile::sync_name(real);
     Ok(true)
 }
 

@@ -6,9 +6,10 @@ use std::fs;
 use std::io;
 use std::path::PathBuf;
 
-use mecha_config::{Definition, Remote, Staged};
+use mecha_config::{Definition, Remote};
 use mecha_env::{HostEnv, Redactor};
 use mecha_mcp::{ServerInfo, ToolDefinition};
+use mecha_state::AtomicFile;
 use serde::{Deserialize, Serialize};
 use serde_json::value::RawValue;
 use sha2::{Digest, Sha256};
@@ -100,7 +101,7 @@ impl Cache {
             if repeats_a_secret(&bytes, footing) {
                 return Err(io::Error::other("it repeats a granted value"));
             }
-            Staged::private(&self.path)?.holding(bytes)?.commit_unsynced().map(drop)
+            AtomicFile::private(&self.path)?.holding(bytes)?.commit_unsynced().map(drop)
         };
         if let Err(error) = write() {
             tracing::debug!("a tool list was not cached in {}: {error}", self.path.display());

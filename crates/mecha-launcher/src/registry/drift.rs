@@ -51,7 +51,7 @@ pub(super) fn quoted(drift: &Drift, quote: impl Fn(&str) -> String) -> Drift {
 
 pub(super) fn violation(definition: &Definition, drift: Drift) -> EventKind {
     let Drift { added, removed, changed } = drift;
-    EventKind::violation(definition.on_drift.to_string(), added, removed, changed)
+    mecha_state::events::violation(definition.on_drift.to_string(), added, removed, changed)
 }
 
 pub(super) fn error(definition: &Definition, drift: &Drift) -> McpError {

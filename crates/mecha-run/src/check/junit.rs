@@ -3,8 +3,8 @@
 use std::io::{self, Write};
 use std::path::Path;
 
-use mecha_config::Staged;
 use mecha_harness::check::{Code, Step, Verdict};
+use mecha_state::AtomicFile;
 
 use crate::failure::Failure;
 
@@ -30,7 +30,7 @@ fn append(path: &Path, text: &str) -> io::Result<()> {
 
 /// The file may lie in a workspace, where a server could leave a link or a report in its place.
 fn replace(path: &Path, text: &str) -> io::Result<()> {
-    Staged::beside(path, 0o666)?.holding(text)?.commit_unsynced().map(drop)
+    AtomicFile::beside(path, 0o666)?.holding(text)?.commit_unsynced().map(drop)
 }
 
 fn report(verdicts: &[Verdict]) -> String {

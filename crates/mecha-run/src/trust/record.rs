@@ -8,7 +8,8 @@ use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 
 use mecha::config::Loader;
-use mecha_config::{Snapshot, Staged};
+use mecha_config::Snapshot;
+use mecha_state::AtomicFile;
 use serde::{Deserialize, Serialize};
 
 use crate::failure::Failure;
@@ -86,7 +87,9 @@ impl Record {
     fn write(&self, loader: &Loader, file: &Path) -> Result<(), Failure> {
         let path = place(loader, file)?;
         let write = || {
-            Staged::private(&path)?.holding(serde_json::to_string_pretty(self)? + "\n")?.commit()
+            AtomicFile::private(&path)?
+                .holding(serde_json::to_string_pretty(self)? + "\n")?
+                .commit()
         };
         write().map_err(|error| state::unwritable(&path, &error))
     }
@@ -106,7 +109,7 @@ impl Record {
 
 fn take_turn(loader: &Loader) -> Result<File, Failure> {
     let path = state::directory(loader)?.join("trust/lock");
-    mecha_config::take_turn(&path).map_err(|error| state::unwritable(&path, &error))
+    mecha_state::file_lock::acquire(&path).map_err(|error| state::unwritable(&path, &error))
 }
 
 /// By the file's path, since its relative paths grant something else in any other place.

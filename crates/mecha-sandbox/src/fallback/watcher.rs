@@ -82,8 +82,7 @@ impl Watcher {
         let Some((stopper, answered)) = self.thread else { return exit };
         drop(stopper);
         let own = answered.await.map_or_else(|_| Some(FAILED.to_owned()), |all| cause(&all));
-        let cause = own.into_iter().chain(exit.cause).reduce(|own, other| own + "; " + &other);
-        Exit { cause, ..exit }
+        own.into_iter().fold(exit, Exit::with_cause)
     }
 }
 

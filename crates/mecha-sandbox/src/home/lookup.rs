@@ -7,7 +7,7 @@ use std::fs;
 use std::io;
 use std::path::Path;
 
-use mecha_config::Staged;
+use mecha_state::AtomicFile;
 
 use super::stored::{self, CLAIM, MOVED, Stored};
 use crate::host::read;
@@ -71,7 +71,7 @@ pub(super) fn claim(plan: &mut Plan) -> io::Result<()> {
             break;
         }
         if claimant(&home.dir()).is_none() {
-            let staged = Staged::private(&home.dir().join(CLAIM))?.holding(&own)?;
+            let staged = AtomicFile::private(&home.dir().join(CLAIM))?.holding(&own)?;
             staged.file().sync_all()?;
             staged.commit_if_absent()?;
         }
@@ -114,7 +114,7 @@ fn add_alias(home: &PrivateHome, own: &str) -> io::Result<()> {
     if alias(&homes, own).is_some_and(|id| is_usable(&homes.join(id), own)) {
         return Ok(());
     }
-    Staged::private(&path)?.holding(&home.id)?.commit()
+    AtomicFile::private(&path)?.holding(&home.id)?.commit()
 }
 
 fn redirect(plan: &mut Plan, id: String) {

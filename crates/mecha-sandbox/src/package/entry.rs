@@ -17,7 +17,7 @@ use std::os::unix::fs::DirBuilderExt;
 use std::path::{Component, Path, PathBuf};
 use std::time::{Duration, SystemTime};
 
-use mecha_config::Staged;
+use mecha_state::AtomicFile;
 use serde::{Deserialize, Serialize};
 
 use super::removal::remove;
@@ -252,7 +252,7 @@ impl Attempt<'_> {
             id: self.id.clone(),
             installed,
         };
-        let staged = Staged::beside(&entry.record_path(platform), 0o600)?;
+        let staged = AtomicFile::beside(&entry.record_path(platform), 0o600)?;
         let staged = staged.holding(serde_json::to_vec_pretty(&record)?)?;
         // The files must be on the disk before the record that vouches for them.
         let dir = File::open(&self.dir)?;

@@ -10,8 +10,9 @@ use std::os::unix::fs::{PermissionsExt, chown};
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
-use mecha_config::{Backend, McpServerConfig, SandboxConfig, Staged, User, Workspace};
+use mecha_config::{Backend, McpServerConfig, SandboxConfig, User, Workspace};
 use mecha_env::{HostEnv, Redactor, Tail};
+use mecha_state::AtomicFile;
 use tokio::io::{AsyncRead, AsyncReadExt};
 
 use crate::choice::{Purpose, Request};
@@ -211,7 +212,7 @@ impl Site<'_> {
 
     /// A tool can report success on a full disk: Python then leaves bytecode that is cut short.
     fn check_room(&self, what: &str) -> Result<(), SandboxError> {
-        let room = Staged::beside(self.dir, 0o600).and_then(|probe| probe.reserving(MARGIN));
+        let room = AtomicFile::beside(self.dir, 0o600).and_then(|probe| probe.reserving(MARGIN));
         room.map(drop).map_err(|error| {
             failure(format!("{what} left no room in {}: {error}", self.dir.display()))
                 .with_help(MAKE_ROOM)

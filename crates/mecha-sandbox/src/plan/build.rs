@@ -2,11 +2,11 @@
 
 use std::path::{Path, PathBuf};
 
-use mecha_config::{Backend, McpServerConfig, SandboxConfig, User};
+use mecha_config::{Backend, Grants, McpServerConfig, SandboxConfig, User};
 use mecha_env::{Allowlist, Source};
 
 use super::tree::{Rank, Tree, View};
-use super::{Arguments, Grants, HOME, Mount, MountKind, Network, Plan, PrivateHome, Seed};
+use super::{Arguments, HOME, Mount, MountKind, Network, Plan, PrivateHome, Seed};
 use super::{Egress, Resources, container, discard, files, gaps, quirks, rules, user};
 use crate::SandboxError;
 use crate::host::{Facts, Granted, Mention};

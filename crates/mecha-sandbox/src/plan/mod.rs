@@ -18,7 +18,7 @@ mod user;
 use std::fmt;
 use std::path::PathBuf;
 
-use mecha_config::{Backend, PinnedCode, User};
+use mecha_config::{Backend, Grants, PinnedCode, User};
 use mecha_env::ChildEnv;
 use serde::Serialize;
 
@@ -110,29 +110,6 @@ impl Arguments {
 impl fmt::Debug for Arguments {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(f, "[{} arguments]", self.0.len())
-    }
-}
-
-/// What the policy lets a server's tools do, whatever they say of themselves.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize)]
-#[non_exhaustive]
-pub struct Grants {
-    /// It has a workspace, a mount, or a variable from the host.
-    pub private_data: bool,
-    /// It was granted hosts or the network.
-    pub network: bool,
-}
-
-impl Grants {
-    /// Those of a remote server, which is on the network whatever the policy says.
-    pub fn remote(server: &mecha_config::McpServerConfig) -> Self {
-        let sends_hosts_own = |remote: &mecha_config::Remote| {
-            !remote.headers_from.is_empty() || remote.oauth.is_some()
-        };
-        let private_data = !server.env_expanded.is_empty()
-            || !server.host_files.is_empty()
-            || server.remote.as_ref().is_some_and(sends_hosts_own);
-        Self { private_data, network: true }
     }
 }
 

@@ -8,8 +8,10 @@ use std::fs::{self, File};
 use std::io;
 use std::path::Path;
 
+use mecha_state::{AtomicFile, file_lock};
+
 use super::{Loader, Result, decode};
-use crate::{ConfigError, ConfigErrorKind, Pin, Staged, turn};
+use crate::{ConfigError, ConfigErrorKind, Pin};
 
 const FORMAT: u32 = 1;
 
@@ -81,7 +83,7 @@ impl Loader {
         let directory = directory.unwrap_or(Path::new("."));
         let held = File::open(directory).map_err(unwritable)?;
         // Some network file systems lock no directory. The rename is atomic there too.
-        if let Err(error) = turn::lock(&held, turn::PATIENCE)
+        if let Err(error) = file_lock::lock(&held, file_lock::TIMEOUT)
             && error.kind() == io::ErrorKind::TimedOut
         {
             return Err(unwritable(error).into());
@@ -121,8 +123,8 @@ impl Loader {
     }
 }
 
-fn stage(path: &Path, content: &[u8]) -> io::Result<Staged> {
-    let staged = Staged::beside(path, 0o666)?;
+fn stage(path: &Path, content: &[u8]) -> io::Result<AtomicFile> {
+    let staged = AtomicFile::beside(path, 0o666)?;
     if let Ok(earlier) = fs::metadata(path) {
         staged.file().set_permissions(earlier.permissions())?;
     }

@@ -2,7 +2,6 @@
 
 use mecha_config::Interlock;
 use mecha_mcp::{McpError, McpErrorKind};
-use mecha_sandbox::EventKind;
 
 use super::Session;
 use crate::registry::interlock::{Call, Ticket};
@@ -47,7 +46,8 @@ impl Session {
             Interlock::Ask => "refused",
             _ => "block",
         };
-        self.events().emit(&unit.label(), EventKind::interlock(call.name.to_owned(), action));
+        self.events()
+            .emit(&unit.label(), mecha_state::events::interlock(call.name.to_owned(), action));
         let help = match action {
             "alert" => {
                 tracing::warn!("interlock: {why}");

@@ -3,7 +3,7 @@
 use mecha_config::Interlock;
 use mecha_mcp::tool::{Capabilities, Described, ToolCtx, ToolOutput};
 use mecha_mcp::{McpError, McpErrorKind, Object};
-use mecha_sandbox::{EventKind, Events};
+use mecha_sandbox::Events;
 use serde_json::value::RawValue;
 use tokio::time::Instant;
 
@@ -166,7 +166,7 @@ struct CallRecord<'a> {
 impl Drop for CallRecord<'_> {
     fn drop(&mut self) {
         let duration_ms = u64::try_from(self.began.elapsed().as_millis()).unwrap_or(u64::MAX);
-        let event = EventKind::call(self.tool.to_owned(), self.outcome, duration_ms);
+        let event = mecha_state::events::call(self.tool.to_owned(), self.outcome, duration_ms);
         self.events.emit(&self.server, event);
     }
 }

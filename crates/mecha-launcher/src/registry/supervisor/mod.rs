@@ -288,7 +288,8 @@ impl Supervisor {
     }
 
     fn enter(&self, state: State) {
-        let event = EventKind::state_changed(state.name(), state.reason().map(str::to_owned));
+        let event =
+            mecha_state::events::state_changed(state.name(), state.reason().map(str::to_owned));
         if self
             .status
             .send_if_modified(|status| std::mem::replace(&mut status.state, state.clone()) != state)

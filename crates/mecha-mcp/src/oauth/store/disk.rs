@@ -9,7 +9,7 @@ use std::os::unix::fs::{DirBuilderExt, OpenOptionsExt, PermissionsExt};
 use std::path::{Path, PathBuf};
 use std::sync::Mutex;
 
-use mecha_config::Staged;
+use mecha_state::AtomicFile;
 use serde::{Deserialize, Serialize};
 use sha2::{Digest, Sha256};
 
@@ -98,17 +98,17 @@ impl Entry {
     }
 
     /// Takes room on the disk for `login` and `more` bytes.
-    pub(super) fn reserve(&self, login: &Record, more: usize) -> io::Result<Staged> {
+    pub(super) fn reserve(&self, login: &Record, more: usize) -> io::Result<AtomicFile> {
         let bytes = (serde_json::to_vec(login)?.len() + more) as u64;
-        let room = Staged::private(&self.path).and_then(|staged| staged.reserving(bytes));
+        let room = AtomicFile::private(&self.path).and_then(|staged| staged.reserving(bytes));
         room.map_err(|error| self.cannot("write", &error))
     }
 
-    pub(super) fn replace(&self, login: &Record, room: Staged) -> io::Result<Kept> {
+    pub(super) fn replace(&self, login: &Record, room: AtomicFile) -> io::Result<Kept> {
         self.write(login, room, self.item(), self.prefers_keyring)
     }
 
-    pub(super) fn update(&self, login: &Record, room: Staged) -> io::Result<Kept> {
+    pub(super) fn update(&self, login: &Record, room: AtomicFile) -> io::Result<Kept> {
         let item = self.item();
         let is_in_keyring = item.is_some();
         self.write(login, room, item, is_in_keyring)
@@ -116,7 +116,7 @@ impl Entry {
 
     pub(super) fn remove(&self) -> io::Result<()> {
         self.item().iter().for_each(|item| self.discard(item));
-        Staged::sweep_beside(&self.path);
+        AtomicFile::sweep_beside(&self.path);
         match fs::remove_file(&self.path) {
             Err(error) if error.kind() != ErrorKind::NotFound => Err(self.cannot("remove", &error)),
             _ => Ok(()),
@@ -127,7 +127,7 @@ impl Entry {
     fn write(
         &self,
         login: &Record,
-        room: Staged,
+        room: AtomicFile,
         old: Option<Item>,
         to_keyring: bool,
     ) -> io::Result<Kept> {
@@ -182,8 +182,10 @@ impl Entry {
         }
     }
 
-    fn save(&self, room: Staged, bytes: &[u8]) -> io::Result<()> {
-        room.holding(bytes).and_then(Staged::commit).map_err(|error| self.cannot("write", &error))
+    fn save(&self, room: AtomicFile, bytes: &[u8]) -> io::Result<()> {
+        room.holding(bytes)
+            .and_then(AtomicFile::commit)
+            .map_err(|error| self.cannot("write", &error))
     }
 
     fn directory(&self) -> &Path {

@@ -14,8 +14,9 @@ use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
 use std::{fmt, io};
 
-use mecha_config::{Loader, Staged};
+use mecha_config::Loader;
 use mecha_env::HostEnv;
+use mecha_state::AtomicFile;
 use tokio::sync::OwnedMutexGuard;
 
 use self::disk::Entry;
@@ -143,7 +144,7 @@ impl Slot {
 pub(super) struct Turn {
     content: Content,
     locks: Arc<(OwnedMutexGuard<()>, Option<File>)>,
-    room: Mutex<Option<Staged>>,
+    room: Mutex<Option<AtomicFile>>,
 }
 
 impl Turn {
@@ -184,7 +185,7 @@ impl Turn {
     async fn write(
         &self,
         new: Record,
-        how: fn(&Entry, &Record, Staged) -> io::Result<Kept>,
+        how: fn(&Entry, &Record, AtomicFile) -> io::Result<Kept>,
     ) -> Result<Kept, McpError> {
         match &self.content {
             Content::Memory(record) => *locked(record) = Some(new),

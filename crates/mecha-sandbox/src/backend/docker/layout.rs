@@ -12,7 +12,7 @@ use std::path::{Component, Path, PathBuf};
 
 use bollard::errors::Error;
 use bollard::query_parameters::ContainerArchiveInfoOptions;
-use mecha_config::Staged;
+use mecha_state::AtomicFile;
 use serde::{Deserialize, Serialize};
 
 use super::{Engine, Keeper, create, mounts};
@@ -168,7 +168,7 @@ impl Layout {
     }
 
     fn save(&self, record: &Path) -> io::Result<()> {
-        Staged::private(record)?.holding(serde_json::to_vec(self)?)?.commit_unsynced().map(drop)
+        AtomicFile::private(record)?.holding(serde_json::to_vec(self)?)?.commit_unsynced().map(drop)
     }
 }
 

@@ -9,7 +9,7 @@ use std::io;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
-use mecha_config::Staged;
+use mecha_state::AtomicFile;
 use serde::{Deserialize, Serialize};
 use tokio::task::JoinSet;
 
@@ -42,7 +42,7 @@ pub(super) struct Lease {
 impl Lease {
     pub(super) fn take(state: &Path, remains: &Remains) -> io::Result<Self> {
         let path = state.join("leases").join(&remains.name).with_extension("json");
-        let staged = Staged::private(&path)?.holding(serde_json::to_vec(remains)?)?;
+        let staged = AtomicFile::private(&path)?.holding(serde_json::to_vec(remains)?)?;
         // It is locked before it has the name that a sweep looks for. Where it cannot be, this fails.
         staged.file().lock()?;
         Ok(Self { _locked: staged.commit_unsynced()?, path })

@@ -176,12 +176,13 @@ impl Container {
         };
         let mut exit = exit_of(ended);
         if exit.code != Some(0) && !killed && engine.was_out_of_memory(name).await {
-            exit = exit.out_of_memory();
+            exit = exit.with_cause(crate::process::OUT_OF_MEMORY);
         }
         let hint = output.finish(&mut signals, killed).await.filter(|_| exit.code != Some(0));
         self.remove().await;
-        let exit = watcher.finish(exit).await;
-        Exit { cause: exit.cause.or(hint), ..exit }
+        let mut exit = watcher.finish(exit).await;
+        exit.cause = exit.cause.or(hint);
+        exit
     }
 
     /// Removes the container. If the engine does not answer, the lease stays for the reaper and the
@@ -208,12 +209,14 @@ fn exit_of(
     let code = match ended {
         Some(Ok(response)) => response.status_code,
         Some(Err(bollard::errors::Error::DockerContainerWaitError { code, .. })) => code,
-        Some(Err(error)) => return Exit::lost(format!("the engine stopped answering: {error}")),
-        None => return Exit::lost("the engine stopped answering"),
+        Some(Err(error)) => {
+            return Exit::default().with_cause(format!("the engine stopped answering: {error}"));
+        }
+        None => return Exit::default().with_cause("the engine stopped answering"),
     };
     match i32::try_from(code) {
-        Ok(code @ 129..=159) => Exit { signal: Some(code - 128), ..Exit::default() },
-        code => Exit { code: code.ok(), ..Exit::default() },
+        Ok(code @ 129..=159) => Exit::new(None, Some(code - 128)),
+        code => Exit::new(code.ok(), None),
     }
 }
 

@@ -10,7 +10,7 @@ use mecha_env::HostEnv;
 use tokio::net::TcpListener;
 
 use crate::plan::Egress;
-use crate::{EventKind, Events, SandboxError};
+use crate::{Events, SandboxError};
 
 pub(super) struct Prepared {
     proxy: Proxy,
@@ -26,7 +26,7 @@ impl Prepared {
     ) -> Result<Self, SandboxError> {
         let name = server.to_owned();
         let observer = move |Connection { host, port, allowed, .. }| {
-            events.emit(&name, EventKind::Egress { host, port, allowed })
+            events.emit(&name, mecha_state::events::egress(host, port, allowed))
         };
         let proxy = Proxy::new(server, egress.rules.clone(), env, Box::new(observer));
         Ok(Self {

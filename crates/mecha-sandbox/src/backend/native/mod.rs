@@ -89,7 +89,7 @@ pub(crate) async fn start(
                 };
                 let starved =
                     exit.code != Some(0) && cgroup.is_some_and(|cgroup| cgroup.was_out_of_memory());
-                if starved { exit.out_of_memory() } else { exit }
+                if starved { exit.with_cause(crate::process::OUT_OF_MEMORY) } else { exit }
             }));
         }
         _ if cgroup.as_ref().is_some_and(Cgroup::was_out_of_memory) => {
@@ -174,14 +174,13 @@ async fn supervise(
     drop(control);
     let helper = helper.wait().await;
     let exit = match reply {
-        Ok(Some(Reply::Ended { status, cause })) => Exit {
-            cause,
-            ..status.map(|status| ExitStatus::from_raw(status).into()).unwrap_or_default()
-        },
-        _ => Exit {
-            cause: Some("the sandbox's helper was ended".into()),
-            ..helper.map(Exit::from).unwrap_or_default()
-        },
+        Ok(Some(Reply::Ended { status, cause })) => {
+            let exit = status.map(|status| ExitStatus::from_raw(status).into()).unwrap_or_default();
+            cause.into_iter().fold(exit, Exit::with_cause)
+        }
+        _ => {
+            helper.map(Exit::from).unwrap_or_default().with_cause("the sandbox's helper was ended")
+        }
     };
     watcher.finish(exit).await
 }

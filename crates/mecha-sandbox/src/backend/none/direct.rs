@@ -65,7 +65,7 @@ async fn supervise(mut child: Child, group: Group, mut signals: Signals) -> Exit
             signal = signals.next() => group.signal(signal),
         }
     };
-    status.map_or_else(|error| Exit::lost(error.to_string()), Exit::from)
+    status.map_or_else(|error| Exit::default().with_cause(error.to_string()), Exit::from)
 }
 
 /// The server's process group, which is killed when this is dropped.

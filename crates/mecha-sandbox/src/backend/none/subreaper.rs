@@ -62,7 +62,7 @@ async fn supervise(
     }
     let _reaped = helper.wait().await;
     status.map_or_else(
-        || Exit::lost("the sandbox's helper was ended"),
+        || Exit::default().with_cause("the sandbox's helper was ended"),
         |status| ExitStatus::from_raw(status).into(),
     )
 }

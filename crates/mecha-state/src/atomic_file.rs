@@ -17,12 +17,12 @@ const SUFFIX: &str = ".new";
 
 /// The next content of a file. Dropping it leaves the file as it was.
 #[derive(Debug)]
-pub struct Staged {
+pub struct AtomicFile {
     staged: NamedTempFile,
     path: PathBuf,
 }
 
-impl Staged {
+impl AtomicFile {
     /// For a file of mecha's own. It, and each directory that it lacks, is for this user alone.
     pub fn private(path: &Path) -> io::Result<Self> {
         make_private_parent(path)?;
@@ -65,7 +65,7 @@ impl Staged {
         self.staged.path()
     }
 
-    /// Takes the room for a later [`Staged::holding`] from the disk now.
+    /// Takes the room for a later [`AtomicFile::holding`] from the disk now.
     pub fn reserving(self, bytes: u64) -> io::Result<Self> {
         match rustix::fs::fallocate(self.file(), FallocateFlags::empty(), 0, bytes) {
             Ok(()) => {}
@@ -113,7 +113,8 @@ impl Staged {
     }
 }
 
-pub(crate) fn make_private_parent(path: &Path) -> io::Result<()> {
+/// Makes the directories above `path` that are missing, for this user alone.
+pub fn make_private_parent(path: &Path) -> io::Result<()> {
     DirBuilder::new().recursive(true).mode(0o700).create(directory_of(path))
 }
 
@@ -150,14 +151,14 @@ mod tests {
         let directory = tempfile::tempdir().unwrap();
         let [path, dead, other] =
             ["file", ".mecha-dead.new", "other.new"].map(|name| directory.path().join(name));
-        let living = Staged::private(&path).unwrap().reserving(9_000).unwrap();
+        let living = AtomicFile::private(&path).unwrap().reserving(9_000).unwrap();
         for left in [&dead, &other] {
             fs::write(left, "half").unwrap();
         }
-        Staged::private(&path).unwrap().holding("first").unwrap().commit().unwrap();
+        AtomicFile::private(&path).unwrap().holding("first").unwrap().commit().unwrap();
         assert_eq!((dead.exists(), other.exists()), (false, true));
         living.holding("second").unwrap().commit().unwrap();
-        Staged::private(&path).unwrap().holding("third").unwrap().commit_if_absent().unwrap();
+        AtomicFile::private(&path).unwrap().holding("third").unwrap().commit_if_absent().unwrap();
         assert_eq!(fs::read(&path).unwrap(), b"second");
         assert_eq!(fs::read_dir(directory.path()).unwrap().count(), 2);
     }

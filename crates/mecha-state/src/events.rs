@@ -80,29 +80,34 @@ pub enum EventKind {
     },
 }
 
-/// How the registry, in another crate, makes the variants that may gain fields.
-#[doc(hidden)]
-impl EventKind {
-    pub fn state_changed(state: &'static str, reason: Option<String>) -> Self {
-        Self::StateChanged { state, reason }
-    }
+/// An [`EventKind::StateChanged`]. The variants may gain fields, so other crates make them here.
+pub fn state_changed(state: &'static str, reason: Option<String>) -> EventKind {
+    EventKind::StateChanged { state, reason }
+}
 
-    pub fn violation(
-        mode: String,
-        added: Vec<String>,
-        removed: Vec<String>,
-        changed: Vec<String>,
-    ) -> Self {
-        Self::Violation { mode, added, removed, changed }
-    }
+/// An [`EventKind::Violation`].
+pub fn violation(
+    mode: String,
+    added: Vec<String>,
+    removed: Vec<String>,
+    changed: Vec<String>,
+) -> EventKind {
+    EventKind::Violation { mode, added, removed, changed }
+}
 
-    pub fn call(tool: String, outcome: &'static str, duration_ms: u64) -> Self {
-        Self::Call { tool, outcome, duration_ms }
-    }
+/// An [`EventKind::Call`].
+pub fn call(tool: String, outcome: &'static str, duration_ms: u64) -> EventKind {
+    EventKind::Call { tool, outcome, duration_ms }
+}
 
-    pub fn interlock(tool: String, action: &'static str) -> Self {
-        Self::Interlock { tool, action }
-    }
+/// An [`EventKind::Interlock`].
+pub fn interlock(tool: String, action: &'static str) -> EventKind {
+    EventKind::Interlock { tool, action }
+}
+
+/// An [`EventKind::Egress`].
+pub fn egress(host: String, port: u16, allowed: bool) -> EventKind {
+    EventKind::Egress { host, port, allowed }
 }
 
 fn rfc3339<S: Serializer>(time: &SystemTime, serializer: S) -> Result<S::Ok, S::Error> {
@@ -126,7 +131,6 @@ impl Events {
     }
 
     /// Records that this has just happened to `server`.
-    #[doc(hidden)]
     pub fn emit(&self, server: &str, kind: EventKind) {
         if let Some(sink) = &self.0 {
             sink(Event { time: SystemTime::now(), server: server.to_owned(), kind });

@@ -30,41 +30,35 @@ pub struct SandboxError {
 }
 
 impl SandboxError {
-    pub(crate) fn new(kind: SandboxErrorKind, cause: impl Into<String>) -> Self {
+    /// An error of this kind.
+    pub fn new(kind: SandboxErrorKind, cause: impl Into<String>) -> Self {
         Self { kind, server: None, cause: cause.into(), help: None }
     }
 
-    pub(crate) fn policy(cause: impl Into<String>) -> Self {
+    /// The config or policy is wrong.
+    pub fn policy(cause: impl Into<String>) -> Self {
         Self::new(SandboxErrorKind::Policy, cause)
     }
 
-    pub(crate) fn confinement(cause: impl Into<String>) -> Self {
+    /// What was asked cannot be enforced.
+    pub fn confinement(cause: impl Into<String>) -> Self {
         Self::new(SandboxErrorKind::Confinement, cause)
     }
 
-    pub(crate) fn with_help(mut self, help: impl Into<String>) -> Self {
+    /// Says what to do about it.
+    pub fn with_help(mut self, help: impl Into<String>) -> Self {
         self.help = Some(help.into());
         self
     }
 
-    pub(crate) fn of_server(mut self, server: &str) -> Self {
+    /// Names the server that it is about.
+    pub fn of_server(mut self, server: &str) -> Self {
         self.server = Some(server.to_owned());
         self
     }
 
-    /// Adds why `other`, the second choice, cannot be used either.
-    pub(crate) fn and_instead(mut self, other: &str, error: &Self) -> Self {
-        self.cause = format!("{}; and {other} cannot stand in: {}", self.cause, error.cause);
-        self.help = self
-            .help
-            .into_iter()
-            .chain(error.help.clone())
-            .reduce(|ours, theirs| format!("{ours}\n help: or {theirs}"));
-        self
-    }
-
     /// Puts `context` before the cause.
-    pub(crate) fn after(mut self, context: &str) -> Self {
+    pub fn after(mut self, context: &str) -> Self {
         self.cause = format!("{context}: {}", self.cause);
         self
     }
@@ -97,14 +91,8 @@ impl fmt::Display for SandboxError {
             write!(f, "server {server:?} could not be {verb}: ")?;
         }
         f.write_str(&self.cause)?;
-        self.help.iter().try_for_each(|help| write!(f, "\n help: {help}"))
+        self.help.as_ref().map_or(Ok(()), |help| write!(f, "\n help: {help}"))
     }
 }
 
 impl std::error::Error for SandboxError {}
-
-impl From<mecha_env::EnvError> for SandboxError {
-    fn from(error: mecha_env::EnvError) -> Self {
-        Self::policy(error.to_string())
-    }
-}
