@@ -30,7 +30,7 @@ const CREATES: u32 = 0o100 | 0o2000_0000;
 
 /// A test on the low 32 bits of an argument, by its position. The kernel reads no more of these.
 #[derive(Clone, Copy, Debug)]
-pub enum Test {
+pub enum Condition {
     /// It has one of these bits.
     AnyBit(u8, u32),
     /// It is this.
@@ -39,13 +39,13 @@ pub enum Test {
     NoneOf(u8, &'static [u32]),
 }
 
-/// A call fails with `errno` when all `tests` hold.
+/// A call fails with `errno` when all `conditions` hold.
 #[derive(Clone, Debug)]
 pub struct Rule {
     /// The call's name.
     pub call: &'static str,
     /// No two are on the same argument.
-    pub tests: Vec<Test>,
+    pub conditions: Vec<Condition>,
     /// Linux's number for the error.
     pub errno: u32,
 }
@@ -101,8 +101,12 @@ pub const SUPERVISED: &[&str] = &[
 
 /// Every rule. `host_root` says that the server's user is the host's root.
 pub fn rules(host_root: bool) -> Vec<Rule> {
-    use Test::*;
-    let rule = |call, tests: &[Test], errno| Rule { call, tests: tests.to_vec(), errno };
+    use Condition::*;
+    let rule = |call, conditions: &[Condition], errno| Rule {
+        call,
+        conditions: conditions.to_vec(),
+        errno,
+    };
     let mut rules: Vec<_> = REFUSED.iter().map(|&call| rule(call, &[], EPERM)).collect();
     rules.extend(ABSENT.iter().map(|&call| rule(call, &[], ENOSYS)));
 
@@ -155,9 +159,13 @@ pub fn rules(host_root: bool) -> Vec<Rule> {
 pub fn rules_under_supervisor() -> [Rule; 2] {
     [
         // With a listener of its own, a server could answer its own calls once the supervisor was gone.
-        Rule { call: "seccomp", tests: vec![Test::AnyBit(1, NEW_LISTENER)], errno: EBUSY },
+        Rule {
+            call: "seccomp",
+            conditions: vec![Condition::AnyBit(1, NEW_LISTENER)],
+            errno: EBUSY,
+        },
         // A server's own Landlock rules would not bind the calls that are made for it.
-        Rule { call: "landlock_create_ruleset", tests: Vec::new(), errno: EOPNOTSUPP },
+        Rule { call: "landlock_create_ruleset", conditions: Vec::new(), errno: EOPNOTSUPP },
     ]
 }
 

@@ -25,9 +25,9 @@ pub use error::{SetupError, Step};
 pub use linux::supervisor::availability::can_supervise;
 #[cfg(target_os = "linux")]
 pub use linux::{
-    ahead::fork_ahead, attempt, landlock::kernel_abi as landlock_abi, subreaper, warden::run,
+    ahead::prefork, attempt, landlock::kernel_abi as landlock_abi, subreaper, warden::run,
 };
-pub use spec::{Enforced, Entry, Guard, Ids, Op, Reply, Request, Role, Spec};
+pub use spec::{Enforced, Entry, Ids, Op, Reply, Request, Restriction, Role, Spec};
 
 /// There is no supervisor on this system.
 #[cfg(not(target_os = "linux"))]
@@ -37,8 +37,6 @@ pub fn can_supervise() -> Result<(), &'static str> {
 
 /// There is no helper to fork on this system.
 #[cfg(not(target_os = "linux"))]
-pub fn fork_ahead(
-    _: Role,
-) -> std::io::Result<(rustix::process::Pid, std::os::unix::net::UnixStream)> {
+pub fn prefork(_: Role) -> std::io::Result<(rustix::process::Pid, std::os::unix::net::UnixStream)> {
     Err(std::io::ErrorKind::Unsupported.into())
 }

@@ -16,10 +16,10 @@ pub enum Role {
     Helper,
     /// The same, for a launch as the caller and without the host's network. It makes those
     /// namespaces while the launcher plans.
-    HeadStart,
+    HelperInNamespaces,
     /// Forks a helper for each control socket that it is sent, and answers with the id, or `None`.
     /// They are the launcher's children. It never sees a plan, so no helper inherits another's.
-    Nursery,
+    ForkServer,
 }
 
 /// One launch. It travels with the server's three standard streams. It holds secrets, so it has
@@ -94,11 +94,11 @@ pub enum Op {
         source: OsString,
     },
     /// A rule about what an earlier bind shows there, kept up for the server's whole life.
-    Guard(Guard),
+    Restrict(Restriction),
     /// A writable directory in memory.
-    Scratch,
+    Tmpfs,
     /// A symbolic link.
-    Link(OsString),
+    Symlink(OsString),
     /// A file with this content.
     File(Vec<u8>),
     /// The PID namespace's `/proc`, read-only, where the kernel allows one.
@@ -109,15 +109,15 @@ pub enum Op {
 
 /// A rule about a path inside a bind.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub enum Guard {
+pub enum Restriction {
     /// Read-only, and cannot be renamed or removed.
-    Protect,
+    ReadOnly,
     /// Cannot be renamed or removed.
-    Pin,
+    Immovable,
     /// Replaced by an empty read-only stand-in.
-    Hide,
+    Hidden,
     /// Replaced by a read-only file with this content.
-    Mask(Vec<u8>),
+    Masked(Vec<u8>),
 }
 
 /// From the launcher, after the [`Spec`]. Closing the socket ends the sandbox.

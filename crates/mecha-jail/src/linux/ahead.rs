@@ -25,7 +25,7 @@ const NAME: &[u8] = b"mecha-helper";
 /// Forks a process for `role`, which ends at the EOF of the returned socket.
 ///
 /// It is an error if this process has other threads, or code that the loader was told to add.
-pub fn fork_ahead(role: Role) -> io::Result<(Pid, UnixStream)> {
+pub fn prefork(role: Role) -> io::Result<(Pid, UnixStream)> {
     if ["LD_PRELOAD", "LD_AUDIT"].iter().any(|name| std::env::var_os(name).is_some()) {
         return Err(io::ErrorKind::Unsupported.into());
     }
@@ -34,7 +34,7 @@ pub fn fork_ahead(role: Role) -> io::Result<(Pid, UnixStream)> {
     let strings = Strings::of_lone_thread(&stat).ok_or(io::ErrorKind::Unsupported)?;
     let (ours, theirs) = UnixStream::pair()?;
     sys::hear_of_children();
-    let cores = (role == Role::HeadStart).then(Cores::now).flatten();
+    let cores = (role == Role::HelperInNamespaces).then(Cores::now).flatten();
     let forked = sys::fork();
     // Both try, since either may run first. Both are done before the plan is passed.
     if let (Some(cores), Ok(child)) = (cores, &forked) {
@@ -43,8 +43,8 @@ pub fn fork_ahead(role: Role) -> io::Result<(Pid, UnixStream)> {
     match forked {
         Ok(Some(child)) => Ok((child, ours)),
         Ok(None) if leave_launcher(strings, theirs.as_fd()).is_err() => sys::exit(1),
-        Ok(None) if role == Role::Nursery => nursery(),
-        Ok(None) => warden::live(role == Role::HeadStart),
+        Ok(None) if role == Role::ForkServer => nursery(),
+        Ok(None) => warden::live(role == Role::HelperInNamespaces),
         Err(failed) => Err(failed.errno.into()),
     }
 }
@@ -143,7 +143,7 @@ mod tests {
 
     #[test]
     fn a_process_with_threads_is_not_forked() {
-        let error = std::thread::spawn(|| fork_ahead(Role::Helper)).join().unwrap().unwrap_err();
+        let error = std::thread::spawn(|| prefork(Role::Helper)).join().unwrap().unwrap_err();
         assert_eq!(error.kind(), io::ErrorKind::Unsupported);
     }
 }

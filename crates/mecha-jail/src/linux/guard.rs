@@ -10,7 +10,7 @@ use rustix::io::Errno;
 
 use super::failure::{Call, Failed, Sys};
 use super::mount::{self, INERT, READ_ONLY};
-use crate::{Entry, Guard, Op};
+use crate::{Entry, Op, Restriction};
 
 /// The stand-in for hidden files. Unlike `/dev/null`, it refuses a write and does not swallow it.
 pub(super) const EMPTY_FILE: &str = "/mecha/empty";
@@ -25,7 +25,7 @@ pub(super) const PINS: &str = "/mecha/pins";
 #[derive(Clone, Copy)]
 pub(super) struct Post<'a> {
     pub(super) path: &'a Path,
-    pub(super) guard: &'a Guard,
+    pub(super) guard: &'a Restriction,
     /// Unique among the pins and masks.
     pub(super) number: usize,
 }
@@ -34,7 +34,7 @@ impl<'a> Post<'a> {
     /// The guard that the entry with this number asks for, if any.
     pub(super) fn of(number: usize, entry: &'a Entry) -> Option<Self> {
         match &entry.op {
-            Op::Guard(guard) => Some(Self { path: entry.path(), guard, number }),
+            Op::Restrict(guard) => Some(Self { path: entry.path(), guard, number }),
             _ => None,
         }
     }
@@ -45,19 +45,23 @@ impl<'a> Post<'a> {
         let Some(target) = find(root, self.path)? else { return Ok(None) };
         let is_directory = mount::file_type(&target)? == FileType::Directory;
         let cover = match self.guard {
-            Guard::Pin if is_directory => return self.pin(root, target.as_fd()).map(|()| None),
-            Guard::Pin | Guard::Protect => mount::copy_of(target.as_fd(), INERT | READ_ONLY)?,
-            Guard::Hide if is_directory => {
+            Restriction::Immovable if is_directory => {
+                return self.pin(root, target.as_fd()).map(|()| None);
+            }
+            Restriction::Immovable | Restriction::ReadOnly => {
+                mount::copy_of(target.as_fd(), INERT | READ_ONLY)?
+            }
+            Restriction::Hidden if is_directory => {
                 let stand_in =
                     mount::fresh("tmpfs", &[("source", STAND_IN), ("mode", "0555")], INERT)?;
                 return mount::attach(&stand_in, target).map(|()| Some(stand_in));
             }
-            Guard::Mask(_) if !is_directory => {
+            Restriction::Masked(_) if !is_directory => {
                 mount::copy_of(mount::open_in(root, &self.pin_path())?.as_fd(), INERT | READ_ONLY)?
             }
             // The secret has become a directory, whose files have their own rules.
-            Guard::Mask(_) => return Ok(None),
-            Guard::Hide => mount::copy_of(
+            Restriction::Masked(_) => return Ok(None),
+            Restriction::Hidden => mount::copy_of(
                 mount::open_in(root, EMPTY_FILE.as_ref())?.as_fd(),
                 INERT | READ_ONLY,
             )?,
@@ -76,8 +80,10 @@ impl<'a> Post<'a> {
         let inode = |status: Statx| (status.stx_dev_major, status.stx_dev_minor, status.stx_ino);
         Ok(match self.guard {
             _ if target.stx_attributes.contains(StatxAttributes::MOUNT_ROOT) => false,
-            Guard::Pin => inode(status(mount::open_in(root, &self.pin_path())?)?) != inode(target),
-            Guard::Protect | Guard::Hide | Guard::Mask(_) => true,
+            Restriction::Immovable => {
+                inode(status(mount::open_in(root, &self.pin_path())?)?) != inode(target)
+            }
+            Restriction::ReadOnly | Restriction::Hidden | Restriction::Masked(_) => true,
         })
     }
 

@@ -31,7 +31,7 @@ pub(super) fn ruleset(abi: u32, entries: &[Entry], streams: &[OwnedFd]) -> Sys<O
     for entry in entries {
         let writable = match entry.op {
             Op::Bind { writable, .. } => writable,
-            Op::Overlay { .. } | Op::Scratch | Op::Devices => true,
+            Op::Overlay { .. } | Op::Tmpfs | Op::Devices => true,
             _ => continue,
         };
         let handle = mount::open_in(root.as_fd(), entry.path())?;

@@ -13,7 +13,7 @@ use super::failure::{Call, During, Failed, Sys};
 use super::guard::{self, Post};
 use super::mount::{self, INERT, NO_SUID, READ_ONLY};
 use super::overlay;
-use crate::{Enforced, Entry, Guard, Op, SetupError, Step};
+use crate::{Enforced, Entry, Op, Restriction, SetupError, Step};
 
 const DEVICES: [&str; 6] = ["null", "zero", "full", "random", "urandom", "tty"];
 const DEVICE_LINKS: [(&str, &str); 5] = [
@@ -68,7 +68,7 @@ pub(super) fn enter(
     let mut root = Root::new(host_root).during(Step::Root)?;
     let mut sources = sources.0.into_iter();
     for (number, entry) in entries.iter().enumerate() {
-        let step = if matches!(entry.op, Op::Guard(_)) { Step::Guard } else { Step::Mount };
+        let step = if matches!(entry.op, Op::Restrict(_)) { Step::Restrict } else { Step::Mount };
         root.add(number, entry, sources.next().flatten()).during_on(step, entry.path())?;
     }
     root.switch().during(Step::Root)
@@ -115,9 +115,9 @@ impl Root {
                 source_copy.map_or_else(|| copy_source(source.as_ref(), false), Ok)?,
                 path,
             ),
-            Op::Guard(guard) => self.guard(Post { path, guard, number }),
-            Op::Scratch => self.scratch(path),
-            Op::Link(target) => self.link(path, target.as_ref()),
+            Op::Restrict(guard) => self.guard(Post { path, guard, number }),
+            Op::Tmpfs => self.scratch(path),
+            Op::Symlink(target) => self.link(path, target.as_ref()),
             Op::File(content) => self.file(path, content),
             Op::Proc => self.proc(path),
             Op::Devices => self.devices(path),
@@ -126,9 +126,9 @@ impl Root {
 
     fn guard(&mut self, post: Post<'_>) -> Sys {
         match post.guard {
-            Guard::Pin => _ = self.make(&post.pin_path(), FileType::Directory)?,
-            Guard::Mask(content) => self.file(&post.pin_path(), content)?,
-            Guard::Protect | Guard::Hide => {}
+            Restriction::Immovable => _ = self.make(&post.pin_path(), FileType::Directory)?,
+            Restriction::Masked(content) => self.file(&post.pin_path(), content)?,
+            Restriction::ReadOnly | Restriction::Hidden => {}
         }
         self.last = None;
         if let Some(stand_in) = post.apply(self.top.as_fd())? {
@@ -168,7 +168,7 @@ impl Root {
             self.enforced.proc = true;
             let from_root = if self.host_root { &PROC_HIDDEN_FROM_ROOT[..] } else { &[] };
             return PROC_HIDDEN.iter().chain(from_root).try_for_each(|name| {
-                self.guard(Post { path: &path.join(name), guard: &Guard::Hide, number: 0 })
+                self.guard(Post { path: &path.join(name), guard: &Restriction::Hidden, number: 0 })
             });
         }
         Ok(())

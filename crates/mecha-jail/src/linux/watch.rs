@@ -17,7 +17,7 @@ use rustix::io::Errno;
 use super::failure::{Call, During, Failed};
 use super::guard::Post;
 use super::mount;
-use crate::{Entry, Guard, Step};
+use crate::{Entry, Restriction, Step};
 
 /// How often to sweep when the user has no inotify instance or watch left.
 const POLL_INTERVAL: Timespec = Timespec { tv_sec: 0, tv_nsec: 50_000_000 };
@@ -37,9 +37,9 @@ impl<'a> Watch<'a> {
         let posts =
             entries.iter().enumerate().filter_map(|(number, entry)| Post::of(number, entry));
         // The launcher ends a server whose protected path is replaced, since it was writable by then.
-        let guards = posts.filter(|post| *post.guard != Guard::Protect).collect();
+        let guards = posts.filter(|post| *post.guard != Restriction::ReadOnly).collect();
         let root = rustix::fs::open("/", OFlags::PATH | OFlags::CLOEXEC, Mode::empty());
-        let root = root.call("open").during(Step::Guard).map_err(|error| error.to_string())?;
+        let root = root.call("open").during(Step::Restrict).map_err(|error| error.to_string())?;
         Ok(Self { root, guards, events: None })
     }
 
@@ -70,7 +70,7 @@ impl<'a> Watch<'a> {
             match restored {
                 // Replaced again in the meantime, which raises another event.
                 Err(Failed { errno: Errno::NOENT, .. }) => {}
-                other => other.during_on(Step::Guard, post.path).map_err(|e| e.to_string())?,
+                other => other.during_on(Step::Restrict, post.path).map_err(|e| e.to_string())?,
             }
         }
         Ok(())

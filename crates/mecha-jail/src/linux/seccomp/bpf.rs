@@ -6,7 +6,7 @@
 use libc::{BPF_ABS, BPF_JEQ, BPF_JGT, BPF_JMP, BPF_JSET, BPF_LD, BPF_RET, BPF_W, sock_filter};
 
 use super::numbers;
-use crate::filter::{Rule, Test};
+use crate::filter::{Condition, Rule};
 
 // Offsets into `struct seccomp_data`, on a little-endian machine.
 const NUMBER: u32 = 0;
@@ -42,13 +42,14 @@ pub(super) fn assemble(architecture: u32, rules: &[Rule], supervised: &[&str]) -
 /// It is built from its end, so that each jump knows how far that is.
 fn body(rule: &Rule) -> Vec<sock_filter> {
     let mut reversed = vec![refuse(rule.errno)];
-    for test in &rule.tests {
-        let (Test::AnyBit(argument, _) | Test::Equals(argument, _) | Test::NoneOf(argument, _)) =
-            *test;
+    for test in &rule.conditions {
+        let (Condition::AnyBit(argument, _)
+        | Condition::Equals(argument, _)
+        | Condition::NoneOf(argument, _)) = *test;
         match *test {
-            Test::AnyBit(_, bits) => reversed.push(jump(BPF_JSET, bits, 0, reversed.len())),
-            Test::Equals(_, value) => reversed.push(jump(BPF_JEQ, value, 0, reversed.len())),
-            Test::NoneOf(_, values) => {
+            Condition::AnyBit(_, bits) => reversed.push(jump(BPF_JSET, bits, 0, reversed.len())),
+            Condition::Equals(_, value) => reversed.push(jump(BPF_JEQ, value, 0, reversed.len())),
+            Condition::NoneOf(_, values) => {
                 values
                     .iter()
                     .for_each(|value| reversed.push(jump(BPF_JEQ, *value, reversed.len(), 0)));
@@ -56,7 +57,7 @@ fn body(rule: &Rule) -> Vec<sock_filter> {
         }
         reversed.push(load(ARGUMENTS + 8 * u32::from(argument)));
     }
-    reversed.into_iter().rev().chain((!rule.tests.is_empty()).then(|| load(NUMBER))).collect()
+    reversed.into_iter().rev().chain((!rule.conditions.is_empty()).then(|| load(NUMBER))).collect()
 }
 
 fn load(offset: u32) -> sock_filter {

@@ -3,7 +3,7 @@
 //! It replaces the engine's own, which lets through set-id files, the 32-bit ABI and, in older
 //! versions, io_uring and vsock. It also refuses what the engine's own would have.
 
-use mecha_jail::filter::{self, Rule, Test};
+use mecha_jail::filter::{self, Condition, Rule};
 use serde_json::{Value, json};
 
 /// Newer container runtimes call this themselves once the filter is on.
@@ -19,8 +19,8 @@ const ENOSYS: u32 = 38;
 pub(super) fn profile(host_root: bool) -> Value {
     let mut rules = filter::rules(host_root);
     rules.retain(|rule| rule.call != NEEDED_BY_RUNTIMES);
-    rules.extend(NEWER.map(|call| Rule { call, tests: Vec::new(), errno: ENOSYS }));
-    rules.extend(REFUSED_BY_DOCKER.map(|call| Rule { call, tests: Vec::new(), errno: EPERM }));
+    rules.extend(NEWER.map(|call| Rule { call, conditions: Vec::new(), errno: ENOSYS }));
+    rules.extend(REFUSED_BY_DOCKER.map(|call| Rule { call, conditions: Vec::new(), errno: EPERM }));
     // With no architecture listed, only the machine's own is let in.
     json!({ "defaultAction": "SCMP_ACT_ALLOW", "syscalls": rules.iter().flat_map(entries).collect::<Vec<_>>() })
 }
@@ -28,7 +28,7 @@ pub(super) fn profile(host_root: bool) -> Value {
 /// A profile can only join comparisons with "and", so a rule takes one entry for each way to match.
 fn entries(rule: &Rule) -> Vec<Value> {
     let mut ways = vec![Vec::new()];
-    for test in &rule.tests {
+    for test in &rule.conditions {
         let extend = |way: &Vec<Value>| {
             comparisons(*test)
                 .into_iter()
@@ -42,16 +42,16 @@ fn entries(rule: &Rule) -> Vec<Value> {
 }
 
 /// Comparisons of which one holds whenever `test` does.
-fn comparisons(test: Test) -> Vec<Value> {
+fn comparisons(test: Condition) -> Vec<Value> {
     let masked = |index, mask: u32, value: u32| json!({ "index": index, "op": "SCMP_CMP_MASKED_EQ", "value": mask, "valueTwo": value });
     match test {
-        Test::AnyBit(index, bits) => (0..32)
+        Condition::AnyBit(index, bits) => (0..32)
             .map(|bit| 1 << bit)
             .filter(|bit| bits & bit != 0)
             .map(|bit| masked(index, bit, bit))
             .collect(),
-        Test::Equals(index, value) => vec![masked(index, u32::MAX, value)],
-        Test::NoneOf(index, values) => {
+        Condition::Equals(index, value) => vec![masked(index, u32::MAX, value)],
+        Condition::NoneOf(index, values) => {
             let highest = values.iter().copied().max().unwrap_or(0);
             let between = (0..highest)
                 .filter(|value| !values.contains(value))

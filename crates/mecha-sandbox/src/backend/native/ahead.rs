@@ -1,4 +1,4 @@
-//! The launcher's side of helpers that were [forked ahead](mecha_jail::fork_ahead).
+//! The launcher's side of helpers that were [forked ahead](mecha_jail::prefork).
 
 use std::io;
 use std::os::fd::AsFd;
@@ -12,7 +12,7 @@ use mecha_jail::{Role, Spec, wire};
 use rustix::process::{Pid, Signal, WaitOptions, kill_process, waitpid};
 use tokio::signal::unix::{SignalKind, signal};
 
-/// How long the nursery may take to answer before it is given up.
+/// How long the fork server may take to answer before it is given up.
 const PATIENCE: Duration = Duration::from_secs(5);
 
 /// The process that is waiting for a launch.
@@ -34,18 +34,18 @@ impl Ahead {
     /// user, namespaces or restrictions afterwards: the fork would not follow. Where it cannot be
     /// used, the helper is executed as usual.
     pub fn for_one(own_network: bool) -> Self {
-        Self::fork(if own_network { Role::HeadStart } else { Role::Helper })
+        Self::fork(if own_network { Role::HelperInNamespaces } else { Role::Helper })
     }
 
     /// The same for any number of servers.
     pub fn for_many() -> Self {
-        Self::fork(Role::Nursery)
+        Self::fork(Role::ForkServer)
     }
 
     fn fork(role: Role) -> Self {
         let mut waiting = lock(&WAITING);
         if waiting.is_none() {
-            *waiting = mecha_jail::fork_ahead(role).ok().map(|(pid, socket)| (role, pid, socket));
+            *waiting = mecha_jail::prefork(role).ok().map(|(pid, socket)| (role, pid, socket));
         }
         Self(())
     }
@@ -62,20 +62,24 @@ pub(super) fn take(spec: &Spec) -> Option<(Forked, UnixStream)> {
     reap_abandoned();
     let mut waiting = lock(&WAITING);
     let (pid, control) = match waiting.as_ref()? {
-        (Role::HeadStart, ..) if spec.host_network || spec.outside.is_some() => return None,
-        (Role::HeadStart | Role::Helper, ..) => waiting.take().map(|(_, pid, ours)| (pid, ours))?,
-        (Role::Nursery, nursery, orders) => {
-            order(*nursery, orders).inspect_err(|_| dismiss(&mut waiting)).ok()??
+        (Role::HelperInNamespaces, ..) if spec.host_network || spec.outside.is_some() => {
+            return None;
+        }
+        (Role::HelperInNamespaces | Role::Helper, ..) => {
+            waiting.take().map(|(_, pid, ours)| (pid, ours))?
+        }
+        (Role::ForkServer, fork_server, orders) => {
+            order(*fork_server, orders).inspect_err(|_| dismiss(&mut waiting)).ok()??
         }
     };
     Some((Forked(Some(pid)), control))
 }
 
-/// Blocks for as long as a fork takes. An error means that the nursery is of no more use.
-fn order(nursery: Pid, orders: &UnixStream) -> io::Result<Option<(Pid, UnixStream)>> {
+/// Blocks for as long as a fork takes. An error means that the fork server is of no more use.
+fn order(fork_server: Pid, orders: &UnixStream) -> io::Result<Option<(Pid, UnixStream)>> {
     let Ok((ours, theirs)) = UnixStream::pair() else { return Ok(None) };
     // Someone may have stopped it.
-    kill_process(nursery, Signal::CONT)?;
+    kill_process(fork_server, Signal::CONT)?;
     orders.set_read_timeout(Some(PATIENCE))?;
     wire::send(orders.as_fd(), &(), &[theirs.as_fd()])?;
     let id = wire::Receiver::default().receive::<Option<i32>>(orders.as_fd())?;

@@ -1,7 +1,7 @@
 //! A plan in the helper's terms.
 
 use mecha_config::User;
-use mecha_jail::{Entry, Guard, Ids, Op, Spec};
+use mecha_jail::{Entry, Ids, Op, Restriction, Spec};
 
 use crate::plan::{Egress, HOSTNAME};
 use crate::{Mount, MountKind, Network, Plan, Protection};
@@ -33,14 +33,14 @@ fn entry(mount: &Mount) -> Option<Entry> {
     let op = match mount.kind.clone() {
         MountKind::Bind { source, writable } => Op::Bind { source: source.into(), writable },
         MountKind::Overlay { source } => Op::Overlay { source: source.into() },
-        MountKind::Protected => Op::Guard(Guard::Protect),
-        MountKind::Pinned => Op::Guard(Guard::Pin),
-        MountKind::Hidden => Op::Guard(Guard::Hide),
-        MountKind::Masked(content) => Op::Guard(Guard::Mask(content)),
+        MountKind::Protected => Op::Restrict(Restriction::ReadOnly),
+        MountKind::Pinned => Op::Restrict(Restriction::Immovable),
+        MountKind::Hidden => Op::Restrict(Restriction::Hidden),
+        MountKind::Masked(content) => Op::Restrict(Restriction::Masked(content)),
         // Nothing can be mounted on what is absent.
         MountKind::Forbidden => return None,
-        MountKind::Scratch | MountKind::Cache => Op::Scratch,
-        MountKind::Link(target) => Op::Link(target.into()),
+        MountKind::Scratch | MountKind::Cache => Op::Tmpfs,
+        MountKind::Link(target) => Op::Symlink(target.into()),
         MountKind::Generated(content) => Op::File(content),
         MountKind::Proc => Op::Proc,
         MountKind::Devices => Op::Devices,
