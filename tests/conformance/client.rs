@@ -77,12 +77,12 @@ async fn fetch_all(
     key: &str,
 ) -> Result<(), Box<dyn Error>> {
     let ctx = ToolCtx::default();
-    let listed = client.request(&format!("{kind}/list"), Object::default(), &ctx, None).await?;
+    let listed = client.request(&format!("{kind}/list"), Object::default(), &ctx).await?;
     let listed: Value = serde_json::from_str(listed.get())?;
     for item in listed[kind].as_array().into_iter().flatten() {
         let mut params = Object::default();
         params.set(key, &item[key]);
-        client.request(&format!("{kind}/{verb}"), params, &ctx, None).await?;
+        client.request(&format!("{kind}/{verb}"), params, &ctx).await?;
     }
     Ok(())
 }

@@ -38,7 +38,7 @@ pub(crate) fn no_id() -> RpcError {
 }
 
 pub(crate) fn not_an_object(name: &str) -> RpcError {
-    let most = Object::MOST_MEMBERS;
+    let most = mecha_proto::MAX_MEMBERS;
     invalid_params(&format!("'{name}' must be an object, within the limit of {most} members"))
 }
 

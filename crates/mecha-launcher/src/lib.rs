@@ -32,8 +32,9 @@
 //! `..Default::default()`, since it may gain fields.
 #![forbid(unsafe_code)]
 
-mod footing;
-mod opening;
+mod client;
+mod prepared;
+mod target;
 
 // Each name below is a promise. What only mecha's own crates need, they take from its crate.
 
@@ -55,9 +56,10 @@ pub mod env {
 /// The client of one server.
 pub mod mcp {
     pub use mecha_mcp::{
-        Host, McpClient, McpError, McpErrorKind, Object, Revision, RpcError, ServerInfo,
-        ToolChanges,
+        Host, McpError, McpErrorKind, Object, Revision, RpcError, ServerInfo, ToolChanges,
     };
+
+    pub use crate::client::McpClient;
 }
 
 /// Logging in to remote servers.

@@ -5,7 +5,7 @@ mod narrator;
 use std::fmt;
 
 use mecha_proto::RpcError;
-use mecha_sandbox::{Exit, SandboxError, SandboxErrorKind};
+use mecha_state::{Exit, SandboxError, SandboxErrorKind};
 
 pub(crate) use self::narrator::{Asked, Failure, Narrator};
 pub(crate) use crate::transport::HttpFailure;
@@ -82,8 +82,7 @@ impl McpError {
         Self::new(McpErrorKind::Other, message.into())
     }
 
-    /// An error of this kind.
-    #[doc(hidden)]
+    /// The same, with a kind other than [`McpErrorKind::Other`].
     pub fn new(kind: McpErrorKind, message: String) -> Self {
         let (sandbox, exit, code, rpc, status) = Default::default();
         Self(Box::new(Details { kind, message, sandbox, exit, code, rpc, status }))

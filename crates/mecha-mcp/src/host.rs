@@ -27,12 +27,10 @@ pub trait Host: Send + Sync {
     /// waits meanwhile, so this must not block.
     fn notification(&self, _server: &str, _method: &str, _params: Option<&RawValue>) {}
 
-    /// Hears that a registry has started this server and found it in order. It must not block.
-    #[doc(hidden)]
+    /// Hears that a registry has started this server and that it has passed the drift check. It must not block.
     fn started(&self, _server: &str) {}
 
     /// As the host of one call, hears that a registry now sends the call to this server. It must
     /// not block.
-    #[doc(hidden)]
     fn sending(&self, _server: &str) {}
 }

@@ -1,4 +1,4 @@
-//! The MCP client: it starts a server in a sandbox, and gives out its tools.
+//! The MCP client: it speaks to a server over streams or HTTP, and gives out its tools.
 //!
 //! This is an internal crate of mecha, and its API may change in any release. Use `mecha-launcher`.
 #![forbid(unsafe_code)]
@@ -17,9 +17,12 @@ mod stateless;
 pub mod tool;
 mod transport;
 
-pub use client::{McpClient, ToolChanges};
+pub use client::{Client, ToolChanges};
 pub use error::{McpError, McpErrorKind};
 pub use host::Host;
-pub use mecha_proto::{Hints, Object, Revision, RpcError, ServerInfo, ToolDefinition, meta};
+pub use mecha_proto::{
+    Hints, Object, Revision, RpcError, ServerInfo, ToolDefinition, meta, revision,
+};
 pub use requests::Epoch;
 pub use secrets::KeptOutOf;
+pub use transport::{ServerProcess, Streams};

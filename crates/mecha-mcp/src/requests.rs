@@ -6,8 +6,8 @@ use serde_json::value::RawValue;
 
 use crate::error::{Asked, Failure};
 use crate::stateless::Reply;
-use crate::tool::{ToolCtx, ToolOutput, bad_arguments, saved};
-use crate::{McpClient, McpError};
+use crate::tool::{ToolCtx, ToolOutput, bad_arguments};
+use crate::{Client, McpError};
 
 /// Unless the config says otherwise, progress keeps a call alive for this many timeouts.
 const CEILING_FACTOR: u32 = 10;
@@ -19,15 +19,13 @@ const CEILING_FACTOR: u32 = 10;
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Epoch(pub(crate) u64);
 
-impl McpClient {
+impl Client {
     /// The present [`Epoch`].
-    #[doc(hidden)]
     pub fn epoch(&self) -> Epoch {
         Epoch(self.0.connection.epoch())
     }
 
     /// Calls a tool by the server's own name for it, whatever the config's filters say.
-    #[doc(hidden)]
     pub async fn call(
         &self,
         tool: &str,
@@ -38,24 +36,15 @@ impl McpClient {
         let request = Request::call_tool_with(tool, arguments, ctx.params.as_deref())
             .ok_or_else(bad_arguments)?;
         let reply = self.send(request, ctx, checked).await;
-        let mut output = reply
+        reply
             .and_then(|reply| Ok(ToolOutput::from_server(reply, &self.0.config, ctx)?))
-            .map_err(|failure| self.0.connection.narrator.error(Asked::Call(tool), failure))?;
-        if ctx.adds_notices
-            && !output.is_input_required()
-            && let Some(files) = &self.0.saved
-            && let Some(notice) = saved::notice(files, output.json().get()).await
-        {
-            output.add_notice(&notice);
-        }
-        Ok(output)
+            .map_err(|failure| self.0.connection.narrator.error(Asked::Call(tool), failure))
     }
 
     /// Sends any request, and gives its result as it came.
     ///
     /// `ping`, `logging/setLevel`, `resources/subscribe` and `resources/unsubscribe` have their
     /// effect on a stateless server too, although its revision has none of them.
-    #[doc(hidden)]
     pub async fn request(
         &self,
         method: &str,
@@ -86,19 +75,16 @@ impl McpClient {
     }
 
     /// Whether the connection has ended.
-    #[doc(hidden)]
     pub fn has_ended(&self) -> bool {
         self.0.connection.has_ended()
     }
 
     /// The server's words for an error or a log: redacted, bounded and inert.
-    #[doc(hidden)]
     pub fn quote(&self, words: &str) -> String {
         self.0.connection.narrator.quote(words)
     }
 
     /// A redactor for the secrets that no config shows: the tokens and session ids used so far.
-    #[doc(hidden)]
     pub fn learned_secrets(&self) -> Redactor {
         self.0.connection.narrator.with_learned(Redactor::default())
     }

@@ -29,8 +29,7 @@ pub struct Progress {
     pub total: Option<f64>,
     /// What it is doing.
     pub message: Option<String>,
-    /// The notification's parameters as they came, with our own token.
-    #[doc(hidden)]
+    /// The notification's parameters as they came, as JSON. The token in them is mecha's.
     pub raw: String,
 }
 

@@ -18,21 +18,19 @@ use crate::json;
 #[derive(Clone, Default)]
 pub struct Object(Vec<(String, Box<RawValue>)>);
 
-impl Object {
-    /// No object with more members is read. Each takes about 100 bytes, however short it is.
-    #[doc(hidden)]
-    pub const MOST_MEMBERS: usize = 1_024;
+/// No object with more members is read. Each takes about 100 bytes, however short it is.
+pub const MAX_MEMBERS: usize = 1_024;
 
+/// Only the named members of `raw` that are not null, however many others it has.
+pub fn pick_members<const N: usize>(raw: Option<&RawValue>, names: [&str; N]) -> Object {
+    let found = names.into_iter().zip(json::lenient(raw, names));
+    Object(found.filter_map(|(name, value)| Some((name.into(), value?.to_owned()))).collect())
+}
+
+impl Object {
     /// The members of `raw`, if it is an object of at most 1,024.
     pub fn parse(raw: &RawValue) -> Option<Self> {
         serde_json::from_str(raw.get()).ok()
-    }
-
-    /// Only the named members of `raw` that are not null, however many others it has.
-    #[doc(hidden)]
-    pub fn picked<const N: usize>(raw: Option<&RawValue>, names: [&str; N]) -> Self {
-        let found = names.into_iter().zip(json::lenient(raw, names));
-        Self(found.filter_map(|(name, value)| Some((name.into(), value?.to_owned()))).collect())
     }
 
     /// A member's value.
@@ -92,7 +90,7 @@ impl<'de> Deserialize<'de> for Object {
             fn visit_map<A: MapAccess<'de>>(self, mut map: A) -> Result<Object, A::Error> {
                 let mut members: Vec<(String, _)> = Vec::new();
                 while let Some(member) = map.next_entry()? {
-                    if members.len() == Object::MOST_MEMBERS {
+                    if members.len() == MAX_MEMBERS {
                         return Err(A::Error::custom("too many members"));
                     }
                     members.push(member);
@@ -159,6 +157,6 @@ fn only_the_last_member_of_a_name_is_passed_on() {
 fn an_object_is_read_up_to_the_limit_of_members() {
     let parse =
         |count| Object::parse(&json::raw(&format!("{{{}}}", vec![r#""":0"#; count].join(","))));
-    assert!(parse(Object::MOST_MEMBERS).is_some());
-    assert!(parse(Object::MOST_MEMBERS + 1).is_none());
+    assert!(parse(MAX_MEMBERS).is_some());
+    assert!(parse(MAX_MEMBERS + 1).is_none());
 }

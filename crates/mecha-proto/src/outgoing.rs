@@ -91,7 +91,7 @@ impl Request {
     /// The same, offering these client capabilities.
     pub fn initialize_offering(client: &str, version: &str, capabilities: &Object) -> Self {
         let (info, offer) = (json!({"name": client, "version": version}), capabilities.to_raw());
-        let revision = Revision::NEWEST_WITH_HANDSHAKE;
+        let revision = crate::revision::NEWEST_WITH_HANDSHAKE;
         Self::plain(
             INITIALIZE,
             format!(r#""protocolVersion":"{revision}","capabilities":{offer},"clientInfo":{info}"#),

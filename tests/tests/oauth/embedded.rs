@@ -82,7 +82,7 @@ async fn a_refresh_that_nobody_waits_for_is_still_stored() {
     site.state().stalls = true;
     let asking = async {
         loop {
-            login.token().await.unwrap();
+            (&login as &dyn Authorizer).token().await.unwrap();
             tokio::time::sleep(Duration::from_millis(20)).await;
         }
     };
@@ -92,7 +92,7 @@ async fn a_refresh_that_nobody_waits_for_is_still_stored() {
         rotated = spawn_blocking(move || wait_until(|| watched.refreshes() == 1)) => rotated.unwrap(),
     }
     site.state().stalls = false;
-    login.token().await.unwrap().unwrap();
+    (&login as &dyn Authorizer).token().await.unwrap().unwrap();
     assert_eq!((site.refreshes(), site.state().refresh.len()), (1, 1));
 }
 

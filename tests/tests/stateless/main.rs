@@ -66,7 +66,7 @@ async fn a_stateless_server_is_used_as_an_older_one_is() {
         ("logging/setLevel", json!({"level": "warning"})),
         ("resources/subscribe", json!({"uri": "note://today"})),
     ] {
-        assert_eq!(client.request(method, object(params), &ctx, None).await.unwrap().get(), "{}");
+        assert_eq!(client.request(method, object(params), &ctx).await.unwrap().get(), "{}");
     }
     let tools = client.list_tools().await.unwrap();
     assert_eq!(tools[0].call(json!({}), &ctx).await.unwrap().content, "hello Ada");

@@ -18,8 +18,9 @@ impl Features {
     /// Takes the parameters of `initialize`, if that is the first.
     pub(crate) fn introduce(self: &Arc<Self>, params: &Object) -> bool {
         let asked = params.text("protocolVersion").unwrap_or_default();
-        let [.., newest] = Revision::WITH_HANDSHAKE;
-        let spoken = Revision::WITH_HANDSHAKE.into_iter().find(|known| known.as_str() == asked);
+        let [.., newest] = mecha_proto::revision::WITH_HANDSHAKE;
+        let spoken =
+            mecha_proto::revision::WITH_HANDSHAKE.into_iter().find(|known| known.as_str() == asked);
         let offer = offer::relayed(&params.object("capabilities").unwrap_or_default());
         let is_first = self.client.introduce(spoken.unwrap_or(newest), offer);
         self.join();

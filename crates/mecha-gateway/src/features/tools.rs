@@ -53,11 +53,11 @@ impl Features {
         }
         let label = visit.server();
         drop(visit);
-        let uris = routes::mentioned(output.json(), "content");
+        let uris = routes::mentioned(mecha_mcp::tool::result_json(&output), "content");
         if !uris.is_empty() {
             Box::pin(self.remember_mentions_by(&label, uris)).await;
         }
-        Ok(Answer::Raw(output.into_json()))
+        Ok(Answer::Raw(mecha_mcp::tool::into_result_json(output)))
     }
 
     #[cfg(feature = "http")]

@@ -3,7 +3,7 @@
 use hyper::StatusCode;
 use hyper::header::HeaderMap;
 use mecha::mcp::{Object, RpcError};
-use mecha_proto::{Fault, Revision, meta, mirror};
+use mecha_proto::{Fault, meta, mirror};
 use serde_json::Value;
 use serde_json::value::RawValue;
 
@@ -70,7 +70,9 @@ impl Envelope {
         // The gateway refuses a body with no revision, or with one that it does not speak.
         let Some(revision) = &self.revision else { return Ok(None) };
         compare(PROTOCOL_VERSION, named, Some(revision))?;
-        if !Revision::spoken(revision).is_some_and(|revision| revision.is_stateless()) {
+        if !mecha_proto::revision::supported(revision)
+            .is_some_and(|revision| revision.is_stateless())
+        {
             return Ok(None);
         }
         compare("mcp-method", sent("mcp-method")?, Some(&self.method))?;

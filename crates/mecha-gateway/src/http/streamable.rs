@@ -29,7 +29,8 @@ pub(super) async fn serve(
     body: Incoming,
 ) -> Result<Response, Rejection> {
     let named = header(headers, PROTOCOL_VERSION);
-    let revision = named.as_ref().ok().and_then(|named| Revision::spoken((*named)?));
+    let revision =
+        named.as_ref().ok().and_then(|named| mecha_proto::revision::supported((*named)?));
     let is_stateless = revision.as_ref().is_some_and(Revision::is_stateless);
     let has_sessions = matches!(named, Ok(None)) || (revision.is_some() && !is_stateless);
     let id = header(headers, SESSION_ID)?;

@@ -1,6 +1,6 @@
 //! What a stateless request says of its client, in `_meta`.
 
-use mecha::mcp::{Object, Revision, RpcError};
+use mecha::mcp::{Object, RpcError};
 use mecha_proto::meta::{CLIENT_CAPABILITIES, CLIENT_INFO, LOG_LEVEL, PROTOCOL_VERSION};
 use serde_json::json;
 
@@ -21,8 +21,9 @@ impl Terms {
         if !has_session {
             return meta.get(PROTOCOL_VERSION).or(meta.get(CLIENT_CAPABILITIES)).is_some();
         }
-        let has_handshake =
-            |name: &str| Revision::spoken(name).is_some_and(|it| !it.is_stateless());
+        let has_handshake = |name: &str| {
+            mecha_proto::revision::supported(name).is_some_and(|it| !it.is_stateless())
+        };
         meta.text(PROTOCOL_VERSION).is_some_and(|name| !has_handshake(&name))
     }
 
@@ -36,7 +37,8 @@ impl Terms {
         let mut meta = params.object("_meta").unwrap_or_default();
         let asked =
             meta.text(PROTOCOL_VERSION).ok_or_else(|| needs(PROTOCOL_VERSION, "a string"))?;
-        if !Revision::spoken(&asked).is_some_and(|revision| revision.is_stateless()) {
+        if !mecha_proto::revision::supported(&asked).is_some_and(|revision| revision.is_stateless())
+        {
             return Err(unsupported(&asked));
         }
         let capabilities = meta.object(CLIENT_CAPABILITIES);
@@ -56,12 +58,13 @@ impl Terms {
 
 /// Every revision that is served, newest first.
 pub(crate) fn revisions() -> Vec<String> {
-    let all = Revision::WITH_HANDSHAKE.into_iter().chain(Revision::STATELESS);
+    let all =
+        mecha_proto::revision::WITH_HANDSHAKE.into_iter().chain(mecha_proto::revision::STATELESS);
     all.rev().map(|revision| revision.to_string()).collect()
 }
 
 fn unsupported(asked: &str) -> RpcError {
-    let why = match Revision::spoken(asked) {
+    let why = match mecha_proto::revision::supported(asked) {
         Some(_) => "Unsupported protocol version: this one starts with 'initialize'",
         None => "Unsupported protocol version",
     };

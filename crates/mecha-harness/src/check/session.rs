@@ -23,7 +23,7 @@ pub(super) async fn examine(
     let info = client.server_info();
     // A name that the contract gave is no secret, although it may be a part of the URL.
     let agreed = contract.server.clone().filter(|_| contract.server == info.name);
-    record.verdict.name = agreed.or(info.name.as_deref().map(|name| client.quote(name)));
+    record.verdict.name = agreed.or(info.name.as_deref().map(|name| client.inner().quote(name)));
     let revision = info.revision.as_ref().map_or("unstated", |revision| revision.as_str());
     let mut changes = client.tool_changes();
     let steps = async {
@@ -45,7 +45,7 @@ pub(super) async fn examine(
 fn identity(client: &McpClient, expected: &str) -> Result<String, Fault> {
     let found = match client.server_info().name.as_deref() {
         Some(name) if name == expected => return Ok("the expected server".into()),
-        Some(name) => format!("it calls itself {:?}", client.quote(name)),
+        Some(name) => format!("it calls itself {:?}", client.inner().quote(name)),
         None => "it gives no name".into(),
     };
     Err(Fault::new(Code::WrongServer, format!("is the wrong server: {found}, not {expected:?}")))
@@ -59,10 +59,10 @@ async fn tools(
     contract: &Contract,
 ) -> Result<String, Fault> {
     for _ in 0..MOST_LISTINGS {
-        let (tools, malformed) = client.listing().await.map_err(blame::listing)?;
+        let (tools, malformed) = client.inner().listing().await.map_err(blame::listing)?;
         if !has_changed(changes).await {
             let surface = Surface { tools: &tools, malformed: &malformed, definition, contract };
-            return surface.judge(|name| client.quote(name));
+            return surface.judge(|name| client.inner().quote(name));
         }
     }
     let why = format!("changed its tools during each of {MOST_LISTINGS} listings");
@@ -77,12 +77,12 @@ async fn read(
     client: &McpClient,
     ReadCall { tool, arguments }: &ReadCall,
 ) -> Result<String, Fault> {
-    let output = client.call(tool, arguments, &ToolCtx::default(), None).await;
+    let output = client.inner().call(tool, arguments, &ToolCtx::default(), None).await;
     let output = output.map_err(blame::read)?;
     let result = mecha::mcp::Object::parse(output.raw()).unwrap_or_default();
     let mut contents = [result.get("content"), output.structured()].into_iter().flatten();
     let why = if output.is_error {
-        format!("reported an error: {}", client.quote(&output.content))
+        format!("reported an error: {}", client.inner().quote(&output.content))
     } else if contents.all(|content| content.get() == "null") {
         "gave a result with no 'content'".into()
     } else {

@@ -5,7 +5,6 @@ use std::path::Path;
 use std::time::Duration;
 use std::{fs, process, thread};
 
-use mecha::mcp::Revision;
 use serde_json::{Value, json};
 
 use super::SCRIPT;
@@ -104,8 +103,9 @@ impl Player {
             }
             Step::Call(_) => return error(-32602, "no such tool"),
             _ => {
-                let has_handshake =
-                    |asked: &&str| Revision::spoken(asked).is_some_and(|it| !it.is_stateless());
+                let has_handshake = |asked: &&str| {
+                    mecha_mcp::revision::supported(asked).is_some_and(|it| !it.is_stateless())
+                };
                 json!({
                     "protocolVersion": params["protocolVersion"].as_str().filter(has_handshake).unwrap_or(REVISION),
                     "capabilities": {"tools": {"listChanged": true}},

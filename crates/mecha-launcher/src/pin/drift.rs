@@ -7,7 +7,7 @@ use mecha_mcp::{Hints, ToolDefinition};
 use mecha_sandbox::Plan;
 
 use super::{form, grants};
-use crate::footing::Footing;
+use crate::target::ResolvedTarget;
 
 /// How a Python package's hash starts. npm's has a dash.
 const PYTHON_HASH: &str = "sha256:";
@@ -49,7 +49,6 @@ pub fn compare(pin: &Pin, live: &Pin, definition: &Definition) -> Drift {
 
 /// How the package and the image of `plan` differ from those of `pin`. What is not fetched yet
 /// cannot be judged.
-#[doc(hidden)]
 pub fn code_drift(pin: &Pin, definition: &Definition, plan: &Plan) -> Drift {
     let mut code = plan.code.clone();
     if plan.package.is_some() && code.package.is_none() {
@@ -62,9 +61,8 @@ pub fn code_drift(pin: &Pin, definition: &Definition, plan: &Plan) -> Drift {
 }
 
 /// What can be told before anything is started: the grants, the image and the package.
-pub(crate) fn launch_drift(pin: &Pin, definition: &Definition, footing: &Footing) -> Drift {
-    let mut drift =
-        footing.plan().map(|plan| code_drift(pin, definition, plan)).unwrap_or_default();
+pub(crate) fn launch_drift(pin: &Pin, definition: &Definition, target: &ResolvedTarget) -> Drift {
+    let mut drift = target.plan().map(|plan| code_drift(pin, definition, plan)).unwrap_or_default();
     if pin.grants != grants::of(definition) {
         drift.changed.insert(0, "(grants)".to_owned());
     }

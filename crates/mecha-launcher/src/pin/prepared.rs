@@ -3,19 +3,19 @@
 use std::path::Path;
 
 use mecha_config::{Definition, McpServerConfig};
-use mecha_mcp::{McpClient, McpError};
+use mecha_mcp::McpError;
 use mecha_sandbox::Sandbox;
 
 use super::{Drift, launch_drift};
-use crate::footing::admitted;
-use crate::opening::Opening;
+use crate::mcp::McpClient;
+use crate::prepared::PreparedServer;
+use crate::target::admitted;
 
 /// A server that is ready to be started or connected to, as a registry would have it.
-#[doc(hidden)]
 pub struct Prepared {
     server: McpServerConfig,
     drift: Drift,
-    opening: Opening,
+    prepared: PreparedServer,
 }
 
 impl Prepared {
@@ -26,9 +26,9 @@ impl Prepared {
         here: &Path,
     ) -> Result<Self, McpError> {
         let server = admitted(definition)?;
-        let (footing, opening) = Opening::prepare(&server, sandbox, here).await?;
-        let drift = definition.pin.as_ref().map(|pin| launch_drift(pin, definition, &footing));
-        Ok(Self { server, drift: drift.unwrap_or_default(), opening })
+        let (target, prepared) = PreparedServer::with_target(&server, sandbox, here).await?;
+        let drift = definition.pin.as_ref().map(|pin| launch_drift(pin, definition, &target));
+        Ok(Self { server, drift: drift.unwrap_or_default(), prepared })
     }
 
     /// How its grants, image and package differ from its pin, if it has one.
@@ -38,6 +38,6 @@ impl Prepared {
 
     /// Starts it, or connects to it, whatever its drift.
     pub async fn connect(self) -> Result<McpClient, McpError> {
-        self.opening.open(&self.server, None).await
+        self.prepared.connect(&self.server, None).await
     }
 }

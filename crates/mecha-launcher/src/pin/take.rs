@@ -15,8 +15,8 @@ use serde_json::value::RawValue;
 
 use super::withhold::Withheld;
 use super::{form, grants};
-use crate::footing::admitted;
-use crate::opening::Opening;
+use crate::prepared::PreparedServer;
+use crate::target::admitted;
 
 /// How long a server must be silent for its list to count as settled.
 const QUIET: Duration = Duration::from_millis(300);
@@ -33,7 +33,6 @@ pub async fn take(definition: &Definition, here: &Path, events: &Events) -> Resu
 }
 
 /// The same, with the host's variables taken from `env` and not from this process.
-#[doc(hidden)]
 pub async fn take_with(
     definition: &Definition,
     here: &Path,
@@ -44,12 +43,12 @@ pub async fn take_with(
     let sandbox = sandbox.with_host_env(env.clone());
     let server = with_current_code(admitted(definition)?, &sandbox, here).await?;
 
-    let (footing, opening) = Opening::prepare(&server, &sandbox, here).await?;
-    let code = footing.plan().map(|plan| plan.code.clone()).unwrap_or_default();
-    let mut withheld = Withheld::new(&server, &footing);
-    let mut listings = watch(opening, &server, None, &mut withheld).await?;
-    let (_, opening) = Opening::prepare(&server, &sandbox, here).await?;
-    listings.extend(watch(opening, &server, Some(Arc::new(OffersAll)), &mut withheld).await?);
+    let (target, prepared) = PreparedServer::with_target(&server, &sandbox, here).await?;
+    let code = target.plan().map(|plan| plan.code.clone()).unwrap_or_default();
+    let mut withheld = Withheld::new(&server, &target);
+    let mut listings = watch(prepared, &server, None, &mut withheld).await?;
+    let (_, prepared) = PreparedServer::with_target(&server, &sandbox, here).await?;
+    listings.extend(watch(prepared, &server, Some(Arc::new(OffersAll)), &mut withheld).await?);
 
     let mut tools: BTreeMap<String, (usize, PinnedTool)> = BTreeMap::new();
     for listed in listings.iter().flatten() {
@@ -86,26 +85,26 @@ async fn with_current_code(
 
 /// Each list that the server gives between its handshake and settling.
 async fn watch(
-    opening: Opening,
+    prepared: PreparedServer,
     server: &McpServerConfig,
     host: Option<Arc<dyn Host>>,
     withheld: &mut Withheld,
 ) -> Result<Vec<Vec<ToolDefinition>>, McpError> {
-    let client = opening.open(server, host).await?;
+    let client = prepared.connect(server, host).await?;
     let read = async {
         let mut changes = client.tool_changes();
-        let mut listings = vec![client.definitions().await?];
+        let mut listings = vec![client.inner().definitions().await?];
         while listings.len() < MAX_LISTINGS
             && tokio::time::timeout(QUIET, changes.changed()).await == Ok(true)
         {
-            listings.push(client.definitions().await?);
+            listings.push(client.inner().definitions().await?);
         }
         Ok(listings)
     };
     let listings = read.await;
     // Only with a login: a server chooses its session id, and could blot any words out with it.
     if server.remote.as_ref().is_some_and(|remote| remote.oauth.is_some()) {
-        withheld.add(client.learned_secrets());
+        withheld.add(client.inner().learned_secrets());
     }
     client.close().await;
     listings

@@ -13,7 +13,7 @@ use serde_json::json;
 
 use super::withhold::Withheld;
 use super::{Drift, compare, diff, drift, form, grants, launch_drift, pinned_hints};
-use crate::footing::Footing;
+use crate::target::ResolvedTarget;
 
 fn pin_of(tools: &[(&str, &str)]) -> Pin {
     let tool = |raw| PinnedTool { optional: false, forms: vec![form::of(raw)] };
@@ -130,12 +130,12 @@ fn every_grant_is_drift() {
     let policy = SandboxConfig { kind: Backend::Auto, ..Default::default() };
     let approved = Definition::new(Default::default(), policy);
     let pin = Pin { grants: grants::of(&approved), ..Pin::default() };
-    assert!(launch_drift(&pin, &approved, &Footing::Local(Box::default())).is_empty());
+    assert!(launch_drift(&pin, &approved, &ResolvedTarget::Local(Box::default())).is_empty());
     for (index, change) in changes.into_iter().enumerate() {
         let mut now = approved.clone();
         change(&mut now);
         assert_eq!(
-            launch_drift(&pin, &now, &Footing::Local(Box::default())).changed,
+            launch_drift(&pin, &now, &ResolvedTarget::Local(Box::default())).changed,
             ["(grants)"],
             "{index}"
         );
@@ -161,7 +161,7 @@ fn code_is_judged_by_version_and_hash_and_by_id_or_digest() {
     let changed = |package, image| {
         let mut plan = Plan::default();
         (plan.code.package, plan.code.image) = (package, image);
-        launch_drift(&pin, &definition, &Footing::Local(plan.into())).changed
+        launch_drift(&pin, &definition, &ResolvedTarget::Local(plan.into())).changed
     };
     assert!(changed(Some(package("1", None)), Some(image("j", "d"))).is_empty());
     assert_eq!(changed(Some(package("1", Some("y"))), Some(image("i", "e"))), ["(package)"]);

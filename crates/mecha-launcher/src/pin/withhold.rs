@@ -7,7 +7,7 @@ use mecha_config::{Json, McpServerConfig, ToolForm};
 use mecha_env::Redactor;
 
 use super::form;
-use crate::footing::Footing;
+use crate::target::ResolvedTarget;
 
 /// A shorter value cannot be told from ordinary words.
 const SHORTEST: usize = 4;
@@ -15,13 +15,13 @@ const SHORTEST: usize = 4;
 pub(super) struct Withheld(pub(super) Vec<Redactor>);
 
 impl Withheld {
-    pub(super) fn new(server: &McpServerConfig, footing: &Footing) -> Self {
+    pub(super) fn new(server: &McpServerConfig, target: &ResolvedTarget) -> Self {
         let home = std::env::home_dir();
         let project = server.origin.as_deref().and_then(Path::parent);
-        let workspace = footing.plan().and_then(|plan| plan.workspace.as_deref());
+        let workspace = target.plan().and_then(|plan| plan.workspace.as_deref());
         let places = [home.as_deref(), project, workspace].into_iter().flatten();
         let (mut values, mut flags) = (Redactor::default(), Redactor::default());
-        for value in footing.secrets().into_iter().chain(places.map(Path::as_os_str)) {
+        for value in target.secrets().into_iter().chain(places.map(Path::as_os_str)) {
             if value.as_bytes().trim_ascii().len() >= SHORTEST {
                 values.add(value.as_bytes());
             }

@@ -15,7 +15,7 @@ use serde_json::value::RawValue;
 use sha2::{Digest, Sha256};
 
 use super::RegistryConfig;
-use crate::footing::Footing;
+use crate::target::ResolvedTarget;
 
 #[derive(Serialize, Deserialize)]
 struct Stored<'a> {
@@ -70,26 +70,29 @@ impl Cache {
     pub(super) fn load(
         &self,
         definition: &Definition,
-        footing: &Footing,
+        target: &ResolvedTarget,
     ) -> Option<(ServerInfo, Vec<ToolDefinition>)> {
         let text = fs::read_to_string(&self.path).ok()?;
         let stored = serde_json::from_str::<Stored<'_>>(&text)
             .ok()
-            .filter(|stored| stored.key == self.key(definition, footing))?;
+            .filter(|stored| stored.key == self.key(definition, target))?;
         let tools =
             stored.tools.iter().map(|tool| ToolDefinition::parse(tool, &definition.server.limits));
-        Some((ServerInfo::parse(stored.info.to_owned()).ok()?, tools.collect::<Option<_>>()?))
+        Some((
+            mecha_proto::parse_server_info(stored.info.to_owned()).ok()?,
+            tools.collect::<Option<_>>()?,
+        ))
     }
 
     pub(super) fn store(
         &self,
         definition: &Definition,
-        footing: &Footing,
+        target: &ResolvedTarget,
         info: &ServerInfo,
         tools: &[ToolDefinition],
     ) {
         let stored = Stored {
-            key: self.key(definition, footing),
+            key: self.key(definition, target),
             info: info.raw(),
             tools: tools.iter().map(|tool| &*tool.raw).collect(),
         };
@@ -98,7 +101,7 @@ impl Cache {
             if fs::read(&self.path).is_ok_and(|present| present == bytes) {
                 return Ok(());
             }
-            if repeats_a_secret(&bytes, footing) {
+            if repeats_a_secret(&bytes, target) {
                 return Err(io::Error::other("it repeats a granted value"));
             }
             AtomicFile::private(&self.path)?.holding(bytes)?.commit_unsynced().map(drop)
@@ -112,11 +115,11 @@ impl Cache {
         let _absent = fs::remove_file(&self.path);
     }
 
-    fn key(&self, definition: &Definition, footing: &Footing) -> String {
+    fn key(&self, definition: &Definition, target: &ResolvedTarget) -> String {
         let server = &definition.server;
-        let Some(plan) = footing.plan() else {
+        let Some(plan) = target.plan() else {
             let remote = server.remote.as_ref().map(|remote| (&remote.url, remote));
-            return hash(&(remote, footing.secrets(), server.protocol, &self.offered));
+            return hash(&(remote, target.secrets(), server.protocol, &self.offered));
         };
         let program =
             plan.program.metadata().ok().map(|status| (status.len(), status.modified().ok()));
@@ -136,8 +139,8 @@ impl Cache {
 }
 
 /// A server may do that in a description. A shorter value would match by chance.
-fn repeats_a_secret(list: &[u8], footing: &Footing) -> bool {
-    let mut values = footing.secrets();
+fn repeats_a_secret(list: &[u8], target: &ResolvedTarget) -> bool {
+    let mut values = target.secrets();
     values.retain(|value| value.len() >= 8);
     let mut secrets = Redactor::default();
     values.iter().for_each(|value| secrets.add(value.as_encoded_bytes()));

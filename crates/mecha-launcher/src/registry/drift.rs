@@ -7,26 +7,30 @@ use mecha_env::inert_line;
 use mecha_mcp::{McpError, McpErrorKind, ToolDefinition};
 use mecha_sandbox::EventKind;
 
-use crate::footing::Footing;
 use crate::pin::{self, Drift};
+use crate::target::ResolvedTarget;
 
 /// How many names of each kind an error lists.
 const SHOWN: usize = 8;
 
 /// How a launch differs from its pin, which can be told before anything is started.
-pub(super) fn of_launch(definition: &Definition, footing: &Footing) -> Drift {
+pub(super) fn of_launch(definition: &Definition, target: &ResolvedTarget) -> Drift {
     definition
         .pin
         .as_ref()
-        .map(|pin| pin::launch_drift(pin, definition, footing))
+        .map(|pin| pin::launch_drift(pin, definition, target))
         .unwrap_or_default()
 }
 
 /// The same, and how `tools`, which are all that the server lists, differ from what was agreed.
-pub(super) fn of(definition: &Definition, footing: &Footing, tools: &[ToolDefinition]) -> Drift {
+pub(super) fn of(
+    definition: &Definition,
+    target: &ResolvedTarget,
+    tools: &[ToolDefinition],
+) -> Drift {
     let mut drift =
         definition.pin.as_ref().map(|pin| pin::tool_drift(pin, tools)).unwrap_or_default();
-    drift.changed.extend(of_launch(definition, footing).changed);
+    drift.changed.extend(of_launch(definition, target).changed);
     if let Some(expected) = &definition.expected_tools {
         let expected: HashSet<_> = expected.iter().collect();
         drift.added.extend(

@@ -3,12 +3,13 @@
 
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
-use mecha_mcp::{Epoch, McpClient};
+use mecha_mcp::Epoch;
 use tokio::sync::{Notify, watch};
 use tokio::time::Instant;
 
 use super::offer::Offer;
 use super::slot::{Answer, Want};
+use crate::mcp::McpClient;
 
 /// One run of a server, as those who borrow it see it.
 pub(super) struct Lent {
@@ -105,8 +106,8 @@ impl Terms {
     /// The supervisor may not have heard yet of what ends them.
     fn still_hold(&self, want: Want) -> bool {
         let client = &self.lent.client;
-        client.epoch() == self.checked
-            && !client.has_ended()
+        client.inner().epoch() == self.checked
+            && !client.inner().has_ended()
             && (want == Want::Offer || client.bound_paths().are_current())
     }
 }

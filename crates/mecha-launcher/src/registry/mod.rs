@@ -59,7 +59,6 @@ pub use self::slot::State;
 use self::slot::{Setting, Slot, Want};
 use self::starter::{Confined, Starter};
 use self::table::{Instances, Table};
-#[doc(hidden)]
 pub use self::tenant::Tenant;
 
 /// Closing takes a little over two seconds at worst; a container's removal may add to that.
@@ -239,7 +238,6 @@ impl Registry {
     }
 
     /// Sends one server a notification, if it is running.
-    #[doc(hidden)]
     pub fn notify_one(&self, server: &str, method: &str, params: Option<&RawValue>) {
         self.slot(server).iter().for_each(|slot| slot.notify(method, params));
     }
@@ -305,7 +303,7 @@ async fn see_off(gone: Vec<impl Future<Output = ()>>) {
 fn admit(mut definition: Definition) -> Setting {
     // They hold line numbers, which say nothing about the server.
     definition.notes.clear();
-    definition.server = crate::footing::admitted(&definition)?;
+    definition.server = crate::target::admitted(&definition)?;
     Ok(Arc::new(definition))
 }
 

@@ -7,8 +7,8 @@ use mecha_config::{Backend, Definition, McpServerConfig};
 use mecha_mcp::tool::{self, Capabilities, Described};
 use mecha_mcp::{ServerInfo, ToolDefinition};
 
-use crate::footing::Footing;
 use crate::pin;
+use crate::target::ResolvedTarget;
 
 /// Where a server runs. Of several, the greatest speaks for all.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
@@ -31,7 +31,7 @@ pub(super) struct Offer {
 impl Offer {
     pub(super) fn new(
         definition: &Definition,
-        footing: &Footing,
+        target: &ResolvedTarget,
         info: ServerInfo,
         listed: Vec<ToolDefinition>,
         unprefixed: bool,
@@ -40,7 +40,7 @@ impl Offer {
         let server = McpServerConfig { name, ..definition.server.clone() };
         // Where a drifted tool is still served, it keeps the capabilities that were pinned.
         let pinned = |tool: &str| pin::pinned_hints(definition.pin.as_ref()?, tool);
-        let grants = footing.grants(&server);
+        let grants = target.grants(&server);
         let tools = tool::describe(&server, grants, listed, pinned);
         let own = Capabilities {
             private_data: grants.private_data || server.capabilities.private_data,
@@ -48,7 +48,7 @@ impl Offer {
             external_send: grants.network || server.capabilities.external_send,
             ..Capabilities::default()
         };
-        let place = match footing.plan().map(|plan| plan.backend) {
+        let place = match target.plan().map(|plan| plan.backend) {
             None => Place::Remote,
             Some(Backend::None) => Place::Unconfined,
             Some(_) => Place::Confined,

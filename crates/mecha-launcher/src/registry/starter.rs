@@ -5,29 +5,30 @@ use std::sync::Arc;
 use futures_util::future::BoxFuture;
 use mecha_config::Definition;
 use mecha_mcp::tool::async_trait;
-use mecha_mcp::{Host, McpClient, McpError};
+use mecha_mcp::{Host, McpError};
 use mecha_sandbox::Sandbox;
 use tokio::sync::oneshot;
 
 use super::RegistryConfig;
-use crate::footing::Footing;
-use crate::opening::Opening;
+use crate::mcp::McpClient;
+use crate::prepared::PreparedServer;
+use crate::target::ResolvedTarget;
 
 /// Dropped once all that a start has started is gone.
 pub(super) type Alive = oneshot::Sender<()>;
 
 #[async_trait]
 pub(super) trait Starter: Send + Sync {
-    /// The footing, without fetching anything.
-    async fn footing(&self, definition: &Definition) -> Option<Footing>;
+    /// The target, without fetching anything.
+    async fn target(&self, definition: &Definition) -> Option<ResolvedTarget>;
 
-    /// Fetches what the server needs, and gives its footing and the start, which does nothing until it is polled.
+    /// Fetches what the server needs, and gives its target and the start, which does nothing until it is polled.
     async fn prepare(
         &self,
         definition: Arc<Definition>,
         host: Option<Arc<dyn Host>>,
         alive: Alive,
-    ) -> Result<(Footing, BoxFuture<'static, Result<McpClient, McpError>>), McpError>;
+    ) -> Result<(ResolvedTarget, BoxFuture<'static, Result<McpClient, McpError>>), McpError>;
 }
 
 pub(super) struct Confined(RegistryConfig);
@@ -45,11 +46,15 @@ impl Confined {
 
 #[async_trait]
 impl Starter for Confined {
-    async fn footing(&self, definition: &Definition) -> Option<Footing> {
+    async fn target(&self, definition: &Definition) -> Option<ResolvedTarget> {
         let (sandbox, server) = (self.sandbox(definition), &definition.server);
-        match Footing::remote(server, &sandbox.host_env()) {
-            None => sandbox.outline(server, &self.0.workspace).await.ok().map(Footing::local),
-            remote => remote.filter(|_| cfg!(feature = "http")),
+        match server.remote {
+            None => {
+                sandbox.outline(server, &self.0.workspace).await.ok().map(ResolvedTarget::local)
+            }
+            Some(_) => {
+                cfg!(feature = "http").then(|| ResolvedTarget::remote(server, &sandbox.host_env()))
+            }
         }
     }
 
@@ -58,11 +63,11 @@ impl Starter for Confined {
         definition: Arc<Definition>,
         host: Option<Arc<dyn Host>>,
         alive: Alive,
-    ) -> Result<(Footing, BoxFuture<'static, Result<McpClient, McpError>>), McpError> {
+    ) -> Result<(ResolvedTarget, BoxFuture<'static, Result<McpClient, McpError>>), McpError> {
         let sandbox = self.sandbox(&definition);
-        let (footing, opening) =
-            Opening::prepare(&definition.server, &sandbox, &self.0.workspace).await?;
-        let opening = opening.supervised(alive);
-        Ok((footing, Box::pin(async move { opening.open(&definition.server, host).await })))
+        let (target, prepared) =
+            PreparedServer::with_target(&definition.server, &sandbox, &self.0.workspace).await?;
+        let prepared = prepared.supervised(alive);
+        Ok((target, Box::pin(async move { prepared.connect(&definition.server, host).await })))
     }
 }

@@ -8,11 +8,9 @@ use mecha_mcp::Host;
 use super::{Ask, Registry, Session, State};
 
 /// A tenant of the registry that gave it. It lasts as long as that does.
-#[doc(hidden)]
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Tenant(pub(super) usize);
 
-#[doc(hidden)]
 impl Registry {
     /// Adds a tenant, which gets its own instance of each server that is not shared across
     /// credentials. Those, and its sessions' own, have the private homes of `home_scope`. `host`

@@ -94,7 +94,7 @@ impl<T: Transport> Owner<T> {
     async fn initialize(&mut self, offer: &Object, time: Startup) -> Result<ServerInfo, Failure> {
         self.opening = Asked::Initialize;
         let request = Request::initialize_offering(CLIENT.0, CLIENT.1, offer);
-        let info = ServerInfo::parse(self.ask(request, time).await?.into_raw())?;
+        let info = mecha_proto::parse_server_info(self.ask(request, time).await?.into_raw())?;
         match info.is_stateless() {
             true => Err(Fault::Malformed("the result of 'server/discover'").into()),
             false => Ok(info),
@@ -105,14 +105,15 @@ impl<T: Transport> Owner<T> {
     async fn discover(&mut self, offer: &Object, time: Startup) -> Result<ServerInfo, Failure> {
         self.opening = Asked::Discover;
         let request = |revision| Request::discover().enveloped(&envelope(revision, offer.clone()));
-        let [.., newest] = Revision::STATELESS;
+        let [.., newest] = mecha_proto::revision::STATELESS;
         let mut outcome = self.ask(request(newest), time).await;
         if let Err(Failure::Fault(fault)) = &outcome
             && let Some(supported) = fault.supported_revisions()
         {
-            outcome = self.ask(request(Revision::choose_stateless(supported)?), time).await;
+            outcome =
+                self.ask(request(mecha_proto::revision::choose_stateless(supported)?), time).await;
         }
-        let info = ServerInfo::parse(outcome?.into_raw())?;
+        let info = mecha_proto::parse_server_info(outcome?.into_raw())?;
         match info.is_stateless() {
             true => Ok(info),
             false => Err(Fault::Malformed("no 'supportedVersions'").into()),
@@ -160,7 +161,7 @@ fn calls_for_initialize(failure: &Failure) -> bool {
     match failure {
         Failure::Http(failure) => failure.is_refusal(),
         Failure::Fault(Fault::NoRevision(supported)) => {
-            supported.iter().any(|name| Revision::spoken(name).is_some())
+            supported.iter().any(|name| mecha_proto::revision::supported(name).is_some())
         }
         Failure::Fault(fault @ Fault::Rejected { .. }) => !fault.is_of_a_stateless_server(),
         Failure::Fault(Fault::Malformed(_) | Fault::Revision(_)) => true,

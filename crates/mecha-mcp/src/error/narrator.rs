@@ -5,8 +5,8 @@ use std::fmt;
 use std::sync::{Arc, Mutex, PoisonError};
 
 use mecha_env::{Redactor, inert_line};
-use mecha_proto::{Fault, Object, Revision, Unanswered};
-use mecha_sandbox::Exit;
+use mecha_proto::{Fault, Object, Unanswered};
+use mecha_state::Exit;
 use secrecy::{ExposeSecret, SecretString};
 
 use super::{HttpFailure, McpError, McpErrorKind, Unlogged};
@@ -153,12 +153,13 @@ impl Narrator {
             }
             Failure::Fault(Fault::Malformed(why)) => format!("a malformed reply with {why}"),
             Failure::Fault(Fault::Revision(chosen)) => {
-                let [oldest, .., newest] = Revision::WITH_HANDSHAKE;
+                let [oldest, .., newest] = mecha_proto::revision::WITH_HANDSHAKE;
                 let chosen = self.quote(chosen);
                 format!("it chose protocol revision {chosen}; {oldest} to {newest} are supported")
             }
             Failure::Fault(Fault::NoRevision(supported)) => {
-                let ([.., ours], theirs) = (Revision::STATELESS, self.quote(supported.join(", ")));
+                let ([.., ours], theirs) =
+                    (mecha_proto::revision::STATELESS, self.quote(supported.join(", ")));
                 format!("it does not support protocol revision {ours}, only [{theirs}]")
             }
             Failure::Fault(Fault::Input(why)) => why.to_string(),

@@ -6,7 +6,7 @@ use super::bearer::{self, Bearer, spaced};
 use super::fetch::MAX_REPLY_BYTES;
 use super::record::{Record, Secret, now};
 use super::{Login, quote, tokens};
-use crate::remote::{Authorizer, Challenge};
+use crate::remote::{Challenge, TokenSource};
 use crate::tool::async_trait;
 use crate::{McpError, McpErrorKind};
 
@@ -14,7 +14,7 @@ use crate::{McpError, McpErrorKind};
 const MAX_RETRIES: usize = 3;
 
 #[async_trait]
-impl Authorizer for Login {
+impl TokenSource for Login {
     async fn token(&self) -> Result<Option<SecretString>, McpError> {
         let Some(Record { tokens, .. }) = self.current().await? else { return Ok(None) };
         if tokens.refresh.is_some() && tokens.is_due(now()) {

@@ -1,6 +1,5 @@
 //! From a server's URL to its authorization server's checked metadata (RFC 9728, RFC 8414).
 
-use mecha_proto::Revision;
 use mecha_proto::meta::{CLIENT_CAPABILITIES, PROTOCOL_VERSION};
 use reqwest::header::{ACCEPT, CONTENT_TYPE, WWW_AUTHENTICATE};
 use reqwest::{Method, RequestBuilder};
@@ -56,7 +55,7 @@ pub(super) async fn provoke(web: &Web, server: &Url) -> Result<Bearer, McpError>
     // A stateless server refuses the first for its form, and an HTTP+SSE endpoint takes only a GET.
     let mut response = fetch::send(post(web, server, "ping", json!({})).await?).await?;
     if response.status() == 400 {
-        let ([.., revision], method) = (Revision::STATELESS, "server/discover");
+        let ([.., revision], method) = (mecha_proto::revision::STATELESS, "server/discover");
         let meta = json!({ PROTOCOL_VERSION: revision.as_str(), CLIENT_CAPABILITIES: {} });
         let request = post(web, server, method, json!({ "_meta": meta })).await?;
         let request = request.header("mcp-protocol-version", revision.as_str());

@@ -7,7 +7,7 @@
 //! # use std::sync::Arc;
 //! # use mecha_config::McpServerConfig;
 //! # use mecha_env::HostEnv;
-//! # use mecha_mcp::{McpClient, McpError, remote::Endpoint, tool::async_trait};
+//! # use mecha_mcp::{Client, McpError, remote::Endpoint, tool::async_trait};
 //! # use mecha_mcp::oauth::{Login, Store, UserAgent};
 //! struct Print;
 //!
@@ -23,7 +23,7 @@
 //! let env = HostEnv::current();
 //! let login = Login::new(&server, &env, Store::user(&env)?)?.with_user_agent(Arc::new(Print));
 //! let endpoint = Endpoint::resolve(&server, &env)?.with_authorizer(Arc::new(login));
-//! let client = McpClient::reach(endpoint, &server, None).await?;
+//! let client = Client::reach(endpoint, &server, None).await?;
 //! # Ok(())
 //! # }
 //! ```

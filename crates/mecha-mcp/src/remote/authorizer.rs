@@ -21,15 +21,18 @@ pub struct Challenge {
 
 /// Gives the bearer token for one URL, and gets another when that is refused.
 ///
-/// Only mecha implements this, in `oauth::Login`. Its methods may change.
+/// Only mecha implements this, in `oauth::Login`.
+pub trait Authorizer: TokenSource {}
+
+impl<T: TokenSource> Authorizer for T {}
+
+/// The methods of an [`Authorizer`]. The facade does not export this, so that they may change.
 #[async_trait]
-pub trait Authorizer: Send + Sync {
+pub trait TokenSource: Send + Sync {
     /// The token to send now, if there is one.
-    #[doc(hidden)]
     async fn token(&self) -> Result<Option<SecretString>, McpError>;
 
     /// Hears of a refusal. After `Ok`, the request, which had no effect, is sent with a new
     /// [`token`](Self::token).
-    #[doc(hidden)]
     async fn refused(&self, challenge: &Challenge) -> Result<(), McpError>;
 }

@@ -23,7 +23,7 @@ impl Outgoing {
         let method = message.text("method").unwrap_or_default();
         let id = message.get("id").filter(|_| !method.is_empty()).and_then(RequestId::parse);
         let read = ["_meta", "name", "uri", "arguments", "requestId"];
-        Self { text, id, method, params: Object::picked(message.get("params"), read) }
+        Self { text, id, method, params: mecha_proto::pick_members(message.get("params"), read) }
     }
 
     /// The request that it cancels.

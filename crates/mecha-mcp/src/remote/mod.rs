@@ -5,10 +5,10 @@ mod authorizer;
 mod carrier;
 mod endpoint;
 mod errands;
-mod knock;
 mod link;
 mod message;
 mod older;
+mod probe;
 mod roots;
 mod session;
 mod streamable;
@@ -16,20 +16,19 @@ pub(crate) mod web;
 
 use std::sync::Arc;
 
+use mecha_config::Grants;
 use mecha_config::McpServerConfig;
-use mecha_sandbox::Grants;
 use tokio::time::Instant;
 
-pub use self::authorizer::{Authorizer, Challenge};
+pub use self::authorizer::{Authorizer, Challenge, TokenSource};
 use self::carrier::Carrier;
 pub use self::endpoint::Endpoint;
-pub use self::knock::{Heard, Knock};
 use self::link::Link;
-use crate::client::Standing;
+pub use self::probe::{Probe, ProbeResponse, probe};
 use crate::error::Narrator;
-use crate::{Host, McpClient, McpError};
+use crate::{Client, Host, McpError};
 
-impl McpClient {
+impl Client {
     /// Connects to a remote server, with a `host` to answer its requests.
     pub async fn reach(
         endpoint: Endpoint,
@@ -42,7 +41,6 @@ impl McpClient {
         let (limits, last_token) = (server.limits.clone(), Default::default());
         let link = Link { endpoint, narrator: narrator.clone(), limits, last_token };
         let carrier = Carrier::new(link, server.startup_timeout);
-        let standing = Standing { grants, ..Standing::default() };
-        Self::open(carrier, narrator, server, host, standing, Instant::now()).await
+        Self::open(carrier, narrator, server, host, grants, Instant::now()).await
     }
 }

@@ -1,6 +1,6 @@
 //! What names a session in each request, and how a server says that it has forgotten one.
 
-use mecha_proto::{Fault, Object, ServerInfo};
+use mecha_proto::{Fault, Object};
 use reqwest::header::{HeaderMap, HeaderValue};
 
 use crate::error::Narrator;
@@ -53,7 +53,8 @@ impl Session {
     /// Takes the reply to `initialize`, and says whether it opens the session.
     pub(super) fn open(&mut self, reply: &Object) -> bool {
         let result = reply.object("result").filter(|_| reply.object("error").is_none());
-        let Some(Ok(info)) = result.map(|result| ServerInfo::parse(result.to_raw())) else {
+        let Some(Ok(info)) = result.map(|result| mecha_proto::parse_server_info(result.to_raw()))
+        else {
             return false;
         };
         self.revision = info.revision.and_then(|revision| revision.as_str().try_into().ok());

@@ -1,8 +1,8 @@
 //! What a tool may be able to do: the union of its hints, its server's grants, and the config.
 
+use mecha_config::Grants;
 use mecha_config::{Annotations, CapabilityOverride, McpServerConfig};
 use mecha_proto::Hints;
-use mecha_sandbox::Grants;
 use serde::Serialize;
 
 /// What a tool may be able to do. Build it with `..Default::default()`.

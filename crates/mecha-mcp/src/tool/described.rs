@@ -1,8 +1,8 @@
 //! A listed tool as the config makes it: named, filtered and rated.
 
+use mecha_config::Grants;
 use mecha_config::McpServerConfig;
 use mecha_proto::{Hints, ToolDefinition};
-use mecha_sandbox::Grants;
 
 use super::{Capabilities, names};
 

@@ -5,7 +5,6 @@ mod described;
 mod merged;
 mod names;
 mod output;
-pub(crate) mod saved;
 mod served;
 
 use std::fmt;
@@ -20,7 +19,7 @@ pub use described::{Described, describe};
 pub use mecha_proto::{ContentBlock, Progress};
 pub use merged::merge;
 pub use names::{could_own, prefixed};
-pub use output::ToolOutput;
+pub use output::{ToolOutput, add_notice, into_result_json, result_json};
 use serde_json::Value;
 use serde_json::value::RawValue;
 pub use served::{Route, served};
@@ -40,23 +39,19 @@ pub struct ToolCtx {
     /// How long the call may go without a reply or progress, in place of the `call_timeout`.
     pub timeout: Option<Duration>,
     /// Further members of the request's `params`, such as `_meta`, for a server to get as they are.
-    /// Of the keys in [`meta`](crate::meta), only the log level is passed on, to a stateless server.
-    #[doc(hidden)]
+    /// Of the protocol's own keys in `_meta`, only the log level is passed on, to a stateless server.
     pub params: Option<Arc<Object>>,
     /// Answers what the server asks in the course of this call, in place of the client's own host.
     /// Only a stateless server says which call it asks for.
-    #[doc(hidden)]
     pub host: Option<Arc<dyn Host>>,
     /// A stateless server's `input_required` result is given as it came, and is not answered. The
     /// caller then calls again, with `inputResponses` and `requestState` in `params`.
-    #[doc(hidden)]
     pub relays_input: bool,
-    /// [`ToolOutput::content`] is left empty, which saves a relay a copy of a large result.
+    /// [`ToolOutput::content`] is left empty, which saves the gateway a copy of a large result.
     #[doc(hidden)]
     pub skips_content: bool,
-    /// The result is for a model that trusts `[mecha]` blocks. It gets the
-    /// [notices](ToolOutput::add_notice) that are due, and no block of the server's passes for one.
-    #[doc(hidden)]
+    /// The result may get text blocks of mecha's, which start with `[mecha]`, such as where on the
+    /// host a saved file is. No block of the server's then starts that way.
     pub adds_notices: bool,
 }
 

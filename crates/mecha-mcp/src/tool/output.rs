@@ -58,18 +58,8 @@ impl ToolOutput {
         Ok(Self { content, is_error: result.is_error(), external: true, result, needs_input })
     }
 
-    /// Adds a text block that starts with `[mecha]`. Only with [`ToolCtx::adds_notices`].
-    #[doc(hidden)]
-    pub fn add_notice(&mut self, text: &str) {
-        let notice = format!("{NOTICE} {text}");
-        self.result.push_text(&notice);
-        let separator = if self.content.is_empty() { "" } else { "\n" };
-        self.content.extend([separator, &notice]);
-    }
-
     /// Whether the call is not over, and [`raw`](Self::raw) is a stateless server's
     /// `input_required` result. Only with [`ToolCtx::relays_input`].
-    #[doc(hidden)]
     pub fn is_input_required(&self) -> bool {
         self.needs_input
     }
@@ -93,16 +83,22 @@ impl ToolOutput {
     pub fn into_raw(self) -> Box<RawValue> {
         self.result.into_json().into_raw()
     }
+}
 
-    /// The result's text, which unlike [`raw`](Self::raw) takes no pass over it.
-    #[doc(hidden)]
-    pub fn json(&self) -> &JsonText {
-        self.result.json()
-    }
+/// Adds a text block that starts with `[mecha]`. Only with [`ToolCtx::adds_notices`].
+pub fn add_notice(output: &mut ToolOutput, text: &str) {
+    let notice = format!("{NOTICE} {text}");
+    output.result.push_text(&notice);
+    let separator = if output.content.is_empty() { "" } else { "\n" };
+    output.content.extend([separator, &notice]);
+}
 
-    /// The same, without a copy.
-    #[doc(hidden)]
-    pub fn into_json(self) -> JsonText {
-        self.result.into_json()
-    }
+/// The result's text, which unlike [`ToolOutput::raw`] takes no pass over it.
+pub fn result_json(output: &ToolOutput) -> &JsonText {
+    output.result.json()
+}
+
+/// The same, without a copy.
+pub fn into_result_json(output: ToolOutput) -> JsonText {
+    output.result.into_json()
 }

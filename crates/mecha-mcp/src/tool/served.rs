@@ -6,7 +6,7 @@ use serde_json::Value;
 use serde_json::value::{RawValue, to_raw_value};
 
 use super::{Capabilities, Described, Tool, ToolCtx, ToolOutput, async_trait, bad_arguments};
-use crate::{McpClient, McpError};
+use crate::{Client, McpError};
 
 /// The way to one server's tools: straight over its connection, or through guards.
 #[async_trait]
@@ -24,7 +24,7 @@ pub trait Route: Send + Sync {
 }
 
 #[async_trait]
-impl Route for McpClient {
+impl Route for Client {
     fn server(&self) -> &str {
         self.0.config.label()
     }

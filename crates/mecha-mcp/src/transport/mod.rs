@@ -1,13 +1,12 @@
 //! What carries messages to and from a server.
 
+mod lines;
 mod stderr;
-mod stdio;
-mod stream;
 mod trouble;
 
+pub(crate) use lines::LineTransport;
+pub use lines::{ServerProcess, Streams};
 use mecha_proto::{Frame, RequestId};
-pub(crate) use stdio::StdioTransport;
-pub(crate) use stream::StreamTransport;
 pub(crate) use trouble::HttpFailure;
 #[cfg(feature = "http")]
 pub(crate) use trouble::Trouble;

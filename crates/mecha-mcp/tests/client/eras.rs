@@ -2,12 +2,11 @@
 
 use mecha_config::Protocol::{Auto, Legacy, Modern};
 use mecha_mcp::McpErrorKind::{Malformed, NoInitialize, Start};
-use mecha_mcp::{Revision, ServerInfo, meta};
+use mecha_mcp::meta;
 use serde_json::json;
 use tokio::time::{Instant, sleep};
 
-use crate::played::{MODERN, Played, SECOND, config};
-use crate::scripted::fails;
+use crate::played::{MODERN, Played, SECOND, config, fails};
 
 #[tokio::test(start_paused = true)]
 async fn a_server_that_refuses_initialize_with_any_code_is_discovered() {
@@ -17,10 +16,10 @@ async fn a_server_that_refuses_initialize_with_any_code_is_discovered() {
         server.discovered(json!({"tools": {}})).await;
         let client = client.await.unwrap().unwrap();
         server.expect_nothing().await;
-        let cached = ServerInfo::parse(client.server_info().raw().to_owned()).unwrap();
+        let cached = mecha_proto::parse_server_info(client.server_info().raw().to_owned()).unwrap();
         for info in [client.server_info(), &cached] {
             assert!(info.is_stateless() && info.declares("tools"));
-            assert_eq!(info.revision, Some(Revision::V2026_07_28));
+            assert_eq!(info.revision, Some(mecha_proto::revision::V2026_07_28));
             let words = [&info.name, &info.version, &info.instructions].map(Option::as_deref);
             assert_eq!(words, [Some("played"), Some("2"), Some("Be brief.")]);
         }

@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use mecha_config::{McpServerConfig, Protocol};
 use mecha_mcp::tool::{ToolCtx, ToolOutput, async_trait};
-use mecha_mcp::{Epoch, Host, McpClient, McpError, Object, RpcError, meta};
+use mecha_mcp::{Client, Epoch, Host, McpError, McpErrorKind, Object, RpcError, meta};
 use serde_json::value::{RawValue, to_raw_value};
 use serde_json::{Value, json};
 use tokio::io::{AsyncBufReadExt, AsyncWriteExt, BufReader, DuplexStream, duplex};
@@ -27,21 +27,21 @@ impl Played {
     pub(crate) fn connect(
         config: McpServerConfig,
         host: Option<Arc<Desk>>,
-    ) -> (Self, Pending<McpClient>) {
+    ) -> (Self, Pending<Client>) {
         let (ours, theirs) = duplex(1 << 20);
         let host = host.map(|host| host as Arc<dyn Host>);
-        let client = tokio::spawn(async move { McpClient::over(theirs, &config, host).await });
+        let client = tokio::spawn(async move { Client::over(theirs, &config, host).await });
         (Self(BufReader::new(ours)), client)
     }
 
     /// A stateless server that announces no changes.
-    pub(crate) async fn modern(host: Option<Arc<Desk>>) -> (Self, McpClient) {
+    pub(crate) async fn modern(host: Option<Arc<Desk>>) -> (Self, Client) {
         let (mut server, client) = Self::connect(config(Protocol::Modern), host);
         server.discovered(json!({"tools": {}})).await;
         (server, client.await.unwrap().unwrap())
     }
 
-    pub(crate) async fn legacy() -> (Self, McpClient) {
+    pub(crate) async fn legacy() -> (Self, Client) {
         let (mut server, client) = Self::connect(config(Protocol::Auto), None);
         server.answer("initialize", json!({"protocolVersion": "2025-11-25"})).await;
         server.expect("notifications/initialized").await;
@@ -105,16 +105,12 @@ pub(crate) fn object(value: Value) -> Object {
     Object::parse(&raw(value)).unwrap()
 }
 
-pub(crate) fn call(
-    client: &McpClient,
-    ctx: ToolCtx,
-    checked: Option<Epoch>,
-) -> Pending<ToolOutput> {
+pub(crate) fn call(client: &Client, ctx: ToolCtx, checked: Option<Epoch>) -> Pending<ToolOutput> {
     let client = client.clone();
     tokio::spawn(async move { client.call("work", &raw(json!({"n": 1})), &ctx, checked).await })
 }
 
-pub(crate) fn request(client: &McpClient, method: &'static str, params: Value) -> Pending<Value> {
+pub(crate) fn request(client: &Client, method: &'static str, params: Value) -> Pending<Value> {
     let client = client.clone();
     tokio::spawn(async move {
         let result = client.request(method, object(params), &ToolCtx::default(), None).await?;
@@ -124,6 +120,15 @@ pub(crate) fn request(client: &McpClient, method: &'static str, params: Value) -
 
 pub(crate) fn done() -> Value {
     json!({"resultType": "complete", "content": [{"type": "text", "text": "done"}]})
+}
+
+/// Checks an error's kind and some of its words, and gives all of them.
+#[track_caller]
+pub(crate) fn fails<T>(result: Result<T, McpError>, kind: McpErrorKind, words: &str) -> String {
+    let Err(error) = result else { panic!("expected {kind:?} with {words:?}") };
+    assert_eq!(error.kind(), kind, "{error}");
+    assert!(error.to_string().contains(words), "{error}");
+    format!("{error}")
 }
 
 /// A host that takes ten seconds to echo a request's parameters, or to refuse one that has none.

@@ -8,8 +8,7 @@ use mecha_mcp::tool::ToolCtx;
 use serde_json::{Value, json};
 use tokio::time::Instant;
 
-use crate::played::{Desk, Played, SECOND, call, done, object, request};
-use crate::scripted::fails;
+use crate::played::{Desk, Played, SECOND, call, done, fails, object, request};
 
 fn desk() -> Arc<Desk> {
     Desk::offering(json!({"elicitation": {}, "roots": {}}))

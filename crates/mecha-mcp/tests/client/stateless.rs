@@ -7,8 +7,7 @@ use mecha_mcp::meta::{CLIENT_CAPABILITIES, CLIENT_INFO, LOG_LEVEL, PROTOCOL_VERS
 use mecha_mcp::tool::ToolCtx;
 use serde_json::json;
 
-use crate::played::{Desk, MODERN, Played, call, done, object, raw, request};
-use crate::scripted::fails;
+use crate::played::{Desk, MODERN, Played, call, done, fails, object, raw, request};
 
 /// A caller that sets every key of the envelope itself.
 fn meddling() -> ToolCtx {

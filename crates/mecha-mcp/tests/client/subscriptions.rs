@@ -5,18 +5,17 @@ use std::sync::Arc;
 use mecha_config::Protocol;
 use mecha_mcp::McpErrorKind::{Limit, Rejected, Stale, Timeout};
 use mecha_mcp::tool::ToolCtx;
-use mecha_mcp::{McpClient, meta};
+use mecha_mcp::{Client, meta};
 use serde_json::{Value, json};
 use tokio::time::{Instant, sleep};
 
-use crate::played::{Desk, MODERN, Played, SECOND, call, config, done, request};
-use crate::scripted::fails;
+use crate::played::{Desk, MODERN, Played, SECOND, call, config, done, fails, request};
 
 const LISTEN: &str = "subscriptions/listen";
 
 impl Played {
     /// A server that announces changes to all of its lists, with one place in flight.
-    async fn announcing(host: Option<Arc<Desk>>) -> (Self, McpClient, Value) {
+    async fn announcing(host: Option<Arc<Desk>>) -> (Self, Client, Value) {
         let mut config = config(Protocol::Modern);
         config.limits.in_flight = 1;
         let (mut server, client) = Self::connect(config, host);
@@ -39,7 +38,7 @@ impl Played {
         self.send(json!({"method": format!("notifications/{what}"), "params": params})).await;
     }
 
-    async fn list(&mut self, client: &McpClient, ttl_seconds: u64) {
+    async fn list(&mut self, client: &Client, ttl_seconds: u64) {
         let page = json!({"tools": [], "ttlMs": ttl_seconds * 1000});
         tokio::join!(client.definitions(), self.answer("tools/list", page)).0.unwrap();
     }

@@ -4,9 +4,9 @@ use std::sync::{Arc, Mutex};
 
 use mecha_env::HostEnv;
 use mecha_mcp::McpErrorKind::{Rejected, Unauthorized, Unreachable};
-use mecha_mcp::remote::{Authorizer, Challenge, Endpoint};
+use mecha_mcp::remote::{Challenge, Endpoint, TokenSource};
 use mecha_mcp::tool::async_trait;
-use mecha_mcp::{McpClient, McpError};
+use mecha_mcp::{Client, McpError};
 use secrecy::{ExposeSecret, SecretString};
 
 use crate::mock::{Mock, Reply};
@@ -17,7 +17,7 @@ use crate::play::*;
 struct Tokens(Mutex<Vec<Challenge>>);
 
 #[async_trait]
-impl Authorizer for Tokens {
+impl TokenSource for Tokens {
     async fn token(&self) -> Result<Option<SecretString>, McpError> {
         Ok(Some(format!("t0ken-{}", self.0.lock().unwrap().len()).into()))
     }
@@ -28,11 +28,11 @@ impl Authorizer for Tokens {
     }
 }
 
-async fn authorized(url: &str, tokens: &Arc<Tokens>) -> Result<McpClient, McpError> {
+async fn authorized(url: &str, tokens: &Arc<Tokens>) -> Result<Client, McpError> {
     let mut server = at(url);
     remote(&mut server).headers.insert("Cookie".into(), "a=c00kie-value; b=2".into());
     let endpoint = Endpoint::resolve(&server, &HostEnv::default())?;
-    McpClient::reach(endpoint.with_authorizer(tokens.clone()), &server, None).await
+    Client::reach(endpoint.with_authorizer(tokens.clone()), &server, None).await
 }
 
 #[tokio::test]
@@ -42,7 +42,7 @@ async fn headers_and_userinfo_go_with_every_request() {
     remote(&mut server).headers.insert("Host".into(), "Named.Test".into());
     remote(&mut server).headers_from.insert("X-Key".into(), "KEY".into());
     let endpoint = Endpoint::resolve(&server, &[("KEY", "k3y-value\n")].into_iter().collect());
-    let client = McpClient::reach(endpoint.unwrap(), &server, None).await.unwrap();
+    let client = Client::reach(endpoint.unwrap(), &server, None).await.unwrap();
     assert!(client.list_tools().await.unwrap()[0].capabilities().private_data);
     client.close().await;
     assert_eq!(mock.all("DELETE").len(), 1);

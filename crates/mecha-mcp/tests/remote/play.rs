@@ -4,7 +4,7 @@ use mecha_config::{McpServerConfig, Remote};
 use mecha_env::HostEnv;
 use mecha_mcp::remote::Endpoint;
 use mecha_mcp::tool::ToolCtx;
-use mecha_mcp::{Epoch, McpClient, McpError, McpErrorKind};
+use mecha_mcp::{Client, Epoch, McpError, McpErrorKind};
 use serde_json::value::to_raw_value;
 use serde_json::{Value, json};
 
@@ -51,20 +51,20 @@ pub(crate) fn remote(server: &mut McpServerConfig) -> &mut Remote {
     server.remote.as_mut().unwrap()
 }
 
-pub(crate) async fn reach(server: &McpServerConfig) -> Result<McpClient, McpError> {
-    McpClient::reach(Endpoint::resolve(server, &HostEnv::default())?, server, None).await
+pub(crate) async fn reach(server: &McpServerConfig) -> Result<Client, McpError> {
+    Client::reach(Endpoint::resolve(server, &HostEnv::default())?, server, None).await
 }
 
-pub(crate) async fn connect(mock: &Mock) -> McpClient {
+pub(crate) async fn connect(mock: &Mock) -> Client {
     reach(&at(&mock.url())).await.unwrap()
 }
 
-pub(crate) async fn call(client: &McpClient) -> Result<String, McpError> {
+pub(crate) async fn call(client: &Client) -> Result<String, McpError> {
     call_with(client, "echo", json!({}), None).await
 }
 
 pub(crate) async fn call_with(
-    client: &McpClient,
+    client: &Client,
     tool: &str,
     arguments: Value,
     checked: Option<Epoch>,

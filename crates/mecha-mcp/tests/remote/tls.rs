@@ -6,7 +6,7 @@ use std::sync::Arc;
 use base64::Engine as _;
 use mecha_mcp::McpErrorKind::Unreachable;
 use mecha_mcp::remote::Endpoint;
-use mecha_mcp::{McpClient, McpError};
+use mecha_mcp::{Client, McpError};
 use rcgen::{BasicConstraints, CertificateParams, CertifiedIssuer, IsCa, KeyPair};
 use rustls::ServerConfig;
 use rustls::crypto::{CryptoProvider, aws_lc_rs};
@@ -32,10 +32,10 @@ async fn certified(name: &str, file: &Path) -> Mock {
     Mock::start_with(Some(Arc::new(config).into()), usual).await
 }
 
-async fn trusting(mock: &Mock, variable: &str, path: &Path) -> Result<McpClient, McpError> {
+async fn trusting(mock: &Mock, variable: &str, path: &Path) -> Result<Client, McpError> {
     let server = at(&mock.url());
     let endpoint = Endpoint::resolve(&server, &[(variable, path)].into_iter().collect())?;
-    McpClient::reach(endpoint, &server, None).await
+    Client::reach(endpoint, &server, None).await
 }
 
 #[tokio::test]

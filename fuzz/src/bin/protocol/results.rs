@@ -20,7 +20,7 @@ pub fn check(result: &JsonText) {
     let tree = serde_json::from_str::<Value>(text).ok();
     let call = CallResult::parse(result.clone(), DEPTH);
     call.iter().for_each(|call| drop((call.text(), call.blocks())));
-    let info = ServerInfo::parse(raw.to_owned());
+    let info = mecha_proto::parse_server_info(raw.to_owned());
     let input = InputRequired::read(&Request::other("tools/call", Object::default()), result);
     listing(raw, tree.as_ref());
 

@@ -9,19 +9,19 @@ use mecha::config::{McpServerConfig, Protocol, Transport};
 use mecha::env::HostEnv;
 use mecha::mcp::McpClient;
 use mecha::remote::Endpoint;
-use mecha_mcp::remote::Knock;
+use mecha_mcp::remote::Probe;
 
 use self::credentials::Caller;
 use super::verdict::{Code, Fault, Record, Stage};
 use super::{Contract, blame};
 
 /// A guard can be missing from any one of these.
-const KNOCKS: [(Knock, &str); 5] = [
-    (Knock::Initialize, "'initialize'"),
-    (Knock::List, "'tools/list'"),
-    (Knock::Discover, "'server/discover'"),
-    (Knock::StatelessList, "a stateless 'tools/list'"),
-    (Knock::Stream, "the GET of an event stream"),
+const KNOCKS: [(Probe, &str); 5] = [
+    (Probe::Initialize, "'initialize'"),
+    (Probe::List, "'tools/list'"),
+    (Probe::Discover, "'server/discover'"),
+    (Probe::StatelessList, "a stateless 'tools/list'"),
+    (Probe::Stream, "the GET of an event stream"),
 ];
 
 /// How long a request may take that the server has no reason to answer.
@@ -56,21 +56,21 @@ async fn turned_away(server: &McpServerConfig, with: &str, env: &HostEnv) -> Res
     for (knock, request) in KNOCKS {
         let is_due = is_due(knock, transport, server.protocol, suggests_sse);
         let patience = server.startup_timeout.min(if is_due { Duration::MAX } else { GLANCE });
-        let heard = match endpoint.knock(server, knock, patience).await {
+        let heard = match mecha_mcp::remote::probe(&endpoint, server, knock, patience).await {
             Ok(heard) => heard,
             Err(error) if is_due => return Err(blame::setup(error)),
             Err(_) => continue,
         };
-        suggests_sse |= knock == Knock::Initialize && matches!(heard.status, 400 | 404 | 405);
+        suggests_sse |= knock == Probe::Initialize && matches!(heard.status, 400 | 404 | 405);
         if let Some(what) = refusal::gift(&heard) {
             let why = format!("does not enforce authentication: with {with}, {request} got {what}");
             return Err(Fault::new(Code::Auth, why));
         }
         let counts = match (knock, transport, heard.status) {
             // It has no such stream.
-            (Knock::Stream, Transport::Auto, 501) => false,
+            (Probe::Stream, Transport::Auto, 501) => false,
             // With its credential, the session may yet be sent on to that stream.
-            (Knock::Stream, Transport::Auto, 500..) => true,
+            (Probe::Stream, Transport::Auto, 500..) => true,
             _ => is_due,
         };
         if let Some(code) = refusal::doubt(&heard).filter(|_| counts) {
@@ -86,12 +86,12 @@ async fn turned_away(server: &McpServerConfig, with: &str, env: &HostEnv) -> Res
 
 /// Whether the real session may take this way in, so that nothing short of a refusal will do. The
 /// other ways only have to give nothing away.
-fn is_due(knock: Knock, transport: Transport, protocol: Protocol, suggests_sse: bool) -> bool {
+fn is_due(knock: Probe, transport: Transport, protocol: Protocol, suggests_sse: bool) -> bool {
     match (knock, transport) {
-        (Knock::Stream, Transport::Auto) => suggests_sse,
-        (Knock::Stream, _) => transport == Transport::Sse,
+        (Probe::Stream, Transport::Auto) => suggests_sse,
+        (Probe::Stream, _) => transport == Transport::Sse,
         (_, Transport::Sse) => false,
-        (Knock::Initialize | Knock::List, _) => protocol != Protocol::Modern,
+        (Probe::Initialize | Probe::List, _) => protocol != Protocol::Modern,
         _ => protocol != Protocol::Legacy,
     }
 }

@@ -1,16 +1,16 @@
 //! What counts as a refusal.
 
-use mecha_mcp::remote::Heard;
+use mecha_mcp::remote::ProbeResponse;
 
 use crate::check::Code;
 use crate::check::blame::Answer;
 
 /// What a response gives a stranger, whatever its status.
-pub(super) fn gift(heard: &Heard) -> Option<&'static str> {
+pub(super) fn gift(heard: &ProbeResponse) -> Option<&'static str> {
     let has_result = |message: &serde_json::Value| message["result"].is_object();
     if discloses_tools(&heard.body) {
         Some("tools")
-    } else if heard.announces {
+    } else if heard.has_endpoint {
         Some("an endpoint")
     } else {
         heard.messages.iter().any(has_result).then_some("a result")
@@ -18,7 +18,7 @@ pub(super) fn gift(heard: &Heard) -> Option<&'static str> {
 }
 
 /// The code that a response earns unless it is a 4xx, or a JSON-RPC error in a 2xx.
-pub(super) fn doubt(heard: &Heard) -> Option<Code> {
+pub(super) fn doubt(heard: &ProbeResponse) -> Option<Code> {
     let error = heard.messages.iter().find_map(|message| message.get("error"));
     let is_reply = |message: &serde_json::Value| message.get("id").is_some();
     match (heard.status, Answer::of(heard.status, error)) {

@@ -31,7 +31,6 @@ impl Session {
     }
 
     /// Sends one of them a notification, if it is running.
-    #[doc(hidden)]
     pub fn notify_one(&self, server: &str, method: &str, params: Option<&RawValue>) {
         self.instances(|all| all.find(server).map(|slot| slot.notify(method, params)));
     }
@@ -42,14 +41,12 @@ impl Session {
     }
 
     /// Whether the instance that it uses, by the server's name or label, is its alone.
-    #[doc(hidden)]
     pub fn owns(&self, server: &str) -> bool {
         let is_own = |own: &Instances| own.find(server).is_some_and(|slot| own.has(&slot.name));
         self.0.number.is_some() && self.instances(is_own) == Some(true)
     }
 
     /// Whether both sessions use the same instance of a server, by its name or label.
-    #[doc(hidden)]
     pub fn shares_with(&self, other: &Self, server: &str) -> bool {
         let used = |session: &Self| session.instances(|all| all.find(server).cloned())?;
         used(self).zip(used(other)).is_some_and(|(own, others)| own.is(&others))

@@ -63,8 +63,12 @@ impl Session {
                 cleared |= capabilities.external_send;
             }
             ctx.host.iter().for_each(|host| host.sending(&lease.of.label));
-            let result =
-                lease.of.client.request(method, params.clone(), ctx, Some(lease.checked)).await;
+            let result = lease
+                .of
+                .client
+                .inner()
+                .request(method, params.clone(), ctx, Some(lease.checked))
+                .await;
             result
                 .iter()
                 .for_each(|result| self.0.rounds.note(&unit, method, &lease.of.name, result.get()));
@@ -136,7 +140,12 @@ impl Session {
             let result = lease.of.client.call(upstream, arguments, ctx, Some(lease.checked)).await;
             lease.served = result.is_ok();
             if let (Ok(output), true) = (&result, ctx.relays_input) {
-                self.0.rounds.note(unit, upstream, &lease.of.name, output.json().get());
+                self.0.rounds.note(
+                    unit,
+                    upstream,
+                    &lease.of.name,
+                    mecha_mcp::tool::result_json(output).get(),
+                );
             }
             if !is_held(&result, &mut holds) {
                 *sent = !result.as_ref().is_err_and(|error| {

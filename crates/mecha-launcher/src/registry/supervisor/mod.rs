@@ -19,8 +19,8 @@ use super::lending::Desk;
 use super::offer::Offer;
 use super::slot::{Answer, Command, Need, Setting, State, Status, Want};
 use super::{Shared, drift};
-use crate::footing::Footing;
 use crate::pin::Drift;
+use crate::target::ResolvedTarget;
 
 /// After this many failures in a row a server is degraded.
 const PATIENCE: u32 = 3;
@@ -196,22 +196,22 @@ impl Supervisor {
             return known;
         }
         let cache = Cache::of(&self.shared.config, definition).filter(Cache::exists)?;
-        let footing = self.shared.starter.footing(definition).await?;
-        let (info, tools) = cache.load(definition, &footing)?;
+        let target = self.shared.starter.target(definition).await?;
+        let (info, tools) = cache.load(definition, &target)?;
         // What was agreed may have changed since, and only the live server can settle that.
-        let in_order = !drift::blocks(definition, &drift::of(definition, &footing, &tools));
-        in_order.then(|| self.publish(definition, &footing, info, tools))
+        let in_order = !drift::blocks(definition, &drift::of(definition, &target, &tools));
+        in_order.then(|| self.publish(definition, &target, info, tools))
     }
 
     fn publish(
         &mut self,
         definition: &Definition,
-        footing: &Footing,
+        target: &ResolvedTarget,
         info: ServerInfo,
         tools: Vec<ToolDefinition>,
     ) -> Arc<Offer> {
         let offer =
-            Arc::new(Offer::new(definition, footing, info, tools, self.shared.config.unprefixed));
+            Arc::new(Offer::new(definition, target, info, tools, self.shared.config.unprefixed));
         self.set_offer(Some(offer.clone()));
         offer
     }

@@ -6,20 +6,21 @@ use std::time::Duration;
 
 use futures_util::future::BoxFuture;
 use mecha_config::Definition;
-use mecha_mcp::{McpClient, McpError, ToolDefinition};
+use mecha_mcp::{McpError, ToolDefinition};
 use mecha_sandbox::EventKind;
 use tokio::time::{Instant, sleep_until};
 
 use super::stale::IDLE_CHECK;
 use super::starting::{Listed, list};
 use super::{End, Supervisor};
-use crate::footing::Footing;
+use crate::mcp::McpClient;
 use crate::pin::Drift;
 use crate::registry::cache::Cache;
 use crate::registry::drift;
 use crate::registry::lending::{Lent, Terms};
 use crate::registry::offer::Offer;
 use crate::registry::slot::{Command, State, Want};
+use crate::target::ResolvedTarget;
 
 /// How long calls in flight may go on once the server's config or one of its paths has changed.
 const DRAIN: Duration = Duration::from_secs(5);
@@ -29,7 +30,7 @@ const PACE: [Duration; 2] = [Duration::from_millis(10), Duration::from_secs(1)];
 
 struct Run<'a> {
     definition: &'a Definition,
-    footing: &'a Footing,
+    target: &'a ResolvedTarget,
     client: &'a McpClient,
     /// The drift that has been reported already.
     reported: Drift,
@@ -40,7 +41,7 @@ impl Supervisor {
     pub(super) async fn serve(
         &mut self,
         definition: &Definition,
-        footing: &Footing,
+        target: &ResolvedTarget,
         client: &McpClient,
         listed: Listed,
     ) -> End {
@@ -49,7 +50,7 @@ impl Supervisor {
         }
         self.stale_starts = 0;
         let lent = Lent::new(&self.name, definition.server.label(), client);
-        let run = Run { definition, footing, client, reported: Drift::default() };
+        let run = Run { definition, target, client, reported: Drift::default() };
         let end = self.lend_out(run, &lent, listed).await;
         if lent.tally().has_served {
             self.failures = 0;
@@ -76,7 +77,7 @@ impl Supervisor {
                     .waiters
                     .iter()
                     .any(|waiter| matches!(waiter.want, Want::Refresh | Want::Start));
-                if wants_fresh || client.epoch() != terms.checked {
+                if wants_fresh || client.inner().epoch() != terms.checked {
                     pace = if Instant::now() < next_listing + pace {
                         PACE[1].min(pace * 2)
                     } else {
@@ -152,16 +153,16 @@ impl Supervisor {
 
     /// Judges a listing. If the server may be called, it is ready after this.
     fn check(&mut self, run: &mut Run<'_>, tools: Vec<ToolDefinition>) -> Result<Arc<Offer>, End> {
-        let Run { definition, footing, client, .. } = *run;
-        let found = drift::of(definition, footing, &tools);
-        let safe = drift::quoted(&found, |name| client.quote(name));
+        let Run { definition, target, client, .. } = *run;
+        let found = drift::of(definition, target, &tools);
+        let safe = drift::quoted(&found, |name| client.inner().quote(name));
         if drift::blocks(definition, &found) {
             return Err(End::Drifted(safe));
         }
         if let Some(cache) = Cache::of(&self.shared.config, definition) {
-            cache.store(definition, footing, client.server_info(), &tools);
+            cache.store(definition, target, client.server_info(), &tools);
         }
-        let offer = self.publish(definition, footing, client.server_info().clone(), tools);
+        let offer = self.publish(definition, target, client.server_info().clone(), tools);
         self.gate.send_replace(true);
         if self.status.borrow().state != State::Ready {
             self.enter(State::Ready);

@@ -4,22 +4,23 @@ use std::pin::pin;
 use std::sync::Arc;
 
 use mecha_config::Definition;
-use mecha_mcp::{Epoch, Host, McpClient, McpError, ToolDefinition};
+use mecha_mcp::{Epoch, Host, McpError, ToolDefinition};
 use tokio::sync::{SemaphorePermit, oneshot, watch};
 
 use super::{End, Supervisor};
-use crate::footing::Footing;
+use crate::mcp::McpClient;
 use crate::registry::gate::Gate;
 use crate::registry::slot::{Command, State};
 use crate::registry::starter::Alive;
 use crate::registry::{Shared, drift};
+use crate::target::ResolvedTarget;
 
 /// A server's tools, and the epoch from before they were asked for.
 pub(super) type Listed = (Epoch, Vec<ToolDefinition>);
 
 pub(super) async fn list(client: &McpClient) -> Result<Listed, McpError> {
-    let epoch = client.epoch();
-    Ok((epoch, client.definitions().await?))
+    let epoch = client.inner().epoch();
+    Ok((epoch, client.inner().definitions().await?))
 }
 
 impl Supervisor {
@@ -44,8 +45,8 @@ impl Supervisor {
         let started = self.attend(start).await;
         drop(turn);
         let end = match (started, &client) {
-            (Ok((footing, listed)), Some(client)) => {
-                self.serve(&definition, &footing, client, listed).await
+            (Ok((target, listed)), Some(client)) => {
+                self.serve(&definition, &target, client, listed).await
             }
             (Ok(_), None) => End::Closed,
             (Err(end), _) => {
@@ -130,14 +131,14 @@ async fn start(
     host: Option<Arc<dyn Host>>,
     alive: Alive,
     connected: &mut Option<McpClient>,
-) -> Result<(Footing, Listed), End> {
-    let (footing, start) =
+) -> Result<(ResolvedTarget, Listed), End> {
+    let (target, start) =
         shared.starter.prepare(definition.clone(), host, alive).await.map_err(End::Failed)?;
     // Wider grants or another package than was pinned must not even be launched.
-    let found = drift::of_launch(&definition, &footing);
+    let found = drift::of_launch(&definition, &target);
     if drift::blocks(&definition, &found) {
         return Err(End::Drifted(found));
     }
     let client = connected.insert(start.await.map_err(End::Failed)?);
-    Ok((footing, list(client).await.map_err(End::Failed)?))
+    Ok((target, list(client).await.map_err(End::Failed)?))
 }

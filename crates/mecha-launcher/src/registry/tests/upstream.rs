@@ -7,15 +7,16 @@ use std::time::Duration;
 use futures_util::future::BoxFuture;
 use mecha_config::Definition;
 use mecha_mcp::tool::async_trait;
-use mecha_mcp::{Host, McpClient, McpError, McpErrorKind};
+use mecha_mcp::{Host, McpError, McpErrorKind};
 use mecha_sandbox::Plan;
 use serde_json::{Value, json};
 use tokio::io::{AsyncBufReadExt, AsyncWriteExt, BufReader, DuplexStream};
 use tokio::sync::mpsc;
 use tokio::time::sleep;
 
-use crate::footing::Footing;
+use crate::mcp::McpClient;
 use crate::registry::starter::{Alive, Starter};
+use crate::target::ResolvedTarget;
 
 #[derive(Default)]
 pub(super) struct Script {
@@ -153,11 +154,11 @@ impl World {
 
 #[async_trait]
 impl Starter for World {
-    async fn footing(&self, definition: &Definition) -> Option<Footing> {
+    async fn target(&self, definition: &Definition) -> Option<ResolvedTarget> {
         let mut plan = Plan::default();
         plan.env =
             mecha_env::Allowlist::new(&definition.server).resolve(&Default::default()).ok()?;
-        Some(Footing::Local(plan.into()))
+        Some(ResolvedTarget::Local(plan.into()))
     }
 
     async fn prepare(
@@ -165,9 +166,9 @@ impl Starter for World {
         definition: Arc<Definition>,
         host: Option<Arc<dyn Host>>,
         alive: Alive,
-    ) -> Result<(Footing, BoxFuture<'static, Result<McpClient, McpError>>), McpError> {
+    ) -> Result<(ResolvedTarget, BoxFuture<'static, Result<McpClient, McpError>>), McpError> {
         let upstream = self.upstream(&definition.server.name);
-        let footing = self.footing(&definition).await.unwrap();
+        let target = self.target(&definition).await.unwrap();
         let start = async move {
             upstream.record("launch");
             if upstream.script().fails_to_start {
@@ -178,8 +179,10 @@ impl Starter for World {
             }
             let (ours, theirs) = tokio::io::duplex(1 << 16);
             tokio::spawn(upstream.serve(definition.server.name.clone(), theirs, alive));
-            McpClient::over(ours, &definition.server, host).await
+            mecha_mcp::Client::over(ours, &definition.server, host)
+                .await
+                .map(McpClient::without_sandbox)
         };
-        Ok((footing, Box::pin(start)))
+        Ok((target, Box::pin(start)))
     }
 }

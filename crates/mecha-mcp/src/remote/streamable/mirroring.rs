@@ -28,7 +28,8 @@ impl Mirror {
         let Outgoing { id, method, params, .. } = message;
         if id.is_some() {
             let meta = params.get("_meta").filter(|_| method != INITIALIZE);
-            self.revision = Object::picked(meta, [PROTOCOL_VERSION]).text(PROTOCOL_VERSION);
+            self.revision =
+                mecha_proto::pick_members(meta, [PROTOCOL_VERSION]).text(PROTOCOL_VERSION);
         }
         let mut headers = HeaderMap::new();
         insert(&mut headers, "mcp-protocol-version", self.revision.as_ref()?);
@@ -83,7 +84,7 @@ fn a_call_is_mirrored_however_many_members_its_objects_have() {
     use serde_json::{Value, json};
 
     let crowded = |mut object: Value| {
-        (0..Object::MOST_MEMBERS).for_each(|number| object[number.to_string()] = json!(0));
+        (0..mecha_proto::MAX_MEMBERS).for_each(|number| object[number.to_string()] = json!(0));
         object
     };
     let schema = json!({"properties": {"a": {"type": "string", "x-mcp-header": "A"}}});

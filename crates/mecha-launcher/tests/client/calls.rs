@@ -3,8 +3,8 @@
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
-use mecha_mcp::McpErrorKind::{Arguments, Timeout};
-use mecha_mcp::tool::{ContentBlock, ToolCtx};
+use mecha::mcp::McpErrorKind::{Arguments, Timeout};
+use mecha::tool::{ContentBlock, ToolCtx};
 use serde_json::json;
 use serde_json::value::RawValue;
 use tokio::task::JoinSet;

@@ -18,7 +18,7 @@ const MAX_FILES: usize = 100;
 const LARGE_BYTES: usize = 64 << 10;
 
 /// The notice for a result, given as JSON, if it names a file of the server's `/tmp` or home.
-pub(crate) async fn notice(saved: &SavedFiles, result: &str) -> Option<String> {
+pub(super) async fn notice(saved: &SavedFiles, result: &str) -> Option<String> {
     let prefixes = SavedFiles::PREFIXES.into_iter();
     let prefixes = prefixes.filter(|it| result.len() < LARGE_BYTES || saved.has_files_under(it));
     let mentions = prefixes.flat_map(|prefix| mentions(result, prefix));

@@ -1,6 +1,6 @@
 //! Each limit, at its value and just past it.
 
-use mecha_mcp::McpErrorKind::{Limit, Start};
+use mecha::mcp::McpErrorKind::{Limit, Start};
 use serde_json::json;
 use tokio::task::JoinSet;
 

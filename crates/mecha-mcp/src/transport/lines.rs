@@ -1,11 +1,14 @@
-//! Lines over a child's standard streams.
+//! Newline-delimited JSON over byte streams, which are usually a child's standard streams.
 
 use std::future::pending;
+use std::pin::Pin;
+use std::sync::Arc;
 use std::time::Duration;
 
+use async_trait::async_trait;
 use mecha_config::Limits;
 use mecha_proto::{Frame, Framer};
-use mecha_sandbox::{Exit, Process};
+use mecha_state::Exit;
 use tokio::io::{AsyncRead, AsyncReadExt, AsyncWrite, AsyncWriteExt};
 use tokio::time::{Instant, sleep_until, timeout};
 
@@ -21,8 +24,41 @@ const LAST_WORDS: Duration = Duration::from_millis(200);
 
 const READ_BYTES: usize = 64 << 10;
 
-pub(crate) struct StdioTransport {
-    process: Process,
+type Reader = Box<dyn AsyncRead + Send + Sync + Unpin>;
+type Writer = Box<dyn AsyncWrite + Send + Sync + Unpin>;
+
+/// The streams of a running server.
+pub struct Streams {
+    /// What the server reads.
+    pub stdin: Writer,
+    /// What the server writes.
+    pub stdout: Reader,
+    /// What the server logs.
+    pub stderr: Option<Reader>,
+    /// Its process, if the client is to end it.
+    pub process: Option<Arc<dyn ServerProcess>>,
+}
+
+/// The process behind a server's [`Streams`]. Dropping it must kill it.
+#[async_trait]
+pub trait ServerProcess: Send + Sync {
+    /// Waits until it has ended.
+    async fn wait(&self) -> Exit;
+
+    /// Ends it after its input was closed: SIGTERM after `grace`, and SIGKILL after another.
+    async fn stop(&self, grace: Duration);
+
+    /// Kills it, without waiting.
+    fn kill(&self);
+
+    /// Asked before each message. A process that says no must be ending.
+    fn may_receive(&self) -> bool;
+}
+
+pub(crate) struct LineTransport {
+    process: Option<Arc<dyn ServerProcess>>,
+    /// Made once, so that a message costs no allocation for it.
+    exit: Pin<Box<dyn Future<Output = Exit> + Send>>,
     input: Input,
     stdout: Output,
     stderr: Output,
@@ -33,15 +69,17 @@ pub(crate) struct StdioTransport {
     ending: Option<(Instant, Failure)>,
 }
 
-impl StdioTransport {
-    pub(crate) fn new(mut process: Process, narrator: Narrator, limits: &Limits) -> Self {
-        let pipes = process.take_pipes().map(|pipes| (pipes.stdin, (pipes.stdout, pipes.stderr)));
-        let (stdin, outputs) = pipes.unzip();
-        let (stdout, stderr) = outputs.unzip();
+impl LineTransport {
+    pub(crate) fn new(streams: Streams, narrator: Narrator, limits: &Limits) -> Self {
+        let Streams { stdin, stdout, stderr, process } = streams;
         Self {
+            exit: match process.clone() {
+                Some(process) => Box::pin(async move { process.wait().await }),
+                None => Box::pin(pending()),
+            },
             process,
-            input: Input { pipe: stdin, line: Vec::new(), written: 0 },
-            stdout: Output { pipe: stdout, buffer: Vec::with_capacity(READ_BYTES) },
+            input: Input { pipe: Some(stdin), line: Vec::new(), written: 0 },
+            stdout: Output { pipe: Some(stdout), buffer: Vec::with_capacity(READ_BYTES) },
             stderr: Output { pipe: stderr, buffer: Vec::with_capacity(READ_BYTES / 8) },
             framer: Framer::new(limits.message_bytes),
             sink: StderrSink::new(narrator, limits),
@@ -62,6 +100,7 @@ impl StdioTransport {
     async fn stop(self) -> String {
         let Self { process, input, mut stdout, mut stderr, mut sink, .. } = self;
         input.close().await;
+        let Some(process) = process else { return sink.finish() };
         // A server that is blocked on a full pipe cannot exit.
         let drain = async {
             loop {
@@ -72,7 +111,7 @@ impl StdioTransport {
             }
         };
         tokio::select! {
-            _ = process.stop(GRACE) => {}
+            () = process.stop(GRACE) => {}
             () = drain => {}
         }
         let last_words = async {
@@ -85,13 +124,13 @@ impl StdioTransport {
     }
 }
 
-impl Transport for StdioTransport {
+impl Transport for LineTransport {
     fn is_ready(&self) -> bool {
         self.ending.is_none() && self.input.line.is_empty()
     }
 
     fn send(&mut self, message: String) {
-        if !self.process.kill_if_stale() {
+        if self.process.as_ref().is_none_or(|process| process.may_receive()) {
             self.input.line = (message + "\n").into_bytes();
         }
     }
@@ -106,7 +145,7 @@ impl Transport for StdioTransport {
                 None => pending().await,
             }
         };
-        let mut is_over = exited && self.stdout.pipe.is_none();
+        let mut is_over = (exited || self.process.is_none()) && self.stdout.pipe.is_none();
         if !is_over {
             tokio::select! {
                 bytes = self.stdout.read() => match bytes {
@@ -120,7 +159,7 @@ impl Transport for StdioTransport {
                 wrote = self.input.write() => if !wrote {
                     self.broke("it closed its standard input");
                 },
-                exit = self.process.wait(), if !exited => self.exited(exit),
+                exit = &mut self.exit, if !exited => self.exited(exit),
                 () = over => is_over = true,
             }
         }
@@ -135,7 +174,9 @@ impl Transport for StdioTransport {
     }
 
     async fn abort(self) -> String {
-        self.process.kill();
+        if let Some(process) = &self.process {
+            process.kill();
+        }
         self.stop().await
     }
 
@@ -146,7 +187,7 @@ impl Transport for StdioTransport {
 
 /// The server's standard input, and the line that is being written to it.
 struct Input {
-    pipe: Option<Box<dyn AsyncWrite + Send + Sync + Unpin>>,
+    pipe: Option<Writer>,
     line: Vec<u8>,
     written: usize,
 }
@@ -182,7 +223,7 @@ impl Input {
 
 /// One of the server's outputs.
 struct Output {
-    pipe: Option<Box<dyn AsyncRead + Send + Sync + Unpin>>,
+    pipe: Option<Reader>,
     buffer: Vec<u8>,
 }
 

@@ -4,8 +4,8 @@ use std::collections::HashSet;
 use std::sync::Arc;
 use std::time::Duration;
 
-use mecha_mcp::McpErrorKind::{Malformed, NoToolList, Rejected};
-use mecha_mcp::tool::{Capabilities, Tool, merge};
+use mecha::mcp::McpErrorKind::{Malformed, NoToolList, Rejected};
+use mecha::tool::{Capabilities, Tool, merge};
 use serde_json::{Value, json};
 
 use crate::scripted::{Scripted, call, fails, logs};

@@ -1,6 +1,6 @@
 //! What servers put on their streams, and what the client makes of it.
 
-use mecha_mcp::McpErrorKind;
+use mecha::mcp::McpErrorKind;
 use serde_json::json;
 
 use crate::scripted::{Scripted, call, fails, logs};

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use mecha_mcp::McpErrorKind::{Closed, Start};
+use mecha::mcp::McpErrorKind::{Closed, Start};
 use serde_json::json;
 
 use crate::scripted::{Scripted, call, fails, until};

@@ -2,8 +2,8 @@
 
 use std::time::Duration;
 
-use mecha_mcp::McpErrorKind::{Closed, Malformed, NoInitialize, Policy, Start};
-use mecha_sandbox::SandboxErrorKind;
+use mecha::mcp::McpErrorKind::{Closed, Malformed, NoInitialize, Policy, Start};
+use mecha::sandbox::SandboxErrorKind;
 use serde_json::json;
 
 use crate::scripted::{Scripted, call, fails};

@@ -5,10 +5,10 @@ use std::sync::{Arc, Once};
 use std::time::Duration;
 use std::{fs, io};
 
-use mecha_config::McpServerConfig;
-use mecha_mcp::tool::{Tool, ToolCtx, ToolOutput};
-use mecha_mcp::{McpClient, McpError, McpErrorKind};
-use mecha_sandbox::{Sandbox, SandboxConfig};
+use mecha::config::McpServerConfig;
+use mecha::mcp::{McpClient, McpError, McpErrorKind};
+use mecha::sandbox::{Sandbox, SandboxConfig};
+use mecha::tool::{Tool, ToolCtx, ToolOutput};
 use rustix::process::{Pid, test_kill_process};
 use serde_json::Value;
 use tempfile::TempDir;

@@ -8,24 +8,22 @@ use mecha_env::HostEnv;
 use mecha_mcp::{KeptOutOf, McpError, McpErrorKind};
 use mecha_sandbox::{Grants, Plan};
 
-pub(crate) enum Footing {
+pub(crate) enum ResolvedTarget {
     Local(Box<Plan>),
     /// With all that may be a secret in its URL and headers.
     Remote(Vec<OsString>),
 }
 
-impl Footing {
+impl ResolvedTarget {
     /// It is kept while the server runs, so the bulk of the plan, which only a launch needs, goes.
     pub(crate) fn local(mut plan: Plan) -> Self {
         (plan.mounts, plan.notes, plan.gaps) = Default::default();
         Self::Local(plan.into())
     }
 
-    /// That of `server`, if it is remote.
-    pub(crate) fn remote(server: &McpServerConfig, env: &HostEnv) -> Option<Self> {
-        let secrets =
-            server.remote.as_ref().map(|_| KeptOutOf::Definitions.secrets(server, env))?;
-        Some(Self::Remote(secrets.into_iter().map(OsString::from_vec).collect()))
+    pub(crate) fn remote(server: &McpServerConfig, env: &HostEnv) -> Self {
+        let secrets = KeptOutOf::Definitions.secrets(server, env);
+        Self::Remote(secrets.into_iter().map(OsString::from_vec).collect())
     }
 
     pub(crate) fn plan(&self) -> Option<&Plan> {

@@ -1,0 +1,211 @@
+//! The public client: the protocol's client, joined to a sandboxed process or a URL.
+
+mod process;
+mod saved_files;
+
+use std::fmt;
+use std::path::Path;
+use std::sync::Arc;
+
+use mecha_config::McpServerConfig;
+use mecha_env::{Redactor, inert_line};
+use mecha_mcp::tool::{self, Described, Route, Tool, ToolCtx, ToolOutput, async_trait};
+use mecha_mcp::{Client, Epoch, Host, McpError, McpErrorKind, Object, ServerInfo, ToolChanges};
+use mecha_sandbox::{BoundPaths, Report, SavedFiles, Stdio};
+use serde_json::value::RawValue;
+use tokio::time::{Instant, timeout};
+
+use crate::prepared::PreparedServer;
+use crate::sandbox::{Launch, Sandbox};
+
+/// A running MCP server.
+///
+/// Clones and tools share the server. It lives until [`close`](Self::close), or until the last of
+/// them is dropped, which ends it in the same way.
+#[derive(Clone)]
+pub struct McpClient {
+    inner: Client,
+    confinement: Arc<Confinement>,
+}
+
+/// What the sandbox says of a server. For a remote one it is empty.
+#[derive(Default)]
+struct Confinement {
+    report: Report,
+    bound: BoundPaths,
+    saved: Option<SavedFiles>,
+}
+
+impl McpClient {
+    /// Starts `server` in `sandbox` and shakes hands with it.
+    ///
+    /// Fetching what it needs does not count against its `startup_timeout`. Neither a failure nor
+    /// dropping this future leaves a process behind.
+    pub async fn connect(
+        server: &McpServerConfig,
+        sandbox: &Sandbox,
+        workspace: &Path,
+    ) -> Result<Self, McpError> {
+        PreparedServer::new(server, sandbox, workspace).await?.connect(server, None).await
+    }
+
+    /// The same for a launch that is prepared already, with a `host` to answer the server's requests.
+    pub async fn start(
+        launch: Launch,
+        server: &McpServerConfig,
+        host: Option<Arc<dyn Host>>,
+    ) -> Result<Self, McpError> {
+        let grants = launch.plan().grants;
+        let mut redactor = Redactor::new(&launch.plan().env);
+        redactor.add_credential_flags(&server.args);
+
+        let failed = |cause: &str| {
+            let label = inert_line(server.label());
+            let message = format!("server {label:?} could not be started: {cause}");
+            McpError::new(McpErrorKind::Start, message)
+        };
+        let (began, allowed) = (Instant::now(), server.startup_timeout);
+        let process = timeout(allowed, launch.start(Stdio::Piped)).await;
+        let process = process
+            .map_err(|_| failed(&format!("its sandbox was not ready after {allowed:?}")))??;
+        let confinement = Arc::new(Confinement {
+            report: process.report().clone(),
+            bound: process.bound_paths().clone(),
+            saved: process.saved_files().cloned(),
+        });
+        let streams = process::streams(process).ok_or_else(|| failed("it has no pipes"))?;
+        let inner = Client::start(streams, redactor, server, host, grants, began).await?;
+        Ok(Self { inner, confinement })
+    }
+
+    /// Connects to a remote server, with a `host` to answer its requests.
+    #[cfg(feature = "http")]
+    pub async fn reach(
+        endpoint: crate::remote::Endpoint,
+        server: &McpServerConfig,
+        host: Option<Arc<dyn Host>>,
+    ) -> Result<Self, McpError> {
+        Client::reach(endpoint, server, host).await.map(Self::without_sandbox)
+    }
+
+    #[cfg(any(test, feature = "http"))]
+    pub(crate) fn without_sandbox(inner: Client) -> Self {
+        Self { inner, confinement: Arc::default() }
+    }
+
+    /// Asks the server for its tools, and gives those that the config enables, in its order.
+    ///
+    /// Each page may take the `startup_timeout`. A malformed tool is left out with a warning.
+    pub async fn list_tools(&self) -> Result<Vec<Arc<dyn Tool>>, McpError> {
+        self.inner.list_tools_via(Arc::new(DirectRoute(self.clone()))).await
+    }
+
+    /// Checks that the server still answers, within its `call_timeout`.
+    pub async fn ping(&self) -> Result<(), McpError> {
+        self.inner.ping().await
+    }
+
+    /// Sends any other request, such as `prompts/list`, and gives its result as it came.
+    pub async fn request(
+        &self,
+        method: &str,
+        params: Object,
+        ctx: &ToolCtx,
+    ) -> Result<Box<RawValue>, McpError> {
+        self.inner.request(method, params, ctx, None).await
+    }
+
+    /// Sends a notification, unless the server's revision has done away with it.
+    pub fn notify(&self, method: &str, params: Option<&RawValue>) {
+        self.inner.notify(method, params);
+    }
+
+    /// Waits until the connection has ended, and says why. Safe to cancel.
+    pub async fn ended(&self) -> McpError {
+        self.inner.ended().await
+    }
+
+    /// Ends the server, and waits until it is gone: its input is closed, and SIGTERM and SIGKILL
+    /// follow a second apart. Calls under way fail at once.
+    ///
+    /// Once first polled, this goes on even if it is dropped. It is safe to repeat.
+    pub async fn close(&self) {
+        self.inner.close().await;
+    }
+
+    /// The config that it was connected with.
+    pub fn config(&self) -> &McpServerConfig {
+        self.inner.config()
+    }
+
+    /// What the sandbox really enforced.
+    pub fn report(&self) -> &Report {
+        &self.confinement.report
+    }
+
+    /// What the server said of itself.
+    pub fn server_info(&self) -> &ServerInfo {
+        self.inner.server_info()
+    }
+
+    /// Listens, from now on, for the server to say that its tools have changed. Take this before
+    /// [`list_tools`](Self::list_tools) to miss no change.
+    pub fn tool_changes(&self) -> ToolChanges {
+        self.inner.tool_changes()
+    }
+
+    /// The protocol's client, for mecha's own crates.
+    #[doc(hidden)]
+    pub fn inner(&self) -> &Client {
+        &self.inner
+    }
+
+    /// Its granted paths, as they were when it started.
+    pub(crate) fn bound_paths(&self) -> &BoundPaths {
+        &self.confinement.bound
+    }
+
+    /// Calls a tool by the server's own name for it, and adds the notice of saved files.
+    pub(crate) async fn call(
+        &self,
+        name: &str,
+        arguments: &RawValue,
+        ctx: &ToolCtx,
+        checked: Option<Epoch>,
+    ) -> Result<ToolOutput, McpError> {
+        let mut output = self.inner.call(name, arguments, ctx, checked).await?;
+        if ctx.adds_notices
+            && !output.is_input_required()
+            && let Some(files) = &self.confinement.saved
+            && let Some(notice) = saved_files::notice(files, tool::result_json(&output).get()).await
+        {
+            tool::add_notice(&mut output, &notice);
+        }
+        Ok(output)
+    }
+}
+
+impl fmt::Debug for McpClient {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("McpClient").field("server", &self.config().label()).finish_non_exhaustive()
+    }
+}
+
+/// Calls that pass no registry.
+struct DirectRoute(McpClient);
+
+#[async_trait]
+impl Route for DirectRoute {
+    fn server(&self) -> &str {
+        self.0.config().label()
+    }
+
+    async fn send(
+        &self,
+        tool: &Described,
+        arguments: &RawValue,
+        ctx: &ToolCtx,
+    ) -> Result<ToolOutput, McpError> {
+        self.0.call(&tool.definition.name, arguments, ctx, None).await
+    }
+}
