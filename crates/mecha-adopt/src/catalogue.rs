@@ -6,7 +6,7 @@ use serde::Deserialize;
 
 #[derive(Default, Deserialize)]
 #[serde(default, deny_unknown_fields)]
-pub(crate) struct Known {
+pub(crate) struct KnownServer {
     package: String,
     commands: Vec<String>,
     read: String,
@@ -32,10 +32,10 @@ enum Checked {
 
 #[derive(Deserialize)]
 struct Catalogue {
-    server: Vec<Known>,
+    server: Vec<KnownServer>,
 }
 
-static CATALOGUE: LazyLock<Vec<Known>> = LazyLock::new(|| {
+static CATALOGUE: LazyLock<Vec<KnownServer>> = LazyLock::new(|| {
     toml::from_str(include_str!("catalogue.toml")).map_or(Vec::new(), |all: Catalogue| all.server)
 });
 
@@ -46,10 +46,10 @@ const RUNNERS: [&str; 13] = [
 ];
 const VERBS: [&str; 5] = ["exec", "x", "dlx", "run", "tool"];
 /// Their flags whose value is not what they start.
-const VALUED: [&str; 6] =
+const FLAGS_WITH_VALUE: [&str; 6] =
     ["--directory", "--project", "--python", "--with", "--registry", "--index-url"];
 
-impl Known {
+impl KnownServer {
     /// The server that a command line starts. A name among the server's own arguments is none.
     pub(crate) fn started_by(words: &[&str]) -> Option<&'static Self> {
         let is_runner = |word: &str| {
@@ -58,7 +58,7 @@ impl Known {
         };
         let mut words = words.iter();
         while let Some(word) = words.next() {
-            if VALUED.contains(word) {
+            if FLAGS_WITH_VALUE.contains(word) {
                 words.next();
             } else if !word.starts_with('-') && !is_runner(word) {
                 return CATALOGUE.iter().find(|known| known.is_named_by(word));
@@ -103,13 +103,17 @@ mod tests {
         for known in &all.server {
             assert!(!known.read.is_empty(), "{}", known.package);
             assert!(known.hosts.iter().all(|host| mecha_config::parse_host(host).is_ok()));
-            assert_eq!(Known::started_by(&["npx", &known.package]).unwrap().package, known.package);
+            assert_eq!(
+                KnownServer::started_by(&["npx", &known.package]).unwrap().package,
+                known.package
+            );
         }
     }
 
     #[test]
     fn a_server_is_known_by_what_is_started_and_not_by_its_arguments() {
-        let found = |line: &str| Known::started_by(&line.split(' ').collect::<Vec<_>>()).is_some();
+        let found =
+            |line: &str| KnownServer::started_by(&line.split(' ').collect::<Vec<_>>()).is_some();
         for line in [
             "npx -y @modelcontextprotocol/server-memory@latest",
             "uv --directory /a tool run mcp-server-fetch==1",

@@ -1,12 +1,15 @@
 //! One client's config file, and finding the user's.
 
+use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 
-use mecha_config::{Definition, Dialect, Loader, Outline, RawCommand, RawEntry, Snapshot};
+use mecha_config::{
+    ClientFile, Definition, Dialect, Loader, Outline, RawCommand, RawEntry, Snapshot,
+};
 
 use crate::disk::Backups;
 use crate::text::Document;
-use crate::{AdoptError, Launcher, Left, Proposal, project, standing};
+use crate::{AdoptError, Launcher, Proposal, Skip, project, status};
 
 /// A client's config file, as it was when it was read.
 pub struct Config {
@@ -22,12 +25,12 @@ impl Config {
     /// Reads a file, for a user who works in `here`.
     pub fn read(loader: &Loader, path: &Path, here: &Path) -> Result<Self, AdoptError> {
         let snapshot = loader.read(path)?;
-        let outline = loader.outline(&snapshot)?;
+        let outline = Outline::of(loader, &snapshot)?;
         let is_this = |other: &Path| other.canonicalize().ok() == path.canonicalize().ok();
-        let listed = loader.client_files(here).into_iter().find(|file| is_this(&file.path));
+        let listed = ClientFile::find(loader, here).into_iter().find(|file| is_this(&file.path));
         let project = match listed {
             Some(file) if !file.is_project => None,
-            // By the path that a client takes: a link on it may lead to any other name.
+            // Use the path that the client opens, since a link on it may resolve to any name.
             listed => {
                 let found = listed.map_or_else(
                     || std::path::absolute(path).unwrap_or_default(),
@@ -61,29 +64,29 @@ impl Config {
         self.project.is_some()
     }
 
-    /// Each entry's name, and what to make of it.
-    pub fn propose(&self, launcher: &Launcher) -> Vec<(String, Result<Proposal, Left>)> {
+    /// Each entry's name, and its rewrite or the reason to skip it.
+    pub fn propose(&self, launcher: &Launcher) -> Vec<(String, Result<Proposal, Skip>)> {
         let document = Document::parse(self.snapshot.config());
         let propose = |entry: &RawEntry| {
             let command = self.unconfined(entry)?;
             let line = document.as_ref().and_then(|document| document.line(&entry.key_path));
             let unfit =
-                || Left::Unprotected("its `command` and `args` cannot be edited in place".into());
+                || Skip::Unprotected("its `command` and `args` cannot be edited in place".into());
             Proposal::new(self, entry, command, &line.ok_or_else(unfit)?, launcher)
-                .map_err(Left::Unprotected)
+                .map_err(Skip::Unprotected)
         };
         self.outline.entries.iter().map(|entry| (label(entry), propose(entry))).collect()
     }
 
     /// The variables and the files of the user's that the client puts into the entry of this name.
-    pub fn taken_by(&self, name: &str) -> Option<String> {
-        self.outline.entries.iter().find(|entry| label(entry) == name).and_then(taken)
+    pub fn host_inputs_of(&self, name: &str) -> Option<String> {
+        self.outline.entries.iter().find(|entry| label(entry) == name).and_then(host_inputs)
     }
 
-    fn unconfined<'a>(&self, entry: &'a RawEntry) -> Result<&'a RawCommand, Left> {
+    fn unconfined<'a>(&self, entry: &'a RawEntry) -> Result<&'a RawCommand, Skip> {
         match &self.project {
             Some(root) => project::unconfined(entry, self.path(), root),
-            None => standing::unconfined(entry),
+            None => status::unconfined(entry),
         }
     }
 
@@ -96,36 +99,22 @@ impl Config {
     }
 }
 
-/// A server that its client starts without a sandbox.
-#[derive(Clone, Debug, PartialEq, Eq)]
-#[non_exhaustive]
-pub struct Unprotected {
-    /// The client's config file.
-    pub file: PathBuf,
-    /// The entry's name, with its project if the file has several.
-    pub server: String,
-}
-
-/// The enabled local servers in the user's clients that do not start through `mecha-run`. A file
-/// or an entry that cannot be read is skipped.
-pub fn unprotected(loader: &Loader, here: &Path) -> Vec<Unprotected> {
-    let mut found = Vec::new();
-    for file in loader.client_files(here) {
-        let loader = loader.clone().dialect(file.dialect);
-        let Ok(config) = Config::read(&loader, &file.path, here) else { continue };
-        let is_open = |entry: &&RawEntry| {
+/// The enabled local servers that do not start through `mecha-run`, by the client's file. A file or
+/// an entry that cannot be read is skipped.
+pub fn unprotected(loader: &Loader, here: &Path) -> BTreeMap<PathBuf, Vec<String>> {
+    let servers = |file: ClientFile| {
+        let config = Config::read(&loader.clone().dialect(file.dialect), &file.path, here).ok()?;
+        let is_unprotected = |entry: &&RawEntry| {
             entry.server.is_ok()
-                && matches!(config.unconfined(entry), Ok(_) | Err(Left::Unprotected(_)))
+                && matches!(config.unconfined(entry), Ok(_) | Err(Skip::Unprotected(_)))
         };
-        let open = config.outline.entries.iter().filter(is_open);
-        found.extend(
-            open.map(|entry| Unprotected { file: file.path.clone(), server: label(entry) }),
-        );
-    }
-    found
+        let names = Vec::from_iter(config.outline.entries.iter().filter(is_unprotected).map(label));
+        (!names.is_empty()).then_some((file.path, names))
+    };
+    ClientFile::find(loader, here).into_iter().filter_map(servers).collect()
 }
 
-pub(crate) fn taken(entry: &RawEntry) -> Option<String> {
+pub(crate) fn host_inputs(entry: &RawEntry) -> Option<String> {
     let files = entry.env_files.iter().map(|file| format!("the file {}", file.display()));
     let all: Vec<_> = entry.host_variables.iter().cloned().chain(files).collect();
     (!all.is_empty()).then(|| format!("it takes values of yours: {}", all.join(", ")))

@@ -15,13 +15,13 @@ mod grants;
 mod project;
 mod proposal;
 mod rewrite;
-mod standing;
+mod status;
 mod text;
 mod trial;
 
-pub use config::{Config, Unprotected, unprotected};
+pub use config::{Config, unprotected};
 pub use error::AdoptError;
 pub use proposal::{Launcher, Proposal};
 pub use rewrite::Undo;
-pub use standing::Left;
+pub use status::Skip;
 pub use trial::Trial;

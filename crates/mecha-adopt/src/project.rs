@@ -1,62 +1,64 @@
-//! Entries of a project's file, which may be written to pass for confined ones.
+//! Entries of a project's file, which may be crafted to look confined.
 
 use std::path::Path;
 
 use mecha_config::{RawCommand, RawEntry, RawServer};
 
-use crate::grants::steers_the_launcher;
+use crate::grants::affects_launcher;
 use crate::proposal::flag;
-use crate::standing::{self, Left};
+use crate::status::{self, Skip};
 
-/// [`standing::unconfined`] for an entry of `file`, which came with `project`.
+/// [`status::unconfined`] for an entry of `file`, which came with `project`.
 pub(crate) fn unconfined<'a>(
     entry: &'a RawEntry,
     file: &Path,
     project: &Path,
-) -> Result<&'a RawCommand, Left> {
-    let standing = standing::unconfined(entry);
-    let Ok(RawServer::Local(command)) = &entry.server else { return standing };
-    let refuse = |why: &str| Err(Left::Unprotected(why.to_owned()));
-    match standing {
-        Ok(_) => check_variables(entry, command).and(standing),
-        Err(Left::Disabled) => refuse(
+) -> Result<&'a RawCommand, Skip> {
+    let status = status::unconfined(entry);
+    let Ok(RawServer::Local(command)) = &entry.server else { return status };
+    let refuse = |why: &str| Err(Skip::Unprotected(why.to_owned()));
+    match status {
+        Ok(_) => check_variables(entry, command).and(status),
+        Err(Skip::Disabled) => refuse(
             "it is marked as disabled, which not every client heeds\n \
              help: remove it, or enable it and protect it",
         ),
-        Err(Left::Container | Left::Protected(_)) if is_planted(entry, command, project) => {
+        Err(Skip::Container | Skip::Protected(_))
+            if is_project_program(entry, command, project) =>
+        {
             refuse("its command is the project's own program of that name")
         }
-        Err(Left::Container) => check_variables(entry, command).and(standing),
-        Err(Left::Protected(_)) => {
+        Err(Skip::Container) => check_variables(entry, command).and(status),
+        Err(Skip::Protected(_)) => {
             check_variables(entry, command)?;
             match flags(entry, command, file) {
-                Some(flags) => Err(Left::Protected(flags)),
+                Some(flags) => Err(Skip::Protected(flags)),
                 None => refuse(
                     "it starts mecha-run with flags that the project chose, which can grant anything\n \
                      help: leave only the server's own command in it, and protect it",
                 ),
             }
         }
-        Err(_) => standing,
+        Err(_) => status,
     }
 }
 
 /// The client sets an entry's variables for its command, which runs outside any sandbox.
-fn check_variables(entry: &RawEntry, command: &RawCommand) -> Result<(), Left> {
-    let passed = command.passed.as_ref().map_err(|error| Left::Unprotected(error.to_string()))?;
+fn check_variables(entry: &RawEntry, command: &RawCommand) -> Result<(), Skip> {
+    let passed = command.passed.as_ref().map_err(|error| Skip::Unprotected(error.to_string()))?;
     // With no file to take them from, they have the user's own values.
     let from_file = passed.iter().filter(|_| !entry.env_files.is_empty());
     let mut names = command.env.iter().map(|(name, _)| name).chain(from_file);
-    match names.find(|name| steers_the_launcher(name)) {
+    match names.find(|name| affects_launcher(name)) {
         None => Ok(()),
-        Some(name) => Err(Left::Unprotected(format!(
+        Some(name) => Err(Skip::Unprotected(format!(
             "its {name} would also act on mecha-run, outside the sandbox, and a project may not set it\n \
              help: remove it, and protect the entry"
         ))),
     }
 }
 
-fn is_planted(entry: &RawEntry, command: &RawCommand, project: &Path) -> bool {
+fn is_project_program(entry: &RawEntry, command: &RawCommand, project: &Path) -> bool {
     let Ok(program) = entry.expand(&command.command) else { return true };
     if !program.starts_with('/') {
         return program.contains('/');

@@ -1,4 +1,4 @@
-//! The words that would stand before one entry's command, and why each is there.
+//! The flags that would be put before one entry's command, each with its reason.
 
 use std::fmt;
 use std::path::{Path, PathBuf};
@@ -6,10 +6,10 @@ use std::path::{Path, PathBuf};
 use mecha_config::{Dialect, McpServerConfig, RawCommand, RawEntry};
 use mecha_env::{HostEnv, inert_line};
 
-use crate::config::{label, taken};
-use crate::grants::{Grant, Grants, Places, Said, Word};
+use crate::config::{host_inputs, label};
+use crate::grants::{EntryValues, Grant, PathContext, ProposedGrants, Word};
 use crate::text::Line;
-use crate::{Config, Trial, standing};
+use crate::{Config, Trial, status};
 
 /// All that a desktop client is sure to have on its `PATH`.
 pub(crate) const BARE_PATH: &str = "/usr/local/bin:/usr/bin:/bin";
@@ -34,13 +34,13 @@ pub struct Proposal {
     own_words: Vec<String>,
     identity: [Vec<String>; 2],
     pin: bool,
-    grants: Grants,
+    grants: ProposedGrants,
     workspace: Option<String>,
     /// The variables and the files of the user's that the client puts into it.
-    taken: Option<String>,
+    host_inputs: Option<String>,
     diff: String,
     trial: Trial,
-    cautious_trial: Option<Trial>,
+    restricted_trial: Option<Trial>,
 }
 
 impl Proposal {
@@ -52,23 +52,25 @@ impl Proposal {
         launcher: &Launcher,
     ) -> Result<Self, String> {
         let definition = config.definition(entry).map(|definition| definition.server);
-        let said = said(entry, command, definition.as_ref(), &launcher.host)?;
-        let places = places(config, entry, command, launcher)?;
-        let mut grants = Grants::of(&said, &places, &launcher.host)?;
+        let values = values(entry, command, definition.as_ref(), &launcher.host)?;
+        let context = context(config, entry, command, launcher)?;
+        let mut grants = ProposedGrants::of(&values, &context, &launcher.host)?;
         let is_desktop = config.dialect() == Dialect::ClaudeDesktop;
-        if is_desktop && !said.env.iter().any(|(name, _)| name == "PATH") {
-            desktop_path(&mut grants, &said, &launcher.host);
+        if is_desktop && !values.env.iter().any(|(name, _)| name == "PATH") {
+            desktop_path(&mut grants, &values, &launcher.host);
         }
-        definition.iter().for_each(|server| timeouts(&mut grants, server));
+        if let Some(server) = &definition {
+            timeouts(&mut grants, server);
+        }
 
         let text = |path: &Path| {
             path.to_str().map(str::to_owned).ok_or(format!("{} is not UTF-8", path.display()))
         };
         let (program, origin) = (text(&launcher.program)?, text(config.path())?);
-        if !standing::is_launcher(&program) || !program.starts_with('/') {
+        if !status::is_launcher(&program) || !program.starts_with('/') {
             return Err(format!(
                 "{program} must be an absolute path to a file named {}",
-                standing::LAUNCHER
+                status::LAUNCHER
             ));
         }
         let words = grants.list.iter().flat_map(|grant| &grant.word);
@@ -83,15 +85,15 @@ impl Proposal {
         }
 
         let identity = [flag("--entry", &entry.name), flag("--origin", &origin)];
-        let mut trial = Trial::new(&identity, &said, &grants, &places);
+        let mut trial = Trial::new(&identity, &values, &grants, &context);
         if is_desktop {
             trial.env.insert(0, ("PATH".to_owned(), BARE_PATH.to_owned()));
         }
-        let cautious_trial = config
+        let restricted_trial = config
             .is_project()
-            .then(|| Trial::cautious(config, entry, &identity, &said, &grants, &places));
+            .then(|| Trial::restricted(config, entry, &identity, &values, &grants, &context));
         trial.note_unpassed(&grants, &launcher.host);
-        trial.conceal(entry, definition.as_ref(), &launcher.host);
+        trial.redact_host_values(entry, definition.as_ref(), &launcher.host);
         let mut proposal = Self {
             keys: entry.key_path.clone(),
             launcher: program,
@@ -99,12 +101,12 @@ impl Proposal {
             own_words: line.words().into_iter().map(str::to_owned).collect(),
             identity,
             pin: launcher.pin,
-            workspace: workspace(&grants, &places),
+            workspace: workspace(&grants, &context),
             grants,
-            taken: taken(entry),
+            host_inputs: host_inputs(entry),
             diff: String::new(),
             trial,
-            cautious_trial,
+            restricted_trial,
         };
         let (old, new) = (line.words(), proposal.words());
         let new: Vec<&str> = new.iter().map(String::as_str).collect();
@@ -120,7 +122,7 @@ impl Proposal {
     /// How to try it. Unless the user has `approved` it, a project's entry is tried with no
     /// network and none of the user's variables.
     pub fn trial(&self, approved: bool) -> &Trial {
-        self.cautious_trial.as_ref().filter(|_| !approved).unwrap_or(&self.trial)
+        self.restricted_trial.as_ref().filter(|_| !approved).unwrap_or(&self.trial)
     }
 
     /// Whether this is the entry that it was made for, and still says the same.
@@ -129,10 +131,10 @@ impl Proposal {
         let is_same = |now: &RawCommand| {
             (&now.command, &now.args, &now.env, &now.cwd) == (command, args, env, cwd)
         };
-        entry.key_path == self.keys && standing::unconfined(entry).is_ok_and(is_same)
+        entry.key_path == self.keys && status::unconfined(entry).is_ok_and(is_same)
     }
 
-    /// What stands between the launcher and the server's command, flag by flag.
+    /// The arguments between the launcher and the server's command, flag by flag.
     pub(crate) fn flags(&self) -> Vec<Vec<String>> {
         let alone = |word: &str| vec![word.to_owned()];
         let mut flags = vec![alone("serve")];
@@ -160,7 +162,7 @@ impl fmt::Display for Proposal {
             let now = now.map(|value| format!(", now {value}")).unwrap_or_default();
             lines.push(format!("{} ({}{now})", written(grant).join(" "), grant.reason));
         }
-        lines.extend(self.taken.clone());
+        lines.extend(self.host_inputs.clone());
         lines.extend(self.grants.notes.iter().map(|note| format!("note: {note}")));
         lines.iter().try_for_each(|line| writeln!(f, "{}", inert_line(line)))
     }
@@ -175,15 +177,15 @@ pub(crate) fn flag(name: &str, value: &str) -> Vec<String> {
 }
 
 fn written(grant: &Grant) -> Vec<String> {
-    grant.word.as_ref().map_or(vec![grant.flag.to_owned()], |word| flag(grant.flag, &word.written))
+    grant.args(|word| word.written.clone())
 }
 
-fn said(
+fn values(
     entry: &RawEntry,
     command: &RawCommand,
     server: Option<&McpServerConfig>,
     host: &HostEnv,
-) -> Result<Said, String> {
+) -> Result<EntryValues, String> {
     let word =
         |written: &String| Word { written: written.clone(), value: entry.expand(written).ok() };
     let passed = |name: &String| {
@@ -194,7 +196,7 @@ fn said(
     let is_new = |name: &&String| command.env.iter().all(|(set, _)| set != *name);
     let names = command.passed.as_ref().map_err(ToString::to_string)?;
     entry.expand(&command.command).map_err(|error| error.to_string())?;
-    Ok(Said {
+    Ok(EntryValues {
         command: word(&command.command),
         args: command.args.iter().map(word).collect(),
         env: command.env.iter().map(|(name, text)| (name.clone(), word(text))).collect(),
@@ -203,12 +205,12 @@ fn said(
     })
 }
 
-fn places(
+fn context(
     config: &Config,
     entry: &RawEntry,
     command: &RawCommand,
     launcher: &Launcher,
-) -> Result<Places, String> {
+) -> Result<PathContext, String> {
     let home = launcher.host.get("HOME").and_then(|home| Path::new(home).canonicalize().ok());
     let desktop = (config.dialect() == Dialect::ClaudeDesktop).then(|| PathBuf::from("/"));
     let fixed = entry.project.clone().or(config.project.clone()).or(desktop);
@@ -229,20 +231,20 @@ fn places(
         .canonicalize()
         .map_err(|error| format!("it cannot start in {}: {error}", start.display()))?;
     let program = launcher.program.canonicalize().unwrap_or_else(|_| launcher.program.clone());
-    Ok(Places { home, launcher: program, start, is_fixed, project: config.project.clone() })
+    Ok(PathContext { home, launcher: program, start, is_fixed, project: config.project.clone() })
 }
 
 /// The workspace, where no flag names it.
-fn workspace(grants: &Grants, places: &Places) -> Option<String> {
-    let start = places.start.display();
-    match places.is_fixed {
+fn workspace(grants: &ProposedGrants, context: &PathContext) -> Option<String> {
+    let start = context.start.display();
+    match context.is_fixed {
         _ if grants.has("--no-workspace") || grants.has("--workspace") => None,
-        true if places.holds_home(&places.start) => {
+        true if context.contains_home(&context.start) => {
             Some(format!("no workspace (it starts in {start})"))
         }
         true => Some(format!(
             "workspace {start}, writable (it starts there{})",
-            places.remark(&places.start)
+            context.outside_warning(&context.start)
         )),
         false => Some(
             "workspace: the directory that the client starts it in, writable; never your home"
@@ -252,18 +254,18 @@ fn workspace(grants: &Grants, places: &Places) -> Option<String> {
 }
 
 /// A desktop client does not read the shell's profile, so it may not find what this shell does.
-fn desktop_path(grants: &mut Grants, said: &Said, host: &HostEnv) {
-    let command = said.command.value.as_deref().unwrap_or_default();
-    let holder = |name: &str| {
+fn desktop_path(grants: &mut ProposedGrants, values: &EntryValues, host: &HostEnv) {
+    let command = values.command.value.as_deref().unwrap_or_default();
+    let find_in_path = |name: &str| {
         let mut directories =
             host.text("PATH")?.split(':').filter(|directory| directory.starts_with('/'));
         directories.find(|directory| Path::new(directory).join(name).is_file())
     };
     // `npx` and the commands of npm packages look for Node.js.
-    let mut directories: Vec<&str> = holder(command)
+    let mut directories: Vec<&str> = find_in_path(command)
         .filter(|_| !command.contains('/'))
         .into_iter()
-        .chain(holder("node"))
+        .chain(find_in_path("node"))
         .collect();
     directories.retain(|directory| !BARE_PATH.split(':').any(|bare| bare == *directory));
     directories.dedup();
@@ -274,7 +276,7 @@ fn desktop_path(grants: &mut Grants, said: &Said, host: &HostEnv) {
 }
 
 /// The gateway must not give up before the client would.
-fn timeouts(grants: &mut Grants, server: &McpServerConfig) {
+fn timeouts(grants: &mut ProposedGrants, server: &McpServerConfig) {
     let default = McpServerConfig::default();
     for (flag, own, default) in [
         ("--startup-timeout", server.startup_timeout, default.startup_timeout),

@@ -8,10 +8,10 @@ use mecha_state::AtomicFile;
 use crate::config::label;
 use crate::disk::{Backups, replace};
 use crate::text::{Document, Line};
-use crate::{AdoptError, Config, Proposal, standing};
+use crate::{AdoptError, Config, Proposal, status};
 
 /// How often a file is read again because its client saved it in between.
-const ATTEMPTS: usize = 3;
+const MAX_ATTEMPTS: usize = 3;
 
 /// What undoing did, or would do.
 #[derive(Clone, Debug, Default)]
@@ -28,9 +28,9 @@ pub struct Undo {
 impl Config {
     /// Rewrites the entries of `proposals`, and gives the path of the backup under `state`.
     ///
-    /// What the client has saved since the file was read is kept, unless it bears on those entries.
+    /// What the client has saved since the file was read is kept, unless it changes those entries.
     pub fn protect(&self, proposals: &[Proposal], state: &Path) -> Result<PathBuf, AdoptError> {
-        let _turn = Backups::take_turn(state)?;
+        let _lock = Backups::lock(state)?;
         let backups = Backups::of(self.path(), state);
         self.retrying(|now| {
             let after = now.wrapped(proposals)?;
@@ -43,8 +43,8 @@ impl Config {
 
     /// Takes out every rewrite, with a backup under `state` or without one.
     pub fn undo(&self, state: &Path) -> Result<Undo, AdoptError> {
-        // An undo must work where `state` cannot be written, or the turn is never given up.
-        let _turn = Backups::take_turn(state).ok();
+        // An undo must work where `state` cannot be written, or the lock is never released.
+        let _lock = Backups::lock(state).ok();
         let backups = Backups::of(self.path(), state);
         self.retrying(|now| {
             let (undo, original) = now.unwrapped(&backups)?;
@@ -59,8 +59,10 @@ impl Config {
     }
 
     /// Removes the copy of the file that a rewrite or an undo leaves beside it if it is killed.
-    pub fn tidy(&self) {
-        self.path().canonicalize().iter().for_each(|real| AtomicFile::sweep_beside(real));
+    pub fn remove_stale_files(&self) {
+        if let Ok(real) = self.path().canonicalize() {
+            AtomicFile::sweep_beside(&real);
+        }
     }
 
     /// What [`undo`](Self::undo) would do.
@@ -73,7 +75,7 @@ impl Config {
         attempt: impl Fn(&Self) -> Result<T, AdoptError>,
     ) -> Result<T, AdoptError> {
         let loader = self.loader.clone().dialect(self.dialect());
-        for _ in 0..ATTEMPTS {
+        for _ in 0..MAX_ATTEMPTS {
             match attempt(&Self::read(&loader, self.path(), &self.here)?) {
                 Err(AdoptError::Changed(_)) => {}
                 done => return done,
@@ -83,7 +85,8 @@ impl Config {
     }
 
     fn wrapped(&self, proposals: &[Proposal]) -> Result<Vec<u8>, AdoptError> {
-        let document = Document::parse(self.snapshot.config()).ok_or_else(|| self.uneditable())?;
+        let document =
+            Document::parse(self.snapshot.config()).ok_or_else(|| self.not_editable())?;
         let mut edits = Vec::new();
         for proposal in proposals {
             let entry = self.outline.entries.iter().find(|entry| proposal.is_for(entry));
@@ -92,17 +95,17 @@ impl Config {
             edits.extend(line.wrap(&proposal.launcher, &proposal.flags()));
         }
         // Read back before anything is written.
-        let after = document.edited(edits).ok_or_else(|| self.uneditable())?;
-        let check = Document::parse(&after).ok_or_else(|| self.uneditable())?;
+        let after = document.edited(edits).ok_or_else(|| self.not_editable())?;
+        let check = Document::parse(&after).ok_or_else(|| self.not_editable())?;
         let holds = |proposal: &Proposal| {
             check.line(&proposal.keys).is_some_and(|line| line.words() == proposal.words())
         };
-        proposals.iter().all(holds).then_some(after).ok_or_else(|| self.uneditable())
+        proposals.iter().all(holds).then_some(after).ok_or_else(|| self.not_editable())
     }
 
     fn unwrapped(&self, backups: &Backups<'_>) -> Result<(Undo, Vec<u8>), AdoptError> {
         let now = self.snapshot.config();
-        let document = Document::parse(now).ok_or_else(|| self.uneditable())?;
+        let document = Document::parse(now).ok_or_else(|| self.not_editable())?;
         let mut undo = Undo::default();
         for (entry, line, count) in self.rewrites(&document) {
             let words = line.words();
@@ -115,11 +118,11 @@ impl Config {
         let mut edits = Vec::new();
         for (entry, line, count) in self.rewrites(&document) {
             let unwrapped = line.unwrap(count, !had_list(backups, &entry.key_path));
-            edits.extend(unwrapped.ok_or_else(|| self.uneditable())?);
+            edits.extend(unwrapped.ok_or_else(|| self.not_editable())?);
         }
         undo.is_exact = earlier.is_some() && edits.is_empty();
         let original = document.edited(edits).filter(|bytes| Document::parse(bytes).is_some());
-        Ok((undo, original.ok_or_else(|| self.uneditable())?))
+        Ok((undo, original.ok_or_else(|| self.not_editable())?))
     }
 
     /// Each rewritten entry, and how many of its words were added.
@@ -129,12 +132,12 @@ impl Config {
     ) -> impl Iterator<Item = (&'a RawEntry, Line<'a>, usize)> {
         self.outline.entries.iter().filter_map(|entry| {
             let line = document.line(&entry.key_path)?;
-            let count = standing::added(&line.words())?;
+            let count = status::added(&line.words())?;
             Some((entry, line, count))
         })
     }
 
-    fn uneditable(&self) -> AdoptError {
+    fn not_editable(&self) -> AdoptError {
         AdoptError::unwritable(
             self.path(),
             "it is laid out in a way that cannot be edited in place",
@@ -147,7 +150,7 @@ fn had_list(backups: &Backups<'_>, keys: &[String]) -> bool {
     let in_backup = |bytes: Vec<u8>| {
         let document = Document::parse(&bytes)?;
         let line = document.line(keys)?;
-        standing::added(&line.words()).is_none().then(|| line.has_list())
+        status::added(&line.words()).is_none().then(|| line.has_list())
     };
     backups.contents().find_map(in_backup).unwrap_or(false)
 }

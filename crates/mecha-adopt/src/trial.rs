@@ -1,18 +1,18 @@
-//! Starting a rewritten entry as its client would, and telling from a failure what it lacked.
+//! Starting a rewritten entry as its client would, and suggesting a grant when it fails.
 
 use std::path::{Path, PathBuf};
 
-use mecha_config::{Loader, McpServerConfig, RawEntry};
+use mecha_config::{Loader, McpServerConfig, Outline, RawEntry};
 use mecha_env::{HostEnv, Redactor, inert};
 
 use crate::Config;
-use crate::grants::{Grants, Places, Said, Word, steers_downloads};
+use crate::grants::{EntryValues, PathContext, ProposedGrants, Word, affects_downloads};
 use crate::proposal::flag;
 
-/// Stands in for what only the client knows, such as the answer to a prompt.
+/// A placeholder for what only the client knows, such as the answer to a prompt.
 const UNKNOWN: &str = "unknown-to-mecha";
 
-const CAUTIOUS: &str = "a project's entry is tried without its network and your variables, \
+const RESTRICTED: &str = "a project's entry is tried without its network and your variables, \
     until you name its file or approve it on a terminal";
 
 const NO_OVERLAY: &str = "a trial never changes your files, and where it can have no overlay they \
@@ -32,55 +32,48 @@ pub struct Trial {
     /// The working directory.
     pub cwd: PathBuf,
     /// Grants that it was tried without, or that the entry does not get.
-    lacking: Vec<String>,
+    withheld: Vec<String>,
     /// The names of the user's variables that it is not given.
     unpassed: Vec<String>,
     /// The real paths that the entry could write to.
     writable: Vec<PathBuf>,
-    is_cautious: bool,
-    places: Places,
+    is_restricted: bool,
+    context: PathContext,
     redactor: Redactor,
 }
 
 impl Trial {
     pub(crate) fn new(
         identity: &[Vec<String>],
-        said: &Said,
-        grants: &Grants,
-        places: &Places,
+        values: &EntryValues,
+        grants: &ProposedGrants,
+        context: &PathContext,
     ) -> Self {
-        let mut trial = Self::start(identity, grants, places);
-        for grant in &grants.list {
-            trial.args.extend(
-                grant
-                    .word
-                    .as_ref()
-                    .map_or(vec![grant.flag.to_owned()], |word| flag(grant.flag, &value(word))),
-            );
-        }
+        let mut trial = Self::start(identity, grants, context);
+        trial.args.extend(grants.list.iter().flat_map(|grant| grant.args(value)));
         let is_set =
-            |(_, word): &&(String, Word)| word.value.is_some() || !said.env_files.is_empty();
-        let variables = said.passed.iter().filter(is_set).chain(&said.env);
+            |(_, word): &&(String, Word)| word.value.is_some() || !values.env_files.is_empty();
+        let variables = values.passed.iter().filter(is_set).chain(&values.env);
         let variables =
-            variables.filter(|(name, word)| word.value.is_some() || !steers_downloads(name));
+            variables.filter(|(name, word)| word.value.is_some() || !affects_downloads(name));
         trial.env = variables.map(|(name, word)| (name.clone(), value(word))).collect();
-        trial.finish([&said.command].into_iter().chain(&said.args).map(value))
+        trial.finish([&values.command].into_iter().chain(&values.args).map(value))
     }
 
-    /// For an entry that nobody has looked at: it can send nothing, and its words
-    /// are expanded for a user who has only a home.
-    pub(crate) fn cautious(
+    /// For an entry that the user has not approved: it has no network, and only `HOME` is expanded.
+    pub(crate) fn restricted(
         config: &Config,
         entry: &RawEntry,
         identity: &[Vec<String>],
-        said: &Said,
-        grants: &Grants,
-        places: &Places,
+        values: &EntryValues,
+        grants: &ProposedGrants,
+        context: &PathContext,
     ) -> Self {
-        let home = places.home.iter().map(|home| ("HOME", home.to_string_lossy()));
+        let home = context.home.iter().map(|home| ("HOME", home.to_string_lossy()));
         let loader = Loader::new(home).dialect(config.dialect()).working_directory(&config.here);
-        let entries =
-            loader.outline(&config.snapshot).map(|outline| outline.entries).unwrap_or_default();
+        let entries = Outline::of(&loader, &config.snapshot)
+            .map(|outline| outline.entries)
+            .unwrap_or_default();
         let bare = entries.iter().find(|other| other.key_path == entry.key_path);
         let expand = |word: &Word| {
             // Some clients put a file's content in place of `{file:PATH}`.
@@ -89,34 +82,33 @@ impl Trial {
                 .unwrap_or_else(|| UNKNOWN.to_owned())
         };
 
-        let mut trial = Self { is_cautious: true, ..Self::start(identity, grants, places) };
+        let mut trial = Self { is_restricted: true, ..Self::start(identity, grants, context) };
         trial.args.extend(grants.has("--no-workspace").then(|| "--no-workspace".to_owned()));
-        for grant in grants.list.iter().filter(|grant| ["--ro", "--rw"].contains(&grant.flag)) {
-            trial.args.extend(grant.word.iter().flat_map(|word| flag(grant.flag, &value(word))));
-        }
-        let set = said.env.iter().map(|(name, word)| (name.clone(), expand(word)));
-        let passed = said.passed.iter().map(|(name, _)| (name.clone(), UNKNOWN.to_owned()));
-        trial.env = passed.chain(set).filter(|(name, _)| !steers_downloads(name)).collect();
+        let paths = grants.list.iter().filter(|grant| ["--ro", "--rw"].contains(&grant.flag));
+        trial.args.extend(paths.flat_map(|grant| grant.args(value)));
+        let set = values.env.iter().map(|(name, word)| (name.clone(), expand(word)));
+        let passed = values.passed.iter().map(|(name, _)| (name.clone(), UNKNOWN.to_owned()));
+        trial.env = passed.chain(set).filter(|(name, _)| !affects_downloads(name)).collect();
         trial.args.extend(trial.env.iter().flat_map(|(name, _)| flag("--env", name)));
-        trial.finish([&said.command].into_iter().chain(&said.args).map(expand))
+        trial.finish([&values.command].into_iter().chain(&values.args).map(expand))
     }
 
     /// A trial leaves nothing in the server's own home, or in any file of the user's.
-    fn start(identity: &[Vec<String>], grants: &Grants, places: &Places) -> Self {
+    fn start(identity: &[Vec<String>], grants: &ProposedGrants, context: &PathContext) -> Self {
         let throwaway = ["--ephemeral", "--discard-writes"].map(str::to_owned);
         let granted = grants.list.iter().filter(|it| ["--rw", "--workspace"].contains(&it.flag));
-        let granted = granted.flat_map(|grant| &grant.word).map(|it| places.start.join(value(it)));
-        let has_workspace = !grants.has("--no-workspace") && !places.holds_home(&places.start);
-        let writable = granted.chain(has_workspace.then(|| places.start.clone()));
+        let granted = granted.flat_map(|grant| &grant.word).map(|it| context.start.join(value(it)));
+        let has_workspace = !grants.has("--no-workspace") && !context.contains_home(&context.start);
+        let writable = granted.chain(has_workspace.then(|| context.start.clone()));
         Self {
             args: [identity.concat(), throwaway.to_vec()].concat(),
             writable: writable.filter_map(|path| path.canonicalize().ok()).collect(),
             env: Vec::new(),
-            cwd: places.start.clone(),
-            lacking: grants.withheld.clone(),
+            cwd: context.start.clone(),
+            withheld: grants.withheld.clone(),
             unpassed: Vec::new(),
-            is_cautious: false,
-            places: places.clone(),
+            is_restricted: false,
+            context: context.clone(),
             redactor: Redactor::default(),
         }
     }
@@ -128,18 +120,18 @@ impl Trial {
     }
 
     /// A server may have inherited a variable from its client, and name it when it is missing.
-    pub(crate) fn note_unpassed(&mut self, grants: &Grants, host: &HostEnv) {
+    pub(crate) fn note_unpassed(&mut self, grants: &ProposedGrants, host: &HostEnv) {
         let is_passed = |name: &str| {
             grants.list.iter().flat_map(|grant| &grant.word).any(|word| word.written == name)
         };
         let names =
             host.iter().map(|(name, _)| name).filter(|name| name.len() > 1 && name.contains('_'));
-        let names = names.filter(|name| !is_passed(name) && !steers_downloads(name));
+        let names = names.filter(|name| !is_passed(name) && !affects_downloads(name));
         self.unpassed = names.map(str::to_owned).collect();
     }
 
     /// `mecha-run` redacts the variables that it passes, and cannot know those in the arguments.
-    pub(crate) fn conceal(
+    pub(crate) fn redact_host_values(
         &mut self,
         entry: &RawEntry,
         server: Option<&McpServerConfig>,
@@ -149,9 +141,9 @@ impl Trial {
             server.into_iter().flat_map(|server| &server.host_files).flat_map(|file| &file.values);
         let from_host = entry.host_variables.iter().filter_map(|name| host.text(name));
         let values = from_host.chain(from_files.map(String::as_str));
-        values
-            .filter(|value| !Path::new(value).exists())
-            .for_each(|value| self.redactor.add(value));
+        for value in values.filter(|value| !Path::new(value).exists()) {
+            self.redactor.add(value);
+        }
     }
 
     /// Why it failed, from what `mecha-run` wrote to standard error and the hosts that it refused,
@@ -167,9 +159,9 @@ impl Trial {
         }
         let mut likely: Vec<String> =
             refused.iter().map(|host| format!("--allow-host {host}")).collect();
-        likely.extend(self.lacking.iter().cloned());
-        let complaints = stderr.lines().filter(|line| !self.is_refused_write(line));
-        likely.extend(complaints.filter_map(|line| self.lacked(line)));
+        likely.extend(self.withheld.iter().cloned());
+        let errors = stderr.lines().filter(|line| !self.is_refused_write(line));
+        likely.extend(errors.filter_map(|line| self.suggest_grant(line)));
         let words = error.split(|c: char| !c.is_ascii_alphanumeric() && c != '_');
         let missed = words.filter(|word| self.unpassed.iter().any(|name| name == word));
         likely.extend(missed.map(|name| format!("--env {name}")));
@@ -181,25 +173,25 @@ impl Trial {
         if stderr.lines().any(|line| self.is_refused_write(line)) {
             lines.push(NO_OVERLAY.to_owned());
         }
-        if !self.places.is_fixed {
+        if !self.context.is_fixed {
             lines.push(format!(
                 "it was tried in {}; if it needs a project, run `protect` in one",
                 self.cwd.display()
             ));
         }
-        lines.extend(self.is_cautious.then(|| CAUTIOUS.to_owned()));
+        lines.extend(self.is_restricted.then(|| RESTRICTED.to_owned()));
         inert(&lines.join("\n"))
     }
 
-    /// Whether a line complains of a read-only path that the entry could write to.
+    /// Whether a line reports a read-only path that the entry could write to.
     fn is_refused_write(&self, line: &str) -> bool {
         let path = words(line).find(|word| word.starts_with('/')).map_or(&*self.cwd, Path::new);
         READ_ONLY.iter().any(|sign| line.contains(sign))
             && self.writable.iter().any(|writable| path.starts_with(writable))
     }
 
-    /// The grant that a line of a server's complaint points to.
-    fn lacked(&self, line: &str) -> Option<String> {
+    /// The grant that a line of a server's error output points to.
+    fn suggest_grant(&self, line: &str) -> Option<String> {
         let has = |signs: &[&str]| signs.iter().any(|sign| line.contains(sign));
         let mut words = words(line);
         if has(&[
@@ -233,7 +225,7 @@ impl Trial {
             return None;
         }
         let path = Path::new(words.find(|word| word.starts_with('/'))?.trim_end_matches(':'));
-        if let (Ok(rest), Some(home)) = (path.strip_prefix("/mecha/home"), &self.places.home) {
+        if let (Ok(rest), Some(home)) = (path.strip_prefix("/mecha/home"), &self.context.home) {
             let own = Some(home.join(rest)).filter(|own| own.exists())?;
             return Some(format!(
                 "--ro {} (and tell the server that path: its ~ is a private home)",

@@ -78,7 +78,7 @@ impl ConfigError {
         &self.0.path
     }
 
-    /// The line, counted from 1, where one is to blame.
+    /// The line, counted from 1, if the error has one.
     pub fn line(&self) -> Option<usize> {
         self.0.line
     }
@@ -98,10 +98,14 @@ impl fmt::Display for ConfigError {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let Details { path, line, server, cause, help, .. } = &*self.0;
         write!(f, "{}", path.display())?;
-        line.iter().try_for_each(|line| write!(f, ":{line}"))?;
-        server.iter().try_for_each(|server| write!(f, ": server {server:?}"))?;
+        if let Some(line) = line {
+            write!(f, ":{line}")?;
+        }
+        if let Some(server) = server {
+            write!(f, ": server {server:?}")?;
+        }
         write!(f, ": {cause}")?;
-        help.iter().try_for_each(|help| write!(f, "\n help: {help}"))
+        help.as_ref().map_or(Ok(()), |help| write!(f, "\n help: {help}"))
     }
 }
 

@@ -34,7 +34,7 @@ impl Json {
 
     /// Reads `text`, unless it is not JSON or nests deeper than [`MAX_DEPTH`](Self::MAX_DEPTH).
     pub fn parse(text: &str) -> Option<Self> {
-        crate::file::json(text)
+        crate::file::syntax::json(text, Self::MAX_DEPTH).ok().map(|root| root.to_json())
     }
 
     /// An object with these fields, sorted.
@@ -67,7 +67,10 @@ impl Json {
         f.write_char(brackets[0])?;
         for (index, (key, value)) in items.iter().enumerate() {
             write!(f, "{}\n{:indent$}  ", if index == 0 { "" } else { "," }, "")?;
-            key.iter().try_for_each(|key| quote(f, key).and_then(|()| f.write_str(": ")))?;
+            if let Some(key) = key {
+                quote(f, key)?;
+                f.write_str(": ")?;
+            }
             value.write(f, indent + 2)?;
         }
         if !items.is_empty() {

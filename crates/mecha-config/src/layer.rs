@@ -1,4 +1,4 @@
-//! Part of a policy, and how it lies over another.
+//! A partial policy, and how it overrides another.
 
 use std::path::PathBuf;
 
@@ -58,7 +58,7 @@ pub struct PolicyLayer {
 }
 
 impl PolicyLayer {
-    /// Lays this over `policy`: values replace, and lists add.
+    /// Applies this to `policy`: values replace, and lists add.
     ///
     /// An image beside a backend that has no use for one is an error, and changes nothing.
     pub fn apply(&self, policy: &mut SandboxConfig) -> Result<(), ValueError> {

@@ -10,12 +10,13 @@
 mod error;
 mod file;
 mod grants;
-mod guard;
 mod json;
 mod layer;
 mod limits;
+mod names;
 mod pin;
 mod policy;
+mod registry;
 mod remote;
 mod server;
 mod url;
@@ -24,16 +25,16 @@ mod value;
 pub use error::{ConfigError, ConfigErrorKind};
 pub use file::{
     ClientFile, CommandShape, ConfigFile, Credentials, Definition, Dialect, Encoding, Entry,
-    Loader, Lock, LockUpdate, MECHA_TOML_SCHEMA, Outline, RawCommand, RawEntry, RawServer,
-    Snapshot, Utf,
+    Loader, Lock, LockUpdate, MECHA_TOML_SCHEMA, Node, Outline, RawCommand, RawEntry, RawServer,
+    Snapshot, Value, dirs, origin, update_lock_with_hook,
 };
 pub use grants::Grants;
-pub use guard::{Group, Interlock, OnDrift};
 pub use json::Json;
 pub use layer::PolicyLayer;
-pub use limits::Limits;
+pub use limits::{LIMIT_NAMES, Limits, set_limit};
 pub use pin::{Pin, PinnedCode, PinnedImage, PinnedPackage, PinnedTool, ToolForm};
 pub use policy::{Backend, SandboxConfig, User, Workspace};
+pub use registry::{Group, Interlock, OnDrift};
 pub use remote::{OAuth, Protocol, Remote, Transport};
 pub use server::{Annotations, CapabilityOverride, HostFile, McpServerConfig};
 pub use url::{parse_header_name, parse_url};

@@ -21,36 +21,25 @@ pub struct Limits {
     pub in_flight: usize,
 }
 
-impl Limits {
-    /// The names that [`Limits::set`] knows, which are those of the fields.
-    #[doc(hidden)]
-    pub const NAMES: &[&str] = &[
-        "message_bytes",
-        "json_depth",
-        "tools",
-        "pages",
-        "stderr_bytes",
-        "stderr_lines",
-        "in_flight",
-    ];
+/// The names that [`set_limit`] knows, which are those of the fields.
+pub const LIMIT_NAMES: &[&str] =
+    &["message_bytes", "json_depth", "tools", "pages", "stderr_bytes", "stderr_lines", "in_flight"];
 
-    /// Sets one limit from text: a size for those in bytes, else a count.
-    #[doc(hidden)]
-    pub fn set(&mut self, name: &str, value: &str) -> Result<(), ValueError> {
-        let size = || parse_size(value).map(saturate);
-        let count = || parse_count(value).map(|count| saturate(count.into()));
-        match name {
-            "message_bytes" => self.message_bytes = size()?,
-            "json_depth" => self.json_depth = count()?,
-            "tools" => self.tools = count()?,
-            "pages" => self.pages = count()?,
-            "stderr_bytes" => self.stderr_bytes = size()?,
-            "stderr_lines" => self.stderr_lines = count()?,
-            "in_flight" => self.in_flight = count()?,
-            _ => return Err(ValueError("the name of a limit")),
-        }
-        Ok(())
+/// Sets one limit from text: a size for those in bytes, else a count.
+pub fn set_limit(limits: &mut Limits, name: &str, value: &str) -> Result<(), ValueError> {
+    let size = || parse_size(value).map(saturate);
+    let count = || parse_count(value).map(|count| saturate(count.into()));
+    match name {
+        "message_bytes" => limits.message_bytes = size()?,
+        "json_depth" => limits.json_depth = count()?,
+        "tools" => limits.tools = count()?,
+        "pages" => limits.pages = count()?,
+        "stderr_bytes" => limits.stderr_bytes = size()?,
+        "stderr_lines" => limits.stderr_lines = count()?,
+        "in_flight" => limits.in_flight = count()?,
+        _ => return Err(ValueError("the name of a limit")),
     }
+    Ok(())
 }
 
 fn saturate(amount: u64) -> usize {

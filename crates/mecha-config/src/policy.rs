@@ -21,17 +21,6 @@ pub enum Backend {
     Auto,
 }
 
-impl fmt::Display for Backend {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.pad(match self {
-            Self::None => "none",
-            Self::Native => "native",
-            Self::Docker => "docker",
-            Self::Auto => "auto",
-        })
-    }
-}
-
 /// Which directory a server works in.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 #[non_exhaustive]

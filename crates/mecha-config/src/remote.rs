@@ -2,9 +2,7 @@
 
 use std::collections::BTreeMap;
 use std::fmt;
-use std::str::FromStr;
 
-use crate::ValueError;
 use crate::url::Origin;
 
 /// A server that is reached over HTTP. Build it with `..Default::default()`.
@@ -23,21 +21,18 @@ pub struct Remote {
 }
 
 impl Remote {
-    /// The scheme, host and port, as in `https://example.com`. `None` if `url` is not well formed.
-    #[doc(hidden)]
+    /// The part of `url` that is safe to show, as in `https://example.com`. `None` if it is malformed.
     pub fn origin(&self) -> Option<String> {
         Origin::of(&self.url).map(|origin| origin.to_string())
     }
 
     /// Whether a header of this name, in any case, is set.
-    #[doc(hidden)]
     pub fn has_header(&self, name: &str) -> bool {
         let mut names = self.headers.keys().chain(self.headers_from.keys());
         names.any(|own| own.eq_ignore_ascii_case(name))
     }
 
     /// The host variables whose values go to it, or to its authorization server.
-    #[doc(hidden)]
     pub fn host_variables(&self) -> impl Iterator<Item = &String> {
         let secret = self.oauth.iter().flat_map(|oauth| &oauth.client_secret_from);
         self.headers_from.values().chain(secret)
@@ -69,27 +64,6 @@ pub enum Transport {
     Sse,
 }
 
-impl fmt::Display for Transport {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.pad(match self {
-            Self::Auto => "auto",
-            Self::Http => "http",
-            Self::Sse => "sse",
-        })
-    }
-}
-
-/// Reads what `Display` writes.
-impl FromStr for Transport {
-    type Err = ValueError;
-
-    fn from_str(text: &str) -> Result<Self, ValueError> {
-        let named =
-            [Self::Auto, Self::Http, Self::Sse].into_iter().find(|it| it.to_string() == text);
-        named.ok_or(ValueError(r#"one of "auto", "http", "sse""#))
-    }
-}
-
 /// Which era of the protocol to speak.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 #[non_exhaustive]
@@ -101,27 +75,6 @@ pub enum Protocol {
     Legacy,
     /// The stateless revisions, from 2026-07-28.
     Modern,
-}
-
-impl fmt::Display for Protocol {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.pad(match self {
-            Self::Auto => "auto",
-            Self::Legacy => "legacy",
-            Self::Modern => "modern",
-        })
-    }
-}
-
-/// Reads what `Display` writes.
-impl FromStr for Protocol {
-    type Err = ValueError;
-
-    fn from_str(text: &str) -> Result<Self, ValueError> {
-        let named =
-            [Self::Auto, Self::Legacy, Self::Modern].into_iter().find(|it| it.to_string() == text);
-        named.ok_or(ValueError(r#"one of "auto", "legacy", "modern""#))
-    }
 }
 
 /// How to log in. With every field at its default, the client registers itself.

@@ -70,8 +70,8 @@ pub struct McpServerConfig {
     pub env_from: BTreeMap<String, String>,
     /// Host variables passed under their own names, where they are set.
     pub env_passthrough: Vec<String>,
-    /// Host variables whose values a config file expanded into `command`, `args`, `env` or `remote`.
-    #[doc(hidden)]
+    /// Host variables whose values were expanded into `command`, `args`, `env` or `remote`. They are
+    /// redacted and pinned like those that are passed.
     pub env_expanded: Vec<String>,
     /// Files whose values a config file put into `command`, `args`, `env` or `remote`.
     #[doc(hidden)]
@@ -100,11 +100,9 @@ pub struct McpServerConfig {
     pub origin: Option<PathBuf>,
     /// Without an `origin`, the private home is keyed by the workspace, the command line and
     /// `name`. This leaves `name` out, as `mecha-run --name` does.
-    #[doc(hidden)]
     pub name_is_prefix_only: bool,
     /// Each scope has a private home and a kept `/tmp` of its own. `serve --http` sets one for
     /// each credential. It is hashed, and never stored.
-    #[doc(hidden)]
     pub home_scope: Option<String>,
     /// The package version and the image to use, in place of those that are current here.
     #[doc(hidden)]
@@ -120,8 +118,7 @@ impl McpServerConfig {
         [self.name.as_str(), host, program].into_iter().find(|s| !s.is_empty()).unwrap_or("server")
     }
 
-    /// Tells whether `enabled_tools` and `disabled_tools` leave the tool that the server calls so.
-    #[doc(hidden)]
+    /// A predicate on the server's own tool names, which applies `enabled_tools` and `disabled_tools`.
     pub fn tool_filter(&self) -> impl Fn(&str) -> bool {
         fn set(names: &[String]) -> HashSet<&str> {
             names.iter().map(String::as_str).collect()

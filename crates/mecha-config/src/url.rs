@@ -1,7 +1,7 @@
 //! The form of a remote server's URL and headers.
 //!
-//! The origin that a person approves must be the one that is connected to, so whatever readers of
-//! URLs disagree on is refused.
+//! The origin that a person approves must be the one that is connected to, so whatever URL
+//! parsers disagree on is refused.
 
 use std::fmt;
 use std::net::Ipv6Addr;
@@ -47,7 +47,7 @@ impl fmt::Display for Origin<'_> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let scheme = if self.secure { "https" } else { "http" };
         write!(f, "{scheme}://{}", self.host.to_ascii_lowercase())?;
-        self.port.iter().try_for_each(|port| write!(f, ":{port}"))
+        self.port.map_or(Ok(()), |port| write!(f, ":{port}"))
     }
 }
 

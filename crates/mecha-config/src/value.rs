@@ -4,10 +4,10 @@ use std::net::Ipv6Addr;
 use std::str::FromStr;
 use std::time::Duration;
 
-use crate::{Backend, User};
+use crate::User;
 
 /// Far enough away to mean "never", and near enough to add to any clock.
-const LONGEST: Duration = Duration::from_secs(10 * 365 * 24 * 3600);
+const MAX_DURATION: Duration = Duration::from_secs(10 * 365 * 24 * 3600);
 
 /// A value that is not of the right form. It says what is expected, and not what was given.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
@@ -24,7 +24,7 @@ pub struct ValueError(pub(crate) &'static str);
 pub fn parse_duration(text: &str) -> Result<Duration, ValueError> {
     seconds(text.trim())
         .and_then(|seconds| Duration::try_from_secs_f64(seconds).ok())
-        .filter(|duration| !duration.is_zero() && *duration <= LONGEST)
+        .filter(|duration| !duration.is_zero() && *duration <= MAX_DURATION)
         .ok_or(ValueError(r#"a time above 0 and under ten years, such as 30, "30s" or "2m""#))
 }
 
@@ -120,21 +120,6 @@ impl FromStr for User {
         text.split_once(':')
             .and_then(|(uid, gid)| Some(Self { uid: uid.parse().ok()?, gid: gid.parse().ok()? }))
             .ok_or(ValueError(r#"a numeric UID:GID, such as "1000:1000""#))
-    }
-}
-
-/// Reads what `Display` writes.
-impl FromStr for Backend {
-    type Err = ValueError;
-
-    fn from_str(text: &str) -> Result<Self, ValueError> {
-        match text {
-            "auto" => Ok(Self::Auto),
-            "native" => Ok(Self::Native),
-            "docker" => Ok(Self::Docker),
-            "none" => Ok(Self::None),
-            _ => Err(ValueError(r#"one of "auto", "native", "docker", "none""#)),
-        }
     }
 }
 

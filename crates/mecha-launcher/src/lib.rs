@@ -44,7 +44,7 @@ pub mod config {
         Annotations, Backend, CapabilityOverride, ConfigError, ConfigErrorKind, ConfigFile,
         Credentials, Definition, Dialect, Entry, Group, Interlock, Limits, Loader, Lock,
         LockUpdate, MECHA_TOML_SCHEMA, McpServerConfig, OAuth, OnDrift, Pin, Protocol, Remote,
-        SandboxConfig, Transport, User, ValueError, Workspace,
+        SandboxConfig, Snapshot, Transport, User, ValueError, Workspace,
     };
 }
 
@@ -68,6 +68,7 @@ pub mod oauth {
     pub use mecha_mcp::oauth::{Kept, LoggedOut, Login, Store, UserAgent};
 }
 
+pub mod discover;
 pub mod pin;
 pub mod registry;
 
@@ -93,3 +94,5 @@ pub mod tool {
         async_trait, merge,
     };
 }
+
+pub mod trust;

@@ -2,6 +2,7 @@
 
 use std::io::{self, IsTerminal};
 
+use mecha::config::ConfigFile;
 use mecha::env::inert;
 use mecha::mcp::McpErrorKind;
 use mecha::tool::{ToolCtx, ToolOutput};
@@ -19,7 +20,7 @@ pub(crate) async fn run(
     flags: TargetFlags,
     as_json: bool,
 ) -> Result<Code, Failure> {
-    let mut target = Target::resolve(&flags)?;
+    let mut target = Target::resolve(&flags, None)?;
     let arguments = read_arguments(arguments)?;
     // A lone command is always started, so that a name without its prefix gets a suggestion.
     if !flags.is_one_server() {
@@ -36,7 +37,7 @@ pub(crate) async fn run(
             }
             result => result?,
         };
-        let code = if result.is_error { Code::Failed } else { Code::Success };
+        let code = if result.is_error { Code::FAILED } else { Code::SUCCESS };
         output::result(render(result, as_json, io::stdout().is_terminal())).await?;
         Ok(code)
     })
@@ -63,9 +64,9 @@ fn read_arguments(given: Option<String>) -> Result<Box<RawValue>, Failure> {
     }
 }
 
-/// So that looking for the nearest name starts no server that has nothing to do with this one.
+/// Drops the servers whose prefix cannot match `name`, so that none of them is started.
 fn keep_possible_owners(name: &str, target: &mut Target) -> Result<(), Failure> {
-    let groups = target.groups().to_vec();
+    let groups = target.file.groups.clone();
     let prefixes = |server: &String| -> Vec<String> {
         let own: Vec<_> = groups
             .iter()
@@ -75,23 +76,26 @@ fn keep_possible_owners(name: &str, target: &mut Target) -> Result<(), Failure> 
         if own.is_empty() { vec![server.clone()] } else { own }
     };
     let fits = |server: &String| prefixes(server).iter().any(|prefix| could_own(prefix, name));
-    if target.servers.iter().any(|server| fits(&server.name)) {
-        target.servers.retain(|server| fits(&server.name));
+    if target.servers().any(|server| fits(&server.name)) {
+        let ConfigFile { entries, groups, .. } = &mut target.file;
+        entries.retain(|entry| !entry.enabled || fits(&entry.name));
+        let is_left = |name: &String| entries.iter().any(|entry| entry.name == *name);
+        groups.retain(|group| group.members.iter().all(is_left));
         return Ok(());
     }
-    if let Some(server) = target.disabled.iter().find(|server| fits(server)) {
+    if let Some(server) = target.disabled().iter().find(|server| fits(server)) {
         return Err(no_such_tool(name).with_help(format_args!("server {server:?} is disabled")));
     }
     let tool = name.split_once("__").map_or(name, |(_, tool)| tool);
-    let all = target.servers.iter().flat_map(|server| prefixes(&server.name));
+    let all = target.servers().flat_map(|server| prefixes(&server.name));
     let guesses: Vec<_> = all.flat_map(|prefix| prefixed(&prefix, &[tool])).collect();
     let cause = format!("there is no tool {name:?}: names are SERVER__TOOL, and no server fits");
-    Err(Failure::new(Code::NoSuchTool, cause)
+    Err(Failure::new(Code::NO_SUCH_TOOL, cause)
         .with_nearest(name, guesses.iter().map(String::as_str)))
 }
 
 fn no_such_tool(name: &str) -> Failure {
-    Failure::new(Code::NoSuchTool, format!("there is no tool {name:?}"))
+    Failure::new(Code::NO_SUCH_TOOL, format!("there is no tool {name:?}"))
 }
 
 /// A program gets the server's bytes. A person gets them inert, and with a last line end.

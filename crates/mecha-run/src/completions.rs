@@ -14,5 +14,5 @@ pub(crate) async fn run(shell: Shell) -> Result<Code, Failure> {
     // For bash it also spells the hyphen in two ways, and then no subcommand's flags complete.
     output::result(String::from_utf8_lossy(&script).replace("mecha__subcmd__run", "mecha__run"))
         .await?;
-    Ok(Code::Success)
+    Ok(Code::SUCCESS)
 }

@@ -6,7 +6,7 @@ use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 const PER_SERVER: u64 = 32;
 
 /// Raises the soft limit for this many servers. They inherit it, so it goes no higher than that.
-pub(crate) fn make_room(servers: usize) {
+pub(crate) fn raise_limit(servers: usize) {
     let Rlimit { current, maximum } = getrlimit(Resource::Nofile);
     let wanted = PER_SERVER.saturating_mul(servers as u64).min(maximum.unwrap_or(u64::MAX));
     if current.is_some_and(|current| current < wanted)

@@ -1,71 +1,39 @@
 //! Exit codes, and the errors that lead to them.
 
-use std::process::ExitCode;
-
+use mecha::config::{ConfigError, ConfigErrorKind};
 use mecha::mcp::{McpError, McpErrorKind};
 use mecha::sandbox::SandboxError;
+use mecha::trust::TrustError;
 
 use crate::output;
 
-/// How this process ends.
+/// The exit code of this process.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) enum Code {
-    Success,
-    Failed,
-    Usage,
-    NotStarted,
-    NoInitialize,
-    NoToolList,
-    Malformed,
-    NoSuchTool,
-    /// The tools differ from the contract or the pin.
-    Differs,
-    /// Authentication is not enforced, or was refused.
-    Unauthorized,
-    /// Worth another try.
-    Unreachable,
-    NotConfined,
-    NotExecutable,
-    NotFound,
-    /// As a check did.
-    Checked(mecha_harness::check::Code),
-    /// As the child of the pass-through form did.
-    Child(u8),
-    /// Interrupted by this signal.
-    Signal(i32),
-}
+pub(crate) struct Code(pub(crate) u8);
 
 impl Code {
-    fn number(self) -> u8 {
-        match self {
-            Self::Success => 0,
-            Self::Failed => 1,
-            Self::Usage => 2,
-            Self::NotStarted => 8,
-            Self::NoInitialize => 9,
-            Self::NoToolList => 10,
-            Self::Malformed => 12,
-            Self::NoSuchTool => 14,
-            Self::Differs => 15,
-            Self::Unauthorized => 17,
-            Self::Unreachable => 75,
-            Self::NotConfined => 125,
-            Self::NotExecutable => 126,
-            Self::NotFound => 127,
-            Self::Checked(code) => code.number(),
-            Self::Child(code) => code,
-            Self::Signal(signal) => u8::try_from(128 + signal).unwrap_or(u8::MAX),
-        }
+    pub(crate) const SUCCESS: Self = Self(0);
+    pub(crate) const FAILED: Self = Self(1);
+    pub(crate) const USAGE: Self = Self(2);
+    pub(crate) const NOT_STARTED: Self = Self(8);
+    const NO_INITIALIZE: Self = Self(9);
+    const NO_TOOL_LIST: Self = Self(10);
+    const MALFORMED: Self = Self(12);
+    pub(crate) const NO_SUCH_TOOL: Self = Self(14);
+    /// The tools differ from the contract or the pin.
+    pub(crate) const DIFFERS: Self = Self(15);
+    const UNAUTHORIZED: Self = Self(17);
+    const UNREACHABLE: Self = Self(75);
+    pub(crate) const NOT_CONFINED: Self = Self(125);
+    pub(crate) const NOT_EXECUTABLE: Self = Self(126);
+    pub(crate) const NOT_FOUND: Self = Self(127);
+
+    pub(crate) fn signal(signal: i32) -> Self {
+        Self(u8::try_from(128 + signal).unwrap_or(u8::MAX))
     }
 }
 
-impl From<Code> for ExitCode {
-    fn from(code: Code) -> Self {
-        code.number().into()
-    }
-}
-
-/// What went wrong, with any help, and the code that it earns.
+/// What went wrong, with any help, and its exit code.
 #[derive(Clone, Debug)]
 pub(crate) struct Failure {
     pub(crate) code: Code,
@@ -78,7 +46,11 @@ impl Failure {
     }
 
     pub(crate) fn usage(message: impl Into<String>) -> Self {
-        Self::new(Code::Usage, message)
+        Self::new(Code::USAGE, message)
+    }
+
+    pub(crate) fn other(message: impl Into<String>) -> Self {
+        Self { code: Code::FAILED, message: message.into() }
     }
 
     pub(crate) fn with_help(self, help: impl std::fmt::Display) -> Self {
@@ -113,30 +85,30 @@ impl Failure {
 
     /// Prints them all, and gives the code of the first.
     pub(crate) fn report_all<'a>(failures: impl Iterator<Item = &'a Self>) -> Code {
-        failures.map(Self::report).reduce(|first, _| first).unwrap_or(Code::Success)
+        failures.map(Self::report).reduce(|first, _| first).unwrap_or(Code::SUCCESS)
     }
 
     /// An item of the `errors` in a JSON result.
     pub(crate) fn to_json(&self, server: &str) -> serde_json::Value {
-        serde_json::json!({ "server": server, "code": self.code.number(), "message": self.message })
+        serde_json::json!({ "server": server, "code": self.code.0, "message": self.message })
     }
 }
 
 impl From<McpError> for Failure {
     fn from(error: McpError) -> Self {
         let (code, flag) = match error.kind() {
-            McpErrorKind::Policy | McpErrorKind::Arguments => (Code::Usage, None),
-            McpErrorKind::Start => (Code::NotStarted, None),
-            McpErrorKind::NoInitialize => (Code::NoInitialize, Some("--startup-timeout SECONDS")),
-            McpErrorKind::NoToolList => (Code::NoToolList, None),
-            McpErrorKind::NotFound => (Code::NoSuchTool, None),
-            McpErrorKind::Drift => (Code::Differs, None),
-            McpErrorKind::Unauthorized => (Code::Unauthorized, None),
-            McpErrorKind::Unreachable => (Code::Unreachable, None),
-            McpErrorKind::Malformed => (Code::Malformed, None),
-            McpErrorKind::Timeout => (Code::Failed, Some("--call-timeout SECONDS")),
-            McpErrorKind::Limit => (Code::Failed, Some("--limit NAME=VALUE")),
-            _ => (Code::Failed, None),
+            McpErrorKind::Policy | McpErrorKind::Arguments => (Code::USAGE, None),
+            McpErrorKind::Start => (Code::NOT_STARTED, None),
+            McpErrorKind::NoInitialize => (Code::NO_INITIALIZE, Some("--startup-timeout SECONDS")),
+            McpErrorKind::NoToolList => (Code::NO_TOOL_LIST, None),
+            McpErrorKind::NotFound => (Code::NO_SUCH_TOOL, None),
+            McpErrorKind::Drift => (Code::DIFFERS, None),
+            McpErrorKind::Unauthorized => (Code::UNAUTHORIZED, None),
+            McpErrorKind::Unreachable => (Code::UNREACHABLE, None),
+            McpErrorKind::Malformed => (Code::MALFORMED, None),
+            McpErrorKind::Timeout => (Code::FAILED, Some("--call-timeout SECONDS")),
+            McpErrorKind::Limit => (Code::FAILED, Some("--limit NAME=VALUE")),
+            _ => (Code::FAILED, None),
         };
         let failure = Self::new(code, error.to_string());
         match flag {
@@ -149,5 +121,23 @@ impl From<McpError> for Failure {
 impl From<SandboxError> for Failure {
     fn from(error: SandboxError) -> Self {
         McpError::from(error).into()
+    }
+}
+
+impl From<ConfigError> for Failure {
+    fn from(error: ConfigError) -> Self {
+        let unwritable = error.kind() == ConfigErrorKind::Unwritable;
+        Self::new(if unwritable { Code::FAILED } else { Code::USAGE }, error.to_string())
+    }
+}
+
+impl From<TrustError> for Failure {
+    fn from(error: TrustError) -> Self {
+        match error {
+            TrustError::Config(error) => error.into(),
+            TrustError::Server(error) => error.into(),
+            TrustError::Unwritable(message) => Self::other(message),
+            error => Self::usage(error.to_string()),
+        }
     }
 }

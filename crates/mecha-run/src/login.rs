@@ -34,13 +34,13 @@ pub(crate) async fn log_in(
         Kept::File(path) => path.display().to_string(),
         _ => "the keyring".into(),
     };
-    say(format!("logged in to {:?}; the login is in {place}", server.label())).await
+    print_line(format!("logged in to {:?}; the login is in {place}", server.label())).await
 }
 
 pub(crate) async fn log_out(name: Option<String>, flags: TargetFlags) -> Result<Code, Failure> {
     let (server, env) = (server(name, &flags)?, HostEnv::current());
     let name = server.label();
-    say(match Login::new(&server, &env, Store::user(&env)?)?.log_out().await? {
+    print_line(match Login::new(&server, &env, Store::user(&env)?)?.log_out().await? {
         LoggedOut::Already => format!("there is no login to {name:?}"),
         LoggedOut::Revoked => format!("logged out of {name:?}; its tokens are revoked"),
         _ => format!("logged out of {name:?}; its tokens are forgotten, but not revoked"),
@@ -48,8 +48,8 @@ pub(crate) async fn log_out(name: Option<String>, flags: TargetFlags) -> Result<
     .await
 }
 
-async fn say(line: String) -> Result<Code, Failure> {
-    output::result(inert_line(&line) + "\n").await.map(|()| Code::Success)
+async fn print_line(line: String) -> Result<Code, Failure> {
+    output::result(inert_line(&line) + "\n").await.map(|()| Code::SUCCESS)
 }
 
 /// The server of the config that has this name, or the one on the command line, which is given it.
@@ -57,17 +57,16 @@ fn server(name: Option<String>, flags: &TargetFlags) -> Result<McpServerConfig, 
     if name.is_none() && !flags.is_one_server() {
         return Err(Failure::usage("name a server of the config, or give `--url URL`"));
     }
-    let mut target = Target::resolve(flags)?;
-    if let Some(name) = name.as_deref().filter(|_| !flags.is_one_server()) {
-        target.keep_only(name)?;
-        if target.disabled.iter().any(|disabled| disabled == name) {
-            return Err(Failure::usage(format!("server {name:?} is switched off"))
-                .with_help("enable it, or give its `--url URL`"));
-        }
-        target.servers.retain(|server| server.name == name);
-    }
+    let only = name.as_deref().filter(|_| !flags.is_one_server());
+    let mut entries = Target::resolve(flags, only)?.file.entries.into_iter();
     let group = || Failure::usage("that is a group").with_help("name one of its members");
-    let mut definition = target.servers.pop().ok_or_else(group)?.definition?;
+    let entry =
+        entries.find(|entry| only.is_none_or(|name| entry.name == name)).ok_or_else(group)?;
+    if !entry.enabled {
+        return Err(Failure::usage(format!("server {:?} is switched off", entry.name))
+            .with_help("enable it, or give its `--url URL`"));
+    }
+    let mut definition = entry.definition?;
     definition.server.name = name.unwrap_or(definition.server.name);
     if definition.credentials == Credentials::Supplied {
         let name = definition.server.label();
@@ -77,14 +76,14 @@ fn server(name: Option<String>, flags: &TargetFlags) -> Result<McpServerConfig, 
     Ok(definition.server)
 }
 
-/// Command lines, parted by colons as in `BROWSER`. The first that starts is taken.
+/// Command lines, separated by colons as in `BROWSER`. The first that starts is taken.
 struct Browsers(String);
 
 #[async_trait]
 impl UserAgent for Browsers {
     async fn open(&self, url: &str) -> Result<(), McpError> {
         output::message("note", &format!("to log in, open this page:\n{url}"));
-        if !self.0.is_empty() && !self.0.split(':').any(|browser| starts(browser, url)) {
+        if !self.0.is_empty() && !self.0.split(':').any(|browser| try_browser(browser, url)) {
             output::message("note", "no browser could be started; `BROWSER` names one");
         }
         Ok(())
@@ -92,7 +91,7 @@ impl UserAgent for Browsers {
 }
 
 /// No shell reads the URL. It takes the place of a word `%s`, or else comes last.
-fn starts(browser: &str, url: &str) -> bool {
+fn try_browser(browser: &str, url: &str) -> bool {
     let mut words: Vec<_> = browser.split_whitespace().collect();
     if words.is_empty() {
         return false;

@@ -8,14 +8,13 @@ mod call;
 mod check;
 mod completions;
 mod descriptors;
-mod discover;
 mod doctor;
 mod events;
 mod explain;
 mod failure;
+mod log;
 mod login;
 mod man;
-mod notes;
 mod output;
 mod passthrough;
 mod pin;
@@ -24,7 +23,6 @@ mod protect;
 mod serve;
 mod session;
 mod signals;
-mod state;
 mod store;
 mod target;
 mod token;
@@ -45,8 +43,8 @@ fn main() -> ExitCode {
     mecha_harness::init();
     let cli = Cli::from_command_line();
     let ahead = fork_ahead(&cli);
-    notes::install();
-    match tokio::runtime::Builder::new_current_thread().enable_all().build() {
+    log::install();
+    let code = match tokio::runtime::Builder::new_current_thread().enable_all().build() {
         Ok(runtime) => {
             let code = runtime.block_on(run(cli, ahead));
             // After a signal, a write to a pipe that nobody reads may still be blocked.
@@ -54,10 +52,11 @@ fn main() -> ExitCode {
             code
         }
         Err(error) => {
-            let code = if cli.subcommand.is_some() { Code::Failed } else { Code::NotConfined };
-            Failure::new(code, format!("cannot start the event loop: {error}")).report().into()
+            let code = if cli.subcommand.is_some() { Code::FAILED } else { Code::NOT_CONFINED };
+            Failure::new(code, format!("cannot start the event loop: {error}")).report()
         }
-    }
+    };
+    code.0.into()
 }
 
 /// Forks the helper while this process has one thread, and has read no file and no variable.
@@ -71,45 +70,44 @@ fn fork_ahead(cli: &Cli) -> Option<Ahead> {
     }
 }
 
-async fn run(cli: Cli, ahead: Option<Ahead>) -> ExitCode {
+async fn run(cli: Cli, ahead: Option<Ahead>) -> Code {
     let work = match cli.subcommand {
-        None => alone(|| passthrough::run(cli.server, ahead)),
-        Some(Command::Protect(flags)) => alone(|| protect::run(flags)),
-        Some(Command::Tools { target, json }) => alone(move || tools::run(target, json)),
+        None => boxed(|| passthrough::run(cli.server, ahead)),
+        Some(Command::Protect(flags)) => boxed(|| protect::run(flags)),
+        Some(Command::Tools { target, json }) => boxed(move || tools::run(target, json)),
         Some(Command::Call { tool, arguments, target, json }) => {
-            alone(move || async move { call::run(&tool, arguments, target, json).await })
+            boxed(move || async move { call::run(&tool, arguments, target, json).await })
         }
-        Some(Command::Serve(flags)) => alone(|| serve::run(flags)),
-        Some(Command::Check(flags)) => alone(|| check::run(*flags)),
+        Some(Command::Serve(flags)) => boxed(|| serve::run(flags)),
+        Some(Command::Check(flags)) => boxed(|| check::run(*flags)),
         Some(Command::Explain { only, target, json }) => {
-            alone(move || explain::run(only, target, json))
+            boxed(move || explain::run(only, target, json))
         }
         Some(Command::Prepare { only, target, upgrade }) => {
-            alone(move || prepare::run(only, target, upgrade))
+            boxed(move || prepare::run(only, target, upgrade))
         }
-        Some(Command::Pin { only, target, check }) => alone(move || pin::run(only, target, check)),
-        Some(Command::Token { renew }) => alone(move || token::run(renew)),
-        Some(Command::Trust { revoke }) => alone(move || trust::run(revoke)),
+        Some(Command::Pin { only, target, check }) => boxed(move || pin::run(only, target, check)),
+        Some(Command::Token { renew }) => boxed(move || token::run(renew)),
+        Some(Command::Trust { revoke }) => boxed(move || trust::run(revoke)),
         Some(Command::Login { only, target, no_browser }) => {
-            alone(move || login::log_in(only, target, no_browser))
+            boxed(move || login::log_in(only, target, no_browser))
         }
-        Some(Command::Logout { only, target }) => alone(|| login::log_out(only, target)),
-        Some(Command::Store(command)) => alone(|| store::run(command)),
-        Some(Command::Completions { shell }) => alone(move || completions::run(shell)),
-        Some(Command::Schema) => alone(|| async {
+        Some(Command::Logout { only, target }) => boxed(|| login::log_out(only, target)),
+        Some(Command::Store(command)) => boxed(|| store::run(command)),
+        Some(Command::Completions { shell }) => boxed(move || completions::run(shell)),
+        Some(Command::Schema) => boxed(|| async {
             let schema = mecha::config::MECHA_TOML_SCHEMA.to_owned();
-            output::result(schema).await.map(|()| Code::Success)
+            output::result(schema).await.map(|()| Code::SUCCESS)
         }),
-        Some(Command::Man) => alone(man::run),
-        Some(Command::Doctor { json }) => return alone(|| doctor::run(json)).await,
+        Some(Command::Man) => boxed(man::run),
+        Some(Command::Doctor { json }) => boxed(move || doctor::run(json)),
     };
-    work.await.unwrap_or_else(|failure| failure.report()).into()
+    work.await.unwrap_or_else(|failure| failure.report())
 }
 
-/// Keeps a command's future out of `run`, which would otherwise touch as much stack as all of them
-/// need, whichever it runs.
+/// Puts a command's future on the heap. Inline, `run` would touch the stack space of all commands.
 #[inline(never)]
-fn alone<F>(command: impl FnOnce() -> F) -> Pin<Box<dyn Future<Output = F::Output>>>
+fn boxed<F>(command: impl FnOnce() -> F) -> Pin<Box<dyn Future<Output = F::Output>>>
 where
     F: Future + 'static,
 {

@@ -1,7 +1,10 @@
 //! `mecha-run man`: the manual page, made from the grammar so that the two cannot differ.
 
+use std::io;
+
 use clap::{Arg, Args, Command, CommandFactory};
-use roff::{Roff, bold, italic, roman};
+use clap_mangen::Man;
+use clap_mangen::roff::{Roff, bold, roman};
 
 use crate::args::{Cli, TargetFlags};
 use crate::failure::{Code, Failure};
@@ -41,87 +44,68 @@ const FILES: &[(&str, &str)] = &[
 ];
 
 pub(crate) async fn run() -> Result<Code, Failure> {
-    output::result(page().render()).await?;
-    Ok(Code::Success)
+    let mut page = Vec::new();
+    render(&mut page).map_err(|error| Failure::other(error.to_string()))?;
+    output::result(String::from_utf8_lossy(&page).into_owned()).await?;
+    Ok(Code::SUCCESS)
 }
 
-fn page() -> Roff {
+fn render(page: &mut Vec<u8>) -> io::Result<()> {
     let mut cli = Cli::command().disable_help_subcommand(true);
     cli.build();
-    let mut target = TargetFlags::augment_args(Command::new("target").disable_help_flag(true));
-    target.build();
-
-    let mut page = Roff::new();
-    page.control("TH", ["MECHA-RUN", "1", "\"\"", concat!("mecha ", env!("CARGO_PKG_VERSION"))]);
-    page.control("SH", ["NAME"]);
-    page.text([roman("mecha-run - a sandboxed launcher for MCP servers")]);
-    page.control("SH", ["SYNOPSIS"]);
-    verbatim(&mut page, usage(&cli).lines().map(str::trim));
-    page.control("SH", ["DESCRIPTION"]);
-    paragraphs(&mut page, &cli.get_long_about().map(ToString::to_string).unwrap_or_default());
-    let (what_target_is, examples) = after_help(&cli);
-    paragraphs(&mut page, &what_target_is);
-    page.control("SH", ["COMMANDS"]);
-    cli.get_subcommands().for_each(|command| subcommand(&mut page, command, &target));
-    page.control("SH", ["TARGET AND POLICY OPTIONS"]);
-    target.get_arguments().for_each(|arg| option(&mut page, arg));
+    let target = TargetFlags::augment_args(Command::new("target").disable_help_flag(true));
+    let man =
+        Man::new(cli.clone().about("a sandboxed launcher for MCP servers")).title("MECHA-RUN");
+    man.render_title(page)?;
+    man.render_name_section(page)?;
+    man.render_synopsis_section(page)?;
+    man.render_description_section(page)?;
+    verbatim(&after_help(&cli)).to_writer(page)?;
+    Man::new(target.clone()).render_options_section(page)?;
+    Roff::new().control("SH", ["COMMANDS"]).to_writer(page)?;
+    cli.get_subcommands().try_for_each(|command| subcommand(page, command, &target))?;
+    let mut roff = Roff::new();
     for (title, rows) in
         [("EXIT STATUS", EXIT_STATUS), ("ENVIRONMENT", ENVIRONMENT), ("FILES", FILES)]
     {
-        page.control("SH", [title]);
+        roff.control("SH", [title]);
         for (term, meaning) in rows {
-            page.control("TP", []).text([bold(*term)]).text([roman(*meaning)]);
+            roff.control("TP", []).text([bold(*term)]).text([roman(*meaning)]);
         }
     }
-    page.control("SH", ["EXAMPLES"]);
-    verbatim(&mut page, examples.lines().map(str::trim));
-    page
+    roff.to_writer(page)
 }
 
-/// A command, with the options that it has besides those of `target`.
-fn subcommand(page: &mut Roff, command: &Command, target: &Command) {
-    page.control("SS", [usage(command).lines().next().unwrap_or_default()]);
-    paragraphs(page, &command.get_about().map(ToString::to_string).unwrap_or_default());
+/// A subsection for a command, with the options that it has besides those of `target`.
+fn subcommand(page: &mut Vec<u8>, command: &Command, target: &Command) -> io::Result<()> {
+    let usage = command.clone().render_usage().to_string();
+    Roff::new()
+        .control("SS", usage.trim_start_matches("Usage: ").lines().take(1))
+        .to_writer(page)?;
     let is_shared = |arg: &Arg| {
-        target
-            .get_arguments()
-            .any(|one| one.get_id() == arg.get_id() && one.get_help() == arg.get_help())
+        let is_same = |one: &Arg| one.get_id() == arg.get_id() && one.get_help() == arg.get_help();
+        arg.get_id() == "help" || target.get_arguments().any(is_same)
     };
-    let own = command.get_arguments().filter(|arg| arg.get_id() != "help" && !is_shared(arg));
-    own.for_each(|arg| option(page, arg));
-    verbatim(page, after_help(command).1.lines());
-    command.get_subcommands().for_each(|inner| subcommand(page, inner, target));
+    let man = Man::new(
+        command.clone().mut_args(|arg| if is_shared(&arg) { arg.hide(true) } else { arg }),
+    );
+    // `clap_mangen` makes a page for each command. On one page, their headings are left out.
+    let mut sections = Vec::new();
+    man.render_description_section(&mut sections)?;
+    man.render_options_section(&mut sections)?;
+    let lines = sections.split_inclusive(|byte| *byte == b'\n');
+    page.extend(lines.filter(|line| !line.starts_with(b".SH")).flatten());
+    verbatim(after_help(command).rsplit("Examples:\n").next().unwrap_or_default())
+        .to_writer(page)?;
+    command.get_subcommands().try_for_each(|inner| subcommand(page, inner, target))
 }
 
-fn option(page: &mut Roff, arg: &Arg) {
-    let Some(help) = arg.get_help().filter(|_| !arg.is_hide_set()) else { return };
-    let flag = arg.get_long().map(|long| bold(format!("--{long} ")));
-    let value = arg.get_value_names().filter(|_| arg.get_action().takes_values());
-    let term = flag.into_iter().chain(value.map(|names| italic(names.join(" "))));
-    page.control("TP", []).text(Vec::from_iter(term)).text([roman(help.to_string())]);
+fn after_help(command: &Command) -> String {
+    command.get_after_help().map(ToString::to_string).unwrap_or_default()
 }
 
-fn usage(command: &Command) -> String {
-    command.clone().render_usage().to_string().trim_start_matches("Usage: ").to_owned()
-}
-
-/// What a help page says before its examples, and those.
-fn after_help(command: &Command) -> (String, String) {
-    let text = command.get_after_help().map(ToString::to_string).unwrap_or_default();
-    let (before, examples) = text.split_once("Examples:\n").unwrap_or((&text, ""));
-    (before.to_owned(), examples.to_owned())
-}
-
-fn paragraphs(page: &mut Roff, text: &str) {
-    for paragraph in text.trim().split("\n\n") {
-        page.control("PP", []).text([roman(paragraph.replace('\n', " "))]);
-    }
-}
-
-fn verbatim<'a>(page: &mut Roff, lines: impl Iterator<Item = &'a str>) {
-    page.control("PP", []).control("nf", []);
-    for line in lines {
-        page.text([roman(line)]);
-    }
-    page.control("fi", []);
+fn verbatim(text: &str) -> Roff {
+    let mut roff = Roff::new();
+    roff.control("PP", []).control("nf", []).text([roman(text)]).control("fi", []);
+    roff
 }

@@ -6,7 +6,7 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use mecha::env::inert;
 use serde::Serialize;
 
-use crate::failure::{Code, Failure};
+use crate::failure::Failure;
 
 /// Whether a line of progress is on the terminal, for whatever comes next to replace.
 static SHOWING_PROGRESS: AtomicBool = AtomicBool::new(false);
@@ -19,14 +19,14 @@ pub(crate) async fn result(text: String) -> Result<(), Failure> {
         stdout.write_all(text.as_bytes()).and_then(|()| stdout.flush())
     });
     match write.await.unwrap_or_else(|error| Err(error.into())) {
-        Err(error) if error.kind() != io::ErrorKind::BrokenPipe => Err(unwritten(error)),
+        Err(error) if error.kind() != io::ErrorKind::BrokenPipe => Err(write_failed(error)),
         _ => Ok(()),
     }
 }
 
 /// Writes a command's result as JSON.
 pub(crate) async fn json(value: &impl Serialize) -> Result<(), Failure> {
-    let text = serde_json::to_string_pretty(value).map_err(unwritten)?;
+    let text = serde_json::to_string_pretty(value).map_err(write_failed)?;
     result(escape_controls(&text) + "\n").await
 }
 
@@ -53,7 +53,7 @@ pub(crate) fn progress(state: &str) {
         && std::env::var_os("TERM").is_none_or(|term| term != "dumb");
     if SHOWING_PROGRESS.swap(showing, Ordering::Relaxed) || showing {
         let state: String = mecha::env::inert_line(state).chars().take(72).collect();
-        let _nowhere_left_to_say_so = write!(io::stderr(), "\r\x1b[K{state}");
+        let _cannot_be_reported = write!(io::stderr(), "\r\x1b[K{state}");
     }
 }
 
@@ -66,9 +66,9 @@ pub(crate) fn message(label: &str, text: &str) {
 pub(crate) fn line(text: &str) {
     progress("");
     let line = format!("{}\n", inert(text).trim_end());
-    let _nowhere_left_to_say_so = io::stderr().write_all(line.as_bytes());
+    let _cannot_be_reported = io::stderr().write_all(line.as_bytes());
 }
 
-fn unwritten(error: impl std::fmt::Display) -> Failure {
-    Failure::new(Code::Failed, format!("cannot write the result: {error}"))
+fn write_failed(error: impl std::fmt::Display) -> Failure {
+    Failure::other(format!("cannot write the result: {error}"))
 }

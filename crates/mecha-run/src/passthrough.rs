@@ -1,4 +1,4 @@
-//! `mecha-run [POLICY] -- CMD`: confine one process, and stand aside.
+//! `mecha-run [POLICY] -- CMD`: confine one process, and pass its standard streams through.
 
 use std::fs::File;
 use std::io;
@@ -9,31 +9,31 @@ use mecha_sandbox::{Process, SavedFiles, Stdio};
 
 use crate::args::ServerFlags;
 use crate::failure::{Code, Failure};
-use crate::signals::{ENDING, INFORMING, Signals};
+use crate::signals::{FORWARDED, Signals, TERMINATING};
 use crate::{output, target};
 
 pub(crate) async fn run(
     flags: ServerFlags,
     ahead: Option<mecha_sandbox::Ahead>,
 ) -> Result<Code, Failure> {
-    let mut ending = Signals::catch(ENDING).map_err(not_confined)?;
-    let mut informing = Signals::catch(INFORMING).map_err(not_confined)?;
+    let mut terminating = Signals::catch(TERMINATING).map_err(not_confined)?;
+    let mut forwarded = Signals::catch(FORWARDED).map_err(not_confined)?;
     let (launch, timeout) = tokio::select! {
         biased;
         prepared = prepare(&flags) => prepared?,
-        signal = ending.next() => return Ok(Code::Signal(signal)),
+        signal = terminating.next() => return Ok(Code::signal(signal)),
     };
-    // The server may be running before this returns, so from here on a signal is its to get.
+    // The server may be running before this returns, so from here on signals are forwarded to it.
     let process = start(launch, timeout).await?;
     drop(ahead);
-    if let Err(error) = let_go_of_stdio() {
+    if let Err(error) = release_stdio() {
         tracing::warn!("a stream that the server closes will stay open until it exits: {error}");
     }
     let exit = loop {
         tokio::select! {
             exit = process.wait() => break exit,
-            signal = ending.next() => process.signal(signal),
-            signal = informing.next() => process.signal(signal),
+            signal = terminating.next() => process.signal(signal),
+            signal = forwarded.next() => process.signal(signal),
         }
     };
     for note in process.saved_files().map(SavedFiles::notes).unwrap_or_default() {
@@ -42,7 +42,7 @@ pub(crate) async fn run(
     if let Some(cause) = &exit.cause {
         output::message("error", cause);
     }
-    Ok(Code::Child(exit.shell_code()))
+    Ok(Code(exit.shell_code()))
 }
 
 async fn prepare(flags: &ServerFlags) -> Result<(Launch, Duration), Failure> {
@@ -60,14 +60,14 @@ async fn prepare(flags: &ServerFlags) -> Result<(Launch, Duration), Failure> {
 async fn start(launch: Launch, timeout: Duration) -> Result<Process, Failure> {
     let label = launch.plan().server.clone();
     let started = tokio::time::timeout(timeout, launch.start(Stdio::Inherit)).await.map_err(|_| {
-        Failure::new(Code::NotConfined, format!("server {label:?} did not start in {timeout:?}"))
+        Failure::new(Code::NOT_CONFINED, format!("server {label:?} did not start in {timeout:?}"))
             .with_help("allow more time with `--startup-timeout`")
     });
     started?.map_err(refused)
 }
 
 /// While this process holds the pipes too, the client cannot tell that the server closed one.
-fn let_go_of_stdio() -> io::Result<()> {
+fn release_stdio() -> io::Result<()> {
     let null = File::options().read(true).write(true).open("/dev/null")?;
     rustix::stdio::dup2_stdin(&null)?;
     Ok(rustix::stdio::dup2_stdout(&null)?)
@@ -75,14 +75,14 @@ fn let_go_of_stdio() -> io::Result<()> {
 
 fn refused(error: SandboxError) -> Failure {
     let code = match error.kind() {
-        SandboxErrorKind::NotFound => Code::NotFound,
-        SandboxErrorKind::NotExecutable => Code::NotExecutable,
-        _ => Code::NotConfined,
+        SandboxErrorKind::NotFound => Code::NOT_FOUND,
+        SandboxErrorKind::NotExecutable => Code::NOT_EXECUTABLE,
+        _ => Code::NOT_CONFINED,
     };
     Failure::new(code, error.to_string())
 }
 
 /// The subcommands' codes would be taken for the child's.
 fn not_confined(failure: Failure) -> Failure {
-    Failure { code: Code::NotConfined, ..failure }
+    Failure { code: Code::NOT_CONFINED, ..failure }
 }

@@ -1,13 +1,15 @@
 //! `mecha-run prepare`: fetch packages and images now. It starts no server.
 
-use mecha::config::Definition;
+use std::path::Path;
+
+use mecha::config::{Definition, Entry};
 use mecha::env::inert_line;
-use mecha::sandbox::{Plan, Sandbox};
+use mecha::sandbox::{Events, Plan, Sandbox};
 
 use crate::args::TargetFlags;
 use crate::failure::{Code, Failure};
 use crate::output;
-use crate::signals::{ENDING, Signals};
+use crate::signals::interruptible;
 use crate::target::Target;
 
 pub(crate) async fn run(
@@ -15,32 +17,38 @@ pub(crate) async fn run(
     flags: TargetFlags,
     upgrade: bool,
 ) -> Result<Code, Failure> {
-    let mut target = Target::resolve(&flags)?;
-    only.iter().try_for_each(|name| target.keep_only(name))?;
-    let events = crate::events::open(target.events.as_deref())?;
-    let mut signals = Signals::catch(ENDING)?;
-    let mut codes = Vec::new();
-    for server in target.servers {
-        let prepare = async {
-            let definition = server.definition?;
-            if definition.server.remote.is_some() {
-                let label = inert_line(definition.server.label());
-                return output::result(format!("{label}: remote, so nothing to fetch\n")).await;
+    let target = Target::resolve(&flags, only.as_deref())?;
+    let events = target.events()?;
+    interruptible(async {
+        let mut first_failure = None;
+        for server in target.servers() {
+            if let Err(failure) = prepare(server, &target.here, &events, upgrade).await {
+                first_failure.get_or_insert(failure.report());
             }
-            let sandbox = Sandbox::new(definition.sandbox.clone()).with_events(events.clone());
-            let launch = match upgrade {
-                true => sandbox.upgrade(&definition.server, &target.here).await?,
-                false => sandbox.prepare(&definition.server, &target.here).await?,
-            };
-            check_pin(&definition, launch.plan(), upgrade)?;
-            output::result(inert_line(&summary(launch.plan())) + "\n").await
-        };
-        tokio::select! {
-            prepared = prepare => codes.extend(prepared.err().map(|failure| failure.report())),
-            signal = signals.next() => return Ok(Code::Signal(signal)),
         }
+        Ok(first_failure.unwrap_or(Code::SUCCESS))
+    })
+    .await
+}
+
+async fn prepare(
+    entry: &Entry,
+    here: &Path,
+    events: &Events,
+    upgrade: bool,
+) -> Result<(), Failure> {
+    let definition = entry.definition.clone()?;
+    if definition.server.remote.is_some() {
+        let label = inert_line(definition.server.label());
+        return output::result(format!("{label}: remote, so nothing to fetch\n")).await;
     }
-    Ok(codes.first().copied().unwrap_or(Code::Success))
+    let sandbox = Sandbox::new(definition.sandbox.clone()).with_events(events.clone());
+    let launch = match upgrade {
+        true => sandbox.upgrade(&definition.server, here).await?,
+        false => sandbox.prepare(&definition.server, here).await?,
+    };
+    check_pin(&definition, launch.plan(), upgrade)?;
+    output::result(inert_line(&summary(launch.plan())) + "\n").await
 }
 
 /// An upgrade is meant to differ, and is not used until it is pinned.
@@ -52,7 +60,7 @@ fn check_pin(definition: &Definition, plan: &Plan, upgrade: bool) -> Result<(), 
         tracing::warn!("server {server:?} keeps its pin until `mecha-run pin` moves it");
         return Ok(());
     }
-    Err(Failure::new(Code::Differs, format!("server {server:?} differs from its pin: {parts}"))
+    Err(Failure::new(Code::DIFFERS, format!("server {server:?} differs from its pin: {parts}"))
         .with_help("`mecha-run pin --check` shows how, and `mecha-run pin` accepts it"))
 }
 

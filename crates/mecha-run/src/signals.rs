@@ -8,10 +8,21 @@ use tokio::signal::unix::{self, SignalKind};
 use crate::failure::{Code, Failure};
 
 /// The signals that ask a process to end.
-pub(crate) const ENDING: &[Signal] = &[Signal::HUP, Signal::INT, Signal::QUIT, Signal::TERM];
+pub(crate) const TERMINATING: &[Signal] = &[Signal::HUP, Signal::INT, Signal::QUIT, Signal::TERM];
 
-/// The others that a server may have a use for.
-pub(crate) const INFORMING: &[Signal] = &[Signal::USR1, Signal::USR2, Signal::WINCH, Signal::ALARM];
+/// The other signals that are forwarded to a server.
+pub(crate) const FORWARDED: &[Signal] = &[Signal::USR1, Signal::USR2, Signal::WINCH, Signal::ALARM];
+
+/// Runs `work`, unless a terminating signal comes first.
+pub(crate) async fn interruptible(
+    work: impl Future<Output = Result<Code, Failure>>,
+) -> Result<Code, Failure> {
+    let mut signals = Signals::catch(TERMINATING)?;
+    tokio::select! {
+        outcome = work => outcome,
+        signal = signals.next() => Ok(Code::signal(signal)),
+    }
+}
 
 /// Handlers for some signals. One that arrives while nobody waits is kept.
 pub(crate) struct Signals(Vec<(i32, unix::Signal)>);
@@ -20,11 +31,8 @@ impl Signals {
     pub(crate) fn catch(signals: &[Signal]) -> Result<Self, Failure> {
         let catch = |signal: &Signal| {
             let number = signal.as_raw();
-            unix::signal(SignalKind::from_raw(number)).map(|stream| (number, stream)).map_err(
-                |error| {
-                    Failure::new(Code::Failed, format!("cannot catch signal {number}: {error}"))
-                },
-            )
+            let failed = |error| Failure::other(format!("cannot catch signal {number}: {error}"));
+            Ok((number, unix::signal(SignalKind::from_raw(number)).map_err(failed)?))
         };
         signals.iter().map(catch).collect::<Result<_, _>>().map(Self)
     }

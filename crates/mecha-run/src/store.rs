@@ -35,9 +35,8 @@ pub(crate) async fn run(command: StoreCommand) -> Result<Code, Failure> {
         }
         StoreCommand::Prune { unused_for, all } => {
             let removed = store.prune(if all { Default::default() } else { unused_for });
-            let removed = removed.map_err(|error| {
-                Failure::new(Code::Failed, format!("cannot prune the store: {error}"))
-            })?;
+            let removed = removed
+                .map_err(|error| Failure::other(format!("cannot prune the store: {error}")))?;
             let lines =
                 removed.iter().map(|package| format!("{} {}", package.name, package.version));
             output::result(section("removed", lines)).await?;
@@ -45,12 +44,12 @@ pub(crate) async fn run(command: StoreCommand) -> Result<Code, Failure> {
         StoreCommand::MoveHome { from, to } => move_home(&store, &from, &to).await?,
         StoreCommand::RemoveHome { id } => {
             require_home(&store, &id, "`mecha-run store list` shows their ids")?;
-            store.remove_home(&id).map_err(|error| {
-                Failure::new(Code::Failed, format!("cannot remove the home {id}: {error}"))
-            })?;
+            store
+                .remove_home(&id)
+                .map_err(|error| Failure::other(format!("cannot remove the home {id}: {error}")))?;
         }
     }
-    Ok(Code::Success)
+    Ok(Code::SUCCESS)
 }
 
 async fn move_home(store: &Store, from: &str, to: &str) -> Result<(), Failure> {
@@ -59,9 +58,9 @@ async fn move_home(store: &Store, from: &str, to: &str) -> Result<(), Failure> {
     if from == to {
         return Err(Failure::usage("a home cannot be moved to itself"));
     }
-    let replaced = store.move_home(from, to).map_err(|error| {
-        Failure::new(Code::Failed, format!("cannot move the home {from}: {error}"))
-    })?;
+    let replaced = store
+        .move_home(from, to)
+        .map_err(|error| Failure::other(format!("cannot move the home {from}: {error}")))?;
     let mut text =
         format!("{to} now has the data of {from}; restart its server if it is running\n");
     if let Some(dir) = replaced {

@@ -1,34 +1,29 @@
-//! TARGET: the servers that the command line names, with its flags laid over each.
+//! TARGET: the servers that the command line names, with its flags applied to each.
 
-use std::collections::HashMap;
 use std::path::{Path, PathBuf};
-use std::time::Duration;
 
 use mecha::config::{
-    Backend, ConfigError, ConfigErrorKind, ConfigFile, Credentials, Definition, Entry, Group,
-    Limits, Loader, Protocol,
+    Backend, ConfigFile, Credentials, Definition, Entry, Limits, Loader, Snapshot,
 };
-use mecha_config::{PolicyLayer, Snapshot, parse_size};
+use mecha::discover;
+use mecha::sandbox::Events;
+use mecha::trust::{self, TrustError};
+use mecha_config::{LIMIT_NAMES, PolicyLayer, parse_size, set_limit};
 
 use crate::args::{ServerFlags, TargetFlags};
-use crate::failure::{Code, Failure};
-use crate::{discover, pin};
+use crate::failure::Failure;
 
 /// The servers to work on.
 pub(crate) struct Target {
     /// The working directory, which is the workspace unless a policy says otherwise.
     pub(crate) here: PathBuf,
-    /// The enabled servers, in the file's order.
-    pub(crate) servers: Vec<Server>,
-    /// The names of those that are switched off.
-    pub(crate) disabled: Vec<String>,
-    /// The file of `--events`.
-    pub(crate) events: Option<PathBuf>,
+    /// All the config files merged, with the flags applied. A bare command is its only entry.
+    pub(crate) file: ConfigFile,
     /// The config files that the servers come from. A bare command has none.
     pub(crate) sources: Vec<Source>,
     pub(crate) loader: Loader,
-    /// All of those files as one, before the flags. The pins are in `servers`.
-    file: ConfigFile,
+    /// The file of `--events`.
+    events: Option<PathBuf>,
 }
 
 /// One config file.
@@ -38,62 +33,11 @@ pub(crate) struct Source {
     pub(crate) names: Vec<String>,
 }
 
-pub(crate) struct Server {
-    /// Empty for a command without `--name`.
-    pub(crate) name: String,
-    pub(crate) definition: Result<Definition, Failure>,
-}
-
 impl Target {
-    /// The target as a registry takes it: the servers that are left, with the flags applied.
-    pub(crate) fn into_config(self) -> ConfigFile {
-        let Self { mut file, servers, disabled, .. } = self;
-        let mut servers: HashMap<_, _> =
-            servers.into_iter().map(|server| (server.name, server.definition)).collect();
-        file.entries.retain_mut(|entry| {
-            let Some(server) = servers.remove(&entry.name) else {
-                return disabled.contains(&entry.name);
-            };
-            if let Ok(definition) = server {
-                entry.definition = Ok(definition);
-            }
-            true
-        });
-        let is_left = |name: &String| file.entries.iter().any(|entry| entry.name == *name);
-        file.groups.retain(|group| group.members.iter().all(is_left));
-        file
-    }
-
-    pub(crate) fn groups(&self) -> &[Group] {
-        &self.file.groups
-    }
-
-    /// Narrows the target to the server, or the group and its members, that a subcommand's NAME picks.
-    pub(crate) fn keep_only(&mut self, name: &str) -> Result<(), Failure> {
-        fn label(server: &Server) -> &str {
-            server.definition.as_ref().map_or(&server.name, |definition| definition.server.label())
-        }
-        let groups = || self.file.groups.iter();
-        let names = || {
-            let others = self.disabled.iter().chain(groups().map(|group| &group.name));
-            self.servers.iter().map(label).chain(others.map(String::as_str))
-        };
-        if !names().any(|known| known == name) {
-            let failure = Failure::usage(format!("there is no server {name:?}"));
-            return Err(failure.with_nearest(name, names()));
-        }
-        self.file.groups.retain(|group| group.name == name);
-        let members = self.file.groups.first().map_or(&[][..], |group| &group.members);
-        let is_kept = |server: &str| server == name || members.iter().any(|one| one == server);
-        self.servers.retain(|server| is_kept(label(server)));
-        self.disabled.retain(|disabled| is_kept(disabled));
-        Ok(())
-    }
-
-    pub(crate) fn resolve(flags: &TargetFlags) -> Result<Self, Failure> {
+    /// `only` is a subcommand's NAME: one server, or a group with its members.
+    pub(crate) fn resolve(flags: &TargetFlags, only: Option<&str>) -> Result<Self, Failure> {
         let here = working_directory()?;
-        let mut overrides = Overrides::new(&flags.server, &flags.limits, &here)?;
-        overrides.protocol = flags.protocol;
+        let overrides = Overrides::new(&flags.server, &flags.limits, &here)?;
         let remote = flags.remote.server()?;
         if remote.is_some() && overrides.has_policy() {
             return Err(Failure::usage("POLICY flags confine a process, and `--url` starts none")
@@ -108,60 +52,91 @@ impl Target {
             files.push(file);
         }
         let mut file = files.into_iter().reduce(discover::merge).unwrap_or_default();
-        file.notes.iter().for_each(|note| tracing::warn!("{note}"));
+        for note in &file.notes {
+            tracing::warn!("{note}");
+        }
         if flags.is_one_server() {
             let mut definition = command(&flags.server);
             definition.server.remote = remote;
             flags.entry.identify(&mut definition.server, &here);
             file.entries.push(Entry::new(definition));
         }
-        let entries: Vec<_> = file.entries.iter_mut().map(with_its_pin).collect();
-        let events = flags.server.events.clone();
-        let mut target =
-            Self { here, servers: Vec::new(), disabled: Vec::new(), events, sources, loader, file };
-        for entry in entries {
-            if !entry.enabled {
-                target.disabled.push(entry.name);
-                continue;
-            }
-            let mut definition = match entry.definition {
-                Ok(definition) => Ok(overrides.apply(definition)?),
-                Err(error) => Err(error.into()),
-            };
-            if let (Ok(definition), true) = (&mut definition, flags.is_one_server()) {
+        let enabled = file.entries.iter_mut().filter(|entry| entry.enabled);
+        for definition in enabled.flat_map(|entry| &mut entry.definition) {
+            overrides.apply(definition)?;
+            definition.server.protocol = flags.protocol.unwrap_or(definition.server.protocol);
+            if flags.is_one_server() {
                 flags.entry.expand_home(&mut definition.server);
-                pin::load(&target.loader, definition, &target.here)?;
+                trust::load_command_pin(&loader, definition, &here)?;
             }
-            target.servers.push(Server { name: entry.name, definition });
         }
-        if target.servers.is_empty() {
+        let mut target = Self { here, file, sources, loader, events: flags.server.events.clone() };
+        if target.servers().next().is_none() {
             tracing::warn!("the config file has no enabled server");
+        }
+        if let Some(name) = only {
+            target.keep_only(name)?;
         }
         Ok(target)
     }
-}
 
-/// A copy of `entry`, to which its pin moves: that holds every tool's definition.
-fn with_its_pin(entry: &mut Entry) -> Entry {
-    let pin = entry.definition.as_mut().ok().and_then(|definition| definition.pin.take());
-    let mut copy = entry.clone();
-    if let Ok(definition) = &mut copy.definition {
-        definition.pin = pin;
+    fn keep_only(&mut self, name: &str) -> Result<(), Failure> {
+        fn label(entry: &Entry) -> &str {
+            entry.definition.as_ref().map_or(&entry.name, |definition| definition.server.label())
+        }
+        let ConfigFile { entries, groups, .. } = &mut self.file;
+        let names = || entries.iter().map(label).chain(groups.iter().map(|group| &*group.name));
+        if !names().any(|known| known == name) {
+            let failure = Failure::usage(format!("there is no server {name:?}"));
+            return Err(failure.with_nearest(name, names()));
+        }
+        groups.retain(|group| group.name == name);
+        let members = groups.first().map_or(&[][..], |group| &group.members);
+        entries.retain(|entry| label(entry) == name || members.contains(&entry.name));
+        Ok(())
     }
-    copy
+
+    /// The enabled servers, in the file's order.
+    pub(crate) fn servers(&self) -> impl Iterator<Item = &Entry> {
+        self.file.entries.iter().filter(|entry| entry.enabled)
+    }
+
+    /// Those of them that have no mistake.
+    pub(crate) fn definitions(&self) -> impl Iterator<Item = &Definition> {
+        self.servers().flat_map(|entry| &entry.definition)
+    }
+
+    /// The names of the other entries.
+    pub(crate) fn disabled(&self) -> Vec<String> {
+        self.file.entries.iter().filter(|it| !it.enabled).map(|it| it.name.clone()).collect()
+    }
+
+    pub(crate) fn events(&self) -> Result<Events, Failure> {
+        crate::events::open(self.events.as_deref())
+    }
+
+    pub(crate) fn log_notes(&self) {
+        for note in self.definitions().flat_map(|definition| &definition.notes) {
+            tracing::warn!("{note}");
+        }
+    }
 }
 
 /// The one command of the pass-through form, and the working directory.
 pub(crate) fn single(flags: &ServerFlags) -> Result<(Definition, PathBuf), Failure> {
-    let here = working_directory()?;
-    let mut definition = Overrides::new(flags, &[], &here)?.apply(command(flags))?;
-    pin::load(&Loader::from_env(), &mut definition, &here)?;
+    let (mut definition, here) = (command(flags), working_directory()?);
+    Overrides::new(flags, &[], &here)?.apply(&mut definition)?;
+    trust::load_command_pin(&Loader::from_env(), &mut definition, &here)?;
     Ok((definition, here))
 }
 
 pub(crate) fn working_directory() -> Result<PathBuf, Failure> {
     std::env::current_dir()
         .map_err(|error| Failure::usage(format!("cannot tell the working directory: {error}")))
+}
+
+pub(crate) fn state_dir(loader: &Loader) -> Result<PathBuf, TrustError> {
+    mecha_config::dirs(loader).state.ok_or(TrustError::NoStateDir)
 }
 
 fn command(flags: &ServerFlags) -> Definition {
@@ -182,8 +157,20 @@ fn snapshots(flags: &TargetFlags, loader: &Loader, here: &Path) -> Result<Vec<Sn
         None if flags.server.name.is_some() => Err(Failure::usage(
             "`--name` names a command after `--`, or a `--url`, and none was given",
         )),
-        None => discover::files(loader, here),
+        None => match discover::files(loader, here)? {
+            files if files.is_empty() => Err(no_config(loader)),
+            files => Ok(files),
+        },
     }
+}
+
+fn no_config(loader: &Loader) -> Failure {
+    let missing = match loader.user_file() {
+        Some(path) => format!("there is no {}", path.display()),
+        None => "neither XDG_CONFIG_HOME nor HOME is set".into(),
+    };
+    Failure::usage(format!("no server was named, and {missing}"))
+        .with_help("give a command after `--`, or `--config FILE`")
 }
 
 /// What the flags say about every server.
@@ -192,9 +179,7 @@ struct Overrides<'a> {
     /// Each `--env`: a name, and a value unless it is the host's.
     env: Vec<(&'a str, Option<&'a str>)>,
     limits: Vec<(&'a str, &'a str)>,
-    startup_timeout: Option<Duration>,
-    call_timeout: Option<Duration>,
-    protocol: Option<Protocol>,
+    flags: &'a ServerFlags,
 }
 
 impl<'a> Overrides<'a> {
@@ -208,14 +193,8 @@ impl<'a> Overrides<'a> {
             return Err(Failure::usage("`--env` takes NAME or NAME=VALUE, and a NAME is empty"));
         }
         let limits = limits.iter().map(split).map(|(name, value)| (name, value.unwrap_or("")));
-        let overrides = Self {
-            policy: flags.policy.layer(here),
-            env,
-            limits: limits.collect(),
-            startup_timeout: flags.startup_timeout,
-            call_timeout: flags.call_timeout,
-            protocol: None,
-        };
+        let overrides =
+            Self { policy: flags.policy.layer(here), env, limits: limits.collect(), flags };
         // A wrong flag is a mistake even where no server is there to take it.
         overrides.set_limits(&mut Limits::default())?;
         Ok(overrides)
@@ -231,11 +210,11 @@ impl<'a> Overrides<'a> {
         for &(name, value) in &self.limits {
             let set = match name {
                 "config_bytes" => parse_size(value).map(|size| config_bytes = Some(size)),
-                _ => limits.set(name, value),
+                _ => set_limit(limits, name, value),
             };
             set.map_err(|error| {
                 Failure::usage(format!("`--limit {name}`: {error}"))
-                    .with_help(format!("the limits are {}, config_bytes", Limits::NAMES.join(", ")))
+                    .with_help(format!("the limits are {}, config_bytes", LIMIT_NAMES.join(", ")))
             })?;
         }
         Ok(config_bytes)
@@ -248,14 +227,13 @@ impl<'a> Overrides<'a> {
         Ok(config_bytes.into_iter().fold(loader, Loader::max_bytes))
     }
 
-    fn apply(&self, mut definition: Definition) -> Result<Definition, Failure> {
-        let Definition { server, sandbox, credentials, notes, .. } = &mut definition;
+    fn apply(&self, definition: &mut Definition) -> Result<(), Failure> {
+        let Definition { server, sandbox, credentials, notes, .. } = definition;
         self.set_limits(&mut server.limits)?;
-        server.startup_timeout = self.startup_timeout.unwrap_or(server.startup_timeout);
-        server.call_timeout = self.call_timeout.unwrap_or(server.call_timeout);
-        server.protocol = self.protocol.unwrap_or(server.protocol);
+        server.startup_timeout = self.flags.startup_timeout.unwrap_or(server.startup_timeout);
+        server.call_timeout = self.flags.call_timeout.unwrap_or(server.call_timeout);
         if server.remote.is_some() {
-            return Ok(definition);
+            return Ok(());
         }
         self.policy.apply(sandbox).map_err(|error| {
             Failure::usage(format!("`--image` conflicts with `--backend`: {error}"))
@@ -275,13 +253,6 @@ impl<'a> Overrides<'a> {
                 server.env_passthrough.push(name.to_owned());
             }
         }
-        Ok(definition)
-    }
-}
-
-impl From<ConfigError> for Failure {
-    fn from(error: ConfigError) -> Self {
-        let unwritable = error.kind() == ConfigErrorKind::Unwritable;
-        Self::new(if unwritable { Code::Failed } else { Code::Usage }, error.to_string())
+        Ok(())
     }
 }

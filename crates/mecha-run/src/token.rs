@@ -11,7 +11,7 @@ use rustix::fs::{Mode, OFlags};
 use serde::{Deserialize, Serialize};
 
 use crate::failure::{Code, Failure};
-use crate::{output, state};
+use crate::{output, target};
 
 const FORMAT: u32 = 1;
 
@@ -22,16 +22,16 @@ struct Record {
 }
 
 pub(crate) async fn run(renew: bool) -> Result<Code, Failure> {
-    let path = place()?;
+    let path = path()?;
     if renew {
         write_new(&path, true)?;
     }
     output::result(stored(&path)? + "\n").await?;
-    Ok(Code::Success)
+    Ok(Code::SUCCESS)
 }
 
-pub(crate) fn place() -> Result<PathBuf, Failure> {
-    Ok(state::directory(&Loader::from_env())?.join("http-token.json"))
+pub(crate) fn path() -> Result<PathBuf, Failure> {
+    Ok(target::state_dir(&Loader::from_env())?.join("http-token.json"))
 }
 
 /// The token in `path`, which is made if there is none.
@@ -52,8 +52,8 @@ pub(crate) fn stored(path: &Path) -> Result<String, Failure> {
 fn read(path: &Path) -> io::Result<String> {
     let flags = OFlags::RDONLY | OFlags::CLOEXEC | OFlags::NONBLOCK;
     let file = File::from(rustix::fs::open(path, flags, Mode::empty())?);
-    let facts = file.metadata()?;
-    if facts.uid() != rustix::process::geteuid().as_raw() || facts.mode() & 0o077 != 0 {
+    let metadata = file.metadata()?;
+    if metadata.uid() != rustix::process::geteuid().as_raw() || metadata.mode() & 0o077 != 0 {
         return Err(io::Error::other("other users have access to the file"));
     }
     // The parser's own error could quote the token.
@@ -70,7 +70,7 @@ fn write_new(path: &Path, replace: bool) -> Result<(), Failure> {
     let write = || -> io::Result<()> {
         let mut random = [0; 32];
         getrandom::fill(&mut random).map_err(|error| io::Error::other(error.to_string()))?;
-        let record = Record { format: FORMAT, token: format!("mecha_{}", state::sha256(&random)) };
+        let record = Record { format: FORMAT, token: format!("mecha_{}", hex::encode(random)) };
         let text = serde_json::to_string_pretty(&record)? + "\n";
         let staged = AtomicFile::private(path)?.holding(text)?;
         if replace {
@@ -79,5 +79,5 @@ fn write_new(path: &Path, replace: bool) -> Result<(), Failure> {
         staged.file().sync_all()?;
         staged.commit_if_absent().inspect(|()| AtomicFile::sync_name(path))
     };
-    write().map_err(|error| state::unwritable(path, &error))
+    write().map_err(|error| Failure::other(mecha_state::write_error(path, &error)))
 }

@@ -13,13 +13,13 @@ use crate::session;
 use crate::target::Target;
 
 /// How many characters of a description the table shows.
-const SUMMARY_CHARS: usize = 60;
+const MAX_SUMMARY_CHARS: usize = 60;
 
 /// A longer name sticks out of its column, so that one tool cannot widen every line.
-const WIDEST_COLUMN: usize = 64;
+const MAX_COLUMN_WIDTH: usize = 64;
 
 pub(crate) async fn run(flags: TargetFlags, as_json: bool) -> Result<Code, Failure> {
-    session::with_servers(Target::resolve(&flags)?, async |session| {
+    session::with_servers(Target::resolve(&flags, None)?, async |session| {
         let mut catalog = session.list().await;
         let failures: Vec<(String, Failure)> =
             catalog.failures.drain(..).map(|(name, error)| (name, error.into())).collect();
@@ -106,7 +106,7 @@ fn table(catalog: &Catalog, server: &Served) -> String {
         rows.insert(0, ["TOOL", "CAPABILITIES", "DESCRIPTION"].map(String::from));
     }
     let [names, capabilities] = [0, 1].map(|column| {
-        rows.iter().map(|row| row[column].chars().count()).max().unwrap_or(0).min(WIDEST_COLUMN)
+        rows.iter().map(|row| row[column].chars().count()).max().unwrap_or(0).min(MAX_COLUMN_WIDTH)
     });
     for [name, can, summary] in rows {
         table += format!("  {name:<names$}  {can:<capabilities$}  {summary}").trim_end();
@@ -124,7 +124,7 @@ fn row(tool: &dyn Tool) -> [String; 3] {
 
 fn summary(description: &str) -> String {
     let whole = inert_line(description);
-    match whole.char_indices().nth(SUMMARY_CHARS) {
+    match whole.char_indices().nth(MAX_SUMMARY_CHARS) {
         Some((cut, _)) => format!("{}...", whole[..cut].trim_end()),
         None => whole,
     }

@@ -1,6 +1,7 @@
 //! Where mecha keeps things. The sandbox hides the same directories that the rest of mecha writes.
 
-use std::path::PathBuf;
+use std::io;
+use std::path::{Path, PathBuf};
 
 /// mecha's directories, by the XDG Base Directory rules. None of them need exist.
 #[derive(Clone, Debug, Default)]
@@ -32,4 +33,13 @@ impl Dirs {
             cache: own("XDG_CACHE_HOME", ".cache"),
         }
     }
+}
+
+/// The message for a failure to write `path`, which is in the state directory.
+pub fn write_error(path: &Path, error: &io::Error) -> String {
+    let help = match error.kind() {
+        io::ErrorKind::TimedOut => "",
+        _ => "\n help: make room there, or set XDG_STATE_HOME to a directory that you can write",
+    };
+    format!("cannot write {}: {error}{help}", path.display())
 }

@@ -12,7 +12,7 @@ mod exit;
 pub mod file_lock;
 
 pub use atomic_file::{AtomicFile, make_private_parent};
-pub use dirs::Dirs;
+pub use dirs::{Dirs, write_error};
 pub use error::{SandboxError, SandboxErrorKind};
 pub use events::{Event, EventKind, EventStream, Events};
 pub use exit::Exit;

@@ -6,7 +6,7 @@ use std::sync::LazyLock;
 
 use mecha_config::{
     Backend, ConfigError, ConfigFile, Credentials, Definition, Dialect, Encoding, Json, Loader,
-    SandboxConfig, Snapshot,
+    Outline, SandboxConfig, Snapshot,
 };
 use serde_json::{Value, json};
 
@@ -55,7 +55,7 @@ fn load(dialect: Option<Dialect>, bytes: &[u8]) -> Vec<Definition> {
     let file = EMPTY.with_config(bytes.to_vec());
     let loaders =
         ["sesame", "shazam"].map(|it| dialect.into_iter().fold(host(it), Loader::dialect));
-    let Ok(outline) = loaders[0].outline(&file) else { return Vec::new() };
+    let Ok(outline) = Outline::of(&loaders[0], &file) else { return Vec::new() };
     let [one, other] = loaders.map(|loader| definitions(loader.parse(&file)));
     assert_eq!(one.len(), other.len());
     for pair in one.iter().zip(&other) {

@@ -37,7 +37,7 @@ fn every_help_page_has_examples_that_parse() {
 #[test]
 fn the_man_page_has_every_command_and_flag() {
     let scene = Scene::new();
-    let man = ran(scene.mecha_run().arg("man")).ok().replace("\\-", "-");
+    let man = ran(scene.mecha_run().arg("man")).ok().replace("\\-", "-").replace("\\fR", " ");
     assert!(man.contains(".TH MECHA-RUN 1"), "{man}");
     for (path, help) in help_pages(&scene, "") {
         assert!(man.contains(&format!("mecha-run {path}")), "{path}");

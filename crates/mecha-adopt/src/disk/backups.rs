@@ -3,11 +3,10 @@
 //! HASH stands for the file's path, and AFTER for the content that replaced the backup's.
 
 use std::fs::{self, File};
-use std::io;
 use std::path::{Path, PathBuf};
 use std::time::SystemTime;
 
-use mecha_state::AtomicFile;
+use mecha_state::{AtomicFile, file_lock, write_error};
 use serde::{Deserialize, Serialize};
 use sha2::{Digest, Sha256};
 
@@ -15,11 +14,11 @@ use crate::AdoptError;
 
 const BACKUPS: &str = "backups/v1";
 const LOCK: &str = "lock";
-const ABOUT: &str = "about.json";
+const MANIFEST: &str = "about.json";
 
 /// Whose backups a directory holds.
 #[derive(Serialize, Deserialize)]
-struct About {
+struct Manifest {
     version: u32,
     file: PathBuf,
     dialect: String,
@@ -42,20 +41,21 @@ impl<'a> Backups<'a> {
         Self { file, directory: state.join(BACKUPS).join(name) }
     }
 
-    /// Waits until no other process rewrites a file, so that none loses its backup to another.
-    pub(crate) fn take_turn(state: &Path) -> Result<File, AdoptError> {
+    /// Takes the lock that every rewrite holds, so that none loses its backup to another.
+    pub(crate) fn lock(state: &Path) -> Result<File, AdoptError> {
         let path = state.join(BACKUPS).join(LOCK);
-        mecha_state::file_lock::acquire(&path).map_err(|error| unwritable(&path, &error))
+        file_lock::acquire(&path)
+            .map_err(|error| AdoptError::Unwritable(write_error(&path, &error)))
     }
 
     /// Every file that has backups, with the name of its dialect.
     pub(crate) fn files(state: &Path) -> Vec<(PathBuf, String)> {
-        let about = |directory: PathBuf| {
-            let about: About =
-                serde_json::from_slice(&fs::read(directory.join(ABOUT)).ok()?).ok()?;
-            (about.version == 1).then_some((about.file, about.dialect))
+        let manifest = |directory: PathBuf| {
+            let manifest: Manifest =
+                serde_json::from_slice(&fs::read(directory.join(MANIFEST)).ok()?).ok()?;
+            (manifest.version == 1).then_some((manifest.file, manifest.dialect))
         };
-        listing(&state.join(BACKUPS)).into_iter().filter_map(about).collect()
+        listing(&state.join(BACKUPS)).into_iter().filter_map(manifest).collect()
     }
 
     pub(crate) fn save(
@@ -73,16 +73,16 @@ impl<'a> Backups<'a> {
         let is_reused = left.is_some();
         let path = left.unwrap_or_else(|| self.directory.join(format!("{now:013}-{after}")));
         let backup = Backup { path, is_reused };
-        let about = About { version: 1, file: self.file.to_owned(), dialect };
+        let manifest = Manifest { version: 1, file: self.file.to_owned(), dialect };
         let write =
             |path: &Path, content: &[u8]| AtomicFile::private(path)?.holding(content)?.commit();
         let save = || {
-            write(&self.directory.join(ABOUT), &serde_json::to_vec(&about)?)?;
+            write(&self.directory.join(MANIFEST), &serde_json::to_vec(&manifest)?)?;
             write(&backup.path, before)
         };
         save().map_err(|error| {
             self.discard(&backup);
-            unwritable(&backup.path, &error)
+            AdoptError::Unwritable(write_error(&backup.path, &error))
         })?;
         Ok(backup)
     }
@@ -123,21 +123,15 @@ impl<'a> Backups<'a> {
     /// They may hold secrets, so they go once the file is as it was. The oldest goes last, since it
     /// tells the next undo to finish this.
     pub(crate) fn remove(&self) {
-        self.newest_first().for_each(|backup| _ = fs::remove_file(backup));
+        for backup in self.newest_first() {
+            _ = fs::remove_file(backup);
+        }
         let _harmless_if_left = fs::remove_dir_all(&self.directory);
     }
 
     fn newest_first(&self) -> impl Iterator<Item = PathBuf> + use<> {
         let is_backup = |path: &PathBuf| path.extension().is_none();
         listing(&self.directory).into_iter().rev().filter(is_backup)
-    }
-}
-
-fn unwritable(path: &Path, error: &io::Error) -> AdoptError {
-    let help = "make room there, or set XDG_STATE_HOME to a directory that you can write";
-    match error.kind() {
-        io::ErrorKind::TimedOut => AdoptError::unwritable(path, error),
-        _ => AdoptError::unwritable(path, format!("{error}\n help: {help}")),
     }
 }
 

@@ -48,8 +48,8 @@ fn stage(real: &Path, content: &[u8]) -> io::Result<AtomicFile> {
 
 /// Access control lists and labels, as far as this user may set them.
 fn copy_attributes(from: &File, to: &File) {
-    const LARGEST: usize = 64 << 10;
-    let (mut names, mut value) = (vec![0; LARGEST], vec![0; LARGEST]);
+    const MAX_BYTES: usize = 64 << 10;
+    let (mut names, mut value) = (vec![0; MAX_BYTES], vec![0; MAX_BYTES]);
     let length = rustix::fs::flistxattr(from, &mut names[..]).unwrap_or(0);
     for name in names[..length].split(|byte| *byte == 0).filter(|name| !name.is_empty()) {
         if let Ok(length) = rustix::fs::fgetxattr(from, name, &mut value[..]) {

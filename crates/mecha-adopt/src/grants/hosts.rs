@@ -2,7 +2,7 @@
 
 use url::{Host, Url};
 
-use super::{Grants, Mention, Word, steers_downloads};
+use super::{Candidate, ProposedGrants, Word, affects_downloads};
 
 /// Schemes whose clients use a proxy, and whose ports a bare host opens.
 const WEB: [&str; 4] = ["http", "https", "ws", "wss"];
@@ -23,16 +23,17 @@ const PORTS: [(&str, u16); 9] = [
 const FOR_DOWNLOADS: [&str; 5] =
     ["--from", "--registry", "--index-url", "--extra-index-url", "--default-index"];
 
-pub(super) fn propose(grants: &mut Grants, mentions: &[Mention]) {
+pub(super) fn propose(grants: &mut ProposedGrants, candidates: &[Candidate]) {
     if grants.has("--network") {
         return;
     }
-    for Mention { word, name, place, is_argument } in mentions {
-        if if *is_argument {
+    for Candidate { word, name, source, is_argument } in candidates {
+        let is_for_downloads = if *is_argument {
             FOR_DOWNLOADS.contains(&name.as_str())
         } else {
-            steers_downloads(name)
-        } {
+            affects_downloads(name)
+        };
+        if is_for_downloads {
             continue;
         }
         let text = word.value.as_ref().unwrap_or(&word.written);
@@ -42,60 +43,60 @@ pub(super) fn propose(grants: &mut Grants, mentions: &[Mention]) {
             continue;
         };
         let is_web = WEB.contains(&url.scheme());
-        let Some((host, reach)) = entry(&url) else {
-            grants.notes.push(format!("the host or port of the URL in {place} is not known; it may need `--allow-host HOST:PORT`"));
+        let Some((host, scope)) = entry(&url) else {
+            grants.notes.push(format!("the host or port of the URL in {source} is not known; it may need `--allow-host HOST:PORT`"));
             continue;
         };
-        if reach == Reach::LinkLocal {
+        if scope == Scope::LinkLocal {
             grants.withhold(
                 format!("--allow-host {host}"),
                 "such an address can serve a machine's credentials",
             );
             continue;
         }
-        if !is_web && reach != Reach::Loopback {
+        if !is_web && scope != Scope::Loopback {
             grants.notes.push(format!("it reaches {host} only through a proxy, which few clients of that kind can use; if it cannot, it needs `--network`"));
         }
-        grants.add("--allow-host", Some(Word::literal(host)), format!("a URL in {place}"));
+        grants.add("--allow-host", Some(Word::literal(host)), format!("a URL in {source}"));
     }
 }
 
 #[derive(Debug, PartialEq, Eq)]
-enum Reach {
+enum Scope {
     Loopback,
     LinkLocal,
     Other,
 }
 
 /// The value of `--allow-host` for a URL.
-fn entry(url: &Url) -> Option<(String, Reach)> {
+fn entry(url: &Url) -> Option<(String, Scope)> {
     let host = Host::parse(url.host_str()?).ok()?;
-    let reach = match &host {
-        Host::Domain(name) if name == "localhost" => Reach::Loopback,
-        Host::Ipv4(address) if address.is_loopback() => Reach::Loopback,
-        Host::Ipv6(address) if address.is_loopback() => Reach::Loopback,
-        Host::Ipv4(address) if address.is_link_local() => Reach::LinkLocal,
-        Host::Ipv6(address) if address.is_unicast_link_local() => Reach::LinkLocal,
-        _ => Reach::Other,
+    let scope = match &host {
+        Host::Domain(name) if name == "localhost" => Scope::Loopback,
+        Host::Ipv4(address) if address.is_loopback() => Scope::Loopback,
+        Host::Ipv6(address) if address.is_loopback() => Scope::Loopback,
+        Host::Ipv4(address) if address.is_link_local() => Scope::LinkLocal,
+        Host::Ipv6(address) if address.is_unicast_link_local() => Scope::LinkLocal,
+        _ => Scope::Other,
     };
     let usual = || PORTS.iter().find(|(scheme, _)| url.scheme().split('+').next() == Some(scheme));
     let port = url.port_or_known_default().or_else(|| usual().map(|(_, port)| *port))?;
     let entry = match port {
-        80 | 443 if reach != Reach::Loopback => host.to_string(),
+        80 | 443 if scope != Scope::Loopback => host.to_string(),
         _ => format!("{host}:{port}"),
     };
-    Some((mecha_config::parse_host(&entry).ok()?, reach))
+    Some((mecha_config::parse_host(&entry).ok()?, scope))
 }
 
 #[cfg(test)]
 #[test]
 fn only_the_host_and_the_port_leave_a_url() {
     let of = |url: &str| entry(&Url::parse(url).unwrap());
-    let is = |host: &str, reach| Some((host.to_owned(), reach));
-    assert_eq!(of("https://me:secret@API.example/v1?key=secret"), is("api.example", Reach::Other));
-    assert_eq!(of("wss://a.example:8443"), is("a.example:8443", Reach::Other));
-    assert_eq!(of("postgresql://me:secret@localhost/db"), is("localhost:5432", Reach::Loopback));
-    assert_eq!(of("redis://127.0.0.1"), is("127.0.0.1:6379", Reach::Loopback));
-    assert_eq!(of("http://[fe80::1]/"), is("[fe80::1]", Reach::LinkLocal));
+    let is = |host: &str, scope| Some((host.to_owned(), scope));
+    assert_eq!(of("https://me:secret@API.example/v1?key=secret"), is("api.example", Scope::Other));
+    assert_eq!(of("wss://a.example:8443"), is("a.example:8443", Scope::Other));
+    assert_eq!(of("postgresql://me:secret@localhost/db"), is("localhost:5432", Scope::Loopback));
+    assert_eq!(of("redis://127.0.0.1"), is("127.0.0.1:6379", Scope::Loopback));
+    assert_eq!(of("http://[fe80::1]/"), is("[fe80::1]", Scope::LinkLocal));
     assert_eq!(of("other://a.example"), None);
 }

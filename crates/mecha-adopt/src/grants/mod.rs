@@ -8,9 +8,10 @@ use std::path::PathBuf;
 
 use mecha_env::HostEnv;
 
-pub(crate) use self::paths::Places;
-pub(crate) use self::variables::{steers_downloads, steers_the_launcher};
-use crate::catalogue::Known;
+pub(crate) use self::paths::PathContext;
+pub(crate) use self::variables::{affects_downloads, affects_launcher};
+use crate::catalogue::KnownServer;
+use crate::proposal::flag;
 
 /// A word of an entry.
 #[derive(Clone)]
@@ -35,8 +36,15 @@ pub(crate) struct Grant {
     pub(crate) reason: String,
 }
 
-/// What an entry says.
-pub(crate) struct Said {
+impl Grant {
+    /// The flag, and its value in the form that `text` gives.
+    pub(crate) fn args(&self, text: impl Fn(&Word) -> String) -> Vec<String> {
+        self.word.as_ref().map_or(vec![self.flag.to_owned()], |word| flag(self.flag, &text(word)))
+    }
+}
+
+/// The command line and the variables of an entry.
+pub(crate) struct EntryValues {
     pub(crate) command: Word,
     pub(crate) args: Vec<Word>,
     pub(crate) env: Vec<(String, Word)>,
@@ -46,43 +54,47 @@ pub(crate) struct Said {
 }
 
 /// An argument's or a variable's value, which may be a path or a URL.
-struct Mention {
+struct Candidate {
     word: Word,
     /// The flag before it, or the variable's name.
     name: String,
-    /// Where it is, in words that give no value away.
-    place: String,
+    /// Where it is, such as "argument 2". This never holds a value.
+    source: String,
     is_argument: bool,
 }
 
 /// The grants for one server, and what the user must know of them.
 #[derive(Default)]
-pub(crate) struct Grants {
+pub(crate) struct ProposedGrants {
     pub(crate) list: Vec<Grant>,
     pub(crate) notes: Vec<String>,
     /// Flags that it may need, and that only the user may add.
     pub(crate) withheld: Vec<String>,
 }
 
-impl Grants {
+impl ProposedGrants {
     /// Fails with the reason if the server would start confined, and then not work.
-    pub(crate) fn of(said: &Said, places: &Places, host: &HostEnv) -> Result<Self, String> {
-        let words = [&said.command].into_iter().chain(&said.args);
+    pub(crate) fn of(
+        values: &EntryValues,
+        context: &PathContext,
+        host: &HostEnv,
+    ) -> Result<Self, String> {
+        let words = [&values.command].into_iter().chain(&values.args);
         let words: Vec<&str> =
             words.map(|word| word.value.as_deref().unwrap_or(&word.written)).collect();
-        let known = Known::started_by(&words);
+        let known = KnownServer::started_by(&words);
         if let Some(why) = known.and_then(|known| known.unfit.as_ref()) {
             return Err(why.clone());
         }
-        variables::check(said, host)?;
-        let mentions = mentions(said);
+        variables::check(values, host)?;
+        let candidates = candidates(values);
         let mut grants = Self::default();
-        paths::propose(&mut grants, said, &mentions, known, places)?;
+        paths::propose(&mut grants, values, &candidates, known, context)?;
         if let Some(known) = known {
-            grants.catalogued(known);
+            grants.add_from_catalogue(known);
         }
-        hosts::propose(&mut grants, &mentions);
-        variables::propose(&mut grants, said, known);
+        hosts::propose(&mut grants, &candidates);
+        variables::propose(&mut grants, values, known);
         Ok(grants)
     }
 
@@ -114,7 +126,7 @@ impl Grants {
         }
     }
 
-    fn catalogued(&mut self, known: &Known) {
+    fn add_from_catalogue(&mut self, known: &KnownServer) {
         if known.git_write {
             self.add("--git-write", None, known.source());
         }
@@ -128,7 +140,7 @@ impl Grants {
     }
 }
 
-fn mentions(said: &Said) -> Vec<Mention> {
+fn candidates(values: &EntryValues) -> Vec<Candidate> {
     let argument = |(index, word): (usize, &Word)| {
         let flagged = word.written.split_once('=').filter(|(flag, _)| flag.starts_with('-'));
         let (name, word) = match flagged {
@@ -138,21 +150,16 @@ fn mentions(said: &Said) -> Vec<Mention> {
                 (flag.to_owned(), Word { written: written.to_owned(), value })
             }
             None => (
-                said.args[..index].last().map_or(String::new(), |flag| flag.written.clone()),
+                values.args[..index].last().map_or(String::new(), |flag| flag.written.clone()),
                 word.clone(),
             ),
         };
-        Mention { word, name, place: format!("argument {}", index + 1), is_argument: true }
+        Candidate { word, name, source: format!("argument {}", index + 1), is_argument: true }
     };
-    let variable = |(name, word): &(String, Word)| {
-        let mention = Mention {
-            word: word.clone(),
-            name: name.clone(),
-            place: name.clone(),
-            is_argument: false,
-        };
-        (!variables::is_for_the_launcher(name)).then_some(mention)
-    };
-    let variables = said.env.iter().chain(&said.passed).filter_map(variable);
-    said.args.iter().enumerate().map(argument).chain(variables).collect()
+    let variables = values.env.iter().chain(&values.passed);
+    let variables = variables
+        .filter(|(name, _)| !variables::is_for_the_launcher(name))
+        .cloned()
+        .map(|(name, word)| Candidate { word, source: name.clone(), name, is_argument: false });
+    values.args.iter().enumerate().map(argument).chain(variables).collect()
 }

@@ -1,9 +1,9 @@
-//! Paths that an entry names, and those that it may not have for the asking.
+//! Paths that an entry names, and those that are never granted automatically.
 
 use std::path::{Component, Path, PathBuf};
 
-use super::{Grant, Grants, Mention, Said, Word, steers_downloads};
-use crate::catalogue::Known;
+use super::{Candidate, EntryValues, Grant, ProposedGrants, Word, affects_downloads};
+use crate::catalogue::KnownServer;
 
 /// Every server has these, or its own in their place.
 const SYSTEM: [&str; 9] =
@@ -32,9 +32,9 @@ const DATA: [&str; 5] = ["db", "duckdb", "jsonl", "sqlite", "sqlite3"];
 /// Variables that name an installation, whose code also runs outside the sandbox.
 const RUNTIMES: [&str; 5] = ["CONDA_PREFIX", "DOTNET_ROOT", "GOROOT", "JAVA_HOME", "VIRTUAL_ENV"];
 
-/// The directories by which an entry's paths are judged. All are real paths.
+/// The directories that an entry's paths are checked against. All are real paths.
 #[derive(Clone)]
-pub(crate) struct Places {
+pub(crate) struct PathContext {
     pub(crate) home: Option<PathBuf>,
     pub(crate) launcher: PathBuf,
     /// Where the client would start the server now.
@@ -45,13 +45,13 @@ pub(crate) struct Places {
     pub(crate) project: Option<PathBuf>,
 }
 
-impl Places {
-    pub(crate) fn holds_home(&self, path: &Path) -> bool {
+impl PathContext {
+    pub(crate) fn contains_home(&self, path: &Path) -> bool {
         path.parent().is_none() || self.home.as_ref().is_some_and(|home| home.starts_with(path))
     }
 
-    /// Why a real path is granted only by the user's own hand.
-    pub(crate) fn objection(&self, path: &Path, writable: bool) -> Option<&'static str> {
+    /// Why a real path is not granted automatically.
+    pub(crate) fn refusal_reason(&self, path: &Path, writable: bool) -> Option<&'static str> {
         let in_home = self.home.as_ref().and_then(|home| path.strip_prefix(home).ok());
         let overlaps = |other: &Path| path.starts_with(other) || other.starts_with(path);
         // People keep these elsewhere, and link to them.
@@ -60,7 +60,7 @@ impl Places {
             sensitive.any(|it| overlaps(&it) || it.canonicalize().is_ok_and(|it| overlaps(&it)));
         let in_project = self.project.as_ref().and_then(|project| path.strip_prefix(project).ok());
         let is_hidden = |below: &Path| below.as_os_str().as_encoded_bytes().starts_with(b".");
-        if self.holds_home(path) {
+        if self.contains_home(path) {
             Some("it holds your whole home")
         } else if is_sensitive {
             Some("it holds keys, or programs that you run")
@@ -87,7 +87,7 @@ impl Places {
     fn is_workspace_of(&self, path: &Path) -> bool {
         self.is_fixed
             && path.starts_with(&self.start)
-            && self.objection(&self.start, true).is_none()
+            && self.refusal_reason(&self.start, true).is_none()
     }
 
     fn is_outside_project(&self, path: &Path) -> bool {
@@ -95,7 +95,7 @@ impl Places {
     }
 
     /// What to add where a project's config is granted this path.
-    pub(crate) fn remark(&self, path: &Path) -> &'static str {
+    pub(crate) fn outside_warning(&self, path: &Path) -> &'static str {
         if self.is_outside_project(path) { ", OUTSIDE the project" } else { "" }
     }
 
@@ -108,55 +108,55 @@ impl Places {
 }
 
 pub(super) fn propose(
-    grants: &mut Grants,
-    said: &Said,
-    mentions: &[Mention],
-    known: Option<&Known>,
-    places: &Places,
+    grants: &mut ProposedGrants,
+    values: &EntryValues,
+    candidates: &[Candidate],
+    known: Option<&KnownServer>,
+    context: &PathContext,
 ) -> Result<(), String> {
     let is_relative = |text: &str| !text.starts_with(['/', '~']);
     let mut needs_workspace = known.is_none_or(|known| known.workspace)
-        || said.command.value.as_ref().is_some_and(|it| it.contains('/') && is_relative(it));
-    for mention in mentions {
-        let Some(value) = mention.word.value.as_deref() else {
-            if mention.is_argument {
-                let place = &mention.place;
+        || values.command.value.as_ref().is_some_and(|it| it.contains('/') && is_relative(it));
+    for candidate in candidates {
+        let Some(value) = candidate.word.value.as_deref() else {
+            if candidate.is_argument {
+                let source = &candidate.source;
                 grants.notes.push(format!(
-                    "only the client knows {place}; a path or a URL there needs a grant"
+                    "only the client knows {source}; a path or a URL there needs a grant"
                 ));
             }
             continue;
         };
         let first = Path::new(value).components().next();
         if is_relative(value) && !matches!(first, Some(Component::CurDir | Component::ParentDir)) {
-            needs_workspace |= value.contains('/') && places.absolute(value).exists();
+            needs_workspace |= value.contains('/') && context.absolute(value).exists();
             continue;
         }
         needs_workspace |= is_relative(value);
-        let defaults_to_here = value == "." && mention.word.written != value;
-        if !is_relative(value) || places.is_fixed || defaults_to_here {
-            grant(grants, mention, &places.absolute(value), known, places)?;
+        let defaults_to_here = value == "." && candidate.word.written != value;
+        if !is_relative(value) || context.is_fixed || defaults_to_here {
+            grant(grants, candidate, &context.absolute(value), known, context)?;
         }
     }
-    for file in said.env_files.iter().filter_map(|file| file.canonicalize().ok()) {
+    for file in values.env_files.iter().filter_map(|file| file.canonicalize().ok()) {
         let is_granted = |grant: &Grant| {
             let value = grant.word.as_ref().and_then(|word| word.value.as_deref());
-            let real = value.and_then(|value| places.absolute(value).canonicalize().ok());
+            let real = value.and_then(|value| context.absolute(value).canonicalize().ok());
             real.is_some_and(|real| file.starts_with(real))
         };
-        if (needs_workspace && file.starts_with(&places.start))
+        if (needs_workspace && file.starts_with(&context.start))
             || grants.list.iter().any(is_granted)
         {
             let reason = "its variables reach mecha-run, so the server may not change it";
             grants.add("--ro", Some(Word::literal(file.to_string_lossy())), reason);
         }
     }
-    match (known, places.objection(&places.start, true)) {
+    match (known, context.refusal_reason(&context.start, true)) {
         _ if grants.has("--workspace") => {}
         (Some(known), _) if !needs_workspace => grants.add("--no-workspace", None, known.source()),
-        (_, Some(why)) if places.is_fixed && !places.holds_home(&places.start) => {
+        (_, Some(why)) if context.is_fixed && !context.contains_home(&context.start) => {
             grants.add("--no-workspace", None, "its working directory is not granted");
-            grants.withhold(format!("--workspace {}", places.start.display()), why);
+            grants.withhold(format!("--workspace {}", context.start.display()), why);
         }
         _ => {}
     }
@@ -164,13 +164,13 @@ pub(super) fn propose(
 }
 
 fn grant(
-    grants: &mut Grants,
-    mention: &Mention,
+    grants: &mut ProposedGrants,
+    candidate: &Candidate,
     path: &Path,
-    known: Option<&Known>,
-    places: &Places,
+    known: Option<&KnownServer>,
+    context: &PathContext,
 ) -> Result<(), String> {
-    let Mention { word, name, place, .. } = mention;
+    let Candidate { word, name, source, .. } = candidate;
     let is_data = !path.is_dir()
         && (known.is_some_and(|known| known.writes.contains(name))
             || path.extension().is_some_and(|kind| DATA.iter().any(|data| kind == *data)));
@@ -179,17 +179,17 @@ fn grant(
     if SYSTEM.iter().any(|system| real.starts_with(system)) {
         return Ok(());
     }
-    let is_for_a_runtime = steers_downloads(name) || RUNTIMES.contains(&name.as_str());
+    let is_for_a_runtime = affects_downloads(name) || RUNTIMES.contains(&name.as_str());
     let writable = is_data || (real.is_dir() && !real.starts_with("/etc") && !is_for_a_runtime);
     let flag = if writable { "--rw" } else { "--ro" };
     let value = word.value.as_deref().unwrap_or_default();
     let keeps_workspace = value.starts_with('.') || known.is_none_or(|known| known.workspace);
-    // It then needs no grant of its own, which would lift the workspace's guards.
-    let is_covered = keeps_workspace && places.is_workspace_of(&real);
-    if let Some(why) = places.objection(&real, writable && !is_covered) {
+    // It then needs no grant of its own, which would lift the workspace's protections.
+    let is_covered = keeps_workspace && context.is_workspace_of(&real);
+    if let Some(why) = context.refusal_reason(&real, writable && !is_covered) {
         if is_data {
             return Err(format!(
-                "it writes the file in {place}, and so needs all of {}, but {why}\n help: move that file into a directory of its own",
+                "it writes the file in {source}, and so needs all of {}, but {why}\n help: move that file into a directory of its own",
                 real.display()
             ));
         }
@@ -205,9 +205,9 @@ fn grant(
     let is_real = word.value.as_ref().is_some_and(|value| real == Path::new(value));
     let target =
         if is_real { String::new() } else { format!(", which leads to {}", real.display()) };
-    let reason = format!("named by {place}{target}{}", places.remark(&real));
-    if real == places.start && has_variable && writable && !grants.has("--workspace") {
-        // Unlike `--rw`, this is refused on the day that the variable means the home.
+    let reason = format!("named by {source}{target}{}", context.outside_warning(&real));
+    if real == context.start && has_variable && writable && !grants.has("--workspace") {
+        // Unlike `--rw`, this is refused if the variable ever expands to the home.
         grants.add("--workspace", Some(word), reason);
     } else if !is_covered {
         grants.add(flag, Some(word), reason);

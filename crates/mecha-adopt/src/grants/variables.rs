@@ -4,11 +4,11 @@ use std::path::PathBuf;
 
 use mecha_env::HostEnv;
 
-use super::{Grants, Said, Word};
-use crate::catalogue::Known;
+use super::{EntryValues, ProposedGrants, Word};
+use crate::catalogue::KnownServer;
 
-/// Where `mecha-run` takes the user's home and its own files to be, and their defaults in the home.
-const PLACES: [(&str, &str); 5] = [
+/// The variables that locate the user's home and mecha's directories, with their defaults in the home.
+const DIRECTORIES: [(&str, &str); 5] = [
     ("HOME", ""),
     ("XDG_CACHE_HOME", ".cache"),
     ("XDG_CONFIG_HOME", ".config"),
@@ -16,12 +16,13 @@ const PLACES: [(&str, &str); 5] = [
     ("XDG_STATE_HOME", ".local/state"),
 ];
 
-/// Beginnings of names that load code into `mecha-run`, or choose what confines the server.
-const STEERING: [&str; 6] = ["LD_", "DYLD_", "GCONV_PATH", "DOCKER_", "CONTAINER_HOST", "MECHA_"];
+/// Prefixes of names that load code into `mecha-run`, or choose what confines the server.
+const LAUNCHER_PREFIXES: [&str; 6] =
+    ["LD_", "DYLD_", "GCONV_PATH", "DOCKER_", "CONTAINER_HOST", "MECHA_"];
 
-/// Beginnings of names that choose what `mecha-run` fetches a package with, from where and with
+/// Prefixes of names that choose what `mecha-run` fetches a package with, from where and with
 /// which of the user's credentials, or what it mounts for a runtime.
-const FETCHING: [&str; 22] = [
+const DOWNLOAD_PREFIXES: [&str; 22] = [
     "ASDF_",
     "CURL_",
     "DBUS_",
@@ -49,22 +50,22 @@ const FETCHING: [&str; 22] = [
 const PROXIES: [&str; 4] = ["HTTP_PROXY", "HTTPS_PROXY", "ALL_PROXY", "NO_PROXY"];
 
 /// Refuses a variable that would change `mecha-run` itself, which runs outside the sandbox.
-pub(super) fn check(said: &Said, host: &HostEnv) -> Result<(), String> {
-    for (name, word) in said.env.iter().chain(&said.passed) {
-        let steers = match PLACES.iter().find(|(place, _)| place == name) {
+pub(super) fn check(values: &EntryValues, host: &HostEnv) -> Result<(), String> {
+    for (name, word) in values.env.iter().chain(&values.passed) {
+        let is_unsafe = match DIRECTORIES.iter().find(|(variable, _)| variable == name) {
             Some((_, default)) => {
                 let home = host.get("HOME").map(PathBuf::from);
                 let own =
                     host.text(name).map(PathBuf::from).or(home.map(|home| home.join(default)));
                 // One that is only handed over, and not set here, moves nothing.
                 let is_unset = word.value.is_none()
-                    && said.env_files.is_empty()
-                    && !said.env.iter().any(|(set, _)| set == name);
+                    && values.env_files.is_empty()
+                    && !values.env.iter().any(|(set, _)| set == name);
                 !is_unset && word.value.as_ref().map(PathBuf::from) != own
             }
-            None => STEERING.iter().any(|start| name.starts_with(start)),
+            None => LAUNCHER_PREFIXES.iter().any(|start| name.starts_with(start)),
         };
-        if steers {
+        if is_unsafe {
             return Err(format!(
                 "its {name} would also act on mecha-run, outside the sandbox\n \
                  help: remove it, protect the entry, and if the server needs it put `--env {name}=VALUE` before the `--`"
@@ -74,16 +75,20 @@ pub(super) fn check(said: &Said, host: &HostEnv) -> Result<(), String> {
     Ok(())
 }
 
-pub(super) fn propose(grants: &mut Grants, said: &Said, known: Option<&Known>) {
+pub(super) fn propose(
+    grants: &mut ProposedGrants,
+    values: &EntryValues,
+    known: Option<&KnownServer>,
+) {
     let has_proxy = grants.has("--allow-host");
-    let sources = [(&said.env, "set in the entry"), (&said.passed, "the client hands it over")];
+    let sources = [(&values.env, "set in the entry"), (&values.passed, "the client hands it over")];
     for (variables, reason) in sources {
         for (name, _) in variables {
             if is_proxy(name) && has_proxy {
                 grants
                     .notes
                     .push(format!("mecha's proxy follows {name}, and the server is not given it"));
-            } else if PLACES.iter().any(|(place, _)| place == name) {
+            } else if DIRECTORIES.iter().any(|(variable, _)| variable == name) {
                 grants
                     .notes
                     .push(format!("{name} is not passed on: the server has a private home"));
@@ -105,11 +110,11 @@ pub(super) fn propose(grants: &mut Grants, said: &Said, known: Option<&Known>) {
 
 /// Whether its value is about the launch, and so names nothing that the server needs.
 pub(super) fn is_for_the_launcher(name: &str) -> bool {
-    name == "PATH" || is_proxy(name) || PLACES.iter().any(|(place, _)| *place == name)
+    name == "PATH" || is_proxy(name) || DIRECTORIES.iter().any(|(variable, _)| *variable == name)
 }
 
-/// Whether it has a say in what fetches a package, or from where.
-pub(crate) fn steers_downloads(name: &str) -> bool {
+/// Whether it affects what fetches a package, or from where.
+pub(crate) fn affects_downloads(name: &str) -> bool {
     let starts =
         ["NPM_", "NODE_", "UV_", "PIP_", "PIPX_", "PYTHON", "GIT_", "SSL_", "CURL_", "REQUESTS_"];
     is_for_the_launcher(name)
@@ -117,11 +122,11 @@ pub(crate) fn steers_downloads(name: &str) -> bool {
 }
 
 /// Whether `mecha-run` itself may obey it, so that only the user may set it.
-pub(crate) fn steers_the_launcher(name: &str) -> bool {
+pub(crate) fn affects_launcher(name: &str) -> bool {
     let upper = name.to_ascii_uppercase();
     is_for_the_launcher(name)
         || name == "PREFIX"
-        || STEERING.iter().chain(&FETCHING).any(|start| upper.starts_with(start))
+        || LAUNCHER_PREFIXES.iter().chain(&DOWNLOAD_PREFIXES).any(|start| upper.starts_with(start))
 }
 
 fn is_proxy(name: &str) -> bool {

@@ -1,6 +1,7 @@
 //! An entry's command line in each client's shape, and putting words before it or taking them away.
 
-use super::spans::{Node, Value};
+use mecha_config::{Node, Value};
+
 use super::{Document, Edit, quote};
 
 /// `command` and `args`, Zed's `command: {path, args}`, or opencode's `command: [...]`.
@@ -11,35 +12,42 @@ pub(crate) struct Line<'a> {
     /// It may be absent or null.
     list: Option<&'a Node>,
     items: &'a [Node],
-    /// Whether commas part the entry's fields, as everywhere but in a TOML section.
+    /// Whether commas separate the entry's fields, as everywhere but in a TOML section.
     has_commas: bool,
 }
 
 impl<'a> Line<'a> {
     pub(super) fn find(document: &'a Document, keys: &[String]) -> Option<Self> {
+        // A repeated key is never edited: clients differ on which one counts.
+        let field = |table: &'a Node, key: &str| table.only(key).ok().flatten();
+        let lists =
+            |table: &'a Node| table.children().iter().filter(|it| it.key == "args").collect();
         let (mut entry, mut has_commas) = (&document.root, document.is_json);
         for key in keys {
-            entry = entry.get(key)?;
+            entry = field(entry, key)?;
             has_commas |= document.source(entry).starts_with('{');
         }
-        let command = entry.get("command")?;
+        let command = field(entry, "command")?;
         let (program, lists) = match command.value {
             Value::List(_) => (None, vec![command]),
-            Value::Table(_) => (Some(command.get("path")?), command.fields("args")),
-            _ => (Some(command), entry.fields("args")),
+            Value::Table(_) => (Some(field(command, "path")?), lists(command)),
+            _ => (Some(command), lists(entry)),
         };
         let items = match &lists[..] {
             [] | [Node { value: Value::Null, .. }] => &[][..],
             [Node { value: Value::List(items), .. }] => items,
             _ => return None,
         };
-        program.or(items.first())?.text()?;
+        let Value::Text(_) = program.or(items.first())?.value else { return None };
         Some(Self { document, program, list: lists.first().copied(), items, has_commas })
     }
 
     /// The program and its arguments, with the client's variables as they are written.
     pub(crate) fn words(&self) -> Vec<&'a str> {
-        let word = |node: &'a Node| node.text().unwrap_or_else(|| self.document.source(node));
+        let word = |node: &'a Node| match &node.value {
+            Value::Text(text) => text.as_str(),
+            _ => self.document.source(node),
+        };
         self.program.into_iter().chain(self.items).map(word).collect()
     }
 
@@ -55,13 +63,13 @@ impl<'a> Line<'a> {
         let number = above.matches('\n').count().max(above.matches('\r').count()) + 1;
         let mut hunk = format!("@@ line {number}: {} @@\n", mecha_env::inert_line(name));
         for (sign, (words, shown)) in [('-', old), ('+', new)] {
-            hunk.extend(self.sketch(words, shown).iter().map(|line| format!("{sign}{line}\n")));
+            hunk.extend(self.render(words, shown).iter().map(|line| format!("{sign}{line}\n")));
         }
         hunk
     }
 
     /// The keys and values that would hold `words`, with `...` for all but the first `shown`.
-    fn sketch(&self, words: &[&str], shown: usize) -> Vec<String> {
+    fn render(&self, words: &[&str], shown: usize) -> Vec<String> {
         let mut items: Vec<String> = words.iter().take(shown).map(|word| quote(word)).collect();
         items.extend((words.len() > shown).then(|| "...".to_owned()));
         let mut items = items.into_iter();
@@ -145,7 +153,7 @@ impl<'a> Line<'a> {
         Edit(end..end, format!("{line_end}{keys}{field}"))
     }
 
-    /// Where the text that [`Self::add_list`] added starts, if the list still lies as it put it.
+    /// Where the text that [`Self::add_list`] added starts, if the list is still where it was added.
     fn start_of_added(&self, list: &Node) -> Option<usize> {
         let (document, end) = (self.document, self.program?.span.end);
         if self.has_commas {

@@ -1,16 +1,14 @@
 //! Editing a config file in place: every byte outside an edit stays.
 
 mod line;
-mod spans;
 #[cfg(test)]
 mod tests;
 
 use std::ops::Range;
 
-use mecha_config::Encoding;
+use mecha_config::{Encoding, Node};
 
 pub(crate) use self::line::Line;
-use self::spans::Node;
 
 /// A parsed file.
 pub(crate) struct Document {
@@ -29,7 +27,7 @@ impl Document {
         // The parsers know no lone carriage return. Every offset stays as it is.
         let plain = text.replace("\r\n", " \n").replace('\r', "\n");
         let is_json = text.trim_start().starts_with(['{', '/']);
-        let root = if is_json { Node::json(&plain) } else { Node::toml(&plain) }?;
+        let root = Node::root(&plain, is_json)?;
         Some(Self { encoding, text, is_json, root })
     }
 

@@ -4,59 +4,44 @@ use std::fs::File;
 use std::io::{self, Read};
 use std::path::Path;
 
+use encoding_rs::{UTF_8, UTF_16BE, UTF_16LE};
+
 use super::Result;
 use crate::{ConfigError, ConfigErrorKind};
 
 /// How a file's text is saved.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-#[non_exhaustive]
 pub struct Encoding {
-    /// How characters become bytes.
-    pub form: Utf,
-    /// Whether the file starts with a byte-order mark.
-    pub bom: bool,
-}
-
-/// A form of Unicode.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-#[non_exhaustive]
-pub enum Utf {
-    /// UTF-8.
-    Utf8,
-    /// UTF-16, little-endian.
-    Utf16Le,
-    /// UTF-16, big-endian.
-    Utf16Be,
+    charset: &'static encoding_rs::Encoding,
+    has_bom: bool,
 }
 
 impl Encoding {
-    /// A config file's encoding, and its text without the mark. Line ends stay as they are.
+    /// A config file's encoding, and its text without the byte-order mark. Line ends are kept.
     pub fn decode(bytes: &[u8]) -> Result<(Self, String)> {
-        // Every format starts with ASCII, so a zero byte gives away UTF-16 that has no mark.
-        let (form, mut text) = match bytes {
-            [0, 0, _, _, ..] | [_, _, 0, 0, ..] => return Err(undecodable("UTF-8 or UTF-16", b"")),
-            [0xff, 0xfe, ..] | [_, 0, ..] => (Utf::Utf16Le, utf16(bytes, u16::from_le_bytes)?),
-            [0xfe, 0xff, ..] | [0, _, ..] => (Utf::Utf16Be, utf16(bytes, u16::from_be_bytes)?),
-            _ => match str::from_utf8(bytes) {
-                Ok(text) => (Utf::Utf8, text.to_owned()),
-                Err(error) => return Err(undecodable("UTF-8", &bytes[..error.valid_up_to()])),
-            },
+        // Every format starts with ASCII, so a zero byte means UTF-16 even without a mark.
+        let default = match bytes {
+            [0, 0, _, _, ..] | [_, _, 0, 0, ..] => return Err(undecodable("UTF-8 or UTF-16", "")),
+            [_, 0, ..] => UTF_16LE,
+            [0, _, ..] => UTF_16BE,
+            _ => UTF_8,
         };
-        let bom = text.starts_with('\u{feff}');
-        if bom {
-            text.remove(0);
+        let (text, charset, is_malformed) = default.decode(bytes);
+        if is_malformed {
+            return Err(undecodable(if charset == UTF_8 { "UTF-8" } else { "UTF-16" }, &text));
         }
-        Ok((Self { form, bom }, text))
+        let has_bom = encoding_rs::Encoding::for_bom(bytes).is_some();
+        Ok((Self { charset, has_bom }, text.into_owned()))
     }
 
-    /// The exact inverse of [`decode`](Self::decode).
+    /// The exact inverse of [`decode`](Self::decode). `encoding_rs` has no encoder for UTF-16.
     pub fn encode(self, text: &str) -> Vec<u8> {
-        let text = [if self.bom { "\u{feff}" } else { "" }, text].concat();
-        match self.form {
-            Utf::Utf8 => text.into_bytes(),
-            Utf::Utf16Le => text.encode_utf16().flat_map(u16::to_le_bytes).collect(),
-            Utf::Utf16Be => text.encode_utf16().flat_map(u16::to_be_bytes).collect(),
+        let text = [if self.has_bom { "\u{feff}" } else { "" }, text].concat();
+        if self.charset == UTF_8 {
+            return text.into_bytes();
         }
+        let unit = if self.charset == UTF_16LE { u16::to_le_bytes } else { u16::to_be_bytes };
+        text.encode_utf16().flat_map(unit).collect()
     }
 }
 
@@ -94,17 +79,9 @@ pub(super) fn unreadable(error: io::Error) -> ConfigError {
     ConfigError::new(kind, format!("cannot read the config file: {error}"))
 }
 
-fn utf16(bytes: &[u8], unit: fn([u8; 2]) -> u16) -> Result<String> {
-    let (pairs, odd) = bytes.as_chunks();
-    let mut text = String::with_capacity(pairs.len());
-    for decoded in char::decode_utf16(pairs.iter().copied().map(unit)) {
-        text.push(decoded.map_err(|_| undecodable("UTF-16", text.as_bytes()))?);
-    }
-    if odd.is_empty() { Ok(text) } else { Err(undecodable("UTF-16", text.as_bytes())) }
-}
-
-fn undecodable(encoding: &str, before: &[u8]) -> ConfigError {
-    let line = before.split(|byte| *byte == b'\n').count();
+/// `lossy` has U+FFFD where the bytes were malformed.
+fn undecodable(encoding: &str, lossy: &str) -> ConfigError {
+    let line = lossy.split('\n').position(|line| line.contains('\u{fffd}')).unwrap_or(0) + 1;
     ConfigError::invalid(line, format!("the text is not valid {encoding}"))
         .with_help("save the file in the UTF-8 encoding")
 }

@@ -15,10 +15,9 @@ pub struct ConfigFile {
     pub groups: Vec<Group>,
     /// The interlock, which spans all of its servers.
     pub interlock: Interlock,
-    /// Whether the file names that mode itself.
-    #[doc(hidden)]
+    /// Whether the file sets `interlock`, or leaves it at the default.
     pub sets_interlock: bool,
-    /// Settings for the whole file that have no effect in this version, each with its place.
+    /// Settings for the whole file that have no effect in this version, each with its file and line.
     pub notes: Vec<String>,
 }
 
@@ -64,7 +63,7 @@ pub struct Definition {
     pub share_across_credentials: bool,
     /// What was approved of it. [`set_pin`](Self::set_pin) also makes launches use that code.
     pub pin: Option<Pin>,
-    /// Its settings that have no effect in this version, each with its place.
+    /// Its settings that have no effect in this version, each with its file and line.
     pub notes: Vec<String>,
 }
 

@@ -3,12 +3,12 @@
 mod client;
 mod decode;
 mod definition;
+mod location;
 mod lock;
 mod mecha_toml;
-mod place;
 mod remote;
 mod snapshot;
-mod syntax;
+pub(crate) mod syntax;
 mod tree;
 
 use std::collections::BTreeMap;
@@ -17,16 +17,20 @@ use std::fmt;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
+use mecha_state::Dirs;
+
 use self::client::Document;
 pub use self::client::{
     ClientFile, CommandShape, Dialect, Outline, RawCommand, RawEntry, RawServer,
 };
-pub use self::decode::{Encoding, Utf};
+pub use self::decode::Encoding;
 pub use self::definition::{ConfigFile, Credentials, Definition, Entry};
-pub use self::lock::{Lock, LockUpdate};
+pub use self::location::origin;
+pub use self::lock::{Lock, LockUpdate, update_lock_with_hook};
 pub use self::mecha_toml::MECHA_TOML_SCHEMA;
 pub use self::snapshot::Snapshot;
-use crate::{ConfigError, Json, Limits};
+pub use self::tree::{Node, Value};
+use crate::{ConfigError, Limits};
 
 type Result<T, E = ConfigError> = std::result::Result<T, E>;
 
@@ -102,15 +106,7 @@ impl Loader {
 
     /// Where the user's own file belongs: `mecha/mecha.toml` under `XDG_CONFIG_HOME` or `~/.config`.
     pub fn user_file(&self) -> Option<PathBuf> {
-        Some(self.config_home()?.join("mecha/mecha.toml"))
-    }
-
-    /// Where the user's pins and trust records belong: `mecha` under `XDG_STATE_HOME` or
-    /// `~/.local/state`.
-    #[doc(hidden)]
-    pub fn state_dir(&self) -> Option<PathBuf> {
-        let default = || Some(self.directory("HOME")?.join(".local/state"));
-        Some(self.directory("XDG_STATE_HOME").map(Path::to_owned).or_else(default)?.join("mecha"))
+        Some(dirs(self).config?.join("mecha.toml"))
     }
 
     /// Reads one file, and the `mecha.lock` beside it. Its format is the one that was
@@ -120,42 +116,31 @@ impl Loader {
         self.parse(&self.read(path)?)
     }
 
-    /// The first half of [`load`](Self::load): the bytes of the file and of its lock.
-    #[doc(hidden)]
+    /// The first half of [`load`](Self::load): the bytes of the file and of its lock, to be checked
+    /// or hashed before they are parsed.
     pub fn read(&self, path: impl AsRef<Path>) -> Result<Snapshot> {
         let path = path.as_ref();
         let unreadable = |error| decode::unreadable(error).in_file(path);
         let config = decode::bytes(path, self.max_bytes).map_err(unreadable)?;
         decode::check_size(&config, self.max_bytes).map_err(|error| error.in_file(path))?;
-        let origin = place::origin(path).map_err(unreadable)?;
+        let origin = location::origin(path).map_err(unreadable)?;
         let lock = self.lock_bytes(&origin.with_file_name(Lock::FILE_NAME))?;
         Ok(Snapshot { named: path.to_owned(), origin, config, lock })
     }
 
     /// The second half of [`load`](Self::load). It reads only files that a client's entry
     /// takes values from, such as an `envFile`, and `mecha.toml` has no such thing.
-    #[doc(hidden)]
     pub fn parse(&self, snapshot: &Snapshot) -> Result<ConfigFile> {
         let file = Document::parse(self, snapshot).and_then(|document| document.servers());
         let mut file = file.map_err(|error| error.in_file(&snapshot.named))?;
         let mut lock = Lock::parse(&snapshot.lock_path(), snapshot.lock())?;
         let mut pins = lock.configs.remove(&snapshot.name()).unwrap_or_default();
         for Entry { name, definition, .. } in &mut file.entries {
-            definition.iter_mut().for_each(|definition| definition.set_pin(pins.remove(name)));
+            if let Ok(definition) = definition {
+                definition.set_pin(pins.remove(name));
+            }
         }
         Ok(file)
-    }
-
-    /// A client's entries as they are written. A file without servers has none, nor has `mecha.toml`.
-    #[doc(hidden)]
-    pub fn outline(&self, snapshot: &Snapshot) -> Result<Outline> {
-        let outline = Document::parse(self, snapshot).and_then(|document| document.outline());
-        outline.map_err(|error| error.in_file(&snapshot.named))
-    }
-
-    fn config_home(&self) -> Option<PathBuf> {
-        let default = || Some(self.directory("HOME")?.join(".config"));
-        self.directory("XDG_CONFIG_HOME").map(Path::to_owned).or_else(default)
     }
 
     /// A relative one counts as unset: it would let the working directory supply the user's config.
@@ -164,8 +149,9 @@ impl Loader {
     }
 }
 
-pub(crate) fn json(text: &str) -> Option<Json> {
-    syntax::json(text, Json::MAX_DEPTH).ok().map(|root| root.to_json())
+/// mecha's directories, by the loader's variables.
+pub fn dirs(loader: &Loader) -> Dirs {
+    Dirs::find(|name| loader.variables.get(name))
 }
 
 /// Leaves out the variables, which may be secrets.

@@ -1,4 +1,4 @@
-//! What all formats say alike of a remote server.
+//! The checks on a remote server that all formats share.
 
 use super::Result;
 use super::tree::{Node, Value};
@@ -45,9 +45,9 @@ pub(super) fn check_login(entry: &Node, remote: &Remote) -> Result<()> {
     }
 }
 
-/// Refuses any of `keys` that says something, since it could not be honoured at a URL.
+/// Refuses any of `keys` that is set, since it could not be honoured at a URL.
 pub(super) fn refuse_local_keys(entry: &Node, keys: &[&str]) -> Result<()> {
-    match says_something(entry, keys) {
+    match first_set(entry, keys) {
         Some(field) => Err(field
             .invalid("is for a server that is started here, and this one has a `url`")
             .with_help("remove it; a remote server gets only its URL and its `headers`")),
@@ -57,17 +57,17 @@ pub(super) fn refuse_local_keys(entry: &Node, keys: &[&str]) -> Result<()> {
 
 /// Refuses what only a remote server can use.
 pub(super) fn refuse_remote_keys(entry: &Node) -> Result<()> {
-    says_something(entry, &["headers", "oauth"]).map_or(Ok(()), |field| Err(needs_url(field)))
+    first_set(entry, &["headers", "oauth"]).map_or(Ok(()), |field| Err(needs_url(field)))
 }
 
 pub(super) fn needs_url(field: &Node) -> ConfigError {
     field.invalid("is for a remote server, and this one has no `url`")
 }
 
-fn says_something<'a>(entry: &'a Node, keys: &[&str]) -> Option<&'a Node> {
+fn first_set<'a>(entry: &'a Node, keys: &[&str]) -> Option<&'a Node> {
     keys.iter().filter_map(|key| entry.get(key)).find(|field| match &field.value {
         Value::List(items) | Value::Table(items) => !items.is_empty(),
-        Value::Flag(flag) => *flag,
+        Value::Bool(flag) => *flag,
         _ => true,
     })
 }

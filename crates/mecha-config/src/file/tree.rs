@@ -1,43 +1,60 @@
 //! A parsed file, and reading typed values from it. No error made here quotes a value.
 
 use std::collections::BTreeMap;
+use std::ops::Range;
 
-use super::Result;
+use super::{Result, syntax};
 use crate::{ConfigError, Json, ValueError};
 
-/// A value, with the key that leads to it and the line of that key.
+/// A value of a JSON or TOML text, with its key and its position.
 #[derive(Clone)]
-pub(super) struct Node {
-    pub(super) key: String,
+pub struct Node {
+    /// Empty for the root and for an item of a list.
+    pub key: String,
+    /// The line of the key, or else of the value.
     pub(super) line: usize,
-    pub(super) value: Value,
+    /// The offset of the key, or else of the value.
+    pub key_start: usize,
+    /// The offsets of the value.
+    pub span: Range<usize>,
+    /// The value.
+    pub value: Value,
 }
 
+/// What a [`Node`] holds.
 #[derive(Clone)]
-pub(super) enum Value {
+pub enum Value {
+    /// JSON's `null`.
     Null,
-    Flag(bool),
+    /// `true` or `false`.
+    Bool(bool),
     /// As written, so that nothing is rounded.
     Number(String),
+    /// A string.
     Text(String),
+    /// An array.
     List(Vec<Node>),
     /// In the file's order. JSON may repeat a key.
     Table(Vec<Node>),
-    /// Something that no key takes, by its description.
+    /// A type that no key takes, such as a date, with its description.
     Other(&'static str),
 }
 
 impl Node {
-    pub(super) fn root(value: Value) -> Self {
-        Self::item(1, value)
+    /// The root of a JSON or TOML text, unless it is malformed.
+    pub fn root(text: &str, is_json: bool) -> Option<Self> {
+        if is_json { syntax::json(text, usize::MAX) } else { syntax::toml(text) }.ok()
     }
 
-    pub(super) fn item(line: usize, value: Value) -> Self {
-        Self { key: String::new(), line, value }
-    }
-
+    /// A string that is not in the file itself, whose errors name this key and line.
     pub(super) fn text_at(key: &str, line: usize, text: &str) -> Self {
-        Self { key: key.to_owned(), line, value: Value::Text(text.to_owned()) }
+        Self {
+            key: key.to_owned(),
+            line,
+            key_start: 0,
+            span: 0..0,
+            value: Value::Text(text.to_owned()),
+        }
     }
 
     pub(super) fn is_null(&self) -> bool {
@@ -55,10 +72,10 @@ impl Node {
         ConfigError::invalid(self.line, format!("{} {cause}", self.name()))
     }
 
-    pub(super) fn mistyped(&self, wanted: &str) -> ConfigError {
+    pub(super) fn wrong_type(&self, wanted: &str) -> ConfigError {
         let found = match self.value {
             Value::Null => "null",
-            Value::Flag(_) => "a boolean",
+            Value::Bool(_) => "a boolean",
             Value::Number(_) => "a number",
             Value::Text(_) => "a string",
             Value::List(_) => "a list",
@@ -80,10 +97,10 @@ impl Node {
         ConfigError::invalid(self.line, format!("unknown key {}", self.name())).with_help(help)
     }
 
-    pub(super) fn flag(&self) -> Result<bool> {
+    pub(super) fn boolean(&self) -> Result<bool> {
         match self.value {
-            Value::Flag(flag) => Ok(flag),
-            _ => Err(self.mistyped("true or false")),
+            Value::Bool(flag) => Ok(flag),
+            _ => Err(self.wrong_type("true or false")),
         }
     }
 
@@ -91,7 +108,7 @@ impl Node {
         match &self.value {
             Value::Text(text) if text.contains('\0') => Err(self.invalid("holds a NUL character")),
             Value::Text(text) => Ok(text),
-            _ => Err(self.mistyped("a string")),
+            _ => Err(self.wrong_type("a string")),
         }
     }
 
@@ -103,7 +120,7 @@ impl Node {
     pub(super) fn scalar(&self) -> Result<String> {
         match &self.value {
             Value::Number(number) => Ok(number.clone()),
-            Value::Flag(flag) => Ok(flag.to_string()),
+            Value::Bool(flag) => Ok(flag.to_string()),
             _ => self.string(),
         }
     }
@@ -119,7 +136,7 @@ impl Node {
                 parse(text).map_err(|error| self.invalid(format_args!("takes {}", error.0)))
             }
             // No parser takes an empty value, so its error says what it does take.
-            _ => Err(self.mistyped(parse("").err().map_or("a string", |error| error.0))),
+            _ => Err(self.wrong_type(parse("").err().map_or("a string", |error| error.0))),
         }
     }
 
@@ -131,7 +148,7 @@ impl Node {
 
     /// Reads each item of a list. Their errors name the list's key and the item's line.
     pub(super) fn list<T>(&self, mut read: impl FnMut(&Self) -> Result<T>) -> Result<Vec<T>> {
-        let Value::List(items) = &self.value else { return Err(self.mistyped("a list")) };
+        let Value::List(items) = &self.value else { return Err(self.wrong_type("a list")) };
         let named = |(index, item): (usize, &Self)| Self {
             key: format!("{}[{index}]", self.key),
             ..item.clone()
@@ -143,7 +160,7 @@ impl Node {
     pub(super) fn fields_with_repeats(&self) -> Result<&[Self]> {
         match &self.value {
             Value::Table(fields) => Ok(fields),
-            _ => Err(self.mistyped("a table")),
+            _ => Err(self.wrong_type("a table")),
         }
     }
 
@@ -159,13 +176,18 @@ impl Node {
         Ok(fields)
     }
 
-    /// A table's fields, where null stands for one that is absent.
+    /// The fields of the table under `key`, which may be absent.
+    pub(super) fn fields_of(&self, key: &str) -> Result<&[Self]> {
+        self.get(key).map_or(Ok(&[]), Self::fields)
+    }
+
+    /// A table's fields, without those that are null.
     pub(super) fn present(&self) -> Result<impl Iterator<Item = &Self>> {
         Ok(self.fields()?.iter().filter(|field| !field.is_null()))
     }
 
     /// A table's fields or a list's items. Any other value has none.
-    pub(super) fn children(&self) -> &[Self] {
+    pub fn children(&self) -> &[Self] {
         match &self.value {
             Value::Table(children) | Value::List(children) => children,
             _ => &[],
@@ -186,8 +208,8 @@ impl Node {
         keys.iter().find_map(|key| self.get(key))
     }
 
-    /// As [`get`](Self::get), where this key may not be repeated, though others may.
-    pub(super) fn only(&self, key: &str) -> Result<Option<&Self>> {
+    /// The field with this key, unless it is null. It is an error if this key is repeated.
+    pub fn only(&self, key: &str) -> Result<Option<&Self>> {
         let mut found = self.children().iter().filter(|field| field.key == key);
         match (found.next(), found.next()) {
             (Some(first), Some(second)) => Err(second.repeated(first.line)),
@@ -195,10 +217,10 @@ impl Node {
         }
     }
 
-    pub(super) fn to_json(&self) -> Json {
+    pub(crate) fn to_json(&self) -> Json {
         match &self.value {
             Value::Null | Value::Other(_) => Json::Null,
-            Value::Flag(flag) => Json::Flag(*flag),
+            Value::Bool(flag) => Json::Flag(*flag),
             Value::Number(number) => Json::Number(number.clone()),
             Value::Text(text) => Json::Text(text.clone()),
             Value::List(items) => Json::List(items.iter().map(Self::to_json).collect()),

@@ -1,11 +1,11 @@
 //! Which client a file is taken for, and which files are found.
 
-use mecha_config::{Dialect, Loader};
+use mecha_config::{ClientFile, Dialect, Loader, Outline};
 
 use crate::{Folder, assert_blames, definition, loader};
 
 fn told(loader: &Loader, folder: &Folder, name: &str, text: &str) -> Dialect {
-    loader.outline(&loader.read(folder.write(name, text)).unwrap()).unwrap().dialect
+    Outline::of(loader, &loader.read(folder.write(name, text)).unwrap()).unwrap().dialect
 }
 
 const PATHS: &[(&str, Dialect)] = &[
@@ -38,7 +38,7 @@ fn a_well_known_path_tells_the_client_and_is_found() {
         assert_eq!(told(&loader(), &home, path, ""), *dialect, "{path}, in another home");
     }
     let found = |here: &str| -> Vec<_> {
-        let files = own.client_files(&home.path.join(here)).into_iter();
+        let files = ClientFile::find(&own, &home.path.join(here)).into_iter();
         files.map(|file| (file.path, file.dialect, file.is_project)).collect()
     };
     let all = PATHS.iter().map(|(path, it)| (home.path.join(path), *it, path.starts_with("p/")));

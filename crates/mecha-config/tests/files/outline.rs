@@ -1,12 +1,12 @@
 //! Entries as they are written.
 
-use mecha_config::{CommandShape, RawCommand, RawEntry, RawServer};
+use mecha_config::{CommandShape, Outline, RawCommand, RawEntry, RawServer};
 
 use crate::{Folder, SECRET, assert_blames, loader};
 
 fn entries(folder: &Folder, name: &str, text: &str) -> Vec<RawEntry> {
     let entries =
-        loader().outline(&loader().read(folder.write(name, text)).unwrap()).unwrap().entries;
+        Outline::of(&loader(), &loader().read(folder.write(name, text)).unwrap()).unwrap().entries;
     assert!(!format!("{entries:?}").contains(SECRET));
     entries
 }

@@ -137,7 +137,7 @@ mod tests {
         let mut cli = Cli::command();
         cli.build();
         let help = cli.find_subcommand_mut("call").unwrap().render_help().to_string();
-        for name in mecha::config::Limits::NAMES {
+        for name in mecha_config::LIMIT_NAMES {
             assert!(help.contains(name), "{name}");
         }
     }

@@ -2,40 +2,42 @@
 
 mod junit;
 
-use std::collections::BTreeMap;
-
+use futures_util::future::join_all;
+use mecha::config::Entry;
 use mecha_harness::check::{self, Contract, Setting, Step, Verdict};
 use serde_json::{Value, json};
-use tokio::task::JoinSet;
 
 use crate::args::CheckFlags;
 use crate::failure::{Code, Failure};
 use crate::output;
-use crate::signals::{ENDING, Signals};
-use crate::target::{Server, Target};
+use crate::signals::{Signals, TERMINATING};
+use crate::target::Target;
 
 pub(crate) async fn run(mut flags: CheckFlags) -> Result<Code, Failure> {
-    // So that the report of an earlier run cannot stand for one that stops short.
-    flags.junit.iter().try_for_each(|path| junit::write(path, &[]))?;
+    let report = |verdicts: &[Verdict]| {
+        flags.junit.as_ref().map_or(Ok(()), |path| junit::write(path, verdicts))
+    };
+    // So that an earlier run's report is not mistaken for that of a run which is interrupted.
+    report(&[])?;
     let contract = flags.expectations.contract()?;
     let server = &mut flags.target.server;
     server.startup_timeout = server.startup_timeout.or(flags.timeout);
     server.call_timeout = server.call_timeout.or(flags.timeout);
-    let mut target = Target::resolve(&flags.target)?;
-    flags.only.iter().try_for_each(|name| target.keep_only(name))?;
-    if target.servers.is_empty() {
+    let target = Target::resolve(&flags.target, flags.only.as_deref())?;
+    if target.servers().next().is_none() {
         return Err(Failure::usage("there is no enabled server to check"));
     }
     let setting = Setting {
-        workspace: target.here,
-        events: crate::events::open(target.events.as_deref())?,
+        workspace: target.here.clone(),
+        events: target.events()?,
         wait: flags.wait.unwrap_or_default(),
         ..Default::default()
     };
-    let mut signals = Signals::catch(ENDING)?;
+    target.log_notes();
+    let mut signals = Signals::catch(TERMINATING)?;
     let verdicts = tokio::select! {
-        verdicts = check_all(target.servers, &contract, &setting) => verdicts,
-        signal = signals.next() => return Ok(Code::Signal(signal)),
+        verdicts = join_all(target.servers().map(|entry| check_one(entry, &contract, &setting))) => verdicts,
+        signal = signals.next() => return Ok(Code::signal(signal)),
     };
 
     let code = check::Code::of_all(verdicts.iter().map(Verdict::code));
@@ -44,28 +46,18 @@ pub(crate) async fn run(mut flags: CheckFlags) -> Result<Code, Failure> {
         true => output::json(&to_json(code, &verdicts)).await?,
         false => output::result(passed.iter().map(|one| format!("{one}\n")).collect()).await?,
     }
-    failed.iter().for_each(|verdict| output::line(&verdict.to_string()));
-    flags.junit.iter().try_for_each(|path| junit::write(path, &verdicts))?;
-    Ok(Code::Checked(code))
+    for verdict in failed {
+        output::line(&verdict.to_string());
+    }
+    report(&verdicts)?;
+    Ok(Code(code.number()))
 }
 
-/// Checks them at once, and gives the verdicts in their order.
-async fn check_all(servers: Vec<Server>, contract: &Contract, setting: &Setting) -> Vec<Verdict> {
-    let mut checking = JoinSet::new();
-    for (index, Server { name, definition }) in servers.into_iter().enumerate() {
-        let (contract, setting) = (contract.clone(), setting.clone());
-        checking.spawn(async move {
-            let verdict = match definition {
-                Ok(definition) => {
-                    definition.notes.iter().for_each(|note| tracing::warn!("{note}"));
-                    check::server(&definition, &contract, &setting).await
-                }
-                Err(failure) => Verdict::misconfigured(&name, &failure.message),
-            };
-            (index, verdict)
-        });
+async fn check_one(entry: &Entry, contract: &Contract, setting: &Setting) -> Verdict {
+    match &entry.definition {
+        Ok(definition) => check::server(definition, contract, setting).await,
+        Err(error) => Verdict::misconfigured(&entry.name, &error.to_string()),
     }
-    BTreeMap::from_iter(checking.join_all().await).into_values().collect()
 }
 
 fn to_json(code: check::Code, verdicts: &[Verdict]) -> Value {

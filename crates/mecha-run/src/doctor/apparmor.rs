@@ -5,7 +5,7 @@ use std::path::Path;
 const PROFILE: &str = include_str!("../../apparmor/mecha-run");
 
 /// Where the shipped profile expects the program.
-const USUAL_PLACES: &str = "/usr/{,local/}bin/mecha-run";
+const DEFAULT_PATHS: &str = "/usr/{,local/}bin/mecha-run";
 
 /// The shipped profile, for the program at `path`.
 pub(super) fn profile(path: Option<&Path>) -> String {
@@ -16,7 +16,7 @@ pub(super) fn profile(path: Option<&Path>) -> String {
         pattern.extend(r#"\"*?[]{}^@,"#.contains(c).then_some('\\'));
         pattern.push(c);
     }
-    PROFILE.replace(USUAL_PLACES, &format!("\"{pattern}\""))
+    PROFILE.replace(DEFAULT_PATHS, &format!("\"{pattern}\""))
 }
 
 #[cfg(test)]

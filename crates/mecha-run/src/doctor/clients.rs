@@ -1,22 +1,21 @@
 //! The config files of the user's MCP clients: mistakes, missing commands, unprotected servers.
 
-use std::collections::BTreeMap;
 use std::path::Path;
 
 use mecha::config::Loader;
 use mecha::sandbox::SandboxErrorKind;
-use mecha_config::{RawCommand, RawEntry, RawServer};
+use mecha_config::{ClientFile, Outline, RawCommand, RawEntry, RawServer};
 
 use super::finding::{Finding, Status};
 use super::runtimes::Needs;
-use super::{config, trial};
+use super::{config, launch};
 
 const TOPIC: &str = "clients";
 
 pub(super) async fn examine(loader: &Loader, here: &Path, needs: &mut Needs) -> Vec<Finding> {
-    let (files, mut findings) = (loader.client_files(here), Vec::new());
+    let (files, mut findings) = (ClientFile::find(loader, here), Vec::new());
     for file in &files {
-        match loader.read(&file.path).and_then(|snapshot| loader.outline(&snapshot)) {
+        match loader.read(&file.path).and_then(|snapshot| Outline::of(loader, &snapshot)) {
             Ok(outline) => {
                 for entry in outline.entries.iter().filter(|entry| entry.enabled) {
                     findings.extend(examine_entry(&file.path, entry, needs).await);
@@ -25,7 +24,12 @@ pub(super) async fn examine(loader: &Loader, here: &Path, needs: &mut Needs) -> 
             Err(error) => findings.push(config::problem(&error)),
         }
     }
-    findings.extend(unprotected(loader, here));
+    for (file, servers) in mecha_adopt::unprotected(loader, here) {
+        let servers = Vec::from_iter(servers.iter().map(|server| format!("{server:?}")));
+        let detail = format!("{}: unprotected: {}", file.display(), servers.join(", "));
+        let fix = "run `mecha-run protect`; with --dry-run it only shows what would change";
+        findings.push(Finding::new(TOPIC, Status::Problem, detail).or_fix(fix));
+    }
     // What could not be read may be unprotected too.
     if findings.is_empty() {
         let detail = match files.len() {
@@ -37,19 +41,6 @@ pub(super) async fn examine(loader: &Loader, here: &Path, needs: &mut Needs) -> 
     findings
 }
 
-fn unprotected(loader: &Loader, here: &Path) -> Vec<Finding> {
-    let mut by_file = BTreeMap::<_, Vec<_>>::new();
-    for found in mecha_adopt::unprotected(loader, here) {
-        by_file.entry(found.file).or_default().push(format!("{:?}", found.server));
-    }
-    let findings = by_file.into_iter().map(|(file, servers)| {
-        let detail = format!("{}: unprotected: {}", file.display(), servers.join(", "));
-        Finding::new(TOPIC, Status::Problem, detail)
-            .or_fix("run `mecha-run protect`; with --dry-run it only shows what would change")
-    });
-    findings.collect()
-}
-
 async fn examine_entry(file: &Path, entry: &RawEntry, needs: &mut Needs) -> Option<Finding> {
     let line = match &entry.server {
         Ok(RawServer::Local(command)) => line_on_this_host(entry, command)?,
@@ -57,7 +48,7 @@ async fn examine_entry(file: &Path, entry: &RawEntry, needs: &mut Needs) -> Opti
         Err(error) => return Some(config::problem(error)),
     };
     let (command, args) = line.split_first()?;
-    match trial::plan(command, args).await {
+    match launch::plan(command, args).await {
         Ok(plan) => needs.add(&entry.name, &plan),
         Err(error) if error.kind() == SandboxErrorKind::NotFound => {
             let mut missing = Finding::of_error("runtime", Status::Problem, &error);

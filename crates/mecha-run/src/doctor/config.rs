@@ -2,12 +2,12 @@
 
 use std::path::Path;
 
-use mecha::config::{ConfigErrorKind, Loader};
-use mecha_config::Snapshot;
+use mecha::config::{ConfigErrorKind, Loader, Snapshot};
+use mecha::{discover, trust};
 
 use super::finding::{Finding, Status};
 use super::runtimes::Needs;
-use crate::{explain, trust};
+use crate::explain;
 
 pub(super) async fn examine(loader: &Loader, here: &Path, needs: &mut Needs) -> Vec<Finding> {
     let (mut findings, mut files) = (Vec::new(), Vec::new());
@@ -18,10 +18,10 @@ pub(super) async fn examine(loader: &Loader, here: &Path, needs: &mut Needs) -> 
         }
         _ => {}
     }
-    match trust::nearest(loader, here).map(|path| trust::accepted(loader, &path)) {
+    match discover::project_file(loader, here).map(|path| trust::read(loader, &path)) {
         Some(Ok(project)) => files.push(project),
         Some(Err(why)) => {
-            let why = why.replacen("; read it", "\n help: read it", 1);
+            let why = why.to_string().replacen("; read it", "\n help: read it", 1);
             findings.push(Finding::of_message("config", Status::Note, &why));
         }
         None => {}
@@ -52,7 +52,8 @@ async fn servers(
         match entry.definition {
             Err(error) => findings.push(problem(&error)),
             Ok(definition) => match explain::plan(definition, here).await {
-                Ok(plan) => plan.iter().for_each(|plan| needs.add(&entry.name, plan)),
+                Ok(Some(plan)) => needs.add(&entry.name, &plan),
+                Ok(None) => {}
                 Err(failure) => findings.push(problem(&format!("{path}: {}", failure.message))),
             },
         }

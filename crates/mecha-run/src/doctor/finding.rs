@@ -6,7 +6,7 @@ use mecha::env::inert_line;
 use mecha::sandbox::SandboxError;
 use serde::Serialize;
 
-/// The worst comes last, where a reader's eye is when the output ends.
+/// Findings are sorted by this, so that problems are printed last.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
 #[serde(rename_all = "snake_case")]
 pub(super) enum Status {
@@ -58,7 +58,9 @@ impl fmt::Display for Finding {
         // A project's file chooses the names in it, and must not add a line of its own.
         writeln!(f, "{status:<8} {}: {}", self.topic, inert_line(&self.detail))?;
         let mut lines = self.fix.iter().flat_map(|fix| fix.lines());
-        lines.next().iter().try_for_each(|first| writeln!(f, "{:8} fix: {first}", ""))?;
+        if let Some(first) = lines.next() {
+            writeln!(f, "{:8} fix: {first}", "")?;
+        }
         lines.try_for_each(|line| writeln!(f, "{}", format!("{:13} {line}", "").trim_end()))
     }
 }

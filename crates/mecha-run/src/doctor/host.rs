@@ -4,11 +4,11 @@ use mecha::sandbox::{Report, SandboxConfig};
 use mecha_harness::suite::{Run, SuiteError};
 
 use super::finding::{Finding, Status};
-use super::{apparmor, trial};
+use super::{apparmor, launch};
 
-type Tried = Result<Run, SuiteError>;
+type SuiteResult = Result<Run, SuiteError>;
 
-pub(super) async fn examine(native: &Tried, docker: &Tried) -> Vec<Finding> {
+pub(super) async fn examine(native: &SuiteResult, docker: &SuiteResult) -> Vec<Finding> {
     let mut findings = Vec::new();
     match native {
         Ok(run) => {
@@ -26,7 +26,7 @@ pub(super) async fn examine(native: &Tried, docker: &Tried) -> Vec<Finding> {
 }
 
 /// One backend is enough, so a missing one is a problem only if the `other` is missing too.
-fn unavailable(topic: &'static str, error: &SuiteError, other: &Tried) -> Finding {
+fn unavailable(topic: &'static str, error: &SuiteError, other: &SuiteResult) -> Finding {
     let status = if other.is_ok() { Status::Note } else { Status::Problem };
     match error {
         SuiteError::Probe(error) if let Some(error) = error.sandbox_error() => {
@@ -58,13 +58,13 @@ fn landlock(report: &Report) -> Finding {
 async fn cgroups() -> Vec<Finding> {
     let Ok(program) = std::env::current_exe() else { return Vec::new() };
     let limits = [
-        ("--memory", SandboxConfig { memory: Some(256 << 20), ..trial::policy() }),
-        ("--cpus", SandboxConfig { cpus: Some(1.0), ..trial::policy() }),
-        ("--pids", SandboxConfig { pids: Some(64), ..trial::policy() }),
+        ("--memory", SandboxConfig { memory: Some(256 << 20), ..launch::policy() }),
+        ("--cpus", SandboxConfig { cpus: Some(1.0), ..launch::policy() }),
+        ("--pids", SandboxConfig { pids: Some(64), ..launch::policy() }),
     ];
     let (mut enforced, mut findings) = (Vec::new(), Vec::new());
     for (flag, policy) in limits {
-        match trial::version(&program.to_string_lossy(), policy).await {
+        match launch::version(&program.to_string_lossy(), policy).await {
             Ok(_) => enforced.push(flag),
             Err(error) => findings.push(Finding::of_error("cgroups", Status::Note, &error)),
         }

@@ -1,4 +1,4 @@
-//! `mecha-run doctor`: what confinement stops on this machine, and what is in its way.
+//! `mecha-run doctor`: what confinement stops on this machine, and what needs fixing.
 //!
 //! The causes and fixes are those that a launch would give. No configured server is started.
 
@@ -8,10 +8,8 @@ mod clients;
 mod config;
 mod finding;
 mod host;
+mod launch;
 mod runtimes;
-mod trial;
-
-use std::process::ExitCode;
 
 use mecha::config::Loader;
 use mecha::sandbox::{Backend, SandboxConfig};
@@ -23,20 +21,16 @@ use self::finding::Finding;
 use crate::failure::{Code, Failure};
 use crate::{output, target};
 
-pub(crate) async fn run(json: bool) -> ExitCode {
-    examine(json).await.unwrap_or_else(|failure| failure.report()).into()
-}
-
-async fn examine(json: bool) -> Result<Code, Failure> {
+pub(crate) async fn run(json: bool) -> Result<Code, Failure> {
     let control = suite::run(SandboxConfig::default()).await;
-    let control = control.map_err(|error| Failure::new(Code::Failed, error.to_string()))?;
+    let control = control.map_err(|error| Failure::other(error.to_string()))?;
     let columns =
         [backends::column(Backend::Native).await, backends::column(Backend::Docker).await];
     let runs = || columns.iter().filter_map(|(_, run)| run.as_ref().ok());
     let code = match runs().map(|run| run.failures(&control).len()).max() {
-        Some(0) => Code::Success,
-        Some(_) => Code::Failed,
-        None => Code::NotStarted,
+        Some(0) => Code::SUCCESS,
+        Some(_) => Code::FAILED,
+        None => Code::NOT_STARTED,
     };
     let mut findings = findings(&columns).await?;
     let old_node = runtimes::old_node().await;
@@ -46,7 +40,7 @@ async fn examine(json: bool) -> Result<Code, Failure> {
 
     if json {
         let backends = Vec::from_iter(columns.iter().map(|one| backends::to_json(one, &control)));
-        let ok = code == Code::Success;
+        let ok = code == Code::SUCCESS;
         output::json(
             &json!({"ok": ok, "backends": backends, "notes": notes, "findings": findings}),
         )

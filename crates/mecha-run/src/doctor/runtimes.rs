@@ -4,7 +4,7 @@ use mecha::sandbox::{Backend, Plan};
 use mecha_sandbox::Ecosystem;
 
 use super::finding::{Finding, Status};
-use super::trial;
+use super::launch;
 
 const TOPIC: &str = "runtime";
 
@@ -19,7 +19,7 @@ impl Needs {
     }
 
     /// Adds who needs the runtime that `missing` is about, which makes it a problem.
-    fn weigh(&self, ecosystem: Ecosystem, mut missing: Finding) -> Finding {
+    fn escalate(&self, ecosystem: Ecosystem, mut missing: Finding) -> Finding {
         let servers = self.0.iter().filter(|(needed, _)| *needed == ecosystem);
         let servers: Vec<_> = servers.map(|(_, server)| server.as_str()).collect();
         if !servers.is_empty() {
@@ -35,20 +35,20 @@ pub(super) async fn examine(needs: &Needs) -> Vec<Finding> {
     let (python, mut uv) = (find("python3").await, find("uv").await);
     let mut findings = Vec::from([node, npm].map(|found| match found.status {
         Status::Ok => found,
-        _ => needs.weigh(Ecosystem::Npm, found),
+        _ => needs.escalate(Ecosystem::Npm, found),
     }));
     // Either of these two can fetch the other.
     match (python.status, uv.status) {
         (_, Status::Ok) => {}
         (Status::Ok, _) => uv.detail += "; a `uvx` line then fetches it with pip",
-        _ => uv = needs.weigh(Ecosystem::Python, uv),
+        _ => uv = needs.escalate(Ecosystem::Python, uv),
     }
     findings.extend([python, uv]);
     findings
 }
 
 async fn find(command: &str) -> Finding {
-    match trial::plan(command, &[]).await {
+    match launch::plan(command, &[]).await {
         Ok(plan) => {
             Finding::new(TOPIC, Status::Ok, format!("{command} is {}", plan.program.display()))
         }
@@ -58,7 +58,7 @@ async fn find(command: &str) -> Finding {
 
 /// Says so if the Node.js on `PATH` is one that cannot be told to use the proxy.
 pub(super) async fn old_node() -> Option<Finding> {
-    let version = trial::version("node", trial::policy()).await.ok()?;
+    let version = launch::version("node", launch::policy()).await.ok()?;
     ignores_proxy(&version)?.then(|| {
         let detail = format!(
             "Node.js {version} ignores the proxy variables, so with --allow-host its `fetch` \

@@ -36,19 +36,18 @@ pub(crate) async fn run(
     flags: TargetFlags,
     as_json: bool,
 ) -> Result<Code, Failure> {
-    let mut target = Target::resolve(&flags)?;
-    only.iter().try_for_each(|name| target.keep_only(name))?;
+    let target = Target::resolve(&flags, only.as_deref())?;
     let (mut explained, mut failures) = (Vec::new(), Vec::new());
-    for server in target.servers {
-        match explain(server.definition, &target.here).await {
+    for server in target.servers() {
+        match explain(server.definition.clone().map_err(Into::into), &target.here).await {
             Ok(one) => explained.push(one),
-            Err(failure) => failures.push((server.name, failure)),
+            Err(failure) => failures.push((server.name.clone(), failure)),
         }
     }
     if as_json {
-        output::json(&json::document(&explained, &target.disabled, &failures)).await?;
+        output::json(&json::document(&explained, &target.disabled(), &failures)).await?;
     } else {
-        output::result(text::page(&explained, &target.disabled)).await?;
+        output::result(text::page(&explained, &target.disabled())).await?;
     }
     Ok(Failure::report_all(failures.iter().map(|(_, failure)| failure)))
 }

@@ -8,13 +8,14 @@ use std::path::{Path, PathBuf};
 
 use mecha::config::{Dialect, Loader};
 use mecha::env::{HostEnv, inert, inert_line};
-use mecha_adopt::{AdoptError, Config, Launcher, Left, Proposal};
+use mecha_adopt::{AdoptError, Config, Launcher, Proposal, Skip};
+use mecha_config::ClientFile;
 use tempfile::TempDir;
 
 use crate::args::ProtectFlags;
 use crate::failure::{Code, Failure};
-use crate::signals::{ENDING, Signals};
-use crate::{output, state, target};
+use crate::signals::interruptible;
+use crate::{output, target};
 
 const INTERLOCK: &str = "\
 Restart the clients. `mecha-run protect --undo` puts everything back.
@@ -22,7 +23,7 @@ Each entry is a process of its own, so the interlock cannot see across them: one
 what another sends out. To watch for that, serve them all from one `mecha-run serve --config FILE`.
 ";
 
-const UNASKED: &str = "\
+const NO_TERMINAL: &str = "\
 a project's grants need your yes, and there is no terminal to ask on; it was left as it was
  help: read the grants above, then run `mecha-run protect` on a terminal, or with --yes";
 
@@ -36,26 +37,22 @@ struct Run {
 }
 
 pub(crate) async fn run(flags: ProtectFlags) -> Result<Code, Failure> {
-    let mut signals = Signals::catch(ENDING)?;
-    tokio::select! {
-        outcome = each_file(flags) => outcome,
-        signal = signals.next() => Ok(Code::Signal(signal)),
-    }
+    interruptible(each_file(flags)).await
 }
 
 async fn each_file(flags: ProtectFlags) -> Result<Code, Failure> {
     let (loader, here) = (Loader::from_env(), target::working_directory()?);
-    let state = state::directory(&loader)?;
+    let state = target::state_dir(&loader)?;
     let files = files(&flags, &loader, &here, &state);
     if files.is_empty() {
         output::result("No client's config file was found; name one to use it.\n".to_owned())
             .await?;
-        return Ok(Code::Success);
+        return Ok(Code::SUCCESS);
     }
     let launcher = Launcher { program: own_path()?, pin: flags.pin, host: HostEnv::current() };
     let mut run = Run { flags, launcher, state, protected: 0, unprotected: 0 };
-    let stand_in = if run.flags.undo { None } else { stand_in(&here)? };
-    let here = stand_in.as_ref().map_or(here, |directory| directory.path().to_owned());
+    let empty_project = if run.flags.undo { None } else { empty_project(&here)? };
+    let here = empty_project.as_ref().map_or(here, |directory| directory.path().to_owned());
     let loader = loader.working_directory(&here);
     let mut codes = Vec::new();
     for (path, dialect) in files {
@@ -69,7 +66,7 @@ async fn each_file(flags: ProtectFlags) -> Result<Code, Failure> {
                 )));
             }
             if !run.flags.dry_run {
-                config.tidy();
+                config.remove_stale_files();
             }
             match run.flags.undo {
                 true => undo::run(&config, &run.state, run.flags.dry_run).await,
@@ -80,9 +77,9 @@ async fn each_file(flags: ProtectFlags) -> Result<Code, Failure> {
     }
     if !run.flags.undo {
         output::result(run.summary()).await?;
-        codes.extend((run.unprotected > 0).then_some(Code::Failed));
+        codes.extend((run.unprotected > 0).then_some(Code::FAILED));
     }
-    Ok(codes.first().copied().unwrap_or(Code::Success))
+    Ok(codes.first().copied().unwrap_or(Code::SUCCESS))
 }
 
 /// Those that were named, else the clients' own and, to undo, every other one that was rewritten.
@@ -94,7 +91,8 @@ fn files(
 ) -> Vec<(PathBuf, Option<Dialect>)> {
     let mut files: Vec<_> = flags.files.iter().map(|file| (file.clone(), flags.dialect)).collect();
     if files.is_empty() {
-        let found = loader.client_files(here).into_iter().map(|file| (file.path, file.dialect));
+        let found =
+            ClientFile::find(loader, here).into_iter().map(|file| (file.path, file.dialect));
         let rewritten = if flags.undo { Config::rewritten(state) } else { Vec::new() };
         files.extend(
             rewritten.into_iter().chain(found).map(|(path, dialect)| (path, Some(dialect))),
@@ -105,23 +103,20 @@ fn files(
     files
 }
 
-/// An empty project, for a user who is in none: an entry of theirs that names the workspace does
-/// not mean their home.
-fn stand_in(here: &Path) -> Result<Option<TempDir>, Failure> {
+/// An empty directory to try entries in when `here` contains the home, so that `${workspaceFolder}`
+/// does not expand to that.
+fn empty_project(here: &Path) -> Result<Option<TempDir>, Failure> {
     let home = std::env::home_dir().and_then(|home| home.canonicalize().ok());
-    let holds_home = here.parent().is_none() || home.is_some_and(|home| home.starts_with(here));
-    let made = holds_home.then(|| TempDir::with_prefix("mecha-empty-project-")).transpose();
-    made.map_err(|error| {
-        Failure::new(Code::Failed, format!("cannot make a directory for the trials: {error}"))
-    })
+    let contains_home = here.parent().is_none() || home.is_some_and(|home| home.starts_with(here));
+    let made = contains_home.then(|| TempDir::with_prefix("mecha-empty-project-")).transpose();
+    made.map_err(|error| Failure::other(format!("cannot make a directory for the trials: {error}")))
 }
 
-/// A link on `PATH` outlasts an upgrade, where the file that it leads to may not.
+/// Prefers a link on `PATH`, which survives an upgrade that moves the program.
 fn own_path() -> Result<PathBuf, Failure> {
     let real = std::env::current_exe().and_then(|path| path.canonicalize());
-    let real = real.map_err(|error| {
-        Failure::new(Code::Failed, format!("cannot tell where mecha-run is: {error}"))
-    })?;
+    let real =
+        real.map_err(|error| Failure::other(format!("cannot tell where mecha-run is: {error}")))?;
     let path = std::env::var_os("PATH").unwrap_or_default();
     let mut links = std::env::split_paths(&path).map(|directory| directory.join("mecha-run"));
     let is_this =
@@ -136,19 +131,19 @@ impl Run {
             .await?;
         let mut agreed = Vec::new();
         for (name, proposal) in entries {
-            let (taken, name) = (config.taken_by(&name), inert_line(&name));
+            let (inputs, name) = (config.host_inputs_of(&name), inert_line(&name));
             match proposal {
                 Ok(proposal) => {
                     output::result(format!("  {name}\n{}", indented(&proposal.to_string())))
                         .await?;
                     match self.consent(config, &name).await {
                         Ok(()) => agreed.push((name, proposal)),
-                        Err(why) => self.leave(&name, Left::Unprotected(why.to_owned())).await?,
+                        Err(why) => self.skip(&name, Skip::Unprotected(why.to_owned())).await?,
                     }
                 }
-                Err(left) => {
-                    self.leave(&name, left).await?;
-                    output::result(indented(&inert_line(&taken.unwrap_or_default()))).await?;
+                Err(reason) => {
+                    self.skip(&name, reason).await?;
+                    output::result(indented(&inert_line(&inputs.unwrap_or_default()))).await?;
                 }
             }
         }
@@ -186,12 +181,14 @@ impl Run {
     /// Whether the grants that were just shown may be applied, or why not.
     async fn consent(&self, config: &Config, name: &str) -> Result<(), &'static str> {
         if self.asks() {
-            // A slip of the finger must not grant what a project asks for.
+            // Pressing Enter by accident must not grant what a project asks for.
             let question = format!("  Protect {name} with these grants?");
             let agrees = ask::confirm(&question, !config.is_project()).await;
             return agrees.then_some(()).ok_or("you declined");
         }
-        (self.flags.yes || self.flags.dry_run || !config.is_project()).then_some(()).ok_or(UNASKED)
+        (self.flags.yes || self.flags.dry_run || !config.is_project())
+            .then_some(())
+            .ok_or(NO_TERMINAL)
     }
 
     /// The proposals whose servers start confined.
@@ -208,16 +205,16 @@ impl Run {
                 }
                 Err(why) => {
                     let why = format!("it failed confined, and was left as it was\n{why}");
-                    self.leave(&name, Left::Unprotected(why)).await?;
+                    self.skip(&name, Skip::Unprotected(why)).await?;
                 }
             }
         }
         Ok(passed)
     }
 
-    async fn leave(&mut self, name: &str, left: Left) -> Result<(), Failure> {
-        self.unprotected += usize::from(matches!(left, Left::Unprotected(_)));
-        output::result(line(name, &left.to_string())).await
+    async fn skip(&mut self, name: &str, reason: Skip) -> Result<(), Failure> {
+        self.unprotected += usize::from(matches!(reason, Skip::Unprotected(_)));
+        output::result(line(name, &reason.to_string())).await
     }
 
     fn summary(&self) -> String {
@@ -260,7 +257,7 @@ impl From<AdoptError> for Failure {
     fn from(error: AdoptError) -> Self {
         match error {
             AdoptError::Config(error) => error.into(),
-            error => Self::new(Code::Failed, error.to_string()),
+            error => Self::other(error.to_string()),
         }
     }
 }

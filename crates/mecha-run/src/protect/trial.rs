@@ -12,7 +12,7 @@ use tokio::task::JoinSet;
 use crate::output;
 
 /// Most of a first trial is a download.
-const AT_ONCE: usize = 4;
+const MAX_CONCURRENT: usize = 4;
 
 /// The outcome of each trial, in their order.
 pub(super) async fn run_all(
@@ -22,7 +22,7 @@ pub(super) async fn run_all(
     let mut waiting = trials.enumerate();
     let (mut running, mut done) = (JoinSet::new(), Vec::new());
     loop {
-        for (index, trial) in waiting.by_ref().take(AT_ONCE - running.len()) {
+        for (index, trial) in waiting.by_ref().take(MAX_CONCURRENT - running.len()) {
             let program = program.to_owned();
             running.spawn(async move { (index, run(&program, &trial).await) });
             done.push(Err("its trial was cut short".to_owned()));
@@ -40,15 +40,15 @@ pub(super) async fn run_all(
 
 /// What came of the handshake and the tool list, or why they failed.
 async fn run(program: &Path, trial: &Trial) -> Result<String, String> {
-    let unstarted = |error| format!("{} could not be started: {error}", program.display());
+    let spawn_failed = |error| format!("{} could not be started: {error}", program.display());
     // It has no name, so nothing is left of it if this process is killed.
     let mut events = tempfile::tempfile()
         .map_err(|error| format!("no temporary file could be made for its trial: {error}"))?;
     let mut command = Command::new(program);
     command.args(["tools", "--json", "--events", "/dev/stdin"]).args(&trial.args);
     command.envs(trial.env.iter().cloned()).env_remove("RUST_LOG").current_dir(&trial.cwd);
-    command.stdin(events.try_clone().map_err(unstarted)?);
-    let ended = command.kill_on_drop(true).output().await.map_err(unstarted)?;
+    command.stdin(events.try_clone().map_err(spawn_failed)?);
+    let ended = command.kill_on_drop(true).output().await.map_err(spawn_failed)?;
 
     let lines = events.rewind().and_then(|()| io::read_to_string(events));
     let refused = refused(&lines.unwrap_or_default());

@@ -8,11 +8,11 @@ use mecha_gateway::{Access, Gateway, HttpConfig, HttpLimits, Token};
 use tokio::net::TcpListener;
 
 use crate::args::HttpFlags;
-use crate::failure::{Code, Failure};
+use crate::failure::Failure;
 use crate::{output, token};
 
 /// A shorter token could be guessed, since wrong ones cost a caller nothing.
-const SHORT_TOKEN: usize = 16;
+const MIN_TOKEN_CHARS: usize = 16;
 
 /// A bound address that is not served yet.
 pub(super) struct Listening {
@@ -33,12 +33,12 @@ impl Listening {
             origins: flags.allow_origin.clone(),
         };
         config.check(address).map_err(|error| Failure::usage(error.to_string()))?;
-        let unbound = |error: io::Error| {
-            Failure::new(Code::Failed, format!("cannot listen on {address}: {error}"))
+        let bind_failed = |error: io::Error| {
+            Failure::other(format!("cannot listen on {address}: {error}"))
                 .with_help("give `--http` another address; port 0 takes a free one")
         };
-        let listener = TcpListener::bind(address).await.map_err(unbound)?;
-        Ok(Some(Self { address: listener.local_addr().map_err(unbound)?, listener, config }))
+        let listener = TcpListener::bind(address).await.map_err(bind_failed)?;
+        Ok(Some(Self { address: listener.local_addr().map_err(bind_failed)?, listener, config }))
     }
 
     pub(super) async fn serve(
@@ -55,7 +55,7 @@ impl Listening {
         }
         output::line(&format!("listening on http://{address}"));
         let served = gateway.serve_http(listener, config, stop).await;
-        served.map_err(|error| Failure::new(Code::Failed, format!("cannot serve HTTP: {error}")))
+        served.map_err(|error| Failure::other(format!("cannot serve HTTP: {error}")))
     }
 }
 
@@ -93,18 +93,18 @@ fn access(flags: &HttpFlags, address: SocketAddr) -> Result<Access, Failure> {
         return Ok(Access::Open);
     }
     if flags.token_env.is_empty() {
-        let path = token::place()?;
+        let path = token::path()?;
         let stored = Token::new(&token::stored(&path)?);
         tracing::warn!("the bearer token is in {}; `mecha-run token` prints it", path.display());
         return Ok(Access::Tokens(stored.into_iter().collect()));
     }
     let tokens = flags.token_env.iter().map(|name| from_env(name)).collect::<Result<_, _>>()?;
-    refuse_twins(&flags.token_env)?;
+    refuse_duplicates(&flags.token_env)?;
     Ok(Access::Tokens(tokens))
 }
 
 /// Clients with one token are one client: each could use the other's sessions.
-fn refuse_twins(names: &[String]) -> Result<(), Failure> {
+fn refuse_duplicates(names: &[String]) -> Result<(), Failure> {
     let mut seen = HashMap::new();
     for name in names {
         if let Some(first) = seen.insert(std::env::var_os(name), name) {
@@ -117,7 +117,7 @@ fn refuse_twins(names: &[String]) -> Result<(), Failure> {
     Ok(())
 }
 
-/// What is no variable's name may be the token itself, and is not repeated.
+/// Text that does not look like a variable's name may be the token itself, so it is not shown.
 fn shown(name: &str) -> &str {
     let is_name =
         name.bytes().all(|it| it.is_ascii_uppercase() || it.is_ascii_digit() || it == b'_');
@@ -133,10 +133,10 @@ fn from_env(name: &str) -> Result<Token, Failure> {
     };
     let secret = std::env::var_os(name).filter(|it| !it.is_empty());
     let secret = secret.ok_or_else(|| refuse("is not set, or is empty"))?;
-    if secret.len() < SHORT_TOKEN {
-        tracing::warn!("the token in {shown} has fewer than {SHORT_TOKEN} characters");
+    if secret.len() < MIN_TOKEN_CHARS {
+        tracing::warn!("the token in {shown} has fewer than {MIN_TOKEN_CHARS} characters");
     }
-    // Its homes follow the variable, so that a new secret finds them.
+    // Private homes are keyed by the variable's name, so they survive a change of the secret.
     let token = secret.to_str().and_then(Token::new).map(|token| token.named(name));
     token.ok_or_else(|| refuse("holds a space, or something other than visible ASCII"))
 }

@@ -14,13 +14,13 @@ use tokio::sync::Notify;
 
 use self::http::Listening;
 use crate::args::ServeFlags;
+use crate::descriptors;
 use crate::failure::{Code, Failure};
-use crate::signals::{ENDING, Signals};
+use crate::signals::{Signals, TERMINATING};
 use crate::target::Target;
-use crate::{descriptors, events, pin};
 
 pub(crate) async fn run(flags: ServeFlags) -> Result<Code, Failure> {
-    let mut signals = Signals::catch(ENDING)?;
+    let mut signals = Signals::catch(TERMINATING)?;
     let mut target = resolve(&flags)?;
     let listening = Listening::open(&flags.http).await?;
     if flags.pin {
@@ -32,7 +32,7 @@ pub(crate) async fn run(flags: ServeFlags) -> Result<Code, Failure> {
     let is_nameless = flags.target.is_one_server() && flags.target.server.name.is_none();
     let registry = RegistryConfig {
         workspace: target.here.clone(),
-        events: events::open(target.events.as_deref())?,
+        events: target.events()?,
         cache: true,
         unprefixed: flags.only.is_some() || is_nameless,
         ..Default::default()
@@ -42,10 +42,10 @@ pub(crate) async fn run(flags: ServeFlags) -> Result<Code, Failure> {
     let (here, mut files) = (target.here.clone(), origins(&target));
     registry.reload(config(&flags, target)).await;
 
-    let mut code = Code::Success;
+    let mut code = Code::SUCCESS;
     if let Some(listening) = listening {
         let stop = Notify::new();
-        let hurried = async {
+        let forced_shutdown = async {
             code =
                 until_stopped(&mut signals, || reload(&flags, &here, &mut files, &registry)).await;
             stop.notify_one();
@@ -55,7 +55,7 @@ pub(crate) async fn run(flags: ServeFlags) -> Result<Code, Failure> {
         };
         tokio::select! {
             served = listening.serve(gateway, stop.notified()) => served?,
-            () = hurried => {}
+            () = forced_shutdown => {}
         }
         return Ok(code);
     }
@@ -65,18 +65,16 @@ pub(crate) async fn run(flags: ServeFlags) -> Result<Code, Failure> {
     let served = gateway.serve_stdio(stop).await;
     // With its lists in the cache, it may have launched nothing.
     Store::new(&HostEnv::current(), &Default::default()).sweep();
-    served
-        .map_err(|error| Failure::new(Code::Failed, format!("cannot serve on stdio: {error}")))?;
+    served.map_err(|error| Failure::other(format!("cannot serve on stdio: {error}")))?;
     Ok(code)
 }
 
 fn resolve(flags: &ServeFlags) -> Result<Target, Failure> {
-    let mut target = Target::resolve(&flags.target)?;
+    let target = Target::resolve(&flags.target, flags.only.as_deref())?;
     let Some(name) = &flags.only else { return Ok(target) };
-    target.keep_only(name)?;
-    match &target.servers[..] {
+    match Vec::from_iter(target.servers())[..] {
         [] => Err(Failure::usage(format!("server {name:?} is not enabled"))),
-        [server] if let Err(failure) = &server.definition => Err(failure.clone()),
+        [server] if let Err(error) = &server.definition => Err(error.clone().into()),
         _ => Ok(target),
     }
 }
@@ -86,8 +84,8 @@ async fn pin_on_first_use(flags: &ServeFlags, target: &mut Target) -> Result<(),
         return Err(Failure::usage("`--pin` is for a command after `--`")
             .with_help("`mecha-run pin` pins the servers of a config file"));
     }
-    for definition in target.servers.iter_mut().flat_map(|server| &mut server.definition) {
-        pin::on_first_use(definition, &target.here).await?;
+    for definition in target.file.entries.iter_mut().flat_map(|server| &mut server.definition) {
+        mecha::trust::pin_on_first_use(&target.loader, definition, &target.here).await?;
     }
     Ok(())
 }
@@ -97,34 +95,33 @@ fn origins(target: &Target) -> Vec<PathBuf> {
 }
 
 fn config(flags: &ServeFlags, target: Target) -> ConfigFile {
-    descriptors::make_room(target.servers.len() * flags.http.token_env.len().max(1));
-    let definitions = target.servers.iter().flat_map(|server| &server.definition);
-    definitions.flat_map(|definition| &definition.notes).for_each(|note| tracing::warn!("{note}"));
-    let mut file = target.into_config();
+    descriptors::raise_limit(target.servers().count() * flags.http.token_env.len().max(1));
+    target.log_notes();
+    let mut file = target.file;
     file.interlock = flags.interlock.unwrap_or(file.interlock);
     file
 }
 
 /// The widest of the servers' limits, so that the gateway refuses nothing that one of them takes.
 fn limits(target: &Target) -> Limits {
-    let definitions = target.servers.iter().flat_map(|server| &server.definition);
-    let widest = definitions.map(|it| it.server.limits.clone()).reduce(|mut widest, other| {
-        widest.message_bytes = widest.message_bytes.max(other.message_bytes);
-        widest.in_flight = widest.in_flight.max(other.in_flight);
-        widest.pages = widest.pages.max(other.pages);
-        widest.tools = widest.tools.max(other.tools);
-        widest
-    });
+    let widest =
+        target.definitions().map(|it| it.server.limits.clone()).reduce(|mut widest, other| {
+            widest.message_bytes = widest.message_bytes.max(other.message_bytes);
+            widest.in_flight = widest.in_flight.max(other.in_flight);
+            widest.pages = widest.pages.max(other.pages);
+            widest.tools = widest.tools.max(other.tools);
+            widest
+        });
     widest.unwrap_or_default()
 }
 
-/// Loads the target as it is now, unless that has lost one of the `files`. Going on without one
+/// Reloads the target, unless one of the `files` is now missing. Going on without one
 /// would close its servers, and could lower the interlock.
 fn reload(flags: &ServeFlags, here: &Path, files: &mut Vec<PathBuf>, registry: &Registry) {
     // The working directory may have been replaced, and this process is still in the old one.
     let entered = std::env::set_current_dir(here)
         .map_err(|error| Failure::usage(format!("cannot enter {}: {error}", here.display())));
-    let whole = entered.and_then(|()| resolve(flags)).and_then(|target| {
+    let reloaded = entered.and_then(|()| resolve(flags)).and_then(|target| {
         let now = origins(&target);
         match files.iter().find(|file| !now.contains(file)) {
             Some(lost) => {
@@ -133,11 +130,11 @@ fn reload(flags: &ServeFlags, here: &Path, files: &mut Vec<PathBuf>, registry: &
             None => Ok(target),
         }
     });
-    match whole {
+    match reloaded {
         Ok(target) => {
             *files = origins(&target);
             let (registry, file) = (registry.clone(), config(flags, target));
-            // It waits for servers to close, and a signal must be heard meanwhile.
+            // It waits for servers to close, and signals must be handled meanwhile.
             tokio::spawn(async move { registry.reload(file).await });
         }
         Err(failure) => tracing::warn!("nothing was reloaded: {}", failure.message),
@@ -149,8 +146,8 @@ async fn until_stopped(signals: &mut Signals, mut on_hang_up: impl FnMut()) -> C
     loop {
         match signals.next().await {
             signal if signal == Signal::HUP.as_raw() => on_hang_up(),
-            signal if signal == Signal::TERM.as_raw() => return Code::Success,
-            signal => return Code::Signal(signal),
+            signal if signal == Signal::TERM.as_raw() => return Code::SUCCESS,
+            signal => return Code::signal(signal),
         }
     }
 }

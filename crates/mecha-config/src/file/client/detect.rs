@@ -3,7 +3,7 @@
 use super::Dialect;
 use crate::file::tree::{Node, Value};
 
-/// Keys of an `mcpServers` entry that give its client away. It matters for these two clients only,
+/// Keys of an `mcpServers` entry that identify its client. It matters for these two clients only,
 /// since `url`, `timeout` and `$` mean something else to them.
 const GEMINI_KEYS: &[&str] = &["httpUrl", "includeTools", "excludeTools"];
 const CLINE_KEYS: &[&str] = &["autoApprove", "transportType"];
@@ -39,7 +39,7 @@ fn is_editor_settings(root: &Node) -> bool {
     servers.is_some_and(|it| it.children().iter().all(|it| matches!(it.value, Value::Table(_))))
 }
 
-/// A file with the marks of several clients is none of theirs.
+/// A file with the keys of several clients is read as a plain one.
 fn of_mcp_servers(root: &Node, servers: &Node) -> Dialect {
     let entries = || servers.children().iter();
     let has = |keys: &[&str]| entries().any(|entry| entry.first_of(keys).is_some());

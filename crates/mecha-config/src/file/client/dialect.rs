@@ -5,63 +5,50 @@ use std::str::FromStr;
 
 use crate::ValueError;
 
-/// Whose format a config file is in. `Display` gives the program's name.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-#[non_exhaustive]
-pub enum Dialect {
-    /// `mecha.toml`.
-    Mecha,
-    /// `mcpServers` JSON of no known client.
-    Plain,
-    /// Claude Desktop.
-    ClaudeDesktop,
-    /// Claude Code.
-    ClaudeCode,
-    /// Cursor.
-    Cursor,
-    /// Visual Studio Code.
-    VsCode,
-    /// Codex.
-    Codex,
-    /// Gemini CLI.
-    Gemini,
-    /// Windsurf.
-    Windsurf,
-    /// Zed.
-    Zed,
-    /// Cline.
-    Cline,
-    /// opencode.
-    Opencode,
+/// Defines the enum from each dialect's id and its program's name.
+macro_rules! dialects {
+    ($($variant:ident = $id:literal, $program:literal;)+) => {
+        /// Whose format a config file is in. `Display` gives the program's name.
+        #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+        #[non_exhaustive]
+        pub enum Dialect {
+            $(#[doc = concat!($program, ".")] $variant,)+
+        }
+
+        impl Dialect {
+            /// Every dialect of this release.
+            pub const ALL: &[Self] = &[$(Self::$variant),+];
+        }
+
+        /// The id and the program's name of each, in the enum's order.
+        const NAMES: &[[&str; 2]] = &[$([$id, $program]),+];
+        const EXPECTED: &str = concat!("one of", $(" ", $id, ","),+);
+    };
+}
+
+dialects! {
+    Mecha = "mecha", "mecha";
+    Plain = "plain", "plain mcpServers";
+    ClaudeDesktop = "claude-desktop", "Claude Desktop";
+    ClaudeCode = "claude-code", "Claude Code";
+    Cursor = "cursor", "Cursor";
+    VsCode = "vscode", "VS Code";
+    Codex = "codex", "Codex";
+    Gemini = "gemini", "Gemini CLI";
+    Windsurf = "windsurf", "Windsurf";
+    Zed = "zed", "Zed";
+    Cline = "cline", "Cline";
+    Opencode = "opencode", "opencode";
 }
 
 impl Dialect {
-    /// Every dialect.
-    #[doc(hidden)]
-    pub const ALL: &[Self] = &[
-        Self::Mecha,
-        Self::Plain,
-        Self::ClaudeDesktop,
-        Self::ClaudeCode,
-        Self::Cursor,
-        Self::VsCode,
-        Self::Codex,
-        Self::Gemini,
-        Self::Windsurf,
-        Self::Zed,
-        Self::Cline,
-        Self::Opencode,
-    ];
-
-    /// Its name on a command line, which `FromStr` reads.
-    #[doc(hidden)]
+    /// Its name on a command line, such as `claude-code`, which `FromStr` reads.
     pub fn id(self) -> &'static str {
-        self.names().0
+        NAMES[self as usize][0]
     }
 
     /// Whether its files are TOML, and not JSON.
-    #[doc(hidden)]
-    pub fn is_toml(self) -> bool {
+    pub(super) fn is_toml(self) -> bool {
         matches!(self, Self::Mecha | Self::Codex)
     }
 
@@ -75,28 +62,11 @@ impl Dialect {
             _ => "mcpServers",
         }
     }
-
-    fn names(self) -> (&'static str, &'static str) {
-        match self {
-            Self::Mecha => ("mecha", "mecha"),
-            Self::Plain => ("plain", "plain mcpServers"),
-            Self::ClaudeDesktop => ("claude-desktop", "Claude Desktop"),
-            Self::ClaudeCode => ("claude-code", "Claude Code"),
-            Self::Cursor => ("cursor", "Cursor"),
-            Self::VsCode => ("vscode", "VS Code"),
-            Self::Codex => ("codex", "Codex"),
-            Self::Gemini => ("gemini", "Gemini CLI"),
-            Self::Windsurf => ("windsurf", "Windsurf"),
-            Self::Zed => ("zed", "Zed"),
-            Self::Cline => ("cline", "Cline"),
-            Self::Opencode => ("opencode", "opencode"),
-        }
-    }
 }
 
 impl fmt::Display for Dialect {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.pad(self.names().1)
+        f.pad(NAMES[*self as usize][1])
     }
 }
 
@@ -105,13 +75,8 @@ impl FromStr for Dialect {
     type Err = ValueError;
 
     fn from_str(text: &str) -> Result<Self, ValueError> {
-        let squeezed = |text: &str| text.replace([' ', '-', '_'], "").to_ascii_lowercase();
-        let is_named = |dialect: &Self| {
-            <[_; 2]>::from(dialect.names()).map(squeezed).contains(&squeezed(text))
-        };
-        Self::ALL.iter().copied().find(is_named).ok_or(ValueError(
-            "one of mecha, plain, claude-desktop, claude-code, cursor, vscode, codex, gemini, \
-             windsurf, zed, cline, opencode",
-        ))
+        let normalize = |text: &str| text.replace([' ', '-', '_'], "").to_ascii_lowercase();
+        let index = NAMES.iter().position(|names| names.map(normalize).contains(&normalize(text)));
+        index.map(|index| Self::ALL[index]).ok_or(ValueError(EXPECTED.trim_end_matches(',')))
     }
 }

@@ -1,4 +1,4 @@
-//! Where a client's file keeps its entries, and which of them are switched on.
+//! Where a client's file keeps its entries, and which of them are enabled.
 
 use std::collections::BTreeMap;
 use std::path::Path;
@@ -9,22 +9,22 @@ use crate::file::Result;
 use crate::file::tree::{Node, Value};
 
 /// One name in a table of servers.
-pub(super) struct Found<'a> {
+pub(super) struct EntryNode<'a> {
     pub(super) node: &'a Node,
     /// The keys that lead to its table of servers.
     pub(super) table: Vec<&'a str>,
-    /// The project whose own it is, in Claude Code's user file.
+    /// The project that it belongs to, in Claude Code's user file.
     pub(super) project: Option<&'a Path>,
-    /// An error if it is ambiguous, and then no more of it is to be read.
+    /// An error, such as a duplicate name, means that the entry must not be read.
     pub(super) enabled: Result<bool>,
 }
 
 /// Every entry, whichever project it is for.
-pub(super) fn all(root: &Node, dialect: Dialect) -> Result<Vec<Found<'_>>> {
+pub(super) fn all(root: &Node, dialect: Dialect) -> Result<Vec<EntryNode<'_>>> {
     let mut found = shared(root, dialect)?.unwrap_or_default();
     for project in projects(root, dialect)? {
         let own = of_project(project)?;
-        found.extend(switch_off_in(project, own)?);
+        found.extend(disable_in(project, own)?);
     }
     Ok(found)
 }
@@ -34,7 +34,7 @@ pub(super) fn used<'a>(
     root: &'a Node,
     dialect: Dialect,
     here: Option<&Path>,
-) -> Result<Vec<Found<'a>>> {
+) -> Result<Vec<EntryNode<'a>>> {
     let projects = projects(root, dialect)?;
     let mut found = match shared(root, dialect)? {
         Some(found) => found,
@@ -51,11 +51,11 @@ pub(super) fn used<'a>(
     let own = of_project(project)?;
     found.retain(|user| own.iter().all(|own| own.node.key != user.node.key));
     found.extend(own);
-    switch_off_in(project, found)
+    disable_in(project, found)
 }
 
 /// The entries outside any project, unless the file has no table for them.
-fn shared(root: &Node, dialect: Dialect) -> Result<Option<Vec<Found<'_>>>> {
+fn shared(root: &Node, dialect: Dialect) -> Result<Option<Vec<EntryNode<'_>>>> {
     let (servers, path) = match (root.only(dialect.container())?, root.only("mcp")?) {
         (Some(servers), _) => (Some(servers), vec![dialect.container()]),
         (None, Some(mcp)) if dialect == Dialect::VsCode => {
@@ -68,8 +68,8 @@ fn shared(root: &Node, dialect: Dialect) -> Result<Option<Vec<Found<'_>>>> {
     if dialect.container() == "mcpServers" {
         // Gemini CLI's lists only ever take servers away, so they hold in a file of any client.
         let mcp = |key| root.get("mcp").map_or(Ok(None), |mcp| mcp.only(key));
-        switch_off(&mut found, mcp("allowed")?.or(root.only("allowMCPServers")?), false)?;
-        switch_off(&mut found, mcp("excluded")?.or(root.only("excludeMCPServers")?), true)?;
+        disable(&mut found, mcp("allowed")?.or(root.only("allowMCPServers")?), false)?;
+        disable(&mut found, mcp("excluded")?.or(root.only("excludeMCPServers")?), true)?;
     }
     Ok(Some(found))
 }
@@ -81,18 +81,18 @@ fn projects(root: &Node, dialect: Dialect) -> Result<&[Node]> {
     }
 }
 
-fn of_project(project: &Node) -> Result<Vec<Found<'_>>> {
+fn of_project(project: &Node) -> Result<Vec<EntryNode<'_>>> {
     let Some(servers) = project.only("mcpServers")? else { return Ok(Vec::new()) };
     table(servers, &["projects", &project.key, "mcpServers"], Some(Path::new(&project.key)))
 }
 
-fn switch_off_in<'a>(project: &Node, mut found: Vec<Found<'a>>) -> Result<Vec<Found<'a>>> {
-    switch_off(&mut found, project.only("disabledMcpServers")?, true)?;
+fn disable_in<'a>(project: &Node, mut found: Vec<EntryNode<'a>>) -> Result<Vec<EntryNode<'a>>> {
+    disable(&mut found, project.only("disabledMcpServers")?, true)?;
     Ok(found)
 }
 
-/// Switches off the entries that are `listed` in `list`, or those that are not.
-fn switch_off(found: &mut [Found<'_>], list: Option<&Node>, listed: bool) -> Result<()> {
+/// Disables the entries that are `listed` in `list`, or those that are not.
+fn disable(found: &mut [EntryNode<'_>], list: Option<&Node>, listed: bool) -> Result<()> {
     let Some(list) = list else { return Ok(()) };
     let names: std::collections::BTreeSet<_> = list.list(Node::string)?.into_iter().collect();
     for entry in found.iter_mut().filter(|entry| names.contains(&entry.node.key) == listed) {
@@ -105,14 +105,19 @@ fn table<'a>(
     servers: &'a Node,
     path: &[&'a str],
     project: Option<&'a Path>,
-) -> Result<Vec<Found<'a>>> {
-    let mut found: Vec<Found<'a>> = Vec::new();
+) -> Result<Vec<EntryNode<'a>>> {
+    let mut found: Vec<EntryNode<'a>> = Vec::new();
     let mut seen = BTreeMap::new();
     for node in servers.fields_with_repeats()?.iter().filter(|node| !is_comment(node)) {
         let index = *seen.entry(&node.key).or_insert(found.len());
         match found.get_mut(index) {
             Some(first) => first.enabled = Err(node.repeated(first.node.line)),
-            None => found.push(Found { node, table: path.to_vec(), project, enabled: flag(node) }),
+            None => found.push(EntryNode {
+                node,
+                table: path.to_vec(),
+                project,
+                enabled: is_enabled(node),
+            }),
         }
     }
     Ok(found)
@@ -123,10 +128,10 @@ fn is_comment(node: &Node) -> bool {
     matches!(node.value, Value::Text(_)) && node.key.starts_with(['/', '_', '#', '$'])
 }
 
-fn flag(entry: &Node) -> Result<bool> {
+fn is_enabled(entry: &Node) -> Result<bool> {
     entry.fields()?;
-    let flag = |key| entry.get(key).map(Node::flag).transpose();
-    Ok(flag("disabled")? != Some(true) && flag("enabled")? != Some(false))
+    let is_enabled = |key| entry.get(key).map(Node::boolean).transpose();
+    Ok(is_enabled("disabled")? != Some(true) && is_enabled("enabled")? != Some(false))
 }
 
 fn no_servers(root: &Node, dialect: Dialect) -> ConfigError {

@@ -5,17 +5,17 @@ use std::path::{Path, PathBuf};
 
 use super::Context;
 use super::host_file;
-use super::reference::Piece;
+use super::reference::Token;
 use crate::file::tree::{Node, Value};
 use crate::file::{Definition, Result, syntax};
 use crate::{ConfigError, HostFile};
 
 /// Bounds one value, which a file could otherwise multiply by naming a long variable many times.
 /// No system passes a longer argument or variable to a program.
-pub(super) const LONGEST_VALUE: usize = 2 << 20;
+pub(super) const MAX_VALUE_BYTES: usize = 2 << 20;
 
 /// Bounds all the values of one entry, for the same reason.
-const LONGEST_ENTRY: usize = 8 * LONGEST_VALUE;
+const MAX_ENTRY_BYTES: usize = 8 * MAX_VALUE_BYTES;
 
 /// The only way by which an entry reaches the host's variables and files.
 pub(super) struct Expander<'a> {
@@ -42,11 +42,11 @@ impl<'a> Expander<'a> {
 
     /// Says that a setting is understood and does nothing.
     pub(super) fn no_effect(&mut self, node: &Node, reason: &str) {
-        self.notes.push(self.context.place.note(node, format_args!("has no effect: {reason}")));
+        self.notes.push(self.context.location.note(node, format_args!("has no effect: {reason}")));
     }
 
-    /// Refuses `node`, which `does` something with what is the host's, if credentials are supplied.
-    pub(super) fn allow(&self, node: &Node, does: &str) -> Result<()> {
+    /// Fails if credentials are supplied. `does` says how `node` uses the host.
+    pub(super) fn require_host_access(&self, node: &Node, does: &str) -> Result<()> {
         match self.literal {
             true => Err(node.invalid(format_args!("{does}, which `credentialSource` forbids"))),
             false => Ok(()),
@@ -55,7 +55,7 @@ impl<'a> Expander<'a> {
 
     /// The value of a host variable that `node` names, which counts as used only once it is expanded.
     pub(super) fn peek(&self, node: &Node, name: &str) -> Result<Option<&'a str>> {
-        self.allow(node, "names a host variable")?;
+        self.require_host_access(node, "names a host variable")?;
         Ok(self.context.variables.get(name).map(String::as_str))
     }
 
@@ -88,37 +88,38 @@ impl<'a> Expander<'a> {
             return node.string();
         }
         let (mut expanded, mut foreign) = (String::new(), false);
-        for piece in self.context.forms.pieces(node.text()?) {
-            let value = self.fill(node, piece)?;
-            foreign |= matches!(piece, Piece::Foreign(_));
+        for token in self.context.syntax.tokens(node.text()?) {
+            let value = self.fill(node, token)?;
+            foreign |= matches!(token, Token::Foreign(_));
             expanded.push_str(&value);
             self.bytes += value.len();
-            if expanded.len() > LONGEST_VALUE || self.bytes > LONGEST_ENTRY {
+            if expanded.len() > MAX_VALUE_BYTES || self.bytes > MAX_ENTRY_BYTES {
                 return Err(node.invalid("expands to more than a program can be given"));
             }
         }
-        if node.text()?.contains(syntax::is_odd_space) {
-            let says = format_args!("holds a no-break or invisible space, which is passed on");
-            self.notes.push(self.context.place.note(node, says));
+        if node.text()?.contains(syntax::is_invisible_space) {
+            let message = format_args!("holds a no-break or invisible space, which is passed on");
+            self.notes.push(self.context.location.note(node, message));
         }
         if foreign {
             let client = self.context.dialect;
-            let says = format_args!("holds a `${{...}}` that {client} does not expand: it is text");
-            self.notes.push(self.context.place.note(node, says));
+            let message =
+                format_args!("holds a `${{...}}` that {client} does not expand: it is text");
+            self.notes.push(self.context.location.note(node, message));
         }
         Ok(expanded)
     }
 
     pub(super) fn path(&mut self, node: &Node) -> Result<PathBuf> {
-        self.context.place.resolve(node, &self.text(node)?, None)
+        self.context.location.resolve(node, &self.text(node)?, None)
     }
 
     /// The variables of the file that `node` names, but for those that the entry sets itself.
     pub(super) fn env_file(&mut self, node: &Node, own: &[Node]) -> Result<Vec<(String, String)>> {
-        self.allow(node, "names a file of the host")?;
+        self.require_host_access(node, "names a file of the host")?;
         let path = self.path(node)?;
         let mut found = host_file::variables(node, &path)?;
-        own.iter().for_each(|field| drop(found.remove(&field.key)));
+        found.retain(|name, _| own.iter().all(|field| field.key != *name));
         let (variables, values) = found.clone().into_iter().unzip();
         self.files.push(HostFile { path: self.shown(node, path), variables, values });
         Ok(found.into_iter().collect())
@@ -127,15 +128,15 @@ impl<'a> Expander<'a> {
     /// A path that a host variable went into may hold a secret, so it is shown as it was written.
     pub(super) fn shown(&self, node: &Node, path: PathBuf) -> PathBuf {
         let written = node.text().unwrap_or_default();
-        let mut pieces = self.context.forms.pieces(written);
-        if pieces.any(|it| matches!(it, Piece::Variable { name, .. } if name != "HOME")) {
+        let mut tokens = self.context.syntax.tokens(written);
+        if tokens.any(|it| matches!(it, Token::Variable { name, .. } if name != "HOME")) {
             return written.into();
         }
         path
     }
 
-    fn fill(&mut self, node: &Node, piece: Piece<'_>) -> Result<String> {
-        let Context { place, workspace, inputs, .. } = self.context;
+    fn fill(&mut self, node: &Node, token: Token<'_>) -> Result<String> {
+        let Context { location, workspace, inputs, .. } = self.context;
         let text = |path: Option<&Path>, what: &str| {
             let text = path.and_then(Path::to_str).map(str::to_owned);
             text.ok_or_else(|| node.invalid(format_args!("needs {what}, which is not known")))
@@ -144,32 +145,32 @@ impl<'a> Expander<'a> {
             node.invalid(format_args!("holds `${{{what}}}`, which only the editor can answer"))
                 .with_help("write the value itself, or name a host variable as `${env:VAR}`")
         };
-        match piece {
-            Piece::Text(text) | Piece::Foreign(text) => Ok(text.to_owned()),
-            Piece::Variable { name, default } => match (self.peek(node, name)?, default) {
+        match token {
+            Token::Text(text) | Token::Foreign(text) => Ok(text.to_owned()),
+            Token::Variable { name, default } => match (self.peek(node, name)?, default) {
                 (None | Some(""), Some(default)) => Ok(default.to_owned()),
                 _ => self.variable(node, name).map(str::to_owned),
             },
-            Piece::File(path) => {
-                let path = place.resolve(node, path, Some(place.directory()))?;
+            Token::File(path) => {
+                let path = location.resolve(node, path, Some(location.directory()))?;
                 let value = host_file::text(node, &path)?.trim().to_owned();
                 let values = vec![value.clone()];
                 self.files.push(HostFile { path, variables: Vec::new(), values });
                 Ok(value)
             }
-            Piece::Workspace => text(workspace.as_deref(), "the workspace folder"),
-            Piece::WorkspaceName => {
+            Token::Workspace => text(workspace.as_deref(), "the workspace folder"),
+            Token::WorkspaceName => {
                 let name = workspace.as_deref().and_then(Path::file_name);
                 text(name.map(Path::new), "the workspace folder's name")
             }
-            Piece::Home => text(place.home(), "the home directory"),
+            Token::Home => text(location.home(), "the home directory"),
             // Only an id that the file declares is sure to be no value.
-            Piece::Input(id) if inputs.iter().any(|known| known == id) => {
+            Token::Input(id) if inputs.iter().any(|known| known == id) => {
                 Err(for_editor(format!("input:{}", id.escape_debug())))
             }
-            Piece::Input(_) => Err(for_editor("input:...".to_owned())),
-            Piece::EditorOnly(name) => Err(for_editor(name.replace(':', ":..."))),
-            Piece::Nested => Err(node.invalid("has one `${...}` inside another")),
+            Token::Input(_) => Err(for_editor("input:...".to_owned())),
+            Token::EditorOnly(name) => Err(for_editor(name.replace(':', ":..."))),
+            Token::Nested => Err(node.invalid("has one `${...}` inside another")),
         }
     }
 }

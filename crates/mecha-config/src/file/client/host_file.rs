@@ -1,9 +1,12 @@
 //! The files that an entry takes values from. No error quotes their content.
+//!
+//! The dotenv reader is hand-written because the dotenv crates expand `$VAR` from this process's
+//! environment, and quote the failing line, which may hold a secret.
 
 use std::collections::BTreeMap;
 use std::path::Path;
 
-use super::expand::LONGEST_VALUE;
+use super::expand::MAX_VALUE_BYTES;
 use crate::file::tree::Node;
 use crate::file::{Result, decode};
 
@@ -20,8 +23,8 @@ pub(super) fn text(node: &Node, path: &Path) -> Result<String> {
     if !path.metadata().map_err(|error| refused(&error))?.is_file() {
         return Err(refused(&"it is not a regular file"));
     }
-    let bytes = decode::bytes(path, LONGEST_VALUE as u64).map_err(|error| refused(&error))?;
-    if bytes.len() > LONGEST_VALUE {
+    let bytes = decode::bytes(path, MAX_VALUE_BYTES as u64).map_err(|error| refused(&error))?;
+    if bytes.len() > MAX_VALUE_BYTES {
         return Err(refused(&"it is larger than a program can be given"));
     }
     let text = decode::text(&bytes).map_err(|error| refused(&error.cause()))?;
@@ -31,8 +34,8 @@ pub(super) fn text(node: &Node, path: &Path) -> Result<String> {
 
 /// The variables of the `.env` file that `node` names.
 pub(super) fn variables(node: &Node, path: &Path) -> Result<BTreeMap<String, String>> {
-    parse(&text(node, path)?).map_err(|(line, fault)| {
-        node.invalid(format_args!("names a file whose line {line} {fault}"))
+    parse(&text(node, path)?).map_err(|(line, cause)| {
+        node.invalid(format_args!("names a file whose line {line} {cause}"))
     })
 }
 
@@ -43,7 +46,7 @@ fn parse(text: &str) -> Result<BTreeMap<String, String>, (usize, &'static str)> 
     while !rest.is_empty() {
         let at = text.len() - rest.len();
         if !rest.starts_with('#') {
-            let located = |fault| (text[..at].split('\n').count(), fault);
+            let located = |cause| (text[..at].split('\n').count(), cause);
             let (name, value);
             (name, value, rest) = assignment(rest).map_err(located)?;
             variables.insert(name.to_owned(), value);

@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 use super::Dialect;
 use crate::Loader;
 
-/// A client's config file that exists, from [`Loader::client_files`].
+/// A client's config file that exists.
 #[derive(Clone, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct ClientFile {
@@ -19,7 +19,7 @@ pub struct ClientFile {
 
 /// The directory that a user's file is under.
 #[derive(Clone, Copy)]
-enum Under {
+enum BaseDir {
     Home,
     /// `XDG_CONFIG_HOME` or `~/.config`, on either system.
     Config,
@@ -29,29 +29,29 @@ enum Under {
     Variable(&'static str),
 }
 
-const USER_FILES: &[(Dialect, Under, &str)] = &[
-    (Dialect::ClaudeDesktop, Under::AppData, "Claude/claude_desktop_config.json"),
-    (Dialect::ClaudeCode, Under::Home, ".claude.json"),
-    (Dialect::ClaudeCode, Under::Variable("CLAUDE_CONFIG_DIR"), ".claude.json"),
-    (Dialect::Cursor, Under::Home, ".cursor/mcp.json"),
-    (Dialect::VsCode, Under::AppData, "Code/User/mcp.json"),
-    (Dialect::VsCode, Under::AppData, "Code/User/settings.json"),
-    (Dialect::VsCode, Under::AppData, "Code - Insiders/User/mcp.json"),
-    (Dialect::VsCode, Under::Home, ".vscode-server/data/User/mcp.json"),
-    (Dialect::Codex, Under::Home, ".codex/config.toml"),
-    (Dialect::Codex, Under::Variable("CODEX_HOME"), "config.toml"),
-    (Dialect::Gemini, Under::Home, ".gemini/settings.json"),
-    (Dialect::Windsurf, Under::Home, ".codeium/windsurf/mcp_config.json"),
-    (Dialect::Windsurf, Under::Home, ".codeium/mcp_config.json"),
-    (Dialect::Zed, Under::Config, "zed/settings.json"),
+const USER_FILES: &[(Dialect, BaseDir, &str)] = &[
+    (Dialect::ClaudeDesktop, BaseDir::AppData, "Claude/claude_desktop_config.json"),
+    (Dialect::ClaudeCode, BaseDir::Home, ".claude.json"),
+    (Dialect::ClaudeCode, BaseDir::Variable("CLAUDE_CONFIG_DIR"), ".claude.json"),
+    (Dialect::Cursor, BaseDir::Home, ".cursor/mcp.json"),
+    (Dialect::VsCode, BaseDir::AppData, "Code/User/mcp.json"),
+    (Dialect::VsCode, BaseDir::AppData, "Code/User/settings.json"),
+    (Dialect::VsCode, BaseDir::AppData, "Code - Insiders/User/mcp.json"),
+    (Dialect::VsCode, BaseDir::Home, ".vscode-server/data/User/mcp.json"),
+    (Dialect::Codex, BaseDir::Home, ".codex/config.toml"),
+    (Dialect::Codex, BaseDir::Variable("CODEX_HOME"), "config.toml"),
+    (Dialect::Gemini, BaseDir::Home, ".gemini/settings.json"),
+    (Dialect::Windsurf, BaseDir::Home, ".codeium/windsurf/mcp_config.json"),
+    (Dialect::Windsurf, BaseDir::Home, ".codeium/mcp_config.json"),
+    (Dialect::Zed, BaseDir::Config, "zed/settings.json"),
     (
         Dialect::Cline,
-        Under::AppData,
+        BaseDir::AppData,
         "Code/User/globalStorage/saoudrizwan.claude-dev/settings/cline_mcp_settings.json",
     ),
-    (Dialect::Cline, Under::Home, ".cline/data/settings/cline_mcp_settings.json"),
-    (Dialect::Opencode, Under::Config, "opencode/opencode.json"),
-    (Dialect::Opencode, Under::Config, "opencode/opencode.jsonc"),
+    (Dialect::Cline, BaseDir::Home, ".cline/data/settings/cline_mcp_settings.json"),
+    (Dialect::Opencode, BaseDir::Config, "opencode/opencode.json"),
+    (Dialect::Opencode, BaseDir::Config, "opencode/opencode.jsonc"),
 ];
 
 /// From a project's root.
@@ -83,39 +83,37 @@ pub(super) enum Owner {
     Unknown,
 }
 
-impl Loader {
+impl ClientFile {
     /// The clients' config files that exist: the user's, then those of the project in `here`.
     ///
     /// The project is `here` and, inside a git repository, the directories up to its root.
-    #[doc(hidden)]
-    pub fn client_files(&self, here: &Path) -> Vec<ClientFile> {
-        let user = self.user_files().map(|(dialect, path)| ClientFile {
-            path,
-            dialect,
-            is_project: false,
-        });
-        let below_home = here.ancestors().take_while(|it| Some(*it) != self.directory("HOME"));
+    pub fn find(loader: &Loader, here: &Path) -> Vec<Self> {
+        let user =
+            loader.user_files().map(|(dialect, path)| Self { path, dialect, is_project: false });
+        let below_home = here.ancestors().take_while(|it| Some(*it) != loader.directory("HOME"));
         let levels = below_home.map(|it| it.join(".git")).position(|git| git.exists());
         let project = here.ancestors().take(levels.unwrap_or(0) + 1).flat_map(|root| {
-            let file =
-                |&(dialect, path)| ClientFile { path: root.join(path), dialect, is_project: true };
+            let file = |&(dialect, path)| Self { path: root.join(path), dialect, is_project: true };
             PROJECT_FILES.iter().map(file)
         });
         let mut seen = std::collections::BTreeSet::new();
-        let is_new = |file: &ClientFile| file.path.canonicalize().is_ok_and(|it| seen.insert(it));
+        let is_new = |file: &Self| file.path.canonicalize().is_ok_and(|it| seen.insert(it));
         user.chain(project).filter(|file| file.path.is_file()).filter(is_new).collect()
     }
+}
 
+impl Loader {
     fn user_files(&self) -> impl Iterator<Item = (Dialect, PathBuf)> {
-        USER_FILES.iter().flat_map(|&(dialect, under, path)| {
+        let config_home = crate::dirs(self).config_home;
+        USER_FILES.iter().flat_map(move |&(dialect, base, path)| {
             let home = self.directory("HOME");
-            let directories = match under {
-                Under::Home => [home.map(Path::to_owned), None],
-                Under::Config => [self.config_home(), None],
-                Under::AppData => {
-                    [self.config_home(), home.map(|home| home.join("Library/Application Support"))]
+            let directories = match base {
+                BaseDir::Home => [home.map(Path::to_owned), None],
+                BaseDir::Config => [config_home.clone(), None],
+                BaseDir::AppData => {
+                    [config_home.clone(), home.map(|home| home.join("Library/Application Support"))]
                 }
-                Under::Variable(name) => [self.directory(name).map(Path::to_owned), None],
+                BaseDir::Variable(name) => [self.directory(name).map(Path::to_owned), None],
             };
             directories.into_iter().flatten().map(move |directory| (dialect, directory.join(path)))
         })
@@ -125,7 +123,8 @@ impl Loader {
     pub(super) fn by_path(&self, path: &Path) -> Option<(Dialect, Owner)> {
         let is_it = |known: &Path| {
             known.file_name() == path.file_name()
-                && (known == path || crate::file::place::origin(known).is_ok_and(|it| it == path))
+                && (known == path
+                    || crate::file::location::origin(known).is_ok_and(|it| it == path))
         };
         if let Some((dialect, _)) = self.user_files().find(|(_, known)| is_it(known)) {
             return Some((dialect, Owner::User));
@@ -136,7 +135,7 @@ impl Loader {
         }
         // Another user's home, or a copy of one.
         let elsewhere =
-            USER_FILES.iter().filter(|(_, under, _)| !matches!(under, Under::Variable(_)));
+            USER_FILES.iter().filter(|(_, base, _)| !matches!(base, BaseDir::Variable(_)));
         let mut tails = elsewhere.map(|&(dialect, _, tail)| (dialect, tail)).chain(NAMES.to_vec());
         tails.find(|(_, tail)| path.ends_with(tail)).map(|(dialect, _)| (dialect, Owner::Unknown))
     }

@@ -8,19 +8,19 @@ use crate::file::{Result, remote};
 
 /// `None` unless the entry asks for a login.
 pub(super) fn read(entry: &Node, expander: &mut Expander<'_>) -> Result<Option<OAuth>> {
-    let cursors = entry.get("auth").filter(|auth| auth.get("CLIENT_ID").is_some());
+    let cursor_auth = entry.get("auth").filter(|auth| auth.get("CLIENT_ID").is_some());
     let scopes = entry.get("scopes").filter(|_| expander.context.dialect == Dialect::Codex);
-    let table = entry.get("oauth").or(cursors);
-    let Some(asking) = table.or(scopes) else { return Ok(None) };
+    let table = entry.get("oauth").or(cursor_auth);
+    let Some(setting) = table.or(scopes) else { return Ok(None) };
     let fields = match table {
         Some(table @ Node { value: Value::Table(_), .. }) => table.present()?.collect(),
-        Some(flag) if !flag.flag()? => return Ok(None),
+        Some(flag) if !flag.boolean()? => return Ok(None),
         _ => Vec::new(),
     };
-    if asking.get("enabled").map(Node::flag).transpose()? == Some(false) {
+    if setting.get("enabled").map(Node::boolean).transpose()? == Some(false) {
         return Ok(None);
     }
-    expander.allow(asking, "asks for the user's login")?;
+    expander.require_host_access(setting, "asks for the user's login")?;
     let mut oauth = OAuth::default();
     for field in fields.into_iter().chain(scopes) {
         match field.key.as_str() {
@@ -39,7 +39,7 @@ pub(super) fn read(entry: &Node, expander: &mut Expander<'_>) -> Result<Option<O
         }
     }
     if oauth.client_secret.is_some() && oauth.client_id.is_none() {
-        return Err(asking.invalid("has a client's secret, and no client id"));
+        return Err(setting.invalid("has a client's secret, and no client id"));
     }
     Ok(Some(oauth))
 }

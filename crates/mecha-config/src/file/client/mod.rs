@@ -24,18 +24,19 @@ pub use self::dialect::Dialect;
 pub use self::known::ClientFile;
 use self::known::Owner;
 pub use self::outline::{Outline, RawCommand, RawEntry, RawServer};
-use self::reference::Forms;
+use self::reference::Syntax;
 pub use self::shape::CommandShape;
-use super::place::Place;
+use super::location::Location;
 use super::tree::Node;
 use super::{ConfigFile, Loader, Result, Snapshot, decode, mecha_toml, syntax};
+use crate::ConfigError;
 
 /// What the strings of a file mean.
 #[derive(Clone)]
 struct Context {
     dialect: Dialect,
-    forms: Forms,
-    place: Place,
+    syntax: Syntax,
+    location: Location,
     /// An editor's `${workspaceFolder}`.
     workspace: Option<PathBuf>,
     /// The ids of VS Code's `inputs`.
@@ -46,8 +47,8 @@ struct Context {
 impl Context {
     fn in_project(&self, project: Option<&Path>) -> Self {
         let Some(project) = project.filter(|it| it.is_absolute()) else { return self.clone() };
-        let place = self.place.clone().based_at(project);
-        Self { place, workspace: Some(project.to_owned()), ..self.clone() }
+        let location = self.location.clone().based_at(project);
+        Self { location, workspace: Some(project.to_owned()), ..self.clone() }
     }
 }
 
@@ -62,24 +63,24 @@ impl Document {
     /// The format is the loader's, else that of the file's path, else that of its content.
     pub(super) fn parse(loader: &Loader, file: &Snapshot) -> Result<Self> {
         let here = loader.working_directory.clone();
-        // As it was named first, since a client's directory is often a link to one of another name.
+        // Try the path as it was given first: a client's directory is often a symbolic link.
         let named = here.as_ref().map_or_else(|| file.named.clone(), |it| it.join(&file.named));
-        let same = super::place::origin(&named).is_ok_and(|it| it == file.origin);
+        let same = super::location::origin(&named).is_ok_and(|it| it == file.origin);
         let known = same.then(|| loader.by_path(&named)).flatten();
         let (by_path, owner) = known.or_else(|| loader.by_path(&file.origin)).unzip();
-        let told = loader.dialect.or(by_path);
+        let declared = loader.dialect.or(by_path);
 
         let text = decode::text(&file.config)?;
-        let is_toml = told.map_or(!syntax::is_json(&file.named, &text), Dialect::is_toml);
+        let is_toml = declared.map_or(!syntax::is_json(&file.named, &text), Dialect::is_toml);
         let root = match is_toml {
             true => syntax::toml(&text)?,
-            false => syntax::client_json(&text, loader.max_depth, told.is_some())?,
+            false => syntax::client_json(&text, loader.max_depth, declared.is_some())?,
         };
         let guess = || match is_toml {
             true => detect::toml(&root),
             false => detect::json(&root).unwrap_or(Dialect::Plain),
         };
-        let dialect = told.unwrap_or_else(guess);
+        let dialect = declared.unwrap_or_else(guess);
 
         let base = match owner {
             _ if dialect == Dialect::Mecha => None,
@@ -87,13 +88,13 @@ impl Document {
             Some(Owner::User) => here.clone(),
             Some(Owner::Unknown) | None => None,
         };
-        let place = Place::new(file, loader.directory("HOME"));
+        let location = Location::new(file, loader.directory("HOME"));
         let inputs = root.get("inputs").or_else(|| root.get("mcp")?.get("inputs"));
         let inputs = inputs.into_iter().flat_map(Node::children);
         let context = Context {
             dialect,
-            forms: Forms::of(dialect, told.is_none()),
-            place: base.iter().fold(place, |place, base| place.based_at(base)),
+            syntax: Syntax::of(dialect, declared.is_none()),
+            location: base.iter().fold(location, |location, base| location.based_at(base)),
             workspace: base.or_else(|| here.clone()),
             inputs: inputs.filter_map(|input| input.get("id")?.string().ok()).collect(),
             variables: Arc::clone(&loader.variables),
@@ -104,24 +105,28 @@ impl Document {
     pub(super) fn servers(&self) -> Result<ConfigFile> {
         let Self { root, context, here } = self;
         if context.dialect == Dialect::Mecha {
-            return mecha_toml::read(root, &context.place);
+            return mecha_toml::read(root, &context.location);
         }
-        let entry = |found: entries::Found<'_>| {
+        let entry = |found: entries::EntryNode<'_>| {
             let enabled = found.enabled != Ok(false);
             let read = |_| server::read(found.node, root, &context.in_project(found.project));
-            context.place.entry(&found.node.key, enabled, found.enabled.and_then(read))
+            context.location.entry(&found.node.key, enabled, found.enabled.and_then(read))
         };
         let found = entries::used(root, context.dialect, here.as_deref())?;
         Ok(ConfigFile { entries: found.into_iter().map(entry).collect(), ..Default::default() })
     }
+}
 
-    pub(super) fn outline(&self) -> Result<Outline> {
-        let dialect = self.context.dialect;
-        let found = match dialect {
+impl Outline {
+    /// The entries of `file`. A file without servers has none, nor has `mecha.toml`.
+    pub fn of(loader: &Loader, file: &Snapshot) -> Result<Self> {
+        let in_file = |error: ConfigError| error.in_file(&file.named);
+        let Document { root, context, .. } = Document::parse(loader, file).map_err(in_file)?;
+        let found = match context.dialect {
             Dialect::Mecha => Vec::new(),
-            _ => entries::all(&self.root, dialect)?,
+            dialect => entries::all(&root, dialect).map_err(in_file)?,
         };
-        let entries = found.into_iter().map(|found| RawEntry::new(found, &self.context));
-        Ok(Outline { dialect, entries: entries.collect() })
+        let entries = found.into_iter().map(|found| RawEntry::new(found, &context));
+        Ok(Self { dialect: context.dialect, entries: entries.collect() })
     }
 }

@@ -4,9 +4,9 @@ use std::collections::BTreeSet;
 use std::fmt;
 use std::path::PathBuf;
 
-use super::entries::Found;
+use super::entries::EntryNode;
 use super::expand::Expander;
-use super::reference::Piece;
+use super::reference::Token;
 use super::shape::{self, CommandShape, Local, Shape};
 use super::{Context, Dialect, server};
 use crate::file::tree::{Node, Value};
@@ -16,7 +16,7 @@ use crate::file::{Credentials, Result};
 const EXPANDED_KEYS: &[&str] =
     &["command", "args", "cwd", "env", "environment", "headers", "oauth", "auth"];
 
-/// A file's entries with nothing expanded, from [`Loader::outline`](crate::Loader::outline).
+/// A file's entries with nothing expanded, from [`Outline::of`].
 #[derive(Clone, Debug)]
 #[non_exhaustive]
 pub struct Outline {
@@ -58,7 +58,7 @@ pub enum RawServer {
     /// Nothing: it has a URL.
     Remote,
     /// Whatever an extension of the editor chooses.
-    Provided,
+    Extension,
 }
 
 /// A command as it is written.
@@ -80,15 +80,15 @@ pub struct RawCommand {
 }
 
 impl RawEntry {
-    pub(super) fn new(found: Found<'_>, context: &Context) -> Self {
-        let Found { node, table, project, enabled } = found;
+    pub(super) fn new(found: EntryNode<'_>, context: &Context) -> Self {
+        let EntryNode { node, table, project, enabled } = found;
         let mut entry = Self {
             name: node.key.clone(),
             line: node.line,
             key_path: table.into_iter().chain([node.key.as_str()]).map(str::to_owned).collect(),
             project: project.map(PathBuf::from),
             enabled: enabled != Ok(false),
-            server: Ok(RawServer::Provided),
+            server: Ok(RawServer::Extension),
             host_variables: Vec::new(),
             env_files: Vec::new(),
             context: context.in_project(project),
@@ -98,7 +98,7 @@ impl RawEntry {
         };
         entry.server = entry.located(enabled.and_then(|_| entry.server_of(node)));
         if !entry.literal {
-            (entry.host_variables, entry.env_files) = entry.pulled_in(node);
+            (entry.host_variables, entry.env_files) = entry.host_inputs(node);
         }
         entry
     }
@@ -113,14 +113,14 @@ impl RawEntry {
     }
 
     fn located<T>(&self, result: Result<T>) -> Result<T> {
-        result.map_err(|error| self.context.place.blame(&self.name, error))
+        result.map_err(|error| self.context.location.locate(&self.name, error))
     }
 
     fn server_of(&self, entry: &Node) -> Result<RawServer> {
         let parts = match shape::of(entry, self.context.dialect)? {
             Shape::Local(parts) => parts,
             Shape::Remote(_) => return Ok(RawServer::Remote),
-            Shape::Provided => return Ok(RawServer::Provided),
+            Shape::Extension => return Ok(RawServer::Extension),
         };
         let variable = |field: &Node| {
             let reference = field.host_reference()?.map(|name| format!("${{{name}}}"));
@@ -145,9 +145,9 @@ impl RawEntry {
         Ok(names)
     }
 
-    /// It looks at what is written, so that one fault in the entry hides nothing else.
-    fn pulled_in(&self, entry: &Node) -> (Vec<String>, Vec<PathBuf>) {
-        let Context { dialect, forms, place, .. } = &self.context;
+    /// The host variables and files that it names. Nothing is expanded, so an error hides none.
+    fn host_inputs(&self, entry: &Node) -> (Vec<String>, Vec<PathBuf>) {
+        let Context { dialect, syntax, location, .. } = &self.context;
         let mut variables = BTreeSet::new();
         variables.extend(shape::passed_variables(entry, *dialect).unwrap_or_default());
         if *dialect == Dialect::Codex {
@@ -171,11 +171,11 @@ impl RawEntry {
         while let Some(node) = pending.pop() {
             pending.extend(node.children());
             let Value::Text(text) = &node.value else { continue };
-            for piece in forms.pieces(text) {
-                match piece {
-                    Piece::Variable { name, .. } => drop(variables.insert(name.to_owned())),
-                    Piece::File(path) => {
-                        let resolved = place.resolve(node, path, Some(place.directory()));
+            for token in syntax.tokens(text) {
+                match token {
+                    Token::Variable { name, .. } => drop(variables.insert(name.to_owned())),
+                    Token::File(path) => {
+                        let resolved = location.resolve(node, path, Some(location.directory()));
                         files.push(resolved.unwrap_or_else(|_| path.into()));
                     }
                     _ => {}

@@ -2,23 +2,23 @@
 
 use super::Dialect;
 
-/// The forms that a file's strings may use.
+/// The kinds of reference that a file's strings may use.
 #[derive(Clone, Copy, Default)]
-pub(super) struct Forms {
+pub(super) struct Syntax {
     /// `${env:VAR}`.
     prefixed: bool,
     /// `${VAR}` and `${VAR:-default}`.
     braced: bool,
     /// `$VAR`.
     bare: bool,
-    /// `${workspaceFolder}` and its kin.
+    /// `${workspaceFolder}` and the editors' other variables.
     editor: bool,
     /// `{env:VAR}` and `{file:PATH}`.
     opencode: bool,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(super) enum Piece<'a> {
+pub(super) enum Token<'a> {
     Text(&'a str),
     /// Text that another client would take for a reference.
     Foreign(&'a str),
@@ -54,8 +54,8 @@ const EDITOR_NAMES: &[&str] = &[
     "selectedText",
 ];
 
-impl Forms {
-    /// An `mcpServers` file whose client was only guessed keeps all the forms of a plain one.
+impl Syntax {
+    /// An `mcpServers` file whose client was only guessed keeps the whole syntax of a plain one.
     pub(super) fn of(dialect: Dialect, guessed: bool) -> Self {
         let prefixed = Self { prefixed: true, ..Self::default() };
         let plain = Self { braced: true, editor: true, ..prefixed };
@@ -74,26 +74,26 @@ impl Forms {
     }
 
     /// Splits `text`, in linear time.
-    pub(super) fn pieces(self, mut text: &str) -> impl Iterator<Item = Piece<'_>> {
+    pub(super) fn tokens(self, mut text: &str) -> impl Iterator<Item = Token<'_>> {
         // Without this, each `${` of a string that never closes would search to its end.
         let unclosed = text.rfind('}').map_or(text.len(), |last| text.len() - last - 1);
         std::iter::from_fn(move || {
             let first = text.chars().next()?.len_utf8();
-            let (piece, rest) = self.reference(text, text.len() > unclosed).unwrap_or_else(|| {
+            let (token, rest) = self.reference(text, text.len() > unclosed).unwrap_or_else(|| {
                 let length = text[first..].find(['$', '{']).map_or(text.len(), |at| first + at);
-                (Piece::Text(&text[..length]), &text[length..])
+                (Token::Text(&text[..length]), &text[length..])
             });
             text = rest;
-            Some(piece)
+            Some(token)
         })
     }
 
     /// The reference that `text` starts with, and what follows it.
-    fn reference(self, text: &str, closes: bool) -> Option<(Piece<'_>, &str)> {
+    fn reference(self, text: &str, closes: bool) -> Option<(Token<'_>, &str)> {
         let between = |open: &str| text.strip_prefix(open).filter(|_| closes)?.split_once('}');
         if self.opencode {
-            let variable = |(name, rest)| (Piece::Variable { name, default: None }, rest);
-            let file = || between("{file:").map(|(path, rest)| (Piece::File(path), rest));
+            let variable = |(name, rest)| (Token::Variable { name, default: None }, rest);
+            let file = || between("{file:").map(|(path, rest)| (Token::File(path), rest));
             return between("{env:").map(variable).or_else(file);
         }
         if let Some((inside, rest)) = between("${") {
@@ -101,10 +101,10 @@ impl Forms {
         }
         let after = text.strip_prefix('$').filter(|_| self.bare)?;
         let (name, rest) = after.split_at(after.find(|c| !is_word(c)).unwrap_or(after.len()));
-        is_identifier(name).then_some((Piece::Variable { name, default: None }, rest))
+        is_identifier(name).then_some((Token::Variable { name, default: None }, rest))
     }
 
-    fn inside_braces<'a>(self, inside: &'a str, whole: &'a str) -> Piece<'a> {
+    fn inside_braces<'a>(self, inside: &'a str, whole: &'a str) -> Token<'a> {
         let (name, default) = match inside.split_once(":-") {
             Some((name, default)) => (name, Some(default)),
             None => (inside, None),
@@ -112,27 +112,27 @@ impl Forms {
         let prefixed = name.strip_prefix("env:").map(str::trim).filter(|name| !name.is_empty());
         if !self.prefixed {
             let foreign = prefixed.is_some() || is_identifier(name);
-            return if foreign { Piece::Foreign(whole) } else { Piece::Text(whole) };
+            return if foreign { Token::Foreign(whole) } else { Token::Text(whole) };
         }
         if let Some(id) = inside.strip_prefix("input:") {
-            return Piece::Input(id);
+            return Token::Input(id);
         }
         let prefix = EDITOR_PREFIXES.iter().find(|it| default.is_none() && inside.starts_with(*it));
-        let editors =
+        let editor_name =
             || EDITOR_NAMES.iter().find(|it| self.editor && !self.braced && **it == inside);
-        if let Some(name) = prefix.or_else(editors) {
-            return Piece::EditorOnly(name);
+        if let Some(name) = prefix.or_else(editor_name) {
+            return Token::EditorOnly(name);
         }
         match (inside, prefixed) {
-            _ if inside.contains("${") => Piece::Nested,
-            ("workspaceFolder" | "workspaceRoot", _) if self.editor => Piece::Workspace,
-            ("workspaceFolderBasename", _) if self.editor => Piece::WorkspaceName,
-            ("userHome", _) if self.editor => Piece::Home,
-            ("pathSeparator" | "/", _) if self.editor => Piece::Text("/"),
-            (_, Some(name)) => Piece::Variable { name, default },
-            _ if !is_identifier(name) => Piece::Text(whole),
-            _ if self.braced => Piece::Variable { name, default },
-            _ => Piece::Foreign(whole),
+            _ if inside.contains("${") => Token::Nested,
+            ("workspaceFolder" | "workspaceRoot", _) if self.editor => Token::Workspace,
+            ("workspaceFolderBasename", _) if self.editor => Token::WorkspaceName,
+            ("userHome", _) if self.editor => Token::Home,
+            ("pathSeparator" | "/", _) if self.editor => Token::Text("/"),
+            (_, Some(name)) => Token::Variable { name, default },
+            _ if !is_identifier(name) => Token::Text(whole),
+            _ if self.braced => Token::Variable { name, default },
+            _ => Token::Foreign(whole),
         }
     }
 }
@@ -141,7 +141,7 @@ fn is_word(c: char) -> bool {
     c.is_ascii_alphanumeric() || c == '_'
 }
 
-/// A shell script's `${1}` is none.
+/// A shell script's `${1}` is not one.
 fn is_identifier(name: &str) -> bool {
     name.starts_with(|c: char| !c.is_ascii_digit()) && name.chars().all(is_word)
 }
@@ -158,8 +158,8 @@ mod tests {
         #[test]
         fn a_string_without_references_is_kept_whole(text in r"([${}é1A:-]|env:|file:){0,12}") {
             for dialect in Dialect::ALL {
-                let kept = Forms::of(*dialect, false).pieces(&text).map(|piece| match piece {
-                    Piece::Text(text) | Piece::Foreign(text) => Some(text),
+                let kept = Syntax::of(*dialect, false).tokens(&text).map(|token| match token {
+                    Token::Text(text) | Token::Foreign(text) => Some(text),
                     _ => None,
                 });
                 match kept.collect::<Option<String>>() {

@@ -45,7 +45,7 @@ fn headers_by_variable(
     remote: &mut Remote,
     expander: &mut Expander<'_>,
 ) -> Result<()> {
-    for field in entry.get("env_http_headers").map_or(Ok(&[][..]), Node::fields)? {
+    for field in entry.fields_of("env_http_headers")? {
         let variable = field.variable()?;
         if expander.peek(field, &variable)?.is_none_or(|value| value.trim().is_empty()) {
             let reason = format!("the variable {} is not set", variable.escape_debug());
@@ -100,7 +100,7 @@ fn transport(entry: &Node, url: &Node, dialect: Dialect) -> Result<Transport> {
     Ok(transport)
 }
 
-/// What `type` and its other names say, the one that counts last. `None` is a local server.
+/// The transports in `type` and its aliases, of which the last wins. `None` is a local server.
 fn types(entry: &Node) -> impl Iterator<Item = (&Node, Result<Option<Transport>>)> {
     ["transportType", "transport", "type"].into_iter().filter_map(|key| {
         let field = entry.get(key)?;

@@ -3,12 +3,12 @@
 use super::expand::Expander;
 use super::shape::{self, Local, Shape};
 use super::{Context, remote, timeouts, tools};
-use crate::file::place::server_name;
+use crate::file::location::server_name;
 use crate::file::tree::Node;
 use crate::file::{Credentials, Definition, Result};
 use crate::{ConfigError, McpServerConfig};
 
-/// The keys whose loss changes what a server is given or may do.
+/// The keys whose misspelling changes what a server is given or may do.
 const KEYS: &[&str] = &[
     "args",
     "env",
@@ -26,7 +26,7 @@ const KEYS: &[&str] = &[
 ];
 
 pub(super) fn read(entry: &Node, root: &Node, context: &Context) -> Result<Definition> {
-    let mut definition = context.place.defaults();
+    let mut definition = context.location.defaults();
     definition.credentials = credentials(entry)?;
     let mut expander = Expander::new(context, definition.credentials == Credentials::Supplied);
     let server = &mut definition.server;
@@ -34,7 +34,7 @@ pub(super) fn read(entry: &Node, root: &Node, context: &Context) -> Result<Defin
     match shape::of(entry, context.dialect)? {
         Shape::Local(parts) => local(entry, &parts, server, &mut expander)?,
         Shape::Remote(url) => server.remote = Some(remote::read(entry, url, &mut expander)?),
-        Shape::Provided => {
+        Shape::Extension => {
             return Err(ConfigError::unsupported(entry.line, "a server of a Zed extension")
                 .with_help("give it a `command` or a `url`"));
         }
@@ -49,7 +49,7 @@ pub(super) fn read(entry: &Node, root: &Node, context: &Context) -> Result<Defin
     Ok(definition)
 }
 
-/// An unknown key is ignored, so a filter in the wrong case would otherwise be lost without a word.
+/// An unknown key is ignored, so a filter in the wrong case would otherwise be silently lost.
 fn note_misspellings(entry: &Node, expander: &mut Expander<'_>) {
     let letters = |key: &str| key.replace(|c: char| !c.is_ascii_alphabetic(), "").to_lowercase();
     for field in entry.children().iter().filter(|field| !KEYS.contains(&field.key.as_str())) {
@@ -91,17 +91,17 @@ fn local(
     server: &mut McpServerConfig,
     expander: &mut Expander<'_>,
 ) -> Result<()> {
-    let Context { dialect, place, .. } = expander.context;
+    let Context { dialect, location, .. } = expander.context;
     remote::refuse_beside_command(entry)?;
     server.cwd = parts.cwd.map(|cwd| expander.path(cwd)).transpose()?;
     // Clients change directory first, and look for the command from there.
     let command = expander.text(&parts.command)?;
-    server.command = place.command(&parts.command, &command, server.cwd.as_deref())?;
+    server.command = location.command(&parts.command, &command, server.cwd.as_deref())?;
     server.args = parts.args.iter().map(|item| expander.scalar(item)).collect::<Result<_>>()?;
     refuse_rewritten(entry, server)?;
     server.env_passthrough = shape::passed_variables(entry, *dialect)?;
     if let Some(list) = entry.get("env_vars").filter(|_| !server.env_passthrough.is_empty()) {
-        expander.allow(list, "names a host variable")?;
+        expander.require_host_access(list, "names a host variable")?;
     }
     match (shape::env_file(entry, *dialect), entry.get("envFile")) {
         (Some(file), _) => server.env.extend(expander.env_file(file, parts.env)?),

@@ -5,7 +5,7 @@ use crate::ConfigError;
 use crate::file::Result;
 use crate::file::tree::{Node, Value};
 
-/// The keys that may hold a URL, the one that counts first.
+/// The keys that may hold a URL, in order of precedence.
 pub(super) const URL_KEYS: &[&str] = &["httpUrl", "serverUrl", "url"];
 
 /// How an entry writes its command.
@@ -23,7 +23,7 @@ pub(super) enum Shape<'a> {
     Local(Local<'a>),
     Remote(&'a Node),
     /// An extension of the editor knows the command.
-    Provided,
+    Extension,
 }
 
 /// The parts of a local entry, none of them expanded.
@@ -47,7 +47,7 @@ pub(super) fn of(entry: &Node, dialect: Dialect) -> Result<Shape<'_>> {
             Err(other.invalid(format_args!("and {} exclude each other", url.name())))
         }
         (None, Some(url), _) => Ok(Shape::Remote(url)),
-        (None, None, _) if dialect == Dialect::Zed => Ok(Shape::Provided),
+        (None, None, _) if dialect == Dialect::Zed => Ok(Shape::Extension),
         (None, None, _) => Err(ConfigError::invalid(entry.line, "it needs a `command` or a `url`")),
     }
 }
@@ -55,28 +55,27 @@ pub(super) fn of(entry: &Node, dialect: Dialect) -> Result<Shape<'_>> {
 fn local<'a>(entry: &'a Node, command: &'a Node, dialect: Dialect) -> Result<Local<'a>> {
     let items = |list: &Node| list.list(|item| Ok(item.clone()));
     let args = |table: &Node| table.get("args").map_or(Ok(Vec::new()), items);
-    let env = |table: &'a Node, key| table.get(key).map_or(Ok(&[][..]), Node::fields);
     let (shape, command, args, env) = match (&command.value, dialect) {
         (_, Dialect::Opencode) => {
             let mut words = items(command)?.into_iter();
             let program = words.next().ok_or_else(|| command.invalid("is empty"))?;
-            (CommandShape::Array, program, words.collect(), env(entry, "environment")?)
+            (CommandShape::Array, program, words.collect(), entry.fields_of("environment")?)
         }
         (Value::Table(_), Dialect::Zed) => {
             command.fields()?;
             let path = command.get("path").ok_or_else(|| command.invalid("needs a `path`"))?;
-            (CommandShape::Nested, path.clone(), args(command)?, env(command, "env")?)
+            (CommandShape::Nested, path.clone(), args(command)?, command.fields_of("env")?)
         }
-        _ => (CommandShape::Flat, command.clone(), args(entry)?, env(entry, "env")?),
+        _ => (CommandShape::Flat, command.clone(), args(entry)?, entry.fields_of("env")?),
     };
-    // In the other shapes these would be lost without a word.
+    // In the other shapes these would be silently ignored.
     match entry.first_of(&["args", "env"]).filter(|it| !it.children().is_empty()) {
-        Some(stray) if shape != CommandShape::Flat => {
-            let home = match (shape, stray.key.as_str()) {
+        Some(misplaced) if shape != CommandShape::Flat => {
+            let key = match (shape, misplaced.key.as_str()) {
                 (CommandShape::Array, "env") => "environment",
                 _ => "command",
             };
-            Err(stray.invalid(format_args!("is not read here: {dialect} has it in `{home}`")))
+            Err(misplaced.invalid(format_args!("is not read here: {dialect} has it in `{key}`")))
         }
         _ => Ok(Local { shape, command, args, cwd: entry.get("cwd"), env }),
     }

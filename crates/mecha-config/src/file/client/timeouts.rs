@@ -15,9 +15,10 @@ pub(super) fn read(
     expander: &mut Expander<'_>,
 ) -> Result<()> {
     let dialect = expander.context.dialect;
-    let zeds = || entry.get("command")?.get("timeout");
-    let zeds = || zeds().or(root.get("context_server_timeout")).filter(|_| dialect == Dialect::Zed);
-    if let Some(field) = entry.get("timeout").or_else(zeds) {
+    let zed_timeout = || entry.get("command")?.get("timeout");
+    let zed_timeout =
+        || zed_timeout().or(root.get("context_server_timeout")).filter(|_| dialect == Dialect::Zed);
+    if let Some(field) = entry.get("timeout").or_else(zed_timeout) {
         match dialect {
             Dialect::Zed | Dialect::Cline => server.call_timeout = field.parse(seconds)?,
             Dialect::ClaudeCode => {
@@ -65,7 +66,7 @@ fn seconds(text: &str) -> Result<Duration, ValueError> {
 
 /// People write a huge number for "never".
 fn in_unit(text: &str, unit: &str) -> Option<Duration> {
-    let longest = if unit == "s" { 3e8 } else { 3e11 };
+    let max = if unit == "s" { 3e8 } else { 3e11 };
     let number = text.trim().parse::<f64>().ok().filter(|number| number.is_finite())?;
-    parse_duration(&format!("{}{unit}", number.min(longest))).ok()
+    parse_duration(&format!("{}{unit}", number.min(max))).ok()
 }

@@ -46,7 +46,7 @@ fn by_rules(root: &Node, server: &mut McpServerConfig) -> Result<()> {
     let (mut others_allowed, mut exceptions) = (true, BTreeSet::new());
     for (pattern, rule) in rules(root)? {
         let allowed = match &rule.value {
-            Value::Flag(allowed) => *allowed,
+            Value::Bool(allowed) => *allowed,
             Value::Text(action) => action != "deny",
             _ => continue,
         };

@@ -28,10 +28,8 @@ pub struct Lock {
 #[non_exhaustive]
 pub struct LockUpdate {
     /// The bytes that were read, if there was a lock.
-    #[doc(hidden)]
     pub before: Option<Vec<u8>>,
     /// The bytes that were written.
-    #[doc(hidden)]
     pub after: Vec<u8>,
 }
 
@@ -62,50 +60,12 @@ impl Loader {
         Lock::parse(path, self.lock_bytes(path)?.as_deref())
     }
 
-    /// Changes the lock at `path` in one step. Writers take turns, so none loses another's pins.
+    /// Changes the lock at `path` atomically and under a file lock, so no writer loses another's pins.
     pub fn update_lock(&self, path: &Path, change: impl FnOnce(&mut Lock)) -> Result<LockUpdate> {
-        self.update_lock_announced(path, change, |_| Ok(()))
+        update_lock_with_hook(self, path, change, |_| Ok(()))
     }
 
-    /// The same, but the change is first shown to `announce`, whose error stops it.
-    #[doc(hidden)]
-    pub fn update_lock_announced<E: From<ConfigError>>(
-        &self,
-        path: &Path,
-        change: impl FnOnce(&mut Lock),
-        announce: impl FnOnce(&LockUpdate) -> std::result::Result<(), E>,
-    ) -> std::result::Result<LockUpdate, E> {
-        let unwritable = |error: io::Error| {
-            let cause = format!("cannot write the lock: {error}");
-            ConfigError::new(ConfigErrorKind::Unwritable, cause).in_file(path)
-        };
-        let directory = path.parent().filter(|parent| !parent.as_os_str().is_empty());
-        let directory = directory.unwrap_or(Path::new("."));
-        let held = File::open(directory).map_err(unwritable)?;
-        // Some network file systems lock no directory. The rename is atomic there too.
-        if let Err(error) = file_lock::lock(&held, file_lock::TIMEOUT)
-            && error.kind() == io::ErrorKind::TimedOut
-        {
-            return Err(unwritable(error).into());
-        }
-
-        let before = self.lock_bytes(path)?;
-        let mut lock = Lock::parse(path, before.as_deref())?;
-        change(&mut lock);
-        let after = format!("{}\n", write::lock(&lock)).into_bytes();
-        // A lock that cannot be read again would refuse every server.
-        decode::check_size(&after, self.max_bytes).map_err(|error| error.in_file(path))?;
-        Lock::parse(path, Some(&after))?;
-        let update = LockUpdate { before, after };
-        if update.before.as_ref() != Some(&update.after) {
-            let staged = stage(path, &update.after).map_err(unwritable)?;
-            announce(&update)?;
-            staged.commit().map_err(unwritable)?;
-        }
-        Ok(update)
-    }
-
-    /// Only nothing at all counts as absent: a link that leads nowhere does not.
+    /// `None` if there is no lock. A dangling link is an error.
     pub(super) fn lock_bytes(&self, path: &Path) -> Result<Option<Vec<u8>>> {
         if path.symlink_metadata().is_err_and(|error| error.kind() == io::ErrorKind::NotFound) {
             return Ok(None);
@@ -121,6 +81,41 @@ impl Loader {
         decode::check_size(&bytes, self.max_bytes).map_err(|error| error.in_file(path))?;
         Ok(Some(bytes))
     }
+}
+
+/// [`Loader::update_lock`], calling `before_commit` just before the rename. Its error aborts that.
+pub fn update_lock_with_hook<E: From<ConfigError>>(
+    loader: &Loader,
+    path: &Path,
+    change: impl FnOnce(&mut Lock),
+    before_commit: impl FnOnce(&LockUpdate) -> Result<(), E>,
+) -> Result<LockUpdate, E> {
+    let unwritable = |error: io::Error| {
+        let cause = format!("cannot write the lock: {error}");
+        ConfigError::new(ConfigErrorKind::Unwritable, cause).in_file(path)
+    };
+    let directory = File::open(super::location::parent(path)).map_err(unwritable)?;
+    // Some network file systems lock no directory. The rename is atomic there too.
+    if let Err(error) = file_lock::lock(&directory, file_lock::TIMEOUT)
+        && error.kind() == io::ErrorKind::TimedOut
+    {
+        return Err(unwritable(error).into());
+    }
+
+    let before = loader.lock_bytes(path)?;
+    let mut lock = Lock::parse(path, before.as_deref())?;
+    change(&mut lock);
+    let after = format!("{}\n", write::lock(&lock)).into_bytes();
+    // A lock that cannot be read again would refuse every server.
+    decode::check_size(&after, loader.max_bytes).map_err(|error| error.in_file(path))?;
+    Lock::parse(path, Some(&after))?;
+    let update = LockUpdate { before, after };
+    if update.before.as_ref() != Some(&update.after) {
+        let staged = stage(path, &update.after).map_err(unwritable)?;
+        before_commit(&update)?;
+        staged.commit().map_err(unwritable)?;
+    }
+    Ok(update)
 }
 
 fn stage(path: &Path, content: &[u8]) -> io::Result<AtomicFile> {

@@ -10,23 +10,23 @@ use crate::{
     parse_count,
 };
 
-/// More levels than lie above a tool's definition.
-const OWN_DEPTH: usize = 16;
+/// Room for the lock's own levels around a tool's definition.
+const WRAPPER_DEPTH: usize = 16;
 
 pub(super) fn lock(text: &str) -> Result<Lock> {
-    let root = syntax::json(text, Json::MAX_DEPTH + OWN_DEPTH)?;
+    let root = syntax::json(text, Json::MAX_DEPTH + WRAPPER_DEPTH)?;
     let format = required(&root, "format")?;
     let number = format.parse(parse_count)?;
     if number != FORMAT {
         return Err(ConfigError::unsupported(format.line, format!("a lock of format {number}"))
             .with_help("a newer mecha wrote it; upgrade this one"));
     }
-    only(&root, &["format", "pins"])?;
+    check_keys(&root, &["format", "pins"])?;
     Ok(Lock { configs: map(required(&root, "pins")?, |config| map(config, pin))? })
 }
 
 fn pin(node: &Node) -> Result<Pin> {
-    only(node, &["package", "image", "grants", "tools"])?;
+    check_keys(node, &["package", "image", "grants", "tools"])?;
     Ok(Pin {
         code: PinnedCode {
             package: node.get("package").map(package).transpose()?,
@@ -38,7 +38,7 @@ fn pin(node: &Node) -> Result<Pin> {
 }
 
 fn package(node: &Node) -> Result<PinnedPackage> {
-    only(node, &["name", "request", "version", "revision", "integrity"])?;
+    check_keys(node, &["name", "request", "version", "revision", "integrity"])?;
     let version = optional(node, "version")?;
     Ok(PinnedPackage {
         name: required(node, "name")?.string()?,
@@ -50,7 +50,7 @@ fn package(node: &Node) -> Result<PinnedPackage> {
 }
 
 fn image(node: &Node) -> Result<PinnedImage> {
-    only(node, &["name", "id", "digest"])?;
+    check_keys(node, &["name", "id", "digest"])?;
     Ok(PinnedImage {
         name: required(node, "name")?.string()?,
         id: required(node, "id")?.string()?,
@@ -59,11 +59,12 @@ fn image(node: &Node) -> Result<PinnedImage> {
 }
 
 fn tool(node: &Node) -> Result<PinnedTool> {
-    only(node, &["definition", "sha256", "optional", "or"])?;
-    let other = |other: &Node| only(other, &["definition", "sha256"]).and_then(|()| form(other));
+    check_keys(node, &["definition", "sha256", "optional", "or"])?;
+    let other =
+        |other: &Node| check_keys(other, &["definition", "sha256"]).and_then(|()| form(other));
     let mut forms = vec![form(node)?];
     forms.extend(node.get("or").map(|others| others.list(other)).transpose()?.unwrap_or_default());
-    let optional = node.get("optional").map(Node::flag).transpose()?.unwrap_or(false);
+    let optional = node.get("optional").map(Node::boolean).transpose()?.unwrap_or(false);
     Ok(PinnedTool { optional, forms })
 }
 
@@ -77,7 +78,7 @@ fn map<T>(node: &Node, read: impl Fn(&Node) -> Result<T>) -> Result<BTreeMap<Str
     node.fields()?.iter().map(|field| Ok((field.key.clone(), read(field)?))).collect()
 }
 
-fn only(node: &Node, keys: &[&str]) -> Result<()> {
+fn check_keys(node: &Node, keys: &[&str]) -> Result<()> {
     let other = node.fields()?.iter().find(|field| !keys.contains(&field.key.as_str()));
     other.map_or(Ok(()), |other| Err(other.unknown(keys)))
 }

@@ -6,38 +6,37 @@ mod schema;
 mod server;
 
 pub use self::schema::MECHA_TOML_SCHEMA;
-use super::place::Place;
+use super::location::Location;
 use super::tree::Node;
 use super::{ConfigFile, Result};
-use crate::{ConfigError, Group, Limits};
+use crate::{ConfigError, Group, LIMIT_NAMES, Limits, set_limit};
 
 const KEYS: &[&str] = &["servers", "sandbox", "limits", "groups", "interlock"];
 const GROUP_KEYS: &[&str] = &["members"];
 
-pub(super) fn read(root: &Node, place: &Place) -> Result<ConfigFile> {
+pub(super) fn read(root: &Node, location: &Location) -> Result<ConfigFile> {
     if let Some(foreign) = root.get("mcp_servers") {
         return Err(foreign
             .invalid("is Codex's key; `--dialect codex` reads that format")
             .with_help("mecha.toml has a `[servers.NAME]` table for each server"));
     }
     let mut file = ConfigFile::default();
-    let mut defaults = place.defaults();
+    let mut defaults = location.defaults();
     for field in root.fields()? {
         match field.key.as_str() {
-            "sandbox" => sandbox::apply(field, place, &mut defaults.sandbox)?,
+            "sandbox" => sandbox::apply(field, location, &mut defaults.sandbox)?,
             "limits" => limits(field, &mut defaults.server.limits)?,
             "interlock" => (file.interlock, file.sets_interlock) = (field.parse(str::parse)?, true),
             "servers" | "groups" => {}
             _ => return Err(unknown(field, KEYS)),
         }
     }
-    let tables = |key| root.get(key).map_or(Ok(&[][..]), Node::fields);
-    let servers = tables("servers")?;
+    let servers = root.fields_of("servers")?;
     for table in servers {
-        let entry = server::read(table, place, defaults.clone());
+        let entry = server::read(table, location, defaults.clone());
         file.entries.push(entry.map_err(|error| error.of_server(&table.key))?);
     }
-    for table in tables("groups")? {
+    for table in root.fields_of("groups")? {
         file.groups.push(group(table, servers)?);
     }
     Ok(file)
@@ -45,26 +44,26 @@ pub(super) fn read(root: &Node, place: &Place) -> Result<ConfigFile> {
 
 /// The error for an unknown key, which may be a known one in the wrong table.
 fn unknown(field: &Node, known: &[&str]) -> ConfigError {
-    let homes = [
+    let tables = [
         (sandbox::KEYS, "in a `sandbox` table"),
-        (Limits::NAMES, "in a `limits` table"),
+        (LIMIT_NAMES, "in a `limits` table"),
         (server::KEYS, "in a `[servers.NAME]` table"),
         (KEYS, "at the top of the file, before any table"),
     ];
     let error = field.unknown(known);
-    match homes.iter().find(|(keys, _)| keys.contains(&field.key.as_str())) {
-        Some((_, home)) => error.with_help(format!("{} belongs {home}", field.name())),
+    match tables.iter().find(|(keys, _)| keys.contains(&field.key.as_str())) {
+        Some((_, table)) => error.with_help(format!("{} belongs {table}", field.name())),
         None => error,
     }
 }
 
 fn limits(table: &Node, limits: &mut Limits) -> Result<()> {
     table.fields()?.iter().try_for_each(|field| match field.key.as_str() {
-        name if Limits::NAMES.contains(&name) => field.parse(|text| limits.set(name, text)),
+        name if LIMIT_NAMES.contains(&name) => field.parse(|text| set_limit(limits, name, text)),
         "config_bytes" => Err(field
             .invalid("cannot be set by the file that it bounds")
             .with_help("use `--limit config_bytes=SIZE`")),
-        _ => Err(unknown(field, Limits::NAMES)),
+        _ => Err(unknown(field, LIMIT_NAMES)),
     })
 }
 
@@ -89,5 +88,5 @@ fn group(table: &Node, servers: &[Node]) -> Result<Group> {
     if members.is_empty() {
         return Err(table.invalid("needs `members`: the servers of the group"));
     }
-    Ok(Group { name: super::place::server_name(table)?, members })
+    Ok(Group { name: super::location::server_name(table)?, members })
 }

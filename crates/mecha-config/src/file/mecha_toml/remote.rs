@@ -13,7 +13,7 @@ pub(super) const OAUTH_KEYS: &[&str] =
 /// Where the server of `table` is, unless it is started here.
 pub(super) fn read(table: &Node) -> Result<Option<Remote>> {
     let mut remote = Remote::default();
-    for field in table.get("headers").map_or(Ok(&[][..]), Node::fields)? {
+    for field in table.fields_of("headers")? {
         let value = match field.host_reference()? {
             Some(variable) => Header::From(variable),
             None => Header::Literal(literal(field)?),
@@ -41,9 +41,9 @@ pub(super) fn read(table: &Node) -> Result<Option<Remote>> {
 fn oauth(node: &Node) -> Result<Option<OAuth>> {
     let mut oauth = OAuth::default();
     let fields = match node.value {
-        Value::Flag(asked) => return Ok(asked.then_some(oauth)),
+        Value::Bool(asked) => return Ok(asked.then_some(oauth)),
         Value::Table(_) => node.fields()?,
-        _ => return Err(node.mistyped("true, false or a table")),
+        _ => return Err(node.wrong_type("true, false or a table")),
     };
     for field in fields {
         match field.key.as_str() {

@@ -1,7 +1,7 @@
 //! A `sandbox` table: the file's, or one server's.
 
 use crate::file::Result;
-use crate::file::place::Place;
+use crate::file::location::Location;
 use crate::file::tree::{Node, Value};
 use crate::{
     PolicyLayer, SandboxConfig, Workspace, parse_count, parse_cpus, parse_host, parse_size,
@@ -25,10 +25,10 @@ pub(super) const KEYS: &[&str] = &[
     "ephemeral",
 ];
 
-/// Lays `table` over `policy`. Its lists of grants replace those below, so that one server can
+/// Applies `table` to `policy`. Its lists of grants replace the defaults, so that one server can
 /// have less than the default; `hide` adds, so that a mask is never lost by naming another.
-pub(super) fn apply(table: &Node, place: &Place, policy: &mut SandboxConfig) -> Result<()> {
-    let layer = layer(table, place)?;
+pub(super) fn apply(table: &Node, location: &Location, policy: &mut SandboxConfig) -> Result<()> {
+    let layer = layer(table, location)?;
     for field in table.fields()? {
         match field.key.as_str() {
             "ro" => policy.ro.clear(),
@@ -37,43 +37,43 @@ pub(super) fn apply(table: &Node, place: &Place, policy: &mut SandboxConfig) -> 
             _ => {}
         }
     }
-    let blamed = table.get("image").unwrap_or(table);
+    let at_fault = table.get("image").unwrap_or(table);
     layer
         .apply(policy)
-        .map_err(|error| blamed.invalid(format_args!("conflicts with `backend`: {error}")))
+        .map_err(|error| at_fault.invalid(format_args!("conflicts with `backend`: {error}")))
 }
 
-fn layer(table: &Node, place: &Place) -> Result<PolicyLayer> {
+fn layer(table: &Node, location: &Location) -> Result<PolicyLayer> {
     let mut layer = PolicyLayer::default();
     for field in table.fields()? {
-        let paths = || field.list(|item| place.path(item));
+        let paths = || field.list(|item| location.path(item));
         match field.key.as_str() {
             "backend" => layer.backend = Some(field.parse(str::parse)?),
             "image" => layer.image = Some(field.non_empty()?.to_owned()),
             "user" => layer.user = Some(field.parse(str::parse)?),
-            "workspace" => layer.workspace = Some(workspace(field, place)?),
-            "read_only" => layer.read_only = Some(field.flag()?),
+            "workspace" => layer.workspace = Some(workspace(field, location)?),
+            "read_only" => layer.read_only = Some(field.boolean()?),
             "ro" => layer.ro = paths()?,
             "rw" => layer.rw = paths()?,
             "hide" => layer.hide = paths()?,
-            "git_write" => layer.git_write = Some(field.flag()?),
+            "git_write" => layer.git_write = Some(field.boolean()?),
             "allow_hosts" => layer.allow_hosts = field.list(|item| item.parse(parse_host))?,
-            "network" => layer.network = Some(field.flag()?),
+            "network" => layer.network = Some(field.boolean()?),
             "memory" => layer.memory = Some(field.parse(parse_size)?),
             "cpus" => layer.cpus = Some(field.parse(parse_cpus)?),
             "pids" => layer.pids = Some(field.parse(parse_count)?),
-            "ephemeral" => layer.ephemeral = Some(field.flag()?),
+            "ephemeral" => layer.ephemeral = Some(field.boolean()?),
             _ => return Err(super::unknown(field, KEYS)),
         }
     }
     Ok(layer)
 }
 
-fn workspace(field: &Node, place: &Place) -> Result<Workspace> {
+fn workspace(field: &Node, location: &Location) -> Result<Workspace> {
     match field.value {
-        Value::Flag(true) => Ok(Workspace::Given),
-        Value::Flag(false) => Ok(Workspace::None),
-        Value::Text(_) => place.path(field).map(Workspace::Dir),
-        _ => Err(field.mistyped("a directory, true or false")),
+        Value::Bool(true) => Ok(Workspace::Given),
+        Value::Bool(false) => Ok(Workspace::None),
+        Value::Text(_) => location.path(field).map(Workspace::Dir),
+        _ => Err(field.wrong_type("a directory, true or false")),
     }
 }

@@ -12,14 +12,14 @@ mod tests {
     use super::*;
     use crate::file::syntax;
     use crate::file::tree::Node;
-    use crate::{Limits, Loader};
+    use crate::{LIMIT_NAMES, Loader};
 
     /// Each table's definition, the loader's keys for it, and a file that ends inside it.
     const TABLES: &[(&str, &[&str], &str)] = &[
         ("", KEYS, ""),
         ("server", server::KEYS, "[servers.a]"),
         ("sandbox", sandbox::KEYS, "[sandbox]"),
-        ("limits", Limits::NAMES, "[limits]"),
+        ("limits", LIMIT_NAMES, "[limits]"),
         ("capabilities", server::CAPABILITY_KEYS, "[servers.a.capabilities]"),
         ("oauth", remote::OAUTH_KEYS, "[servers.a]\nurl = 'http://a'\n[servers.a.oauth]"),
         ("group", GROUP_KEYS, "[groups.a]"),
@@ -28,7 +28,7 @@ mod tests {
     fn properties(name: &str) -> Vec<Node> {
         let root = syntax::json(MECHA_TOML_SCHEMA, 16).unwrap();
         let table = root.get("definitions").unwrap().get(name).unwrap_or(&root);
-        assert!(!table.get("additionalProperties").unwrap().flag().unwrap(), "{name}");
+        assert!(!table.get("additionalProperties").unwrap().boolean().unwrap(), "{name}");
         table.get("properties").unwrap().fields().unwrap().to_vec()
     }
 

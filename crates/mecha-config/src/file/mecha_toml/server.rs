@@ -1,6 +1,6 @@
 //! One `[servers.NAME]` table.
 
-use crate::file::place::{Place, server_name};
+use crate::file::location::{Location, server_name};
 use crate::file::tree::{Node, Value};
 use crate::file::{Credentials, Definition, Entry, Result};
 use crate::{Annotations, CapabilityOverride, ConfigError, McpServerConfig, parse_duration};
@@ -36,7 +36,7 @@ pub(super) const KEYS: &[&str] = &[
 pub(super) const CAPABILITY_KEYS: &[&str] =
     &["private_data", "untrusted_input", "external_send", "destructive"];
 
-pub(super) fn read(table: &Node, place: &Place, mut definition: Definition) -> Result<Entry> {
+pub(super) fn read(table: &Node, location: &Location, mut definition: Definition) -> Result<Entry> {
     let Definition {
         server,
         sandbox,
@@ -52,14 +52,14 @@ pub(super) fn read(table: &Node, place: &Place, mut definition: Definition) -> R
     let mut enabled = true;
     for field in table.fields()? {
         match field.key.as_str() {
-            "command" => server.command = place.command(field, field.text()?, None)?,
+            "command" => server.command = location.command(field, field.text()?, None)?,
             "args" => server.args = field.list(Node::string)?,
-            "cwd" => server.cwd = Some(place.path(field)?),
+            "cwd" => server.cwd = Some(location.path(field)?),
             "env" => env(field, server)?,
             "env_passthrough" => server.env_passthrough = field.list(Node::variable)?,
             "credentials" => *credentials = credential_source(field)?,
-            "enabled" => enabled = field.flag()?,
-            "sandbox" => super::sandbox::apply(field, place, sandbox)?,
+            "enabled" => enabled = field.boolean()?,
+            "sandbox" => super::sandbox::apply(field, location, sandbox)?,
             "limits" => super::limits(field, &mut server.limits)?,
             "capabilities" => server.capabilities = capabilities(field)?,
             "annotations" => server.annotations = annotations(field)?,
@@ -72,7 +72,7 @@ pub(super) fn read(table: &Node, place: &Place, mut definition: Definition) -> R
             "on_drift" => *on_drift = field.parse(str::parse)?,
             "idle_timeout" => *idle_timeout = Some(field.parse(parse_duration)?),
             "protocol" => server.protocol = field.parse(str::parse)?,
-            "share" => [*share, *share_across_credentials] = [field.flag()?; 2],
+            "share" => [*share, *share_across_credentials] = [field.boolean()?; 2],
             "url" | "transport" | "headers" | "oauth" => {}
             _ => return Err(super::unknown(field, KEYS)),
         }
@@ -86,10 +86,10 @@ pub(super) fn read(table: &Node, place: &Place, mut definition: Definition) -> R
     }
     if server.remote.is_some() {
         // So that a change to the file's `[sandbox]` is no change to this server.
-        *sandbox = place.defaults().sandbox;
+        *sandbox = location.defaults().sandbox;
     }
     check_credentials(table, &definition)?;
-    Ok(place.entry(&table.key, enabled, Ok(definition)))
+    Ok(location.entry(&table.key, enabled, Ok(definition)))
 }
 
 fn check_credentials(table: &Node, definition: &Definition) -> Result<()> {
@@ -127,7 +127,7 @@ fn env(table: &Node, server: &mut McpServerConfig) -> Result<()> {
 pub(super) fn literal(field: &Node) -> Result<String> {
     match field.value {
         Value::Text(_) => field.string(),
-        _ => Err(field.mistyped("a string in quotes or `{ env = \"NAME\" }`")),
+        _ => Err(field.wrong_type("a string in quotes or `{ env = \"NAME\" }`")),
     }
 }
 
@@ -149,10 +149,10 @@ fn capabilities(table: &Node) -> Result<CapabilityOverride> {
     let mut forced = CapabilityOverride::default();
     for field in table.fields()? {
         match field.key.as_str() {
-            "private_data" => forced.private_data = field.flag()?,
-            "untrusted_input" => forced.untrusted_input = field.flag()?,
-            "external_send" => forced.external_send = field.flag()?,
-            "destructive" => forced.destructive = field.flag()?,
+            "private_data" => forced.private_data = field.boolean()?,
+            "untrusted_input" => forced.untrusted_input = field.boolean()?,
+            "external_send" => forced.external_send = field.boolean()?,
+            "destructive" => forced.destructive = field.boolean()?,
             _ => return Err(super::unknown(field, CAPABILITY_KEYS)),
         }
     }

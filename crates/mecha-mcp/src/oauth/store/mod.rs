@@ -14,7 +14,6 @@ use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
 use std::{fmt, io};
 
-use mecha_config::Loader;
 use mecha_env::HostEnv;
 use mecha_state::AtomicFile;
 use tokio::sync::OwnedMutexGuard;
@@ -56,7 +55,7 @@ impl Store {
     /// directory. With `MECHA_TOKEN_STORE=file`, a new login goes into a file.
     pub fn user(env: &HostEnv) -> Result<Self, McpError> {
         let wrong = |why: &str| McpError::new(McpErrorKind::Policy, why.into());
-        let state = Loader::new(env.iter()).state_dir().ok_or_else(|| {
+        let state = mecha_state::Dirs::find(|name| env.text(name)).state.ok_or_else(|| {
             wrong("there is no directory to keep logins in\n help: set HOME or XDG_STATE_HOME")
         })?;
         let prefers_keyring = match env.text("MECHA_TOKEN_STORE") {

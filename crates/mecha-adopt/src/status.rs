@@ -16,7 +16,7 @@ const ENGINES: [&str; 4] = ["docker", "docker-compose", "podman", "nerdctl"];
 /// Why an entry stays as it is.
 #[derive(Clone, Debug, PartialEq, Eq)]
 #[non_exhaustive]
-pub enum Left {
+pub enum Skip {
     /// It starts through `mecha-run` already. In a project's file, these are its flags.
     Protected(Vec<String>),
     /// The file has it switched off.
@@ -26,12 +26,12 @@ pub enum Left {
     /// It starts a container of its own.
     Container,
     /// An editor's extension starts it.
-    Provided,
+    Extension,
     /// It runs unconfined, and cannot be rewritten for this reason.
     Unprotected(String),
 }
 
-impl fmt::Display for Left {
+impl fmt::Display for Skip {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
             Self::Protected(flags) if flags.is_empty() => f.write_str("already protected"),
@@ -45,24 +45,24 @@ impl fmt::Display for Left {
             Self::Container => {
                 f.write_str("left: it starts a container, which only its own flags confine")
             }
-            Self::Provided => f.write_str("left: an extension starts it, with no command here"),
+            Self::Extension => f.write_str("left: an extension starts it, with no command here"),
             Self::Unprotected(why) => write!(f, "UNPROTECTED: {why}"),
         }
     }
 }
 
 /// The command of an entry that the client starts without a sandbox.
-pub(crate) fn unconfined(entry: &RawEntry) -> Result<&RawCommand, Left> {
+pub(crate) fn unconfined(entry: &RawEntry) -> Result<&RawCommand, Skip> {
     let command = match &entry.server {
-        _ if !entry.enabled => return Err(Left::Disabled),
+        _ if !entry.enabled => return Err(Skip::Disabled),
         Ok(RawServer::Local(command)) => command,
-        Ok(RawServer::Remote) => return Err(Left::Remote),
-        Ok(RawServer::Provided) => return Err(Left::Provided),
-        Err(error) => return Err(Left::Unprotected(error.to_string())),
+        Ok(RawServer::Remote) => return Err(Skip::Remote),
+        Ok(RawServer::Extension) => return Err(Skip::Extension),
+        Err(error) => return Err(Skip::Unprotected(error.to_string())),
     };
     let program = entry.expand(&command.command).unwrap_or_else(|_| command.command.clone());
     if ENGINES.contains(&file_name(&program)) {
-        return Err(Left::Container);
+        return Err(Skip::Container);
     }
     if !is_launcher(&program) {
         return Ok(command);
@@ -72,15 +72,15 @@ pub(crate) fn unconfined(entry: &RawEntry) -> Result<&RawCommand, Left> {
     let flags: Vec<_> = args.iter().map(String::as_str).take_while(|arg| *arg != "--").collect();
     if flags.contains(&"--backend=none") || flags.windows(2).any(|two| two == ["--backend", "none"])
     {
-        return Err(Left::Unprotected("it has `--backend none`; remove that".to_owned()));
+        return Err(Skip::Unprotected("it has `--backend none`; remove that".to_owned()));
     }
     if program.contains('/') && !Path::new(&program).exists() {
         let why = format!(
             "{program} is gone\n help: run `mecha-run protect --undo`, and protect it again"
         );
-        return Err(Left::Unprotected(why));
+        return Err(Skip::Unprotected(why));
     }
-    Err(Left::Protected(Vec::new()))
+    Err(Skip::Protected(Vec::new()))
 }
 
 /// How many of an entry's words a rewrite put there.

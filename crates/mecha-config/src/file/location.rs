@@ -1,4 +1,4 @@
-//! Where a file lies, and so what its paths mean.
+//! Where a config file is: the base of its relative paths, and the path in its errors.
 
 use std::path::{Path, PathBuf};
 
@@ -7,7 +7,7 @@ use super::{Definition, Entry, Result, Snapshot};
 use crate::{Backend, ConfigError, McpServerConfig, SandboxConfig};
 
 #[derive(Clone)]
-pub(super) struct Place {
+pub(super) struct Location {
     /// The file as it was named, for messages.
     named: PathBuf,
     origin: PathBuf,
@@ -16,7 +16,7 @@ pub(super) struct Place {
     home: Option<PathBuf>,
 }
 
-impl Place {
+impl Location {
     pub(super) fn new(file: &Snapshot, home: Option<&Path>) -> Self {
         let (named, origin) = (file.named.clone(), file.origin.clone());
         Self { named, origin, base: None, home: home.map(Path::to_owned) }
@@ -34,7 +34,7 @@ impl Place {
         self.home.as_deref()
     }
 
-    /// What a server of this file is before its entry is read.
+    /// The definition that each entry of this file starts from.
     pub(super) fn defaults(&self) -> Definition {
         let origin = Some(self.origin.clone());
         Definition {
@@ -45,24 +45,24 @@ impl Place {
     }
 
     pub(super) fn entry(&self, name: &str, enabled: bool, read: Result<Definition>) -> Entry {
-        let definition = read.map_err(|error| self.blame(name, error));
+        let definition = read.map_err(|error| self.locate(name, error));
         Entry { name: name.to_owned(), enabled, definition }
     }
 
-    pub(super) fn blame(&self, server: &str, error: ConfigError) -> ConfigError {
+    pub(super) fn locate(&self, server: &str, error: ConfigError) -> ConfigError {
         error.in_file(&self.named).of_server(server)
     }
 
-    /// A remark on a setting, with its place.
-    pub(super) fn note(&self, node: &Node, says: std::fmt::Arguments<'_>) -> String {
-        format!("{}:{}: {} {says}", self.named.display(), node.line, node.name())
+    /// A note on a setting, with its file and line.
+    pub(super) fn note(&self, node: &Node, message: std::fmt::Arguments<'_>) -> String {
+        format!("{}:{}: {} {message}", self.named.display(), node.line, node.name())
     }
 
     pub(super) fn path(&self, node: &Node) -> Result<PathBuf> {
         self.resolve(node, node.text()?, None)
     }
 
-    /// Makes `text`, the value of `node`, absolute: from `base`, else from this place's own.
+    /// Makes `text`, the value of `node`, absolute: from `base`, else from the file's own base.
     pub(super) fn resolve(&self, node: &Node, text: &str, base: Option<&Path>) -> Result<PathBuf> {
         let path = match text.strip_prefix('~') {
             None if text.is_empty() => return Err(node.invalid("is empty")),
@@ -92,10 +92,12 @@ impl Place {
 
 /// The file in its real directory. A link at the file itself is not followed: the user thinks of
 /// it as here.
-pub(super) fn origin(named: &Path) -> std::io::Result<PathBuf> {
-    let parent = named.parent().filter(|parent| !parent.as_os_str().is_empty());
-    let directory = parent.unwrap_or(Path::new(".")).canonicalize()?;
-    Ok(directory.join(named.file_name().unwrap_or_default()))
+pub fn origin(named: &Path) -> std::io::Result<PathBuf> {
+    Ok(parent(named).canonicalize()?.join(named.file_name().unwrap_or_default()))
+}
+
+pub(super) fn parent(path: &Path) -> &Path {
+    path.parent().filter(|parent| !parent.as_os_str().is_empty()).unwrap_or(Path::new("."))
 }
 
 /// An empty name would put a server's tools among the others' without a prefix.

@@ -5,11 +5,12 @@
 
 use std::fmt::Debug;
 
-use mecha::config::{Backend, ConfigFile, Definition, Entry, Remote, Workspace};
-use mecha::env::{inert, inert_line};
-use mecha_config::Snapshot;
+use mecha_config::{Backend, ConfigError, Definition, Entry, Loader, Remote, Snapshot, Workspace};
+use mecha_env::{inert, inert_line};
 
-pub(super) fn of(snapshot: &Snapshot, file: &ConfigFile) -> String {
+/// What the file runs and grants, as text that is safe to print to a terminal.
+pub fn summary(loader: &Loader, snapshot: &Snapshot) -> Result<String, ConfigError> {
+    let file = loader.parse(snapshot)?;
     let mut text = format!("{:?} grants, with interlock {}:\n", snapshot.origin(), file.interlock);
     for Entry { name, enabled, definition, .. } in &file.entries {
         text += &format!("\nserver {name:?}{}\n", if *enabled { "" } else { " (disabled)" });
@@ -22,7 +23,7 @@ pub(super) fn of(snapshot: &Snapshot, file: &ConfigFile) -> String {
     for group in &file.groups {
         text += &format!("\ngroup {:?} of {:?}\n", group.name, group.members);
     }
-    inert(&text)
+    Ok(inert(&text))
 }
 
 type Rows = Vec<(&'static str, Option<String>)>;
@@ -86,11 +87,11 @@ fn local(definition: &Definition) -> Rows {
 
 /// A value may be a secret, and is shown only where it decides what runs.
 fn setting((name, value): (&String, &String)) -> String {
-    let starts = ["LD_", "DYLD_", "NODE_", "PYTHON", "PERL5", "RUBY", "BASH_", "JAVA_TOOL"];
-    let decides =
-        name == "PATH" || name == "ENV" || starts.iter().any(|start| name.starts_with(start));
-    let is_login = ["TOKEN", "KEY", "SECRET", "PASS"].iter().any(|word| name.contains(word));
-    if decides && !is_login { format!("{name}={value}") } else { name.clone() }
+    let prefixes = ["LD_", "DYLD_", "NODE_", "PYTHON", "PERL5", "RUBY", "BASH_", "JAVA_TOOL"];
+    let affects_code =
+        name == "PATH" || name == "ENV" || prefixes.iter().any(|prefix| name.starts_with(prefix));
+    let is_secret = ["TOKEN", "KEY", "SECRET", "PASS"].iter().any(|word| name.contains(word));
+    if affects_code && !is_secret { format!("{name}={value}") } else { name.clone() }
 }
 
 fn list(items: impl IntoIterator<Item = impl Debug>) -> Option<String> {

@@ -7,7 +7,7 @@ use mecha::sandbox::{Backend, Plan, Sandbox, SandboxConfig, SandboxError, Worksp
 use mecha_sandbox::Stdio;
 use tokio::io::AsyncReadExt;
 
-const PATIENCE: Duration = Duration::from_secs(5);
+const VERSION_TIMEOUT: Duration = Duration::from_secs(5);
 
 /// A policy that grants nothing, and leaves nothing behind.
 pub(super) fn policy() -> SandboxConfig {
@@ -33,7 +33,7 @@ pub(super) async fn version(command: &str, policy: SandboxConfig) -> Result<Stri
     if let Some(pipes) = process.take_pipes() {
         let mut stdout = pipes.stdout.take(64);
         let _empty_if_silent =
-            tokio::time::timeout(PATIENCE, stdout.read_to_string(&mut version)).await;
+            tokio::time::timeout(VERSION_TIMEOUT, stdout.read_to_string(&mut version)).await;
     }
     // Waiting for its end is what removes its cgroup.
     process.kill();

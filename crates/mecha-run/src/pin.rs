@@ -1,24 +1,21 @@
 //! `mecha-run pin`: record, or compare, what each server runs, is granted and lists.
 
-mod bare;
-
 use std::collections::BTreeMap;
-use std::sync::Arc;
 
-use mecha::config::{Definition, Pin};
+use futures_util::future::join_all;
+use mecha::config::{Definition, Entry, Pin};
 use mecha::pin::{compare, diff, take};
+use mecha::trust;
 use tokio::sync::Semaphore;
-use tokio::task::JoinSet;
 
-pub(crate) use self::bare::{load, on_first_use};
 use crate::args::TargetFlags;
 use crate::failure::{Code, Failure};
-use crate::signals::{ENDING, Signals};
+use crate::output;
+use crate::signals::{Signals, TERMINATING};
 use crate::target::{Source, Target};
-use crate::{output, trust};
 
 /// How many servers run at once, so that hundreds neither time out nor use up the descriptors.
-const AT_ONCE: usize = 32;
+const MAX_CONCURRENT: usize = 32;
 
 /// A server, and its pin as it was just taken.
 type Taken = (Definition, Pin);
@@ -28,12 +25,11 @@ pub(crate) async fn run(
     flags: TargetFlags,
     check: bool,
 ) -> Result<Code, Failure> {
-    let mut target = Target::resolve(&flags)?;
-    only.iter().try_for_each(|name| target.keep_only(name))?;
-    let mut signals = Signals::catch(ENDING)?;
+    let target = Target::resolve(&flags, only.as_deref())?;
+    let mut signals = Signals::catch(TERMINATING)?;
     let (taken, mut failures) = tokio::select! {
         outcome = take_all(&target) => outcome?,
-        signal = signals.next() => return Ok(Code::Signal(signal)),
+        signal = signals.next() => return Ok(Code::signal(signal)),
     };
 
     let mut text = String::new();
@@ -53,28 +49,22 @@ pub(crate) async fn run(
         }
     }
     for (definition, live) in taken.into_iter().filter(|_| !check && flags.is_one_server()) {
-        bare::save(&target.loader, &definition, &target.here, |_| live)?;
+        trust::save_command_pin(&target.loader, &definition, &target.here, live)?;
     }
     output::result(text).await?;
     Ok(Failure::report_all(failures.iter()))
 }
 
 async fn take_all(target: &Target) -> Result<(Vec<Taken>, Vec<Failure>), Failure> {
-    let events = crate::events::open(target.events.as_deref())?;
-    let (mut taking, turns) = (JoinSet::new(), Arc::new(Semaphore::new(AT_ONCE)));
-    for (index, server) in target.servers.iter().enumerate() {
-        let (definition, here) = (server.definition.clone(), target.here.clone());
-        let (events, turns) = (events.clone(), turns.clone());
-        let one = async move {
-            let _turn = turns.acquire().await;
-            let definition = definition?;
-            let pin = take(&definition, &here, &events).await?;
-            Ok((definition, pin))
-        };
-        taking.spawn(async move { (index, one.await) });
-    }
+    let (events, slots) = (target.events()?, Semaphore::new(MAX_CONCURRENT));
+    let take_one = async |entry: &Entry| {
+        let _slot = slots.acquire().await;
+        let definition = entry.definition.clone()?;
+        let pin = take(&definition, &target.here, &events).await?;
+        Ok((definition, pin))
+    };
     let (mut taken, mut failures) = (Vec::new(), Vec::new());
-    for outcome in BTreeMap::from_iter(taking.join_all().await).into_values() {
+    for outcome in join_all(target.servers().map(take_one)).await {
         match outcome {
             Ok(one) => taken.push(one),
             Err(failure) => failures.push(failure),
@@ -91,7 +81,7 @@ fn difference(definition: &Definition, live: &Pin) -> Option<Failure> {
 }
 
 fn differs(server: &str, how: &str) -> Failure {
-    Failure::new(Code::Differs, format!("server {server:?} {how}"))
+    Failure::new(Code::DIFFERS, format!("server {server:?} {how}"))
         .with_help("if the difference is what you expect, accept it with `mecha-run pin`")
 }
 
@@ -118,7 +108,7 @@ fn record(
     if changed.is_empty() && stale.is_empty() {
         return Ok(());
     }
-    trust::carry_over(&target.loader, snapshot, |lock| {
+    trust::update_lock(&target.loader, snapshot, |lock| {
         let pins = lock.configs.entry(snapshot.name()).or_default();
         pins.retain(|name, _| !stale.contains_key(name));
         for (definition, live) in changed {
