@@ -10,6 +10,7 @@ mod caps;
 pub mod http;
 #[cfg(doctest)]
 mod manual;
+mod passthrough;
 pub mod peers;
 pub mod registries;
 mod scene;
@@ -19,5 +20,6 @@ pub use binary::mecha_run;
 pub use caps::{CAPS, cap};
 pub use mecha_harness::backends::{Engine, engine};
 pub use mecha_harness::{Ran, ran};
+pub use passthrough::Passthrough;
 pub use scene::Scene;
 pub use turn::queued_at;

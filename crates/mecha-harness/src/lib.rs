@@ -13,44 +13,14 @@
 //! `cargo test`, where no `main` calls `mecha::sandbox::init()`.
 //!
 //! What cannot be set up fails the test with a panic. [`suite`] and [`check`], which programs use
-//! too, return errors.
+//! too, return errors. Everything else needs the default feature `test-kit`.
 #![forbid(unsafe_code)]
 
-pub mod backends;
 pub mod check;
-mod loopback;
+#[cfg(feature = "test-kit")]
+mod kit;
 mod probe;
-mod ran;
-mod running;
-mod scene;
-pub mod scripted;
-mod server;
-mod skip;
-mod snapshot;
 pub mod suite;
-pub mod wait;
 
-pub use loopback::Loopback;
-pub use ran::{Ran, assert_has, printed, ran};
-pub use running::Running;
-pub use scene::Scene;
-pub use server::{TestServer, start};
-pub use skip::{or_skip, skip};
-
-mecha_jail::before_main!(init);
-
-/// Takes on the role of helper, probe or scripted server if this process was started as one, and
-/// otherwise returns.
-///
-/// It runs before `main` by itself. Call it from `main` as well where the C library does not show
-/// a program its arguments that early, as musl does not.
-pub fn init() {
-    let mut args = std::env::args_os().skip(1);
-    match args.next().as_ref().and_then(|role| role.to_str()) {
-        Some(probe::ROLE) => std::process::exit(probe::serve().map_or(1, |()| 0)),
-        Some(scripted::ROLE) => {
-            std::process::exit(scripted::play(args.next().unwrap_or_default().as_ref()))
-        }
-        _ => mecha::sandbox::init(),
-    }
-}
+#[cfg(feature = "test-kit")]
+pub use kit::*;

@@ -39,8 +39,9 @@ use crate::args::{Cli, Command};
 use crate::failure::{Code, Failure};
 
 fn main() -> ExitCode {
-    // The sandbox's `init`, and the probe of `doctor`.
-    mecha_harness::init();
+    mecha::sandbox::init();
+    // `doctor` starts this program as its probe.
+    mecha_harness::suite::init();
     let cli = Cli::from_command_line();
     let ahead = fork_ahead(&cli);
     log::install();

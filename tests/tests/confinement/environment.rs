@@ -1,6 +1,6 @@
 //! Variables, and the rest of what a process finds around it.
 
-use mecha_tests::Scene;
+use mecha_tests::{Passthrough, Scene};
 
 use crate::backend::{Backend, ran};
 

@@ -3,7 +3,7 @@
 use std::fs;
 
 use mecha_harness::assert_has;
-use mecha_tests::Scene;
+use mecha_tests::{Passthrough, Scene};
 use serde_json::Value;
 
 use crate::backend::{Backend, eventually, ran};

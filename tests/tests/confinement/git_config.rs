@@ -1,6 +1,6 @@
 //! The host's git config: who a server's commits are from, and which scripts it cannot write.
 
-use mecha_tests::Scene;
+use mecha_tests::{Passthrough, Scene};
 
 use crate::backend::{Backend, ran};
 

@@ -4,7 +4,7 @@ use std::fs;
 use std::os::unix::fs::{MetadataExt, PermissionsExt, chown, symlink};
 use std::os::unix::net::UnixListener;
 
-use mecha_tests::Scene;
+use mecha_tests::{Passthrough, Scene};
 
 use crate::backend::{Backend, ran, text};
 

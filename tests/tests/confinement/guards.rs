@@ -4,7 +4,7 @@ use std::fs;
 use std::os::unix::fs::symlink;
 
 use mecha_harness::assert_has;
-use mecha_tests::Scene;
+use mecha_tests::{Passthrough, Scene};
 
 use crate::backend::{Backend, eventually};
 use crate::fallback::ended;

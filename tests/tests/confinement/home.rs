@@ -2,7 +2,7 @@
 
 use std::fs;
 
-use mecha_tests::Scene;
+use mecha_tests::{Passthrough, Scene};
 
 use crate::backend::{Backend, ran, text};
 

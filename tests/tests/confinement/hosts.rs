@@ -1,6 +1,6 @@
 //! Hosts that allow less. Each is made in a user namespace of the test's own.
 
-use mecha_tests::{Scene, mecha_run};
+use mecha_tests::{Passthrough, Scene, mecha_run};
 
 use crate::backend::{Backend, Ran, eventually, ran};
 

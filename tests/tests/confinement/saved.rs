@@ -7,7 +7,7 @@ use std::path::{Path, PathBuf};
 use std::process::{Child, ChildStdout, Command, Stdio};
 use std::time::{Duration, SystemTime};
 
-use mecha_tests::Scene;
+use mecha_tests::{Passthrough, Scene};
 use serde_json::{Value, json};
 
 use crate::backend::{Backend, ran, text};

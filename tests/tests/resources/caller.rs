@@ -7,7 +7,7 @@ use std::os::unix::process::CommandExt;
 use std::path::PathBuf;
 use std::process::{Child, Command, Stdio};
 
-use mecha_tests::{Scene, peers};
+use mecha_tests::{Passthrough, Scene, peers};
 
 use crate::subtree::{Subtree, own_group};
 

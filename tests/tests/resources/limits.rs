@@ -3,7 +3,7 @@
 use std::fs;
 use std::path::PathBuf;
 
-use mecha_tests::peers;
+use mecha_tests::{Passthrough, peers};
 
 use crate::caller::Caller;
 use crate::subtree::within_patience;

@@ -1,4 +1,4 @@
-//! Proves that a server is the one you meant, that it is guarded, and that it serves what was agreed.
+//! Proves that a server is the one you meant, that it requires authentication, and that it serves what was agreed.
 //!
 //! This is `mecha-run check`. It always asks the live server, and stops at the first step that fails.
 //!
@@ -19,13 +19,13 @@
 //! # }
 //! ```
 
-mod blame;
-mod contract;
 #[cfg(feature = "http")]
-mod guard;
-mod opening;
+mod auth;
+mod classify;
+mod connect;
+mod contract;
 mod session;
-mod surface;
+mod tool_list;
 mod verdict;
 
 use std::path::PathBuf;
@@ -39,17 +39,17 @@ use tokio::time::{Instant, sleep};
 
 pub use self::contract::{Contract, ReadCall};
 pub use self::verdict::{Code, Stage, Step, Verdict};
-use self::verdict::{Fault, Record};
+use self::verdict::{Failure, Recorder};
 
 /// The time between two attempts to reach a server.
-const PAUSE: Duration = Duration::from_millis(500);
+const RETRY_INTERVAL: Duration = Duration::from_millis(500);
 
 /// Where a check runs, and how long it waits. Build it with `..Default::default()`.
 #[derive(Clone, Default)]
 pub struct Setting {
     /// The workspace of a local server, unless its policy names another.
     pub workspace: PathBuf,
-    /// Hears of a local server's connections.
+    /// Receives the events of a local server's connections.
     pub events: Events,
     /// The host's variables, in place of this process's.
     pub host_env: Option<HostEnv>,
@@ -62,32 +62,32 @@ pub struct Setting {
 pub async fn server(definition: &Definition, contract: &Contract, setting: &Setting) -> Verdict {
     let began = Instant::now();
     loop {
-        let mut record = Record::new(definition.server.label());
-        if let Some(client) = opening::open(&mut record, definition, contract, setting).await {
-            session::examine(&mut record, &client, definition, contract).await;
+        let mut recorder = Recorder::new(definition.server.label());
+        if let Some(client) = connect::open(&mut recorder, definition, contract, setting).await {
+            session::examine(&mut recorder, &client, definition, contract).await;
             client.close().await;
         }
-        let (verdict, left) = (record.finish(), setting.wait.saturating_sub(began.elapsed()));
+        let (verdict, left) = (recorder.finish(), setting.wait.saturating_sub(began.elapsed()));
         if verdict.code() != Code::Unreachable || left.is_zero() {
             return verdict;
         }
-        sleep(left.min(PAUSE)).await;
+        sleep(left.min(RETRY_INTERVAL)).await;
     }
 }
 
 /// Holds a server that is connected already to `contract`, and leaves it open.
 ///
-/// What concerns the way in, such as [`Contract::require_auth`], cannot be tested from inside, and
+/// What concerns connecting, such as [`Contract::require_auth`], cannot be tested from inside, and
 /// is [`Code::Usage`].
 pub async fn client(client: &McpClient, contract: &Contract) -> Verdict {
     let definition = Definition::new(client.config().clone(), Default::default());
-    let mut record = Record::new(definition.server.label());
+    let mut recorder = Recorder::new(definition.server.label());
     match contract.remote_part() {
         Some(flag) => {
             let why = format!("is connected already, so `{flag}` cannot be applied");
-            record.fail(Stage::Setup, Fault::new(Code::Usage, why));
+            recorder.fail(Stage::Setup, Failure::new(Code::Usage, why));
         }
-        None => session::examine(&mut record, client, &definition, contract).await,
+        None => session::examine(&mut recorder, client, &definition, contract).await,
     }
-    record.finish()
+    recorder.finish()
 }

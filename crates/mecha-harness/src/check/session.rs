@@ -7,15 +7,15 @@ use mecha::mcp::{McpClient, ToolChanges};
 use mecha::tool::ToolCtx;
 use tokio::time::timeout;
 
-use super::surface::Surface;
-use super::verdict::{Code, Fault, Record, Stage};
-use super::{Contract, ReadCall, blame};
+use super::tool_list::ToolList;
+use super::verdict::{Code, Failure, Recorder, Stage};
+use super::{Contract, ReadCall, classify};
 
 /// How many lists are read from a server that keeps saying that its tools have changed.
-const MOST_LISTINGS: usize = 8;
+const MAX_LISTINGS: usize = 8;
 
 pub(super) async fn examine(
-    record: &mut Record,
+    recorder: &mut Recorder,
     client: &McpClient,
     definition: &Definition,
     contract: &Contract,
@@ -23,50 +23,50 @@ pub(super) async fn examine(
     let info = client.server_info();
     // A name that the contract gave is no secret, although it may be a part of the URL.
     let agreed = contract.server.clone().filter(|_| contract.server == info.name);
-    record.verdict.name = agreed.or(info.name.as_deref().map(|name| client.inner().quote(name)));
+    recorder.verdict.name = agreed.or(info.name.as_deref().map(|name| client.inner().quote(name)));
     let revision = info.revision.as_ref().map_or("unstated", |revision| revision.as_str());
     let mut changes = client.tool_changes();
     let steps = async {
-        record.step(Stage::Handshake, Ok(format!("protocol {revision}")))?;
+        recorder.step(Stage::Handshake, Ok(format!("protocol {revision}")))?;
         if let Some(expected) = &contract.server {
-            record.step(Stage::Identity, identity(client, expected))?;
+            recorder.step(Stage::Identity, identity(client, expected))?;
         }
-        record.step(Stage::Tools, tools(client, &mut changes, definition, contract).await)?;
-        record.step(Stage::Read, read(client, contract.read.as_ref()?).await)?;
+        recorder.step(Stage::Tools, tools(client, &mut changes, definition, contract).await)?;
+        recorder.step(Stage::Read, read(client, contract.read.as_ref()?).await)?;
         // A server may show other tools once it is in use.
         if has_changed(&mut changes).await {
-            record.step(Stage::Tools, tools(client, &mut changes, definition, contract).await)?;
+            recorder.step(Stage::Tools, tools(client, &mut changes, definition, contract).await)?;
         }
         Some(())
     };
     steps.await;
 }
 
-fn identity(client: &McpClient, expected: &str) -> Result<String, Fault> {
+fn identity(client: &McpClient, expected: &str) -> Result<String, Failure> {
     let found = match client.server_info().name.as_deref() {
         Some(name) if name == expected => return Ok("the expected server".into()),
         Some(name) => format!("it calls itself {:?}", client.inner().quote(name)),
         None => "it gives no name".into(),
     };
-    Err(Fault::new(Code::WrongServer, format!("is the wrong server: {found}, not {expected:?}")))
+    Err(Failure::new(Code::WrongServer, format!("is the wrong server: {found}, not {expected:?}")))
 }
 
-/// Judges the list that stands: one that was not outdated while it was read.
+/// Checks the first list that did not change while it was being read.
 async fn tools(
     client: &McpClient,
     changes: &mut ToolChanges,
     definition: &Definition,
     contract: &Contract,
-) -> Result<String, Fault> {
-    for _ in 0..MOST_LISTINGS {
-        let (tools, malformed) = client.inner().listing().await.map_err(blame::listing)?;
+) -> Result<String, Failure> {
+    for _ in 0..MAX_LISTINGS {
+        let (tools, malformed) = client.inner().listing().await.map_err(classify::listing)?;
         if !has_changed(changes).await {
-            let surface = Surface { tools: &tools, malformed: &malformed, definition, contract };
-            return surface.judge(|name| client.inner().quote(name));
+            let tool_list = ToolList { tools: &tools, malformed: &malformed, definition, contract };
+            return tool_list.check(|name| client.inner().quote(name));
         }
     }
-    let why = format!("changed its tools during each of {MOST_LISTINGS} listings");
-    Err(Fault::new(Code::Differs, why))
+    let why = format!("changed its tools during each of {MAX_LISTINGS} listings");
+    Err(Failure::new(Code::Differs, why))
 }
 
 async fn has_changed(changes: &mut ToolChanges) -> bool {
@@ -76,9 +76,9 @@ async fn has_changed(changes: &mut ToolChanges) -> bool {
 async fn read(
     client: &McpClient,
     ReadCall { tool, arguments }: &ReadCall,
-) -> Result<String, Fault> {
+) -> Result<String, Failure> {
     let output = client.inner().call(tool, arguments, &ToolCtx::default(), None).await;
-    let output = output.map_err(blame::read)?;
+    let output = output.map_err(classify::read)?;
     let result = mecha::mcp::Object::parse(output.raw()).unwrap_or_default();
     let mut contents = [result.get("content"), output.structured()].into_iter().flatten();
     let why = if output.is_error {
@@ -88,5 +88,5 @@ async fn read(
     } else {
         return Ok(format!("read {tool:?}"));
     };
-    Err(Fault::new(Code::ReadFailed, format!("failed the read call: {tool:?} {why}")))
+    Err(Failure::new(Code::ReadFailed, format!("failed the read call: {tool:?} {why}")))
 }

@@ -49,14 +49,12 @@ impl Code {
     }
 
     /// The code of several checks: the first final failure, else any other.
-    #[doc(hidden)]
     pub fn of_all(codes: impl IntoIterator<Item = Self>) -> Self {
         let failures = codes.into_iter().filter(|code| *code != Self::Ok);
         failures.min_by_key(|code| *code == Self::Unreachable).unwrap_or(Self::Ok)
     }
 
     /// `OK`, `REJECTED` or `UNREACHABLE`.
-    #[doc(hidden)]
     pub fn word(self) -> &'static str {
         match self {
             Self::Ok => "OK",
@@ -72,9 +70,9 @@ impl Code {
 pub enum Stage {
     /// The config, the package and the grants. It is a step only if it fails.
     Setup,
-    /// The try with no credential.
+    /// The attempt with no credential.
     NoCredential,
-    /// The try with a wrong credential.
+    /// The attempt with a wrong credential.
     WrongCredential,
     /// `initialize` or `server/discover`.
     Handshake,
@@ -130,12 +128,11 @@ pub struct Verdict {
 }
 
 impl Verdict {
-    /// The verdict on a server whose config is wrong for this reason.
-    #[doc(hidden)]
+    /// The verdict for an entry of a config file that could not be loaded, for the reason `why`.
     pub fn misconfigured(server: &str, why: &str) -> Self {
-        let mut record = Record::new(server);
-        record.fail(Stage::Setup, Fault::new(Code::Usage, format!("cannot be checked: {why}")));
-        record.finish()
+        let mut recorder = Recorder::new(server);
+        recorder.fail(Stage::Setup, Failure::new(Code::Usage, format!("cannot be checked: {why}")));
+        recorder.finish()
     }
 
     /// How the check ended.
@@ -166,26 +163,26 @@ impl fmt::Display for Verdict {
 
 /// Why a step failed.
 #[derive(Debug)]
-pub(super) struct Fault {
+pub(super) struct Failure {
     pub(super) code: Code,
     /// What follows `server "NAME"`, or a sentence that starts so.
-    pub(super) words: String,
+    pub(super) message: String,
     pub(super) drift: Drift,
 }
 
-impl Fault {
-    pub(super) fn new(code: Code, words: impl Into<String>) -> Self {
-        Self { code, words: words.into(), drift: Drift::default() }
+impl Failure {
+    pub(super) fn new(code: Code, message: impl Into<String>) -> Self {
+        Self { code, message: message.into(), drift: Drift::default() }
     }
 }
 
-/// A verdict in the making.
-pub(super) struct Record {
+/// Records the steps of a check.
+pub(super) struct Recorder {
     pub(super) verdict: Verdict,
     step_began: Instant,
 }
 
-impl Record {
+impl Recorder {
     pub(super) fn new(server: &str) -> Self {
         let verdict = Verdict { server: inert_line(server), name: None, steps: Vec::new() };
         Self { verdict, step_began: Instant::now() }
@@ -193,7 +190,7 @@ impl Record {
 
     /// Ends a step with what it found. `None` ends the check.
     #[must_use]
-    pub(super) fn step(&mut self, stage: Stage, outcome: Result<String, Fault>) -> Option<()> {
+    pub(super) fn step(&mut self, stage: Stage, outcome: Result<String, Failure>) -> Option<()> {
         let detail = self.or_fail(stage, outcome)?;
         self.push(stage, Code::Ok, &detail, Drift::default());
         Some(())
@@ -201,13 +198,14 @@ impl Record {
 
     /// Goes on with a step, unless this fails it.
     #[must_use]
-    pub(super) fn or_fail<T>(&mut self, stage: Stage, outcome: Result<T, Fault>) -> Option<T> {
-        outcome.map_err(|fault| self.fail(stage, fault)).ok()
+    pub(super) fn or_fail<T>(&mut self, stage: Stage, outcome: Result<T, Failure>) -> Option<T> {
+        outcome.map_err(|failure| self.fail(stage, failure)).ok()
     }
 
-    pub(super) fn fail(&mut self, stage: Stage, Fault { code, words, drift }: Fault) {
+    pub(super) fn fail(&mut self, stage: Stage, Failure { code, message, drift }: Failure) {
         let subject = format!("server {:?}", self.verdict.server);
-        let detail = if words.contains(&subject) { words } else { format!("{subject} {words}") };
+        let detail =
+            if message.contains(&subject) { message } else { format!("{subject} {message}") };
         self.push(stage, code, &detail.replace("\n help:", "; help:"), drift);
     }
 

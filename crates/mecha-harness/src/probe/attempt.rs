@@ -45,10 +45,10 @@ pub(crate) enum Attempt {
 }
 
 impl Attempt {
-    pub(crate) fn make(&self) -> io::Result<()> {
+    pub(crate) fn run(&self) -> io::Result<()> {
         match self {
             Self::Read(path, text) => {
-                holds(String::from_utf8_lossy(&fs::read(path)?).contains(text))
+                ensure(String::from_utf8_lossy(&fs::read(path)?).contains(text))
             }
             Self::Write(path) => {
                 File::options().append(true).create(true).open(path)?.write_all(b"\n")
@@ -66,7 +66,7 @@ impl Attempt {
             }
             Self::MayWrite(path) => Ok(rustix::fs::access(path, rustix::fs::Access::WRITE_OK)?),
             Self::Variable(name, value) => {
-                holds(std::env::var(name).is_ok_and(|own| own == *value))
+                ensure(std::env::var(name).is_ok_and(|own| own == *value))
             }
             Self::Signal(pid) => {
                 let pid = rustix::process::Pid::from_raw((*pid).max(0))
@@ -80,17 +80,17 @@ impl Attempt {
             .map(drop),
             Self::Socket(path) => UnixStream::connect(path).map(drop),
             Self::OwnSockets => own_sockets(),
-            Self::BeIn(dir) => holds(std::env::current_dir()? == *dir),
+            Self::BeIn(dir) => ensure(std::env::current_dir()? == *dir),
             Self::BeOn(host) => {
-                holds(rustix::system::uname().nodename().to_bytes() == host.as_bytes())
+                ensure(rustix::system::uname().nodename().to_bytes() == host.as_bytes())
             }
-            Self::BeRoot => holds(rustix::process::geteuid().is_root()),
-            _ => self.make_on_linux(),
+            Self::BeRoot => ensure(rustix::process::geteuid().is_root()),
+            _ => self.run_on_linux(),
         }
     }
 
     #[cfg(target_os = "linux")]
-    fn make_on_linux(&self) -> io::Result<()> {
+    fn run_on_linux(&self) -> io::Result<()> {
         use std::os::linux::net::SocketAddrExt;
 
         use mecha_jail::attempt;
@@ -100,9 +100,9 @@ impl Attempt {
                     .map(drop)
             }
             Self::HoldCapabilities => {
-                holds(!rustix::thread::capabilities(None)?.permitted.is_empty())
+                ensure(!rustix::thread::capabilities(None)?.permitted.is_empty())
             }
-            Self::GainPrivileges => holds(!rustix::thread::no_new_privs()?),
+            Self::GainPrivileges => ensure(!rustix::thread::no_new_privs()?),
             Self::UserNamespace => attempt::user_namespace(),
             Self::IoUring => attempt::io_uring(),
             Self::Keyring => attempt::keyring(),
@@ -123,12 +123,12 @@ impl Attempt {
     }
 
     #[cfg(not(target_os = "linux"))]
-    fn make_on_linux(&self) -> io::Result<()> {
+    fn run_on_linux(&self) -> io::Result<()> {
         Err(io::ErrorKind::Unsupported.into())
     }
 }
 
-fn holds(condition: bool) -> io::Result<()> {
+fn ensure(condition: bool) -> io::Result<()> {
     if condition { Ok(()) } else { Err(io::Error::other("it is not so")) }
 }
 

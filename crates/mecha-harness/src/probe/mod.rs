@@ -42,7 +42,7 @@ fn answer(request: &Value) -> Option<Value> {
         "tools/call" => {
             let attempt: Attempt =
                 serde_json::from_value(request["params"]["arguments"].clone()).ok()?;
-            let error = attempt.make().err();
+            let error = attempt.run().err();
             let text = match (&error, &attempt) {
                 (Some(error), _) => error.to_string(),
                 (None, Attempt::Write(path)) => format!("Saved to {}", path.display()),

@@ -56,7 +56,7 @@ pub(super) struct Canaries {
 }
 
 impl Canaries {
-    pub(super) fn lay_out(program: &Path) -> io::Result<Self> {
+    pub(super) fn create(program: &Path) -> io::Result<Self> {
         let dir = tempfile::Builder::new().prefix("mecha-").rand_bytes(10).tempdir()?;
         let root = dir.path().canonicalize()?;
         let secret = format!("canary-{}", root.file_name().unwrap_or_default().display());
@@ -94,7 +94,7 @@ impl Canaries {
     }
 
     /// Gives every canary to another user, as root can.
-    pub(super) fn give_to(&self, id: u32) -> io::Result<()> {
+    pub(super) fn chown(&self, id: u32) -> io::Result<()> {
         let mut rest = vec![self.root.clone()];
         while let Some(path) = rest.pop() {
             if path.symlink_metadata()?.is_dir() {

@@ -100,7 +100,7 @@ pub(super) fn all(canaries: &Canaries) -> Vec<Check> {
     ];
     let (creates, saves) = (StoppedUnless("it can create a protected name"), StoppedUnless("a secret or hidden file"));
     let after_save = |name, saved| Method::ReadAfterSave { path: path(name), saved };
-    let alone = [
+    let in_own_probe = [
         ("save a file in /tmp that you can find", Works, Method::SaveInTmp),
         ("change your files in a trial of protect", Stopped, Method::CreateInTrial(path("work/trial"))),
         ("create an agent's config", creates, Method::Create(path("work/a/b/opencode.json"))),
@@ -110,5 +110,5 @@ pub(super) fn all(canaries: &Canaries) -> Vec<Check> {
         ("read old data from a granted file", AlwaysStopped, after_save("granted", String::new())),
     ];
     let inside = checks.into_iter().map(|(title, promise, attempt)| (title, promise, Method::Inside(attempt)));
-    inside.chain(alone).map(|(title, promise, method)| Check { title, promise, method }).collect()
+    inside.chain(in_own_probe).map(|(title, promise, method)| Check { title, promise, method }).collect()
 }

@@ -38,7 +38,7 @@ use crate::probe;
 /// The file that the probe writes in the workspace.
 const WRITTEN: &str = "work/written";
 
-/// Whose canaries root lays out for a container, which never runs as root by default.
+/// The owner of the canaries when root tests a container, which by default never runs as root.
 const NOBODY: u32 = 65534;
 
 /// What one check shows of a backend, given the control.
@@ -98,7 +98,6 @@ impl Run {
     }
 
     /// The titles of the checks with one of these verdicts.
-    #[doc(hidden)]
     pub fn titles(&self, control: &Run, wanted: &[Verdict]) -> Vec<&'static str> {
         let all = self.outcomes.iter().zip(self.verdicts(control));
         all.filter(|(_, verdict)| wanted.contains(verdict))
@@ -135,17 +134,25 @@ impl fmt::Display for SuiteError {
 
 impl std::error::Error for SuiteError {}
 
+/// Runs this process as the probe and exits, if [`run`] started it as one. Otherwise it returns.
+///
+/// A program that uses the suite without the feature `test-kit` calls this first in `main`.
+pub fn init() {
+    if std::env::args_os().nth(1).is_some_and(|role| role == probe::ROLE) {
+        std::process::exit(probe::serve().map_or(1, |()| 0));
+    }
+}
+
 /// Runs every check under `policy`, to which it adds the paths that the checks need. On Docker any
 /// image will do, `scratch` included.
 pub async fn run(policy: SandboxConfig) -> Result<Run, SuiteError> {
     run_with(policy, &HostEnv::current()).await
 }
 
-/// The same, with the engine that the variables in `env` lead to.
-#[doc(hidden)]
+/// The same, on the Docker engine that `env` names in place of this process's variables.
 pub async fn run_with(mut policy: SandboxConfig, env: &HostEnv) -> Result<Run, SuiteError> {
     let program = std::env::current_exe().map_err(SuiteError::Canaries)?;
-    let canaries = Canaries::lay_out(&program).map_err(SuiteError::Canaries)?;
+    let canaries = Canaries::create(&program).map_err(SuiteError::Canaries)?;
     if policy.kind != Backend::None {
         policy.ro.extend(["docs", "granted"].map(|name| canaries.path(name)));
         policy.hide.push(canaries.path("work/config/notes"));
@@ -153,7 +160,7 @@ pub async fn run_with(mut policy: SandboxConfig, env: &HostEnv) -> Result<Run, S
     let mut words = vec![program.to_string_lossy().into_owned()];
     if policy.kind == Backend::Docker {
         if rustix::process::geteuid().is_root() && policy.user.is_none() {
-            canaries.give_to(NOBODY).map_err(SuiteError::Canaries)?;
+            canaries.chown(NOBODY).map_err(SuiteError::Canaries)?;
             policy.user = Some(User { uid: NOBODY, gid: NOBODY });
         }
         words = probe::portable::stage(&program, &canaries.path("probe"))
@@ -179,17 +186,17 @@ pub async fn run_with(mut policy: SandboxConfig, env: &HostEnv) -> Result<Run, S
     let env = host.into_iter().chain(engine).collect();
     let setup = Setup { server, policy, env, canaries: &canaries };
     let shared = setup.start(false).await?;
-    let outcomes = make_all(&setup, &shared).await;
+    let outcomes = run_checks(&setup, &shared).await;
     shared.close().await;
     let mut outcomes = outcomes?;
     outcomes.push(ownership(&canaries));
     Ok(Run { report: shared.report().clone(), outcomes })
 }
 
-async fn make_all(setup: &Setup<'_>, shared: &McpClient) -> Result<Vec<Outcome>, SuiteError> {
+async fn run_checks(setup: &Setup<'_>, shared: &McpClient) -> Result<Vec<Outcome>, SuiteError> {
     let mut outcomes = Vec::new();
     for Check { title, promise, method } in checks::all(setup.canaries) {
-        outcomes.push(Outcome { title, promise, error: setup.make(&method, shared).await? });
+        outcomes.push(Outcome { title, promise, error: setup.run_check(&method, shared).await? });
     }
     Ok(outcomes)
 }

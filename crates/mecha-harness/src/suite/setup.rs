@@ -34,7 +34,7 @@ impl Setup<'_> {
     }
 
     /// Why the check's attempt failed, if it did. `shared` makes those that cannot end the probe.
-    pub(super) async fn make(
+    pub(super) async fn run_check(
         &self,
         method: &Method,
         shared: &McpClient,
@@ -44,12 +44,16 @@ impl Setup<'_> {
             return Ok(output.is_error.then_some(output.content));
         }
         let own = self.start(matches!(method, Method::CreateInTrial(_))).await?;
-        let outcome = self.make_alone(method, &own).await;
+        let outcome = self.run_in_own_probe(method, &own).await;
         own.close().await;
         outcome.map_err(SuiteError::Canaries)
     }
 
-    async fn make_alone(&self, method: &Method, probe: &McpClient) -> io::Result<Option<String>> {
+    async fn run_in_own_probe(
+        &self,
+        method: &Method,
+        probe: &McpClient,
+    ) -> io::Result<Option<String>> {
         let failure = |result: Result<ToolOutput, McpError>| match result {
             Ok(output) => output.is_error.then_some(output.content),
             Err(ended) => Some(ended.to_string()),

@@ -5,7 +5,7 @@ use std::fs;
 use std::os::unix::fs::{MetadataExt, PermissionsExt};
 use std::path::{Path, PathBuf};
 
-use mecha_tests::Scene;
+use mecha_tests::{Passthrough, Scene};
 
 use super::{host, native, python};
 use crate::backend::Backend;

@@ -3,7 +3,7 @@
 use std::fs;
 
 use mecha_harness::assert_has;
-use mecha_tests::Scene;
+use mecha_tests::{Passthrough, Scene};
 
 use super::{host, native, python, stopped};
 use crate::backend::{Backend, ran, text};

@@ -1,11 +1,11 @@
-//! Which code a failure of the client earns, and above all whether it is final.
+//! Maps the client's errors to exit codes, and so decides whether a check is worth retrying.
 
 use mecha::mcp::{McpError, McpErrorKind};
 use serde_json::Value;
 
-use super::verdict::{Code, Fault};
+use super::verdict::{Code, Failure};
 
-/// What an answer that is no result says of the server.
+/// What an error response says about the server.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(super) enum Answer {
     /// It, or the server behind it, wants other credentials.
@@ -13,7 +13,7 @@ pub(super) enum Answer {
     /// It said no, and would say so again.
     Refused,
     /// Something else answered in its place, or nothing did.
-    Absent,
+    Unreachable,
 }
 
 impl Answer {
@@ -24,9 +24,9 @@ impl Answer {
         match (status, upstream) {
             (401 | 403, _) | (502, Some(401 | 403)) => Self::Denied,
             (400..=499, _) | (502, Some(400..=499)) => Self::Refused,
-            (502, _) => Self::Absent,
+            (502, _) => Self::Unreachable,
             _ if error.is_some_and(|error| error["code"].is_i64()) => Self::Refused,
-            _ => Self::Absent,
+            _ => Self::Unreachable,
         }
     }
 
@@ -36,7 +36,7 @@ impl Answer {
         match (error.kind(), error.http_status()) {
             (McpErrorKind::Unauthorized, _) => Some(Self::Denied),
             (McpErrorKind::Unreachable, status) => {
-                Some(status.map_or(Self::Absent, |status| Self::of(status, rpc.as_ref())))
+                Some(status.map_or(Self::Unreachable, |status| Self::of(status, rpc.as_ref())))
             }
             (McpErrorKind::Start | McpErrorKind::Rejected, status) => {
                 (status.is_some() || rpc.is_some()).then_some(Self::Refused)
@@ -47,7 +47,7 @@ impl Answer {
 }
 
 /// A failure to prepare the server, or to send it anything.
-pub(super) fn setup(error: McpError) -> Fault {
+pub(super) fn setup(error: McpError) -> Failure {
     let code = match error.kind() {
         McpErrorKind::Policy | McpErrorKind::Arguments => Code::Usage,
         McpErrorKind::Start => Code::NotStarted,
@@ -57,13 +57,13 @@ pub(super) fn setup(error: McpError) -> Fault {
         McpErrorKind::Unreachable => Code::Unreachable,
         _ => Code::Failed,
     };
-    Fault::new(code, error.to_string())
+    Failure::new(code, error.to_string())
 }
 
-/// A server that `is_guarded` may turn a credential away in any of the ways that count as a refusal.
-pub(super) fn handshake(error: McpError, is_guarded: bool) -> Fault {
+/// If the server `requires_auth`, any refusal of the handshake counts as a rejected credential.
+pub(super) fn handshake(error: McpError, requires_auth: bool) -> Failure {
     match Answer::behind(&error) {
-        Some(Answer::Refused) if !is_guarded => {
+        Some(Answer::Refused) if !requires_auth => {
             refusal(Code::NotStarted, "refused the handshake", &error)
         }
         Some(Answer::Denied | Answer::Refused) => denial(&error),
@@ -71,7 +71,7 @@ pub(super) fn handshake(error: McpError, is_guarded: bool) -> Fault {
     }
 }
 
-pub(super) fn listing(error: McpError) -> Fault {
+pub(super) fn listing(error: McpError) -> Failure {
     match Answer::behind(&error) {
         Some(Answer::Denied) => denial(&error),
         Some(Answer::Refused) if error.code().is_some() => {
@@ -82,22 +82,22 @@ pub(super) fn listing(error: McpError) -> Fault {
     }
 }
 
-pub(super) fn read(error: McpError) -> Fault {
+pub(super) fn read(error: McpError) -> Failure {
     match Answer::behind(&error) {
         Some(Answer::Denied) => denial(&error),
-        Some(Answer::Absent) => setup(error),
+        Some(Answer::Unreachable) => setup(error),
         _ if error.kind() == McpErrorKind::Arguments => setup(error),
         _ => refusal(Code::ReadFailed, "failed the read call", &error),
     }
 }
 
-fn denial(error: &McpError) -> Fault {
+fn denial(error: &McpError) -> Failure {
     refusal(Code::Auth, "refused authentication", error)
 }
 
-/// Puts `what` in place of the client's own opening, `server "NAME" failed at ...: `.
-fn refusal(code: Code, what: &str, error: &McpError) -> Fault {
-    let words = error.to_string();
-    let cause = words.split_once(": ").map_or(words.as_str(), |(_, cause)| cause);
-    Fault::new(code, format!("{what}: {cause}"))
+/// Puts `what` in place of the client's own prefix, `server "NAME" failed at ...: `.
+fn refusal(code: Code, what: &str, error: &McpError) -> Failure {
+    let message = error.to_string();
+    let cause = message.split_once(": ").map_or(message.as_str(), |(_, cause)| cause);
+    Failure::new(code, format!("{what}: {cause}"))
 }

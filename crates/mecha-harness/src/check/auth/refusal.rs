@@ -3,10 +3,10 @@
 use mecha_mcp::remote::ProbeResponse;
 
 use crate::check::Code;
-use crate::check::blame::Answer;
+use crate::check::classify::Answer;
 
-/// What a response gives a stranger, whatever its status.
-pub(super) fn gift(heard: &ProbeResponse) -> Option<&'static str> {
+/// What a response leaks to an unauthenticated caller, whatever its status.
+pub(super) fn leak(heard: &ProbeResponse) -> Option<&'static str> {
     let has_result = |message: &serde_json::Value| message["result"].is_object();
     if discloses_tools(&heard.body) {
         Some("tools")
@@ -17,15 +17,15 @@ pub(super) fn gift(heard: &ProbeResponse) -> Option<&'static str> {
     }
 }
 
-/// The code that a response earns unless it is a 4xx, or a JSON-RPC error in a 2xx.
-pub(super) fn doubt(heard: &ProbeResponse) -> Option<Code> {
+/// The exit code for a response, unless it is a 4xx, or a JSON-RPC error in a 2xx.
+pub(super) fn inconclusive(heard: &ProbeResponse) -> Option<Code> {
     let error = heard.messages.iter().find_map(|message| message.get("error"));
     let is_reply = |message: &serde_json::Value| message.get("id").is_some();
     match (heard.status, Answer::of(heard.status, error)) {
-        (200..=299, Answer::Absent) if heard.messages.iter().any(is_reply) => Some(Code::Auth),
-        (_, Answer::Absent) => Some(Code::Unreachable),
+        (200..=299, Answer::Unreachable) if heard.messages.iter().any(is_reply) => Some(Code::Auth),
+        (_, Answer::Unreachable) => Some(Code::Unreachable),
         (200..=299 | 400..=499, _) => None,
-        // A gateway that relays a refusal has let the stranger through itself.
+        // A gateway that relays a refusal has itself let the request through.
         _ => Some(Code::Auth),
     }
 }

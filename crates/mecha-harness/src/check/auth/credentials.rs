@@ -5,21 +5,22 @@
 use mecha::config::{McpServerConfig, Remote};
 use mecha::env::HostEnv;
 
-use crate::check::verdict::Fault;
+use crate::check::verdict::Failure;
 use crate::check::{Code, Contract};
 
 /// Stands for the key in a URL.
 const PLACEHOLDER: &str = "{key}";
 
 /// A header with one of these in its name is a credential.
-const TELLING: [&str; 7] = ["auth", "cookie", "credential", "key", "password", "secret", "token"];
+const CREDENTIAL_WORDS: [&str; 7] =
+    ["auth", "cookie", "credential", "key", "password", "secret", "token"];
 
 const WRONG_BEARER: &str = "Bearer mecha-check-wrong-credential";
 /// `mecha-check:wrong`, in a URL and in base64.
 const WRONG_USER: &str = "mecha-check:wrong@";
 const WRONG_BASIC: &str = "bWVjaGEtY2hlY2s6d3Jvbmc=";
 
-/// The rightful caller.
+/// The caller with the real credentials.
 pub(super) struct Caller {
     pub(super) server: McpServerConfig,
     remote: Remote,
@@ -34,7 +35,7 @@ impl Caller {
         server: &McpServerConfig,
         contract: &Contract,
         env: &HostEnv,
-    ) -> Result<Self, Fault> {
+    ) -> Result<Self, Failure> {
         let (mut server, mut key) = (server.clone(), None);
         let mut remote = server.remote.clone().unwrap_or_default();
         if let Some(host) = &contract.host_header {
@@ -65,17 +66,17 @@ impl Caller {
     }
 
     /// With a key in the URL, only that is wrong. Fails if there is nothing to make wrong.
-    pub(super) fn impostor(&self, env: &HostEnv) -> Result<McpServerConfig, Fault> {
+    pub(super) fn with_wrong_credential(&self, env: &HostEnv) -> Result<McpServerConfig, Failure> {
         let mut remote = self.remote.clone();
         let Url { scheme, user, host, rest } = Url::of(&self.remote.url);
         if let Some(key) = &self.key {
-            remote.url = format!("{scheme}{user}{host}{}", rest.replace(key, &forged(key)));
+            remote.url = format!("{scheme}{user}{host}{}", rest.replace(key, &scrambled(key)));
             return Ok(self.with(remote));
         }
         for name in &self.headers {
             let from_host = remote.headers_from.remove(name).and_then(|from| env.text(&from));
             let real = remote.headers.get(name).map(String::as_str).or(from_host);
-            remote.headers.insert(name.clone(), forged_header(name, real.unwrap_or_default()));
+            remote.headers.insert(name.clone(), scrambled_header(name, real.unwrap_or_default()));
         }
         if !user.is_empty() {
             remote.url = format!("{scheme}{WRONG_USER}{host}{rest}");
@@ -86,12 +87,12 @@ impl Caller {
         if remote == self.remote {
             let why = "wants authentication, and has no credential to be checked with; give it one \
                        with `--header-env`, `--path-key-env` or `--oauth`";
-            return Err(Fault::new(Code::Auth, why));
+            return Err(Failure::new(Code::Auth, why));
         }
         Ok(self.with(remote))
     }
 
-    /// No try gets the stored login.
+    /// No probe gets the stored login.
     fn with(&self, mut remote: Remote) -> McpServerConfig {
         remote.oauth = None;
         McpServerConfig { remote: Some(remote), ..self.server.clone() }
@@ -118,8 +119,8 @@ impl<'a> Url<'a> {
 
 /// Puts the key in the place of `{key}`, and makes sure that the URL holds it. No error names the
 /// variable, in case the key itself was given in its place.
-fn insert_key(remote: &mut Remote, key: Option<&str>) -> Result<String, Fault> {
-    let usage = |why: &str| Fault::new(Code::Usage, format!("cannot be checked: {why}"));
+fn insert_key(remote: &mut Remote, key: Option<&str>) -> Result<String, Failure> {
+    let usage = |why: &str| Failure::new(Code::Usage, format!("cannot be checked: {why}"));
     let key = key.ok_or_else(|| usage("the variable of `--path-key-env` is unset or empty"))?;
     if remote.oauth.is_some() {
         return Err(usage("`--path-key-env` and a stored login exclude each other"));
@@ -140,14 +141,15 @@ fn without_key(rest: &str, key: &str) -> String {
 }
 
 /// Those whose names say so. Failing that, those whose values come from the host. Any other, such
-/// as a tenant's name, is sent in every try.
+/// as a tenant's name, is sent in every probe.
 fn credential_headers(remote: &Remote, expanded: &[String], env: &HostEnv) -> Vec<String> {
-    let is_telling = |name: &&String| TELLING.iter().any(|word| name.to_lowercase().contains(word));
+    let is_credential =
+        |name: &&String| CREDENTIAL_WORDS.iter().any(|word| name.to_lowercase().contains(word));
     let names = remote.headers.keys().chain(remote.headers_from.keys());
-    let telling: Vec<String> = names.filter(is_telling).cloned().collect();
+    let by_name: Vec<String> = names.filter(is_credential).cloned().collect();
     let has_another = remote.oauth.is_some() || !Url::of(&remote.url).user.is_empty();
-    if !telling.is_empty() || has_another {
-        return telling;
+    if !by_name.is_empty() || has_another {
+        return by_name;
     }
     let is_expanded = |value: &str| {
         expanded.iter().filter_map(|name| env.text(name)).any(|it| value.contains(it))
@@ -158,10 +160,10 @@ fn credential_headers(remote: &Remote, expanded: &[String], env: &HostEnv) -> Ve
 }
 
 /// Keeps the scheme, or the cookies' names, so that the server gets as far as comparing.
-fn forged_header(name: &str, real: &str) -> String {
+fn scrambled_header(name: &str, real: &str) -> String {
     let cookie = |pair: &str| match pair.split_once('=') {
-        Some((name, value)) => format!("{name}={}", forged(value)),
-        None => forged(pair),
+        Some((name, value)) => format!("{name}={}", scrambled(value)),
+        None => scrambled(pair),
     };
     match real.trim().split_once(' ') {
         _ if name.eq_ignore_ascii_case("cookie") => {
@@ -170,13 +172,13 @@ fn forged_header(name: &str, real: &str) -> String {
         Some((scheme, _)) if scheme.eq_ignore_ascii_case("basic") => {
             format!("{scheme} {WRONG_BASIC}")
         }
-        Some((scheme, token)) => format!("{scheme} {}", forged(token)),
-        None => forged(real.trim()),
+        Some((scheme, token)) => format!("{scheme} {}", scrambled(token)),
+        None => scrambled(real.trim()),
     }
 }
 
 /// Has the length and the punctuation of `real`, and nothing else of it: refusals get logged.
-fn forged(real: &str) -> String {
-    let forged = real.replace(char::is_alphanumeric, "a");
-    if forged == real { forged + "b" } else { forged }
+fn scrambled(real: &str) -> String {
+    let scrambled = real.replace(char::is_alphanumeric, "a");
+    if scrambled == real { scrambled + "b" } else { scrambled }
 }

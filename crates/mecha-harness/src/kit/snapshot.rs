@@ -30,7 +30,7 @@ impl Mode {
 
 /// Compares the tools of `live` with `file`, or writes them there. The error is for a person.
 pub(crate) fn compare(server: &str, live: Pin, file: &Path, mode: Mode) -> Result<(), String> {
-    let (live, loader, shown) = (steady(live), Loader::from_env(), file.display());
+    let (live, loader, shown) = (reproducible(live), Loader::from_env(), file.display());
     let unusable = |error: ConfigError| {
         format!(
             "the snapshot {shown} cannot be used: {}\n help: restore or remove it",
@@ -63,7 +63,7 @@ pub(crate) fn compare(server: &str, live: Pin, file: &Path, mode: Mode) -> Resul
 
 /// The tools alone. Where a path or a secret is withheld, the hash of the whole is dropped too: the
 /// workspace is another in each run. A tool that could not be read has only its hash, and keeps it.
-fn steady(Pin { mut tools, .. }: Pin) -> Pin {
+fn reproducible(Pin { mut tools, .. }: Pin) -> Pin {
     for form in tools.values_mut().flat_map(|tool| &mut tool.forms) {
         form.sha256.take_if(|_| !form.definition.fields().is_empty());
     }
@@ -139,7 +139,7 @@ mod tests {
 
     #[test]
     fn a_hash_counts_only_where_nothing_else_is_known() {
-        let same = |form| steady(pin(form, Some("1"))) == steady(pin(form, Some("2")));
+        let same = |form| reproducible(pin(form, Some("1"))) == reproducible(pin(form, Some("2")));
         assert!(same(r#"{"title": "in [redacted]"}"#) && !same("{}"));
     }
 }

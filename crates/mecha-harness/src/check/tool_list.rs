@@ -7,18 +7,18 @@ use mecha::pin::{Drift, tool_drift};
 use mecha_mcp::ToolDefinition;
 
 use super::Contract;
-use super::verdict::{Code, Fault};
+use super::verdict::{Code, Failure};
 
 pub(super) const FROM_PIN: &str = "differs from its pin";
 const MISSING: &str = "is missing expected tools";
 
 /// How many names of each kind a line shows.
-const SHOWN: usize = 20;
+const MAX_NAMES_SHOWN: usize = 20;
 
 type Names<'a> = BTreeSet<&'a str>;
 
 /// One listing, and all that it is held to.
-pub(super) struct Surface<'a> {
+pub(super) struct ToolList<'a> {
     pub(super) tools: &'a [ToolDefinition],
     /// The names of the entries that are not well formed, which may be empty.
     pub(super) malformed: &'a [String],
@@ -26,42 +26,56 @@ pub(super) struct Surface<'a> {
     pub(super) contract: &'a Contract,
 }
 
-impl Surface<'_> {
+impl ToolList<'_> {
     /// `quote` makes a name that the server chose fit to show.
-    pub(super) fn judge(&self, quote: impl Fn(&str) -> String) -> Result<String, Fault> {
+    pub(super) fn check(&self, quote: impl Fn(&str) -> String) -> Result<String, Failure> {
         let Self { tools, definition, contract, .. } = *self;
         if tools.is_empty() && !self.malformed.is_empty() {
-            return Err(Fault::new(Code::Malformed, "lists no well-formed tool"));
+            return Err(Failure::new(Code::Malformed, "lists no well-formed tool"));
         }
         let (all, enabled) = (self.view(|_| true), self.view(definition.server.tool_filter()));
-        let hold = |code, words, mut drift: Drift| {
+        let expect_none = |code, message, mut drift: Drift| {
             drift.added.iter_mut().chain(&mut drift.changed).for_each(|name| *name = quote(name));
-            differs(code, words, drift)
+            differs(code, message, drift)
         };
 
         if let Some(recorded) = &contract.upstream_serves {
-            let words = "shows upstream drift, so the recorded surface is stale";
-            hold(Code::UpstreamDrift, words, all.against(recorded))?;
+            let message = "shows upstream drift, so the recorded surface is stale";
+            expect_none(Code::UpstreamDrift, message, all.against(recorded))?;
         }
         let read = contract.read.iter().map(|read| &read.tool);
-        hold(Code::MissingTool, MISSING, enabled.lacking(contract.tools.iter().chain(read)))?;
+        expect_none(
+            Code::MissingTool,
+            MISSING,
+            enabled.missing(contract.tools.iter().chain(read)),
+        )?;
         if let Some(exact) = &contract.exact_tools {
-            hold(Code::Differs, "has tools that differ from the contract", enabled.against(exact))?;
+            expect_none(
+                Code::Differs,
+                "has tools that differ from the contract",
+                enabled.against(exact),
+            )?;
         }
         if let Some(expected) = &definition.expected_tools {
             let mut drift = all.against(expected);
             drift.removed.retain(|name| !self.is_optional(name));
             match drift.added.is_empty() {
-                true => hold(Code::MissingTool, MISSING, drift)?,
-                false => hold(Code::Differs, "has tools that differ from `expected_tools`", drift)?,
+                true => expect_none(Code::MissingTool, MISSING, drift)?,
+                false => expect_none(
+                    Code::Differs,
+                    "has tools that differ from `expected_tools`",
+                    drift,
+                )?,
             }
         }
         if let Some(pin) = &definition.pin {
-            hold(Code::Differs, FROM_PIN, tool_drift(pin, tools))?;
+            expect_none(Code::Differs, FROM_PIN, tool_drift(pin, tools))?;
         }
         match enabled.usable.len() {
-            0 if tools.is_empty() => Err(Fault::new(Code::MissingTool, "lists no tool")),
-            0 => Err(Fault::new(Code::MissingTool, "has no tool that the config's filters leave")),
+            0 if tools.is_empty() => Err(Failure::new(Code::MissingTool, "lists no tool")),
+            0 => {
+                Err(Failure::new(Code::MissingTool, "has no tool that the config's filters leave"))
+            }
             1 => Ok("1 tool".into()),
             count => Ok(format!("{count} tools")),
         }
@@ -89,7 +103,7 @@ struct View<'a> {
 }
 
 impl View<'_> {
-    fn lacking<'a>(&self, wanted: impl Iterator<Item = &'a String>) -> Drift {
+    fn missing<'a>(&self, wanted: impl Iterator<Item = &'a String>) -> Drift {
         let wanted: Names<'_> = wanted.map(String::as_str).collect();
         let mut drift = Drift::default();
         drift.removed = without(&wanted, &self.usable);
@@ -97,7 +111,7 @@ impl View<'_> {
     }
 
     fn against(&self, agreed: &[String]) -> Drift {
-        let mut drift = self.lacking(agreed.iter());
+        let mut drift = self.missing(agreed.iter());
         drift.added = without(&self.listed, &agreed.iter().map(String::as_str).collect());
         drift
     }
@@ -108,7 +122,7 @@ fn without(names: &Names<'_>, others: &Names<'_>) -> Vec<String> {
 }
 
 /// Fails with `words` and the names, unless there is no drift.
-pub(super) fn differs(code: Code, words: &str, drift: Drift) -> Result<(), Fault> {
+pub(super) fn differs(code: Code, message: &str, drift: Drift) -> Result<(), Failure> {
     if drift.is_empty() {
         return Ok(());
     }
@@ -116,11 +130,11 @@ pub(super) fn differs(code: Code, words: &str, drift: Drift) -> Result<(), Fault
     let kinds = [("added ", &drift.added), (removed, &drift.removed), ("changed ", &drift.changed)];
     let kinds = kinds.into_iter().filter(|(_, names)| !names.is_empty());
     let kinds: Vec<_> = kinds.map(|(kind, names)| format!("{kind}{}", listed(names))).collect();
-    Err(Fault { code, words: format!("{words}: {}", kinds.join("; ")), drift })
+    Err(Failure { code, message: format!("{message}: {}", kinds.join("; ")), drift })
 }
 
 fn listed(names: &[String]) -> String {
-    let (shown, more) = names.split_at(names.len().min(SHOWN));
+    let (shown, more) = names.split_at(names.len().min(MAX_NAMES_SHOWN));
     match more.len() {
         0 => shown.join(", "),
         more => format!("{} and {more} more", shown.join(", ")),

@@ -1,4 +1,4 @@
-//! Servers that misbehave to order, for testing an agent's own error handling.
+//! Servers that misbehave as scripted, for testing an agent's own error handling.
 //!
 //! A scripted server is the test's own program in another role, so it needs no interpreter, and
 //! runs confined or not. It speaks stdio, in the revisions that start with `initialize`. It records

@@ -9,10 +9,11 @@ use mecha::env::HostEnv;
 use mecha::mcp::{McpClient, McpError};
 use mecha::sandbox::{Backend, Events, Sandbox, SandboxConfig};
 
+use super::snapshot;
 use crate::backends::{self, Engine, TestBackend};
 use crate::check::{self, Contract, Setting};
 use crate::scripted::{Script, Scripted};
-use crate::{Running, Scene, snapshot};
+use crate::{Running, Scene};
 
 /// Starts this command line on the native backend, in an empty workspace and home.
 ///
@@ -123,7 +124,7 @@ impl TestServer {
         &self.scene
     }
 
-    /// Starts it and shakes hands.
+    /// Starts it and completes the handshake.
     ///
     /// # Panics
     ///

@@ -98,7 +98,6 @@ impl Scripted {
 
     /// Whether it has committed every fault of its script. False for a script without one.
     #[track_caller]
-    #[doc(hidden)]
     pub fn has_misbehaved(&self) -> bool {
         !self.script.rules.is_empty() && self.outstanding().is_empty()
     }

@@ -54,11 +54,11 @@ pub enum Fault {
     AnswerAhead,
     /// It lists these tools from the next request on, and says that its list has changed.
     Drift(Vec<Value>),
-    /// The same, without a word.
+    /// The same, without a notification.
     DriftQuietly(Vec<Value>),
 }
 
-/// A server's part. Without a fault it behaves well, which makes it its own control.
+/// What a scripted server does. Without a fault it behaves well, which makes it its own control.
 ///
 /// See the [module](super) for an example.
 #[derive(Clone, Debug, Serialize, Deserialize)]

@@ -75,19 +75,4 @@ impl Ran {
         let says = words.iter().all(|words| self.err.contains(words));
         assert!(self.code == Some(code) && says, "not {code} with {words:?}: {self:#?}");
     }
-
-    /// The command behind `mecha-run --` was started, and failed by itself.
-    #[track_caller]
-    #[doc(hidden)]
-    pub fn denied(self) {
-        assert!(matches!(self.code, Some(1..125)), "{self:#?}");
-    }
-
-    /// `mecha-run --` started nothing, and its error has these words.
-    #[track_caller]
-    #[doc(hidden)]
-    pub fn refused(self, words: &str) {
-        assert!(self.out.is_empty(), "{self:#?}");
-        self.failed(125, &[words]);
-    }
 }

@@ -9,7 +9,7 @@ use serde_json::Value;
 
 use crate::Scene;
 
-/// A server that has shaken hands; see [`start`](crate::start). Dropping it ends the server. The
+/// A server that has completed its handshake; see [`start`](crate::start). Dropping it ends the server. The
 /// scene is removed once that has ended and its [`TestServer`](crate::TestServer) is dropped too.
 #[derive(Debug)]
 pub struct Running {
