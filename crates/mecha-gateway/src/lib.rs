@@ -1,7 +1,7 @@
 //! One MCP server in front of many.
 //!
-//! A [`Gateway`] merges the tools, prompts and resources of a [`Registry`], and relays what its
-//! servers and its clients have to say to each other. Results pass as raw JSON.
+//! A [`Gateway`] merges the tools, prompts and resources of its [registry](Gateway::registry), and
+//! relays messages between its servers and its clients. Results pass as raw JSON.
 //!
 //! ```no_run
 //! use mecha::config::{Limits, Loader};
@@ -20,55 +20,27 @@
 // Only HTTP uses exchanges.
 #![cfg_attr(not(feature = "http"), allow(dead_code))]
 
-mod caller;
-mod client;
-mod consent;
-mod era;
-mod features;
+// Each module imports only those below it here, and a client's request travels down the list.
 #[cfg(feature = "http")]
 mod http;
-mod offer;
-mod outbox;
-mod refusal;
-mod relay;
-mod session;
-mod stateless;
 mod stdio;
-mod wire;
 
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+mod session;
 
-use mecha::config::Limits;
-use mecha::registry::{Registry, RegistryConfig};
+mod gateway;
+mod router;
 
+mod dispatch;
+
+mod features;
+
+mod upstream;
+
+mod client;
+
+mod protocol;
+mod sync;
+
+pub use crate::gateway::Gateway;
 #[cfg(feature = "http")]
 pub use crate::http::{Access, HttpConfig, HttpLimits, Token};
-use crate::relay::{Crowd, Relay};
-
-/// A registry of servers, and the means to serve them to clients.
-pub struct Gateway {
-    registry: Registry,
-    crowd: Arc<Crowd>,
-    limits: Limits,
-}
-
-impl Gateway {
-    /// A gateway without servers. It takes the place of the config's `host`.
-    ///
-    /// `limits` bound the client's messages, and each server's lists of prompts and resources.
-    pub fn new(mut config: RegistryConfig, limits: Limits) -> Self {
-        let crowd = Arc::new(Crowd::default());
-        config.host = Some(Arc::new(Relay::shared(crowd.clone(), None)));
-        Self { registry: Registry::new(config), crowd, limits }
-    }
-
-    /// The servers. Load them here, before or while they are served.
-    pub fn registry(&self) -> &Registry {
-        &self.registry
-    }
-}
-
-/// No update here leaves a value half changed, so a panic elsewhere is no reason to stop.
-fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(PoisonError::into_inner)
-}

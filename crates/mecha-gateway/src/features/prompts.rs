@@ -1,83 +1,81 @@
 //! Prompts, which are named as tools are and routed by table.
 
-use std::collections::HashMap;
-use std::sync::Arc;
+use std::collections::hash_map::{Entry, HashMap};
+use std::sync::{Arc, Mutex};
 
-use mecha::mcp::{Object, RpcError};
+use mecha::mcp::Object;
 use mecha::registry::Served;
 use mecha_mcp::tool::{could_own, prefixed};
 
-use super::lists::{Gaps, Gathered, Kind, note_clashes};
-use super::{Answer, Features, required, routes};
-use crate::wire::Outcome;
-use crate::{lock, refusal};
+use super::resources::Resources;
+use super::uri_routes::mentioned;
+use crate::protocol::{Answer, Result, errors, required};
+use crate::sync::lock;
+use crate::upstream::{Context, Gathered, List};
 
-pub(crate) const PROMPTS_CHANGED: &str = "notifications/prompts/list_changed";
-
-const PROMPTS: Kind =
-    Kind { capability: "prompts", method: "prompts/list", member: "prompts", key: "name" };
+const PROMPTS: List =
+    List { capability: "prompts", method: "prompts/list", member: "prompts", key: "name" };
 
 /// For each name here, the prompt's server and its name there.
-pub(super) type Table = HashMap<String, (Arc<Served>, String)>;
+type Routes = HashMap<String, (Arc<Served>, String)>;
 
-impl Features {
-    pub(super) async fn list_prompts(&self) -> Outcome {
-        self.listed.prompts.mark();
-        let (table, prompts, gaps) = merge(self.gather(&PROMPTS).await);
-        *lock(&self.prompts) = table;
-        self.page(PROMPTS.member, &prompts, &gaps)
+#[derive(Default)]
+pub(crate) struct Prompts(Mutex<Routes>);
+
+impl Prompts {
+    pub(crate) async fn list(&self, cx: Context<'_>) -> Result<Answer> {
+        let mut gathered = PROMPTS.gather(cx, &*cx.servers.catalog().await, |_| true).await;
+        let (routes, prompts) = merge(&mut gathered);
+        *lock(&self.0) = routes;
+        gathered.answer(cx, PROMPTS.member, &prompts)
     }
 
-    pub(crate) fn prompts_changed(&self) {
-        self.announce_change(&self.listed.prompts, PROMPTS_CHANGED);
+    pub(crate) async fn get(
+        &self,
+        cx: Context<'_>,
+        resources: &Resources,
+        mut params: Object,
+    ) -> Result<Answer> {
+        let server = self.route(cx, &mut params).await?;
+        let answer = cx.forward(&server, "prompts/get", params).await?;
+        resources.remember_mentions(&server, mentioned(&answer.json, "messages"));
+        Ok(answer)
     }
 
-    pub(super) async fn get_prompt(&self, mut params: Object) -> Result<Answer, RpcError> {
-        let server = self.route_prompt(&mut params).await?;
-        let result = self.forward(&server, "prompts/get", params).await?;
-        self.remember_mentions(&server, routes::mentioned(&result, "messages"));
-        Ok(result)
-    }
-
-    /// The server of the prompt that `named` names, whose `name` becomes that server's own.
-    pub(super) async fn route_prompt(&self, named: &mut Object) -> Result<Arc<Served>, RpcError> {
-        let name = required(named, "name")?;
-        let known = lock(&self.prompts).get(&name).cloned();
+    /// The server of the prompt that `params` names. The name there becomes that server's own.
+    pub(super) async fn route(&self, cx: Context<'_>, params: &mut Object) -> Result<Arc<Served>> {
+        let name = required(params, "name")?;
+        let known = lock(&self.0).get(&name).cloned();
         let (server, own_name) = match known {
             Some(route) => route,
             None => {
-                // Only those who could have it are asked, so that no other can hold this up.
-                let (catalog, could) = (self.routing_catalog().await, |server: &Served| {
-                    could_own(&server.name, &name)
-                });
-                let (mut table, _, gaps) = merge(self.gather_from(&catalog, &PROMPTS, could).await);
-                table.remove(&name).ok_or_else(|| {
-                    let reasons = gaps.reasons();
-                    refusal::invalid_params(&format!("there is no prompt {name:?}{reasons}"))
+                // Only servers that could have it are asked, so that no other can delay this.
+                let all = cx.servers.routing_catalog().await;
+                let mut gathered = PROMPTS.gather(cx, &all, |it| could_own(&it.name, &name)).await;
+                merge(&mut gathered).0.remove(&name).ok_or_else(|| {
+                    let reasons = gathered.reasons();
+                    errors::invalid_params(&format!("there is no prompt {name:?}{reasons}"))
                 })?
             }
         };
-        named.set("name", &own_name);
+        params.set("name", &own_name);
         Ok(server)
     }
 }
 
-fn merge(Gathered { lists, gaps }: Gathered) -> (Table, Vec<Object>, Gaps) {
-    let (mut table, mut prompts) = (Table::new(), Vec::new());
-    for (server, entries) in lists {
+fn merge(gathered: &mut Gathered) -> (Routes, Vec<Object>) {
+    let (mut routes, mut prompts) = (Routes::new(), Vec::new());
+    for (server, entries) in gathered.lists.drain(..) {
         let own_names: Vec<_> = entries.iter().map(|(name, _)| name.as_str()).collect();
-        let mut clashes = 0;
-        for (name, (own, mut prompt)) in prefixed(&server.name, &own_names).into_iter().zip(entries)
-        {
-            if table.contains_key(&name) {
-                clashes += 1;
-                continue;
+        let (names, unmerged) = (prefixed(&server.name, &own_names), prompts.len() + entries.len());
+        for (name, (own_name, mut prompt)) in names.into_iter().zip(entries) {
+            if let Entry::Vacant(route) = routes.entry(name) {
+                prompt.set("name", route.key());
+                prompts.push(prompt);
+                route.insert((server.clone(), own_name));
             }
-            prompt.set("name", &name);
-            prompts.push(prompt);
-            table.insert(name, (server.clone(), own));
         }
-        note_clashes(&server, &PROMPTS, clashes);
+        PROMPTS.warn_of_duplicates(&server, unmerged - prompts.len());
     }
-    (table, prompts, gaps)
+    (routes, prompts)
 }

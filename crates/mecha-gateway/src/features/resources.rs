@@ -1,109 +1,106 @@
 //! Resources and their templates. URIs pass unchanged.
 
 use std::collections::HashSet;
-use std::sync::Arc;
+use std::sync::{Arc, Mutex};
 
 use mecha::env::inert_line;
-use mecha::mcp::{Object, RpcError};
+use mecha::mcp::Object;
 use mecha::registry::{Catalog, Served};
+use serde_json::json;
 
-use super::lists::{Gathered, Kind, note_clashes};
-use super::routes::Routes;
-use super::{Answer, Features, required};
-use crate::refusal::{INVALID_PARAMS, NO_SUCH_RESOURCE};
-use crate::wire::Outcome;
-use crate::{lock, refusal};
+use super::uri_routes::UriRoutes;
+use crate::protocol::errors::{self, INVALID_PARAMS, RESOURCE_NOT_FOUND};
+use crate::protocol::{Answer, Result, required};
+use crate::sync::lock;
+use crate::upstream::{Context, Gathered, List};
 
-pub(crate) const RESOURCES_CHANGED: &str = "notifications/resources/list_changed";
+const RESOURCES: List =
+    List { capability: "resources", method: "resources/list", member: "resources", key: "uri" };
 
-const RESOURCES: Kind =
-    Kind { capability: "resources", method: "resources/list", member: "resources", key: "uri" };
-
-const TEMPLATES: Kind = Kind {
+const TEMPLATES: List = List {
     capability: "resources",
     method: "resources/templates/list",
     member: "resourceTemplates",
     key: "uriTemplate",
 };
 
-impl Features {
-    pub(super) async fn list_resources(&self) -> Outcome {
-        self.listed.resources.mark();
-        let gathered = self.gather_resources(&*self.catalog().await).await;
-        self.without_clashes(&RESOURCES, &gathered)
+#[derive(Default)]
+pub(crate) struct Resources(Mutex<UriRoutes>);
+
+impl Resources {
+    pub(crate) async fn list(&self, cx: Context<'_>) -> Result<Answer> {
+        merge(cx, &RESOURCES, &self.gather(cx, &*cx.servers.catalog().await).await)
     }
 
-    pub(super) async fn list_templates(&self) -> Outcome {
-        self.listed.resources.mark();
-        let gathered = self.gather(&TEMPLATES).await;
-        lock(&self.routes).is_current = false;
-        self.without_clashes(&TEMPLATES, &gathered)
+    pub(crate) async fn list_templates(&self, cx: Context<'_>) -> Result<Answer> {
+        let gathered = TEMPLATES.gather(cx, &*cx.servers.catalog().await, |_| true).await;
+        self.invalidate();
+        merge(cx, &TEMPLATES, &gathered)
     }
 
-    pub(crate) fn resources_changed(&self) {
-        lock(&self.routes).is_current = false;
-        self.announce_change(&self.listed.resources, RESOURCES_CHANGED);
-    }
-
-    pub(super) async fn read_resource(&self, params: Object) -> Result<Answer, RpcError> {
-        let server = self.route_uri(&required(&params, "uri")?, Routes::owner).await?;
-        self.forward(&server, "resources/read", params).await.map_err(|error| {
-            // A stateless server says so by this code. A stateless client gets it back.
-            match server.info.is_stateless() && refusal::code(&error) == Some(INVALID_PARAMS) {
-                true => refusal::recoded(&error, NO_SUCH_RESOURCE),
+    pub(crate) async fn read(&self, cx: Context<'_>, params: Object) -> Result<Answer> {
+        let server = self.route(cx, &required(&params, "uri")?, UriRoutes::owner).await?;
+        cx.forward(&server, "resources/read", params).await.map_err(|error| {
+            // That is a stateless server's code for a missing resource.
+            match server.info.is_stateless() && errors::code(&error) == Some(INVALID_PARAMS) {
+                true => errors::with_code(&error, RESOURCE_NOT_FOUND),
                 false => error,
             }
         })
     }
 
-    /// The one server that is asked about `uri`. Trying each in turn would show it to all.
-    pub(super) async fn route_uri(
-        &self,
-        uri: &str,
-        owner: for<'a> fn(&'a Routes, &str) -> Option<&'a Arc<Served>>,
-    ) -> Result<Arc<Served>, RpcError> {
-        let catalog = self.routing_catalog().await;
-        if let Some(only) = only_holder(&catalog) {
-            return Ok(Arc::new(only.clone()));
-        }
-        let known = {
-            let routes = lock(&self.routes);
-            owner(&routes, uri)
-                .filter(|it| routes.is_current && routes.unknown_before(it).is_none())
-                .cloned()
-        };
-        if let Some(server) = known {
-            return Ok(server);
-        }
-        self.gather_resources(&catalog).await;
-        let routes = lock(&self.routes);
-        let Some(server) = owner(&routes, uri) else {
-            return Err(refusal::no_such_resource(
-                uri,
-                &format!(
-                    "no server lists the resource {uri:?}, has a template for it or has mentioned it{}",
-                    routes.reasons
-                ),
-            ));
-        };
-        match routes.unknown_before(server) {
-            None => Ok(server.clone()),
-            Some(earlier) => Err(refusal::internal(&format!(
-                "the resource {uri:?} may belong to server {:?}, which could not be listed{}",
-                inert_line(&earlier.label),
-                routes.reasons
-            ))),
+    pub(crate) fn invalidate(&self) {
+        lock(&self.0).is_current = false;
+    }
+
+    pub(super) fn remember_mentions(&self, server: &Served, uris: Vec<String>) {
+        if !uris.is_empty() && server.info.declares("resources") {
+            let (server, mut routes) = (Arc::new(server.clone()), lock(&self.0));
+            uris.into_iter().for_each(|uri| routes.mention(uri, &server));
         }
     }
 
-    /// Every server's resources, apart from those that an earlier one serves. It renews the routes.
-    async fn gather_resources(&self, catalog: &Catalog) -> Gathered {
-        if only_holder(catalog).is_some() {
-            return self.gather_from(catalog, &RESOURCES, |_| true).await;
+    /// The one server that is asked about `uri`. Trying each in turn would show it to all.
+    pub(super) async fn route(
+        &self,
+        cx: Context<'_>,
+        uri: &str,
+        owner: for<'a> fn(&'a UriRoutes, &str) -> Option<&'a Arc<Served>>,
+    ) -> Result<Arc<Served>> {
+        let catalog = cx.servers.routing_catalog().await;
+        if let Some(only) = only_server(&catalog) {
+            return Ok(Arc::new(only.clone()));
         }
-        let all = |kind| self.gather_from(catalog, kind, |_| true);
+        let look_up = |routes: &UriRoutes| {
+            let reasons = &routes.reasons;
+            let server = owner(routes, uri).ok_or_else(|| {
+                let why = format!(
+                    "no server lists the resource {uri:?}, has a template for it or has mentioned \
+                     it{reasons}"
+                );
+                errors::with_data(RESOURCE_NOT_FOUND, &why, &json!({"uri": uri}))
+            })?;
+            let Some(earlier) = routes.unknown_before(server) else { return Ok(server.clone()) };
+            Err(errors::internal(&format!(
+                "the resource {uri:?} may belong to server {:?}, which could not be listed{reasons}",
+                inert_line(&earlier.label)
+            )))
+        };
+        if let Some(Ok(server)) = Some(&*lock(&self.0)).filter(|it| it.is_current).map(look_up) {
+            return Ok(server);
+        }
+        self.gather(cx, &catalog).await;
+        look_up(&lock(&self.0))
+    }
+
+    /// Every server's resources, except those that an earlier one serves. It updates the routes.
+    async fn gather(&self, cx: Context<'_>, catalog: &Catalog) -> Gathered {
+        let all = |list: &'static List| list.gather(cx, catalog, |_| true);
+        if only_server(catalog).is_some() {
+            return all(&RESOURCES).await;
+        }
         let (mut listed, templates) = tokio::join!(all(&RESOURCES), all(&TEMPLATES));
-        let mut routes = lock(&self.routes);
+        let mut routes = lock(&self.0);
         routes.update(catalog, &listed, &templates);
         for (server, entries) in &mut listed.lists {
             let before = entries.len();
@@ -119,21 +116,21 @@ impl Features {
         }
         listed
     }
+}
 
-    /// The merged list, in which each URI or template comes once.
-    fn without_clashes(&self, kind: &Kind, gathered: &Gathered) -> Outcome {
-        let (mut taken, mut merged) = (HashSet::new(), Vec::new());
-        for (server, entries) in &gathered.lists {
-            let before = merged.len();
-            merged.extend(entries.iter().filter(|(uri, _)| taken.insert(uri)).map(|(_, it)| it));
-            note_clashes(server, kind, entries.len() - (merged.len() - before));
-        }
-        self.page(kind.member, &merged, &gathered.gaps)
+/// The merged list, in which each URI or template comes once.
+fn merge(cx: Context<'_>, list: &List, gathered: &Gathered) -> Result<Answer> {
+    let (mut taken, mut merged) = (HashSet::new(), Vec::new());
+    for (server, entries) in &gathered.lists {
+        let unmerged = merged.len() + entries.len();
+        merged.extend(entries.iter().filter(|(uri, _)| taken.insert(uri)).map(|(_, it)| it));
+        list.warn_of_duplicates(server, unmerged - merged.len());
     }
+    gathered.answer(cx, list.member, &merged)
 }
 
 /// The server that has resources, if no other can have any.
-fn only_holder(catalog: &Catalog) -> Option<&Served> {
-    let mut holders = catalog.servers.iter().filter(|it| it.info.declares("resources"));
-    holders.next().filter(|_| holders.next().is_none() && catalog.failures.is_empty())
+fn only_server(catalog: &Catalog) -> Option<&Served> {
+    let mut servers = catalog.servers.iter().filter(|it| it.info.declares("resources"));
+    servers.next().filter(|_| servers.next().is_none() && catalog.failures.is_empty())
 }

@@ -1,87 +1,68 @@
-//! Listing and calling tools.
+//! Listing and calling tools. The registry routes them.
 
 use std::sync::Arc;
 
-use mecha::mcp::{Object, RpcError};
+use mecha::mcp::Object;
 use mecha::tool::Tool;
+use mecha_mcp::tool::{into_result_json, result_json};
 use serde_json::value::RawValue;
 
-use super::catalog::includes;
-use super::lists::Gaps;
-use super::{Answer, Features, required, routes};
-use crate::caller::Caller;
-use crate::refusal;
-use crate::relay::Visit;
-use crate::wire::Outcome;
+use super::resources::Resources;
+use super::uri_routes::mentioned;
+use crate::protocol::{Answer, Result, errors, required};
+use crate::upstream::{Context, Gathered, InFlight};
 
-pub(super) const TOOLS_CHANGED: &str = "notifications/tools/list_changed";
+pub(crate) async fn list(cx: Context<'_>) -> Result<Answer> {
+    let (catalog, tools) = cx.servers.refresh().await;
+    let define = |tool: &Arc<dyn Tool>| definition(&**tool, cx.caller.is_stateless()).to_raw();
+    Gathered::new(&catalog).answer(cx, "tools", &tools.iter().map(define).collect::<Vec<_>>())
+}
 
-impl Features {
-    pub(super) async fn list_tools(&self) -> Outcome {
-        let (catalog, tools) = self.fresh_catalog_and_tools().await;
-        self.listed.tools.mark();
-        let is_stateless = Caller::current().is_some_and(|caller| caller.is_stateless());
-        let show = |tool: &Arc<dyn Tool>| shown(&**tool, is_stateless).to_raw();
-        let tools: Vec<_> = tools.iter().map(show).collect();
-        self.page("tools", &tools, &Gaps::of(&catalog))
+pub(crate) async fn call(
+    cx: Context<'_>,
+    resources: &Resources,
+    mut params: Object,
+) -> Result<Answer> {
+    let name = required(&params, "name")?;
+    params.remove("name");
+    let arguments = params.remove("arguments");
+    let mut request = InFlight::forwarding(cx);
+    request.ctx.adds_notices = true;
+    if params.iter().next().is_some() {
+        request.ctx.params = Some(Arc::new(params));
     }
-
-    pub(super) fn tools_changed(&self) {
-        self.announce_change(&self.listed.tools, TOOLS_CHANGED);
+    let arguments = arguments.as_deref().unwrap_or(RawValue::NULL);
+    let output = cx.servers.registry.call(&name, arguments, &request.ctx).await;
+    let output = request.outcome(output)?;
+    if output.is_input_required() {
+        return request.relay_input_required(output.raw());
     }
-
-    pub(super) async fn call_tool(&self, mut params: Object) -> Result<Answer, RpcError> {
-        let name = required(&params, "name")?;
-        params.remove("name");
-        let arguments = params.remove("arguments");
-        let mut visit = Visit::forwarding(self);
-        visit.ctx.adds_notices = true;
-        if params.iter().next().is_some() {
-            visit.ctx.params = Some(Arc::new(params));
-        }
-        let arguments = arguments.as_deref().unwrap_or(RawValue::NULL);
-        let output = self.servers.call(&name, arguments, &visit.ctx).await;
-        let output = visit.outcome(output)?;
-        if output.is_input_required() {
-            return Answer::relayed(&visit, output.raw());
-        }
-        // Many servers ask for roots of their own accord, and do without them.
-        if output.is_error
-            && let Some(missed) = visit.missed().filter(|missed| missed.get("roots").is_none())
-        {
-            return Err(refusal::missing_capability(&missed));
-        }
-        let label = visit.server();
-        drop(visit);
-        let uris = routes::mentioned(mecha_mcp::tool::result_json(&output), "content");
-        if !uris.is_empty() {
-            Box::pin(self.remember_mentions_by(&label, uris)).await;
-        }
-        Ok(Answer::Raw(mecha_mcp::tool::into_result_json(output)))
+    // Many servers ask for roots unprompted, and do without them.
+    if output.is_error
+        && let Some(missing) = request.missing_capabilities().filter(|it| it.get("roots").is_none())
+    {
+        return Err(errors::missing_capability(&missing));
     }
-
-    #[cfg(feature = "http")]
-    pub(crate) async fn input_schema(&self, name: &str) -> Result<serde_json::Value, RpcError> {
-        let tool = self.servers.tool(name).await.map_err(|error| refusal::upstream(&error))?;
-        Ok(tool.input_schema().clone())
+    let label = request.server();
+    drop(request);
+    let uris = mentioned(result_json(&output), "content");
+    if !uris.is_empty()
+        && let Some(server) = Box::pin(cx.servers.find(&label)).await
+    {
+        resources.remember_mentions(&server, uris);
     }
-
-    async fn remember_mentions_by(&self, label: &str, uris: Vec<String>) {
-        if let Some(server) = self.find(|it| includes(it, label)).await {
-            self.remember_mentions(&server, uris);
-        }
-    }
+    Ok(Answer::complete(into_result_json(output)))
 }
 
 /// The server's definition under the tool's name here, with hints no milder than its capabilities.
-fn shown(tool: &dyn Tool, is_stateless: bool) -> Object {
+fn definition(tool: &dyn Tool, is_stateless: bool) -> Object {
     let mut definition = tool.definition().and_then(Object::parse).unwrap_or_default();
     definition.set("name", tool.name());
     // Strict clients refuse the whole list for one tool without a schema.
     if definition.get("inputSchema").is_none_or(|schema| !schema.get().starts_with('{')) {
         definition.set("inputSchema", tool.input_schema());
     }
-    // So they do for a result that is not an object, which only the stateless revision allows.
+    // They also refuse an output that is not an object, which only the stateless revision allows.
     let kind = definition.object("outputSchema").map(|schema| schema.text("type"));
     if !is_stateless && kind.is_some_and(|kind| kind.as_deref() != Some("object")) {
         definition.remove("outputSchema");

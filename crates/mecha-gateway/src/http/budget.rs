@@ -5,51 +5,51 @@ use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
 use tokio::sync::Notify;
 
-/// A message this small is never refused, so that cancellations, answers and errors get through
+/// A message this small is never refused, so that cancellations, replies and errors get through
 /// when nothing else does. The limit on connections bounds them.
-const SMALL: usize = 16 << 10;
+const EXEMPT_BYTES: usize = 16 << 10;
 
 pub(super) struct Budget {
-    most: usize,
+    max: usize,
     held: AtomicUsize,
-    /// Tells the connections that are behind with their reading to give way.
+    /// Closes the connections whose clients are behind with their reading.
     pub(super) overrun: Notify,
 }
 
 /// Bytes that count against the budget until this is dropped.
-pub(super) struct Charge {
+pub(super) struct Reservation {
     budget: Arc<Budget>,
     bytes: usize,
 }
 
 impl Budget {
-    pub(super) fn new(most: usize) -> Arc<Self> {
-        Arc::new(Self { most, held: AtomicUsize::new(0), overrun: Notify::new() })
+    pub(super) fn new(max: usize) -> Arc<Self> {
+        Arc::new(Self { max, held: AtomicUsize::new(0), overrun: Notify::new() })
     }
 
-    pub(super) fn open(self: &Arc<Self>) -> Charge {
-        Charge { budget: self.clone(), bytes: 0 }
+    pub(super) fn reserve(self: &Arc<Self>) -> Reservation {
+        Reservation { budget: self.clone(), bytes: 0 }
     }
 
     pub(super) fn held(&self) -> usize {
         self.held.load(Relaxed)
     }
 
-    /// The words for a refusal.
+    /// The reason to give for a refusal.
     pub(super) fn exceeded(&self) -> String {
-        format!("the gateway would hold more than {} bytes for clients (buffered_bytes)", self.most)
+        format!("the gateway would hold more than {} bytes for clients (buffered_bytes)", self.max)
     }
 }
 
-impl Charge {
+impl Reservation {
     /// Raises it to `bytes`, if there is room.
     #[must_use]
-    pub(super) fn cover(&mut self, bytes: usize) -> bool {
-        if bytes <= SMALL.max(self.bytes) {
+    pub(super) fn grow_to(&mut self, bytes: usize) -> bool {
+        if bytes <= EXEMPT_BYTES.max(self.bytes) {
             return true;
         }
-        let Budget { most, held, .. } = &*self.budget;
-        let raise = |held: usize| held.checked_add(bytes - self.bytes).filter(|sum| sum <= most);
+        let Budget { max, held, .. } = &*self.budget;
+        let raise = |held: usize| held.checked_add(bytes - self.bytes).filter(|sum| sum <= max);
         let fits = held.fetch_update(Relaxed, Relaxed, raise).is_ok();
         if fits {
             self.bytes = bytes;
@@ -58,7 +58,7 @@ impl Charge {
     }
 }
 
-impl Drop for Charge {
+impl Drop for Reservation {
     fn drop(&mut self) {
         self.budget.held.fetch_sub(self.bytes, Relaxed);
     }

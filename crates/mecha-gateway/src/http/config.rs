@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use mecha_config::{parse_count, parse_duration, parse_size};
 
-use super::Token;
+use super::token::Token;
 
 /// How [`Gateway::serve_http`](crate::Gateway::serve_http) serves. The default lets nobody in, and
 /// is refused: give it a token.
@@ -45,7 +45,7 @@ pub struct HttpLimits {
     pub body_bytes: Option<usize>,
     /// The bodies and the unread replies of all clients together.
     pub buffered_bytes: usize,
-    /// Connections that have shown a token. Half are reserved for the credentials, in equal parts.
+    /// Connections that have sent a token. Half are reserved for the credentials, in equal parts.
     pub connections: usize,
     /// Sessions, on both transports together. Half are reserved in the same way.
     pub sessions: usize,
@@ -63,7 +63,6 @@ pub struct HttpLimits {
 
 impl HttpLimits {
     /// The names that [`HttpLimits::set`] knows, which are those of the fields.
-    #[doc(hidden)]
     pub const NAMES: &[&str] = &[
         "body_bytes",
         "buffered_bytes",
@@ -76,8 +75,8 @@ impl HttpLimits {
         "drain_timeout",
     ];
 
-    /// Sets one limit from text: a size, a count or a time. The error says what was expected.
-    #[doc(hidden)]
+    /// Sets one limit from text, as `--http-limit` does: a size such as `8MiB`, a count, or a time
+    /// such as `30s`. The error says what was expected.
     pub fn set(&mut self, name: &str, value: &str) -> Result<(), String> {
         let saturate = |amount: u64| usize::try_from(amount).unwrap_or(usize::MAX);
         let size = || parse_size(value).map(saturate);

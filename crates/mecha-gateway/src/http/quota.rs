@@ -1,22 +1,22 @@
 //! A limit of which no credential can take all.
 //!
-//! Half of it is reserved for the credentials in equal parts, at least one place for each. The rest
+//! Half of it is reserved for the credentials in equal parts, at least one slot for each. The rest
 //! goes to whoever asks first.
 
 use std::sync::{Arc, Mutex};
 
-use super::gate::Credential;
-use crate::lock;
+use super::token::Credential;
+use crate::sync::lock;
 
 pub(super) struct Quota {
     limit: usize,
-    /// How many places each credential can always have.
+    /// How many slots each credential can always have.
     reserved: usize,
     /// How many each has.
     used: Mutex<Vec<usize>>,
 }
 
-/// One place, which is free again when this is dropped.
+/// One slot, which is free again when this is dropped.
 pub(super) struct Permit {
     quota: Arc<Quota>,
     pub(super) holder: Credential,
@@ -36,9 +36,9 @@ impl Quota {
     /// The error is the end of a sentence about the limit called `name`.
     pub(super) fn take(self: &Arc<Self>, holder: Credential, name: &str) -> Result<Permit, String> {
         let mut used = lock(&self.used);
-        let spoken_for: usize = used.iter().map(|count| self.reserved.max(*count)).sum();
+        let committed: usize = used.iter().map(|count| self.reserved.max(*count)).sum();
         let own = used[holder.0];
-        if own >= self.reserved && spoken_for >= self.limit {
+        if own >= self.reserved && committed >= self.limit {
             let others = match own < self.limit {
                 true => format!(", of which this credential has {own} and the rest is for others"),
                 false => String::new(),
@@ -49,7 +49,7 @@ impl Quota {
         Ok(Permit { quota: self.clone(), holder })
     }
 
-    /// How many places are in use.
+    /// How many slots are in use.
     pub(super) fn used(&self) -> usize {
         lock(&self.used).iter().sum()
     }

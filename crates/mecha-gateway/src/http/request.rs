@@ -6,9 +6,9 @@ use hyper::body::{Body, Incoming};
 use hyper::header::{ACCEPT, HeaderMap};
 use tokio::time::timeout;
 
-use super::Site;
-use super::budget::Charge;
-use super::rejection::Rejection;
+use super::budget::Reservation;
+use super::response::Rejection;
+use super::state::State;
 
 pub(super) const SESSION_ID: &str = "mcp-session-id";
 pub(super) const PROTOCOL_VERSION: &str = "mcp-protocol-version";
@@ -56,43 +56,46 @@ impl Accept {
     }
 }
 
-/// A whole body, and the charge for it.
-pub(super) async fn body(site: &Site, mut body: Incoming) -> Result<(Vec<u8>, Charge), Rejection> {
+/// A whole body, and its reservation in the budget.
+pub(super) async fn body(
+    state: &State,
+    mut body: Incoming,
+) -> Result<(Vec<u8>, Reservation), Rejection> {
     let refuse = |status, why: &str| Rejection::new(status, why).closing();
-    let most = site.limits.body_bytes.unwrap_or(site.gateway.limits.message_bytes);
+    let max = state.config.limits.body_bytes.unwrap_or(state.gateway.limits.message_bytes);
     let too_large = || {
-        let why = format!("the body passed the limit of {most} bytes (body_bytes)");
+        let why = format!("the body passed the limit of {max} bytes (body_bytes)");
         refuse(StatusCode::PAYLOAD_TOO_LARGE, &why)
     };
-    if body.size_hint().lower() > most as u64 {
+    if body.size_hint().lower() > max as u64 {
         return Err(too_large());
     }
-    // Only what has arrived is charged, so that a promised length takes no room from others.
-    let (mut bytes, mut charge) = (Vec::new(), site.budget.open());
+    // Only what has arrived is reserved, so that a declared length takes nothing from others.
+    let (mut bytes, mut reservation) = (Vec::new(), state.budget.reserve());
     let read = async {
         while let Some(frame) = body.frame().await {
             let frame = frame.map_err(|_| refuse(StatusCode::BAD_REQUEST, "the body broke off"))?;
             let Some(data) = frame.data_ref() else { continue };
-            if bytes.len() + data.len() > most {
+            if bytes.len() + data.len() > max {
                 return Err(too_large());
             }
-            if !charge.cover(bytes.len() + data.len()) {
-                let why = format!("{}; nothing was sent", site.budget.exceeded());
+            if !reservation.grow_to(bytes.len() + data.len()) {
+                let why = format!("{}; nothing was sent", state.budget.exceeded());
                 return Err(refuse(StatusCode::SERVICE_UNAVAILABLE, &why));
             }
             bytes.extend_from_slice(data);
         }
         Ok(())
     };
-    let patience = site.limits.read_timeout;
-    timeout(patience, read).await.map_err(|_| {
-        let why = format!("the body did not arrive within {patience:?} (read_timeout)");
+    let limit = state.config.limits.read_timeout;
+    timeout(limit, read).await.map_err(|_| {
+        let why = format!("the body did not arrive within {limit:?} (read_timeout)");
         refuse(StatusCode::REQUEST_TIMEOUT, &why)
     })??;
-    if site.is_stopping() {
+    if state.is_stopping() {
         return Err(Rejection::stopping());
     }
-    Ok((bytes, charge))
+    Ok((bytes, reservation))
 }
 
 #[cfg(test)]

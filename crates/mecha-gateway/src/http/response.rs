@@ -1,4 +1,4 @@
-//! The forms of a response: empty, JSON, or a stream of events.
+//! The forms of a response: empty, JSON, a stream of events, or a rejection.
 
 use std::convert::Infallible;
 use std::sync::Arc;
@@ -8,12 +8,13 @@ use futures_util::stream::{self, BoxStream, Stream, StreamExt};
 use http_body_util::{Either, Full, StreamBody};
 use hyper::StatusCode;
 use hyper::body::{Bytes, Frame};
-use hyper::header::{CACHE_CONTROL, CONTENT_TYPE, HeaderValue};
+use hyper::header::{ALLOW, CACHE_CONTROL, CONNECTION, CONTENT_TYPE, HeaderName, HeaderValue};
+use mecha::mcp::RpcError;
 use serde_json::value::RawValue;
 use tokio::time::timeout;
 
-use super::budget::{Budget, Charge};
-use crate::{refusal, wire};
+use super::budget::{Budget, Reservation};
+use crate::protocol::{errors, json, jsonrpc};
 
 type Events = StreamBody<BoxStream<'static, Result<Frame<Bytes>, Infallible>>>;
 pub(super) type Response = hyper::Response<Either<Full<Bytes>, Events>>;
@@ -52,55 +53,96 @@ pub(super) fn events(
 /// One message as an event.
 pub(super) fn event(message: String, budget: &Arc<Budget>) -> Bytes {
     const HEAD: &str = "event: message\ndata: ";
-    let Some(mut held) = Held::new(message, budget) else { return Bytes::from_static(b":\n\n") };
-    held.text.reserve_exact(HEAD.len() + 2);
-    held.text.insert_str(0, HEAD);
-    held.text.push_str("\n\n");
-    Bytes::from_owner(held)
+    let Some(mut reserved) = Reserved::new(message, budget) else {
+        return Bytes::from_static(b":\n\n");
+    };
+    reserved.text.reserve_exact(HEAD.len() + 2);
+    reserved.text.insert_str(0, HEAD);
+    reserved.text.push_str("\n\n");
+    Bytes::from_owner(reserved)
 }
 
 /// One reply as a whole body.
 pub(super) fn document(reply: String, budget: &Arc<Budget>) -> Bytes {
-    Held::new(reply, budget).map(Bytes::from_owner).unwrap_or_default()
+    Reserved::new(reply, budget).map(Bytes::from_owner).unwrap_or_default()
 }
 
-/// A message that is charged for until the socket has taken the last of it.
-struct Held {
+/// A message that counts against the budget until the socket has taken the last of it.
+struct Reserved {
     text: String,
-    _charge: Charge,
+    _reservation: Reservation,
 }
 
-impl Held {
-    /// Where there is no room a reply gives way to an error, and any other message is dropped.
+impl Reserved {
+    /// Over the budget, a reply is replaced by an error, and any other message is dropped.
     fn new(text: String, budget: &Arc<Budget>) -> Option<Self> {
-        let mut charge = budget.open();
-        if charge.cover(text.len()) {
-            return Some(Self { text, _charge: charge });
+        let mut reservation = budget.reserve();
+        if reservation.grow_to(text.len()) {
+            return Some(Self { text, _reservation: reservation });
         }
         let why = budget.exceeded();
         tracing::warn!("a message for a client was dropped: {why}");
-        let error = refusal::internal(&format!(
+        let error = errors::internal(&format!(
             "the reply was dropped: {why}. The request may have had its effect."
         ));
-        let refuse = |message: &str| match wire::Message::parse(message) {
-            wire::Message::Reply { id, .. } => {
-                Some(wire::reply(id.unwrap_or(RawValue::NULL), Err(&error)))
+        let replace = |message: &str| match jsonrpc::Message::parse(message) {
+            jsonrpc::Message::Reply { id, .. } => {
+                Some(jsonrpc::error_reply(id.unwrap_or(RawValue::NULL), &error))
             }
             _ => None,
         };
-        let text = match wire::elements(&text, usize::MAX) {
+        let text = match json::elements(&text, usize::MAX) {
             Ok(batch) => {
-                let errors: Vec<_> = batch.iter().filter_map(|it| refuse(it.get())).collect();
+                let errors: Vec<_> = batch.iter().filter_map(|it| replace(it.get())).collect();
                 format!("[{}]", errors.join(","))
             }
-            Err(_) => refuse(&text)?,
+            Err(_) => replace(&text)?,
         };
-        Some(Self { text, _charge: charge })
+        Some(Self { text, _reservation: reservation })
     }
 }
 
-impl AsRef<[u8]> for Held {
+impl AsRef<[u8]> for Reserved {
     fn as_ref(&self) -> &[u8] {
         self.text.as_bytes()
+    }
+}
+
+/// A request that HTTP itself turns away: a status, and a JSON-RPC error that says why.
+pub(super) struct Rejection(pub(super) Box<Response>);
+
+impl Rejection {
+    /// It answers no message, so the error has no id.
+    pub(super) fn new(status: StatusCode, why: &str) -> Self {
+        let error = match status.is_server_error() {
+            true => errors::internal(why),
+            false => errors::invalid_request(why),
+        };
+        let text = format!(r#"{{"jsonrpc":"2.0","error":{}}}"#, error.0.get());
+        Self(Box::new(json(status, text.into())))
+    }
+
+    pub(super) fn bad_request(id: &RawValue, error: &RpcError) -> Self {
+        let text = jsonrpc::error_reply(id, error);
+        Self(Box::new(json(StatusCode::BAD_REQUEST, text.into())))
+    }
+
+    pub(super) fn wrong_method(allowed: &'static str) -> Self {
+        Self::new(StatusCode::METHOD_NOT_ALLOWED, &format!("this path takes {allowed}"))
+            .with_header(ALLOW, allowed)
+    }
+
+    pub(super) fn stopping() -> Self {
+        Self::new(StatusCode::SERVICE_UNAVAILABLE, "the gateway is stopping; nothing was sent")
+    }
+
+    pub(super) fn with_header(mut self, name: HeaderName, value: &'static str) -> Self {
+        self.0.headers_mut().insert(name, HeaderValue::from_static(value));
+        self
+    }
+
+    /// The connection ends with it.
+    pub(super) fn closing(self) -> Self {
+        self.with_header(CONNECTION, "close")
     }
 }

@@ -1,4 +1,4 @@
-//! From a request to the part that serves it, by way of the gate.
+//! Authenticating a request, and choosing its handler.
 
 use std::net::SocketAddr;
 use std::sync::Arc;
@@ -7,35 +7,35 @@ use hyper::body::Incoming;
 use hyper::{Method, Request, StatusCode};
 use serde_json::{Value, json};
 
-use super::connections::Seat;
-use super::gate::Credential;
-use super::rejection::Rejection;
-use super::response::{self, Response};
+use super::connections::Slot;
+use super::response::{self, Rejection, Response};
 use super::sessions::Transport;
-use super::{Site, sse, streamable};
+use super::state::State;
+use super::token::Credential;
+use super::{sse, streamable};
 
 /// `local` is the address that the client dialled.
 pub(super) async fn route(
-    site: &Arc<Site>,
-    seat: &Seat,
+    state: &Arc<State>,
+    slot: &Slot,
     local: SocketAddr,
     request: Request<Incoming>,
 ) -> Result<Response, Rejection> {
     let (head, body) = request.into_parts();
     let path = head.uri.path();
     let path = path.strip_suffix('/').unwrap_or(path);
-    site.gate.check_site(&head, local).map_err(Rejection::closing)?;
+    state.config.check_host_and_origin(&head, local).map_err(Rejection::closing)?;
     if path == "/healthz" && matches!(head.method, Method::GET | Method::HEAD) {
         return Ok(response::json(StatusCode::OK, r#"{"status":"ok"}"#.into()));
     }
-    let who = site.gate.identify(&head.headers).map_err(Rejection::closing)?;
-    seat.keep(who)?;
+    let who = state.config.authenticate(&head.headers).map_err(Rejection::closing)?;
+    slot.authenticate(who)?;
     match (path, &head.method) {
-        ("/mcp", method) => streamable::serve(site, who, method, &head.headers, body).await,
-        ("/sse", &Method::GET) => sse::open(site, who),
-        (sse::MESSAGES, &Method::POST) => sse::post(site, who, &head.uri, body).await,
+        ("/mcp", method) => streamable::serve(state, who, method, &head.headers, body).await,
+        ("/sse", &Method::GET) => sse::open(state, who),
+        (sse::MESSAGES, &Method::POST) => sse::post(state, who, &head.uri, body).await,
         ("/status", &Method::GET) => {
-            Ok(response::json(StatusCode::OK, status(site, who).to_string().into()))
+            Ok(response::json(StatusCode::OK, status(state, who).to_string().into()))
         }
         ("/sse" | "/status" | "/healthz", _) => Err(Rejection::wrong_method("GET")),
         (sse::MESSAGES, _) => Err(Rejection::wrong_method("POST")),
@@ -47,18 +47,18 @@ pub(super) async fn route(
 }
 
 /// Sessions are only counted, since an id is a secret. The servers are those that `who` uses.
-fn status(site: &Site, who: Credential) -> Value {
-    let servers = site.gateway.registry.tenant_states(site.accounts[who.0].tenant).into_iter().map(
-        |(name, state)| json!({"name": name, "state": state.name(), "reason": state.reason()}),
-    );
-    let sessions = site.sessions.all();
+fn status(state: &State, who: Credential) -> Value {
+    let servers = state.gateway.registry.tenant_states(state.tenants[who.0]).into_iter();
+    let servers =
+        servers.map(|(name, it)| json!({"name": name, "state": it.name(), "reason": it.reason()}));
+    let sessions = state.sessions.all();
     let on_sse = sessions.iter().filter(|entry| entry.transport == Transport::Sse).count();
-    let connections = &site.connections.quota;
+    let connections = &state.connections.quota;
     json!({
         "version": env!("CARGO_PKG_VERSION"),
         "servers": servers.collect::<Value>(),
-        "sessions": {"open": sessions.len(), "sse": on_sse, "limit": site.sessions.quota.limit()},
+        "sessions": {"open": sessions.len(), "sse": on_sse, "limit": state.sessions.quota.limit()},
         "connections": {"open": connections.used(), "limit": connections.limit()},
-        "buffered_bytes": {"held": site.buffered(), "limit": site.limits.buffered_bytes},
+        "buffered_bytes": {"held": state.buffered(), "limit": state.config.limits.buffered_bytes},
     })
 }

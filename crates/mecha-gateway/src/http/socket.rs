@@ -11,22 +11,22 @@ use tokio::io::{AsyncRead, AsyncWrite, AsyncWriteExt, ReadBuf};
 use tokio::net::TcpStream;
 use tokio::time::timeout;
 
-use super::Site;
+use super::state::State;
 
-/// How long the rest of a refused request is thrown away.
-const LINGER: Duration = Duration::from_secs(2);
+/// How long the rest of a refused request is read and discarded.
+const LINGER_TIMEOUT: Duration = Duration::from_secs(2);
 
 pub(super) struct Socket {
     stream: TcpStream,
-    site: Arc<Site>,
+    state: Arc<State>,
     /// Set while a write is blocked.
-    patience: Option<BoxFuture<'static, ()>>,
+    deadline: Option<BoxFuture<'static, ()>>,
 }
 
 impl Socket {
-    pub(super) fn new(stream: TcpStream, site: Arc<Site>) -> Self {
+    pub(super) fn new(stream: TcpStream, state: Arc<State>) -> Self {
         let _only_slower_without = stream.set_nodelay(true);
-        Self { stream, site, patience: None }
+        Self { stream, state, deadline: None }
     }
 
     /// To close with input unread would reset the connection, and the client could lose the reply
@@ -36,15 +36,15 @@ impl Socket {
             self.stream.shutdown().await?;
             tokio::io::copy(&mut self.stream, &mut tokio::io::sink()).await
         };
-        let _closed_either_way = timeout(LINGER, discard).await;
+        let _closed_either_way = timeout(LINGER_TIMEOUT, discard).await;
     }
 }
 
-/// Waits as long as a blocked write may.
-async fn wait(site: Arc<Site>) {
-    let limit = site.limits.write_timeout;
-    match timeout(limit, site.budget.overrun.notified()).await {
-        Ok(()) => tracing::warn!("a slow reader was cut off: {}", site.budget.exceeded()),
+/// Resolves when a blocked write must fail.
+async fn expired(state: Arc<State>) {
+    let limit = state.config.limits.write_timeout;
+    match timeout(limit, state.budget.overrun.notified()).await {
+        Ok(()) => tracing::warn!("a slow reader was cut off: {}", state.budget.exceeded()),
         Err(_) => {
             tracing::warn!("a client read nothing for {limit:?} (write_timeout), and was cut off")
         }
@@ -77,12 +77,14 @@ impl AsyncWrite for Socket {
     ) -> Poll<io::Result<usize>> {
         let written = Pin::new(&mut self.stream).poll_write_vectored(context, slices);
         if written.is_ready() {
-            self.patience = None;
+            self.deadline = None;
             return written;
         }
-        let Self { site, patience, .. } = &mut *self;
-        ready!(patience.get_or_insert_with(|| Box::pin(wait(site.clone()))).as_mut().poll(context));
-        *patience = None;
+        let Self { state, deadline, .. } = &mut *self;
+        ready!(
+            deadline.get_or_insert_with(|| Box::pin(expired(state.clone()))).as_mut().poll(context)
+        );
+        *deadline = None;
         Poll::Ready(Err(io::ErrorKind::TimedOut.into()))
     }
 

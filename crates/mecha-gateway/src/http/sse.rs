@@ -7,28 +7,31 @@ use hyper::body::Incoming;
 use hyper::{StatusCode, Uri};
 use mecha_proto::Frame;
 
-use super::gate::Credential;
-use super::rejection::Rejection;
-use super::response::{self, Response};
-use super::sessions::{Sessions, Transport};
-use super::{Site, request};
+use super::request;
+use super::response::{self, Rejection, Response};
+use super::sessions::Transport;
+use super::state::State;
+use super::token::Credential;
 
 pub(super) const MESSAGES: &str = "/messages";
 const PARAMETER: &str = "sessionId=";
 
-pub(super) fn open(site: &Arc<Site>, who: Credential) -> Result<Response, Rejection> {
-    let (visit, lease) = Sessions::open(site, who, Transport::Sse)?;
-    let endpoint = format!("event: endpoint\ndata: {MESSAGES}?{PARAMETER}{}\n\n", visit.id);
-    let messages = stream::unfold((visit, lease), |(visit, lease)| async move {
-        Some((visit.session.next().await?, (visit, lease)))
+pub(super) fn open(state: &Arc<State>, who: Credential) -> Result<Response, Rejection> {
+    let (entry, guard) = state.open_session(who, Transport::Sse)?;
+    let endpoint = format!("event: endpoint\ndata: {MESSAGES}?{PARAMETER}{}\n\n", entry.id);
+    let messages = stream::unfold((entry, guard), |(entry, guard)| async move {
+        Some((entry.session.next().await?, (entry, guard)))
     });
-    let budget = site.budget.clone();
+    let budget = state.budget.clone();
     let events = messages.map(move |message| response::event(message, &budget));
-    Ok(response::events(stream::iter([endpoint.into()]).chain(events), site.limits.keep_alive))
+    Ok(response::events(
+        stream::iter([endpoint.into()]).chain(events),
+        state.config.limits.keep_alive,
+    ))
 }
 
 pub(super) async fn post(
-    site: &Site,
+    state: &State,
     who: Credential,
     target: &Uri,
     body: Incoming,
@@ -37,9 +40,9 @@ pub(super) async fn post(
     let id = pairs.find_map(|pair| pair.strip_prefix(PARAMETER)).ok_or_else(|| {
         Rejection::new(StatusCode::BAD_REQUEST, "post to the endpoint that /sse announced")
     })?;
-    let visit = || site.sessions.visit(id, who, Transport::Sse);
-    visit()?.session.ready().await;
-    let (body, charge) = request::body(site, body).await?;
-    visit()?.session.receive(Frame::Line(body.into()), charge);
+    let entry = || state.sessions.get(id, who, Transport::Sse);
+    entry()?.session.ready().await;
+    let (body, reservation) = request::body(state, body).await?;
+    entry()?.session.receive(Frame::Line(body.into()), reservation);
     Ok(response::empty(StatusCode::ACCEPTED))
 }

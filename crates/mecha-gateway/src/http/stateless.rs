@@ -1,24 +1,19 @@
-//! `/mcp` for the stateless revisions: headers are held against the body, and errors get a status.
+//! `/mcp` for the stateless revisions, whose headers must match the body.
 
 use hyper::StatusCode;
 use hyper::header::HeaderMap;
 use mecha::mcp::{Object, RpcError};
-use mecha_proto::{Fault, meta, mirror};
+use mecha_proto::{meta, mirror, revision};
 use serde_json::Value;
 use serde_json::value::RawValue;
 
-use super::Site;
-use super::answer::Answer;
-use super::budget::Charge;
-use super::gate::Credential;
-use super::rejection::Rejection;
+use super::budget::Reservation;
+use super::reply::respond;
 use super::request::{Accept, PROTOCOL_VERSION, header};
-use super::response::{self, Response};
-use crate::era::Era;
-use crate::refusal;
-use crate::session::{Outgoing, Session};
-use crate::stateless::Terms;
-use crate::wire::{self, Message};
+use super::response::{self, Rejection, Response};
+use super::state::State;
+use super::token::Credential;
+use crate::protocol::{Era, Message, RequestMeta, errors, jsonrpc};
 
 /// What HTTP must know of a message that comes with no session.
 pub(super) struct Envelope {
@@ -33,9 +28,9 @@ pub(super) struct Envelope {
 impl Envelope {
     pub(super) fn parse(body: &[u8]) -> Result<Self, Rejection> {
         let text = str::from_utf8(body.trim_ascii())
-            .map_err(|_| Rejection::bad_request(RawValue::NULL, &refusal::not_json()))?;
+            .map_err(|_| Rejection::bad_request(RawValue::NULL, &errors::parse_error()))?;
         let (id, method, params) = match Message::parse(text) {
-            Message::Request { id, method, params } => (Some(id.to_owned()), method, params),
+            Message::Request { id, method, params } => (Some(id), method, params),
             Message::Notification { method, params } => (None, method, params),
             Message::Invalid(id, error) => return Err(Rejection::bad_request(id, &error)),
             Message::Reply { .. } => {
@@ -43,36 +38,25 @@ impl Envelope {
                 return Err(Rejection::new(StatusCode::BAD_REQUEST, why));
             }
         };
-        let params = params.map_or(Some(Object::default()), Object::parse).ok_or_else(|| {
-            let id = id.as_deref().unwrap_or(RawValue::NULL);
-            Rejection::bad_request(id, &refusal::not_an_object("params"))
-        })?;
+        let params = jsonrpc::params(params)
+            .map_err(|it| Rejection::bad_request(id.unwrap_or(RawValue::NULL), &it))?;
         let revision = params.object("_meta").and_then(|it| it.text(meta::PROTOCOL_VERSION));
-        Ok(Self { id, method, revision, params })
+        Ok(Self { id: id.map(ToOwned::to_owned), method, revision, params })
     }
 
-    /// Its parameters with nothing but `_meta`.
-    fn meta(&self) -> Object {
-        let mut only = Object::default();
-        self.params.get("_meta").inspect(|meta| only.set("_meta", meta));
-        only
-    }
-
-    pub(super) fn refuse(&self, error: &RpcError) -> Rejection {
+    pub(super) fn reject(&self, error: &RpcError) -> Rejection {
         Rejection::bad_request(self.id.as_deref().unwrap_or(RawValue::NULL), error)
     }
 
     /// A proxy may route or allow by the headers, so they must say what the body says. Gives the
     /// tool that is called, whose parameters are still to be checked.
-    fn check(&self, headers: &HeaderMap) -> Result<Option<String>, RpcError> {
+    fn check(&self, headers: &HeaderMap) -> errors::Result<Option<String>> {
         let sent = |name| header(headers, name).map_err(|_| mismatch(name, "is malformed"));
         let named = sent(PROTOCOL_VERSION)?;
         // The gateway refuses a body with no revision, or with one that it does not speak.
         let Some(revision) = &self.revision else { return Ok(None) };
         compare(PROTOCOL_VERSION, named, Some(revision))?;
-        if !mecha_proto::revision::supported(revision)
-            .is_some_and(|revision| revision.is_stateless())
-        {
+        if !revision::supported(revision).is_some_and(|revision| revision.is_stateless()) {
             return Ok(None);
         }
         compare("mcp-method", sent("mcp-method")?, Some(&self.method))?;
@@ -81,13 +65,13 @@ impl Envelope {
         Ok((self.method == "tools/call").then_some(name))
     }
 
-    fn check_parameters(&self, headers: &HeaderMap, schema: &Value) -> Result<(), RpcError> {
+    fn check_parameters(&self, headers: &HeaderMap, schema: &Value) -> errors::Result<()> {
         let marked = mirror::parameters(schema).ok();
         let Some(marked) = marked.filter(|marked| !marked.is_empty()) else { return Ok(()) };
         let raw = self.params.get("arguments").filter(|raw| raw.get() != "null");
         // A server may read what cannot be read here, and then it has not been checked.
         if raw.is_some_and(|raw| Object::parse(raw).is_none()) {
-            return Err(refusal::not_an_object("arguments"));
+            return Err(errors::not_an_object("arguments"));
         }
         marked.iter().zip(mirror::arguments(&marked, raw)).try_for_each(|(parameter, argument)| {
             if argument.is_ambiguous {
@@ -95,7 +79,7 @@ impl Envelope {
             }
             let (sent, value) = (decoded(headers, &parameter.header)?, argument.value());
             let sent = match sent.as_deref() {
-                Some(sent) if argument.is_number() => Some(whole(sent)),
+                Some(sent) if argument.is_number() => Some(integer_part(sent)),
                 sent => sent,
             };
             compare(&parameter.header, sent, value.as_deref())
@@ -103,13 +87,13 @@ impl Envelope {
     }
 }
 
-fn decoded(headers: &HeaderMap, name: &str) -> Result<Option<String>, RpcError> {
+fn decoded(headers: &HeaderMap, name: &str) -> errors::Result<Option<String>> {
     let malformed = || mismatch(name, "is malformed");
     let sent = header(headers, name).map_err(|_| malformed())?;
     sent.map(|sent| mirror::decode(sent).map(String::from).ok_or_else(malformed)).transpose()
 }
 
-fn compare(name: &str, sent: Option<&str>, in_body: Option<&str>) -> Result<(), RpcError> {
+fn compare(name: &str, sent: Option<&str>, in_body: Option<&str>) -> errors::Result<()> {
     match sent {
         _ if sent == in_body => Ok(()),
         None => Err(mismatch(name, "is missing")),
@@ -117,39 +101,44 @@ fn compare(name: &str, sent: Option<&str>, in_body: Option<&str>) -> Result<(), 
     }
 }
 
-fn mismatch(name: &str, fault: &str) -> RpcError {
-    RpcError::new(Fault::HEADER_MISMATCH, &format!("the header {name} {fault}"))
+fn mismatch(name: &str, problem: &str) -> RpcError {
+    RpcError::new(errors::HEADER_MISMATCH, &format!("the header {name} {problem}"))
 }
 
 /// `42.0` is 42. It is not read as a float, which would make neighbouring large integers equal.
-fn whole(number: &str) -> &str {
+fn integer_part(number: &str) -> &str {
     match number.split_once('.') {
-        Some((whole, fraction)) if fraction.bytes().all(|digit| digit == b'0') => whole,
+        Some((integer_part, fraction)) if fraction.bytes().all(|digit| digit == b'0') => {
+            integer_part
+        }
         _ => number,
     }
 }
 
 /// Dropping the future, or the response's stream, cancels the request.
 pub(super) async fn post(
-    site: &Site,
+    state: &State,
     who: Credential,
     headers: &HeaderMap,
-    envelope: Envelope,
-    (body, charge): (Vec<u8>, Charge),
+    mut envelope: Envelope,
+    (body, reservation): (Vec<u8>, Reservation),
 ) -> Result<Response, Rejection> {
     // Many clients may share a credential, so one's `notifications/cancelled` could hit another.
     let Some(id) = &envelope.id else { return Ok(response::empty(StatusCode::ACCEPTED)) };
-    let account = &site.accounts[who.0];
-    let session = account.stateless.get_or_init(|| Session::new(&site.gateway, account.tenant));
-    let refuse = |error| envelope.refuse(&error);
-    if let Some(tool) = envelope.check(headers).map_err(refuse)? {
-        Terms::take(&mut envelope.meta()).map_err(refuse)?;
-        match session.input_schema(&tool).await {
-            Ok(schema) => envelope.check_parameters(headers, &schema).map_err(refuse)?,
+    let session = state.stateless_session(who);
+    let reject = |error| Rejection::bad_request(id, &error);
+    if let Some(tool) = envelope.check(headers).map_err(reject)? {
+        RequestMeta::take(&mut envelope.params).map_err(reject)?;
+        match session.dispatcher.servers.registry.tool(&tool).await {
+            Ok(tool) => envelope.check_parameters(headers, tool.input_schema()).map_err(reject)?,
             // A second try could find the tool, and would call it unchecked.
             Err(error) => {
-                let reply = wire::reply(id, Err(&Era::Stateless.error(error)));
-                return Ok(response::json(StatusCode::OK, response::document(reply, &site.budget)));
+                let reply =
+                    jsonrpc::error_reply(id, &Era::Stateless.error(errors::upstream(&error)));
+                return Ok(response::json(
+                    StatusCode::OK,
+                    response::document(reply, &state.budget),
+                ));
             }
         }
     }
@@ -157,24 +146,12 @@ pub(super) async fn post(
         "subscriptions/listen" => Accept::Either,
         _ => Accept::of(headers),
     };
-    let Some(exchange) = session.post_stateless(&body) else {
+    let Some(exchange) = session.post(Era::Stateless, &body, ()) else {
         return Ok(response::empty(StatusCode::ACCEPTED));
     };
     drop((envelope, body));
-    let answer = Answer { site, session, accept, status };
-    answer.give(exchange, charge).await.ok_or_else(|| {
+    respond(state, session, accept, exchange, reservation).await.ok_or_else(|| {
         let why = "the gateway stopped before the reply; the request may have had its effect";
         Rejection::new(StatusCode::SERVICE_UNAVAILABLE, why)
     })
-}
-
-fn status(reply: &Outgoing) -> StatusCode {
-    match reply.code {
-        Some(Fault::METHOD_NOT_FOUND) => StatusCode::NOT_FOUND,
-        Some(Fault::HEADER_MISMATCH | Fault::MISSING_CAPABILITY | Fault::UNSUPPORTED_REVISION) => {
-            StatusCode::BAD_REQUEST
-        }
-        _ if reply.malformed => StatusCode::BAD_REQUEST,
-        _ => StatusCode::OK,
-    }
 }

@@ -6,65 +6,66 @@ use futures_util::stream;
 use hyper::body::Incoming;
 use hyper::header::{HeaderMap, HeaderValue};
 use hyper::{Method, StatusCode};
-use mecha_proto::Revision;
+use mecha_proto::{Revision, revision};
+use scopeguard::ScopeGuard;
 
-use super::Site;
-use super::answer::Answer;
-use super::gate::Credential;
-use super::rejection::Rejection;
+use super::reply::respond;
 use super::request::{self, Accept, PROTOCOL_VERSION, SESSION_ID, header};
-use super::response::{self, Response};
-use super::sessions::{Sessions, Transport, Visit};
+use super::response::{self, Rejection, Response};
+use super::sessions::{InUse, Transport};
+use super::state::State;
 use super::stateless::{self, Envelope};
-use crate::refusal;
-use crate::session::Outgoing;
+use super::token::Credential;
+use crate::protocol::{Era, errors};
 
-const NO_SESSIONS: &str = "MCP-Protocol-Version must name the revision that `initialize` agreed on";
+const WRONG_REVISION: &str =
+    "MCP-Protocol-Version must name the revision that `initialize` agreed on";
 
 pub(super) async fn serve(
-    site: &Arc<Site>,
+    state: &Arc<State>,
     who: Credential,
     method: &Method,
     headers: &HeaderMap,
     body: Incoming,
 ) -> Result<Response, Rejection> {
     let named = header(headers, PROTOCOL_VERSION);
-    let revision =
-        named.as_ref().ok().and_then(|named| mecha_proto::revision::supported((*named)?));
+    let revision = named.as_ref().ok().and_then(|named| revision::supported((*named)?));
     let is_stateless = revision.as_ref().is_some_and(Revision::is_stateless);
     let has_sessions = matches!(named, Ok(None)) || (revision.is_some() && !is_stateless);
     let id = header(headers, SESSION_ID)?;
-    let visit = |id| site.sessions.visit(id, who, Transport::Streamable);
+    let entry = |id| state.sessions.get(id, who, Transport::Streamable);
     match (method, id) {
         (&Method::POST, Some(id)) if has_sessions => {
-            let visiting = visit(id)?;
-            let (body, charge) = request::body(site, body).await?;
-            match post(site, visiting, headers, body, charge).await {
+            let in_use = entry(id)?;
+            let (body, reservation) = request::body(state, body).await?;
+            match post(state, in_use, headers, body, reservation).await {
                 Some(response) => Ok(response),
-                None => visit(id).map(|_| cancelled(site)),
+                // A cancelled request gets no reply, and only a stream can end without one.
+                None => entry(id)
+                    .map(|_| response::events(stream::empty(), state.config.limits.keep_alive)),
             }
         }
         (&Method::POST, _) => {
-            let (body, charge) = request::body(site, body).await?;
+            let (body, reservation) = request::body(state, body).await?;
             let envelope = Envelope::parse(&body)?;
             if is_stateless || envelope.revision.is_some() {
-                stateless::post(site, who, headers, envelope, (body, charge)).await
+                stateless::post(state, who, headers, envelope, (body, reservation)).await
             } else if !has_sessions {
-                Err(envelope.refuse(&refusal::invalid_request(NO_SESSIONS)))
+                Err(envelope.reject(&errors::invalid_request(WRONG_REVISION)))
             } else if envelope.method == "initialize" && envelope.id.is_some() {
-                initialize(site, who, headers, body).await
+                initialize(state, who, headers, body).await
             } else {
                 let why =
                     "send `initialize` first, and its Mcp-Session-Id with every later request";
-                Err(envelope.refuse(&refusal::invalid_request(why)))
+                Err(envelope.reject(&errors::invalid_request(why)))
             }
         }
         (&Method::GET | &Method::DELETE, Some(_)) if !has_sessions => {
-            Err(Rejection::new(StatusCode::BAD_REQUEST, NO_SESSIONS))
+            Err(Rejection::new(StatusCode::BAD_REQUEST, WRONG_REVISION))
         }
-        (&Method::GET, Some(id)) => Ok(listen(site, visit(id)?)),
+        (&Method::GET, Some(id)) => Ok(listen(state, entry(id)?)),
         (&Method::DELETE, Some(id)) => {
-            site.sessions.end(&visit(id)?.id);
+            state.sessions.end(&entry(id)?.id);
             Ok(response::empty(StatusCode::OK))
         }
         (_, Some(_)) => Err(Rejection::wrong_method("GET, POST, DELETE")),
@@ -73,62 +74,50 @@ pub(super) async fn serve(
 }
 
 async fn initialize(
-    site: &Arc<Site>,
+    state: &Arc<State>,
     who: Credential,
     headers: &HeaderMap,
     body: Vec<u8>,
 ) -> Result<Response, Rejection> {
-    let (visit, lease) = Sessions::open(site, who, Transport::Streamable)?;
-    let (session, id) = (visit.session.clone(), HeaderValue::from_str(&visit.id));
+    let (entry, guard) = state.open_session(who, Transport::Streamable)?;
+    let (session, id) = (entry.session.clone(), HeaderValue::from_str(&entry.id));
     let mut response =
-        post(site, visit, headers, body, ()).await.ok_or_else(Rejection::stopping)?;
-    if let (Some(_), Ok(id)) = (session.revision(), id) {
+        post(state, entry, headers, body, ()).await.ok_or_else(Rejection::stopping)?;
+    if let (Some(_), Ok(id)) = (session.client.revision(), id) {
         response.headers_mut().insert(SESSION_ID, id);
-        lease.keep();
+        // From now on it lasts until it is deleted or expires.
+        ScopeGuard::into_inner(guard);
     }
     Ok(response)
 }
 
-/// `None` if the request was cancelled, or the session ended, before anything was said.
+/// `None` if the request was cancelled, or the session ended, before any message.
 async fn post(
-    site: &Site,
-    visit: Visit,
+    state: &State,
+    entry: InUse,
     headers: &HeaderMap,
     body: Vec<u8>,
     held: impl Send + Sync + 'static,
 ) -> Option<Response> {
-    let session = visit.session.clone();
-    let Some(exchange) = session.post(&body, held) else {
+    let session = entry.session.clone();
+    let Some(exchange) = session.post(Era::Session, &body, held) else {
         return Some(response::empty(StatusCode::ACCEPTED));
     };
     drop(body);
-    // These clients take any other status for a fault of the transport, and 404 for a lost session.
-    let status = |reply: &Outgoing| match reply.code {
-        Some(-32700 | -32600 | refusal::HEADER_MISMATCH) if reply.malformed => {
-            StatusCode::BAD_REQUEST
-        }
-        _ => StatusCode::OK,
-    };
-    let answer = Answer { site, session: &session, accept: Accept::of(headers), status };
-    answer.give(exchange, visit).await
-}
-
-/// A cancelled request gets no reply, and only a stream can end without one.
-fn cancelled(site: &Site) -> Response {
-    response::events(stream::empty(), site.limits.keep_alive)
+    respond(state, &session, Accept::of(headers), exchange, entry).await
 }
 
 /// The stream of what belongs to no request. A new one ends the last, whose client may be gone.
-fn listen(site: &Site, visit: Visit) -> Response {
-    visit.stream.send_replace(());
-    let state = (visit.stream.subscribe(), visit, site.budget.clone());
-    let events = stream::unfold(state, |(mut replaced, visit, budget)| async move {
+fn listen(state: &State, entry: InUse) -> Response {
+    entry.stream.send_replace(());
+    let seed = (entry.stream.subscribe(), entry, state.budget.clone());
+    let events = stream::unfold(seed, |(mut replaced, entry, budget)| async move {
         let message = tokio::select! {
             biased;
             _ = replaced.changed() => None,
-            message = visit.session.next() => message,
+            message = entry.session.next() => message,
         };
-        Some((response::event(message?, &budget), (replaced, visit, budget)))
+        Some((response::event(message?, &budget), (replaced, entry, budget)))
     });
-    response::events(events, site.limits.keep_alive)
+    response::events(events, state.config.limits.keep_alive)
 }

@@ -5,6 +5,10 @@ use std::fmt;
 use sha2::{Digest, Sha256};
 use subtle::ConstantTimeEq;
 
+/// The index of the token that a client sent. Where none is needed, all clients have the same.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) struct Credential(pub(super) usize);
+
 /// A bearer token that lets a client in. Only its digest is kept.
 #[derive(Clone)]
 pub struct Token {
@@ -41,11 +45,11 @@ impl Token {
         }
     }
 
-    /// Which of `tokens` was shown. Digests are compared, each one whole, so the time that it takes
+    /// Which of `tokens` was sent. Digests are compared, each one whole, so the time that it takes
     /// tells nothing of a token's content or length.
-    pub(super) fn find(tokens: &[Self], shown: &[u8]) -> Option<usize> {
-        let shown: [u8; 32] = Sha256::digest(shown).into();
-        let equal = tokens.iter().map(|token| bool::from(token.digest.ct_eq(&shown)));
+    pub(super) fn find(tokens: &[Self], sent: &[u8]) -> Option<usize> {
+        let sent: [u8; 32] = Sha256::digest(sent).into();
+        let equal = tokens.iter().map(|token| bool::from(token.digest.ct_eq(&sent)));
         equal.enumerate().fold(None, |found, (index, is_equal)| found.or(is_equal.then_some(index)))
     }
 }

@@ -4,99 +4,74 @@ use std::sync::{Arc, Mutex};
 
 use mecha::mcp::RpcError;
 use serde_json::value::RawValue;
-use tokio::sync::oneshot;
 
-use super::exchange::Outgoing;
-use crate::era::Era;
-use crate::features::Answer;
-use crate::outbox::{FULL_BYTES, Need, Outbox};
-use crate::{lock, refusal, wire};
+use crate::client::{Outbox, Outgoing};
+use crate::protocol::{Answer, Era, Result, errors, jsonrpc};
+use crate::sync::lock;
 
-/// An exchange ends, and a batch is sent, when the last of its requests lets go of this.
+/// While this many bytes wait to be read, a result is replaced by a short error.
+const MAX_UNREAD_BYTES: usize = 128 << 20;
+
+/// An exchange ends, and a batch is sent, when the last of its requests drops this.
 pub(super) struct Replies {
-    /// Takes what comes before the replies.
     pub(super) outbox: Arc<Outbox>,
-    /// An exchange's way for its last message. Without one, that goes to the outbox too.
-    last: Mutex<Option<oneshot::Sender<Outgoing>>>,
-    is_exchange: bool,
-    /// A batch's array so far, without its end.
-    array: Mutex<Option<String>>,
-    /// What the transport has set aside for the body, whose requests may outlast its connection.
+    /// The outbox is this body's own.
+    pub(super) is_exchange: bool,
+    /// A batch's array so far, without its closing bracket.
+    pub(super) batch: Mutex<Option<String>>,
+    /// The transport's reservation for the body, whose requests may outlast its connection.
     _held: Box<dyn Send + Sync>,
 }
 
 impl Replies {
     pub(super) fn new(
         outbox: Arc<Outbox>,
-        last: Option<oneshot::Sender<Outgoing>>,
+        is_exchange: bool,
         held: impl Send + Sync + 'static,
-    ) -> Arc<Self> {
-        let (is_exchange, last, array) = (last.is_some(), Mutex::new(last), Mutex::default());
-        Arc::new(Self { outbox, last, is_exchange, array, _held: Box::new(held) })
+    ) -> Self {
+        Self { outbox, is_exchange, batch: Mutex::default(), _held: Box::new(held) }
     }
 
-    pub(super) fn is_exchange(&self) -> bool {
-        self.is_exchange
-    }
-
-    pub(super) fn begin_batch(&self) {
-        *lock(&self.array) = Some(String::new());
-    }
-
-    pub(super) fn is_batch(&self) -> bool {
-        lock(&self.array).is_some()
-    }
-
-    pub(super) fn answer(
-        &self,
-        (era, id, method): (Era, &RawValue, &str),
-        outcome: Result<Answer, RpcError>,
-    ) {
-        let waiting = self.outbox.bytes() + lock(&self.array).as_ref().map_or(0, String::len);
+    pub(super) fn answer(&self, era: Era, id: &RawValue, method: &str, outcome: Result<Answer>) {
+        let unread = self.outbox.bytes() + lock(&self.batch).as_ref().map_or(0, String::len);
         match outcome {
-            _ if waiting >= FULL_BYTES => {
+            _ if unread >= MAX_UNREAD_BYTES => {
                 let why = format!(
                     "the reply was dropped, because {} MiB of others wait to be read. The request \
                      may have had its effect.",
-                    FULL_BYTES >> 20
+                    MAX_UNREAD_BYTES >> 20
                 );
-                self.fail(id, &refusal::internal(&why), false);
+                self.fail(id, &errors::internal(&why), false);
             }
-            Ok(answer) => self.send(Outgoing::reply(era.reply(id, method, answer))),
+            Ok(answer) => self.send(era.reply(id, method, answer), None, false),
             Err(error) => self.fail(id, &era.error(error), false),
         }
     }
 
-    /// Refuses a message that is not what the protocol asks for.
-    pub(super) fn refuse(&self, id: &RawValue, error: &RpcError) {
-        self.fail(id, error, true);
+    pub(super) fn fail(&self, id: &RawValue, error: &RpcError, is_bad_request: bool) {
+        self.send(jsonrpc::error_reply(id, error), errors::code(error), is_bad_request);
     }
 
-    fn fail(&self, id: &RawValue, error: &RpcError, malformed: bool) {
-        let reply = Outgoing::reply(wire::reply(id, Err(error)));
-        self.send(Outgoing { code: refusal::code(error), malformed, ..reply });
-    }
-
-    fn send(&self, reply: Outgoing) {
-        if let Some(array) = &mut *lock(&self.array) {
-            let separator = if array.is_empty() { "[" } else { "," };
-            return array.extend([separator, &reply.text]);
+    fn send(&self, text: String, error_code: Option<i64>, is_bad_request: bool) {
+        if let Some(array) = &mut *lock(&self.batch) {
+            return array.extend([if array.is_empty() { "[" } else { "," }, &text]);
         }
-        match lock(&self.last).take() {
-            Some(last) => {
-                self.outbox.count(reply.text.len());
-                let _nobody_reads = last.send(reply);
-            }
-            None => self.outbox.push(Need::Essential, reply.text),
-        }
+        let is_last = self.is_exchange;
+        self.outbox.send(Outgoing {
+            text,
+            is_last,
+            error_code,
+            is_bad_request,
+            ..Default::default()
+        });
     }
 }
 
 impl Drop for Replies {
     fn drop(&mut self) {
-        let array = lock(&self.array).take();
-        if let Some(array) = array.filter(|array| !array.is_empty()) {
-            self.send(Outgoing::reply(array + "]"));
+        let batch = lock(&self.batch).take();
+        if let Some(array) = batch.filter(|array| !array.is_empty()) {
+            self.send(array + "]", None, false);
         }
         if self.is_exchange {
             self.outbox.close();
@@ -110,13 +85,12 @@ fn a_result_gives_way_to_an_error_when_the_outbox_is_full() {
     use futures_util::FutureExt;
 
     let outbox = Arc::new(Outbox::default());
-    outbox.push(Need::Essential, "x".repeat(FULL_BYTES));
-    let (replies, request) =
-        (Replies::new(outbox.clone(), None, ()), (Era::Session, RawValue::NULL, ""));
-    replies.answer(request, Ok(Answer::of(wire::empty())));
-    let next = || outbox.next().now_or_never().flatten().unwrap();
+    outbox.push(Default::default(), "x".repeat(MAX_UNREAD_BYTES));
+    let replies = Replies::new(outbox.clone(), false, ());
+    replies.answer(Era::Session, RawValue::NULL, "", Ok(Answer::empty()));
+    let next = || outbox.next().now_or_never().flatten().unwrap().text;
     next();
     assert!(next().contains("the reply was dropped"));
-    replies.answer(request, Ok(Answer::of(wire::empty())));
+    replies.answer(Era::Session, RawValue::NULL, "", Ok(Answer::empty()));
     assert!(next().ends_with(r#""result":{}}"#));
 }

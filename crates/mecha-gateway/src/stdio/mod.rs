@@ -4,6 +4,8 @@ mod streams;
 
 use std::io;
 use std::pin::pin;
+use std::sync::Arc;
+use std::sync::atomic::Ordering;
 use std::time::Duration;
 
 use futures_util::future::maybe_done;
@@ -12,12 +14,12 @@ use tokio::io::{AsyncReadExt, AsyncWriteExt};
 use tokio::task::JoinSet;
 use tokio::time::timeout;
 
-use self::streams::{Input, Output, Streams};
-use crate::Gateway;
+use self::streams::{Input, Output};
+use crate::gateway::Gateway;
 use crate::session::Session;
 
 /// How long the last errors may take to be written after a stop.
-const LAST_WORDS: Duration = Duration::from_secs(1);
+const FLUSH_TIMEOUT: Duration = Duration::from_secs(1);
 
 const LONG_LINE_BYTES: usize = 256 << 10;
 
@@ -27,15 +29,15 @@ impl Gateway {
     /// At the end of the input, the requests in flight are answered first. When `stop` resolves
     /// they fail. A client that closes its end of the output is no error.
     pub async fn serve_stdio(self, stop: impl Future<Output = ()>) -> io::Result<()> {
-        let Streams { input, output, modes: _restored_on_drop } = Streams::take()?;
-        self.crowd.keep_for_one();
+        let (input, output, _restore_flags) = streams::take()?;
+        self.router.in_flight.has_one_client.store(true, Ordering::Relaxed);
         let session = Session::new(&self, None);
-        let mut writing = pin!(maybe_done(apart(write(output, session.clone()))));
+        let mut writing = pin!(maybe_done(in_own_task(write(output, session.clone()))));
         let serving = async {
-            apart(read(input, session.clone(), self.limits.message_bytes)).await?;
+            in_own_task(read(input, session.clone(), self.limits.message_bytes)).await?;
             tokio::select! {
-                () = session.finish() => {}
-                () = streams::abandoned() => return Ok(()),
+                () = session.drain() => {}
+                () = streams::output_closed() => return Ok(()),
             }
             // The writer ends once the client has read it all.
             session.close();
@@ -48,14 +50,14 @@ impl Gateway {
             () = stop => Ok(()),
         };
         let closing = async {
-            session.hang_up();
+            session.dispatcher.disconnect();
             self.registry.shutdown().await;
-            let _the_rest_is_cancelled = timeout(LAST_WORDS, session.finish()).await;
+            let _the_rest_is_cancelled = timeout(FLUSH_TIMEOUT, session.drain()).await;
             session.close();
         };
         let mut closing = pin!(closing);
         tokio::select! {
-            () = &mut closing => drop(timeout(LAST_WORDS, &mut writing).await),
+            () = &mut closing => drop(timeout(FLUSH_TIMEOUT, &mut writing).await),
             () = &mut writing => closing.await,
         }
         let written = writing.take_output().unwrap_or(Ok(()));
@@ -68,13 +70,15 @@ impl Gateway {
 
 /// Does `work` in a task of its own, until this is dropped. The caller's may be the runtime's main
 /// future, whose every wake-up costs a system call.
-async fn apart(work: impl Future<Output = io::Result<()>> + Send + 'static) -> io::Result<()> {
+async fn in_own_task(
+    work: impl Future<Output = io::Result<()>> + Send + 'static,
+) -> io::Result<()> {
     let mut task = JoinSet::new();
     task.spawn(work);
     task.join_next().await.unwrap_or(Ok(Ok(())))?
 }
 
-async fn read(mut input: Input, session: Session, limit: usize) -> io::Result<()> {
+async fn read(mut input: Input, session: Arc<Session>, limit: usize) -> io::Result<()> {
     let (mut framer, mut buffer) = (Framer::new(limit), vec![0; 64 << 10]);
     loop {
         let count = input.read(&mut buffer).await?;
@@ -94,10 +98,10 @@ async fn read(mut input: Input, session: Session, limit: usize) -> io::Result<()
     }
 }
 
-async fn write(mut output: Output, session: Session) -> io::Result<()> {
+async fn write(mut output: Output, session: Arc<Session>) -> io::Result<()> {
     while let Some(mut line) = session.next().await {
         if line.len() > LONG_LINE_BYTES {
-            streams::widen_output();
+            streams::grow_output_pipe();
         }
         line.push('\n');
         output.write_all(line.as_bytes()).await?;

@@ -1,0 +1,148 @@
+//! Notifying the client of changes: on its session's stream, or on a `subscriptions/listen`.
+
+use std::collections::{BTreeSet, HashMap};
+use std::sync::{Arc, Mutex};
+
+use mecha::mcp::Object;
+use mecha_proto::meta::SUBSCRIPTION_ID;
+use scopeguard::defer;
+use serde_json::value::RawValue;
+
+use super::subscriptions::{MAX_SUBSCRIPTIONS, Subscriber, Subscriptions, params_for};
+use crate::client::{Client, Outbox, Priority};
+use crate::protocol::{Answer, Result, errors, json, jsonrpc};
+use crate::sync::{lock, next_serial};
+use crate::upstream::Context;
+
+pub(crate) const TOOLS_CHANGED: &str = "notifications/tools/list_changed";
+pub(crate) const PROMPTS_CHANGED: &str = "notifications/prompts/list_changed";
+pub(crate) const RESOURCES_CHANGED: &str = "notifications/resources/list_changed";
+pub(crate) const RESOURCE_UPDATED: &str = "notifications/resources/updated";
+
+const RESOURCES: &str = "resourceSubscriptions";
+const LISTS: [(&str, &str); 3] = [
+    ("toolsListChanged", TOOLS_CHANGED),
+    ("promptsListChanged", PROMPTS_CHANGED),
+    ("resourcesListChanged", RESOURCES_CHANGED),
+];
+
+#[derive(Default)]
+pub(crate) struct Changes {
+    /// The notifications for the lists that the session has asked for. It gets no others.
+    watched: Mutex<BTreeSet<&'static str>>,
+    /// Those that have been acknowledged, by serial number.
+    listeners: Mutex<HashMap<u64, Listener>>,
+}
+
+struct Listener {
+    id: Box<RawValue>,
+    outbox: Arc<Outbox>,
+    /// The notifications of changed lists that it wants.
+    lists: Vec<&'static str>,
+}
+
+impl Listener {
+    fn notify(&self, priority: Priority, method: &str, params: Object) {
+        self.outbox.push(priority, jsonrpc::notification(method, Some(&tagged(&self.id, params))));
+    }
+}
+
+impl Changes {
+    pub(crate) fn watch(&self, notification: &'static str) {
+        lock(&self.watched).insert(notification);
+    }
+
+    pub(crate) fn list_changed(&self, client: &Client, method: &str) {
+        if lock(&self.watched).contains(method) {
+            client.notify(Priority::Change, method, None);
+        }
+        for listener in lock(&self.listeners).values().filter(|it| it.lists.contains(&method)) {
+            listener.notify(Priority::Change, method, Object::default());
+        }
+    }
+
+    pub(crate) fn resource_updated(
+        &self,
+        client: &Client,
+        to: BTreeSet<Subscriber>,
+        mut params: Object,
+    ) {
+        if let Some(mut meta) = params.object("_meta") {
+            meta.remove(SUBSCRIPTION_ID);
+            params.set("_meta", &meta);
+        }
+        for subscriber in to {
+            let Subscriber::Listener(serial) = subscriber else {
+                client.notify(Priority::Change, RESOURCE_UPDATED, Some(&params.to_raw()));
+                continue;
+            };
+            if let Some(listener) = lock(&self.listeners).get(&serial) {
+                listener.notify(Priority::Change, RESOURCE_UPDATED, params.clone());
+            }
+        }
+    }
+
+    /// `subscriptions/listen`. It returns only when the gateway stops serving this client.
+    pub(crate) async fn listen(
+        &self,
+        cx: Context<'_>,
+        subscriptions: &Subscriptions,
+        id: &RawValue,
+        params: &Object,
+        outbox: Arc<Outbox>,
+    ) -> Result<Answer> {
+        let filter = params.object("notifications");
+        let filter =
+            filter.ok_or_else(|| errors::invalid_params("'notifications' must be an object"))?;
+        let (uris, serial) = (uris(&filter)?, next_serial());
+        let subscriber = Subscriber::Listener(serial);
+        defer! {
+            lock(&self.listeners).remove(&serial);
+            subscriptions.release(|it| it == subscriber);
+        }
+        let (mut agreed, mut lists, mut accepted) = (Object::default(), Vec::new(), Vec::new());
+        for (name, method) in LISTS {
+            if filter.get(name).is_some_and(|wanted| wanted.get() == "true") {
+                agreed.set(name, &true);
+                lists.push(method);
+            }
+        }
+        for uri in uris {
+            if subscriptions.subscribe(cx, subscriber, params_for(&uri)).await.is_ok() {
+                accepted.push(uri);
+            }
+        }
+        if !accepted.is_empty() {
+            agreed.set(RESOURCES, &accepted);
+        }
+        let (listener, mut params) =
+            (Listener { id: id.to_owned(), outbox, lists }, Object::default());
+        params.set("notifications", &agreed);
+        {
+            // Under the lock, so that nothing goes before it and nothing after it is missed.
+            let mut listeners = lock(&self.listeners);
+            listener.notify(Priority::Required, "notifications/subscriptions/acknowledged", params);
+            listeners.insert(serial, listener);
+        }
+        cx.caller.client.disconnected().await;
+        Ok(Answer::complete(tagged(id, Object::default())))
+    }
+}
+
+fn uris(filter: &Object) -> Result<BTreeSet<String>> {
+    let Some(list) = filter.get(RESOURCES).filter(|list| list.get() != "null") else {
+        return Ok(BTreeSet::new());
+    };
+    let max = MAX_SUBSCRIPTIONS;
+    let uris = json::elements(list.get(), max).ok();
+    uris.and_then(|uris| uris.into_iter().map(json::string).collect()).ok_or_else(|| {
+        errors::invalid_params(&format!("'{RESOURCES}' must be an array of up to {max} strings"))
+    })
+}
+
+fn tagged(id: &RawValue, mut params: Object) -> Box<RawValue> {
+    let mut meta = params.object("_meta").unwrap_or_default();
+    meta.set(SUBSCRIPTION_ID, id);
+    params.set("_meta", &meta);
+    params.to_raw()
+}

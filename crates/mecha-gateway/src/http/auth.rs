@@ -1,0 +1,181 @@
+//! What is checked before a request's body is read: `Host`, `Origin` and the token.
+
+use std::collections::HashSet;
+use std::io;
+use std::net::{IpAddr, SocketAddr};
+
+use hyper::StatusCode;
+use hyper::header::{AUTHORIZATION, HOST, HeaderMap, ORIGIN, WWW_AUTHENTICATE};
+use hyper::http::request::Parts;
+
+use super::config::{Access, HttpConfig};
+use super::request::header;
+use super::response::Rejection;
+use super::token::{Credential, Token};
+
+impl HttpConfig {
+    /// Fails if it cannot be served on `bound`, so that a program can say so before it listens.
+    /// [`serve_http`](crate::Gateway::serve_http) checks this too.
+    pub fn check(&self, bound: SocketAddr) -> io::Result<()> {
+        let refuse = |why: String| Err(io::Error::new(io::ErrorKind::InvalidInput, why));
+        match &self.access {
+            Access::Tokens(tokens) if tokens.is_empty() => {
+                return refuse("no token is set, so nobody could call".into());
+            }
+            Access::Tokens(tokens) => {
+                let mut seen = HashSet::new();
+                if let Some(name) =
+                    tokens.iter().filter_map(Token::name).find(|it| !seen.insert(*it))
+                {
+                    return refuse(format!("two tokens are named {name:?}, and would share homes"));
+                }
+            }
+            Access::Open if !bound.ip().to_canonical().is_loopback() => {
+                return refuse(format!("{bound} is not a loopback address, so it needs a token"));
+            }
+            Access::Open => {}
+        }
+        let is_host = |host: &str| matches!(split_authority(host), Some((_, None)));
+        if let Some(host) = self.hosts.iter().find(|host| !is_host(host)) {
+            return refuse(format!(
+                "{host:?} is not a host: write one name or address, with no scheme or port, such \
+                 as mcp.example.com"
+            ));
+        }
+        let is_origin = |origin: &str| {
+            origin
+                .split_once("://")
+                .is_some_and(|(to, rest)| is_name(to) && split_authority(rest).is_some())
+        };
+        if let Some(origin) = self.origins.iter().find(|origin| !is_origin(origin)) {
+            return refuse(format!(
+                "{origin:?} is not an origin: write one scheme and host, with no path, such as \
+                 https://app.example.com"
+            ));
+        }
+        Ok(())
+    }
+
+    /// Keeps web pages out, also one whose name resolves to `local` (DNS rebinding).
+    pub(super) fn check_host_and_origin(
+        &self,
+        head: &Parts,
+        local: SocketAddr,
+    ) -> Result<(), Rejection> {
+        let forbid = |why| Err(Rejection::new(StatusCode::FORBIDDEN, why));
+        let is_accepted = |authority: &str| {
+            split_authority(authority).is_some_and(|(host, _)| {
+                is_local(host, local) || self.hosts.iter().any(|it| it.eq_ignore_ascii_case(host))
+            })
+        };
+        let in_target = head.uri.authority().is_none_or(|it| is_accepted(it.as_str()));
+        if !(in_target && header(&head.headers, HOST.as_str())?.is_some_and(is_accepted)) {
+            return forbid("the Host header does not name this server; see `--accept-host`");
+        }
+        let is_foreign = match header(&head.headers, ORIGIN.as_str()) {
+            Ok(Some(origin)) => !self.allows_origin(origin, local),
+            // A browser sends no `Origin` for an image or a frame, but says where it is from.
+            Ok(None) => head
+                .headers
+                .get("sec-fetch-site")
+                .is_some_and(|it| it != "none" && it != "same-origin"),
+            Err(_) => true,
+        };
+        if is_foreign {
+            return forbid("requests from this origin are not allowed; see `--allow-origin`");
+        }
+        Ok(())
+    }
+
+    fn allows_origin(&self, origin: &str, local: SocketAddr) -> bool {
+        let own = |(host, port): (&str, Option<u16>)| {
+            is_local(host, local) && port.unwrap_or(80) == local.port()
+        };
+        origin.strip_prefix("http://").and_then(split_authority).is_some_and(own)
+            || self.origins.iter().any(|allowed| allowed.eq_ignore_ascii_case(origin))
+    }
+
+    pub(super) fn authenticate(&self, headers: &HeaderMap) -> Result<Credential, Rejection> {
+        let Access::Tokens(tokens) = &self.access else { return Ok(Credential(0)) };
+        let sent = header(headers, AUTHORIZATION.as_str()).ok().flatten();
+        let sent = sent.and_then(|value| value.split_once(' '));
+        let (why, challenge) = match sent.filter(|(by, _)| by.eq_ignore_ascii_case("bearer")) {
+            Some((_, token)) => match Token::find(tokens, token.trim_start().as_bytes()) {
+                Some(index) => return Ok(Credential(index)),
+                None => ("the token is wrong", r#"Bearer realm="mecha", error="invalid_token""#),
+            },
+            None => ("send the header `Authorization: Bearer TOKEN`", r#"Bearer realm="mecha""#),
+        };
+        Err(Rejection::new(StatusCode::UNAUTHORIZED, why).with_header(WWW_AUTHENTICATE, challenge))
+    }
+}
+
+/// Whether `host` means this machine without asking a name server.
+fn is_local(host: &str, local: SocketAddr) -> bool {
+    let is_ours = |ip: IpAddr| ip.is_loopback() || ip == local.ip().to_canonical();
+    host.eq_ignore_ascii_case("localhost")
+        || host.trim_matches(['[', ']']).parse().is_ok_and(is_ours)
+}
+
+/// `HOST[:PORT]`, and nothing else.
+fn split_authority(authority: &str) -> Option<(&str, Option<u16>)> {
+    let (host, port) = match authority.rsplit_once(':') {
+        Some((host, port)) if !authority.ends_with(']') => (host, Some(port.parse().ok()?)),
+        _ => (authority, None),
+    };
+    let is_host = match host.strip_prefix('[').and_then(|rest| rest.strip_suffix(']')) {
+        Some(address) => address.parse::<std::net::Ipv6Addr>().is_ok(),
+        None => is_name(host),
+    };
+    is_host.then_some((host, port))
+}
+
+fn is_name(text: &str) -> bool {
+    !text.is_empty() && text.bytes().all(|it| it.is_ascii_alphanumeric() || b"-._".contains(&it))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn open() -> HttpConfig {
+        HttpConfig { access: Access::Open, ..Default::default() }
+    }
+
+    #[test]
+    fn only_a_loopback_listener_may_go_without_a_token() {
+        let starts =
+            |config: &HttpConfig, address: &str| config.check(address.parse().unwrap()).is_ok();
+        let (open, unset) = (open(), HttpConfig::default());
+        assert!(["127.0.0.1:1", "[::1]:1"].iter().all(|address| starts(&open, address)));
+        assert!(!["0.0.0.0:1", "[::]:1", "192.0.2.1:1"].iter().any(|it| starts(&open, it)));
+        assert!(!starts(&unset, "127.0.0.1:1"));
+    }
+
+    #[test]
+    fn two_tokens_cannot_have_one_name() {
+        let passes = |names: [&str; 2]| {
+            let token = |(secret, name)| Token::new(secret).unwrap().named(name);
+            let access = Access::Tokens(["1", "2"].into_iter().zip(names).map(token).collect());
+            HttpConfig { access, ..open() }.check("127.0.0.1:1".parse().unwrap()).is_ok()
+        };
+        assert!(passes(["a", "b"]) && !passes(["a", "a"]));
+    }
+
+    #[test]
+    fn a_host_is_the_address_that_was_dialled_or_this_machine() {
+        let passes = |host: &&str| {
+            let request = hyper::Request::builder().header(HOST, *host).body(()).unwrap();
+            open()
+                .check_host_and_origin(
+                    &request.into_parts().0,
+                    "[::ffff:192.0.2.1]:80".parse().unwrap(),
+                )
+                .is_ok()
+        };
+        assert!(["192.0.2.1", "LOCALHOST:9", "[::1]:80", "[::1]", "127.0.0.1"].iter().all(passes));
+        let foreign =
+            ["192.0.2.2", "localhost.test", "a@localhost", "localhost:x", "", "::1", "0.0.0.0"];
+        assert_eq!(foreign.into_iter().find(passes), None);
+    }
+}

@@ -1,0 +1,134 @@
+//! Translating a result or an error to the client's era, whichever era its server has.
+//!
+//! Only the top level of a result is parsed, and the reply is written in the result's buffer.
+
+use std::borrow::Cow;
+use std::sync::LazyLock;
+
+use mecha::mcp::{Object, RpcError};
+use mecha_proto::JsonText;
+use mecha_proto::meta::SERVER_INFO;
+use memchr::memmem::Finder;
+use serde_json::value::RawValue;
+use serde_json::{Value, json};
+
+use super::errors::{self, HEADER_MISMATCH, RESOURCE_NOT_FOUND, UNSUPPORTED_VERSION, URL_REQUIRED};
+use super::json::{self, Members};
+use super::jsonrpc;
+
+const TYPE: &str = "resultType";
+const CACHED: [&str; 6] = [
+    "server/discover",
+    "tools/list",
+    "prompts/list",
+    "resources/list",
+    "resources/templates/list",
+    "resources/read",
+];
+
+/// A request's result.
+pub(crate) struct Answer {
+    pub(crate) json: JsonText,
+    /// It is an `input_required` result, whose requests have been checked.
+    pub(crate) needs_input: bool,
+}
+
+impl Answer {
+    pub(crate) fn complete(json: impl Into<JsonText>) -> Self {
+        Self { json: json.into(), needs_input: false }
+    }
+
+    pub(crate) fn empty() -> Self {
+        Self::complete(Object::default().to_raw())
+    }
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Era {
+    /// The revisions that start with `initialize`.
+    Session,
+    Stateless,
+}
+
+impl Era {
+    pub(crate) fn reply(self, id: &RawValue, method: &str, answer: Answer) -> String {
+        let (Answer { json, needs_input }, is_stateless) = (answer, self == Self::Stateless);
+        let result = (is_stateless || may_have_type(json.get())).then(|| Members::of(json.get()));
+        let Some(mut result) = result.filter(|it| is_stateless || it.get(TYPE).is_some()) else {
+            return jsonrpc::reply(id, json);
+        };
+        if !needs_input {
+            // Otherwise a server could send the client a request that has not been checked.
+            result.remove("inputRequests");
+            result.remove("requestState");
+        }
+        match self {
+            Self::Session => for_session(&mut result),
+            Self::Stateless => for_stateless(&mut result, method, needs_input),
+        }
+        let start = [jsonrpc::REPLY_START, id.get(), r#","result":"#];
+        let pieces: Vec<_> = start.into_iter().chain(result.pieces()).chain(["}"]).collect();
+        // The longest piece that is still the server's stays where it is, and is not copied.
+        let borrowed = (0..pieces.len()).filter_map(|at| Some((at, json.place_of(pieces[at])?)));
+        let Some((at, span)) = borrowed.max_by_key(|(at, _)| pieces[*at].len()) else {
+            return jsonrpc::one_line(&pieces);
+        };
+        let (head, tail) = (pieces[..at].concat(), pieces[at + 1..].concat());
+        jsonrpc::without_breaks(json.part_between(span, &head, &tail))
+    }
+
+    /// Codes that are about the gateway's own connection to a server would mislead the client.
+    pub(crate) fn error(self, error: RpcError) -> RpcError {
+        match (self, errors::code(&error)) {
+            (Self::Stateless, Some(RESOURCE_NOT_FOUND)) => {
+                errors::with_code(&error, errors::INVALID_PARAMS)
+            }
+            (Self::Stateless, Some(URL_REQUIRED))
+            | (_, Some(HEADER_MISMATCH | UNSUPPORTED_VERSION)) => {
+                errors::with_code(&error, errors::INTERNAL)
+            }
+            _ => error,
+        }
+    }
+}
+
+/// What the gateway calls itself.
+pub(crate) fn server_info() -> Value {
+    json!({"name": "mecha", "version": env!("CARGO_PKG_VERSION")})
+}
+
+/// Most results of older servers have no `resultType`, even an escaped one, and are not parsed.
+fn may_have_type(result: &str) -> bool {
+    static NEEDLES: LazyLock<[Finder<'_>; 2]> = LazyLock::new(|| [TYPE, r"\u00"].map(Finder::new));
+    NEEDLES.iter().any(|needle| needle.find(result.as_bytes()).is_some())
+}
+
+fn for_session(result: &mut Members<'_>) {
+    [TYPE, "ttlMs", "cacheScope"].iter().for_each(|name| drop(result.remove(name)));
+    if let Some(mut meta) = result.remove("_meta").and_then(|meta| Object::parse(&meta)) {
+        meta.remove(SERVER_INFO);
+        if meta.iter().next().is_some() {
+            result.set("_meta", &meta);
+        }
+    }
+    // In these revisions `structuredContent` must be an object.
+    if result.get("structuredContent").is_some_and(|value| !value.get().starts_with('{')) {
+        let value = result.remove("structuredContent").unwrap_or(Cow::Borrowed(RawValue::NULL));
+        if result.get("content").is_none_or(|blocks| json::elements(blocks.get(), 0).is_ok()) {
+            result.set("content", &json!([{"type": "text", "text": value.get()}]));
+        }
+    }
+}
+
+fn for_stateless(result: &mut Members<'_>, method: &str, needs_input: bool) {
+    result.set(TYPE, if needs_input { "input_required" } else { "complete" });
+    if !needs_input && CACHED.contains(&method) {
+        // A reload can change a list at any time. Only a server knows how long a resource holds.
+        let ttl = result.get("ttlMs").and_then(|ttl| ttl.get().parse::<u64>().ok());
+        result.set("ttlMs", &ttl.unwrap_or(0));
+        result.set("cacheScope", "private");
+    }
+    let mut meta = result.get("_meta").and_then(Object::parse).unwrap_or_default();
+    meta.set(SERVER_INFO, &server_info());
+    result.set("_meta", &meta);
+}

@@ -1,0 +1,107 @@
+//! Reading and editing parts of raw JSON without building a tree.
+
+use std::borrow::Cow;
+use std::fmt;
+
+use mecha::mcp::Object;
+use serde::Serialize;
+use serde::de::{self, Deserializer, MapAccess, SeqAccess, Visitor};
+use serde_json::value::{RawValue, to_raw_value};
+
+/// One of our own values as JSON. None of them can fail to be written.
+pub(crate) fn raw(value: &(impl Serialize + ?Sized)) -> Box<RawValue> {
+    to_raw_value(value).unwrap_or_default()
+}
+
+/// One of our own objects, such as a `json!` literal, in the form that can be edited.
+pub(crate) fn object(value: &serde_json::Value) -> Object {
+    Object::parse(&raw(value)).unwrap_or_default()
+}
+
+pub(crate) fn string(raw: &RawValue) -> Option<String> {
+    // Most ids are numbers, and the parser would format an error for each.
+    raw.get().starts_with('"').then(|| serde_json::from_str(raw.get()).ok())?
+}
+
+/// The elements of an array that has no more than `max`.
+pub(crate) fn elements(text: &str, max: usize) -> Result<Vec<&RawValue>, serde_json::Error> {
+    struct AtMost(usize);
+
+    impl<'a> Visitor<'a> for AtMost {
+        type Value = Vec<&'a RawValue>;
+
+        fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+            f.write_str("an array")
+        }
+
+        fn visit_seq<A: SeqAccess<'a>>(self, mut array: A) -> Result<Self::Value, A::Error> {
+            let mut found = Vec::new();
+            while let Some(element) = array.next_element()? {
+                if found.len() == self.0 {
+                    return Err(de::Error::custom("too many elements"));
+                }
+                found.push(element);
+            }
+            Ok(found)
+        }
+    }
+
+    let mut parser = serde_json::Deserializer::from_str(text);
+    let found = parser.deserialize_seq(AtMost(max))?;
+    parser.end().map(|()| found)
+}
+
+/// An object's members, borrowed, so that changing a few does not copy the others.
+#[derive(Default)]
+pub(crate) struct Members<'a>(Vec<(Cow<'a, RawValue>, Cow<'a, RawValue>)>);
+
+impl<'a> Members<'a> {
+    pub(crate) fn of(object: &'a str) -> Self {
+        struct Each;
+
+        impl<'a> Visitor<'a> for Each {
+            type Value = Members<'a>;
+
+            fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+                f.write_str("an object")
+            }
+
+            fn visit_map<A: MapAccess<'a>>(self, mut map: A) -> Result<Self::Value, A::Error> {
+                let mut found = Vec::new();
+                while let Some((name, value)) = map.next_entry()? {
+                    found.push((Cow::Borrowed(name), Cow::Borrowed(value)));
+                }
+                Ok(Members(found))
+            }
+        }
+
+        serde_json::Deserializer::from_str(object).deserialize_map(Each).unwrap_or_default()
+    }
+
+    pub(crate) fn get(&self, name: &str) -> Option<&RawValue> {
+        self.0.iter().rfind(|(key, _)| is_named(key, name)).map(|(_, value)| &**value)
+    }
+
+    /// Takes a member out, with any other of that name.
+    pub(crate) fn remove(&mut self, name: &str) -> Option<Cow<'a, RawValue>> {
+        self.0.extract_if(.., |(key, _)| is_named(key, name)).last().map(|(_, value)| value)
+    }
+
+    pub(crate) fn set(&mut self, name: &str, value: &(impl Serialize + ?Sized)) {
+        self.remove(name);
+        self.0.push((Cow::Owned(raw(name)), Cow::Owned(raw(value))));
+    }
+
+    /// The object's text in pieces, which still point into the text that it was read from.
+    pub(crate) fn pieces(&self) -> impl Iterator<Item = &str> {
+        let members = self.0.iter().flat_map(|(name, value)| [",", name.get(), ":", value.get()]);
+        ["{"].into_iter().chain(members.skip(1)).chain(["}"])
+    }
+}
+
+fn is_named(key: &RawValue, name: &str) -> bool {
+    match key.get().contains('\\') {
+        true => string(key).is_some_and(|key| key == name),
+        false => key.get().trim_matches('"') == name,
+    }
+}

@@ -1,0 +1,156 @@
+//! Sending a request to a server on a caller's behalf.
+
+use std::sync::{Arc, Mutex};
+
+use mecha::mcp::{Host, McpError, McpErrorKind, Object};
+use mecha::registry::Served;
+use mecha::tool::{Progress, ToolCtx, async_trait};
+use serde_json::Value;
+use serde_json::value::RawValue;
+
+use super::in_flight::{InFlightTable, RequestKey};
+use super::servers::Servers;
+use crate::client::Caller;
+use crate::protocol::capabilities::{self, RelayError};
+use crate::protocol::errors::{self, URL_REQUIRED};
+use crate::protocol::{Answer, Outcome, Result, input_required, json};
+use crate::sync::{lock, next_serial};
+
+/// What a feature is handed with each request: the servers, and whom it works for.
+#[derive(Clone, Copy)]
+pub(crate) struct Context<'a> {
+    pub(crate) servers: &'a Servers,
+    pub(crate) caller: &'a Arc<Caller>,
+}
+
+impl Context<'_> {
+    /// Sends the client's request on, and its progress back.
+    pub(crate) async fn forward(
+        self,
+        server: &Served,
+        method: &str,
+        params: Object,
+    ) -> Result<Answer> {
+        let mut request = InFlight::forwarding(self);
+        let result =
+            self.servers.registry.request(&server.name, method, params, &request.ctx).await;
+        let result = request.outcome(result)?;
+        let kind = || json::Members::of(result.get()).get("resultType").and_then(json::string);
+        if request.ctx.relays_input
+            && (server.info.is_stateless() || server.members.len() > 1)
+            && kind().as_deref() == Some("input_required")
+        {
+            return request.relay_input_required(&result);
+        }
+        Ok(Answer::complete(result))
+    }
+}
+
+/// One request to a server. It is in the [`InFlightTable`] from when it is sent until this drops.
+pub(crate) struct InFlight {
+    pub(crate) ctx: ToolCtx,
+    host: Arc<RequestHost>,
+    is_finished: bool,
+}
+
+/// A stateless server's requests come to the host of their call, and so are never ambiguous.
+struct RequestHost {
+    key: RequestKey,
+    caller: Arc<Caller>,
+    table: Arc<InFlightTable>,
+    server: Mutex<Option<String>>,
+}
+
+impl InFlight {
+    pub(crate) fn new(Context { servers, caller }: Context<'_>) -> Self {
+        *lock(&caller.missing) = None;
+        let host = Arc::new(RequestHost {
+            key: (servers.key, next_serial()),
+            caller: caller.clone(),
+            table: servers.in_flight.clone(),
+            server: Mutex::default(),
+        });
+        // Work for the session itself, such as a listener's subscription, is not tracked.
+        let tracked = (caller.is_stateless() || caller.is_attached()).then(|| host.clone() as _);
+        let ctx = ToolCtx { host: tracked, skips_content: true, ..Default::default() };
+        Self { ctx, host, is_finished: false }
+    }
+
+    /// For the client's request itself, whose progress and `input_required` results it gets.
+    pub(crate) fn forwarding(cx: Context<'_>) -> Self {
+        let mut request = Self::new(cx);
+        request.ctx.relays_input = cx.caller.inputs.is_some();
+        if cx.caller.wants_progress() {
+            let caller = cx.caller.clone();
+            request.ctx.progress = Some(Arc::new(move |progress: Progress| {
+                if let Ok(params) = serde_json::from_str(&progress.raw) {
+                    caller.relay_progress(params);
+                }
+            }));
+        }
+        request
+    }
+
+    /// The label of the server that the request went to.
+    pub(crate) fn server(&self) -> String {
+        lock(&self.host.server).clone().unwrap_or_default()
+    }
+
+    /// Notes how the request ended. After a timeout, the server may still be working on it.
+    pub(crate) fn finish<T>(&mut self, result: &Result<T, McpError>) {
+        self.is_finished = !result.as_ref().is_err_and(|it| it.kind() == McpErrorKind::Timeout);
+    }
+
+    /// The same, and turns a failure into the client's error.
+    pub(crate) fn outcome<T>(&mut self, result: Result<T, McpError>) -> Result<T> {
+        self.finish(&result);
+        result.map_err(|error| match self.missing_capabilities() {
+            Some(it) if error.kind() == McpErrorKind::Rejected => errors::missing_capability(&it),
+            _ if error.code() == Some(URL_REQUIRED) => {
+                let (server, client) = (self.server(), &self.host.caller.client);
+                let remember = |id| client.remember_elicitation(&server, id);
+                capabilities::attribute_in(&server, &errors::upstream(&error), remember)
+            }
+            _ => errors::upstream(&error),
+        })
+    }
+
+    /// What a stateless client would have had to declare for the server's request.
+    pub(crate) fn missing_capabilities(&self) -> Option<Value> {
+        let caller = &self.host.caller;
+        lock(&caller.missing).clone().filter(|_| caller.is_stateless())
+    }
+
+    pub(crate) fn relay_input_required(&self, result: &RawValue) -> Result<Answer> {
+        input_required::relayed(&self.host.caller.capabilities(), &self.server(), result)
+    }
+}
+
+impl Drop for InFlight {
+    fn drop(&mut self) {
+        if let Some(server) = lock(&self.host.server).take() {
+            self.host.table.remove(&server, self.host.key, !self.is_finished);
+        }
+    }
+}
+
+#[async_trait]
+impl Host for RequestHost {
+    fn capabilities(&self) -> Object {
+        self.caller.capabilities()
+    }
+
+    async fn request(&self, server: &str, method: &str, params: Option<&RawValue>) -> Outcome {
+        self.caller.relay_request(server, method, params).await.map_err(|error| match error {
+            RelayError::Missing(needed) => errors::missing_capability(&needed),
+            RelayError::Other(error) => error,
+        })
+    }
+
+    fn sending(&self, server: &str) {
+        if let Some(last) = lock(&self.server).replace(server.to_owned()) {
+            self.table.remove(&last, self.key, false);
+        }
+        self.table.insert(server, self.key, self.caller.clone());
+    }
+}
