@@ -87,12 +87,5 @@ pub mod sandbox {
     };
 }
 
-/// Tools: what an agent lists, shows to its model, and calls.
-pub mod tool {
-    pub use mecha_mcp::tool::{
-        Capabilities, ContentBlock, Progress, ProgressCallback, Tool, ToolCtx, ToolOutput,
-        async_trait, merge,
-    };
-}
-
+pub mod tool;
 pub mod trust;

@@ -1,11 +1,11 @@
-//! What a server runs on: the plan of a launch, or what is sent to a URL.
+//! What a config resolves to: the plan of a launch, or the secrets that are sent to a URL.
 
 use std::ffi::{OsStr, OsString};
 use std::os::unix::ffi::OsStringExt;
 
 use mecha_config::{Credentials, Definition, McpServerConfig};
 use mecha_env::HostEnv;
-use mecha_mcp::{KeptOutOf, McpError, McpErrorKind};
+use mecha_mcp::{McpError, McpErrorKind, RedactFrom};
 use mecha_sandbox::{Grants, Plan};
 
 pub(crate) enum ResolvedTarget {
@@ -22,7 +22,7 @@ impl ResolvedTarget {
     }
 
     pub(crate) fn remote(server: &McpServerConfig, env: &HostEnv) -> Self {
-        let secrets = KeptOutOf::Definitions.secrets(server, env);
+        let secrets = RedactFrom::Definitions.secrets(server, env);
         Self::Remote(secrets.into_iter().map(OsString::from_vec).collect())
     }
 
@@ -47,7 +47,9 @@ impl ResolvedTarget {
 }
 
 /// The server as it may be started: with supplied credentials, it gets nothing of the host's.
-pub(crate) fn admitted(definition: &Definition) -> Result<McpServerConfig, McpError> {
+pub(crate) fn apply_credential_policy(
+    definition: &Definition,
+) -> Result<McpServerConfig, McpError> {
     let mut server = definition.server.clone();
     if definition.credentials != Credentials::Supplied {
         return Ok(server);

@@ -11,20 +11,20 @@ use tokio::sync::watch;
 use tokio::time::Instant;
 
 use crate::connection::{Connection, Relay};
-use crate::error::{Asked, Failure, Narrator};
+use crate::error::{ErrorFormatter, Failure, Operation};
 use crate::stateless::Stateless;
-use crate::tool::{self, Route, Tool, ToolCtx};
+use crate::tool::{self, Described, ToolCtx};
 use crate::transport::{LineTransport, Transport};
 use crate::{Host, McpError, Streams};
 
 /// The connection to one MCP server.
 ///
-/// Clones and tools share it. It lives until [`close`](Self::close), or until the last of them is
+/// Clones share it. It lives until [`close`](Self::close), or until the last of them is
 /// dropped, which ends it in the same way.
 #[derive(Clone)]
 pub struct Client(pub(crate) Arc<Server>);
 
-/// What a client and its tools share.
+/// What the clones of a client share.
 pub(crate) struct Server {
     pub(crate) connection: Connection,
     pub(crate) config: McpServerConfig,
@@ -46,9 +46,9 @@ impl Client {
         grants: Grants,
         began: Instant,
     ) -> Result<Self, McpError> {
-        let narrator = Narrator::new(server.label(), redactor);
-        let transport = LineTransport::new(streams, narrator.clone(), &server.limits);
-        Self::open(transport, narrator, server, host, grants, began).await
+        let formatter = ErrorFormatter::new(server.label(), redactor);
+        let transport = LineTransport::new(streams, formatter.clone(), &server.limits);
+        Self::open(transport, formatter, server, host, grants, began).await
     }
 
     /// The same for a server with no process, secrets or grants, at the other end of `stream`.
@@ -67,34 +67,24 @@ impl Client {
     /// Shakes hands within the `startup_timeout` of when the start `began`.
     pub(crate) async fn open(
         transport: impl Transport,
-        narrator: Narrator,
+        formatter: ErrorFormatter,
         server: &McpServerConfig,
         host: Option<Arc<dyn Host>>,
         grants: Grants,
         began: Instant,
     ) -> Result<Self, McpError> {
-        let mirrors = transport.is_by_request();
+        let mirrors = transport.is_request_per_message();
         let relay = Relay::new(server.label(), host.clone());
         let (connection, info) =
-            Connection::open(transport, narrator, relay, server, began).await?;
+            Connection::open(transport, formatter, relay, server, began).await?;
         let (config, stateless) = (server.clone(), Stateless::of(&info, host));
         let mirrors = mirrors && stateless.is_some();
         Ok(Self(Arc::new(Server { connection, config, grants, stateless, mirrors, info })))
     }
 
     /// Asks the server for its tools, and gives those that the config enables, in its order.
-    pub async fn list_tools(&self) -> Result<Vec<Arc<dyn Tool>>, McpError> {
-        self.list_tools_via(Arc::new(self.clone())).await
-    }
-
-    /// The same, with tools whose calls take `route`.
-    pub async fn list_tools_via(
-        &self,
-        route: Arc<dyn Route>,
-    ) -> Result<Vec<Arc<dyn Tool>>, McpError> {
-        let described =
-            tool::describe(&self.0.config, self.0.grants, self.definitions().await?, |_| None);
-        Ok(described.into_iter().map(|one| tool::served(Arc::new(one), route.clone())).collect())
+    pub async fn list_tools(&self) -> Result<Vec<Described>, McpError> {
+        Ok(tool::describe(&self.0.config, self.0.grants, self.definitions().await?, |_| None))
     }
 
     /// Asks the server for its tools, and gives every well-formed one, whatever the config says.
@@ -104,17 +94,17 @@ impl Client {
 
     /// The same, and the names of the tools that were left out. One with no name has the empty one.
     pub async fn listing(&self) -> Result<(Vec<ToolDefinition>, Vec<String>), McpError> {
-        let narrator = &self.0.connection.narrator;
+        let formatter = &self.0.connection.formatter;
         let (definitions, dropped) = match self.read_listing().await {
             Err(Failure::Fault(Fault::Rejected { code: Fault::METHOD_NOT_FOUND, .. }))
                 if !self.0.info.declares("tools") =>
             {
                 return Ok(Default::default());
             }
-            listing => listing.map_err(|failure| narrator.error(Asked::ToolList, failure))?,
+            listing => listing.map_err(|failure| formatter.error(Operation::ToolList, failure))?,
         };
         for DroppedTool { name, reason, .. } in &dropped {
-            tracing::warn!("{narrator}: dropped the tool {:?}: {reason}", narrator.quote(name));
+            tracing::warn!("{formatter}: dropped the tool {:?}: {reason}", formatter.quote(name));
         }
         Ok((definitions, dropped.into_iter().map(|tool| tool.name).collect()))
     }
@@ -126,7 +116,7 @@ impl Client {
             if self.0.stateless.is_some() { Request::discover() } else { Request::ping() };
         let (timeouts, ctx) = (Timeouts::fixed(config.call_timeout), ToolCtx::default());
         let reply = self.exchange(request, timeouts, &ctx).await;
-        reply.map(drop).map_err(|failure| connection.narrator.error(Asked::Ping, failure))
+        reply.map(drop).map_err(|failure| connection.formatter.error(Operation::Ping, failure))
     }
 
     /// Ends the server, and waits until it is gone. Once first polled, this goes on even if it is dropped.

@@ -1,14 +1,17 @@
 //! Why a server gave no usable answer.
 
-mod narrator;
+mod formatter;
+mod http;
 
 use std::fmt;
 
 use mecha_proto::RpcError;
 use mecha_state::{Exit, SandboxError, SandboxErrorKind};
 
-pub(crate) use self::narrator::{Asked, Failure, Narrator};
-pub(crate) use crate::transport::HttpFailure;
+pub(crate) use self::formatter::{ErrorFormatter, Failure, Operation};
+pub(crate) use self::http::HttpError;
+#[cfg(feature = "http")]
+pub(crate) use self::http::HttpErrorKind;
 
 /// The kind of an [`McpError`].
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -77,7 +80,7 @@ impl fmt::Debug for Unlogged {
 }
 
 impl McpError {
-    /// An error for a [`Tool`](crate::tool::Tool) of your own.
+    /// An error for a `Tool` of your own.
     pub fn other(message: impl Into<String>) -> Self {
         Self::new(McpErrorKind::Other, message.into())
     }

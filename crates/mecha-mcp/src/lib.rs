@@ -24,5 +24,5 @@ pub use mecha_proto::{
     Hints, Object, Revision, RpcError, ServerInfo, ToolDefinition, meta, revision,
 };
 pub use requests::Epoch;
-pub use secrets::KeptOutOf;
+pub use secrets::RedactFrom;
 pub use transport::{ServerProcess, Streams};

@@ -1,10 +1,10 @@
-//! The client below its tools, for whatever supervises or relays it.
+//! The client's requests, as the registry and the gateway use them.
 
 use mecha_env::Redactor;
 use mecha_proto::{Object, Request, Timeouts};
 use serde_json::value::RawValue;
 
-use crate::error::{Asked, Failure};
+use crate::error::{Failure, Operation};
 use crate::stateless::Reply;
 use crate::tool::{ToolCtx, ToolOutput, bad_arguments};
 use crate::{Client, McpError};
@@ -14,8 +14,8 @@ const CEILING_FACTOR: u32 = 10;
 
 /// How often a server's tools have changed, or may have.
 ///
-/// Take it before a listing. A request that is given it goes out only while that listing still
-/// stands, and otherwise fails with [`Stale`](crate::McpErrorKind::Stale) without being sent.
+/// Take it before a listing. A request that is given it goes out only while that listing is
+/// current, and otherwise fails with [`Stale`](crate::McpErrorKind::Stale) without being sent.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Epoch(pub(crate) u64);
 
@@ -33,12 +33,12 @@ impl Client {
         ctx: &ToolCtx,
         checked: Option<Epoch>,
     ) -> Result<ToolOutput, McpError> {
-        let request = Request::call_tool_with(tool, arguments, ctx.params.as_deref())
-            .ok_or_else(bad_arguments)?;
+        let request =
+            Request::call_tool(tool, arguments, ctx.params.as_deref()).ok_or_else(bad_arguments)?;
         let reply = self.send(request, ctx, checked).await;
         reply
             .and_then(|reply| Ok(ToolOutput::from_server(reply, &self.0.config, ctx)?))
-            .map_err(|failure| self.0.connection.narrator.error(Asked::Call(tool), failure))
+            .map_err(|failure| self.0.connection.formatter.error(Operation::Call(tool), failure))
     }
 
     /// Sends any request, and gives its result as it came.
@@ -52,10 +52,10 @@ impl Client {
         ctx: &ToolCtx,
         checked: Option<Epoch>,
     ) -> Result<Box<RawValue>, McpError> {
-        let failed = |failure| self.0.connection.narrator.error(Asked::Other(method), failure);
+        let failed = |failure| self.0.connection.formatter.error(Operation::Other(method), failure);
         let allowed = self.timeouts(ctx).silence;
         if let Some(stateless) = &self.0.stateless
-            && let Some(outcome) = stateless.stand_in(&self.0, method, &params, allowed).await
+            && let Some(outcome) = stateless.emulate(&self.0, method, &params, allowed).await
         {
             return outcome.map(|()| Object::default().to_raw()).map_err(failed);
         }
@@ -71,7 +71,7 @@ impl Client {
     /// Waits until the connection has ended, and says why. Safe to cancel.
     pub async fn ended(&self) -> McpError {
         let connection = &self.0.connection;
-        connection.narrator.error(Asked::Nothing, connection.ended().await)
+        connection.formatter.error(Operation::Nothing, connection.ended().await)
     }
 
     /// Whether the connection has ended.
@@ -81,12 +81,12 @@ impl Client {
 
     /// The server's words for an error or a log: redacted, bounded and inert.
     pub fn quote(&self, words: &str) -> String {
-        self.0.connection.narrator.quote(words)
+        self.0.connection.formatter.quote(words)
     }
 
     /// A redactor for the secrets that no config shows: the tokens and session ids used so far.
-    pub fn learned_secrets(&self) -> Redactor {
-        self.0.connection.narrator.with_learned(Redactor::default())
+    pub fn runtime_secrets(&self) -> Redactor {
+        self.0.connection.formatter.with_added_secrets(Redactor::default())
     }
 
     async fn send(
@@ -99,7 +99,7 @@ impl Client {
         self.exchange(request, self.timeouts(ctx), ctx).await
     }
 
-    /// Gets a request's result in the way of the server's era.
+    /// Sends a request in the form that the server's revision needs.
     pub(crate) async fn exchange(
         &self,
         request: Request,

@@ -1,4 +1,4 @@
-//! What may be a secret among the things that a remote server is sent.
+//! Finds the possible secrets in a remote server's URL and headers.
 
 use std::os::unix::ffi::OsStrExt;
 
@@ -8,21 +8,21 @@ use mecha_config::McpServerConfig;
 use mecha_env::HostEnv;
 use percent_encoding::percent_decode_str;
 
-/// Shorter than this are `mcp` and `v1`.
-const SHORT: usize = 4;
-/// Shorter than this are `Bearer` and `search`.
-const LONG: usize = 8;
+/// Shorter parts of a URL, such as `mcp` and `v1`, are not taken for secrets.
+const MIN_SECRET_BYTES: usize = 4;
+/// Ordinary words, such as `Bearer` and `search`, are shorter than this.
+const MIN_KEY_BYTES: usize = 8;
 
 /// The text that secrets are to be kept out of. That decides how short a key in a URL can be.
 #[derive(Clone, Copy, Debug)]
-pub enum KeptOutOf {
+pub enum RedactFrom {
     /// Errors and logs, which can lose a word.
     Errors,
-    /// Stored definitions, where a path such as `/search` would blot that word out of each.
+    /// Stored definitions, where a path such as `/search` would redact that word in every description.
     Definitions,
 }
 
-impl KeptOutOf {
+impl RedactFrom {
     /// The secrets in a remote server's URL and headers, in each spelling that it might repeat.
     pub fn secrets(self, server: &McpServerConfig, env: &HostEnv) -> Vec<Vec<u8>> {
         let Some(remote) = &server.remote else { return Vec::new() };
@@ -36,8 +36,8 @@ impl KeptOutOf {
     /// Those in a URL, beyond its origin.
     pub(crate) fn in_url(self, url: &str) -> Vec<Vec<u8>> {
         let shortest = match self {
-            Self::Errors => SHORT,
-            Self::Definitions => LONG,
+            Self::Errors => MIN_SECRET_BYTES,
+            Self::Definitions => MIN_KEY_BYTES,
         };
         let rest = url.split_once("://").map_or("", |(_, rest)| rest);
         let (authority, rest) = rest.split_at(rest.find(['/', '?', '#']).unwrap_or(rest.len()));
@@ -56,7 +56,8 @@ impl KeptOutOf {
         }
         if let Some((userinfo, _)) = authority.rsplit_once('@') {
             let (user, password) = userinfo.split_once(':').unwrap_or((userinfo, ""));
-            found.extend([user, password].iter().flat_map(|part| spellings(part, SHORT)));
+            found
+                .extend([user, password].iter().flat_map(|part| spellings(part, MIN_SECRET_BYTES)));
             let pair = credentials(user, password);
             found.extend(with_parts(STANDARD.encode(&pair).as_bytes()));
             found.push(pair.strip_prefix(b":").unwrap_or(&pair).to_vec());
@@ -72,7 +73,8 @@ pub(crate) fn credentials(user: &str, password: &str) -> Vec<u8> {
 
 /// In `Bearer TOKEN` or `id=TOKEN; a=b`, the token is a secret by itself.
 fn with_parts(value: &[u8]) -> impl Iterator<Item = Vec<u8>> {
-    let parts = value.split(|byte| b" ;,=".contains(byte)).filter(|part| part.len() >= LONG);
+    let parts =
+        value.split(|byte| b" ;,=".contains(byte)).filter(|part| part.len() >= MIN_KEY_BYTES);
     parts.chain([value]).map(<[u8]>::to_vec)
 }
 
@@ -87,7 +89,7 @@ mod tests {
 
     use super::*;
 
-    fn is_secret(place: KeptOutOf, text: &str) -> bool {
+    fn is_secret(place: RedactFrom, text: &str) -> bool {
         let remote = Some(Remote {
             url: "https://me:pass@tools.example/search/in-the-path?v=2&k=in%2Bthe-query".into(),
             headers: [("Cookie".into(), "id=in-a-cookie; a=b".into())].into(),
@@ -104,7 +106,7 @@ mod tests {
     #[test]
     fn keys_are_secrets_wherever_they_are_sent_and_plain_words_are_not() {
         let keys = ["in-the-path", "in+the-query", "in-a-cookie", "in-a-variable", "in-a-file"];
-        for place in [KeptOutOf::Errors, KeptOutOf::Definitions] {
+        for place in [RedactFrom::Errors, RedactFrom::Definitions] {
             for key in keys.into_iter().chain(["pass", "bWU6cGFzcw=="]) {
                 assert!(is_secret(place, key), "{key}");
             }
@@ -114,7 +116,7 @@ mod tests {
 
     #[test]
     fn a_short_part_of_a_path_is_kept_out_of_errors_only() {
-        assert!(is_secret(KeptOutOf::Errors, "search"));
-        assert!(!is_secret(KeptOutOf::Definitions, "search"));
+        assert!(is_secret(RedactFrom::Errors, "search"));
+        assert!(!is_secret(RedactFrom::Definitions, "search"));
     }
 }

@@ -1,5 +1,5 @@
-//! Makes a stateless server look like an older one: what its revision removed is done its way, and
-//! what it asks for in a result is put to the host.
+//! Makes a stateless server look like one with a session. Removed methods, such as `ping`, are
+//! emulated, and the host answers each `input_required` result.
 
 use std::sync::{Arc, Mutex, PoisonError};
 use std::time::Duration;
@@ -16,7 +16,7 @@ use crate::error::Failure;
 use crate::tool::ToolCtx;
 
 /// How often one request may be sent.
-const MOST_ROUNDS: usize = 32;
+const MAX_ROUNDS: usize = 32;
 
 /// The wait after a round that asked for nothing, which is how a server says "not yet".
 const PAUSE: Duration = Duration::from_millis(100);
@@ -39,14 +39,14 @@ pub(crate) struct Reply {
 }
 
 impl Stateless {
-    /// Nothing, if the server is of the older era.
+    /// `None` for a server with a session.
     pub(crate) fn of(info: &ServerInfo, host: Option<Arc<dyn Host>>) -> Option<Self> {
         let revision = info.revision.clone().filter(Revision::is_stateless)?;
         Some(Self { revision, host, log_level: Mutex::default() })
     }
 
-    /// Does the work of a request that the revision has removed. Gives nothing for any other.
-    pub(crate) async fn stand_in(
+    /// Emulates a method that the stateless revision removed. Returns `None` for any other.
+    pub(crate) async fn emulate(
         &self,
         server: &Server,
         method: &str,
@@ -95,8 +95,8 @@ impl Stateless {
                 Some(required) if !ctx.relays_input => required,
                 required => return Ok(Reply { result, needs_input: required.is_some() }),
             };
-            if round == MOST_ROUNDS {
-                return Err(Fault::Limit(Limit::Rounds(MOST_ROUNDS)).into());
+            if round == MAX_ROUNDS {
+                return Err(Fault::Limit(Limit::Rounds(MAX_ROUNDS)).into());
             }
             let allowed = timeouts.ceiling.max(timeouts.silence);
             let answers = timeout(allowed, answer(server.config.label(), host, &offer, inputs));
@@ -118,7 +118,7 @@ impl Stateless {
     }
 }
 
-/// Puts all of a round to the host at once. One refusal ends the rest.
+/// Sends the host all of a round's requests at once. One refusal cancels the rest.
 async fn answer(
     server: &str,
     host: Option<&Arc<dyn Host>>,

@@ -1,7 +1,7 @@
 //! A long message without the bulk of its long strings, which is quicker to check than to parse.
 //!
 //! Only what is certainly valid inside a string is cut. So the rest is JSON exactly if the whole
-//! is, has the same shape, and is left for serde to judge.
+//! is, has the same shape, and is left for serde to validate.
 
 use std::ops::Range;
 
@@ -21,8 +21,8 @@ pub struct Abridged {
 }
 
 impl Abridged {
-    /// Gives up once more than `most` bytes stay, so that no large text is copied.
-    pub fn of(json: &str, most: usize) -> Option<Self> {
+    /// Gives up once more than `max` bytes stay, so that no large text is copied.
+    pub fn of(json: &str, max: usize) -> Option<Self> {
         let (bytes, mut made) = (json.as_bytes(), Self::default());
         let (mut at, mut copied) = (0, 0);
         // Inside a string, from where on it may be cut.
@@ -44,7 +44,7 @@ impl Abridged {
                 made.cuts.push((made.text.len(), at - made.text.len()));
                 (copied, cuttable) = (at, Some(at + GAP));
             }
-            if made.text.len() + (at - copied) > most {
+            if made.text.len() + (at - copied) > max {
                 return None;
             }
         }
@@ -81,7 +81,7 @@ fn plain_length(rest: &str) -> usize {
     end - usize::from(rest[..end].ends_with('\\'))
 }
 
-/// Judges eight bytes at once, each by the one `before` it. Two backslashes are not plain, so in a
+/// Checks eight bytes at once, each by the one `before` it. Two backslashes are not plain, so in a
 /// plain stretch each one starts an escape.
 fn are_plain(before: u64, bytes: u64) -> bool {
     let each = |byte: u8| u64::from_le_bytes([byte; 8]);
@@ -120,11 +120,11 @@ mod tests {
                 b'\\' => br#""nrt"#.contains(&byte),
                 _ => byte >= b' ' && byte != b'"',
             };
-            for place in 0..8 {
+            for position in 0..8 {
                 let word = |byte| {
-                    u64::from_le_bytes(std::array::from_fn(
-                        |at| if at == place { byte } else { b'a' },
-                    ))
+                    u64::from_le_bytes(std::array::from_fn(|at| {
+                        if at == position { byte } else { b'a' }
+                    }))
                 };
                 assert_eq!(are_plain(word(before), word(byte)), is_plain, "{before} {byte}");
             }
@@ -161,7 +161,7 @@ mod tests {
                 Some(members.map(|member| member.map(|it| Span::of(it.get(), text).0)))
             };
             let found = places(abridged.get())
-                .map(|places| places.map(|place| place.map(|place| abridged.in_whole(place))));
+                .map(|places| places.map(|position| position.map(|position| abridged.in_whole(position))));
             prop_assert_eq!(found, places(&line));
         }
     }

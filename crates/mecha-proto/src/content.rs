@@ -85,8 +85,8 @@ impl ContentBlock {
         })
     }
 
-    /// Words for a block that is not text.
-    fn stand_in(self) -> Option<String> {
+    /// A placeholder for a block that is not text.
+    fn placeholder(self) -> Option<String> {
         match self {
             Self::Image { mime_type, .. } => Some(format!("[image: {mime_type}]")),
             Self::Audio { mime_type, .. } => Some(format!("[audio: {mime_type}]")),
@@ -144,7 +144,7 @@ impl CallResult {
             return text;
         }
         let structured = self.structured().map(|json| json.get().to_owned());
-        structured.unwrap_or_else(|| self.join(ContentBlock::stand_in))
+        structured.unwrap_or_else(|| self.join(ContentBlock::placeholder))
     }
 
     /// Every content block, in order.

@@ -42,7 +42,7 @@ impl Framer {
     /// Ends the present line, as the end of the stream does.
     pub fn finish(&mut self, mut deliver: impl FnMut(Frame<'_>)) {
         self.dropping = false;
-        // One large message must not pin its size for good.
+        // One large message must not keep that much memory allocated.
         let line = std::mem::take(&mut self.partial);
         if !line.is_empty() {
             deliver(Frame::Line(line.into()));

@@ -38,7 +38,7 @@ impl fmt::Display for RequestId {
 pub struct RequestIds(Vec<[u8; 16]>);
 
 impl RequestIds {
-    const AT_ONCE: usize = 32;
+    const BATCH: usize = 32;
 
     /// A new id.
     pub fn take(&mut self) -> io::Result<RequestId> {
@@ -46,7 +46,7 @@ impl RequestIds {
             if let Some(bytes) = self.0.pop() {
                 return Ok(RequestId(u128::from_ne_bytes(bytes)));
             }
-            let mut fresh = vec![[0; 16]; Self::AT_ONCE];
+            let mut fresh = vec![[0; 16]; Self::BATCH];
             fill(fresh.as_flattened_mut())?;
             self.0 = fresh;
         }
@@ -60,7 +60,7 @@ fn fill(bytes: &mut [u8]) -> io::Result<()> {
 #[cfg(test)]
 #[test]
 fn no_id_comes_twice_across_refills() {
-    let (mut ids, count) = (RequestIds::default(), 3 * RequestIds::AT_ONCE + 1);
+    let (mut ids, count) = (RequestIds::default(), 3 * RequestIds::BATCH + 1);
     let taken: std::collections::HashSet<_> = (0..count).map(|_| ids.take().unwrap()).collect();
     assert_eq!(taken.len(), count);
 }

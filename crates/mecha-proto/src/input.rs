@@ -1,4 +1,4 @@
-//! A stateless server's way to ask: a result that wants input, and the request once more.
+//! `input_required` results, with which a stateless server asks the client for something.
 
 use std::time::Duration;
 
@@ -8,13 +8,13 @@ use serde_json::value::RawValue;
 use crate::{Fault, JsonText, Limit, Object, Request, json};
 
 /// How much one result may ask for.
-const MOST_INPUTS: usize = 64;
+const MAX_INPUTS: usize = 64;
 
 /// The requests that a server may answer with `input_required`.
 const MAY_NEED_INPUT: [&str; 3] = ["tools/call", "prompts/get", "resources/read"];
 
 /// What it may ask for there, and the capability that allows each.
-const ASKABLE: [(&str, &str); 3] = [
+const INPUT_METHODS: [(&str, &str); 3] = [
     ("elicitation/create", "elicitation"),
     ("sampling/createMessage", "sampling"),
     ("roots/list", "roots"),
@@ -64,8 +64,8 @@ impl InputRequired {
         }
         let requests = requests.map_or(Some(Object::default()), Object::parse);
         let requests = requests.ok_or(Fault::Malformed("'inputRequests' that are no object"))?;
-        if requests.iter().count() > MOST_INPUTS {
-            return Err(Limit::Inputs(MOST_INPUTS).into());
+        if requests.iter().count() > MAX_INPUTS {
+            return Err(Limit::Inputs(MAX_INPUTS).into());
         }
         let inputs = requests.iter().map(Input::parse).collect::<Option<Vec<_>>>();
         let inputs = inputs.ok_or(Fault::Malformed("an input request of an unknown method"))?;
@@ -80,7 +80,7 @@ impl Input {
     fn parse((key, request): (&str, &RawValue)) -> Option<Self> {
         let [method, params] = json::members(request.get(), ["method", "params"])?;
         let asked = json::text(method?)?;
-        let (method, capability) = ASKABLE.into_iter().find(|(known, _)| *known == asked)?;
+        let (method, capability) = INPUT_METHODS.into_iter().find(|(known, _)| *known == asked)?;
         Some(Self { key: key.into(), method, capability, params: params.map(RawValue::to_owned) })
     }
 }

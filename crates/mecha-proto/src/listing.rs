@@ -110,7 +110,7 @@ impl Listing {
         cursor.map_or(Ok(()), |cursor| self.follow(cursor))
     }
 
-    /// How long a stateless server wants it believed: the shortest `ttlMs` of its pages.
+    /// How long a stateless server says it is valid: the shortest `ttlMs` of its pages.
     pub fn ttl(&self) -> Duration {
         self.ttl
     }

@@ -15,10 +15,10 @@ const OPEN: &str = "=?base64?";
 const CLOSE: &str = "?=";
 
 /// No server takes more headers than this.
-const MOST_PARAMETERS: usize = 256;
+const MAX_PARAMETERS: usize = 256;
 
 /// Of a header's name and its path together. Each parameter has a copy of the names above it.
-const MOST_NAME_BYTES: usize = 1 << 10;
+const MAX_NAME_BYTES: usize = 1 << 10;
 
 /// A value as a header carries it: as it is where that is safe, else in Base64.
 pub fn encode(value: &str) -> Cow<'_, str> {
@@ -178,14 +178,14 @@ fn mark(
     if !is_primitive(&schema["type"]) {
         return Err(InvalidHeader("is not on a string, an integer or a boolean"));
     }
-    if name.len() + path.iter().map(|name| name.len()).sum::<usize>() > MOST_NAME_BYTES {
+    if name.len() + path.iter().map(|name| name.len()).sum::<usize>() > MAX_NAME_BYTES {
         return Err(InvalidHeader("has more than 1 KiB of names in it and on the way to it"));
     }
     let header = format!("mcp-param-{}", name.to_ascii_lowercase());
     if found.iter().any(|other| other.header == header) {
         return Err(InvalidHeader("is used twice"));
     }
-    if found.len() == MOST_PARAMETERS {
+    if found.len() == MAX_PARAMETERS {
         return Err(InvalidHeader("is on more than 256 parameters"));
     }
     found.push(Parameter { header, path: path.iter().map(ToString::to_string).collect() });

@@ -55,9 +55,9 @@ impl Object {
 
     /// Gives a member this value, in its place if it has one.
     pub fn set(&mut self, name: &str, value: &(impl Serialize + ?Sized)) {
-        let place = self.0.iter().position(|(own, _)| own == name).unwrap_or(self.0.len());
+        let position = self.0.iter().position(|(own, _)| own == name).unwrap_or(self.0.len());
         self.remove(name);
-        self.0.insert(place, (name.to_owned(), to_raw_value(value).unwrap_or_default()));
+        self.0.insert(position, (name.to_owned(), to_raw_value(value).unwrap_or_default()));
     }
 
     /// The members, in order.

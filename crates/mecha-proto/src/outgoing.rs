@@ -38,7 +38,9 @@ impl Envelope {
     /// Asks for log messages from this level up, where a request names no level of its own.
     #[must_use]
     pub fn logging(mut self, level: Option<&str>) -> Self {
-        level.into_iter().for_each(|level| self.0.set(meta::LOG_LEVEL, level));
+        if let Some(level) = level {
+            self.0.set(meta::LOG_LEVEL, level);
+        }
         self
     }
 }
@@ -83,13 +85,8 @@ impl Request {
         Self::plain("subscriptions/listen", format!(r#""notifications":{}"#, filter.to_raw()))
     }
 
-    /// Opens a session in the newest revision that has a handshake, offering no capability.
-    pub fn initialize(client: &str, version: &str) -> Self {
-        Self::initialize_offering(client, version, &Object::default())
-    }
-
-    /// The same, offering these client capabilities.
-    pub fn initialize_offering(client: &str, version: &str, capabilities: &Object) -> Self {
+    /// Opens a session in the newest revision that has a handshake, offering these capabilities.
+    pub fn initialize(client: &str, version: &str, capabilities: &Object) -> Self {
         let (info, offer) = (json!({"name": client, "version": version}), capabilities.to_raw());
         let revision = crate::revision::NEWEST_WITH_HANDSHAKE;
         Self::plain(
@@ -104,16 +101,8 @@ impl Request {
     }
 
     /// Calls a tool, unless `arguments` is neither an object nor `null`, which stands for `{}`.
-    pub fn call_tool(name: &str, arguments: &RawValue) -> Option<Self> {
-        Self::call_tool_with(name, arguments, None)
-    }
-
-    /// The same, with further members of `params`.
-    pub fn call_tool_with(
-        name: &str,
-        arguments: &RawValue,
-        further: Option<&Object>,
-    ) -> Option<Self> {
+    /// `further` holds other members of `params`.
+    pub fn call_tool(name: &str, arguments: &RawValue, further: Option<&Object>) -> Option<Self> {
         let arguments = match arguments.get() {
             "null" => "{}",
             object if json::is_object(arguments) => object,
@@ -144,7 +133,9 @@ impl Request {
         meta.remove(PROGRESS_TOKEN);
         let mut input = Object::default();
         for name in [INPUT_RESPONSES, REQUEST_STATE] {
-            params.remove(name).into_iter().for_each(|value| input.set(name, &value));
+            if let Some(value) = params.remove(name) {
+                input.set(name, &value);
+            }
         }
         push_members(&mut members, &params);
         Self { input, meta, log_level, wants_progress: true, ..Self::plain(method, members) }
@@ -165,7 +156,9 @@ impl Request {
         if answers.iter().next().is_some() {
             input.set(INPUT_RESPONSES, answers);
         }
-        state.into_iter().for_each(|state| input.set(REQUEST_STATE, state));
+        if let Some(state) = state {
+            input.set(REQUEST_STATE, state);
+        }
         Self { input, is_later_round: true, ..self }
     }
 
@@ -174,7 +167,7 @@ impl Request {
         self.epoch.is_some()
     }
 
-    /// Whether it starts something on the strength of a listing.
+    /// Whether it is a first round that was checked against a listing.
     pub fn relies_on_a_listing(&self) -> bool {
         self.is_checked() && !self.is_later_round
     }

@@ -1,5 +1,8 @@
 //! Reads server-sent events, in bounded memory and linear time.
 //!
+//! It is written by hand because it must skip an event that is over the size limit and go on with
+//! the stream, without I/O of its own.
+//!
 //! ```
 //! use mecha_proto::sse::{Item, Parser};
 //!
@@ -16,7 +19,7 @@ use std::mem::take;
 use std::time::Duration;
 
 /// The longest name or id. A line may pass the limit on data by this much.
-const FIELD_BYTES: usize = 4 << 10;
+const MAX_FIELD_BYTES: usize = 4 << 10;
 
 const BYTE_ORDER_MARK: &[u8] = "\u{feff}".as_bytes();
 
@@ -96,7 +99,7 @@ impl Parser {
         }
         if self.line.is_empty() && piece.starts_with(b":") {
             self.skipping = true;
-        } else if self.line.len() + piece.len() > self.limit.saturating_add(FIELD_BYTES) {
+        } else if self.line.len() + piece.len() > self.limit.saturating_add(MAX_FIELD_BYTES) {
             (self.line, self.skipping) = (Vec::new(), true);
             self.overflow(deliver);
         } else {
@@ -105,7 +108,7 @@ impl Parser {
     }
 
     fn end_line(&mut self, deliver: &mut impl FnMut(Item<'_>)) {
-        // Taking the buffer frees it: one large event must not pin its size for good.
+        // Taking the buffer frees it: one large event must not keep that much memory allocated.
         let whole = take(&mut self.line);
         let line = match std::mem::replace(&mut self.past_first_line, true) {
             true => &whole,
@@ -125,7 +128,7 @@ impl Parser {
         let text = || String::from_utf8_lossy(value).into_owned();
         match field {
             b"data" => self.add_data(value, deliver),
-            b"event" | b"id" if value.len() > FIELD_BYTES => self.overflow(deliver),
+            b"event" | b"id" if value.len() > MAX_FIELD_BYTES => self.overflow(deliver),
             b"event" => self.event.name = text(),
             b"id" if !value.contains(&0) => self.event.id = Some(text()),
             b"retry" if value.iter().all(u8::is_ascii_digit) => {
@@ -210,7 +213,7 @@ mod tests {
 
     #[test]
     fn an_endless_line_is_not_kept_and_its_rest_is_no_event() {
-        let long = "x".repeat(3 * FIELD_BYTES);
+        let long = "x".repeat(3 * MAX_FIELD_BYTES);
         let (found, parser) = read(format!("data: {long}").as_bytes(), 4, 100);
         assert_eq!((found, parser.line.capacity()), (vec![None], 0));
         let stream = format!(":{long}\n\ndata: {long}\ndata: b\n\ndata: c\n\n");

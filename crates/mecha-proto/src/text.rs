@@ -9,7 +9,7 @@ use serde_json::value::RawValue;
 use crate::abridged::Abridged;
 
 /// A value is copied out of a line that holds more than this besides, which it would keep alive.
-const MOST_SURROUNDING_BYTES: usize = 4 << 10;
+const MAX_SURROUNDING_BYTES: usize = 4 << 10;
 
 /// The text of one JSON value, which has been found valid.
 #[derive(Clone)]
@@ -31,14 +31,14 @@ impl Span {
 
 impl JsonText {
     pub(crate) fn within(line: String, Span(span): Span) -> Self {
-        match line.len() - span.len() > MOST_SURROUNDING_BYTES {
+        match line.len() - span.len() > MAX_SURROUNDING_BYTES {
             true => Self { span: 0..span.len(), buffer: line[span].to_owned(), abridged: None },
             false => Self { buffer: line, span, abridged: None },
         }
     }
 
     /// The value of `line` that `value`, a part of `abridged`, stands for.
-    pub(crate) fn behind(line: String, abridged: &Abridged, value: &str) -> Self {
+    pub(crate) fn from_abridged(line: String, abridged: &Abridged, value: &str) -> Self {
         let span = abridged.in_whole(Span::of(value, abridged.get()).0);
         Self { abridged: Some(value.into()), ..Self::within(line, Span(span)) }
     }
@@ -84,7 +84,7 @@ impl JsonText {
         buffer.reserve_exact((head.len() + tail.len() + 1).saturating_sub(part.start));
         buffer.replace_range(..part.start, head);
         buffer.push_str(tail);
-        buffer.shrink_to(2 * buffer.len() + MOST_SURROUNDING_BYTES);
+        buffer.shrink_to(2 * buffer.len() + MAX_SURROUNDING_BYTES);
         buffer
     }
 }

@@ -9,7 +9,7 @@ use std::sync::Arc;
 
 use mecha_config::McpServerConfig;
 use mecha_env::{Redactor, inert_line};
-use mecha_mcp::tool::{self, Described, Route, Tool, ToolCtx, ToolOutput, async_trait};
+use mecha_mcp::tool::{add_notice, result_json};
 use mecha_mcp::{Client, Epoch, Host, McpError, McpErrorKind, Object, ServerInfo, ToolChanges};
 use mecha_sandbox::{BoundPaths, Report, SavedFiles, Stdio};
 use serde_json::value::RawValue;
@@ -17,6 +17,7 @@ use tokio::time::{Instant, timeout};
 
 use crate::prepared::PreparedServer;
 use crate::sandbox::{Launch, Sandbox};
+use crate::tool::{Route, Tool, ToolCtx, ToolOutput, served};
 
 /// A running MCP server.
 ///
@@ -97,7 +98,9 @@ impl McpClient {
     ///
     /// Each page may take the `startup_timeout`. A malformed tool is left out with a warning.
     pub async fn list_tools(&self) -> Result<Vec<Arc<dyn Tool>>, McpError> {
-        self.inner.list_tools_via(Arc::new(DirectRoute(self.clone()))).await
+        let (tools, route) =
+            (self.inner.list_tools().await?, Arc::new(Route::Direct(self.clone())));
+        Ok(tools.into_iter().map(|tool| served(Arc::new(tool), route.clone())).collect())
     }
 
     /// Checks that the server still answers, within its `call_timeout`.
@@ -177,9 +180,9 @@ impl McpClient {
         if ctx.adds_notices
             && !output.is_input_required()
             && let Some(files) = &self.confinement.saved
-            && let Some(notice) = saved_files::notice(files, tool::result_json(&output).get()).await
+            && let Some(notice) = saved_files::notice(files, result_json(&output).get()).await
         {
-            tool::add_notice(&mut output, &notice);
+            add_notice(&mut output, &notice);
         }
         Ok(output)
     }
@@ -188,24 +191,5 @@ impl McpClient {
 impl fmt::Debug for McpClient {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.debug_struct("McpClient").field("server", &self.config().label()).finish_non_exhaustive()
-    }
-}
-
-/// Calls that pass no registry.
-struct DirectRoute(McpClient);
-
-#[async_trait]
-impl Route for DirectRoute {
-    fn server(&self) -> &str {
-        self.0.config().label()
-    }
-
-    async fn send(
-        &self,
-        tool: &Described,
-        arguments: &RawValue,
-        ctx: &ToolCtx,
-    ) -> Result<ToolOutput, McpError> {
-        self.0.call(&tool.definition.name, arguments, ctx, None).await
     }
 }

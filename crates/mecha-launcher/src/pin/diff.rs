@@ -1,13 +1,15 @@
 //! Two pins as a diff of their text in the lock.
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::time::{Duration, Instant};
 
 use mecha_config::{Json, Pin};
+use similar::{Algorithm, ChangeTag};
 
 /// Unchanged lines shown on each side of a change.
 const CONTEXT: usize = 3;
-/// Beyond this many pairs of lines, all that lies between the first and last change is replaced.
-const MAX_PAIRS: usize = 1 << 22;
+/// A server chooses the text. After this long, what is left to compare is shown as replaced.
+const DIFF_TIMEOUT: Duration = Duration::from_millis(100);
 
 /// What changed from `old` to `new`, with a heading for each tool of `server`; empty if nothing
 /// did. Whatever is invisible, or a terminal might obey, is escaped.
@@ -51,43 +53,15 @@ fn hunk(heading: &str, old: &str, new: &str) -> String {
     text
 }
 
-/// Every line of both, signed ` `, `-` or `+`, by their longest common subsequence.
+/// Every line of both, signed ` `, `-` or `+`.
 pub(super) fn edits<'a>(old: &[&'a str], new: &[&'a str]) -> Vec<(char, &'a str)> {
-    let same = |(a, b): &(&&str, &&str)| a == b;
-    let (head, old) = old.split_at(old.iter().zip(new).take_while(same).count());
-    let new = &new[head.len()..];
-    let common_end = old.iter().rev().zip(new.iter().rev()).take_while(same).count();
-    let ((old, tail), new) = (old.split_at(old.len() - common_end), &new[..new.len() - common_end]);
-
-    let mut lines: Vec<_> = head.iter().map(|line| (' ', *line)).collect();
-    let (mut i, mut j) = (0, 0);
-    if old.len().saturating_mul(new.len()) <= MAX_PAIRS {
-        let kept = common_lengths(old, new);
-        while i < old.len() && j < new.len() {
-            let sign = match old[i] == new[j] {
-                true => ' ',
-                false if kept[i + 1][j] >= kept[i][j + 1] => '-',
-                false => '+',
-            };
-            lines.push((sign, if sign == '+' { new[j] } else { old[i] }));
-            i += usize::from(sign != '+');
-            j += usize::from(sign != '-');
-        }
-    }
-    for (sign, rest) in [('-', &old[i..]), ('+', &new[j..]), (' ', tail)] {
-        lines.extend(rest.iter().map(|line| (sign, *line)));
-    }
-    lines
-}
-
-/// At `[i][j]`, how many lines `old[i..]` and `new[j..]` have in common.
-fn common_lengths(old: &[&str], new: &[&str]) -> Vec<Vec<u32>> {
-    let mut kept = vec![vec![0; new.len() + 1]; old.len() + 1];
-    for i in (0..old.len()).rev() {
-        for j in (0..new.len()).rev() {
-            let without_one = kept[i + 1][j].max(kept[i][j + 1]);
-            kept[i][j] = if old[i] == new[j] { kept[i + 1][j + 1] + 1 } else { without_one };
-        }
-    }
-    kept
+    let deadline = Some(Instant::now() + DIFF_TIMEOUT);
+    let operations = similar::capture_diff_slices_deadline(Algorithm::Myers, old, new, deadline);
+    let changes = operations.iter().flat_map(|operation| operation.iter_changes(old, new));
+    let sign = |tag| match tag {
+        ChangeTag::Equal => ' ',
+        ChangeTag::Delete => '-',
+        ChangeTag::Insert => '+',
+    };
+    changes.map(|change| (sign(change.tag()), change.value())).collect()
 }

@@ -61,7 +61,8 @@ pub fn code_drift(pin: &Pin, definition: &Definition, plan: &Plan) -> Drift {
 }
 
 /// What can be told before anything is started: the grants, the image and the package.
-pub(crate) fn launch_drift(pin: &Pin, definition: &Definition, target: &ResolvedTarget) -> Drift {
+pub(crate) fn launch_drift(definition: &Definition, target: &ResolvedTarget) -> Drift {
+    let Some(pin) = &definition.pin else { return Drift::default() };
     let mut drift = target.plan().map(|plan| code_drift(pin, definition, plan)).unwrap_or_default();
     if pin.grants != grants::of(definition) {
         drift.changed.insert(0, "(grants)".to_owned());

@@ -58,7 +58,7 @@ pub(super) fn most_cautious(a: Hints, b: Hints) -> Hints {
     }
 }
 
-/// Silence about a danger lies between denying it and declaring it: it adds the capability under
+/// An absent hint lies between `false` and `true`: it adds the capability under
 /// `annotations = "strict"` only.
 fn caution(danger: Option<bool>) -> u8 {
     danger.map_or(1, |declared| if declared { 2 } else { 0 })

@@ -18,10 +18,10 @@ mod drift;
 mod form;
 mod grants;
 mod prepared;
+mod redact;
 mod take;
 #[cfg(test)]
 mod tests;
-mod withhold;
 
 pub use self::diff::diff;
 pub use self::drift::{Drift, code_drift, compare, tool_drift};

@@ -9,9 +9,9 @@ use mecha_sandbox::Sandbox;
 use super::{Drift, launch_drift};
 use crate::mcp::McpClient;
 use crate::prepared::PreparedServer;
-use crate::target::admitted;
+use crate::target::apply_credential_policy;
 
-/// A server that is ready to be started or connected to, as a registry would have it.
+/// A server that is fetched and planned as a registry would do it, and of which nothing runs yet.
 pub struct Prepared {
     server: McpServerConfig,
     drift: Drift,
@@ -25,10 +25,9 @@ impl Prepared {
         sandbox: &Sandbox,
         here: &Path,
     ) -> Result<Self, McpError> {
-        let server = admitted(definition)?;
+        let server = apply_credential_policy(definition)?;
         let (target, prepared) = PreparedServer::with_target(&server, sandbox, here).await?;
-        let drift = definition.pin.as_ref().map(|pin| launch_drift(pin, definition, &target));
-        Ok(Self { server, drift: drift.unwrap_or_default(), prepared })
+        Ok(Self { server, drift: launch_drift(definition, &target), prepared })
     }
 
     /// How its grants, image and package differ from its pin, if it has one.

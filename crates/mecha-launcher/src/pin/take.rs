@@ -13,17 +13,18 @@ use mecha_sandbox::{Events, Sandbox};
 use serde_json::json;
 use serde_json::value::RawValue;
 
-use super::withhold::Withheld;
+use super::redact::PinRedactor;
 use super::{form, grants};
 use crate::prepared::PreparedServer;
-use crate::target::admitted;
+use crate::target::apply_credential_policy;
 
 /// How long a server must be silent for its list to count as settled.
-const QUIET: Duration = Duration::from_millis(300);
+const SETTLE_TIMEOUT: Duration = Duration::from_millis(300);
 /// How many lists are read from a server that never settles.
 const MAX_LISTINGS: usize = 8;
 
-/// Starts the server in its sandbox, or connects to it, and records its code, its grants and all of its tools.
+/// Starts the server in its sandbox, or connects to it, and records its code, its grants and all of
+/// its tools.
 ///
 /// It is started twice, once offered no client capability and once all, since some servers list
 /// tools accordingly. No tool is called. The package and the image are those that are current on
@@ -41,21 +42,23 @@ pub async fn take_with(
 ) -> Result<Pin, McpError> {
     let sandbox = Sandbox::new(definition.sandbox.clone()).with_events(events.clone());
     let sandbox = sandbox.with_host_env(env.clone());
-    let server = with_current_code(admitted(definition)?, &sandbox, here).await?;
+    let server = with_current_code(apply_credential_policy(definition)?, &sandbox, here).await?;
 
     let (target, prepared) = PreparedServer::with_target(&server, &sandbox, here).await?;
     let code = target.plan().map(|plan| plan.code.clone()).unwrap_or_default();
-    let mut withheld = Withheld::new(&server, &target);
-    let mut listings = watch(prepared, &server, None, &mut withheld).await?;
+    let mut redactor = PinRedactor::new(&server, &target);
+    let mut listings = collect_listings(prepared, &server, None, &mut redactor).await?;
     let (_, prepared) = PreparedServer::with_target(&server, &sandbox, here).await?;
-    listings.extend(watch(prepared, &server, Some(Arc::new(OffersAll)), &mut withheld).await?);
+    listings.extend(
+        collect_listings(prepared, &server, Some(Arc::new(OffersAll)), &mut redactor).await?,
+    );
 
     let mut tools: BTreeMap<String, (usize, PinnedTool)> = BTreeMap::new();
     for listed in listings.iter().flatten() {
         let (seen, tool) = tools.entry(listed.name.clone()).or_default();
         *seen += 1;
         tool.optional = *seen < listings.len();
-        let form = withheld.apply(form::of(listed.raw.get()));
+        let form = redactor.apply(form::of(listed.raw.get()));
         if !tool.forms.contains(&form) {
             tool.forms.push(form);
         }
@@ -84,27 +87,27 @@ async fn with_current_code(
 }
 
 /// Each list that the server gives between its handshake and settling.
-async fn watch(
+async fn collect_listings(
     prepared: PreparedServer,
     server: &McpServerConfig,
     host: Option<Arc<dyn Host>>,
-    withheld: &mut Withheld,
+    redactor: &mut PinRedactor,
 ) -> Result<Vec<Vec<ToolDefinition>>, McpError> {
     let client = prepared.connect(server, host).await?;
     let read = async {
         let mut changes = client.tool_changes();
         let mut listings = vec![client.inner().definitions().await?];
         while listings.len() < MAX_LISTINGS
-            && tokio::time::timeout(QUIET, changes.changed()).await == Ok(true)
+            && tokio::time::timeout(SETTLE_TIMEOUT, changes.changed()).await == Ok(true)
         {
             listings.push(client.inner().definitions().await?);
         }
         Ok(listings)
     };
     let listings = read.await;
-    // Only with a login: a server chooses its session id, and could blot any words out with it.
+    // Only with a login: a server chooses its session id, and could have any text redacted with it.
     if server.remote.as_ref().is_some_and(|remote| remote.oauth.is_some()) {
-        withheld.add(client.inner().learned_secrets());
+        redactor.add(client.inner().runtime_secrets());
     }
     client.close().await;
     listings

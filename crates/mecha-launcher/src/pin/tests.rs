@@ -11,9 +11,15 @@ use proptest::prelude::*;
 use proptest::test_runner::RngSeed;
 use serde_json::json;
 
-use super::withhold::Withheld;
-use super::{Drift, compare, diff, drift, form, grants, launch_drift, pinned_hints};
+use super::redact::PinRedactor;
+use super::{Drift, compare, diff, drift, form, grants, pinned_hints};
 use crate::target::ResolvedTarget;
+
+fn launch_drift(pin: &Pin, definition: &Definition, target: &ResolvedTarget) -> Drift {
+    let mut pinned = definition.clone();
+    pinned.pin = Some(pin.clone());
+    super::launch_drift(&pinned, target)
+}
 
 fn pin_of(tools: &[(&str, &str)]) -> Pin {
     let tool = |raw| PinnedTool { optional: false, forms: vec![form::of(raw)] };
@@ -104,7 +110,7 @@ fn a_withheld_form_covers_the_original_and_not_its_redacted_text() {
     let mut redactor = Redactor::default();
     redactor.add("12345678");
     let original = form::of(r#"{"12345678": ["key 12345678", 12345678], "title": "a\n b"}"#);
-    let pinned = Withheld(vec![redactor]).apply(original.clone());
+    let pinned = PinRedactor(vec![redactor]).apply(original.clone());
     let text = pinned.definition.to_string();
     assert!(!text.contains("12345678") && text.contains(r"a\n b"), "{text}");
     assert!(form::covers(&pinned, &original) && !form::covers(&pinned, &form::of(&text)));

@@ -9,7 +9,7 @@ use std::path::PathBuf;
 use mecha_config::{Definition, Remote};
 use mecha_env::{HostEnv, Redactor};
 use mecha_mcp::{ServerInfo, ToolDefinition};
-use mecha_state::AtomicFile;
+use mecha_state::{AtomicFile, Dirs};
 use serde::{Deserialize, Serialize};
 use serde_json::value::RawValue;
 use sha2::{Digest, Sha256};
@@ -37,8 +37,7 @@ pub(super) struct Cache {
 impl Cache {
     pub(super) fn of(config: &RegistryConfig, definition: &Definition) -> Option<Self> {
         let env = config.cache.then(|| config.env.clone().unwrap_or_else(HostEnv::current))?;
-        let absolute = |name| env.get(name).map(PathBuf::from).filter(|path| path.is_absolute());
-        let dir = absolute("XDG_CACHE_HOME").or_else(|| Some(absolute("HOME")?.join(".cache")))?;
+        let dir = Dirs::find(|name| env.get(name)).cache?;
         let server = &definition.server;
         // Whose login is stored can change unseen, and another user may be offered other tools.
         if server.remote.as_ref().is_some_and(|remote| remote.oauth.is_some()) {
@@ -60,7 +59,7 @@ impl Cache {
             &config.workspace,
             &offered,
         ));
-        Some(Self { path: dir.join("mecha/lists/v1").join(whose).with_extension("json"), offered })
+        Some(Self { path: dir.join("lists/v1").join(whose).with_extension("json"), offered })
     }
 
     pub(super) fn exists(&self) -> bool {

@@ -1,4 +1,4 @@
-//! Whether a server is what was agreed.
+//! The drift check: whether a server matches its pin and its `expected_tools`.
 
 use std::collections::HashSet;
 
@@ -11,18 +11,9 @@ use crate::pin::{self, Drift};
 use crate::target::ResolvedTarget;
 
 /// How many names of each kind an error lists.
-const SHOWN: usize = 8;
+const MAX_SHOWN: usize = 8;
 
-/// How a launch differs from its pin, which can be told before anything is started.
-pub(super) fn of_launch(definition: &Definition, target: &ResolvedTarget) -> Drift {
-    definition
-        .pin
-        .as_ref()
-        .map(|pin| pin::launch_drift(pin, definition, target))
-        .unwrap_or_default()
-}
-
-/// The same, and how `tools`, which are all that the server lists, differ from what was agreed.
+/// How a launch, and `tools`, which are all that the server lists, differ from what was agreed.
 pub(super) fn of(
     definition: &Definition,
     target: &ResolvedTarget,
@@ -30,7 +21,7 @@ pub(super) fn of(
 ) -> Drift {
     let mut drift =
         definition.pin.as_ref().map(|pin| pin::tool_drift(pin, tools)).unwrap_or_default();
-    drift.changed.extend(of_launch(definition, target).changed);
+    drift.changed.extend(pin::launch_drift(definition, target).changed);
     if let Some(expected) = &definition.expected_tools {
         let expected: HashSet<_> = expected.iter().collect();
         drift.added.extend(
@@ -72,11 +63,11 @@ pub(super) fn summary(definition: &Definition, drift: &Drift) -> String {
         // A server chose these names, and a model may read this.
         let shown: Vec<String> = names
             .iter()
-            .take(SHOWN)
+            .take(MAX_SHOWN)
             .map(|name| inert_line(name).chars().take(64).collect())
             .collect();
-        let more = if names.len() > SHOWN {
-            format!(" and {} more", names.len() - SHOWN)
+        let more = if names.len() > MAX_SHOWN {
+            format!(" and {} more", names.len() - MAX_SHOWN)
         } else {
             String::new()
         };

@@ -1,4 +1,5 @@
-//! The interlock: private data, then untrusted input, then a way out.
+//! The interlock: it stops a call that can send data out, once a session has read both private data
+//! and untrusted input.
 //!
 //! A call counts from when it arrives, not from when its result does. So of calls made in parallel,
 //! each is judged as if those before it had finished.
@@ -12,7 +13,7 @@ use tokio::sync::watch;
 
 /// How long a call that can send waits to learn what the calls before it are. One that is still
 /// unknown after that has not gone out, so it has brought nothing in.
-const PATIENCE: Duration = Duration::from_secs(2);
+const ORDER_TIMEOUT: Duration = Duration::from_secs(2);
 
 /// Puts the interlock's question to the user.
 #[async_trait]
@@ -23,7 +24,7 @@ pub trait Ask: Send + Sync {
 
 /// One session's history.
 #[derive(Default)]
-pub(super) struct History(watch::Sender<Taken>);
+pub(super) struct History(watch::Sender<Taint>);
 
 /// A request, as the interlock sees it.
 #[derive(Clone, Copy)]
@@ -35,7 +36,7 @@ pub(super) struct Call<'a> {
 }
 
 #[derive(Default)]
-struct Taken {
+struct Taint {
     /// By server, the first call with `private_data` that has gone out to it.
     private: BTreeMap<String, String>,
     /// The first call with `untrusted_input` that has gone out.
@@ -67,11 +68,11 @@ impl Armed {
     }
 }
 
-impl Taken {
-    fn armed(&self, place: u64, call: Call<'_>) -> Option<Armed> {
+impl Taint {
+    fn armed(&self, sequence: u64, call: Call<'_>) -> Option<Armed> {
         call.capabilities.external_send.then_some(())?;
         let earlier = |has: fn(&Capabilities) -> bool| {
-            let known = self.waiting.range(..place).filter_map(|(_, call)| call.as_ref());
+            let known = self.waiting.range(..sequence).filter_map(|(_, call)| call.as_ref());
             known.filter(move |(.., can)| has(can)).map(|(server, name, _)| (server, name))
         };
         let untrusted = self.untrusted.as_ref();
@@ -92,66 +93,67 @@ impl Taken {
 }
 
 impl History {
-    /// Takes a call's place in the order of arrival.
+    /// Gives a call its sequence number.
     pub(super) fn arrive(&self) -> Ticket<'_> {
-        let mut place = 0;
-        self.0.send_modify(|taken| {
-            taken.arrivals += 1;
-            place = taken.arrivals;
-            taken.waiting.insert(place, None);
+        let mut sequence = 0;
+        self.0.send_modify(|taint| {
+            taint.arrivals += 1;
+            sequence = taint.arrivals;
+            taint.waiting.insert(sequence, None);
         });
-        Ticket { history: &self.0, place }
+        Ticket { history: &self.0, sequence }
     }
 }
 
-/// A call's place. One that is dropped before it is committed leaves no trace.
+/// A call's entry in the history. One that is dropped before it is committed leaves no trace.
 pub(super) struct Ticket<'a> {
-    history: &'a watch::Sender<Taken>,
-    place: u64,
+    history: &'a watch::Sender<Taint>,
+    sequence: u64,
 }
 
 impl Ticket<'_> {
     /// Says what the call is.
     pub(super) fn declare(&self, Call { server, name, capabilities }: Call<'_>) {
         let known = Some((server.to_owned(), name.to_owned(), capabilities));
-        self.history.send_modify(|taken| _ = taken.waiting.insert(self.place, known));
+        self.history.send_modify(|taint| _ = taint.waiting.insert(self.sequence, known));
     }
 
     /// What arms the interlock against this call, if anything does.
     pub(super) async fn armed(&self, call: Call<'_>) -> Option<Armed> {
         let known =
-            |taken: &Taken| taken.waiting.range(..self.place).all(|(_, call)| call.is_some());
+            |taint: &Taint| taint.waiting.range(..self.sequence).all(|(_, call)| call.is_some());
         if call.capabilities.external_send && !known(&self.history.borrow()) {
             let mut history = self.history.subscribe();
-            let _unknown = tokio::time::timeout(PATIENCE, history.wait_for(known)).await.is_err();
+            let _unknown =
+                tokio::time::timeout(ORDER_TIMEOUT, history.wait_for(known)).await.is_err();
         }
-        self.history.borrow().armed(self.place, call)
+        self.history.borrow().armed(self.sequence, call)
     }
 
     /// Records that `sender` may have the private data of `sources` for the rest of the session.
     pub(super) fn approve(&self, sender: &str, sources: Vec<String>) {
         self.history
-            .send_modify(|taken| taken.approved.entry(sender.into()).or_default().extend(sources));
+            .send_modify(|taint| taint.approved.entry(sender.into()).or_default().extend(sources));
     }
 
     /// Records that the call goes out now, unless the interlock is armed against it and it is not
     /// `cleared`. The check and the record are one step. Returns whether it may go.
     pub(super) fn commit(&self, call: Call<'_>, mode: Interlock, cleared: bool) -> bool {
-        self.history.send_if_modified(|taken| {
+        self.history.send_if_modified(|taint| {
             // `auto` clears a call only for the servers whose data was there when it was judged.
             let stops = |armed: Armed| {
                 !cleared || (mode == Interlock::Auto && !armed.unapproved.is_empty())
             };
-            if taken.armed(self.place, call).is_some_and(stops) {
+            if taint.armed(self.sequence, call).is_some_and(stops) {
                 return false;
             }
-            if call.capabilities.private_data && !taken.private.contains_key(call.server) {
-                taken.private.insert(call.server.to_owned(), call.name.to_owned());
+            if call.capabilities.private_data && !taint.private.contains_key(call.server) {
+                taint.private.insert(call.server.to_owned(), call.name.to_owned());
             }
             if call.capabilities.untrusted_input {
-                taken.untrusted.get_or_insert_with(|| call.name.to_owned());
+                taint.untrusted.get_or_insert_with(|| call.name.to_owned());
             }
-            taken.waiting.remove(&self.place);
+            taint.waiting.remove(&self.sequence);
             true
         })
     }
@@ -159,6 +161,6 @@ impl Ticket<'_> {
 
 impl Drop for Ticket<'_> {
     fn drop(&mut self) {
-        self.history.send_if_modified(|taken| taken.waiting.remove(&self.place).is_some());
+        self.history.send_if_modified(|taint| taint.waiting.remove(&self.sequence).is_some());
     }
 }

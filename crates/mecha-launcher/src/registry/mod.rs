@@ -1,4 +1,4 @@
-//! Many servers, supervised and guarded.
+//! Many servers, with restarts, drift checks and the interlock.
 //!
 //! ```no_run
 //! use mecha::config::Loader;
@@ -6,8 +6,8 @@
 //! use mecha::tool::ToolCtx;
 //!
 //! # async fn run() -> Result<(), Box<dyn std::error::Error>> {
-//! let registry = Registry::new(RegistryConfig { workspace: ".".into(), cache: true, ..Default::default() });
-//! registry.reload(Loader::from_env().load("mecha.toml")?).await;
+//! let registry = Registry::new(RegistryConfig { workspace: ".".into(), cache: true,
+//! ..Default::default() }); registry.reload(Loader::from_env().load("mecha.toml")?).await;
 //!
 //! // One session for each conversation, since the interlock follows what that has taken in.
 //! let session = registry.session(None);
@@ -23,21 +23,20 @@
 
 mod cache;
 mod drift;
-mod gate;
+mod fast_path;
+mod gated_host;
+mod handle;
 mod interlock;
-mod lending;
-mod offer;
+mod pool;
 mod rounds;
-mod route;
 mod session;
-mod slot;
 mod starter;
 mod supervisor;
 mod table;
 mod tenant;
 #[cfg(test)]
 mod tests;
-mod unit;
+mod tool_set;
 
 use std::collections::HashSet;
 use std::fmt;
@@ -53,18 +52,18 @@ use mecha_sandbox::Events;
 use serde_json::value::RawValue;
 use tokio::sync::{Semaphore, watch};
 
+pub use self::handle::State;
+use self::handle::{ServerHandle, Setting, Want};
 pub use self::interlock::Ask;
 pub use self::session::{Catalog, Served, Session};
-pub use self::slot::State;
-use self::slot::{Setting, Slot, Want};
-use self::starter::{Confined, Starter};
+use self::starter::{SandboxStarter, Starter};
 use self::table::{Instances, Table};
 pub use self::tenant::Tenant;
 
 /// Closing takes a little over two seconds at worst; a container's removal may add to that.
-const SHUTDOWN_DEADLINE: Duration = Duration::from_secs(10);
+const SHUTDOWN_TIMEOUT: Duration = Duration::from_secs(10);
 /// How many local servers start at once. Hundreds would share the cores until all ran out of time.
-const STARTS_AT_ONCE: usize = 32;
+const MAX_CONCURRENT_STARTS: usize = 32;
 
 /// What all of a registry's servers share. Build it with `..Default::default()`.
 #[derive(Clone, Default)]
@@ -94,7 +93,7 @@ struct Inner {
     table: Mutex<Table>,
 }
 
-/// What the servers' tasks have of the registry, or of the tenant or session that owns them.
+/// What the supervisors share of the registry, or of the tenant or session that owns them.
 struct Shared {
     config: RegistryConfig,
     starter: Arc<dyn Starter>,
@@ -106,7 +105,7 @@ struct Shared {
 impl Registry {
     /// A registry with no server yet.
     pub fn new(config: RegistryConfig) -> Self {
-        let starter = Arc::new(Confined::new(&config));
+        let starter = Arc::new(SandboxStarter::new(&config));
         Self::with_starter(config, starter)
     }
 
@@ -134,7 +133,7 @@ impl Registry {
                 let setting = entry
                     .definition
                     .map_err(|error| McpError::new(McpErrorKind::Policy, error.to_string()))
-                    .and_then(admit);
+                    .and_then(normalize);
                 match (&setting, table.common.setting(&entry.name)) {
                     (Err(error), Some(Ok(_))) => {
                         tracing::warn!("server {:?} stays as it was: {error}", entry.name)
@@ -154,7 +153,7 @@ impl Registry {
     /// Adds a server, or changes the one of its name, until the next [`reload`](Self::reload).
     pub async fn add(&self, definition: Definition) -> Result<(), McpError> {
         let name = definition.server.name.clone();
-        let definition = admit(definition)?;
+        let definition = normalize(definition)?;
         if self.table().groups.iter().any(|group| group.name == name) {
             return Err(McpError::new(
                 McpErrorKind::Policy,
@@ -168,12 +167,12 @@ impl Registry {
             }
         });
         join_all(closing).await;
-        if *self.0.shared.shut_down.borrow() { Err(slot::shut_down()) } else { Ok(()) }
+        if *self.0.shared.shut_down.borrow() { Err(handle::shut_down()) } else { Ok(()) }
     }
 
     /// Closes a server and forgets it.
     pub async fn remove(&self, server: &str) -> Result<(), McpError> {
-        let name = self.slot(server)?.name;
+        let name = self.handle(server)?.name;
         let closing = self.edit(|table, closing| {
             table.names.retain(|own| *own != name);
             closing.extend(table.common.set(&name, Err(no_such_server(&name))));
@@ -184,21 +183,21 @@ impl Registry {
 
     /// Starts a server now, even one that is degraded or was blocked, and checks it anew.
     pub async fn start(&self, server: &str) -> Result<(), McpError> {
-        self.slot(server)?.need(Want::Start).await.map(drop)
+        self.handle(server)?.need(Want::Start).await.map(drop)
     }
 
     /// Closes a server, or cancels its start, and makes it cold whatever it was. It is safe to
     /// repeat, and goes on even if it is dropped. Sessions' own instances of it are stopped too.
     pub async fn stop(&self, server: &str) -> Result<(), McpError> {
-        let name = self.slot(server)?.name;
-        let closing: Vec<_> = self.table().instances_of(&name).map(Slot::stop).collect();
+        let name = self.handle(server)?.name;
+        let closing: Vec<_> = self.table().instances_of(&name).map(ServerHandle::stop).collect();
         join_all(closing).await;
         Ok(())
     }
 
     /// A server's state, by its name or label.
     pub fn state(&self, server: &str) -> Option<State> {
-        self.slot(server).ok().map(|slot| slot.state())
+        self.handle(server).ok().map(|handle| handle.state())
     }
 
     /// Every server's label and state, in the config's order.
@@ -206,7 +205,8 @@ impl Registry {
         self.tenant_states(None)
     }
 
-    /// Sets what happens when a session's interlock is tripped, until the next [`reload`](Self::reload).
+    /// Sets what happens when a session's interlock is tripped, until the next
+    /// [`reload`](Self::reload).
     pub fn set_interlock(&self, mode: Interlock) {
         self.table().interlock = mode;
     }
@@ -219,7 +219,7 @@ impl Registry {
     }
 
     /// Opens a session that gets its own instance of each server with `share = false`, started when
-    /// it is first needed and guarded like any other. `host` answers and hears those instances, and
+    /// it is first needed and checked like any other. `host` answers and hears those instances, and
     /// is held until the session is [closed](Session::close) or dropped. This needs a tokio runtime.
     pub fn isolated_session(&self, ask: Option<Arc<dyn Ask>>, host: Arc<dyn Host>) -> Session {
         self.tenant_session(None, ask, host)
@@ -233,21 +233,23 @@ impl Registry {
     /// Sends every running server a notification, apart from sessions' own instances.
     pub fn notify(&self, method: &str, params: Option<&RawValue>) {
         let table = self.table();
-        let slots = table.tenants.iter().flat_map(Instances::slots).chain(&table.common.active);
-        slots.for_each(|slot| slot.notify(method, params));
+        let handles = table.tenants.iter().flat_map(Instances::handles).chain(&table.common.active);
+        handles.for_each(|handle| handle.notify(method, params));
     }
 
     /// Sends one server a notification, if it is running.
     pub fn notify_one(&self, server: &str, method: &str, params: Option<&RawValue>) {
-        self.slot(server).iter().for_each(|slot| slot.notify(method, params));
+        if let Ok(handle) = self.handle(server) {
+            handle.notify(method, params);
+        }
     }
 
     /// Closes every server at once, starting ones too, and waits for them under one deadline.
     ///
     /// It is final: nothing starts afterwards. It is safe to repeat, and goes on even if it is dropped.
     pub async fn shutdown(&self) {
-        let gone = self.table().shut_down().map(Slot::gone).collect();
-        see_off(gone).await;
+        let gone = self.table().shut_down().map(ServerHandle::gone).collect();
+        wait_for_exit(gone).await;
     }
 
     fn table(&self) -> MutexGuard<'_, Table> {
@@ -255,18 +257,18 @@ impl Registry {
     }
 
     /// Changes the table, and gives what must close because of it.
-    fn edit(&self, change: impl FnOnce(&mut Table, &mut Vec<slot::Done>)) -> Vec<slot::Done> {
+    fn edit(&self, change: impl FnOnce(&mut Table, &mut Vec<handle::Done>)) -> Vec<handle::Done> {
         let (mut table, mut closing) = (self.table(), Vec::new());
         let before = (table.names.clone(), table.groups.clone());
         change(&mut table, &mut closing);
-        table.settle(&mut closing);
+        table.update_instances(&mut closing);
         if !closing.is_empty() || before != (table.names.clone(), table.groups.clone()) {
             self.0.shared.changed.send_replace(());
         }
         closing
     }
 
-    fn slot(&self, server: &str) -> Result<Slot, McpError> {
+    fn handle(&self, server: &str) -> Result<ServerHandle, McpError> {
         self.table().common.find(server).cloned().ok_or_else(|| no_such_server(server))
     }
 }
@@ -279,11 +281,12 @@ impl Shared {
             starter,
             shut_down,
             changed,
-            starts: Semaphore::new(STARTS_AT_ONCE),
+            starts: Semaphore::new(MAX_CONCURRENT_STARTS),
         })
     }
 
-    /// One for instances that talk to another host. Hold the table, so that no shutdown misses it.
+    /// One for instances that talk to another host. Call it with the table locked, so that no
+    /// shutdown misses it.
     fn with_host(&self, host: Arc<dyn Host>) -> Arc<Self> {
         let config = RegistryConfig { host: Some(host), ..self.config.clone() };
         let own = Self::new(config, self.starter.clone());
@@ -293,17 +296,17 @@ impl Shared {
 }
 
 /// Waits, under one deadline, for servers that have been told to close.
-async fn see_off(gone: Vec<impl Future<Output = ()>>) {
-    if tokio::time::timeout(SHUTDOWN_DEADLINE, join_all(gone)).await.is_err() {
-        tracing::warn!("some servers had not ended {SHUTDOWN_DEADLINE:?} after the shutdown");
+async fn wait_for_exit(gone: Vec<impl Future<Output = ()>>) {
+    if tokio::time::timeout(SHUTDOWN_TIMEOUT, join_all(gone)).await.is_err() {
+        tracing::warn!("some servers had not ended {SHUTDOWN_TIMEOUT:?} after the shutdown");
     }
 }
 
 /// A definition as it is compared and started.
-fn admit(mut definition: Definition) -> Setting {
+fn normalize(mut definition: Definition) -> Setting {
     // They hold line numbers, which say nothing about the server.
     definition.notes.clear();
-    definition.server = crate::target::admitted(&definition)?;
+    definition.server = crate::target::apply_credential_policy(&definition)?;
     Ok(Arc::new(definition))
 }
 

@@ -7,10 +7,10 @@ use mecha_mcp::Object;
 use serde::Deserialize;
 use sha2::{Digest, Sha256};
 
-use super::unit::Unit;
+use super::pool::Pool;
 
 /// How many states a session remembers. The retry of an older one goes to any member.
-const REMEMBERED: usize = 1024;
+const MAX_STATES: usize = 1024;
 
 /// A hash, since a server chooses the state's size.
 type Key = [u8; 32];
@@ -27,24 +27,24 @@ struct Issued {
 
 impl Rounds {
     /// Notes any state in `result`, which `member` gave for the tool or method `what`.
-    pub(super) fn note(&self, unit: &Unit, what: &str, member: &str, result: &str) {
-        if unit.members.len() > 1
+    pub(super) fn note(&self, pool: &Pool, what: &str, member: &str, result: &str) {
+        if pool.members.len() > 1
             && let Ok(Issued { state }) = serde_json::from_str(result)
         {
             let mut open = self.open();
-            open.push_front((key(unit, what, &state), member.to_owned()));
-            open.truncate(REMEMBERED);
+            open.push_front((key(pool, what, &state), member.to_owned()));
+            open.truncate(MAX_STATES);
         }
     }
 
     /// The member that a request with these `params` must go to.
     pub(super) fn issuer(
         &self,
-        unit: &Unit,
+        pool: &Pool,
         what: &str,
         params: Option<&Object>,
     ) -> Option<String> {
-        let wanted = key(unit, what, &params?.text("requestState")?);
+        let wanted = key(pool, what, &params?.text("requestState")?);
         self.open().iter().find(|(key, _)| *key == wanted).map(|(_, member)| member.clone())
     }
 
@@ -53,6 +53,6 @@ impl Rounds {
     }
 }
 
-fn key(unit: &Unit, what: &str, state: &str) -> Key {
-    Sha256::digest(format!("{:?}", (&unit.name, what, state))).into()
+fn key(pool: &Pool, what: &str, state: &str) -> Key {
+    Sha256::digest(format!("{:?}", (&pool.name, what, state))).into()
 }

@@ -1,4 +1,5 @@
-//! How a definition becomes a running server. Tests of the registry's rules put another way here.
+//! How a definition becomes a running server. Tests of the registry's rules replace it with servers
+//! in memory.
 
 use std::sync::Arc;
 
@@ -14,26 +15,27 @@ use crate::mcp::McpClient;
 use crate::prepared::PreparedServer;
 use crate::target::ResolvedTarget;
 
-/// Dropped once all that a start has started is gone.
-pub(super) type Alive = oneshot::Sender<()>;
+/// Dropped once every process of a start is gone.
+pub(super) type AliveGuard = oneshot::Sender<()>;
 
 #[async_trait]
 pub(super) trait Starter: Send + Sync {
-    /// The target, without fetching anything.
+    /// What the definition resolves to, without fetching anything.
     async fn target(&self, definition: &Definition) -> Option<ResolvedTarget>;
 
-    /// Fetches what the server needs, and gives its target and the start, which does nothing until it is polled.
+    /// Fetches what the server needs, and gives its target and the start, which does nothing until
+    /// it is polled.
     async fn prepare(
         &self,
         definition: Arc<Definition>,
         host: Option<Arc<dyn Host>>,
-        alive: Alive,
+        alive: AliveGuard,
     ) -> Result<(ResolvedTarget, BoxFuture<'static, Result<McpClient, McpError>>), McpError>;
 }
 
-pub(super) struct Confined(RegistryConfig);
+pub(super) struct SandboxStarter(RegistryConfig);
 
-impl Confined {
+impl SandboxStarter {
     pub(super) fn new(config: &RegistryConfig) -> Self {
         Self(config.clone())
     }
@@ -45,7 +47,7 @@ impl Confined {
 }
 
 #[async_trait]
-impl Starter for Confined {
+impl Starter for SandboxStarter {
     async fn target(&self, definition: &Definition) -> Option<ResolvedTarget> {
         let (sandbox, server) = (self.sandbox(definition), &definition.server);
         match server.remote {
@@ -62,7 +64,7 @@ impl Starter for Confined {
         &self,
         definition: Arc<Definition>,
         host: Option<Arc<dyn Host>>,
-        alive: Alive,
+        alive: AliveGuard,
     ) -> Result<(ResolvedTarget, BoxFuture<'static, Result<McpClient, McpError>>), McpError> {
         let sandbox = self.sandbox(&definition);
         let (target, prepared) =

@@ -6,8 +6,8 @@ use std::sync::Arc;
 
 use mecha_config::{Definition, Group, Interlock};
 
-use super::slot::{Done, Setting, Slot};
-use super::unit::{self, Unit};
+use super::handle::{Done, ServerHandle, Setting};
+use super::pool::{self, Pool};
 use super::{Shared, Tenant, no_such_server};
 
 pub(super) struct Table {
@@ -23,7 +23,7 @@ pub(super) struct Table {
     isolated: HashMap<u64, Instances>,
     opened: u64,
     /// Instances whose session is over, and which may not have ended yet.
-    leaving: Vec<Slot>,
+    leaving: Vec<ServerHandle>,
 }
 
 /// Instances that talk to one host.
@@ -33,11 +33,12 @@ pub(super) struct Instances {
     pub(super) tenant: Option<Tenant>,
     /// Sets their private homes and cached lists apart.
     home_scope: Option<String>,
-    /// A name keeps its slot for good, so that a new server of that name waits for the old to close.
-    slots: HashMap<String, (Slot, Setting)>,
+    /// A name always keeps its supervisor, so that a new server of that name waits for the old to
+    /// close.
+    handles: HashMap<String, (ServerHandle, Setting)>,
     /// The instance behind each name in use, which is one of these or of the level above.
-    pub(super) active: Vec<Slot>,
-    pub(super) units: Arc<[Arc<Unit>]>,
+    pub(super) active: Vec<ServerHandle>,
+    pub(super) pools: Arc<[Arc<Pool>]>,
 }
 
 impl Table {
@@ -55,11 +56,11 @@ impl Table {
     }
 
     /// Brings everyone up to date with the names, the groups and the common instances' settings.
-    pub(super) fn settle(&mut self, closing: &mut Vec<Done>) {
-        let active = self.names.iter().filter_map(|name| self.common.slots.get(name));
-        self.common.active = active.map(|(slot, _)| slot.clone()).collect();
+    pub(super) fn update_instances(&mut self, closing: &mut Vec<Done>) {
+        let active = self.names.iter().filter_map(|name| self.common.handles.get(name));
+        self.common.active = active.map(|(handle, _)| handle.clone()).collect();
         let unprefixed = self.common.shared.config.unprefixed;
-        self.common.units = unit::all(self.common.active.iter(), &self.groups, unprefixed).into();
+        self.common.pools = pool::all(self.common.active.iter(), &self.groups, unprefixed).into();
         for own in &mut self.tenants {
             closing.extend(own.follow(&self.common, &self.common, is_per_tenant));
         }
@@ -69,7 +70,7 @@ impl Table {
         }
     }
 
-    /// Makes room for the next tenant.
+    /// Adds a tenant.
     pub(super) fn add_tenant(&mut self, shared: Arc<Shared>, home_scope: String) {
         let mut own = Instances::new(shared, None, Some(home_scope));
         own.follow(&self.common, &self.common, is_per_tenant);
@@ -81,7 +82,7 @@ impl Table {
         tenant.and_then(|Tenant(at)| self.tenants.get(at)).unwrap_or(&self.common)
     }
 
-    /// Makes room for an isolated session, and gives its number.
+    /// Adds an isolated session, and gives its number.
     pub(super) fn open(&mut self, shared: Arc<Shared>, tenant: Option<Tenant>) -> u64 {
         let above = self.of_tenant(tenant);
         let mut own = Instances::new(shared, tenant, above.home_scope.clone());
@@ -99,20 +100,20 @@ impl Table {
     pub(super) fn close(&mut self, number: u64) -> Option<Instances> {
         let own = self.isolated.remove(&number)?;
         own.shared.shut_down.send_replace(true);
-        self.leaving.retain(|slot| !slot.is_gone());
-        self.leaving.extend(own.slots().cloned());
+        self.leaving.retain(|handle| !handle.is_gone());
+        self.leaving.extend(own.handles().cloned());
         Some(own)
     }
 
     /// Tells every instance to close, and gives them all.
-    pub(super) fn shut_down(&self) -> impl Iterator<Item = &Slot> {
+    pub(super) fn shut_down(&self) -> impl Iterator<Item = &ServerHandle> {
         self.all().for_each(|instances| _ = instances.shared.shut_down.send_replace(true));
-        self.all().flat_map(Instances::slots).chain(&self.leaving)
+        self.all().flat_map(Instances::handles).chain(&self.leaving)
     }
 
     /// Every instance of the server of this name.
-    pub(super) fn instances_of(&self, name: &str) -> impl Iterator<Item = &Slot> {
-        self.all().filter_map(move |instances| Some(&instances.slots.get(name)?.0))
+    pub(super) fn instances_of(&self, name: &str) -> impl Iterator<Item = &ServerHandle> {
+        self.all().filter_map(move |instances| Some(&instances.handles.get(name)?.0))
     }
 
     fn all(&self) -> impl Iterator<Item = &Instances> {
@@ -130,36 +131,37 @@ fn is_per_session(definition: &Definition) -> bool {
 
 impl Instances {
     fn new(shared: Arc<Shared>, tenant: Option<Tenant>, home_scope: Option<String>) -> Self {
-        let (slots, active, units) = Default::default();
-        Self { shared, tenant, home_scope, slots, active, units }
+        let (handles, active, pools) = Default::default();
+        Self { shared, tenant, home_scope, handles, active, pools }
     }
 
-    pub(super) fn slots(&self) -> impl Iterator<Item = &Slot> {
-        self.slots.values().map(|(slot, _)| slot)
+    pub(super) fn handles(&self) -> impl Iterator<Item = &ServerHandle> {
+        self.handles.values().map(|(handle, _)| handle)
     }
 
     pub(super) fn setting(&self, name: &str) -> Option<&Setting> {
-        self.slots.get(name).map(|(_, setting)| setting)
+        self.handles.get(name).map(|(_, setting)| setting)
     }
 
     /// The instance in use, by its name or else its label.
-    pub(super) fn find(&self, server: &str) -> Option<&Slot> {
-        let named = self.active.iter().find(|slot| slot.name == server);
-        named.or_else(|| self.active.iter().find(|slot| slot.label() == server))
+    pub(super) fn find(&self, server: &str) -> Option<&ServerHandle> {
+        let named = self.active.iter().find(|handle| handle.name == server);
+        named.or_else(|| self.active.iter().find(|handle| handle.label() == server))
     }
 
-    /// Gives a name this setting. If that changes a server, gives the end of its closing.
+    /// Gives a name this setting. If that changes a server, returns what resolves once the old one
+    /// is closed.
     pub(super) fn set(&mut self, name: &str, setting: Setting) -> Option<Done> {
-        let Some((slot, present)) = self.slots.get_mut(name) else {
-            let slot = Slot::spawn(name, setting.clone(), self.shared.clone());
-            self.slots.insert(name.to_owned(), (slot, setting));
+        let Some((handle, present)) = self.handles.get_mut(name) else {
+            let handle = ServerHandle::spawn(name, setting.clone(), self.shared.clone());
+            self.handles.insert(name.to_owned(), (handle, setting));
             return None;
         };
         if matches!((&*present, &setting), (Ok(present), Ok(new)) if present == new) {
             return None;
         }
         *present = setting.clone();
-        Some(slot.configure(setting))
+        Some(handle.configure(setting))
     }
 
     /// Keeps an instance of each of the `common` servers that `is_own`, and uses those of the level
@@ -171,7 +173,7 @@ impl Instances {
         is_own: fn(&Definition) -> bool,
     ) -> Vec<Done> {
         let mut closing = Vec::new();
-        for (name, (_, setting)) in &common.slots {
+        for (name, (_, setting)) in &common.handles {
             if let Some(definition) = setting.as_ref().ok().filter(|it| is_own(it)) {
                 let mut own = definition.clone();
                 if self.home_scope.is_some() {
@@ -182,12 +184,16 @@ impl Instances {
                 closing.extend(self.set(name, Err(no_such_server(name))));
             }
         }
-        let slots = &self.slots;
-        let own = |shared: &Slot| {
-            slots.get(&shared.name).filter(|(_, setting)| setting.is_ok()).map(|(slot, _)| slot)
+        let handles = &self.handles;
+        let own = |shared: &ServerHandle| {
+            handles
+                .get(&shared.name)
+                .filter(|(_, setting)| setting.is_ok())
+                .map(|(handle, _)| handle)
         };
-        self.active = above.active.iter().map(|slot| own(slot).unwrap_or(slot).clone()).collect();
-        self.units = above.units.iter().map(|unit| unit.with(own)).collect();
+        self.active =
+            above.active.iter().map(|handle| own(handle).unwrap_or(handle).clone()).collect();
+        self.pools = above.pools.iter().map(|pool| pool.with(own)).collect();
         closing
     }
 

@@ -41,6 +41,11 @@ impl Registry {
     /// The [states](Self::states) of the instances that a tenant's sessions share.
     pub fn tenant_states(&self, tenant: Option<Tenant>) -> Vec<(String, State)> {
         let table = self.table();
-        table.of_tenant(tenant).active.iter().map(|slot| (slot.label(), slot.state())).collect()
+        table
+            .of_tenant(tenant)
+            .active
+            .iter()
+            .map(|handle| (handle.label(), handle.state()))
+            .collect()
     }
 }

@@ -14,7 +14,7 @@ use serde_json::Value;
 use tempfile::TempDir;
 
 /// Far longer than anything should take, so that a hang fails with the error of its timeout.
-const PATIENCE: Duration = Duration::from_secs(40);
+const TIMEOUT: Duration = Duration::from_secs(40);
 
 pub(crate) struct Scripted {
     pub(crate) config: McpServerConfig,
@@ -33,8 +33,8 @@ impl Scripted {
             name: "s".into(),
             command: "python3".into(),
             args: vec!["-IS".into(), "server.py".into()],
-            startup_timeout: PATIENCE,
-            call_timeout: PATIENCE,
+            startup_timeout: TIMEOUT,
+            call_timeout: TIMEOUT,
             ..Default::default()
         };
         Self { config, policy: SandboxConfig::default(), dir }
@@ -95,7 +95,7 @@ pub(crate) async fn until(condition: impl Fn() -> bool) {
             tokio::time::sleep(Duration::from_millis(5)).await;
         }
     };
-    tokio::time::timeout(PATIENCE, poll).await.expect("the condition never held");
+    tokio::time::timeout(TIMEOUT, poll).await.expect("the condition never held");
 }
 
 /// Checks an error's kind and some of its words, and gives all of them.

@@ -1,4 +1,4 @@
-//! Finds out which era a server speaks, and opens the connection in it.
+//! Finds out whether a server is stateless or needs `initialize`, and opens the connection.
 
 use std::time::Duration;
 
@@ -7,9 +7,9 @@ use mecha_proto::{Envelope, Fault, Object, Request, Revision, ServerInfo, Timeou
 use tokio::sync::oneshot;
 use tokio::time::{Instant, timeout};
 
-use super::owner::Owner;
+use super::driver::Driver;
 use super::{CLOSED, Caller, Outcome, new_id};
-use crate::error::{Asked, Failure};
+use crate::error::{Failure, Operation};
 use crate::transport::Transport;
 
 const CLIENT: (&str, &str) = ("mecha", env!("CARGO_PKG_VERSION"));
@@ -37,7 +37,7 @@ pub(crate) fn envelope(revision: Revision, capabilities: Object) -> Envelope {
     Envelope::new(revision, CLIENT.0, CLIENT.1, capabilities)
 }
 
-impl<T: Transport> Owner<T> {
+impl<T: Transport> Driver<T> {
     pub(super) async fn handshake(
         &mut self,
         protocol: Protocol,
@@ -47,7 +47,7 @@ impl<T: Transport> Owner<T> {
         let info = match protocol {
             Protocol::Legacy => self.initialize(&offer, time).await,
             Protocol::Modern => self.discover(&offer, time).await,
-            _ if self.transport.is_by_request() => self.discover_first(&offer, time).await,
+            _ if self.transport.is_request_per_message() => self.discover_first(&offer, time).await,
             // Older servers on a stream hang or exit at a first method that they do not know.
             _ => self.initialize_first(&offer, time).await,
         }?;
@@ -74,7 +74,7 @@ impl<T: Transport> Owner<T> {
         self.discover(offer, time).await.map_err(|failure| match &failure {
             Failure::Fault(fault) if fault.is_of_a_stateless_server() => failure,
             _ => {
-                self.opening = Asked::Initialize;
+                self.start_operation = Operation::Initialize;
                 refusal.into()
             }
         })
@@ -86,15 +86,16 @@ impl<T: Transport> Owner<T> {
         time: Startup,
     ) -> Result<ServerInfo, Failure> {
         match self.discover(offer, time).await {
-            Err(failure) if calls_for_initialize(&failure) => self.initialize(offer, time).await,
+            Err(failure) if suggests_legacy_server(&failure) => self.initialize(offer, time).await,
             outcome => outcome,
         }
     }
 
     async fn initialize(&mut self, offer: &Object, time: Startup) -> Result<ServerInfo, Failure> {
-        self.opening = Asked::Initialize;
-        let request = Request::initialize_offering(CLIENT.0, CLIENT.1, offer);
-        let info = mecha_proto::parse_server_info(self.ask(request, time).await?.into_raw())?;
+        self.start_operation = Operation::Initialize;
+        let request = Request::initialize(CLIENT.0, CLIENT.1, offer);
+        let info =
+            mecha_proto::parse_server_info(self.send_and_wait(request, time).await?.into_raw())?;
         match info.is_stateless() {
             true => Err(Fault::Malformed("the result of 'server/discover'").into()),
             false => Ok(info),
@@ -103,15 +104,16 @@ impl<T: Transport> Owner<T> {
 
     /// Asks in the newest stateless revision, and once more in one that a refusal names.
     async fn discover(&mut self, offer: &Object, time: Startup) -> Result<ServerInfo, Failure> {
-        self.opening = Asked::Discover;
+        self.start_operation = Operation::Discover;
         let request = |revision| Request::discover().enveloped(&envelope(revision, offer.clone()));
         let [.., newest] = mecha_proto::revision::STATELESS;
-        let mut outcome = self.ask(request(newest), time).await;
+        let mut outcome = self.send_and_wait(request(newest), time).await;
         if let Err(Failure::Fault(fault)) = &outcome
             && let Some(supported) = fault.supported_revisions()
         {
-            outcome =
-                self.ask(request(mecha_proto::revision::choose_stateless(supported)?), time).await;
+            outcome = self
+                .send_and_wait(request(mecha_proto::revision::choose_stateless(supported)?), time)
+                .await;
         }
         let info = mecha_proto::parse_server_info(outcome?.into_raw())?;
         match info.is_stateless() {
@@ -130,7 +132,8 @@ impl<T: Transport> Owner<T> {
     ) -> Result<(), Failure> {
         self.session.discovered();
         let has_host = self.relay.capabilities().is_some();
-        let Some(mut settled) = self.listener.begin(&mut self.session, info, envelope, has_host)
+        let Some(mut settled) =
+            self.subscriptions.begin(&mut self.session, info, envelope, has_host)
         else {
             return Ok(());
         };
@@ -143,7 +146,11 @@ impl<T: Transport> Owner<T> {
         timeout(time.grace().allowed, wait).await.unwrap_or(Ok(()))
     }
 
-    async fn ask(&mut self, request: Request, Startup { began, allowed }: Startup) -> Outcome {
+    async fn send_and_wait(
+        &mut self,
+        request: Request,
+        Startup { began, allowed }: Startup,
+    ) -> Outcome {
         let (id, (outcome, mut reply)) = (new_id()?, oneshot::channel());
         self.callers.insert(id, Caller { outcome, progress: None });
         self.session.request(began.into_std(), id, request, Timeouts::fixed(allowed));
@@ -155,9 +162,9 @@ impl<T: Transport> Owner<T> {
     }
 }
 
-/// Whether this end of `server/discover` shows a server that speaks an older revision. Silence, a
-/// broken connection and a refused credential show nothing.
-fn calls_for_initialize(failure: &Failure) -> bool {
+/// Whether this failure of `server/discover` suggests an older revision. A timeout, a broken
+/// connection and a refused credential do not.
+fn suggests_legacy_server(failure: &Failure) -> bool {
     match failure {
         Failure::Http(failure) => failure.is_refusal(),
         Failure::Fault(Fault::NoRevision(supported)) => {

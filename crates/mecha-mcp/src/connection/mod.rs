@@ -1,9 +1,9 @@
 //! The callers' handle on the one task that owns a server.
 
+mod driver;
 mod handshake;
-mod listener;
-mod owner;
 mod relay;
+mod subscriptions;
 
 use std::sync::{Mutex, PoisonError};
 use std::time::Duration;
@@ -16,20 +16,20 @@ use serde_json::value::RawValue;
 use tokio::sync::{mpsc, oneshot, watch};
 use tokio::time::Instant;
 
+use self::driver::Driver;
 use self::handshake::Startup;
 pub(crate) use self::handshake::envelope;
-use self::owner::Owner;
 pub(crate) use self::relay::Relay;
 use crate::McpError;
-use crate::error::{Failure, Narrator};
+use crate::error::{ErrorFormatter, Failure};
 use crate::tool::ProgressCallback;
 use crate::transport::Transport;
 
 /// Progress reports beyond this many are dropped while the caller does not take them.
-const PROGRESS_BACKLOG: usize = 1_024;
+const MAX_PROGRESS_BACKLOG: usize = 1_024;
 
 /// How many expired sessions one request outlives.
-const RESENDS: usize = 2;
+const MAX_RESENDS: usize = 2;
 
 const CLOSED: Failure = Failure::Closed("its connection was closed");
 
@@ -46,7 +46,7 @@ enum Command {
     Close,
 }
 
-/// Where the news of one request goes.
+/// Where one request's result and progress go.
 struct Caller {
     outcome: oneshot::Sender<Outcome>,
     progress: Option<mpsc::Sender<Progress>>,
@@ -54,7 +54,7 @@ struct Caller {
 
 /// A started server. Dropping this ends it gracefully.
 pub(crate) struct Connection {
-    pub(crate) narrator: Narrator,
+    pub(crate) formatter: ErrorFormatter,
     commands: mpsc::UnboundedSender<Command>,
     ids: Mutex<RequestIds>,
     /// Why the connection ended, once it has. The sender goes when the server is gone.
@@ -64,11 +64,11 @@ pub(crate) struct Connection {
 }
 
 impl Connection {
-    /// Shakes hands, and only then spawns the owner: until then, dropping this future drops the
+    /// Does the handshake, and only then spawns the driver: until then, dropping this future drops the
     /// transport and so the server.
     pub(crate) async fn open(
         transport: impl Transport,
-        narrator: Narrator,
+        formatter: ErrorFormatter,
         relay: Relay,
         config: &McpServerConfig,
         began: Instant,
@@ -77,15 +77,15 @@ impl Connection {
         let (end, ended) = watch::channel(None);
         let (changed, tool_changes) = watch::channel(0);
         let (limits, allowed) = (&config.limits, config.startup_timeout);
-        let mut owner = Owner::new(transport, narrator.clone(), relay, limits, inbox, changed);
-        match owner.handshake(config.protocol, Startup { began, allowed }).await {
+        let mut driver = Driver::new(transport, formatter.clone(), relay, limits, inbox, changed);
+        match driver.handshake(config.protocol, Startup { began, allowed }).await {
             Ok(info) => {
-                tokio::spawn(owner.run(end));
-                Ok((Self { narrator, commands, ids: Mutex::default(), ended, tool_changes }, info))
+                tokio::spawn(driver.run(end));
+                Ok((Self { formatter, commands, ids: Mutex::default(), ended, tool_changes }, info))
             }
-            Err(failure) => {
-                Err(narrator.error(owner.opening, failure).with_stderr(&owner.abort().await))
-            }
+            Err(failure) => Err(formatter
+                .error(driver.start_operation, failure)
+                .with_stderr(&driver.abort().await)),
         }
     }
 
@@ -99,7 +99,7 @@ impl Connection {
         timeouts: Timeouts,
         on_progress: Option<&ProgressCallback>,
     ) -> Outcome {
-        for _ in 0..if request.is_checked() { 0 } else { RESENDS } {
+        for _ in 0..if request.is_checked() { 0 } else { MAX_RESENDS } {
             match self.request_once(request.clone(), timeouts, on_progress).await {
                 Err(Failure::Fault(Fault::Stale)) => {}
                 outcome => return outcome,
@@ -116,8 +116,8 @@ impl Connection {
     ) -> Outcome {
         let id = self.ids.lock().unwrap_or_else(PoisonError::into_inner).take().map_err(no_id)?;
         let (outcome, reply) = oneshot::channel();
-        let (progress, reports) = on_progress.map(|_| mpsc::channel(PROGRESS_BACKLOG)).unzip();
-        self.tell(Command::Request(id, request, timeouts, Caller { outcome, progress }));
+        let (progress, reports) = on_progress.map(|_| mpsc::channel(MAX_PROGRESS_BACKLOG)).unzip();
+        self.send_command(Command::Request(id, request, timeouts, Caller { outcome, progress }));
         let mut guard = CancelOnDrop(self, Some(id));
         // The callback runs here, so that a slow or panicking one harms no other call.
         if let Some((mut reports, on_progress)) = reports.zip(on_progress) {
@@ -133,27 +133,27 @@ impl Connection {
     /// Subscribes to a stateless server's resource, and waits for it to agree.
     pub(crate) async fn subscribe(&self, uri: String, allowed: Duration) -> Result<(), Failure> {
         let (waiter, reply) = oneshot::channel();
-        self.tell(Command::Subscribe(uri, waiter));
+        self.send_command(Command::Subscribe(uri, waiter));
         let reply = tokio::time::timeout(allowed, reply).await;
         reply.map_err(|_| Fault::Timeout(allowed))?.map_err(|_| self.why_ended())?.map(drop)
     }
 
     pub(crate) fn unsubscribe(&self, uri: String) {
-        self.tell(Command::Unsubscribe(uri));
+        self.send_command(Command::Unsubscribe(uri));
     }
 
     pub(crate) fn listed(&self, ttl: Duration) {
-        self.tell(Command::Listed(ttl));
+        self.send_command(Command::Listed(ttl));
     }
 
     pub(crate) async fn close(&self) {
-        self.tell(Command::Close);
+        self.send_command(Command::Close);
         let mut ended = self.ended.clone();
         while ended.changed().await.is_ok() {}
     }
 
     pub(crate) fn notify(&self, method: &str, params: Option<&RawValue>) {
-        self.tell(Command::Notify(method.to_owned(), params.map(RawValue::to_owned)));
+        self.send_command(Command::Notify(method.to_owned(), params.map(RawValue::to_owned)));
     }
 
     pub(crate) async fn ended(&self) -> Failure {
@@ -180,8 +180,8 @@ impl Connection {
         self.ended.borrow().clone().unwrap_or(CLOSED)
     }
 
-    fn tell(&self, command: Command) {
-        let _owner_gone = self.commands.send(command);
+    fn send_command(&self, command: Command) {
+        let _driver_gone = self.commands.send(command);
     }
 }
 
@@ -198,7 +198,7 @@ struct CancelOnDrop<'a>(&'a Connection, Option<RequestId>);
 impl Drop for CancelOnDrop<'_> {
     fn drop(&mut self) {
         if let Some(id) = self.1 {
-            self.0.tell(Command::Cancel(id));
+            self.0.send_command(Command::Cancel(id));
         }
     }
 }

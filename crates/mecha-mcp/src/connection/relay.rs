@@ -10,7 +10,7 @@ use tokio::task::{AbortHandle, JoinSet};
 use crate::Host;
 
 /// A server that asks more at once gets an error.
-const MOST_OPEN: usize = 64;
+const MAX_OPEN: usize = 64;
 
 /// A request's id, and its answer.
 pub(super) type Answer = (Box<RawValue>, Result<Box<RawValue>, RpcError>);
@@ -32,7 +32,7 @@ impl Relay {
         self.host.as_ref().map(|host| host.capabilities())
     }
 
-    /// Puts a request to the host, or gives its refusal.
+    /// Passes a request to the host, or returns the error that refuses it.
     pub(super) fn request(
         &mut self,
         id: Box<RawValue>,
@@ -43,7 +43,7 @@ impl Relay {
         let Some(host) = self.host.clone() else {
             return Some((id, Err(RpcError::method_not_found())));
         };
-        if self.open.len() >= MOST_OPEN || self.open.contains_key(id.get()) {
+        if self.open.len() >= MAX_OPEN || self.open.contains_key(id.get()) {
             return Some((
                 id,
                 Err(RpcError::new(-32600, "too many requests are open, or this id is in use")),
@@ -58,15 +58,13 @@ impl Relay {
     }
 
     pub(super) fn notification(&mut self, method: &str, params: Option<&RawValue>) {
-        if method != "notifications/cancelled" {
-            return self
-                .host
-                .iter()
-                .for_each(|host| host.notification(&self.server, method, params));
-        }
-        let params = params.and_then(Object::parse).unwrap_or_default();
-        if let Some(task) = params.get("requestId").and_then(|id| self.open.remove(id.get())) {
-            task.abort();
+        if method == "notifications/cancelled" {
+            let params = params.and_then(Object::parse).unwrap_or_default();
+            if let Some(task) = params.get("requestId").and_then(|id| self.open.remove(id.get())) {
+                task.abort();
+            }
+        } else if let Some(host) = &self.host {
+            host.notification(&self.server, method, params);
         }
     }
 

@@ -2,7 +2,7 @@
 
 use secrecy::{ExposeSecret, SecretString};
 
-use super::bearer::{self, Bearer, spaced};
+use super::bearer::{self, Bearer, join_scopes};
 use super::fetch::MAX_REPLY_BYTES;
 use super::record::{Record, Secret, now};
 use super::{Login, quote, tokens};
@@ -26,7 +26,8 @@ impl TokenSource for Login {
                     }
                     tracing::debug!("{error}");
                 }
-                // The server is the judge of the old one, and its challenge starts a new login.
+                // The old one is sent anyway. If the server refuses it, its challenge starts a new
+                // login.
                 Ok(None) | Err(_) => {}
             }
         }
@@ -77,20 +78,20 @@ impl Login {
     /// The token that follows `stale`, if one can be had without the user.
     async fn refresh(&self, stale: Secret) -> Result<Option<Secret>, McpError> {
         let this = self.clone();
-        // The old refresh token dies as the issuer answers, so a caller that gives up must not
+        // The old refresh token is invalid once the issuer answers, so a caller that gives up must not
         // stop the new one from being stored.
         let task = tokio::spawn(async move {
-            let turn = this.slot.turn().await?;
-            let Some(mut record) = turn.read().await? else { return Ok(None) };
+            let mut guard = this.slot.lock().await?;
+            let Some(mut record) = guard.read().await? else { return Ok(None) };
             if !record.tokens.access.is(stale.expose()) {
                 return Ok(Some(record.tokens.access));
             }
             let Some(token) = record.tokens.refresh.take() else { return Ok(None) };
             // It is not spent unless the disk has room for whatever comes back.
-            turn.reserve(record.clone(), MAX_REPLY_BYTES + token.expose().len()).await?;
-            let new = tokens::refresh(&this.web().await?, &record.issuer, &token).await?;
+            guard.reserve(record.clone(), MAX_REPLY_BYTES + token.expose().len()).await?;
+            let new = tokens::refresh(&this.fetcher().await?, &record.issuer, &token).await?;
             let access = new.as_ref().map(|tokens| tokens.access.clone());
-            turn.update(Record { tokens: new.unwrap_or(record.tokens), ..record }).await?;
+            guard.update(Record { tokens: new.unwrap_or(record.tokens), ..record }).await?;
             Ok(access)
         });
         let outcome = task.await.unwrap_or_else(|_| Err(McpError::other("it was interrupted")));
@@ -102,15 +103,15 @@ impl Login {
         if bearer.scopes.is_empty() {
             return Err(self.refuses("wants more scope, and does not say which"));
         }
-        let need = format!("wants the scope {}", quote(&spaced(&bearer.scopes)));
+        let need = format!("wants the scope {}", quote(&join_scopes(&bearer.scopes)));
         if bearer.scopes.is_subset(&record.asked) {
             return Err(self.needs_login(&format!("{need}, which was asked for and not granted")));
         }
         let noted = async {
-            let turn = self.slot.turn().await?;
-            let Some(record) = turn.read().await? else { return Ok(()) };
+            let guard = self.slot.lock().await?;
+            let Some(record) = guard.read().await? else { return Ok(()) };
             let wanted = bearer::scopes(bearer.scopes.iter().chain(&record.wanted));
-            turn.update(Record { wanted, ..record }).await
+            guard.update(Record { wanted, ..record }).await
         };
         noted.await.map_err(|error| self.failed(&need, &error))?;
         Ok(need)

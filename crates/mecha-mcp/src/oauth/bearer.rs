@@ -19,7 +19,7 @@ pub(super) fn scopes<S: AsRef<str>>(words: impl IntoIterator<Item = S>) -> Scope
 }
 
 /// The value of a `scope` parameter.
-pub(super) fn spaced(scopes: &Scopes) -> String {
+pub(super) fn join_scopes(scopes: &Scopes) -> String {
     scopes.iter().map(String::as_str).collect::<Vec<_>>().join(" ")
 }
 
@@ -115,7 +115,7 @@ mod tests {
     #[test]
     fn scopes_are_printable_and_bounded() {
         let long = "x".repeat(MAX_SCOPE_BYTES + 1);
-        assert_eq!(spaced(&scopes(["a:b", "", "\x1b[2J", "q\"", &long])), "a:b");
+        assert_eq!(join_scopes(&scopes(["a:b", "", "\x1b[2J", "q\"", &long])), "a:b");
         assert_eq!(scopes((0..1000).map(|n| n.to_string())).len(), MAX_SCOPES);
     }
 

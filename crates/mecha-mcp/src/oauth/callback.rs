@@ -13,11 +13,11 @@ use super::record::Secret;
 use crate::McpError;
 
 const MAX_HEAD_BYTES: u64 = 64 << 10;
-const MAX_VISITORS: usize = 32;
-const VISIT_TIME: Duration = Duration::from_secs(10);
+const MAX_CONNECTIONS: usize = 32;
+const CONNECTION_TIMEOUT: Duration = Duration::from_secs(10);
 
 /// The parameters of an authorization response.
-pub(super) type Answer = BTreeMap<String, String>;
+pub(super) type CallbackParams = BTreeMap<String, String>;
 
 pub(super) struct Callback {
     listener: TcpListener,
@@ -36,19 +36,19 @@ impl Callback {
     }
 
     /// The first answer with this `state`. Any page or program can reach the port, so no other
-    /// visitor ends the wait.
-    pub(super) async fn answer(self, state: &Secret) -> Answer {
-        let mut visits = JoinSet::new();
+    /// request ends the wait.
+    pub(super) async fn answer(self, state: &Secret) -> CallbackParams {
+        let mut connections = JoinSet::new();
         loop {
             tokio::select! {
-                accepted = self.listener.accept(), if visits.len() < MAX_VISITORS => match accepted {
+                accepted = self.listener.accept(), if connections.len() < MAX_CONNECTIONS => match accepted {
                     Ok((stream, _)) => {
-                        visits.spawn(tokio::time::timeout(VISIT_TIME, visit(stream, state.clone())));
+                        connections.spawn(tokio::time::timeout(CONNECTION_TIMEOUT, handle_connection(stream, state.clone())));
                     }
                     Err(_out_of_descriptors) => tokio::time::sleep(Duration::from_millis(100)).await,
                 },
-                Some(visited) = visits.join_next() => {
-                    if let Ok(Ok(Some(answer))) = visited {
+                Some(handled) = connections.join_next() => {
+                    if let Ok(Ok(Some(answer))) = handled {
                         return answer;
                     }
                 }
@@ -57,7 +57,7 @@ impl Callback {
     }
 }
 
-async fn visit(mut stream: TcpStream, state: Secret) -> Option<Answer> {
+async fn handle_connection(mut stream: TcpStream, state: Secret) -> Option<CallbackParams> {
     let mut lines = BufReader::new((&mut stream).take(MAX_HEAD_BYTES)).split(b'\n');
     let first = lines.next_segment().await.ok()??;
     while !lines.next_segment().await.ok()??.trim_ascii().is_empty() {}
@@ -75,9 +75,9 @@ async fn visit(mut stream: TcpStream, state: Secret) -> Option<Answer> {
     answer
 }
 
-fn parse(request_line: &str, state: &Secret) -> Option<Answer> {
+fn parse(request_line: &str, state: &Secret) -> Option<CallbackParams> {
     let (query, _version) = request_line.strip_prefix("GET /callback?")?.split_once(' ')?;
-    let mut answer = Answer::new();
+    let mut answer = CallbackParams::new();
     for (name, value) in form_urlencoded::parse(query.as_bytes()).into_owned() {
         if answer.insert(name, value).is_some() {
             return None;

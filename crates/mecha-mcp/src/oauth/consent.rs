@@ -8,10 +8,10 @@ use mecha_env::Redactor;
 use sha2::{Digest, Sha256};
 use url::{Position, Url};
 
-use super::bearer::{Scopes, spaced};
-use super::callback::{Answer, Callback};
-use super::discovery::Authority;
-use super::fetch::Web;
+use super::bearer::{Scopes, join_scopes};
+use super::callback::{Callback, CallbackParams};
+use super::discovery::IssuerMetadata;
+use super::fetch::Fetcher;
 use super::record::{Issuer, Secret};
 use super::{quote, refusal};
 use crate::McpError;
@@ -38,8 +38,8 @@ pub(super) struct Code {
 
 /// Where the user is sent. Some openers, such as WSL's, pass a URL through a shell, so it holds
 /// nothing that one would act on. Its query is encoded anew.
-pub(super) async fn page(web: &Web, authority: &Authority) -> Result<Url, McpError> {
-    let url = web.admit(&authority.authorization_endpoint).await?;
+pub(super) async fn page(fetcher: &Fetcher, metadata: &IssuerMetadata) -> Result<Url, McpError> {
+    let url = fetcher.check_url(&metadata.authorization_endpoint).await?;
     let is_plain = |c: char| c.is_ascii_alphanumeric() || "-._~/%:@[]+=,".contains(c);
     match url[..Position::AfterPath].chars().find(|c| !is_plain(*c)) {
         Some(c) => {
@@ -51,17 +51,17 @@ pub(super) async fn page(web: &Web, authority: &Authority) -> Result<Url, McpErr
 
 pub(super) async fn ask(
     agent: &dyn UserAgent,
-    web: &Web,
-    authority: &Authority,
+    fetcher: &Fetcher,
+    metadata: &IssuerMetadata,
     issuer: &Issuer,
     scopes: &Scopes,
     callback: Callback,
 ) -> Result<Code, McpError> {
     let (state, verifier) = (Secret::random()?, Secret::random()?);
     let redirect_uri = callback.uri.clone();
-    let mut url = page(web, authority).await?;
+    let mut url = page(fetcher, metadata).await?;
     let challenge = BASE64_URL_SAFE_NO_PAD.encode(Sha256::digest(verifier.expose()));
-    let scope = spaced(scopes);
+    let scope = join_scopes(scopes);
     let mut query = vec![
         ("response_type", "code"),
         ("client_id", &issuer.client.id),
@@ -74,7 +74,7 @@ pub(super) async fn ask(
     query.extend((!scope.is_empty()).then_some(("scope", scope.as_str())));
     // OpenID Connect ignores that scope without it.
     query.extend(scopes.contains(OFFLINE_ACCESS).then_some(("prompt", "consent")));
-    // The endpoint's own query stays, but has no say in these.
+    // The endpoint's own query stays, but cannot override these.
     let own = url.query_pairs().into_owned();
     let own: Vec<_> = own.filter(|(name, _)| query.iter().all(|(ours, _)| name != ours)).collect();
     url.query_pairs_mut().clear().extend_pairs(own).extend_pairs(query);
@@ -86,24 +86,26 @@ pub(super) async fn ask(
             return Err(refusal(format!("nobody logged in within {MINUTES_TO_ANSWER} minutes")));
         }
     };
-    Ok(Code { code: code(answer, authority)?, verifier, redirect_uri })
+    Ok(Code { code: code(answer, metadata)?, verifier, redirect_uri })
 }
 
 /// The issuer comes first (RFC 9207): not even the error of another is shown.
-fn code(mut answer: Answer, authority: &Authority) -> Result<Secret, McpError> {
-    let issuer = quote(&authority.issuer);
+fn code(mut answer: CallbackParams, metadata: &IssuerMetadata) -> Result<Secret, McpError> {
+    let issuer = quote(&metadata.issuer);
     match answer.get("iss") {
-        Some(named) if *named != authority.issuer => {
+        Some(named) if *named != metadata.issuer => {
             return Err(refusal(format!("the answer names another issuer than {issuer}")));
         }
-        None if authority.authorization_response_iss_parameter_supported == Some(true) => {
+        None if metadata.authorization_response_iss_parameter_supported == Some(true) => {
             return Err(refusal(format!("the answer lacks the `iss` that {issuer} promises")));
         }
         _ => {}
     }
     if let Some(error) = answer.get("error") {
         let mut redactor = Redactor::default();
-        answer.get("code").into_iter().for_each(|code| redactor.add(code));
+        if let Some(code) = answer.get("code") {
+            redactor.add(code);
+        }
         let words = [Some(error), answer.get("error_description")].into_iter().flatten();
         let words: Vec<_> = words.map(|words| redactor.quote(words, 400)).collect();
         return Err(refusal(format!("{issuer} answered {}", words.join(": "))));
@@ -116,13 +118,13 @@ mod tests {
     use super::*;
 
     fn outcome(promised: bool, query: &str) -> Result<String, String> {
-        let authority = Authority {
+        let metadata = IssuerMetadata {
             issuer: "https://a.test".into(),
             authorization_response_iss_parameter_supported: promised.then_some(true),
             ..Default::default()
         };
         let answer = url::form_urlencoded::parse(query.as_bytes()).into_owned().collect();
-        code(answer, &authority).map(|code| code.expose().into()).map_err(|error| error.to_string())
+        code(answer, &metadata).map(|code| code.expose().into()).map_err(|error| error.to_string())
     }
 
     #[test]

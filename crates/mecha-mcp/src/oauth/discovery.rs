@@ -8,7 +8,7 @@ use serde_json::{Value, json};
 use url::Url;
 
 use super::bearer::{self, Bearer, Scopes};
-use super::fetch::{self, Web, origin};
+use super::fetch::{self, Fetcher, origin};
 use super::{quote, refusal};
 use crate::McpError;
 
@@ -20,7 +20,7 @@ pub(super) struct Discovered {
     pub(super) resource: String,
     /// The scopes that the server lists for basic use.
     pub(super) scopes: Scopes,
-    pub(super) authority: Authority,
+    pub(super) metadata: IssuerMetadata,
 }
 
 #[derive(Deserialize)]
@@ -32,7 +32,7 @@ struct Resource {
 
 /// An authorization server's metadata.
 #[derive(Default, Deserialize)]
-pub(super) struct Authority {
+pub(super) struct IssuerMetadata {
     pub(super) issuer: String,
     pub(super) authorization_endpoint: String,
     pub(super) token_endpoint: String,
@@ -51,17 +51,17 @@ pub(super) fn lists(list: &Option<Vec<String>>, word: &str) -> bool {
 }
 
 /// The challenge that `server` gives to a request without a token, if it gives one.
-pub(super) async fn provoke(web: &Web, server: &Url) -> Result<Bearer, McpError> {
+pub(super) async fn fetch_challenge(fetcher: &Fetcher, server: &Url) -> Result<Bearer, McpError> {
     // A stateless server refuses the first for its form, and an HTTP+SSE endpoint takes only a GET.
-    let mut response = fetch::send(post(web, server, "ping", json!({})).await?).await?;
+    let mut response = fetch::send(post(fetcher, server, "ping", json!({})).await?).await?;
     if response.status() == 400 {
         let ([.., revision], method) = (mecha_proto::revision::STATELESS, "server/discover");
         let meta = json!({ PROTOCOL_VERSION: revision.as_str(), CLIENT_CAPABILITIES: {} });
-        let request = post(web, server, method, json!({ "_meta": meta })).await?;
+        let request = post(fetcher, server, method, json!({ "_meta": meta })).await?;
         let request = request.header("mcp-protocol-version", revision.as_str());
         response = fetch::send(request.header("mcp-method", method)).await?;
     } else if matches!(response.status().as_u16(), 404 | 405) {
-        let request = web.request(Method::GET, server.as_str()).await?;
+        let request = fetcher.request(Method::GET, server.as_str()).await?;
         response = fetch::send(request.header(ACCEPT, REPLIES)).await?;
     }
     let is_refused = matches!(response.status().as_u16(), 401 | 403);
@@ -70,24 +70,24 @@ pub(super) async fn provoke(web: &Web, server: &Url) -> Result<Bearer, McpError>
 }
 
 async fn post(
-    web: &Web,
+    fetcher: &Fetcher,
     server: &Url,
     method: &str,
     params: Value,
 ) -> Result<RequestBuilder, McpError> {
     let body = json!({ "jsonrpc": "2.0", "id": 0, "method": method, "params": params });
-    let request = web.request(Method::POST, server.as_str()).await?.header(ACCEPT, REPLIES);
+    let request = fetcher.request(Method::POST, server.as_str()).await?.header(ACCEPT, REPLIES);
     Ok(request.header(CONTENT_TYPE, "application/json").body(body.to_string()))
 }
 
 /// Of several authorization servers the first is taken, unless `known` is among them.
 pub(super) async fn discover(
-    web: &Web,
+    fetcher: &Fetcher,
     server: &Url,
     challenge: &Bearer,
     known: Option<&str>,
 ) -> Result<Discovered, McpError> {
-    let found = match resource(web, server, challenge).await? {
+    let found = match resource(fetcher, server, challenge).await? {
         Some(Resource { resource, authorization_servers: issuers, scopes_supported }) => {
             if !covers(&resource, server) {
                 return Err(refusal("its metadata is for another resource than its URL"));
@@ -95,48 +95,48 @@ pub(super) async fn discover(
             let issuer = issuers.iter().find(|issuer| Some(issuer.as_str()) == known);
             let issuer = issuer.or(issuers.first());
             let issuer = issuer.ok_or_else(|| refusal("it names no authorization server"))?;
-            let authority = authority(web, issuer).await?;
-            same_issuer(issuer, &authority.issuer)?;
+            let metadata = issuer_metadata(fetcher, issuer).await?;
+            same_issuer(issuer, &metadata.issuer)?;
             let scopes = bearer::scopes(scopes_supported.unwrap_or_default());
-            Discovered { resource, scopes, authority }
+            Discovered { resource, scopes, metadata }
         }
         // In revision 2025-03-26 a server is its own authorization server. That revision's default
         // endpoints are not tried: without metadata, nothing shows that PKCE is enforced.
         None => {
             let issuer = origin(server);
-            let authority = authority(web, &issuer).await?;
-            same_issuer(&issuer, authority.issuer.strip_suffix('/').unwrap_or(&authority.issuer))?;
+            let metadata = issuer_metadata(fetcher, &issuer).await?;
+            same_issuer(&issuer, metadata.issuer.strip_suffix('/').unwrap_or(&metadata.issuer))?;
             let path = if server.path() == "/" { "" } else { server.path() };
-            Discovered { resource: issuer + path, scopes: Scopes::new(), authority }
+            Discovered { resource: issuer + path, scopes: Scopes::new(), metadata }
         }
     };
-    if !lists(&found.authority.code_challenge_methods_supported, "S256") {
-        let issuer = quote(&found.authority.issuer);
+    if !lists(&found.metadata.code_challenge_methods_supported, "S256") {
+        let issuer = quote(&found.metadata.issuer);
         return Err(refusal(format!("{issuer} does not offer PKCE with S256")));
     }
     Ok(found)
 }
 
 async fn resource(
-    web: &Web,
+    fetcher: &Fetcher,
     server: &Url,
     challenge: &Bearer,
 ) -> Result<Option<Resource>, McpError> {
     if let Some(url) = &challenge.resource_metadata {
         let missing = || refusal("its resource metadata is not where its challenge says");
-        return web.document(url).await?.ok_or_else(missing).map(Some);
+        return fetcher.document(url).await?.ok_or_else(missing).map(Some);
     }
     for url in resource_locations(server) {
-        if let Some(found) = web.document(&url).await? {
+        if let Some(found) = fetcher.document(&url).await? {
             return Ok(Some(found));
         }
     }
     Ok(None)
 }
 
-async fn authority(web: &Web, issuer: &str) -> Result<Authority, McpError> {
-    for url in authority_locations(&web.admit(issuer).await?) {
-        if let Some(found) = web.document(&url).await? {
+async fn issuer_metadata(fetcher: &Fetcher, issuer: &str) -> Result<IssuerMetadata, McpError> {
+    for url in metadata_locations(&fetcher.check_url(issuer).await?) {
+        if let Some(found) = fetcher.document(&url).await? {
             return Ok(found);
         }
     }
@@ -152,7 +152,7 @@ fn resource_locations(server: &Url) -> Vec<String> {
     locations
 }
 
-fn authority_locations(issuer: &Url) -> Vec<String> {
+fn metadata_locations(issuer: &Url) -> Vec<String> {
     let (origin, path) = (origin(issuer), issuer.path().trim_end_matches('/'));
     let mut locations = vec![
         format!("{origin}/.well-known/oauth-authorization-server{path}"),
@@ -211,11 +211,11 @@ mod tests {
             "/~/oauth-protected-resource/mcp /~/oauth-protected-resource"
         );
         assert_eq!(
-            paths(authority_locations, "/"),
+            paths(metadata_locations, "/"),
             "/~/oauth-authorization-server /~/openid-configuration"
         );
         assert_eq!(
-            paths(authority_locations, "/t/"),
+            paths(metadata_locations, "/t/"),
             "/~/oauth-authorization-server/t /~/openid-configuration/t /t/~/openid-configuration"
         );
     }

@@ -1,4 +1,5 @@
-//! Requests to URLs that a server chose: each is judged first, and bounded in time and size.
+//! Requests to URLs that a server chose: each is checked against SSRF first, and bounded in time
+//! and size.
 
 use std::time::Duration;
 
@@ -9,36 +10,36 @@ use serde::Deserialize;
 use serde::de::DeserializeOwned;
 use url::Url;
 
-use super::zone::{self, Zone};
+use super::ssrf::{self, NetworkZone};
 use super::{quote, refusal};
 use crate::remote::web;
 use crate::{McpError, McpErrorKind};
 
-const REQUEST_TIME: Duration = Duration::from_secs(30);
+const REQUEST_TIMEOUT: Duration = Duration::from_secs(30);
 pub(super) const MAX_REPLY_BYTES: usize = 256 << 10;
 const MAX_REDIRECTS: usize = 3;
 
-/// The web, as far as one server may point at it.
-pub(super) struct Web {
+/// The HTTP client for the URLs that one server names.
+pub(super) struct Fetcher {
     client: reqwest::Client,
     server: Url,
-    zone: Zone,
+    zone: NetworkZone,
 }
 
-impl Web {
-    pub(super) async fn around(server: &Url, env: &HostEnv) -> Result<Self, McpError> {
-        let zone = Zone::of_server(server, &zone::addresses(server).await);
+impl Fetcher {
+    pub(super) async fn for_server(server: &Url, env: &HostEnv) -> Result<Self, McpError> {
+        let zone = NetworkZone::of_server(server, &ssrf::addresses(server).await);
         Ok(Self { client: web::client(env)?, server: server.clone(), zone })
     }
 
     /// `url`, if the server may send us or the browser there.
-    pub(super) async fn admit(&self, url: &str) -> Result<Url, McpError> {
+    pub(super) async fn check_url(&self, url: &str) -> Result<Url, McpError> {
         let url = Url::parse(url).map_err(|_| refusal(format!("{} is not a URL", quote(url))))?;
         // The user chose the server's own origin, wherever it is.
         let is_own = url.origin() == self.server.origin();
-        let zone = if is_own { Zone::Loopback } else { self.zone };
-        let addresses = if is_own { Vec::new() } else { zone::addresses(&url).await };
-        match zone.admits(&url, &addresses) {
+        let zone = if is_own { NetworkZone::Loopback } else { self.zone };
+        let addresses = if is_own { Vec::new() } else { ssrf::addresses(&url).await };
+        match zone.allows(&url, &addresses) {
             Ok(()) => Ok(url),
             Err(why) => Err(refusal(format!("a URL at {} is refused: {why}", origin(&url)))),
         }
@@ -49,7 +50,7 @@ impl Web {
         method: Method,
         url: &str,
     ) -> Result<RequestBuilder, McpError> {
-        Ok(self.client.request(method, self.admit(url).await?).timeout(REQUEST_TIME))
+        Ok(self.client.request(method, self.check_url(url).await?).timeout(REQUEST_TIMEOUT))
     }
 
     /// The JSON object at `url`, if there is one. These requests hold no credential, so they alone
@@ -84,7 +85,7 @@ pub(super) struct Reply {
 
 /// The error object of RFC 6749 section 5.2.
 #[derive(Deserialize)]
-struct Complaint {
+struct ErrorResponse {
     error: String,
     error_description: Option<String>,
 }
@@ -96,7 +97,7 @@ impl Reply {
         let location = response.headers().get(LOCATION).and_then(|value| value.to_str().ok());
         let location = location.and_then(|location| response.url().join(location).ok());
         let mut body = Vec::new();
-        while let Some(chunk) = response.chunk().await.map_err(unreached)? {
+        while let Some(chunk) = response.chunk().await.map_err(unreachable)? {
             if body.len() + chunk.len() <= MAX_REPLY_BYTES {
                 body.extend_from_slice(&chunk);
             } else if status.is_success() {
@@ -120,13 +121,13 @@ impl Reply {
     }
 
     pub(super) fn is_error(&self, code: &str) -> bool {
-        self.json().is_ok_and(|complaint: Complaint| complaint.error == code)
+        self.json().is_ok_and(|body: ErrorResponse| body.error == code)
     }
 
     /// This reply as an error. It may repeat what was sent, which `sent` takes out.
     pub(super) fn failure(&self, sent: &Redactor) -> McpError {
         let mut message = format!("{} answered with status {}", self.origin, self.status.as_u16());
-        if let Ok(Complaint { error, error_description }) = self.json() {
+        if let Ok(ErrorResponse { error, error_description }) = self.json() {
             for words in [Some(error), error_description].iter().flatten() {
                 message.extend([": ", &sent.quote(words, 400)]);
             }
@@ -147,7 +148,7 @@ impl Reply {
 }
 
 pub(super) async fn send(request: RequestBuilder) -> Result<Response, McpError> {
-    request.send().await.map_err(unreached)
+    request.send().await.map_err(unreachable)
 }
 
 /// All of a URL that is shown, since a path or a query may hold a key.
@@ -158,7 +159,7 @@ pub(super) fn origin(url: &Url) -> String {
     }
 }
 
-fn unreached(error: reqwest::Error) -> McpError {
+fn unreachable(error: reqwest::Error) -> McpError {
     let whom = error.url().map_or_else(|| "the authorization server".into(), origin);
     let message = format!("cannot reach {whom}: {}", web::cause(&error));
     McpError::new(McpErrorKind::Unreachable, message)

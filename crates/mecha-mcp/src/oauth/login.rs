@@ -11,10 +11,10 @@ use super::bearer::{Bearer, Scopes};
 use super::callback::Callback;
 use super::consent::{self, OFFLINE_ACCESS, UserAgent};
 use super::discovery::{self, Discovered, lists};
-use super::fetch::Web;
+use super::fetch::Fetcher;
 use super::record::{Issuer, Record};
 use super::store::{Kept, Slot, Store};
-use super::{registration, tokens, zone};
+use super::{registration, ssrf, tokens};
 use crate::{McpError, McpErrorKind};
 
 /// The login for one server's URL. As an [`Authorizer`](crate::remote::Authorizer) it gives out the
@@ -57,7 +57,7 @@ impl Login {
         })?;
         let mut url = Url::parse(&remote.url).map_err(|_| wrong("its `url` is not a URL"))?;
         url.set_fragment(None);
-        if !zone::is_protected(&url) {
+        if !ssrf::is_secure(&url) {
             return Err(wrong("OAuth needs an https URL, except on loopback"));
         }
         let is_bare = server.name.is_empty() || server.name_is_prefix_only;
@@ -90,15 +90,14 @@ impl Login {
     /// Forgets the login, and then asks its issuer to revoke it. If that fails, a warning is logged.
     pub async fn log_out(&self) -> Result<LoggedOut, McpError> {
         let failed = |error| self.failed("could not be logged out", &error);
-        let turn = self.slot.turn().await.map_err(failed)?;
-        let record = turn.read().await;
-        turn.remove().await.map_err(failed)?;
-        drop(turn);
+        let guard = self.slot.lock().await.map_err(failed)?;
+        let record = guard.read().await;
+        guard.remove().await.map_err(failed)?;
         let revoked = async {
             let Some(Record { issuer, tokens, .. }) = record? else {
                 return Ok(LoggedOut::Already);
             };
-            let is_revoked = tokens::revoke(&self.web().await?, &issuer, &tokens).await?;
+            let is_revoked = tokens::revoke(&self.fetcher().await?, &issuer, &tokens).await?;
             Ok(if is_revoked { LoggedOut::Revoked } else { LoggedOut::Forgotten })
         };
         Ok(revoked.await.unwrap_or_else(|error| {
@@ -114,7 +113,7 @@ impl Login {
     ) -> Result<Kept, McpError> {
         let stored = async {
             let record = self.grant(agent, challenge).await?;
-            self.slot.turn().await?.replace(record).await
+            self.slot.lock().await?.replace(record).await
         };
         stored.await.map_err(|error| self.failed("could not be logged in to", &error))
     }
@@ -124,36 +123,36 @@ impl Login {
         agent: &dyn UserAgent,
         challenge: Option<Bearer>,
     ) -> Result<Record, McpError> {
-        // Taking a turn shows that the store can be written, before the user is troubled.
-        let earlier = self.slot.turn().await?.read().await?;
+        // Taking the lock shows that the store can be written, before the user is asked.
+        let earlier = self.slot.lock().await?.read().await?;
         let known = earlier.as_ref().map(|record| &record.issuer);
-        let web = self.web().await?;
+        let fetcher = self.fetcher().await?;
         let challenge = match challenge {
             Some(challenge) => challenge,
-            None => discovery::provoke(&web, &self.url).await?,
+            None => discovery::fetch_challenge(&fetcher, &self.url).await?,
         };
         let found =
-            discovery::discover(&web, &self.url, &challenge, known.map(|it| &*it.id)).await?;
-        let authority = &found.authority;
-        consent::page(&web, authority).await?;
-        web.admit(&authority.token_endpoint).await?;
+            discovery::discover(&fetcher, &self.url, &challenge, known.map(|it| &*it.id)).await?;
+        let metadata = &found.metadata;
+        consent::page(&fetcher, metadata).await?;
+        fetcher.check_url(&metadata.token_endpoint).await?;
 
-        let same = earlier.as_ref().filter(|record| record.issuer.id == authority.issuer);
+        let same = earlier.as_ref().filter(|record| record.issuer.id == metadata.issuer);
         let asked = self.scopes(&challenge, &found, same);
         let callback = Callback::listen(self.config.callback_port).await?;
-        let client = match registration::configured(&self.config, &self.env, authority, known)? {
+        let client = match registration::configured(&self.config, &self.env, metadata, known)? {
             Some(client) => client,
-            None => registration::register(&web, authority, &callback.uri, &asked).await?,
+            None => registration::register(&fetcher, metadata, &callback.uri, &asked).await?,
         };
         let issuer = Issuer {
-            id: authority.issuer.clone(),
-            token_endpoint: authority.token_endpoint.clone(),
-            revocation_endpoint: authority.revocation_endpoint.clone(),
+            id: metadata.issuer.clone(),
+            token_endpoint: metadata.token_endpoint.clone(),
+            revocation_endpoint: metadata.revocation_endpoint.clone(),
             resource: found.resource.clone(),
             client,
         };
-        let code = consent::ask(agent, &web, authority, &issuer, &asked, callback).await?;
-        let tokens = tokens::redeem(&web, &issuer, &code).await?;
+        let code = consent::ask(agent, &fetcher, metadata, &issuer, &asked, callback).await?;
+        let tokens = tokens::redeem(&fetcher, &issuer, &code).await?;
         let wanted = same.map(|record| record.wanted.clone()).unwrap_or_default();
         Ok(Record { url: self.slot.url().into(), issuer, tokens, asked, wanted })
     }
@@ -172,14 +171,14 @@ impl Login {
             scopes.extend(challenge.scopes.clone());
         }
         // By itself, it would take the place of the issuer's default scopes.
-        if !scopes.is_empty() && lists(&found.authority.scopes_supported, OFFLINE_ACCESS) {
+        if !scopes.is_empty() && lists(&found.metadata.scopes_supported, OFFLINE_ACCESS) {
             scopes.insert(OFFLINE_ACCESS.into());
         }
         scopes
     }
 
-    pub(super) async fn web(&self) -> Result<Web, McpError> {
-        Web::around(&self.url, &self.env).await
+    pub(super) async fn fetcher(&self) -> Result<Fetcher, McpError> {
+        Fetcher::for_server(&self.url, &self.env).await
     }
 
     pub(super) fn failed(&self, outcome: &str, cause: &McpError) -> McpError {

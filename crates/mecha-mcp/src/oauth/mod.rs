@@ -28,6 +28,8 @@
 //! # }
 //! ```
 
+// The flow is written by hand: most of it is MCP's discovery, registration and SSRF checks, which
+// the `oauth2` crate leaves to its caller.
 mod authorizer;
 mod bearer;
 mod callback;
@@ -37,9 +39,9 @@ mod fetch;
 mod login;
 mod record;
 mod registration;
+mod ssrf;
 mod store;
 mod tokens;
-mod zone;
 
 use std::sync::Arc;
 
@@ -53,7 +55,7 @@ use crate::remote::Authorizer;
 use crate::{McpError, McpErrorKind};
 
 /// The user's stored login for `server`. It is refreshed, and nobody is ever asked for a new one.
-pub(crate) fn stored(
+pub(crate) fn stored_login(
     server: &McpServerConfig,
     env: &HostEnv,
 ) -> Result<Arc<dyn Authorizer>, McpError> {
@@ -65,7 +67,7 @@ fn refusal(why: impl Into<String>) -> McpError {
     McpError::new(McpErrorKind::Unauthorized, why.into())
 }
 
-/// Another party's words, where they can hold no secret of ours.
+/// Quotes another party's text, which must not hold a secret of ours.
 fn quote(words: &str) -> String {
     format!("{:?}", mecha_env::inert_line(words).chars().take(200).collect::<String>())
 }

@@ -35,17 +35,17 @@ pub(super) struct Issuer {
     pub(super) client: Client,
 }
 
-/// Who we are to an authorization server.
+/// Our client id and credentials at an authorization server.
 #[derive(Clone, Serialize, Deserialize)]
 pub(super) struct Client {
     pub(super) id: String,
-    pub(super) proof: Proof,
+    pub(super) proof: ClientAuth,
 }
 
 /// How a client authenticates at the token endpoint.
 #[derive(Clone, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
-pub(super) enum Proof {
+pub(super) enum ClientAuth {
     None,
     Basic(Secret),
     Post(Secret),

@@ -8,33 +8,33 @@ use serde::Deserialize;
 use serde_json::json;
 use url::Url;
 
-use super::bearer::{Scopes, spaced};
-use super::discovery::{Authority, lists};
-use super::fetch::{Reply, Web};
-use super::record::{Client, Issuer, Proof, Secret};
+use super::bearer::{Scopes, join_scopes};
+use super::discovery::{IssuerMetadata, lists};
+use super::fetch::{Fetcher, Reply};
+use super::record::{Client, ClientAuth, Issuer, Secret};
 use super::{quote, refusal};
 use crate::{McpError, McpErrorKind};
 
 const BASIC: &str = "client_secret_basic";
 const POST: &str = "client_secret_post";
 
-/// The client that the config names, if `authority` can take it.
+/// The client that the config names, if `metadata` can take it.
 pub(super) fn configured(
     config: &OAuth,
     env: &HostEnv,
-    authority: &Authority,
+    metadata: &IssuerMetadata,
     earlier: Option<&Issuer>,
 ) -> Result<Option<Client>, McpError> {
     if let Some(id) = &config.client_id {
-        if let Some(earlier) = earlier.filter(|it| it.client.id == *id && it.id != authority.issuer)
+        if let Some(earlier) = earlier.filter(|it| it.client.id == *id && it.id != metadata.issuer)
         {
-            let (old, new) = (quote(&earlier.id), quote(&authority.issuer));
+            let (old, new) = (quote(&earlier.id), quote(&metadata.issuer));
             return Err(refusal(format!(
                 "its `client_id` belongs to {old}, and it now names {new}\n \
                  help: if that is right, log out first"
             )));
         }
-        let proof = secret(config, env)?.map_or(Proof::None, |secret| proof(authority, secret));
+        let proof = secret(config, env)?.map_or(ClientAuth::None, |secret| proof(metadata, secret));
         return Ok(Some(Client { id: id.clone(), proof }));
     }
     let Some(id) = &config.client_metadata_url else { return Ok(None) };
@@ -42,15 +42,15 @@ pub(super) fn configured(
         let why = "`client_metadata_url` must be an https URL with a path";
         return Err(McpError::new(McpErrorKind::Policy, why.into()));
     }
-    let is_taken = authority.client_id_metadata_document_supported == Some(true);
-    Ok(is_taken.then(|| Client { id: id.clone(), proof: Proof::None }))
+    let is_taken = metadata.client_id_metadata_document_supported == Some(true);
+    Ok(is_taken.then(|| Client { id: id.clone(), proof: ClientAuth::None }))
 }
 
 /// Registers a new client. Each login has its own, since an earlier one may have been forgotten,
 /// or be tied to another port or to fewer scopes, and only the browser would be told.
 pub(super) async fn register(
-    web: &Web,
-    authority: &Authority,
+    fetcher: &Fetcher,
+    metadata: &IssuerMetadata,
     redirect_uri: &str,
     scopes: &Scopes,
 ) -> Result<Client, McpError> {
@@ -61,14 +61,14 @@ pub(super) async fn register(
         token_endpoint_auth_method: Option<String>,
     }
 
-    let Some(endpoint) = &authority.registration_endpoint else {
+    let Some(endpoint) = &metadata.registration_endpoint else {
         return Err(refusal(format!(
             "{} does not register clients\n help: register one there, and name it with \
              `oauth = {{ client_id = \"...\" }}`",
-            quote(&authority.issuer)
+            quote(&metadata.issuer)
         )));
     };
-    let offered = &authority.token_endpoint_auth_methods_supported;
+    let offered = &metadata.token_endpoint_auth_methods_supported;
     let preferred = ["none", BASIC, POST].into_iter().find(|method| lists(offered, method));
     let mut body = json!({
         "client_name": "mecha",
@@ -79,9 +79,9 @@ pub(super) async fn register(
         "token_endpoint_auth_method": preferred.unwrap_or("none"),
     });
     if !scopes.is_empty() {
-        body["scope"] = spaced(scopes).into();
+        body["scope"] = join_scopes(scopes).into();
     }
-    let request = web.request(Method::POST, endpoint).await?;
+    let request = fetcher.request(Method::POST, endpoint).await?;
     let request = request.header(CONTENT_TYPE, "application/json").body(body.to_string());
     let reply = Reply::to(request).await?;
     if !reply.status.is_success() {
@@ -92,9 +92,9 @@ pub(super) async fn register(
     let method = registered.token_endpoint_auth_method.as_deref().or(preferred);
     let secret = registered.client_secret.filter(|secret| !secret.expose().is_empty());
     let proof = match (method, secret) {
-        (Some("none"), _) | (_, None) => Proof::None,
-        (Some(POST), Some(secret)) => Proof::Post(secret),
-        (Some(BASIC) | None, Some(secret)) => Proof::Basic(secret),
+        (Some("none"), _) | (_, None) => ClientAuth::None,
+        (Some(POST), Some(secret)) => ClientAuth::Post(secret),
+        (Some(BASIC) | None, Some(secret)) => ClientAuth::Basic(secret),
         (Some(other), _) => {
             return Err(refusal(format!("client authentication by {} is unknown", quote(other))));
         }
@@ -111,11 +111,11 @@ fn secret(config: &OAuth, env: &HostEnv) -> Result<Option<Secret>, McpError> {
     Ok(Some(secret.to_owned().into()))
 }
 
-fn proof(authority: &Authority, secret: Secret) -> Proof {
-    let offered = &authority.token_endpoint_auth_methods_supported;
+fn proof(metadata: &IssuerMetadata, secret: Secret) -> ClientAuth {
+    let offered = &metadata.token_endpoint_auth_methods_supported;
     if lists(offered, POST) && !lists(offered, BASIC) {
-        Proof::Post(secret)
+        ClientAuth::Post(secret)
     } else {
-        Proof::Basic(secret)
+        ClientAuth::Basic(secret)
     }
 }

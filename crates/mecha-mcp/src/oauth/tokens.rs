@@ -10,12 +10,16 @@ use serde_json::Value;
 use url::form_urlencoded;
 
 use super::consent::Code;
-use super::fetch::{Reply, Web};
-use super::record::{self, Client, Issuer, Proof, Secret, Tokens};
+use super::fetch::{Fetcher, Reply};
+use super::record::{self, Client, ClientAuth, Issuer, Secret, Tokens};
 use super::refusal;
 use crate::McpError;
 
-pub(super) async fn redeem(web: &Web, issuer: &Issuer, code: &Code) -> Result<Tokens, McpError> {
+pub(super) async fn redeem(
+    fetcher: &Fetcher,
+    issuer: &Issuer,
+    code: &Code,
+) -> Result<Tokens, McpError> {
     let fields = [
         ("grant_type", "authorization_code"),
         ("redirect_uri", &code.redirect_uri),
@@ -23,20 +27,20 @@ pub(super) async fn redeem(web: &Web, issuer: &Issuer, code: &Code) -> Result<To
     ];
     let secrets = [("code", &code.code), ("code_verifier", &code.verifier)];
     let (reply, sent) =
-        post(web, &issuer.token_endpoint, &issuer.client, &fields, &secrets).await?;
+        post(fetcher, &issuer.token_endpoint, &issuer.client, &fields, &secrets).await?;
     issued(&reply, &sent)
 }
 
 /// New tokens, or `None` if the refresh token is no good any more.
 pub(super) async fn refresh(
-    web: &Web,
+    fetcher: &Fetcher,
     issuer: &Issuer,
     token: &Secret,
 ) -> Result<Option<Tokens>, McpError> {
     let fields = [("grant_type", "refresh_token"), ("resource", &issuer.resource)];
     let secrets = [("refresh_token", token)];
     let (reply, sent) =
-        post(web, &issuer.token_endpoint, &issuer.client, &fields, &secrets).await?;
+        post(fetcher, &issuer.token_endpoint, &issuer.client, &fields, &secrets).await?;
     if reply.is_error("invalid_grant") {
         return Ok(None);
     }
@@ -46,7 +50,11 @@ pub(super) async fn refresh(
 }
 
 /// Whether the issuer offers revocation, and so has revoked them.
-pub(super) async fn revoke(web: &Web, issuer: &Issuer, tokens: &Tokens) -> Result<bool, McpError> {
+pub(super) async fn revoke(
+    fetcher: &Fetcher,
+    issuer: &Issuer,
+    tokens: &Tokens,
+) -> Result<bool, McpError> {
     let Some(endpoint) = &issuer.revocation_endpoint else { return Ok(false) };
     let both = [("refresh_token", tokens.refresh.as_ref()), ("access_token", Some(&tokens.access))];
     let mut is_revoked = false;
@@ -54,7 +62,7 @@ pub(super) async fn revoke(web: &Web, issuer: &Issuer, tokens: &Tokens) -> Resul
         let Some(token) = token else { continue };
         let fields = [("token_type_hint", hint)];
         let (reply, sent) =
-            post(web, endpoint, &issuer.client, &fields, &[("token", token)]).await?;
+            post(fetcher, endpoint, &issuer.client, &fields, &[("token", token)]).await?;
         // An issuer need not be able to revoke access tokens.
         if !reply.status.is_success() && !is_revoked {
             return Err(reply.failure(&sent));
@@ -66,23 +74,23 @@ pub(super) async fn revoke(web: &Web, issuer: &Issuer, tokens: &Tokens) -> Resul
 
 /// Sends a form as `client`. The redactor has every secret in it, as it was spelled on the wire too.
 async fn post(
-    web: &Web,
+    fetcher: &Fetcher,
     endpoint: &str,
     client: &Client,
     fields: &[(&str, &str)],
     secrets: &[(&str, &Secret)],
 ) -> Result<(Reply, Redactor), McpError> {
     let encoded = |text: &str| form_urlencoded::byte_serialize(text.as_bytes()).collect::<String>();
-    let mut request = web.request(Method::POST, endpoint).await?;
+    let mut request = fetcher.request(Method::POST, endpoint).await?;
     let (mut fields, mut secrets) = (fields.to_vec(), secrets.to_vec());
     let mut sent = Redactor::default();
     match &client.proof {
-        Proof::None => fields.push(("client_id", &client.id)),
-        Proof::Post(secret) => {
+        ClientAuth::None => fields.push(("client_id", &client.id)),
+        ClientAuth::Post(secret) => {
             fields.push(("client_id", &client.id));
             secrets.push(("client_secret", secret));
         }
-        Proof::Basic(secret) => {
+        ClientAuth::Basic(secret) => {
             let (id, password) = (encoded(&client.id), encoded(secret.expose()));
             sent.add(secret.expose());
             sent.add(&password);

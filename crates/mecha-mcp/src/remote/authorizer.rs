@@ -32,7 +32,7 @@ pub trait TokenSource: Send + Sync {
     /// The token to send now, if there is one.
     async fn token(&self) -> Result<Option<SecretString>, McpError>;
 
-    /// Hears of a refusal. After `Ok`, the request, which had no effect, is sent with a new
+    /// Called after a 401 or 403. After `Ok`, the request, which had no effect, is sent with a new
     /// [`token`](Self::token).
     async fn refused(&self, challenge: &Challenge) -> Result<(), McpError>;
 }

@@ -12,15 +12,17 @@ use reqwest::header::{AUTHORIZATION, HeaderMap, HeaderName, HeaderValue};
 use url::Url;
 
 use super::{Authorizer, web};
+#[cfg(feature = "oauth")]
+use crate::oauth::stored_login;
 use crate::secrets::credentials;
-use crate::{KeptOutOf, McpError, McpErrorKind};
+use crate::{McpError, McpErrorKind, RedactFrom};
 
 /// Headers that frame a request or name a session.
 const RESERVED: [&str; 4] =
     ["content-length", "transfer-encoding", "mcp-session-id", "last-event-id"];
 
 /// More than any server takes, and far less than a header map holds.
-const MOST_HEADERS: usize = 256;
+const MAX_HEADERS: usize = 256;
 
 /// A remote server's URL with the values of its headers.
 #[derive(Clone)]
@@ -46,15 +48,15 @@ impl Endpoint {
         let mut redactor = Redactor::default();
         // The URL may be spelled in one way in the config, and in another on the wire.
         let secrets =
-            [KeptOutOf::Errors.secrets(server, env), KeptOutOf::Errors.in_url(url.as_str())];
+            [RedactFrom::Errors.secrets(server, env), RedactFrom::Errors.in_url(url.as_str())];
         secrets.iter().flatten().for_each(|secret| redactor.add(secret));
         if let Some(basic) = take_userinfo(&mut url) {
             headers.entry(AUTHORIZATION).or_insert(basic);
         }
 
         // So that a host which never answers is unreachable, and not taken for a silent server.
-        let patience = web::CONNECTING.min(server.startup_timeout / 4 * 3);
-        let client = web::finish(web::builder(env)?.connect_timeout(patience))?;
+        let timeout = web::CONNECT_TIMEOUT.min(server.startup_timeout / 4 * 3);
+        let client = web::finish(web::builder(env)?.connect_timeout(timeout))?;
         let authorizer = remote.oauth.as_ref().map(|_| stored_login(server, env)).transpose()?;
         Ok(Self { url, headers, transport: remote.transport, client, authorizer, redactor })
     }
@@ -97,8 +99,8 @@ fn checked(server: &McpServerConfig) -> Result<(&Remote, Url), &'static str> {
 }
 
 fn headers(remote: &Remote, env: &HostEnv) -> Result<HeaderMap, String> {
-    if remote.headers.len() + remote.headers_from.len() > MOST_HEADERS {
-        return Err(format!("has more than {MOST_HEADERS} headers"));
+    if remote.headers.len() + remote.headers_from.len() > MAX_HEADERS {
+        return Err(format!("has more than {MAX_HEADERS} headers"));
     }
     let mut headers = HeaderMap::new();
     for (name, variable) in &remote.headers_from {
@@ -152,11 +154,6 @@ fn take_userinfo(url: &mut Url) -> Option<HeaderValue> {
 
 pub(super) fn remove_userinfo(url: &mut Url) {
     let _has_no_host = url.set_username("").and(url.set_password(None));
-}
-
-#[cfg(feature = "oauth")]
-fn stored_login(server: &McpServerConfig, env: &HostEnv) -> Result<Arc<dyn Authorizer>, McpError> {
-    crate::oauth::stored(server, env)
 }
 
 #[cfg(not(feature = "oauth"))]

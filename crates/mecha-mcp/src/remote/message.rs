@@ -1,4 +1,4 @@
-//! The little that a transport reads of the messages that it carries.
+//! The parts of a message that the HTTP transport reads.
 
 use mecha_proto::{Object, RequestId};
 use serde_json::value::RawValue;
@@ -34,18 +34,18 @@ impl Outgoing {
 }
 
 pub(super) fn parse(text: &[u8]) -> Option<Object> {
-    serde_json::from_slice(bare(text)).ok()
+    serde_json::from_slice(strip_bom(text)).ok()
 }
 
 /// The messages of a batch, if `text` is one that holds a reply. Any other travels whole, since
 /// its requests are answered in one batch.
 pub(super) fn unbatch(text: &[u8]) -> Option<Vec<&RawValue>> {
     // So many cannot be replies to one request. The session reads them in place.
-    const MOST_PARTS: usize = 1 << 12;
-    let text = Some(bare(text)).filter(|text| text.starts_with(b"["))?;
+    const MAX_PARTS: usize = 1 << 12;
+    let text = Some(strip_bom(text)).filter(|text| text.starts_with(b"["))?;
     let parts: Vec<&RawValue> = serde_json::from_slice(text).ok()?;
     let is_reply = |part: &&RawValue| Object::parse(part).as_ref().and_then(replies_to).is_some();
-    (parts.len() <= MOST_PARTS && parts.iter().any(is_reply)).then_some(parts)
+    (parts.len() <= MAX_PARTS && parts.iter().any(is_reply)).then_some(parts)
 }
 
 /// The request that `message` is the reply to.
@@ -58,9 +58,10 @@ pub(super) fn replies_to(message: &Object) -> Option<RequestId> {
 pub(super) fn is_rpc(text: &[u8]) -> bool {
     let is_message = |message: Object| message.get("jsonrpc").or(message.get("id")).is_some();
     let opens_batch = |rest: &[u8]| rest.trim_ascii_start().starts_with(b"{");
-    bare(text).strip_prefix(b"[").is_some_and(opens_batch) || parse(text).is_some_and(is_message)
+    strip_bom(text).strip_prefix(b"[").is_some_and(opens_batch)
+        || parse(text).is_some_and(is_message)
 }
 
-pub(super) fn bare(text: &[u8]) -> &[u8] {
+pub(super) fn strip_bom(text: &[u8]) -> &[u8] {
     text.strip_prefix("\u{feff}".as_bytes()).unwrap_or(text).trim_ascii_start()
 }

@@ -1,17 +1,17 @@
 //! Servers that are reached over HTTP.
 
-mod answer;
 mod authorizer;
-mod carrier;
 mod endpoint;
-mod errands;
-mod link;
+mod legacy_sse;
 mod message;
-mod older;
+mod origin;
+mod pending;
 mod probe;
+mod response;
 mod roots;
 mod session;
 mod streamable;
+mod transport;
 pub(crate) mod web;
 
 use std::sync::Arc;
@@ -21,11 +21,10 @@ use mecha_config::McpServerConfig;
 use tokio::time::Instant;
 
 pub use self::authorizer::{Authorizer, Challenge, TokenSource};
-use self::carrier::Carrier;
 pub use self::endpoint::Endpoint;
-use self::link::Link;
+use self::origin::OriginClient;
 pub use self::probe::{Probe, ProbeResponse, probe};
-use crate::error::Narrator;
+use self::transport::HttpTransport;
 use crate::{Client, Host, McpError};
 
 impl Client {
@@ -35,12 +34,11 @@ impl Client {
         server: &McpServerConfig,
         host: Option<Arc<dyn Host>>,
     ) -> Result<Self, McpError> {
-        let narrator = Narrator::new(server.label(), endpoint.redactor.clone());
         let mut grants = Grants::remote(server);
         grants.private_data |= endpoint.authorizer.is_some();
-        let (limits, last_token) = (server.limits.clone(), Default::default());
-        let link = Link { endpoint, narrator: narrator.clone(), limits, last_token };
-        let carrier = Carrier::new(link, server.startup_timeout);
-        Self::open(carrier, narrator, server, host, grants, Instant::now()).await
+        let origin = OriginClient::new(endpoint, server);
+        let formatter = origin.formatter.clone();
+        let transport = HttpTransport::new(origin, server.startup_timeout);
+        Self::open(transport, formatter, server, host, grants, Instant::now()).await
     }
 }

@@ -11,12 +11,12 @@ use reqwest::{Request, Response};
 use serde_json::{Value, json};
 use tokio::time::timeout;
 
-use super::link::Link;
+use super::origin::OriginClient;
 use super::{Endpoint, message};
-use crate::error::{Asked, Failure, HttpFailure, Narrator};
+use crate::error::{Failure, HttpError, Operation};
 use crate::{McpError, McpErrorKind};
 
-/// How long a response that has given its answer is read on, for whatever else it gives away.
+/// How long a response that has given its answer is read on, in case it reveals more.
 const LINGER: Duration = Duration::from_millis(500);
 
 /// A request that needs no other before it.
@@ -63,15 +63,13 @@ pub async fn probe(
     probe: Probe,
     allowed: Duration,
 ) -> Result<ProbeResponse, McpError> {
-    let narrator = Narrator::new(server.label(), endpoint.redactor.clone());
-    let (endpoint, limits) = (endpoint.clone(), server.limits.clone());
-    let link = Link { endpoint, narrator, limits, last_token: Default::default() };
+    let origin = OriginClient::new(endpoint.clone(), server);
     let silence =
-        || Err(HttpFailure::new(McpErrorKind::Unreachable, format!("no answer in {allowed:?}")));
-    let request = request(&link, probe);
-    let response = timeout(allowed, link.follow(&request)).await.unwrap_or_else(|_| silence());
-    let failed = |failure| link.narrator.error(Asked::Initialize, Failure::Http(failure));
-    let mut reader = Reader::new(response.map_err(failed)?, link.limits.message_bytes);
+        || Err(HttpError::new(McpErrorKind::Unreachable, format!("no answer in {allowed:?}")));
+    let request = request(&origin, probe);
+    let response = timeout(allowed, origin.follow(&request)).await.unwrap_or_else(|_| silence());
+    let failed = |failure| origin.formatter.error(Operation::Initialize, Failure::Http(failure));
+    let mut reader = Reader::new(response.map_err(failed)?, origin.limits.message_bytes);
     let _as_far_as_it_came = timeout(allowed, reader.read_until(ProbeResponse::has_answer)).await;
     let _as_far_as_it_came =
         timeout(LINGER, reader.read_until(|received| received.has_endpoint)).await;
@@ -118,18 +116,18 @@ impl Reader {
 }
 
 fn messages(text: &[u8]) -> Vec<Value> {
-    match serde_json::from_slice(message::bare(text)) {
+    match serde_json::from_slice(message::strip_bom(text)) {
         Ok(Value::Array(batch)) => batch,
         message => message.into_iter().collect(),
     }
 }
 
-fn request(link: &Link, probe: Probe) -> Request {
-    let ([.., older], [.., stateless]) =
+fn request(origin: &OriginClient, probe: Probe) -> Request {
+    let ([.., legacy], [.., stateless]) =
         (mecha_proto::revision::WITH_HANDSHAKE, mecha_proto::revision::STATELESS);
     let client = json!({"name": "mecha", "version": env!("CARGO_PKG_VERSION")});
     let method = match probe {
-        Probe::Stream => return link.get(HeaderMap::new()),
+        Probe::Stream => return origin.get(HeaderMap::new()),
         Probe::Initialize => message::INITIALIZE,
         Probe::Discover => "server/discover",
         Probe::List | Probe::StatelessList => "tools/list",
@@ -137,7 +135,7 @@ fn request(link: &Link, probe: Probe) -> Request {
     let mut headers = HeaderMap::new();
     let params = match probe {
         Probe::Initialize => {
-            json!({"protocolVersion": older.as_str(), "capabilities": {}, "clientInfo": client})
+            json!({"protocolVersion": legacy.as_str(), "capabilities": {}, "clientInfo": client})
         }
         Probe::List => json!({}),
         _ => {
@@ -152,7 +150,7 @@ fn request(link: &Link, probe: Probe) -> Request {
             }})
         }
     };
-    // No reply is believed here, so the id may be guessed.
+    // No reply is trusted here, so the id need not be random.
     let message = json!({"jsonrpc": "2.0", "id": 1, "method": method, "params": params});
-    link.post(headers, message.to_string())
+    origin.post(headers, message.to_string())
 }

@@ -1,4 +1,5 @@
-//! Whom TLS trusts. The roots are read at the first handshake, so plain HTTP never pays for them.
+//! The root certificates of TLS. The roots are read at the first handshake, so plain HTTP never
+//! pays for them.
 
 use std::path::PathBuf;
 use std::sync::{Arc, OnceLock};
@@ -26,7 +27,7 @@ pub(super) fn config(env: &HostEnv) -> Result<ClientConfig, Error> {
     Ok(builder.with_custom_certificate_verifier(Arc::new(roots)).with_no_client_auth())
 }
 
-/// It judges nothing itself, and only puts off making the verifier that does.
+/// Builds the real verifier on first use, and verifies nothing itself.
 #[derive(Debug)]
 struct Roots {
     provider: Arc<CryptoProvider>,

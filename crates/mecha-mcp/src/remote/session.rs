@@ -1,10 +1,10 @@
-//! What names a session in each request, and how a server says that it has forgotten one.
+//! A session's headers, and the responses which show that it has expired.
 
 use mecha_proto::{Fault, Object};
 use reqwest::header::{HeaderMap, HeaderValue};
 
-use crate::error::Narrator;
-use crate::remote::answer::Answer;
+use crate::error::ErrorFormatter;
+use crate::remote::response::BufferedResponse;
 
 #[derive(Clone, Default)]
 pub(super) struct Session {
@@ -16,10 +16,10 @@ pub(super) struct Session {
 }
 
 /// How sure it is that a session is gone.
-pub(super) enum Loss {
+pub(super) enum Expiry {
     /// The server said so as the protocol has it, so the request had no effect.
     Certain,
-    /// It complained of the session in another way, as many do after a restart.
+    /// Its error mentions the session in another way, as many do after a restart.
     Likely,
 }
 
@@ -44,8 +44,8 @@ impl Session {
         self.id.is_some()
     }
 
-    pub(super) fn name(&mut self, mut id: HeaderValue, narrator: &Narrator) {
-        narrator.learn(&String::from_utf8_lossy(id.as_bytes()));
+    pub(super) fn name(&mut self, mut id: HeaderValue, formatter: &ErrorFormatter) {
+        formatter.add_secret(&String::from_utf8_lossy(id.as_bytes()));
         id.set_sensitive(true);
         self.id = Some(id).filter(|id| !id.is_empty());
     }
@@ -75,19 +75,19 @@ impl Session {
     }
 
     /// What the answer to a request in this session says of the session.
-    pub(super) fn loss(&self, answer: &Answer) -> Option<Loss> {
-        let complaint = self.id.as_ref().map(|_| answer.complaint())?;
+    pub(super) fn expiry(&self, answer: &BufferedResponse) -> Option<Expiry> {
+        let error_body = self.id.as_ref().map(|_| answer.error_body())?;
         // An error that names its request may come from a handler, which may have had an effect.
-        let is_handled = complaint.as_ref().is_some_and(|complaint| {
-            complaint.about.is_some() || complaint.code == Some(Fault::METHOD_NOT_FOUND)
+        let is_handled = error_body.as_ref().is_some_and(|error_body| {
+            error_body.id.is_some() || error_body.code == Some(Fault::METHOD_NOT_FOUND)
         });
-        let said = complaint.and_then(|complaint| complaint.error.text("message"));
-        let said = said.unwrap_or_else(|| String::from_utf8_lossy(&answer.body).into());
-        let said = said.to_ascii_lowercase();
+        let detail = error_body.and_then(|error_body| error_body.error.text("message"));
+        let detail = detail.unwrap_or_else(|| String::from_utf8_lossy(&answer.body).into());
+        let detail = detail.to_ascii_lowercase();
         match answer.status.as_u16() {
-            404 if !is_handled => Some(Loss::Certain),
-            404 if said.contains("session") => Some(Loss::Likely),
-            400 if said.contains("session id") => Some(Loss::Likely),
+            404 if !is_handled => Some(Expiry::Certain),
+            404 if detail.contains("session") => Some(Expiry::Likely),
+            400 if detail.contains("session id") => Some(Expiry::Likely),
             _ => None,
         }
     }

@@ -11,11 +11,11 @@ use super::roots;
 use crate::{McpError, McpErrorKind};
 
 /// How long a connection may take to open, TLS included.
-pub(super) const CONNECTING: Duration = Duration::from_secs(15);
+pub(super) const CONNECT_TIMEOUT: Duration = Duration::from_secs(15);
 
 /// Node and uvicorn close an idle connection after 5 s. A call that met that close could not be
 /// sent again.
-const IDLE: Duration = Duration::from_secs(4);
+const IDLE_TIMEOUT: Duration = Duration::from_secs(4);
 
 const LOOPBACK: &str = "localhost,127.0.0.0/8,::1";
 const PROXY_SCHEMES: [&str; 6] = ["http", "https", "socks4", "socks4a", "socks5", "socks5h"];
@@ -30,8 +30,8 @@ pub(super) fn builder(env: &HostEnv) -> Result<ClientBuilder, McpError> {
         .user_agent(concat!("mecha/", env!("CARGO_PKG_VERSION")))
         .redirect(reqwest::redirect::Policy::none())
         .retry(reqwest::retry::never())
-        .connect_timeout(CONNECTING)
-        .pool_idle_timeout(IDLE)
+        .connect_timeout(CONNECT_TIMEOUT)
+        .pool_idle_timeout(IDLE_TIMEOUT)
         .tls_backend_preconfigured(roots::config(env).map_err(|error| unusable(&error))?)
         .no_proxy();
     Ok(proxies(env)?.into_iter().fold(builder, ClientBuilder::proxy))

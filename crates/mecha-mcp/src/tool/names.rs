@@ -7,11 +7,14 @@ use sha2::{Digest, Sha256};
 const MAX_BYTES: usize = 64;
 const SUFFIX_BYTES: usize = 9;
 
-/// A name that a tool would like, and what sets the tool apart from every other.
-pub(super) struct Wish<'a> {
-    pub(super) name: String,
-    pub(super) server: &'a str,
-    pub(super) tool: &'a str,
+/// The name that a tool gets if no other has it, and what sets the tool apart from every other.
+pub struct Candidate<'a> {
+    /// That name.
+    pub name: String,
+    /// Its server's label.
+    pub server: &'a str,
+    /// Its server's own name for it.
+    pub tool: &'a str,
 }
 
 /// A name for each of a server's `tools`: `prefix__tool`, or without a prefix the tool's own.
@@ -19,11 +22,11 @@ pub fn prefixed(prefix: &str, tools: &[&str]) -> Vec<String> {
     if prefix.is_empty() {
         return tools.iter().map(|&tool| tool.to_owned()).collect();
     }
-    let wish = |tool| Wish { name: format!("{prefix}__{tool}"), server: prefix, tool };
-    grant(&tools.iter().copied().map(wish).collect::<Vec<_>>(), is_legal)
+    let candidate = |tool| Candidate { name: format!("{prefix}__{tool}"), server: prefix, tool };
+    assign_names(&tools.iter().copied().map(candidate).collect::<Vec<_>>(), is_legal)
 }
 
-/// Whether `name` could be one that [`prefixed`] or [`merge`](super::merge) gives a tool of this
+/// Whether `name` could be one that [`prefixed`] or `merge` gives a tool of this
 /// `prefix`. It only says whose listings to look in; those settle which tool it is.
 pub fn could_own(prefix: &str, name: &str) -> bool {
     // Every call asks this of every server, so it allocates nothing and stops at the first difference.
@@ -36,22 +39,25 @@ fn cleaned(name: &str) -> impl Iterator<Item = char> {
     name.chars().map(|c| if is_legal_char(c) { c } else { '_' })
 }
 
-/// Grants each wish that is `acceptable` and has no rival, and rewrites the others. Rivals all
-/// lose, so that no tool can take over a name that meant another.
-pub(super) fn grant(wishes: &[Wish<'_>], acceptable: impl Fn(&str) -> bool) -> Vec<String> {
-    let mut claims = HashMap::<&str, usize>::with_capacity(wishes.len());
-    wishes.iter().for_each(|wish| *claims.entry(&wish.name).or_default() += 1);
-    let mut names: Vec<_> = wishes.iter().map(|wish| wish.name.clone()).collect();
+/// Keeps each name that is `acceptable` and unique, and rewrites the others. In a collision all are
+/// rewritten, so that no tool can take over a name that meant another.
+pub fn assign_names(
+    candidates: &[Candidate<'_>],
+    acceptable: impl Fn(&str) -> bool,
+) -> Vec<String> {
+    let mut claims = HashMap::<&str, usize>::with_capacity(candidates.len());
+    candidates.iter().for_each(|candidate| *claims.entry(&candidate.name).or_default() += 1);
+    let mut names: Vec<_> = candidates.iter().map(|candidate| candidate.name.clone()).collect();
     let mut rewritten = HashSet::new();
 
     let refused = |&index: &usize| claims[&*names[index]] > 1 || !acceptable(&names[index]);
-    let mut refused: Vec<_> = (0..wishes.len()).filter(refused).collect();
-    refused.sort_by_key(|&index| (wishes[index].server, wishes[index].tool));
+    let mut refused: Vec<_> = (0..candidates.len()).filter(refused).collect();
+    refused.sort_by_key(|&index| (candidates[index].server, candidates[index].tool));
     for index in refused {
-        let mut candidates = (0..).map(|attempt| rewrite(&wishes[index], attempt));
+        let mut attempts = (0..).map(|attempt| rewrite(&candidates[index], attempt));
         let is_free =
             |name: &String| !claims.contains_key(name.as_str()) && rewritten.insert(name.clone());
-        names[index] = candidates.find(is_free).unwrap_or_default();
+        names[index] = attempts.find(is_free).unwrap_or_default();
     }
     names
 }
@@ -64,11 +70,11 @@ fn is_legal_char(c: char) -> bool {
     c.is_ascii_alphanumeric() || c == '_' || c == '-'
 }
 
-/// What is legal of the wish, and eight digits of a hash of whose wish it is.
-fn rewrite(wish: &Wish<'_>, attempt: u64) -> String {
-    let hash = Sha256::digest(format!("{attempt}\0{}\0{}", wish.server, wish.tool));
+/// The name without illegal characters, and eight digits of a hash of its server and tool.
+fn rewrite(candidate: &Candidate<'_>, attempt: u64) -> String {
+    let hash = Sha256::digest(format!("{attempt}\0{}\0{}", candidate.server, candidate.tool));
     let suffix = format!("_{:08x}", u32::from_be_bytes([hash[0], hash[1], hash[2], hash[3]]));
-    cleaned(&wish.name).take(MAX_BYTES - SUFFIX_BYTES).chain(suffix.chars()).collect()
+    cleaned(&candidate.name).take(MAX_BYTES - SUFFIX_BYTES).chain(suffix.chars()).collect()
 }
 
 #[cfg(test)]

@@ -13,14 +13,14 @@ use tokio::io::{AsyncRead, AsyncReadExt, AsyncWrite, AsyncWriteExt};
 use tokio::time::{Instant, sleep_until, timeout};
 
 use super::stderr::StderrSink;
-use super::{Arrival, Transport};
-use crate::error::{Failure, Narrator};
+use super::{Incoming, Transport};
+use crate::error::{ErrorFormatter, Failure};
 
 /// How long a server gets after its input is closed, and again after SIGTERM.
 const GRACE: Duration = Duration::from_secs(1);
 
 /// How long a dead server's output is read on, where something that it started holds the pipe open.
-const LAST_WORDS: Duration = Duration::from_millis(200);
+const DRAIN_TIMEOUT: Duration = Duration::from_millis(200);
 
 const READ_BYTES: usize = 64 << 10;
 
@@ -51,7 +51,7 @@ pub trait ServerProcess: Send + Sync {
     /// Kills it, without waiting.
     fn kill(&self);
 
-    /// Asked before each message. A process that says no must be ending.
+    /// Operation before each message. A process that says no must be ending.
     fn may_receive(&self) -> bool;
 }
 
@@ -70,7 +70,7 @@ pub(crate) struct LineTransport {
 }
 
 impl LineTransport {
-    pub(crate) fn new(streams: Streams, narrator: Narrator, limits: &Limits) -> Self {
+    pub(crate) fn new(streams: Streams, formatter: ErrorFormatter, limits: &Limits) -> Self {
         let Streams { stdin, stdout, stderr, process } = streams;
         Self {
             exit: match process.clone() {
@@ -82,7 +82,7 @@ impl LineTransport {
             stdout: Output { pipe: Some(stdout), buffer: Vec::with_capacity(READ_BYTES) },
             stderr: Output { pipe: stderr, buffer: Vec::with_capacity(READ_BYTES / 8) },
             framer: Framer::new(limits.message_bytes),
-            sink: StderrSink::new(narrator, limits),
+            sink: StderrSink::new(formatter, limits),
             ending: None,
         }
     }
@@ -93,7 +93,7 @@ impl LineTransport {
     }
 
     fn exited(&mut self, exit: Exit) {
-        self.ending = Some((Instant::now() + LAST_WORDS, Failure::Exited(exit)));
+        self.ending = Some((Instant::now() + DRAIN_TIMEOUT, Failure::Exited(exit)));
     }
 
     /// Closes the server's input and stops it, and gives the tail of its standard error.
@@ -114,12 +114,12 @@ impl LineTransport {
             () = process.stop(GRACE) => {}
             () = drain => {}
         }
-        let last_words = async {
+        let rest_of_stderr = async {
             while stderr.pipe.is_some() {
                 sink.push(stderr.read().await);
             }
         };
-        let _held_open = timeout(LAST_WORDS, last_words).await;
+        let _held_open = timeout(DRAIN_TIMEOUT, rest_of_stderr).await;
         sink.finish()
     }
 }
@@ -135,8 +135,8 @@ impl Transport for LineTransport {
         }
     }
 
-    async fn drive(&mut self, mut deliver: impl FnMut(Arrival<'_>) + Send) -> Result<(), Failure> {
-        let deliver = |frame: Frame<'_>| deliver(Arrival::Frame(frame));
+    async fn drive(&mut self, mut deliver: impl FnMut(Incoming<'_>) + Send) -> Result<(), Failure> {
+        let deliver = |frame: Frame<'_>| deliver(Incoming::Frame(frame));
         let exited = matches!(self.ending, Some((_, Failure::Exited(_))));
         let give_up = self.ending.as_ref().map(|&(at, _)| at);
         let over = async {
@@ -216,7 +216,7 @@ impl Input {
     /// Dropping a pipe ends it, but half of a socket needs a shutdown.
     async fn close(self) {
         if let Some(mut pipe) = self.pipe {
-            let _broken = timeout(LAST_WORDS, pipe.shutdown()).await;
+            let _broken = timeout(DRAIN_TIMEOUT, pipe.shutdown()).await;
         }
     }
 }
@@ -228,7 +228,7 @@ struct Output {
 }
 
 impl Output {
-    /// The next bytes. None means the end, after which this never returns. Safe to cancel.
+    /// The next bytes. An empty slice means EOF, after which this never returns. Safe to cancel.
     async fn read(&mut self) -> &[u8] {
         let Some(pipe) = &mut self.pipe else { return pending().await };
         self.buffer.clear();

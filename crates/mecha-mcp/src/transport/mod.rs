@@ -1,20 +1,16 @@
-//! What carries messages to and from a server.
+//! Transports: how messages get to and from a server.
 
 mod lines;
 mod stderr;
-mod trouble;
 
 pub(crate) use lines::LineTransport;
 pub use lines::{ServerProcess, Streams};
 use mecha_proto::{Frame, RequestId};
-pub(crate) use trouble::HttpFailure;
-#[cfg(feature = "http")]
-pub(crate) use trouble::Trouble;
 
 use crate::error::Failure;
 
-/// What a transport has to tell.
-pub(crate) enum Arrival<'a> {
+/// What a transport delivers.
+pub(crate) enum Incoming<'a> {
     /// A message or a batch.
     Frame(Frame<'a>),
     /// This request will get no reply, though the connection goes on.
@@ -22,10 +18,11 @@ pub(crate) enum Arrival<'a> {
     Lost(RequestId, Failure),
 }
 
-/// What carries messages to and from a server. Dropping it ends the server without ceremony.
+/// Carries messages to and from a server. Dropping it kills the server.
 pub(crate) trait Transport: Send + 'static {
-    /// Whether each request travels by itself, so that an unknown first method does no harm.
-    fn is_by_request(&self) -> bool {
+    /// Whether each request is an HTTP request of its own, so that an unknown first method does no
+    /// harm.
+    fn is_request_per_message(&self) -> bool {
         false
     }
 
@@ -38,13 +35,13 @@ pub(crate) trait Transport: Send + 'static {
     /// Reads or writes a little, and fails once the connection is over. Safe to cancel.
     fn drive(
         &mut self,
-        deliver: impl FnMut(Arrival<'_>) + Send,
+        deliver: impl FnMut(Incoming<'_>) + Send,
     ) -> impl Future<Output = Result<(), Failure>> + Send;
 
     /// The start has succeeded, so nothing need be kept to explain a failed one.
     fn started(&mut self);
 
-    /// Ends a server whose start has failed, and gives its last words, made safe.
+    /// Ends a server whose start has failed, and returns the end of its standard error, redacted.
     fn abort(self) -> impl Future<Output = String> + Send;
 
     /// Ends the server gracefully.

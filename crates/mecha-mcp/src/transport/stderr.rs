@@ -4,13 +4,13 @@ use mecha_config::Limits;
 use mecha_env::{Scrubber, Tail};
 use tracing::Level;
 
-use crate::error::Narrator;
+use crate::error::ErrorFormatter;
 
 /// A line is logged in pieces once it is this long.
-const LINE_BYTES: usize = 4 << 10;
+const MAX_LINE_BYTES: usize = 4 << 10;
 
 pub(super) struct StderrSink {
-    narrator: Narrator,
+    formatter: ErrorFormatter,
     tail: Option<Tail>,
     /// Decided once: a scrubber that joined the stream part-way could miss a secret's start.
     log: Option<Scrubber>,
@@ -18,14 +18,14 @@ pub(super) struct StderrSink {
 }
 
 impl StderrSink {
-    pub(super) fn new(narrator: Narrator, limits: &Limits) -> Self {
-        let redactor = narrator.redactor();
+    pub(super) fn new(formatter: ErrorFormatter, limits: &Limits) -> Self {
+        let redactor = formatter.redactor();
         let tail = Some(Tail::new(redactor, limits.stderr_bytes, limits.stderr_lines));
         let log = tracing::enabled!(Level::DEBUG).then(|| Scrubber::new(redactor));
         if redactor.withholds() {
-            tracing::debug!("{narrator} stderr: {}", narrator.quote(""));
+            tracing::debug!("{formatter} stderr: {}", formatter.quote(""));
         }
-        Self { narrator, tail, log, line: String::new() }
+        Self { formatter, tail, log, line: String::new() }
     }
 
     pub(super) fn push(&mut self, bytes: &[u8]) {
@@ -54,8 +54,8 @@ impl StderrSink {
             if c != '\n' {
                 self.line.push(c);
             }
-            if (c == '\n' && !self.line.is_empty()) || self.line.len() >= LINE_BYTES {
-                tracing::debug!("{} stderr: {}", self.narrator, self.line);
+            if (c == '\n' && !self.line.is_empty()) || self.line.len() >= MAX_LINE_BYTES {
+                tracing::debug!("{} stderr: {}", self.formatter, self.line);
                 self.line.clear();
             }
         }

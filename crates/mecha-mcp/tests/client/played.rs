@@ -26,7 +26,7 @@ pub(crate) fn config(protocol: Protocol) -> McpServerConfig {
 impl Played {
     pub(crate) fn connect(
         config: McpServerConfig,
-        host: Option<Arc<Desk>>,
+        host: Option<Arc<EchoHost>>,
     ) -> (Self, Pending<Client>) {
         let (ours, theirs) = duplex(1 << 20);
         let host = host.map(|host| host as Arc<dyn Host>);
@@ -35,7 +35,7 @@ impl Played {
     }
 
     /// A stateless server that announces no changes.
-    pub(crate) async fn modern(host: Option<Arc<Desk>>) -> (Self, Client) {
+    pub(crate) async fn modern(host: Option<Arc<EchoHost>>) -> (Self, Client) {
         let (mut server, client) = Self::connect(config(Protocol::Modern), host);
         server.discovered(json!({"tools": {}})).await;
         (server, client.await.unwrap().unwrap())
@@ -59,10 +59,10 @@ impl Played {
         self.answer("server/discover", result).await
     }
 
-    /// The next line within `patience`, unless the client is gone.
-    pub(crate) async fn line(&mut self, patience: Duration) -> Option<String> {
+    /// The next line within `allowed`, unless the client is gone.
+    pub(crate) async fn line(&mut self, allowed: Duration) -> Option<String> {
         let mut line = String::new();
-        let length = timeout(patience, self.0.read_line(&mut line)).await.ok()?.unwrap();
+        let length = timeout(allowed, self.0.read_line(&mut line)).await.ok()?.unwrap();
         (length > 0).then_some(line)
     }
 
@@ -132,12 +132,12 @@ pub(crate) fn fails<T>(result: Result<T, McpError>, kind: McpErrorKind, words: &
 }
 
 /// A host that takes ten seconds to echo a request's parameters, or to refuse one that has none.
-pub(crate) struct Desk {
+pub(crate) struct EchoHost {
     offer: Value,
     heard: Mutex<Vec<(String, Value)>>,
 }
 
-impl Desk {
+impl EchoHost {
     pub(crate) fn offering(offer: Value) -> Arc<Self> {
         Arc::new(Self { offer, heard: Mutex::default() })
     }
@@ -149,7 +149,7 @@ impl Desk {
 }
 
 #[async_trait]
-impl Host for Desk {
+impl Host for EchoHost {
     fn capabilities(&self) -> Object {
         object(self.offer.clone())
     }

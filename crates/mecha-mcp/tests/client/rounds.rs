@@ -8,10 +8,10 @@ use mecha_mcp::tool::ToolCtx;
 use serde_json::{Value, json};
 use tokio::time::Instant;
 
-use crate::played::{Desk, Played, SECOND, call, done, fails, object, request};
+use crate::played::{EchoHost, Played, SECOND, call, done, fails, object, request};
 
-fn desk() -> Arc<Desk> {
-    Desk::offering(json!({"elicitation": {}, "roots": {}}))
+fn host() -> Arc<EchoHost> {
+    EchoHost::offering(json!({"elicitation": {}, "roots": {}}))
 }
 
 fn asking(requests: Value) -> Value {
@@ -24,7 +24,7 @@ fn question() -> Value {
 
 #[tokio::test(start_paused = true)]
 async fn a_round_is_answered_at_once_and_carries_only_its_own_answers_and_state() {
-    let (mut server, client) = Played::modern(Some(desk())).await;
+    let (mut server, client) = Played::modern(Some(host())).await;
     let (began, output) = (Instant::now(), call(&client, ToolCtx::default(), None));
     let first = server.expect("tools/call").await;
     let state = r#""\u0041 \ud83d {\"n\": 1.0}""#;
@@ -59,7 +59,7 @@ async fn a_round_is_answered_at_once_and_carries_only_its_own_answers_and_state(
 
 #[tokio::test(start_paused = true)]
 async fn prompts_and_resources_have_rounds_and_nothing_else_does() {
-    let (mut server, client) = Played::modern(Some(desk())).await;
+    let (mut server, client) = Played::modern(Some(host())).await;
     for method in ["prompts/get", "resources/read"] {
         let result = request(&client, method, json!({}));
         server.answer(method, question()).await;
@@ -72,7 +72,7 @@ async fn prompts_and_resources_have_rounds_and_nothing_else_does() {
 
 #[tokio::test(start_paused = true)]
 async fn a_calls_own_host_answers_in_place_of_the_clients() {
-    let (shared, own) = (desk(), desk());
+    let (shared, own) = (host(), host());
     let (mut server, client) = Played::modern(Some(shared.clone())).await;
     call(&client, ToolCtx { host: Some(own.clone()), ..Default::default() }, None);
     server.answer("tools/call", question()).await;
@@ -83,7 +83,7 @@ async fn a_calls_own_host_answers_in_place_of_the_clients() {
 
 #[tokio::test(start_paused = true)]
 async fn what_was_not_offered_is_put_to_nobody() {
-    let host = Desk::offering(json!({"roots": {}}));
+    let host = EchoHost::offering(json!({"roots": {}}));
     for host in [None, Some(host)] {
         let (mut server, client) = Played::modern(host.clone()).await;
         let output = call(&client, ToolCtx::default(), None);
@@ -99,7 +99,7 @@ async fn what_was_not_offered_is_put_to_nobody() {
 async fn a_round_that_cannot_be_answered_ends_the_call() {
     let roots = json!({"method": "roots/list"});
     let many = (0..65).map(|n| (n.to_string(), roots.clone())).collect();
-    let (mut server, client) = Played::modern(Some(desk())).await;
+    let (mut server, client) = Played::modern(Some(host())).await;
     for (result, kind, words) in [
         (asking(json!({"r": roots})), Rejected, "refused its request for 'roots/list'"),
         (asking(json!({"r": {"method": "tools/call"}})), Malformed, "an unknown method"),
@@ -117,7 +117,7 @@ async fn a_round_that_cannot_be_answered_ends_the_call() {
 
 #[tokio::test(start_paused = true)]
 async fn rounds_are_bounded() {
-    let (mut server, client) = Played::modern(Some(desk())).await;
+    let (mut server, client) = Played::modern(Some(host())).await;
     let output = call(&client, ToolCtx::default(), None);
     for _ in 0..32 {
         server.answer("tools/call", question()).await;
@@ -127,7 +127,7 @@ async fn rounds_are_bounded() {
 
 #[tokio::test(start_paused = true)]
 async fn the_wait_for_the_host_ends_at_the_ceiling_or_with_the_server() {
-    let (mut server, client) = Played::modern(Some(desk())).await;
+    let (mut server, client) = Played::modern(Some(host())).await;
     let output = call(&client, ToolCtx { timeout: Some(SECOND / 2), ..Default::default() }, None);
     server.answer("tools/call", question()).await;
     fails(output.await.unwrap(), Timeout, "5s of waiting");
@@ -141,7 +141,7 @@ async fn the_wait_for_the_host_ends_at_the_ceiling_or_with_the_server() {
 
 #[tokio::test(start_paused = true)]
 async fn no_round_follows_a_change_of_tools_and_the_call_does_not_pass_for_unsent() {
-    let (mut server, client) = Played::modern(Some(desk())).await;
+    let (mut server, client) = Played::modern(Some(host())).await;
     let control = call(&client, ToolCtx::default(), Some(client.epoch()));
     server.answer("tools/call", question()).await;
     server.answer("tools/call", done()).await;
@@ -156,7 +156,7 @@ async fn no_round_follows_a_change_of_tools_and_the_call_does_not_pass_for_unsen
 
 #[tokio::test(start_paused = true)]
 async fn a_relay_gets_the_question_and_brings_the_answer() {
-    let host = desk();
+    let host = host();
     let (mut server, client) = Played::modern(Some(host.clone())).await;
     let ctx = ToolCtx { relays_input: true, ..Default::default() };
     let output = call(&client, ctx.clone(), None);

@@ -7,7 +7,7 @@ use mecha_mcp::meta::{CLIENT_CAPABILITIES, CLIENT_INFO, LOG_LEVEL, PROTOCOL_VERS
 use mecha_mcp::tool::ToolCtx;
 use serde_json::json;
 
-use crate::played::{Desk, MODERN, Played, call, done, fails, object, raw, request};
+use crate::played::{EchoHost, MODERN, Played, call, done, fails, object, raw, request};
 
 /// A caller that sets every key of the envelope itself.
 fn meddling() -> ToolCtx {
@@ -20,7 +20,7 @@ fn meddling() -> ToolCtx {
 
 #[tokio::test(start_paused = true)]
 async fn a_caller_adds_to_the_envelope_and_cannot_override_it() {
-    let (mut server, client) = Played::modern(Some(Desk::offering(json!({"roots": {}})))).await;
+    let (mut server, client) = Played::modern(Some(EchoHost::offering(json!({"roots": {}})))).await;
     let output = call(&client, meddling(), None);
     let sent = server.answer("tools/call", done()).await;
     let expected = json!({
@@ -44,9 +44,9 @@ async fn an_older_server_gets_no_key_of_the_envelope() {
 
 #[tokio::test(start_paused = true)]
 async fn a_calls_own_host_sets_its_capabilities_but_never_offers_tasks() {
-    let (mut server, client) = Played::modern(Some(Desk::offering(json!({"roots": {}})))).await;
+    let (mut server, client) = Played::modern(Some(EchoHost::offering(json!({"roots": {}})))).await;
     let extensions = json!({"io.modelcontextprotocol/tasks": {}, "x/y": {}});
-    let host = Desk::offering(json!({"extensions": extensions}));
+    let host = EchoHost::offering(json!({"extensions": extensions}));
     call(&client, ToolCtx { host: Some(host), ..Default::default() }, None);
     let offer = &server.expect("tools/call").await["params"]["_meta"][CLIENT_CAPABILITIES];
     assert_eq!(offer, &json!({"extensions": {"x/y": {}}}));
@@ -80,7 +80,7 @@ async fn a_set_level_goes_with_each_later_request_that_has_none_of_its_own() {
 
 #[tokio::test(start_paused = true)]
 async fn it_is_sent_no_removed_notification_and_no_response() {
-    let host = Desk::offering(json!({"roots": {}}));
+    let host = EchoHost::offering(json!({"roots": {}}));
     let (mut server, client) = Played::modern(Some(host.clone())).await;
     server.send(json!({"id": 1, "method": "roots/list"})).await;
     server.send(json!({"id": 2, "method": "ping"})).await;

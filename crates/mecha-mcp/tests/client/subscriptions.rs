@@ -9,13 +9,13 @@ use mecha_mcp::{Client, meta};
 use serde_json::{Value, json};
 use tokio::time::{Instant, sleep};
 
-use crate::played::{Desk, MODERN, Played, SECOND, call, config, done, fails, request};
+use crate::played::{EchoHost, MODERN, Played, SECOND, call, config, done, fails, request};
 
 const LISTEN: &str = "subscriptions/listen";
 
 impl Played {
     /// A server that announces changes to all of its lists, with one place in flight.
-    async fn announcing(host: Option<Arc<Desk>>) -> (Self, Client, Value) {
+    async fn announcing(host: Option<Arc<EchoHost>>) -> (Self, Client, Value) {
         let mut config = config(Protocol::Modern);
         config.limits.in_flight = 1;
         let (mut server, client) = Self::connect(config, host);
@@ -64,7 +64,7 @@ async fn a_subscription_takes_no_timeout_and_no_place_and_moves_the_epoch() {
 
 #[tokio::test(start_paused = true)]
 async fn the_host_hears_of_its_lists_and_of_what_a_gap_may_have_hidden() {
-    let host = Desk::offering(json!({}));
+    let host = EchoHost::offering(json!({}));
     let (mut server, _client, listen) = Played::announcing(Some(host.clone())).await;
     server.tell(&listen, "prompts/list_changed", json!({})).await;
     assert_eq!(host.heard(), json!([["notifications/prompts/list_changed", {}]]));
@@ -106,7 +106,7 @@ async fn a_late_acknowledgment_does_not_hold_up_the_start_and_counts_as_a_change
 
 #[tokio::test(start_paused = true)]
 async fn a_resource_is_subscribed_to_once_and_heard_untagged_until_it_is_dropped() {
-    let (host, uri) = (Desk::offering(json!({})), json!({"uri": "file:///a"}));
+    let (host, uri) = (EchoHost::offering(json!({})), json!({"uri": "file:///a"}));
     let (mut server, client) = Played::modern(Some(host.clone())).await;
     let subscribed = [(); 2].map(|()| request(&client, "resources/subscribe", uri.clone()));
     let listen = server.acknowledge().await;
@@ -180,7 +180,7 @@ async fn without_announcements_a_listing_stands_for_its_ttl_and_at_least_a_minut
 
 #[tokio::test(start_paused = true)]
 async fn a_listing_that_lapses_lets_a_call_finish_its_rounds() {
-    let (mut server, client) = Played::modern(Some(Desk::offering(json!({"roots": {}})))).await;
+    let (mut server, client) = Played::modern(Some(EchoHost::offering(json!({"roots": {}})))).await;
     let checked = Some(client.epoch());
     server.list(&client, 0).await;
     sleep(59 * SECOND).await;

@@ -43,7 +43,7 @@ async fn headers_and_userinfo_go_with_every_request() {
     remote(&mut server).headers_from.insert("X-Key".into(), "KEY".into());
     let endpoint = Endpoint::resolve(&server, &[("KEY", "k3y-value\n")].into_iter().collect());
     let client = Client::reach(endpoint.unwrap(), &server, None).await.unwrap();
-    assert!(client.list_tools().await.unwrap()[0].capabilities().private_data);
+    assert!(client.list_tools().await.unwrap()[0].capabilities.private_data);
     client.close().await;
     assert_eq!(mock.all("DELETE").len(), 1);
     for seen in mock.seen() {
@@ -149,7 +149,7 @@ async fn a_server_that_gets_an_authorizers_token_sees_private_data() {
     let mock = Mock::start(usual).await;
     let with_token = authorized(&mock.url(), &Arc::default()).await.unwrap();
     for (client, is_private) in [(connect(&mock).await, false), (with_token, true)] {
-        assert_eq!(client.list_tools().await.unwrap()[0].capabilities().private_data, is_private);
+        assert_eq!(client.list_tools().await.unwrap()[0].capabilities.private_data, is_private);
     }
 }
 

@@ -5,8 +5,8 @@
 mod credentials;
 mod expiry;
 mod failures;
+mod legacy_sse;
 mod mock;
-mod older;
 mod play;
 mod resumption;
 mod stateless;

@@ -13,7 +13,7 @@ async fn a_session_is_named_in_every_request_and_deleted_at_the_close() {
     let mock = Mock::start(usual).await;
     let client = connect(&mock).await;
     let tools = client.list_tools().await.unwrap();
-    let reach = tools[0].capabilities();
+    let reach = tools[0].capabilities;
     assert!(reach.untrusted_input && reach.external_send && !reach.private_data);
     assert_eq!(call(&client).await.unwrap(), "done");
     client.close().await;

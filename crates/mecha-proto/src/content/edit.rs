@@ -14,8 +14,8 @@ impl CallResult {
     /// Puts `NAME: ` in front of the text of each block that starts with `start`, however that is
     /// escaped, and not counting blank characters. `start` is printable ASCII, which is never blank.
     pub fn prefix_texts(&mut self, start: &str, name: &str, is_blank: impl Fn(char) -> bool) {
-        let shown = |text: &str, most: usize| -> String {
-            text.chars().take(most).filter(|&c| !is_blank(c)).take(start.len()).collect()
+        let shown = |text: &str, max: usize| -> String {
+            text.chars().take(max).filter(|&c| !is_blank(c)).take(start.len()).collect()
         };
         // A string keeps its start when it is abridged, so the bulk of a result is not read.
         let may_start = |text: &str| start.starts_with(&shown(text, HEAD_CHARS));

@@ -1,10 +1,10 @@
-//! What a session has to tell.
+//! A session's events.
 
 use serde_json::value::RawValue;
 
 use crate::{Fault, JsonText, Object, Progress, RequestId};
 
-/// What a [`Session`](super::Session) has to tell.
+/// What a [`Session`](super::Session) reports to its driver.
 #[derive(Debug)]
 pub enum Event {
     /// A request has ended. This comes once for each that was not cancelled.

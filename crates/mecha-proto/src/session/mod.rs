@@ -13,7 +13,7 @@ use mecha_config::Limits;
 use serde_json::value::RawValue;
 
 pub use self::event::Event;
-use self::outbox::{Outbox, Place};
+use self::outbox::{Outbox, Position};
 use crate::abridged::Abridged;
 use crate::incoming::Message;
 use crate::text::Span;
@@ -23,7 +23,7 @@ use crate::{
 };
 
 /// Longer timeouts are cut to this, which an `Instant` can always be moved by.
-const FOREVER: Duration = Duration::from_secs(1 << 30);
+const MAX_TIMEOUT: Duration = Duration::from_secs(1 << 30);
 
 /// From this length on, a line is abridged before it is parsed.
 const LONG_LINE_BYTES: usize = 64 << 10;
@@ -56,7 +56,7 @@ enum Stage {
     /// Waiting for a place in flight, under this number.
     Waiting(u64),
     /// In flight; `unsent` until the transport has taken it.
-    Flying { since: Instant, deadline: Instant, unsent: Option<Place> },
+    InFlight { since: Instant, deadline: Instant, unsent: Option<Position> },
 }
 
 /// The client's side of a connection. It reads no clock: whatever may start one takes `now`.
@@ -73,7 +73,7 @@ pub struct Session {
     deadlines: BTreeSet<(Instant, RequestId)>,
     outbox: Outbox,
     events: VecDeque<Event>,
-    subscriptions: HashMap<RequestId, Place>,
+    subscriptions: HashMap<RequestId, Position>,
     /// How often the server's tools have changed, or their listing has grown old.
     epoch: u64,
     /// The epoch that the last change began.
@@ -83,7 +83,7 @@ pub struct Session {
 }
 
 impl Session {
-    /// A session in which nothing has been said.
+    /// A new session.
     pub fn new(limits: &Limits) -> Self {
         Self {
             limits: limits.clone(),
@@ -112,8 +112,8 @@ impl Session {
         if line.len() > self.limits.message_bytes {
             return self.events.push_back(Event::Done(id, Err(self.size_fault())));
         }
-        let silence = timeouts.silence.min(FOREVER);
-        let timeouts = Timeouts { silence, ceiling: timeouts.ceiling.clamp(silence, FOREVER) };
+        let silence = timeouts.silence.min(MAX_TIMEOUT);
+        let timeouts = Timeouts { silence, ceiling: timeouts.ceiling.clamp(silence, MAX_TIMEOUT) };
         self.requests_made += 1;
         self.waiting.insert(self.requests_made, (id, line));
         let stage = Stage::Waiting(self.requests_made);
@@ -123,7 +123,7 @@ impl Session {
 
     /// Tells the server that the result of `initialize` was accepted.
     pub fn initialized(&mut self) {
-        self.outbox.push_notice(outgoing::INITIALIZED.to_owned());
+        self.outbox.push_one_way(outgoing::INITIALIZED.to_owned());
     }
 
     /// From now on, the server's requests and notifications are events. Until then they are refused
@@ -134,24 +134,24 @@ impl Session {
 
     /// Answers the server's request.
     pub fn answer(&mut self, id: &RawValue, outcome: Result<&RawValue, &RpcError>) {
-        self.outbox.push_notice(outgoing::answer(id, outcome));
+        self.outbox.push_one_way(outgoing::answer(id, outcome));
     }
 
     /// Tells the server something, unless its revision has done away with that.
     pub fn notify(&mut self, method: &str, params: Option<&RawValue>) {
         if !(self.stateless && stateless::REMOVED.contains(&method)) {
-            self.outbox.push_notice(outgoing::notification(method, params));
+            self.outbox.push_one_way(outgoing::notification(method, params));
         }
     }
 
     /// Gives up a request, and tells the server if it has been sent.
     pub fn cancel(&mut self, now: Instant, id: RequestId) {
-        self.unlisten(id);
+        self.unsubscribe(id);
         self.abandon(id, "the caller gave up");
         self.admit(now);
     }
 
-    /// Gives up a request without a word to the server, and says whether it was still open.
+    /// Gives up a request without telling the server, and says whether it was still open.
     pub fn forget(&mut self, now: Instant, id: RequestId) -> bool {
         let was_open = self.close(id).is_some() || self.subscriptions.remove(&id).is_some();
         self.admit(now);
@@ -165,7 +165,10 @@ impl Session {
             && let Some(abridged) = Abridged::of(&line, line.len() / 8)
             && let Some(Message::Reply { id, outcome: Ok(result) }) = Message::parse(abridged.get())
         {
-            self.replied(RequestId::parse(id), Ok(JsonText::behind(line, &abridged, result.get())));
+            self.replied(
+                RequestId::parse(id),
+                Ok(JsonText::from_abridged(line, &abridged, result.get())),
+            );
             self.admit(now);
             return Ok(());
         }
@@ -179,7 +182,9 @@ impl Session {
             }
             Some(message) => {
                 let answer = self.handle(now, message);
-                answer.into_iter().for_each(|answer| self.outbox.push_notice(answer));
+                if let Some(answer) = answer {
+                    self.outbox.push_one_way(answer);
+                }
                 Ok(())
             }
             None if text.starts_with('[') && self.receive_batch(now, text) => Ok(()),
@@ -191,8 +196,8 @@ impl Session {
 
     /// A line has passed the size limit. It may be the reply to any sent request, so all fail.
     pub fn receive_too_long(&mut self, now: Instant) {
-        let flying = self.deadlines.iter().map(|&(_, id)| id);
-        for id in flying.filter(|id| self.was_sent(id)).collect::<Vec<_>>() {
+        let in_flight = self.deadlines.iter().map(|&(_, id)| id);
+        for id in in_flight.filter(|id| self.was_sent(id)).collect::<Vec<_>>() {
             self.abandon(id, "a message was too large");
             self.events.push_back(Event::Done(id, Err(self.size_fault())));
         }
@@ -204,7 +209,7 @@ impl Session {
         while let Some(&(deadline, id)) = self.deadlines.first().filter(|(at, _)| *at <= now) {
             let Some(Open { timeouts, stage, .. }) = self.abandon(id, "timed out") else { break };
             let at_ceiling = timeouts.ceiling > timeouts.silence
-                && matches!(stage, Stage::Flying { since, .. } if since + timeouts.ceiling == deadline);
+                && matches!(stage, Stage::InFlight { since, .. } if since + timeouts.ceiling == deadline);
             let fault = match at_ceiling {
                 true => Fault::Ceiling(timeouts.ceiling),
                 false => Fault::Timeout(timeouts.silence),
@@ -223,7 +228,7 @@ impl Session {
     pub fn poll_transmit(&mut self) -> Option<String> {
         let (line, id) = self.outbox.pop()?;
         let open = id.and_then(|id| self.open.get_mut(&id));
-        if let Some(Open { stage: Stage::Flying { unsent, .. }, .. }) = open {
+        if let Some(Open { stage: Stage::InFlight { unsent, .. }, .. }) = open {
             *unsent = None;
         }
         Some(line)
@@ -248,7 +253,7 @@ impl Session {
             None => is_whole = false,
         });
         if !answers.is_empty() {
-            self.outbox.push_notice(answers + "]");
+            self.outbox.push_one_way(answers + "]");
         }
         is_whole
     }
@@ -277,7 +282,7 @@ impl Session {
                     self.events.push_back(Event::Progress(id, progress));
                 }
                 "notifications/tools/list_changed" => self.tools_changed(),
-                _ if self.stateless => self.hear_stateless(&method, params)?,
+                _ if self.stateless => self.handle_stateless(&method, params)?,
                 _ if self.relays => self.events.push_back(Event::Notification(
                     method.into_owned(),
                     params.map(RawValue::to_owned),
@@ -315,7 +320,7 @@ impl Session {
     /// Restarts a sent request's timeout, up to its ceiling.
     fn extend(&mut self, now: Instant, id: RequestId) -> Option<()> {
         let Open { timeouts, stage, .. } = self.open.get_mut(&id)?;
-        let Stage::Flying { since, deadline, unsent: None } = stage else { return None };
+        let Stage::InFlight { since, deadline, unsent: None } = stage else { return None };
         self.deadlines.remove(&(*deadline, id));
         *deadline = (now + timeouts.silence).min(*since + timeouts.ceiling);
         self.deadlines.insert((*deadline, id));
@@ -330,7 +335,7 @@ impl Session {
             let Some(open) = self.open.get_mut(&id) else { continue };
             let deadline = now + open.timeouts.silence;
             let unsent = Some(self.outbox.push_request(id, line));
-            open.stage = Stage::Flying { since: now, deadline, unsent };
+            open.stage = Stage::InFlight { since: now, deadline, unsent };
             self.deadlines.insert((deadline, id));
         }
     }
@@ -339,7 +344,7 @@ impl Session {
         let sent = self.was_sent(&id);
         let open = self.close(id)?;
         if sent && open.cancellable {
-            self.outbox.push_notice(outgoing::cancelled(id, reason));
+            self.outbox.push_one_way(outgoing::cancelled(id, reason));
         }
         Some(open)
     }
@@ -348,10 +353,10 @@ impl Session {
         let open = self.open.remove(&id)?;
         match open.stage {
             Stage::Waiting(number) => drop(self.waiting.remove(&number)),
-            Stage::Flying { deadline, unsent, .. } => {
+            Stage::InFlight { deadline, unsent, .. } => {
                 self.deadlines.remove(&(deadline, id));
-                if let Some(place) = unsent {
-                    self.outbox.withdraw(place);
+                if let Some(position) = unsent {
+                    self.outbox.withdraw(position);
                 }
             }
         }
@@ -359,7 +364,7 @@ impl Session {
     }
 
     fn was_sent(&self, id: &RequestId) -> bool {
-        matches!(self.open.get(id), Some(Open { stage: Stage::Flying { unsent: None, .. }, .. }))
+        matches!(self.open.get(id), Some(Open { stage: Stage::InFlight { unsent: None, .. }, .. }))
     }
 
     fn size_fault(&self) -> Fault {

@@ -26,8 +26,8 @@ impl Session {
         if line.len() > self.limits.message_bytes {
             return self.events.push_back(Event::Done(id, Err(self.size_fault())));
         }
-        let place = self.outbox.push_request(id, line);
-        self.subscriptions.insert(id, place);
+        let position = self.outbox.push_request(id, line);
+        self.subscriptions.insert(id, position);
     }
 
     /// The last listing has grown old, and a new request that was checked against it is stale.
@@ -38,14 +38,18 @@ impl Session {
     }
 
     /// Ends a subscription, if `id` is one, and tells the server if that has been sent.
-    pub(super) fn unlisten(&mut self, id: RequestId) {
-        if self.subscriptions.remove(&id).is_some_and(|place| !self.outbox.withdraw(place)) {
-            self.outbox.push_notice(outgoing::cancelled(id, "no longer wanted"));
+    pub(super) fn unsubscribe(&mut self, id: RequestId) {
+        if self.subscriptions.remove(&id).is_some_and(|position| !self.outbox.withdraw(position)) {
+            self.outbox.push_one_way(outgoing::cancelled(id, "no longer wanted"));
         }
     }
 
     /// Passes a notification on as an older server would have sent it.
-    pub(super) fn hear_stateless(&mut self, method: &str, params: Option<&RawValue>) -> Option<()> {
+    pub(super) fn handle_stateless(
+        &mut self,
+        method: &str,
+        params: Option<&RawValue>,
+    ) -> Option<()> {
         let [tags, filter, request] =
             json::lenient(params, ["_meta", "notifications", "requestId"]);
         let [tag] = json::lenient(tags, [meta::SUBSCRIPTION_ID]);

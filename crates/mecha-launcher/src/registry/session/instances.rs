@@ -7,10 +7,10 @@ use mecha_mcp::{McpError, McpErrorKind};
 use serde_json::value::RawValue;
 
 use super::{Inner, Session};
-use crate::registry::slot::Slot;
+use crate::registry::handle::ServerHandle;
+use crate::registry::pool::Pool;
 use crate::registry::table::Instances;
-use crate::registry::unit::Unit;
-use crate::registry::{Changes, State, see_off};
+use crate::registry::{Changes, State, wait_for_exit};
 
 impl Session {
     /// Listens, from now on, for this session's list of tools to change.
@@ -27,22 +27,22 @@ impl Session {
 
     /// Sends a notification to every running server that it uses, shared or its own.
     pub fn notify(&self, method: &str, params: Option<&RawValue>) {
-        self.instances(|all| all.active.iter().for_each(|slot| slot.notify(method, params)));
+        self.instances(|all| all.active.iter().for_each(|handle| handle.notify(method, params)));
     }
 
     /// Sends one of them a notification, if it is running.
     pub fn notify_one(&self, server: &str, method: &str, params: Option<&RawValue>) {
-        self.instances(|all| all.find(server).map(|slot| slot.notify(method, params)));
+        self.instances(|all| all.find(server).map(|handle| handle.notify(method, params)));
     }
 
     /// The state of the instance that it uses, by the server's name or label.
     pub fn state(&self, server: &str) -> Option<State> {
-        self.instances(|all| all.find(server).map(Slot::state))?
+        self.instances(|all| all.find(server).map(ServerHandle::state))?
     }
 
     /// Whether the instance that it uses, by the server's name or label, is its alone.
     pub fn owns(&self, server: &str) -> bool {
-        let is_own = |own: &Instances| own.find(server).is_some_and(|slot| own.has(&slot.name));
+        let is_own = |own: &Instances| own.find(server).is_some_and(|handle| own.has(&handle.name));
         self.0.number.is_some() && self.instances(is_own) == Some(true)
     }
 
@@ -57,12 +57,13 @@ impl Session {
     ///
     /// Dropping the last of them does the same without waiting.
     pub async fn close(&self) {
-        let gone = self.0.end().iter().flat_map(Instances::slots).map(Slot::gone).collect();
-        see_off(gone).await;
+        let gone =
+            self.0.end().iter().flat_map(Instances::handles).map(ServerHandle::gone).collect();
+        wait_for_exit(gone).await;
     }
 
-    pub(super) fn units(&self) -> Result<Arc<[Arc<Unit>]>, McpError> {
-        self.instances(|all| all.units.clone()).ok_or_else(|| {
+    pub(super) fn pools(&self) -> Result<Arc<[Arc<Pool>]>, McpError> {
+        self.instances(|all| all.pools.clone()).ok_or_else(|| {
             McpError::new(McpErrorKind::Closed, "the session has been closed".into())
         })
     }

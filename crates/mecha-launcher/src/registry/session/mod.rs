@@ -1,7 +1,7 @@
-//! One conversation's way to the registry's servers: listing, and routing a name to its server.
+//! One conversation's use of the registry: listing tools, and routing a tool's name to its server.
 
 mod instances;
-mod judging;
+mod interlock_mode;
 mod sending;
 
 use std::fmt;
@@ -10,17 +10,17 @@ use std::sync::atomic::AtomicBool;
 
 use futures_util::future::join_all;
 use mecha_env::inert_line;
-use mecha_mcp::tool::{self, Described, Tool, ToolCtx, ToolOutput};
+use mecha_mcp::tool::{Described, could_own};
 use mecha_mcp::{McpError, McpErrorKind, ServerInfo};
 use serde_json::value::RawValue;
 
+use super::handle::{ServerHandle, Want};
 use super::interlock::History;
-use super::offer::{Offer, Place};
+use super::pool::Pool;
 use super::rounds::Rounds;
-use super::route::Guarded;
-use super::slot::{Slot, Want};
-use super::unit::Unit;
+use super::tool_set::{Location, ToolSet};
 use super::{Ask, Registry, no_such_server};
+use crate::tool::{self, Route, Tool, ToolCtx, ToolOutput};
 
 /// One conversation. Clones and the tools that it lists share its interlock.
 #[derive(Clone)]
@@ -76,21 +76,22 @@ impl Session {
     /// Every server's tools, or why they are missing. Only servers whose tools are not known yet
     /// are started, all at once.
     pub async fn list(&self) -> Catalog {
-        let (units, mut catalog) = (self.units().unwrap_or_default(), Catalog::default());
-        for (unit, (offer, failures)) in
-            units.iter().zip(join_all(units.iter().map(|unit| unit.survey(Want::Offer))).await)
+        let (pools, mut catalog) = (self.pools().unwrap_or_default(), Catalog::default());
+        for (pool, (tool_set, failures)) in pools
+            .iter()
+            .zip(join_all(pools.iter().map(|pool| pool.list_members(Want::Tools))).await)
         {
             catalog.failures.extend(failures);
-            let Some(offer) = offer else { continue };
-            catalog.tools.extend(self.tools(unit, &offer));
-            let members = unit.members.iter().map(Slot::label).collect();
+            let Some(tool_set) = tool_set else { continue };
+            catalog.tools.extend(self.tools(pool, &tool_set));
+            let members = pool.members.iter().map(ServerHandle::label).collect();
             catalog.servers.push(Served {
-                name: unit.prefix.clone(),
-                label: unit.label(),
+                name: pool.prefix.clone(),
+                label: pool.label(),
                 members,
-                info: offer.info.clone(),
-                confined: offer.place == Place::Confined,
-                remote: offer.place == Place::Remote,
+                info: tool_set.info.clone(),
+                confined: tool_set.location == Location::Confined,
+                remote: tool_set.location == Location::Remote,
             });
         }
         Catalog { tools: tool::merge(catalog.tools), ..catalog }
@@ -105,77 +106,82 @@ impl Session {
         ctx: &ToolCtx,
     ) -> Result<ToolOutput, McpError> {
         let ticket = self.0.history.arrive();
-        let (unit, tool) = self.find(name).await?;
-        self.guarded_call(ticket, &unit, &tool, arguments, ctx).await
+        let (pool, tool) = self.find(name).await?;
+        self.checked_call(ticket, &pool, &tool, arguments, ctx).await
     }
 
     /// The tool that [`call`](Self::call) would reach by this name. It waits for no other server.
     /// Where two servers' names clash, the tool has the name that it would have alone.
     pub async fn tool(&self, name: &str) -> Result<Arc<dyn Tool>, McpError> {
-        let (unit, tool) = self.find(name).await?;
-        Ok(tool::served(tool, self.guarded(&unit)))
+        let (pool, tool) = self.find(name).await?;
+        Ok(tool::served(tool, self.route(&pool)))
     }
 
-    async fn find(&self, name: &str) -> Result<(Arc<Unit>, Arc<Described>), McpError> {
-        match self.route(name, Want::Offer).await? {
+    async fn find(&self, name: &str) -> Result<(Arc<Pool>, Arc<Described>), McpError> {
+        match self.look_up(name, Want::Tools).await? {
             Some(found) => Ok(found),
-            None => self.route(name, Want::Refresh).await?.ok_or_else(|| no_such_tool(name)),
+            None => self.look_up(name, Want::Refresh).await?.ok_or_else(|| no_such_tool(name)),
         }
     }
 
-    pub(super) async fn call_listed(
+    pub(crate) async fn call_listed(
         &self,
-        unit: &str,
+        pool: &str,
         tool: &Described,
         arguments: &RawValue,
         ctx: &ToolCtx,
     ) -> Result<ToolOutput, McpError> {
         let ticket = self.0.history.arrive();
-        let unit = self
-            .units()?
+        let pool = self
+            .pools()?
             .iter()
-            .find(|own| own.name == unit)
+            .find(|own| own.name == pool)
             .cloned()
-            .ok_or_else(|| no_such_server(unit))?;
-        self.guarded_call(ticket, &unit, tool, arguments, ctx).await
+            .ok_or_else(|| no_such_server(pool))?;
+        self.checked_call(ticket, &pool, tool, arguments, ctx).await
     }
 
-    fn guarded(&self, unit: &Unit) -> Arc<Guarded> {
-        Arc::new(Guarded { session: self.clone(), unit: unit.name.clone(), label: unit.label() })
+    fn route(&self, pool: &Pool) -> Arc<Route> {
+        Arc::new(Route::Registry {
+            session: self.clone(),
+            name: pool.name.clone(),
+            label: pool.label(),
+        })
     }
 
-    fn tools(&self, unit: &Unit, offer: &Offer) -> Vec<Arc<dyn Tool>> {
-        let route = self.guarded(unit);
-        offer.tools.iter().map(|one| tool::served(one.clone(), route.clone())).collect()
+    fn tools(&self, pool: &Pool, tool_set: &ToolSet) -> Vec<Arc<dyn Tool>> {
+        let route = self.route(pool);
+        tool_set.tools.iter().map(|one| tool::served(one.clone(), route.clone())).collect()
     }
 
     /// Looks a name up in the listings of those who could own it.
-    async fn route(
+    async fn look_up(
         &self,
         name: &str,
         want: Want,
-    ) -> Result<Option<(Arc<Unit>, Arc<Described>)>, McpError> {
-        let all = self.units()?;
-        let units: Vec<_> = all.iter().filter(|unit| tool::could_own(&unit.prefix, name)).collect();
-        let named =
-            |unit: &Arc<Unit>, offer: &Offer| Some((unit.clone(), offer.named(name)?.clone()));
-        if let [unit] = units[..] {
-            return Ok(named(unit, &*unit.offer(want).await?));
+    ) -> Result<Option<(Arc<Pool>, Arc<Described>)>, McpError> {
+        let all = self.pools()?;
+        let pools: Vec<_> = all.iter().filter(|pool| could_own(&pool.prefix, name)).collect();
+        let named = |pool: &Arc<Pool>, tool_set: &ToolSet| {
+            Some((pool.clone(), tool_set.named(name)?.clone()))
+        };
+        if let [pool] = pools[..] {
+            return Ok(named(pool, &*pool.tool_set(want).await?));
         }
         // If one of them fails, the name may be its own, and another must not answer in its place.
-        let offers = join_all(units.iter().map(|unit| unit.offer(want)))
+        let tool_sets = join_all(pools.iter().map(|pool| pool.tool_set(want)))
             .await
             .into_iter()
             .collect::<Result<Vec<_>, _>>()?;
-        let pairs = || units.iter().copied().zip(&offers);
-        let mut owners = pairs().filter_map(|(unit, offer)| named(unit, offer));
+        let pairs = || pools.iter().copied().zip(&tool_sets);
+        let mut owners = pairs().filter_map(|(pool, tool_set)| named(pool, tool_set));
         // Only a clash changes a name.
         if let (Some(only), None) = (owners.next(), owners.next()) {
             return Ok(Some(only));
         }
-        let merged = tool::merge(pairs().flat_map(|(unit, offer)| self.tools(unit, offer)));
-        let owned = pairs().flat_map(|(unit, offer)| {
-            offer.tools.iter().map(move |tool| (unit.clone(), tool.clone()))
+        let merged = tool::merge(pairs().flat_map(|(pool, tool_set)| self.tools(pool, tool_set)));
+        let owned = pairs().flat_map(|(pool, tool_set)| {
+            tool_set.tools.iter().map(move |tool| (pool.clone(), tool.clone()))
         });
         Ok(merged
             .iter()

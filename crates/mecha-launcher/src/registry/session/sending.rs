@@ -1,4 +1,4 @@
-//! What a request passes on its way out: the interlock, a checked server, and the record of it.
+//! Sends a request: applies the interlock, leases a checked server, and emits the event.
 
 use mecha_config::Interlock;
 use mecha_mcp::tool::{Capabilities, Described, ToolCtx, ToolOutput};
@@ -10,12 +10,12 @@ use tokio::time::Instant;
 use super::{Session, no_such_tool};
 use crate::registry::interlock::{Call, Ticket};
 use crate::registry::no_such_server;
-use crate::registry::unit::Unit;
+use crate::registry::pool::Pool;
 
-/// How often a request that has not gone out is held back for a new listing, before it fails.
-const MOST_HOLDS: usize = 5;
+/// How often a request that has not gone out is retried after a new listing, before it fails.
+const MAX_RETRIES: usize = 5;
 /// The requests, other than calls, that carry a model's words to a server.
-const CARRYING: [&str; 4] =
+const OUTBOUND_METHODS: [&str; 4] =
     ["resources/read", "prompts/get", "resources/subscribe", "completion/complete"];
 
 impl Session {
@@ -34,46 +34,51 @@ impl Session {
                 "tools are listed and called through `list` and `call`".into(),
             ));
         }
-        let ticket = CARRYING.contains(&method).then(|| self.0.history.arrive());
-        let unit = self
-            .units()?
+        let ticket = OUTBOUND_METHODS.contains(&method).then(|| self.0.history.arrive());
+        let pool = self
+            .pools()?
             .iter()
-            .find(|unit| unit.prefix == server)
+            .find(|pool| pool.prefix == server)
             .cloned()
             .ok_or_else(|| no_such_server(server))?;
         let (name, mode) =
-            (format!("{method} of {}", unit.label()), self.0.registry.table().interlock);
-        let (mut cleared, mut holds) = (mode == Interlock::Off, 0);
-        let issuer = self.0.rounds.issuer(&unit, method, Some(&params));
+            (format!("{method} of {}", pool.label()), self.0.registry.table().interlock);
+        let (mut cleared, mut retries) = (mode == Interlock::Off, 0);
+        let issuer = self.0.rounds.issuer(&pool, method, Some(&params));
         loop {
-            let (mut lease, offer) = unit.lease(None, issuer.as_deref()).await?;
+            let (mut lease, tool_set) = pool.lease(None, issuer.as_deref()).await?;
             if let Some(ticket) = &ticket {
                 // Only the first two bring the server's content into the conversation.
                 let sends = Capabilities {
-                    external_send: offer.capabilities.external_send,
+                    external_send: tool_set.capabilities.external_send,
                     ..Capabilities::default()
                 };
-                let capabilities =
-                    if CARRYING[..2].contains(&method) { offer.capabilities } else { sends };
-                let call = Call { server: &unit.name, name: &name, capabilities };
+                let capabilities = if OUTBOUND_METHODS[..2].contains(&method) {
+                    tool_set.capabilities
+                } else {
+                    sends
+                };
+                let call = Call { server: &pool.name, name: &name, capabilities };
                 ticket.declare(call);
                 while !ticket.commit(call, mode, cleared) {
-                    cleared = self.judge(ticket, mode, &unit, call).await?;
+                    cleared = self.apply_interlock(ticket, mode, &pool, call).await?;
                 }
                 cleared |= capabilities.external_send;
             }
-            ctx.host.iter().for_each(|host| host.sending(&lease.of.label));
+            if let Some(host) = &ctx.host {
+                host.sending(&lease.server.label);
+            }
             let result = lease
-                .of
+                .server
                 .client
                 .inner()
                 .request(method, params.clone(), ctx, Some(lease.checked))
                 .await;
-            result
-                .iter()
-                .for_each(|result| self.0.rounds.note(&unit, method, &lease.of.name, result.get()));
-            lease.served = result.is_ok() && CARRYING[..2].contains(&method);
-            if !is_held(&result, &mut holds) {
+            if let Ok(result) = &result {
+                self.0.rounds.note(&pool, method, &lease.server.name, result.get());
+            }
+            lease.served = result.is_ok() && OUTBOUND_METHODS[..2].contains(&method);
+            if !should_retry(&result, &mut retries) {
                 return result;
             }
         }
@@ -83,23 +88,23 @@ impl Session {
         &self.0.registry.0.shared.config.events
     }
 
-    pub(super) async fn guarded_call(
+    pub(super) async fn checked_call(
         &self,
         ticket: Ticket<'_>,
-        unit: &Unit,
+        pool: &Pool,
         tool: &Described,
         arguments: &RawValue,
         ctx: &ToolCtx,
     ) -> Result<ToolOutput, McpError> {
         let mut record = CallRecord {
             events: self.events(),
-            server: unit.label(),
+            server: pool.label(),
             tool: &tool.name,
             began: Instant::now(),
             outcome: "cancelled",
         };
         let mut sent = false;
-        let result = self.send(&ticket, unit, tool, arguments, ctx, &mut sent).await;
+        let result = self.send(&ticket, pool, tool, arguments, ctx, &mut sent).await;
         record.outcome = match &result {
             Ok(output) if output.is_error => "error",
             Ok(_) => "ok",
@@ -112,7 +117,7 @@ impl Session {
     async fn send(
         &self,
         ticket: &Ticket<'_>,
-        unit: &Unit,
+        pool: &Pool,
         tool: &Described,
         arguments: &RawValue,
         ctx: &ToolCtx,
@@ -120,34 +125,37 @@ impl Session {
     ) -> Result<ToolOutput, McpError> {
         let (name, upstream, mode) =
             (&tool.name, &tool.definition.name, self.0.registry.table().interlock);
-        let mut call = Call { server: &unit.name, name, capabilities: tool.capabilities };
-        let (mut cleared, mut holds) = (mode == Interlock::Off, 0);
+        let mut call = Call { server: &pool.name, name, capabilities: tool.capabilities };
+        let (mut cleared, mut retries) = (mode == Interlock::Off, 0);
         ticket.declare(call);
-        let issuer = self.0.rounds.issuer(unit, upstream, ctx.params.as_deref());
+        let issuer = self.0.rounds.issuer(pool, upstream, ctx.params.as_deref());
         loop {
             // Judged before the server is started for it, and again below by the real listing.
-            cleared = cleared || self.judge(ticket, mode, unit, call).await?;
-            let (mut lease, offer) = unit.lease(Some(upstream), issuer.as_deref()).await?;
-            let listed = offer.upstream(upstream).ok_or_else(|| no_such_tool(name))?;
+            cleared = cleared || self.apply_interlock(ticket, mode, pool, call).await?;
+            let (mut lease, tool_set) = pool.lease(Some(upstream), issuer.as_deref()).await?;
+            let listed = tool_set.upstream(upstream).ok_or_else(|| no_such_tool(name))?;
             call.capabilities = call.capabilities.widen(listed.capabilities);
             if !ticket.commit(call, mode, cleared) {
                 cleared = false;
                 continue;
             }
-            // It must not be held against itself.
+            // On a retry, its own first attempt must not trip the interlock.
             cleared |= call.capabilities.external_send;
-            ctx.host.iter().for_each(|host| host.sending(&lease.of.label));
-            let result = lease.of.client.call(upstream, arguments, ctx, Some(lease.checked)).await;
+            if let Some(host) = &ctx.host {
+                host.sending(&lease.server.label);
+            }
+            let result =
+                lease.server.client.call(upstream, arguments, ctx, Some(lease.checked)).await;
             lease.served = result.is_ok();
             if let (Ok(output), true) = (&result, ctx.relays_input) {
                 self.0.rounds.note(
-                    unit,
+                    pool,
                     upstream,
-                    &lease.of.name,
+                    &lease.server.name,
                     mecha_mcp::tool::result_json(output).get(),
                 );
             }
-            if !is_held(&result, &mut holds) {
+            if !should_retry(&result, &mut retries) {
                 *sent = !result.as_ref().is_err_and(|error| {
                     matches!(error.kind(), McpErrorKind::Stale | McpErrorKind::Arguments)
                 });
@@ -158,9 +166,10 @@ impl Session {
 }
 
 /// Whether the request did not go out because the server's tools changed, and may wait once more.
-fn is_held<T>(result: &Result<T, McpError>, holds: &mut usize) -> bool {
-    *holds += 1;
-    *holds <= MOST_HOLDS && result.as_ref().is_err_and(|error| error.kind() == McpErrorKind::Stale)
+fn should_retry<T>(result: &Result<T, McpError>, retries: &mut usize) -> bool {
+    *retries += 1;
+    *retries <= MAX_RETRIES
+        && result.as_ref().is_err_and(|error| error.kind() == McpErrorKind::Stale)
 }
 
 /// Emits a call's event when it is dropped, so that a cancelled call has one too.

@@ -1,4 +1,4 @@
-//! The task that owns one server's state. This file has the time when it is not running.
+//! The task that owns one server's state. This file handles a server that is not running.
 
 mod running;
 mod stale;
@@ -15,20 +15,20 @@ use tokio::sync::{mpsc, watch};
 use tokio::time::Instant;
 
 use super::cache::Cache;
-use super::lending::Desk;
-use super::offer::Offer;
-use super::slot::{Answer, Command, Need, Setting, State, Status, Want};
+use super::fast_path::FastPath;
+use super::handle::{Answer, Command, Need, Setting, State, Status, Want};
+use super::tool_set::ToolSet;
 use super::{Shared, drift};
 use crate::pin::Drift;
 use crate::target::ResolvedTarget;
 
 /// After this many failures in a row a server is degraded.
-const PATIENCE: u32 = 3;
-const FIRST_BACKOFF: Duration = Duration::from_secs(1);
-const LONGEST_BACKOFF: Duration = Duration::from_secs(60);
+const MAX_FAILURES: u32 = 3;
+const MIN_BACKOFF: Duration = Duration::from_secs(1);
+const MAX_BACKOFF: Duration = Duration::from_secs(60);
 
 /// Why a server that is not running is not simply started.
-enum Bar {
+enum StartBlock {
     Blocked(McpError),
     BackingOff(Instant, McpError),
 }
@@ -38,7 +38,7 @@ enum End {
     /// It was stopped, went idle or is to be changed.
     Closed,
     Failed(McpError),
-    /// With the server's names made safe.
+    /// The names in it are redacted.
     Drifted(Drift),
 }
 
@@ -47,7 +47,7 @@ pub(super) struct Supervisor {
     setting: Setting,
     shared: Arc<Shared>,
     inbox: Inbox,
-    desk: Arc<Desk>,
+    fast_path: Arc<FastPath>,
     status: watch::Sender<Status>,
     /// Those whom the start or listing in flight will answer.
     waiters: Vec<Need>,
@@ -56,9 +56,9 @@ pub(super) struct Supervisor {
     failures: u32,
     /// How many starts in a row were stale before anyone was served.
     stale_starts: u32,
-    bar: Option<Bar>,
+    start_block: Option<StartBlock>,
     /// Whether a caller has been told its tools, or that there are none.
-    has_told: bool,
+    has_published: bool,
 }
 
 struct Inbox {
@@ -93,12 +93,12 @@ impl Supervisor {
         setting: Setting,
         shared: Arc<Shared>,
         commands: mpsc::UnboundedReceiver<Command>,
-        desk: Arc<Desk>,
+        fast_path: Arc<FastPath>,
     ) -> Self {
         let status = watch::Sender::new(Status {
             label: label(name, &setting),
-            state: at_rest(&setting),
-            offer: None,
+            state: initial_state(&setting),
+            tool_set: None,
         });
         let inbox =
             Inbox { commands, deferred: VecDeque::new(), shut_down: shared.shut_down.subscribe() };
@@ -107,14 +107,14 @@ impl Supervisor {
             setting,
             shared,
             inbox,
-            desk,
+            fast_path,
             status,
             waiters: Vec::new(),
             gate: watch::Sender::new(false),
             failures: 0,
             stale_starts: 0,
-            bar: None,
-            has_told: false,
+            start_block: None,
+            has_published: false,
         }
     }
 
@@ -125,14 +125,14 @@ impl Supervisor {
     pub(super) async fn run(mut self) {
         while let Some(command) = self.inbox.next().await {
             match command {
-                Command::Need(need) => self.meet(need).await,
+                Command::Need(need) => self.handle_need(need).await,
                 Command::Notify(..) => {}
                 Command::Stop(_done) => self.reset(),
                 Command::Configure(setting, _done) => {
                     self.status.send_modify(|status| {
-                        (status.label, status.offer) = (label(&self.name, &setting), None)
+                        (status.label, status.tool_set) = (label(&self.name, &setting), None)
                     });
-                    (self.setting, self.has_told) = (setting, false);
+                    (self.setting, self.has_published) = (setting, false);
                     self.reset();
                 }
             }
@@ -140,28 +140,28 @@ impl Supervisor {
     }
 
     fn reset(&mut self) {
-        if matches!(self.bar.take(), Some(Bar::Blocked(_))) {
+        if matches!(self.start_block.take(), Some(StartBlock::Blocked(_))) {
             self.shared.changed.send_replace(());
         }
         self.failures = 0;
-        self.enter(at_rest(&self.setting));
+        self.enter(initial_state(&self.setting));
     }
 
-    /// Answers without a start where that is possible, and otherwise lives one life of the server.
-    async fn meet(&mut self, need: Need) {
+    /// Answers without a start where that is possible, and otherwise runs the server until it ends.
+    async fn handle_need(&mut self, need: Need) {
         let definition = match self.setting.clone() {
             Ok(definition) => definition,
             Err(error) => return drop(need.reply.send(Err(error))),
         };
-        if need.want == Want::Offer
-            && let Some(offer) = self.known_offer(&definition).await
+        if need.want == Want::Tools
+            && let Some(tool_set) = self.known_tools(&definition).await
         {
-            return drop(need.reply.send(Ok(Answer { offer, lease: None })));
+            return drop(need.reply.send(Ok(Answer { tool_set, lease: None })));
         }
         if let Some(refusal) = self.refusal().filter(|_| need.want != Want::Start) {
             return drop(need.reply.send(Err(refusal)));
         }
-        self.bar = None;
+        self.start_block = None;
         self.waiters.push(need);
         // Those who waited for the last run to close share this start too.
         let is_for_this_run =
@@ -171,28 +171,28 @@ impl Supervisor {
                 self.waiters.push(need);
             }
         }
-        // Boxed, so that a cold server takes little room.
-        Box::pin(self.live(definition)).await;
+        // Boxed, so that a cold server takes little memory.
+        Box::pin(self.run_once(definition)).await;
     }
 
     fn refusal(&self) -> Option<McpError> {
-        match self.bar.as_ref()? {
-            Bar::Blocked(error) => Some(error.clone()),
-            Bar::BackingOff(until, error) => {
+        match self.start_block.as_ref()? {
+            StartBlock::Blocked(error) => Some(error.clone()),
+            StartBlock::BackingOff(until, error) => {
                 let left =
                     until.checked_duration_since(Instant::now()).filter(|left| !left.is_zero())?;
                 let (failures, seconds) = (self.failures, left.as_secs_f64().ceil());
-                let words = format!(
+                let message = format!(
                     "it has failed {failures} times in a row, and is not started again for {seconds} s: {error}"
                 );
-                Some(McpError::new(error.kind(), words))
+                Some(McpError::new(error.kind(), message))
             }
         }
     }
 
-    async fn known_offer(&mut self, definition: &Definition) -> Option<Arc<Offer>> {
-        let known = self.status.borrow().offer.clone();
-        if known.is_some() || self.has_told {
+    async fn known_tools(&mut self, definition: &Definition) -> Option<Arc<ToolSet>> {
+        let known = self.status.borrow().tool_set.clone();
+        if known.is_some() || self.has_published {
             return known;
         }
         let cache = Cache::of(&self.shared.config, definition).filter(Cache::exists)?;
@@ -209,27 +209,27 @@ impl Supervisor {
         target: &ResolvedTarget,
         info: ServerInfo,
         tools: Vec<ToolDefinition>,
-    ) -> Arc<Offer> {
-        let offer =
-            Arc::new(Offer::new(definition, target, info, tools, self.shared.config.unprefixed));
-        self.set_offer(Some(offer.clone()));
-        offer
+    ) -> Arc<ToolSet> {
+        let tool_set =
+            Arc::new(ToolSet::new(definition, target, info, tools, self.shared.config.unprefixed));
+        self.set_tools(Some(tool_set.clone()));
+        tool_set
     }
 
-    fn set_offer(&mut self, offer: Option<Arc<Offer>>) {
-        let same = match (&self.status.borrow().offer, &offer) {
+    fn set_tools(&mut self, tool_set: Option<Arc<ToolSet>>) {
+        let same = match (&self.status.borrow().tool_set, &tool_set) {
             (Some(before), Some(now)) => before.looks_like(now),
             (before, now) => before.is_none() && now.is_none(),
         };
-        self.status.send_modify(|status| status.offer = offer);
-        if std::mem::replace(&mut self.has_told, true) && !same {
+        self.status.send_modify(|status| status.tool_set = tool_set);
+        if std::mem::replace(&mut self.has_published, true) && !same {
             self.shared.changed.send_replace(());
         }
     }
 
-    /// Records how a life ended, and fails those who still wait. This comes before the clean-up,
+    /// Records how a run ended, and fails those who still wait. This comes before the clean-up,
     /// which must neither delay nor hide the error.
-    fn conclude(&mut self, definition: &Definition, end: End) {
+    fn record_end(&mut self, definition: &Definition, end: End) {
         let error = match end {
             End::Closed => {
                 self.failures = 0;
@@ -254,13 +254,13 @@ impl Supervisor {
         // The user may log in at any moment, and must not then have to wait.
         let wants_login = error.kind() == McpErrorKind::Unauthorized;
         self.failures = if wants_login { 0 } else { self.failures.saturating_add(1) };
-        match self.failures.checked_sub(PATIENCE) {
+        match self.failures.checked_sub(MAX_FAILURES) {
             None => self.enter(State::Dead(first_line(error))),
             Some(doublings) => {
-                let wait = FIRST_BACKOFF
-                    .saturating_mul(2u32.saturating_pow(doublings))
-                    .min(LONGEST_BACKOFF);
-                self.bar = Some(Bar::BackingOff(Instant::now() + wait, error.clone()));
+                let wait =
+                    MIN_BACKOFF.saturating_mul(2u32.saturating_pow(doublings)).min(MAX_BACKOFF);
+                self.start_block =
+                    Some(StartBlock::BackingOff(Instant::now() + wait, error.clone()));
                 self.enter(State::Degraded(first_line(error)));
             }
         }
@@ -269,7 +269,7 @@ impl Supervisor {
     fn block(&mut self, definition: &Definition, found: Drift) -> McpError {
         let error = drift::error(definition, &found);
         self.withdraw(definition);
-        (self.bar, self.failures) = (Some(Bar::Blocked(error.clone())), 0);
+        (self.start_block, self.failures) = (Some(StartBlock::Blocked(error.clone())), 0);
         self.emit(drift::violation(definition, found));
         if definition.on_drift == OnDrift::Quarantine {
             self.emit(EventKind::Quarantined);
@@ -283,8 +283,10 @@ impl Supervisor {
 
     /// Its tools are no longer to be shown.
     fn withdraw(&mut self, definition: &Definition) {
-        self.set_offer(None);
-        Cache::of(&self.shared.config, definition).iter().for_each(Cache::forget);
+        self.set_tools(None);
+        if let Some(cache) = Cache::of(&self.shared.config, definition) {
+            cache.forget();
+        }
     }
 
     fn enter(&self, state: State) {
@@ -308,11 +310,11 @@ fn label(name: &str, setting: &Setting) -> String {
     setting.as_ref().map_or(name, |definition| definition.server.label()).to_owned()
 }
 
-fn at_rest(setting: &Setting) -> State {
+fn initial_state(setting: &Setting) -> State {
     setting.as_ref().map_or_else(|error| State::Dead(first_line(error)), |_| State::Cold)
 }
 
-/// The rest is the server's own words, which belong in no event.
+/// The other lines are the server's standard error, which must not go into an event.
 fn first_line(error: &McpError) -> String {
     error.to_string().lines().next().unwrap_or_default().to_owned()
 }

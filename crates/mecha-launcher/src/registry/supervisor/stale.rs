@@ -7,10 +7,10 @@ use mecha_mcp::{McpError, McpErrorKind};
 use mecha_sandbox::StalePath;
 
 use super::{End, Supervisor};
-use crate::registry::slot::Command;
+use crate::registry::handle::Command;
 
 /// How often a server's paths are checked between calls, since it may also write by itself.
-pub(super) const IDLE_CHECK: Duration = Duration::from_secs(1);
+pub(super) const PATH_CHECK_INTERVAL: Duration = Duration::from_secs(1);
 const MAX_STALE_STARTS: u32 = 3;
 
 impl Supervisor {
@@ -24,11 +24,11 @@ impl Supervisor {
         }
         self.stale_starts = 0;
         let label = self.status.borrow().label.clone();
-        let words = format!(
+        let message = format!(
             "server {label:?} could not be started: {path} during each of {MAX_STALE_STARTS} starts; \
              grant the directory that holds it instead"
         );
-        End::Failed(McpError::new(McpErrorKind::Start, words))
+        End::Failed(McpError::new(McpErrorKind::Start, message))
     }
 
     pub(super) fn log_restart(&self, path: &StalePath) {

@@ -1,4 +1,4 @@
-//! One life of a server, and the start of it.
+//! Starts a server, and cleans up after its run.
 
 use std::pin::pin;
 use std::sync::Arc;
@@ -9,9 +9,9 @@ use tokio::sync::{SemaphorePermit, oneshot, watch};
 
 use super::{End, Supervisor};
 use crate::mcp::McpClient;
-use crate::registry::gate::Gate;
-use crate::registry::slot::{Command, State};
-use crate::registry::starter::Alive;
+use crate::registry::gated_host::GatedHost;
+use crate::registry::handle::{Command, State};
+use crate::registry::starter::AliveGuard;
 use crate::registry::{Shared, drift};
 use crate::target::ResolvedTarget;
 
@@ -25,25 +25,25 @@ pub(super) async fn list(client: &McpClient) -> Result<Listed, McpError> {
 
 impl Supervisor {
     /// Starts the server, serves until it ends, and returns once nothing of it is left.
-    pub(super) async fn live(&mut self, definition: Arc<Definition>) {
+    pub(super) async fn run_once(&mut self, definition: Arc<Definition>) {
         self.enter(State::Starting);
         let shared = self.shared.clone();
         // Before the plan, which must not go stale in a queue, and before the `startup_timeout` runs.
-        let turn = match self.queue(&shared, &definition).await {
-            Ok(turn) => turn,
-            Err(end) => return self.conclude(&definition, end),
+        let permit = match self.queue(&shared, &definition).await {
+            Ok(permit) => permit,
+            Err(end) => return self.record_end(&definition, end),
         };
         let (alive, gone) = oneshot::channel();
         let mut client = None;
         self.gate = watch::Sender::new(false);
         let gate = |host: &Arc<dyn Host>| {
-            Arc::new(Gate { host: host.clone(), open: self.gate.subscribe() }) as _
+            Arc::new(GatedHost { host: host.clone(), open: self.gate.subscribe() }) as _
         };
         let host = shared.config.host.as_ref().map(gate);
-        // Boxed, so that a running server does not keep the room that its start took.
+        // Boxed, so that a running server does not keep the memory that its start took.
         let start = Box::pin(start(&shared, definition.clone(), host, alive, &mut client));
-        let started = self.attend(start).await;
-        drop(turn);
+        let started = self.await_start(start).await;
+        drop(permit);
         let end = match (started, &client) {
             (Ok((target, listed)), Some(client)) => {
                 self.serve(&definition, &target, client, listed).await
@@ -56,14 +56,14 @@ impl Supervisor {
                 end
             }
         };
-        self.conclude(&definition, end);
+        self.record_end(&definition, end);
         if let Some(client) = client {
             client.close().await;
         }
         let _dropped = gone.await;
     }
 
-    /// Waits for a local server's turn to start. Nothing is launched yet, so a new config ends the
+    /// Waits for a permit to start a local server. Nothing is launched yet, so a new config ends the
     /// wait, and the callers go behind it: what it revokes must not be granted once more. A stop
     /// ends it too, and fails them.
     async fn queue<'a>(
@@ -71,7 +71,7 @@ impl Supervisor {
         shared: &'a Shared,
         definition: &Definition,
     ) -> Result<Option<SemaphorePermit<'a>>, End> {
-        let mut turn = pin!(async {
+        let mut permit = pin!(async {
             match definition.server.remote {
                 None => shared.starts.acquire().await.ok(),
                 Some(_) => None,
@@ -90,13 +90,13 @@ impl Supervisor {
             tokio::select! {
                 biased;
                 command = self.inbox.receive() => self.take_while_starting(command)?,
-                turn = &mut turn => return Ok(turn),
+                permit = &mut permit => return Ok(permit),
             }
         }
     }
 
     /// Takes commands while `start` runs. Callers who arrive meanwhile share it.
-    async fn attend<T>(
+    async fn await_start<T>(
         &mut self,
         mut start: impl Future<Output = Result<T, End>> + Unpin,
     ) -> Result<T, End> {
@@ -129,13 +129,13 @@ async fn start(
     shared: &Shared,
     definition: Arc<Definition>,
     host: Option<Arc<dyn Host>>,
-    alive: Alive,
+    alive: AliveGuard,
     connected: &mut Option<McpClient>,
 ) -> Result<(ResolvedTarget, Listed), End> {
     let (target, start) =
         shared.starter.prepare(definition.clone(), host, alive).await.map_err(End::Failed)?;
     // Wider grants or another package than was pinned must not even be launched.
-    let found = drift::of_launch(&definition, &target);
+    let found = crate::pin::launch_drift(&definition, &target);
     if drift::blocks(&definition, &found) {
         return Err(End::Drifted(found));
     }

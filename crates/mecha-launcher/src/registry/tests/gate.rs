@@ -9,7 +9,7 @@ use tokio::sync::watch;
 use tokio::time::timeout;
 
 use super::*;
-use crate::registry::gate::Gate;
+use crate::registry::gated_host::GatedHost;
 
 /// Records what it hears, and answers a request with its parameters.
 #[derive(Default)]
@@ -39,9 +39,9 @@ impl Host for Echo {
     }
 }
 
-fn shut_gate() -> (Gate, watch::Sender<bool>, Arc<Echo>) {
+fn shut_gate() -> (GatedHost, watch::Sender<bool>, Arc<Echo>) {
     let (host, (opener, open)) = (Arc::new(Echo::default()), watch::channel(false));
-    (Gate { host: host.clone(), open }, opener, host)
+    (GatedHost { host: host.clone(), open }, opener, host)
 }
 
 #[tokio::test(start_paused = true)]

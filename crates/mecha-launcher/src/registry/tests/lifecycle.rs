@@ -6,7 +6,7 @@ use mecha_mcp::McpErrorKind;
 use tokio::time::{Instant, sleep, timeout};
 
 use super::*;
-use crate::registry::STARTS_AT_ONCE;
+use crate::registry::MAX_CONCURRENT_STARTS;
 
 #[tokio::test(start_paused = true)]
 async fn a_server_starts_on_first_need_and_callers_share_that_start() {
@@ -281,7 +281,8 @@ async fn an_event_tells_a_call_that_failed_from_one_that_never_went_out() {
 
 #[tokio::test(start_paused = true)]
 async fn many_servers_start_in_turns_and_the_wait_is_not_theirs() {
-    let names: Vec<_> = (0..=2 * STARTS_AT_ONCE).map(|number| format!("s{number}")).collect();
+    let names: Vec<_> =
+        (0..=2 * MAX_CONCURRENT_STARTS).map(|number| format!("s{number}")).collect();
     let rig = Rig::new(names.iter().map(|name| server(name))).await;
     // Each takes two thirds of its `startup_timeout`.
     names.iter().for_each(|name| rig.up(name).script().start_takes = 20 * SECOND);
@@ -290,5 +291,5 @@ async fn many_servers_start_in_turns_and_the_wait_is_not_theirs() {
         names.iter().filter(|name| rig.up(name).received() == ["launch"]).count()
     };
     let (tools, launched) = tokio::join!(rig.tools(), launched);
-    assert_eq!((tools.len(), launched), (names.len(), STARTS_AT_ONCE));
+    assert_eq!((tools.len(), launched), (names.len(), MAX_CONCURRENT_STARTS));
 }

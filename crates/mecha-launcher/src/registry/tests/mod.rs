@@ -3,11 +3,11 @@
 
 mod auto;
 mod drift;
+mod fast_path;
 mod gate;
 mod groups;
 mod interlock;
 mod isolation;
-mod lending;
 mod lifecycle;
 mod pins;
 mod reload;

@@ -5,7 +5,7 @@ use mecha_mcp::McpErrorKind;
 use tokio::time::timeout;
 
 use super::*;
-use crate::registry::STARTS_AT_ONCE;
+use crate::registry::MAX_CONCURRENT_STARTS;
 
 fn changed(name: &str) -> Definition {
     let mut changed = server(name);
@@ -138,7 +138,7 @@ async fn a_reload_closes_a_server_as_soon_as_it_is_unused() {
 
 #[tokio::test(start_paused = true)]
 async fn a_server_that_waits_for_its_turn_is_never_launched_by_the_old_config() {
-    let busy = || (0..STARTS_AT_ONCE).map(|number| server(&format!("s{number}")));
+    let busy = || (0..MAX_CONCURRENT_STARTS).map(|number| server(&format!("s{number}")));
     let rig = Rig::new(busy().chain(["same", "changed", "removed"].map(server))).await;
     busy().for_each(|it| rig.up(&it.server.name).script().start_takes = 20 * SECOND);
     let fill = busy().map(async |it| rig.call(&format!("{}__read", it.server.name)).await);

@@ -15,7 +15,7 @@ use tokio::sync::mpsc;
 use tokio::time::sleep;
 
 use crate::mcp::McpClient;
-use crate::registry::starter::{Alive, Starter};
+use crate::registry::starter::{AliveGuard, Starter};
 use crate::target::ResolvedTarget;
 
 #[derive(Default)]
@@ -66,7 +66,7 @@ impl Upstream {
         self.script().received.push(what.into());
     }
 
-    async fn serve(self: Arc<Self>, name: String, stream: DuplexStream, _alive: Alive) {
+    async fn serve(self: Arc<Self>, name: String, stream: DuplexStream, _alive: AliveGuard) {
         let (orders, mut inbox) = mpsc::unbounded_channel();
         self.script().orders = Some(orders.clone());
         let (reader, mut writer) = tokio::io::split(stream);
@@ -165,7 +165,7 @@ impl Starter for World {
         &self,
         definition: Arc<Definition>,
         host: Option<Arc<dyn Host>>,
-        alive: Alive,
+        alive: AliveGuard,
     ) -> Result<(ResolvedTarget, BoxFuture<'static, Result<McpClient, McpError>>), McpError> {
         let upstream = self.upstream(&definition.server.name);
         let target = self.target(&definition).await.unwrap();

@@ -3,18 +3,18 @@
 //! So there is one place to look, an unreachable keyring is not mistaken for a logout, and a
 //! process learns of a change without asking the keyring at every request.
 
-use std::fs::{self, DirBuilder, File, OpenOptions, Permissions, TryLockError};
+use std::fs::{self, File, Permissions};
 use std::io::{self, ErrorKind, Read};
-use std::os::unix::fs::{DirBuilderExt, OpenOptionsExt, PermissionsExt};
+use std::os::unix::fs::{OpenOptionsExt, PermissionsExt};
 use std::path::{Path, PathBuf};
 use std::sync::Mutex;
 
-use mecha_state::AtomicFile;
+use mecha_state::{AtomicFile, file_lock, make_private_parent};
 use serde::{Deserialize, Serialize};
 use sha2::{Digest, Sha256};
 
 use super::keyring::Keyring;
-use super::{Kept, locked};
+use super::{Kept, LOCK_TIMEOUT, locked};
 use crate::oauth::record::{Record, Secret};
 
 const VERSION: u32 = 1;
@@ -35,7 +35,7 @@ struct Stored {
 struct Item {
     /// Random, so that two state directories, which have a lock each, never share an item.
     account: String,
-    /// Another one at every write.
+    /// Changes at every write.
     stamp: String,
     /// Clients start their servers with few variables, and so without the keyring's address.
     #[serde(flatten)]
@@ -58,18 +58,16 @@ impl Entry {
         Self { url: url.into(), path, keyring, prefers_keyring, seen: Mutex::default() }
     }
 
-    /// The kernel lets go of it when its holder dies. The file stays, or two could be locked.
-    pub(super) fn try_lock(&self) -> io::Result<Option<File>> {
+    /// Waits for the lock. The kernel releases it when its holder dies. The file is never removed,
+    /// or two processes could each lock one.
+    pub(super) fn lock(&self) -> io::Result<File> {
         let lock = || {
-            DirBuilder::new().recursive(true).mode(0o700).create(self.directory())?;
-            fs::set_permissions(self.directory(), Permissions::from_mode(0o700))?;
+            make_private_parent(&self.path)?;
+            let directory = self.path.parent().unwrap_or(&self.path);
+            fs::set_permissions(directory, Permissions::from_mode(0o700))?;
             let path = self.path.with_extension("lock");
-            let file = OpenOptions::new().append(true).create(true).mode(0o600).open(path)?;
-            match file.try_lock() {
-                Ok(()) => Ok(Some(file)),
-                Err(TryLockError::WouldBlock) => Ok(None),
-                Err(TryLockError::Error(error)) => Err(error),
-            }
+            let file = File::options().append(true).create(true).mode(0o600).open(path)?;
+            file_lock::lock(&file, LOCK_TIMEOUT).map(|()| file)
         };
         lock().map_err(|error| self.cannot("lock", &error))
     }
@@ -97,7 +95,7 @@ impl Entry {
         Ok(login.filter(|login| login.url == self.url))
     }
 
-    /// Takes room on the disk for `login` and `more` bytes.
+    /// Reserves disk space for `login` and `more` bytes.
     pub(super) fn reserve(&self, login: &Record, more: usize) -> io::Result<AtomicFile> {
         let bytes = (serde_json::to_vec(login)?.len() + more) as u64;
         let room = AtomicFile::private(&self.path).and_then(|staged| staged.reserving(bytes));
@@ -115,7 +113,7 @@ impl Entry {
     }
 
     pub(super) fn remove(&self) -> io::Result<()> {
-        self.item().iter().for_each(|item| self.discard(item));
+        self.discard(self.item());
         AtomicFile::sweep_beside(&self.path);
         match fs::remove_file(&self.path) {
             Err(error) if error.kind() != ErrorKind::NotFound => Err(self.cannot("remove", &error)),
@@ -123,7 +121,7 @@ impl Entry {
         }
     }
 
-    /// A keyring that fails does not cost the login: the file takes it.
+    /// If the keyring fails, the login goes into the file, so that it is not lost.
     fn write(
         &self,
         login: &Record,
@@ -152,12 +150,14 @@ impl Entry {
             }
         }
         self.save(room, &whole)?;
-        old.iter().for_each(|item| self.discard(item));
+        self.discard(old);
         Ok(Kept::File(self.path.clone()))
     }
 
-    fn discard(&self, item: &Item) {
-        if let Err(error) = self.keyring.or(&item.keyring).delete(&item.account) {
+    fn discard(&self, item: Option<Item>) {
+        if let Some(item) = item
+            && let Err(error) = self.keyring.or(&item.keyring).delete(&item.account)
+        {
             tracing::warn!("the keyring still has mecha's item {}: {error}", item.account);
         }
     }
@@ -186,10 +186,6 @@ impl Entry {
         room.holding(bytes)
             .and_then(AtomicFile::commit)
             .map_err(|error| self.cannot("write", &error))
-    }
-
-    fn directory(&self) -> &Path {
-        self.path.parent().unwrap_or(&self.path)
     }
 
     fn cannot(&self, verb: &str, error: &io::Error) -> io::Error {

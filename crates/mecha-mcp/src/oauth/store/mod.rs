@@ -1,7 +1,5 @@
-//! Where logins are kept, and whose turn it is to change one.
+//! Where logins are kept, and the lock on each.
 
-#[cfg(target_os = "linux")]
-mod dbus;
 mod disk;
 #[cfg_attr(target_os = "linux", path = "secret_service.rs")]
 #[cfg_attr(not(target_os = "linux"), path = "keychain.rs")]
@@ -12,11 +10,11 @@ use std::fs::File;
 use std::path::PathBuf;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
-use std::{fmt, io};
+use std::{fmt, io, thread};
 
 use mecha_env::HostEnv;
-use mecha_state::AtomicFile;
-use tokio::sync::OwnedMutexGuard;
+use mecha_state::{AtomicFile, Dirs};
+use tokio::sync::{OwnedMutexGuard, oneshot};
 
 use self::disk::Entry;
 use self::keyring::Keyring;
@@ -24,16 +22,16 @@ use super::record::Record;
 use crate::{McpError, McpErrorKind};
 
 /// Long enough for a user to unlock the keyring.
-const ACCESS_TIME: Duration = Duration::from_secs(90);
+const ACCESS_TIMEOUT: Duration = Duration::from_secs(90);
 /// Longer than a refresh with a slow keyring takes.
-const TURN_TIME: Duration = Duration::from_secs(180);
+const LOCK_TIMEOUT: Duration = Duration::from_secs(180);
 
 /// Where logins are kept. Clones share their content.
 #[derive(Clone)]
-pub struct Store(Place);
+pub struct Store(Location);
 
 #[derive(Clone)]
-enum Place {
+enum Location {
     Memory(Arc<Mutex<BTreeMap<String, Slot>>>),
     User { directory: PathBuf, keyring: Keyring, prefers_keyring: bool },
 }
@@ -55,7 +53,7 @@ impl Store {
     /// directory. With `MECHA_TOKEN_STORE=file`, a new login goes into a file.
     pub fn user(env: &HostEnv) -> Result<Self, McpError> {
         let wrong = |why: &str| McpError::new(McpErrorKind::Policy, why.into());
-        let state = mecha_state::Dirs::find(|name| env.text(name)).state.ok_or_else(|| {
+        let state = Dirs::find(|name| env.text(name)).state.ok_or_else(|| {
             wrong("there is no directory to keep logins in\n help: set HOME or XDG_STATE_HOME")
         })?;
         let prefers_keyring = match env.text("MECHA_TOKEN_STORE") {
@@ -64,22 +62,22 @@ impl Store {
             Some(_) => return Err(wrong("MECHA_TOKEN_STORE must be `auto` or `file`")),
         };
         let (directory, keyring) = (state.join("oauth"), Keyring::new(env));
-        Ok(Self(Place::User { directory, keyring, prefers_keyring }))
+        Ok(Self(Location::User { directory, keyring, prefers_keyring }))
     }
 
     /// An empty one that lasts as long as its clones.
     pub fn memory() -> Self {
-        Self(Place::Memory(Arc::default()))
+        Self(Location::Memory(Arc::default()))
     }
 
     pub(super) fn slot(&self, url: &str) -> Slot {
         let slot = |content| Slot { url: url.into(), queue: Arc::default(), content };
         match &self.0 {
-            Place::Memory(slots) => {
+            Location::Memory(slots) => {
                 let empty = || slot(Content::Memory(Arc::default()));
                 locked(slots).entry(url.into()).or_insert_with(empty).clone()
             }
-            Place::User { directory, keyring, prefers_keyring } => {
+            Location::User { directory, keyring, prefers_keyring } => {
                 let entry = Entry::new(directory, url, keyring.clone(), *prefers_keyring);
                 slot(Content::Disk(Arc::new(entry)))
             }
@@ -93,7 +91,7 @@ impl fmt::Debug for Store {
     }
 }
 
-/// The place of one URL's login.
+/// Where one URL's login is stored.
 #[derive(Clone)]
 pub(super) struct Slot {
     url: Arc<str>,
@@ -120,106 +118,104 @@ impl Slot {
         }
     }
 
-    /// Waits until no other task or process has a turn.
-    pub(super) async fn turn(&self) -> Result<Turn, McpError> {
+    /// Waits until no other task or process holds the lock.
+    pub(super) async fn lock(&self) -> Result<LoginGuard, McpError> {
         let wait = async {
             let in_process = self.queue.clone().lock_owned().await;
             let mut on_disk = None;
-            while let (Content::Disk(entry), None) = (self.content.clone(), &on_disk) {
-                on_disk = blocking(move || entry.try_lock()).await?;
-                if on_disk.is_none() {
-                    tokio::time::sleep(Duration::from_millis(25)).await;
-                }
+            if let Content::Disk(entry) = self.content.clone() {
+                // Not on the blocking pool, for which a runtime waits when it shuts down.
+                let (sender, file) = oneshot::channel();
+                thread::Builder::new()
+                    .spawn(move || drop(sender.send(entry.lock())))
+                    .map_err(other)?;
+                on_disk = Some(file.await.map_err(other)?.map_err(other)?);
             }
             let locks = Arc::new((in_process, on_disk));
-            Ok(Turn { content: self.content.clone(), locks, room: Mutex::default() })
+            Ok(LoginGuard { content: self.content.clone(), locks, reserved: None })
         };
         let stuck = |_| Err(McpError::other("another process keeps its login locked"));
-        tokio::time::timeout(TURN_TIME, wait).await.unwrap_or_else(stuck)
+        tokio::time::timeout(LOCK_TIMEOUT, wait).await.unwrap_or_else(stuck)
     }
 }
 
-/// The sole right to change a login.
-pub(super) struct Turn {
+/// Holds the lock on one login, which only its holder changes.
+pub(super) struct LoginGuard {
     content: Content,
     locks: Arc<(OwnedMutexGuard<()>, Option<File>)>,
-    room: Mutex<Option<AtomicFile>>,
+    reserved: Option<AtomicFile>,
 }
 
-impl Turn {
+impl LoginGuard {
     pub(super) async fn read(&self) -> Result<Option<Record>, McpError> {
-        match &self.content {
-            Content::Memory(record) => Ok(locked(record).clone()),
-            Content::Disk(entry) => self.on(entry, Entry::read).await,
-        }
+        self.access(|record| record.clone(), Entry::read).await
     }
 
-    /// Takes the room on the disk for this turn's write, of `login` and up to `more` bytes.
-    pub(super) async fn reserve(&self, login: Record, more: usize) -> Result<(), McpError> {
-        if let Content::Disk(entry) = &self.content {
-            let room = self.on(entry, move |entry| entry.reserve(&login, more)).await?;
-            *locked(&self.room) = Some(room);
-        }
+    /// Reserves disk space for the next write, of `login` and up to `more` bytes.
+    pub(super) async fn reserve(&mut self, login: Record, more: usize) -> Result<(), McpError> {
+        self.reserved =
+            self.access(|_| None, move |entry| entry.reserve(&login, more).map(Some)).await?;
         Ok(())
     }
 
-    /// Stores a new login, in the best place that there is.
-    pub(super) async fn replace(&self, new: Record) -> Result<Kept, McpError> {
+    /// Stores a new login, in the keyring if that is possible and wanted.
+    pub(super) async fn replace(self, new: Record) -> Result<Kept, McpError> {
         self.write(new, Entry::replace).await
     }
 
     /// Changes the login where it is.
-    pub(super) async fn update(&self, new: Record) -> Result<(), McpError> {
+    pub(super) async fn update(self, new: Record) -> Result<(), McpError> {
         self.write(new, Entry::update).await.map(drop)
     }
 
-    pub(super) async fn remove(&self) -> Result<(), McpError> {
-        match &self.content {
-            Content::Memory(record) => *locked(record) = None,
-            Content::Disk(entry) => self.on(entry, Entry::remove).await?,
-        }
-        Ok(())
+    pub(super) async fn remove(self) -> Result<(), McpError> {
+        self.access(|record| *record = None, Entry::remove).await
     }
 
     async fn write(
-        &self,
+        mut self,
         new: Record,
         how: fn(&Entry, &Record, AtomicFile) -> io::Result<Kept>,
     ) -> Result<Kept, McpError> {
-        match &self.content {
-            Content::Memory(record) => *locked(record) = Some(new),
-            Content::Disk(entry) => {
-                let room = locked(&self.room).take();
-                let write = move |entry: &Entry| {
-                    how(entry, &new, room.map_or_else(|| entry.reserve(&new, 0), Ok)?)
-                };
-                return self.on(entry, write).await;
-            }
-        }
-        Ok(Kept::Memory)
+        let (reserved, copy) = (self.reserved.take(), new.clone());
+        let in_memory = |record: &mut Option<Record>| {
+            *record = Some(copy);
+            Kept::Memory
+        };
+        let on_disk = move |entry: &Entry| {
+            how(entry, &new, reserved.map_or_else(|| entry.reserve(&new, 0), Ok)?)
+        };
+        self.access(in_memory, on_disk).await
     }
 
-    /// The locks last as long as the work, even if its future is dropped.
-    async fn on<T: Send + 'static>(
+    /// The locks are held until the work is done, even if this future is dropped.
+    async fn access<T: Send + 'static>(
         &self,
-        entry: &Arc<Entry>,
-        work: impl FnOnce(&Entry) -> io::Result<T> + Send + 'static,
+        in_memory: impl FnOnce(&mut Option<Record>) -> T,
+        on_disk: impl FnOnce(&Entry) -> io::Result<T> + Send + 'static,
     ) -> Result<T, McpError> {
-        let (entry, locks) = (entry.clone(), self.locks.clone());
+        let (entry, locks) = match &self.content {
+            Content::Memory(record) => return Ok(in_memory(&mut locked(record))),
+            Content::Disk(entry) => (entry.clone(), self.locks.clone()),
+        };
         blocking(move || {
             let _held = locks;
-            work(&entry)
+            on_disk(&entry)
         })
         .await
     }
 }
 
+fn other(error: impl fmt::Display) -> McpError {
+    McpError::other(error.to_string())
+}
+
 async fn blocking<T: Send + 'static>(
     work: impl FnOnce() -> io::Result<T> + Send + 'static,
 ) -> Result<T, McpError> {
-    let done = tokio::time::timeout(ACCESS_TIME, tokio::task::spawn_blocking(work)).await;
+    let done = tokio::time::timeout(ACCESS_TIMEOUT, tokio::task::spawn_blocking(work)).await;
     let done = done.map_err(|_| McpError::other("the store of logins does not answer"))?;
-    done.unwrap_or_else(|error| Err(error.into())).map_err(|e| McpError::other(e.to_string()))
+    done.unwrap_or_else(|error| Err(error.into())).map_err(other)
 }
 
 fn locked<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {

@@ -1,19 +1,20 @@
 //! The keyring of Linux: the Secret Service on the user's session bus.
 
+use std::collections::HashMap;
 use std::io::{self, ErrorKind};
+use std::os::linux::net::SocketAddrExt;
+use std::os::unix::net::{SocketAddr, UnixStream};
 use std::time::Duration;
 
-use mecha_env::HostEnv;
+use mecha_env::{HostEnv, inert_line};
+use secret_service::{EncryptionType, Error, Item, SecretService};
 use serde::{Deserialize, Serialize};
+use tokio::time::timeout;
 
-use super::dbus::{Bus, Reader, Writer};
-
-const NAME: &str = "org.freedesktop.secrets";
-const ROOT: &str = "/org/freedesktop/secrets";
-/// The path that stands for no object.
-const NONE: &str = "/";
-const CALL_TIME: Duration = Duration::from_secs(10);
-const PROMPT_TIME: Duration = Duration::from_secs(60);
+const LABEL: &str = "mecha: the login to an MCP server";
+const CALL_TIMEOUT: Duration = Duration::from_secs(10);
+/// For all of an operation, in which the user may be asked to unlock the keyring.
+const PROMPT_TIMEOUT: Duration = Duration::from_secs(60);
 
 #[derive(Clone, Serialize, Deserialize)]
 pub(super) struct Keyring {
@@ -32,99 +33,106 @@ impl Keyring {
     }
 
     pub(super) fn get(&self, account: &str) -> io::Result<Option<Vec<u8>>> {
-        let mut service = self.connect()?;
-        let Some(item) = service.find(account)? else { return Ok(None) };
-        let session = service.open_session()?;
-        let mut reply = service.call(&item, "Item.GetSecret", "o", Writer::new().text(&session))?;
-        let (_session, _parameters) = (reply.text()?, reply.bytes()?);
-        reply.bytes().map(Some)
+        self.with_service(async |service| match find(service, account).await? {
+            Some(item) => item.get_secret().await.map(Some),
+            None => Ok(None),
+        })
     }
 
-    /// Fails with `NotFound` where there is no keyring to speak of.
+    /// Fails with `NotFound` where there is no bus, no service or no default collection.
     pub(super) fn set(&self, account: &str, secret: &[u8]) -> io::Result<()> {
-        let mut service = self.connect()?;
-        let alias = Writer::new().text("default");
-        let collection = service.call(ROOT, "Service.ReadAlias", "s", alias)?.text()?;
-        if collection == NONE {
-            return Err(io::Error::new(ErrorKind::NotFound, "it has no default collection"));
-        }
-        service.unlock(&collection)?;
-        let session = service.open_session()?;
-        let properties = Writer::new().array(8, |entries| {
-            let entries = entries.text("org.freedesktop.Secret.Item.Label").signature("s");
-            let entries = entries.text("mecha: the login to an MCP server").align(8);
-            let entries = entries.text("org.freedesktop.Secret.Item.Attributes");
-            attributes(entries.signature("a{ss}"), account)
-        });
-        let body = properties.align(8).text(&session).bytes(&[]).bytes(secret).text("text/plain");
-        let body = body.number(u32::from(true)); // It replaces the item with these attributes.
-        let mut reply =
-            service.call(&collection, "Collection.CreateItem", "a{sv}(oayays)b", body)?;
-        let _item = reply.text()?;
-        service.prompt(&reply.text()?)
+        self.with_service(async |service| {
+            let collection = service.get_default_collection().await?;
+            collection.unlock().await?;
+            let replace = true;
+            collection
+                .create_item(LABEL, attributes(account), secret, replace, "text/plain")
+                .await?;
+            Ok(())
+        })
     }
 
     pub(super) fn delete(&self, account: &str) -> io::Result<()> {
-        let mut service = self.connect()?;
-        let Some(item) = service.find(account)? else { return Ok(()) };
-        let prompt = service.call(&item, "Item.Delete", "", Writer::new())?.text()?;
-        service.prompt(&prompt)
+        self.with_service(async |service| match find(service, account).await? {
+            Some(item) => item.delete().await,
+            None => Ok(()),
+        })
     }
 
-    fn connect(&self) -> io::Result<Service> {
-        let absent = || io::Error::new(ErrorKind::NotFound, "there is no session bus");
-        Bus::connect(self.bus.as_deref().ok_or_else(absent)?, CALL_TIME).map(Service)
+    /// Blocks while `work` runs. The connection has a runtime of its own on this thread, so nothing
+    /// of it outlives the call, and a write goes on even if the caller's runtime is shutting down.
+    fn with_service<T>(
+        &self,
+        work: impl AsyncFnOnce(&SecretService<'_>) -> Result<T, Error>,
+    ) -> io::Result<T> {
+        let bus =
+            zbus::connection::Builder::unix_stream(self.connect()?).method_timeout(CALL_TIMEOUT);
+        let late = |_| io::Error::new(ErrorKind::TimedOut, "it did not answer in time");
+        tokio::runtime::Builder::new_current_thread().enable_all().build()?.block_on(async {
+            let bus = timeout(CALL_TIMEOUT, bus.build()).await.map_err(late)?;
+            let done = timeout(PROMPT_TIMEOUT, async {
+                // Secrets cross the bus unencrypted: whoever can watch it can also ask for them.
+                work(&SecretService::connect_with_existing(EncryptionType::Plain, bus?).await?)
+                    .await
+            });
+            done.await.map_err(late)?.map_err(io_error)
+        })
+    }
+
+    /// Only a Unix socket of this user is used. Other kinds of address would send the login over
+    /// the network, or run a program.
+    fn connect(&self) -> io::Result<UnixStream> {
+        let absent = |why| io::Error::new(ErrorKind::NotFound, why);
+        let address = self.bus.as_deref().ok_or_else(|| absent("there is no session bus"))?;
+        let stream = sockets(address).find_map(|socket| UnixStream::connect_addr(&socket).ok());
+        let stream = stream.ok_or_else(|| absent("the session bus cannot be reached"))?;
+        if rustix::net::sockopt::socket_peercred(&stream)?.uid != rustix::process::geteuid() {
+            return Err(absent("the session bus is another user's"));
+        }
+        Ok(stream)
     }
 }
 
-struct Service(Bus);
-
-impl Service {
-    fn call(&mut self, path: &str, method: &str, types: &str, body: Writer) -> io::Result<Reader> {
-        self.0.call(NAME, path, &format!("org.freedesktop.Secret.{method}"), types, body)
-    }
-
-    /// Secrets cross the bus as they are: whoever can watch it can also ask for them.
-    fn open_session(&mut self) -> io::Result<String> {
-        let plain = Writer::new().text("plain").signature("s").text("");
-        let mut reply = self.call(ROOT, "Service.OpenSession", "sv", plain)?;
-        let (_type, _output) = (reply.signature()?, reply.text()?);
-        reply.text()
-    }
-
-    /// The account's item, unlocked.
-    fn find(&mut self, account: &str) -> io::Result<Option<String>> {
-        let query = attributes(Writer::new(), account);
-        let mut reply = self.call(ROOT, "Service.SearchItems", "a{ss}", query)?;
-        if let Some(unlocked) = reply.texts()?.pop() {
-            return Ok(Some(unlocked));
-        }
-        reply.texts()?.pop().map(|locked| self.unlock(&locked).map(|()| locked)).transpose()
-    }
-
-    fn unlock(&mut self, object: &str) -> io::Result<()> {
-        let objects = Writer::new().array(4, |objects| objects.text(object));
-        let mut reply = self.call(ROOT, "Service.Unlock", "ao", objects)?;
-        let _unlocked = reply.texts()?;
-        self.prompt(&reply.text()?)
-    }
-
-    /// Has the service ask the user, if it wants to.
-    fn prompt(&mut self, prompt: &str) -> io::Result<()> {
-        if prompt == NONE {
-            return Ok(());
-        }
-        self.0.subscribe(&format!("type='signal',sender='{NAME}',path='{prompt}'"))?;
-        self.call(prompt, "Prompt.Prompt", "s", Writer::new().text(""))?;
-        match self.0.signal(prompt, PROMPT_TIME)?.number()? {
-            0 => Ok(()),
-            _dismissed => Err(io::Error::new(ErrorKind::PermissionDenied, "it was not unlocked")),
-        }
+/// The account's item, unlocked.
+async fn find<'a>(
+    service: &'a SecretService<'_>,
+    account: &str,
+) -> Result<Option<Item<'a>>, Error> {
+    let mut found = service.search_items(attributes(account)).await?;
+    match (found.unlocked.pop(), found.locked.pop()) {
+        (None, Some(locked)) => locked.unlock().await.map(|()| Some(locked)),
+        (unlocked, _) => Ok(unlocked),
     }
 }
 
-fn attributes(writer: Writer, account: &str) -> Writer {
-    writer.array(8, |pairs| {
-        pairs.text("service").text("mecha").align(8).text("account").text(account)
+/// Stored logins are found by these, so they must not change.
+fn attributes(account: &str) -> HashMap<&str, &str> {
+    [("service", "mecha"), ("account", account)].into()
+}
+
+fn io_error(error: Error) -> io::Error {
+    match error {
+        Error::Prompt => io::Error::new(ErrorKind::PermissionDenied, "it was not unlocked"),
+        Error::NoResult => io::Error::new(ErrorKind::NotFound, "it has no default collection"),
+        Error::Zbus(zbus::Error::MethodError(name, ..)) => {
+            let is_absent = name.as_str() == "org.freedesktop.DBus.Error.ServiceUnknown";
+            let kind = if is_absent { ErrorKind::NotFound } else { ErrorKind::Other };
+            io::Error::new(kind, inert_line(name.as_str()))
+        }
+        other => io::Error::other(inert_line(&other.to_string())),
+    }
+}
+
+/// The Unix sockets in a bus address, which may list several.
+fn sockets(address: &str) -> impl Iterator<Item = SocketAddr> {
+    let unix = address.split(';').filter_map(|one| one.strip_prefix("unix:"));
+    unix.flat_map(|pairs| pairs.split(',')).filter_map(|pair| {
+        let (key, value) = pair.split_once('=')?;
+        let value = percent_encoding::percent_decode_str(value).decode_utf8().ok()?;
+        match key {
+            "path" => SocketAddr::from_pathname(&*value).ok(),
+            "abstract" => SocketAddr::from_abstract_name(&*value).ok(),
+            _ => None,
+        }
     })
 }

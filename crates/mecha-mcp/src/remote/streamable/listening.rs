@@ -1,19 +1,19 @@
-//! The standalone stream, on which a server with sessions says what belongs to no request.
+//! The standalone stream, on which a server with sessions sends messages that belong to no request.
 
 use std::time::Duration;
 
 use tokio::time::Instant;
 
-use super::resumption::{Resumption, may_pass};
-use crate::remote::carrier::Desk;
-use crate::remote::errands::{Ending, News};
+use super::resumption::{Resumption, is_transient};
+use crate::remote::pending::{ResponseEnd, ResponseEvent};
+use crate::remote::transport::HttpState;
 
 /// The waits between tries double from the first to the last.
-const FIRST_WAIT: Duration = Duration::from_millis(500);
-const LAST_WAIT: Duration = Duration::from_secs(30);
+const MIN_BACKOFF: Duration = Duration::from_millis(500);
+const MAX_BACKOFF: Duration = Duration::from_secs(30);
 
 /// After a stream that lasted this long, the waits start over.
-const STEADY: Duration = Duration::from_secs(5);
+const STABLE_AFTER: Duration = Duration::from_secs(5);
 
 /// What to do about the stream.
 pub(super) enum Next {
@@ -35,59 +35,68 @@ pub(super) struct Listener {
 }
 
 impl Listener {
-    pub(super) fn hear(&mut self, desk: &mut Desk, news: News, has_session: bool) -> Next {
-        match news {
-            News::Opened { is_stream: true, .. } => {
+    pub(super) fn handle(
+        &mut self,
+        http: &mut HttpState,
+        event: ResponseEvent,
+        has_session: bool,
+    ) -> Next {
+        match event {
+            ResponseEvent::Opened { is_stream: true, .. } => {
                 (self.open_since, self.was_open) = (Some(Instant::now()), true);
                 if std::mem::take(&mut self.has_gap) {
-                    desk.doubt_tools();
+                    http.invalidate_tools();
                 }
             }
-            News::TooLong => {
-                let narrator = &desk.link().narrator;
-                tracing::warn!("{narrator}: skipped an event over the size limit (message_bytes)");
+            ResponseEvent::TooLong => {
+                let formatter = &http.origin().formatter;
+                tracing::warn!("{formatter}: skipped an event over the size limit (message_bytes)");
             }
-            News::Ended(ending) => return self.ended(desk, ending, has_session),
+            ResponseEvent::Ended(end) => return self.ended(http, end, has_session),
             _ => {}
         }
         Next::Nothing
     }
 
-    fn ended(&mut self, desk: &mut Desk, ending: Ending, has_session: bool) -> Next {
-        if self.open_since.take().is_some_and(|since| since.elapsed() >= STEADY) {
+    fn ended(&mut self, http: &mut HttpState, end: ResponseEnd, has_session: bool) -> Next {
+        if self.open_since.take().is_some_and(|since| since.elapsed() >= STABLE_AFTER) {
             self.wait = Duration::ZERO;
         }
-        self.wait = (self.wait * 2).clamp(FIRST_WAIT, LAST_WAIT);
+        self.wait = (self.wait * 2).clamp(MIN_BACKOFF, MAX_BACKOFF);
         let mut delay = self.wait.max(self.resumption.retry().unwrap_or_default());
-        match &ending {
-            Ending::Stream(cursor, _) => {
+        match &end {
+            ResponseEnd::Stream(cursor, _) => {
                 self.resumption.advance(cursor);
                 delay = self.resumption.retry().unwrap_or(self.wait);
             }
-            _ if may_pass(&ending) => {}
+            _ if is_transient(&end) => {}
             // Where there never was a stream, 404 only means that GET has no route.
-            Ending::Answer(answer) if answer.status == 404 && self.was_open && has_session => {
+            ResponseEnd::BufferedResponse(answer)
+                if answer.status == 404 && self.was_open && has_session =>
+            {
                 return Next::Renew;
             }
-            Ending::Answer(_) if self.resumption.has_place() => self.resumption.lose_place(),
-            Ending::Answer(answer) => {
-                let failure = answer.failure(desk.link());
-                return self.give_up(desk, &failure.words);
+            ResponseEnd::BufferedResponse(_) if self.resumption.has_event_id() => {
+                self.resumption.clear_event_id()
             }
-            Ending::Failed(failure) => return self.give_up(desk, &failure.words),
+            ResponseEnd::BufferedResponse(answer) => {
+                let failure = answer.failure(http.origin());
+                return self.give_up(http, &failure.message);
+            }
+            ResponseEnd::Failed(failure) => return self.give_up(http, &failure.message),
         }
-        self.has_gap |= !self.resumption.has_place();
+        self.has_gap |= !self.resumption.has_event_id();
         Next::Reconnect(delay)
     }
 
-    fn give_up(&self, desk: &mut Desk, why: &str) -> Next {
+    fn give_up(&self, http: &mut HttpState, why: &str) -> Next {
         if self.was_open {
-            desk.doubt_tools();
+            http.invalidate_tools();
         }
-        let narrator = &desk.link().narrator;
+        let formatter = &http.origin().formatter;
         match self.was_open {
-            true => tracing::warn!("{narrator}: its notifications can no longer be heard: {why}"),
-            false => tracing::debug!("{narrator} offers no stream of notifications: {why}"),
+            true => tracing::warn!("{formatter}: its notifications can no longer be heard: {why}"),
+            false => tracing::debug!("{formatter} offers no stream of notifications: {why}"),
         }
         Next::Nothing
     }

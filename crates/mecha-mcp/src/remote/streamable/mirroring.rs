@@ -47,8 +47,8 @@ impl Mirror {
         Some(headers)
     }
 
-    /// Reads a page of tools. Whatever is wrong with it is for the listing to judge.
-    pub(super) fn learn(&mut self, reply: &Object, limits: &Limits) {
+    /// Reads a page of tools. The listing reports what is wrong with it.
+    pub(super) fn record_tools(&mut self, reply: &Object, limits: &Limits) {
         let result = reply.object("result").unwrap_or_default();
         let listed = result.get("tools").map_or("[]", RawValue::get);
         let tools: Vec<&RawValue> = serde_json::from_str(listed).unwrap_or_default();

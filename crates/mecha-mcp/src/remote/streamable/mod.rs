@@ -16,23 +16,23 @@ use self::listening::{Listener, Next};
 use self::mirroring::Mirror;
 use self::renewal::not_renewed;
 use self::resumption::Resumption;
-use super::answer::Answer;
-use super::carrier::{Desk, Due, Stop};
-use super::errands::{Ending, Errand, News};
-use super::link::Link;
-use super::message::{self, INITIALIZE, INITIALIZED, Outgoing};
-use super::session::{Loss, Session};
+use super::message::{self, INITIALIZE, Outgoing};
+use super::origin::OriginClient;
+use super::pending::{RequestKey, ResponseEnd, ResponseEvent};
+use super::response::BufferedResponse;
+use super::session::{Expiry, Session};
+use super::transport::{Delivery, HttpState, Stop};
 
 /// How long requests wait for the standalone stream, so that nothing that they cause is missed.
 /// Some servers send its headers only with its first event.
-const STREAM_HEAD_START: Duration = Duration::from_millis(300);
+const STREAM_OPEN_TIMEOUT: Duration = Duration::from_millis(300);
 
 /// The errors that only a server of the stateless era gives.
 const MODERN_ERRORS: std::ops::RangeInclusive<i64> =
     Fault::UNSUPPORTED_REVISION..=Fault::HEADER_MISMATCH;
 
 /// A request that awaits its reply.
-struct Flight {
+struct InFlight {
     method: String,
     /// The session that it went into. A stateless one has none.
     session: Option<Session>,
@@ -40,7 +40,7 @@ struct Flight {
 }
 
 /// Whether messages may go out.
-enum Gate {
+enum SendState {
     Open,
     /// A new session is being opened by this request of our own.
     Renewing(RequestId, Instant),
@@ -51,34 +51,43 @@ enum Gate {
 pub(super) struct Streamable {
     may_fall_back: bool,
     startup: Duration,
-    gate: Gate,
+    send_state: SendState,
     session: Session,
     /// The caller's `initialize`, to open the next session with.
     initialize: Option<String>,
-    flights: HashMap<RequestId, Flight>,
+    in_flight: HashMap<RequestId, InFlight>,
     listener: Listener,
     mirror: Mirror,
 }
 
 impl Streamable {
     pub(super) fn new(may_fall_back: bool, startup: Duration) -> Self {
-        let (session, initialize, flights, listener, mirror) = Default::default();
-        let gate = Gate::Open;
-        Self { may_fall_back, startup, gate, session, initialize, flights, listener, mirror }
+        let (session, initialize, in_flight, listener, mirror) = Default::default();
+        let send_state = SendState::Open;
+        Self {
+            may_fall_back,
+            startup,
+            send_state,
+            session,
+            initialize,
+            in_flight,
+            listener,
+            mirror,
+        }
     }
 
     pub(super) fn is_ready(&self) -> bool {
-        matches!(self.gate, Gate::Open)
+        matches!(self.send_state, SendState::Open)
     }
 
-    pub(super) fn send(&mut self, desk: &mut Desk, message: Outgoing) {
+    pub(super) fn send(&mut self, http: &mut HttpState, message: Outgoing) {
         if message.method == INITIALIZE {
             self.initialize = Some(message.text.clone());
         }
         let mirrored = if self.session.is_open() { None } else { self.mirror.headers(&message) };
         if let Some(id) = message.cancels() {
-            self.flights.remove(&id);
-            desk.errands.abort(Errand::Request(id));
+            self.in_flight.remove(&id);
+            http.requests.abort(RequestKey::Request(id));
             // To a stateless server, the closed stream is the cancellation.
             if mirrored.is_some() {
                 return;
@@ -87,52 +96,51 @@ impl Streamable {
         let session = mirrored.is_none().then(|| self.session.clone());
         let headers = mirrored.unwrap_or_else(|| self.session.headers());
         let Outgoing { text, id, method, .. } = message;
-        let request = desk.link().post(headers, text);
-        match id {
-            Some(id) => {
-                self.flights.insert(id, Flight { method, session, resumption: Default::default() });
-                desk.errands.start(Errand::Request(id), request, Duration::ZERO);
-            }
-            None if method == INITIALIZED => {
-                desk.errands.start(Errand::Initialized, request, Duration::ZERO)
-            }
-            None => desk.errands.notify(request),
+        let request = http.origin().post(headers, text);
+        http.requests.post(id, &method, request);
+        if let Some(id) = id {
+            self.in_flight.insert(id, InFlight { method, session, resumption: Default::default() });
         }
     }
 
-    pub(super) fn hear(&mut self, desk: &mut Desk, errand: Errand, news: News) -> Result<(), Stop> {
-        match (errand, news) {
-            (_, News::Message(text)) => self.receive(desk, text)?,
-            (Errand::Request(id), News::Opened { session, .. }) => {
-                if let Some(flight) = self.flights.get_mut(&id)
-                    && flight.method == INITIALIZE
+    pub(super) fn handle(
+        &mut self,
+        http: &mut HttpState,
+        key: RequestKey,
+        event: ResponseEvent,
+    ) -> Result<(), Stop> {
+        match (key, event) {
+            (_, ResponseEvent::Message(text)) => self.receive(http, text)?,
+            (RequestKey::Request(id), ResponseEvent::Opened { session, .. }) => {
+                if let Some(sent) = self.in_flight.get_mut(&id)
+                    && sent.method == INITIALIZE
                     && let Some(value) = session
                 {
-                    self.session.name(value, &desk.link().narrator);
-                    flight.session = Some(self.session.clone());
+                    self.session.name(value, &http.origin().formatter);
+                    sent.session = Some(self.session.clone());
                 }
             }
-            (Errand::Request(id), News::TooLong) => {
-                desk.errands.abort(errand);
-                let fault = Fault::Limit(Limit::MessageBytes(desk.link().limits.message_bytes));
-                self.fail(desk, id, Due::Lost(id, fault.into()))?;
+            (RequestKey::Request(id), ResponseEvent::TooLong) => {
+                http.requests.abort(key);
+                let fault = Fault::Limit(Limit::MessageBytes(http.origin().limits.message_bytes));
+                self.fail(http, id, Delivery::Lost(id, fault.into()))?;
             }
-            (Errand::Request(id), News::Ended(ending)) => self.ended(desk, id, ending)?,
-            (Errand::Initialized, News::Ended(ending)) => {
-                desk.notice_ended(ending);
+            (RequestKey::Request(id), ResponseEvent::Ended(end)) => self.ended(http, id, end)?,
+            (RequestKey::Initialized, ResponseEvent::Ended(end)) => {
+                http.one_way_ended(end);
                 self.listener = Listener::default();
-                self.listen(desk, Duration::ZERO);
-                self.gate = Gate::Listening(Instant::now() + STREAM_HEAD_START);
+                self.listen(http, Duration::ZERO);
+                self.send_state = SendState::Listening(Instant::now() + STREAM_OPEN_TIMEOUT);
             }
-            (Errand::Notice(_), News::Ended(ending)) => desk.notice_ended(ending),
-            (Errand::Listen, news) => {
-                if let Gate::Listening(_) = self.gate {
-                    self.gate = Gate::Open;
+            (RequestKey::OneWay(_), ResponseEvent::Ended(end)) => http.one_way_ended(end),
+            (RequestKey::Listen, event) => {
+                if let SendState::Listening(_) = self.send_state {
+                    self.send_state = SendState::Open;
                 }
-                match self.listener.hear(desk, news, self.session.has_id()) {
+                match self.listener.handle(http, event, self.session.has_id()) {
                     Next::Nothing => {}
-                    Next::Reconnect(delay) => self.listen(desk, delay),
-                    Next::Renew => self.renew(desk)?,
+                    Next::Reconnect(delay) => self.listen(http, delay),
+                    Next::Renew => self.renew(http)?,
                 }
             }
             _ => {}
@@ -142,122 +150,129 @@ impl Streamable {
 
     /// When [`expire`](Self::expire) has work.
     pub(super) fn deadline(&self) -> Option<Instant> {
-        match self.gate {
-            Gate::Open => None,
-            Gate::Renewing(_, deadline) | Gate::Listening(deadline) => Some(deadline),
+        match self.send_state {
+            SendState::Open => None,
+            SendState::Renewing(_, deadline) | SendState::Listening(deadline) => Some(deadline),
         }
     }
 
     pub(super) fn expire(&mut self) -> Result<(), Stop> {
-        if let Gate::Renewing(..) = self.gate {
+        if let SendState::Renewing(..) = self.send_state {
             return Err(not_renewed(&format!("timed out after {:?}", self.startup)));
         }
-        self.gate = Gate::Open;
+        self.send_state = SendState::Open;
         Ok(())
     }
 
     /// The request that ends the session, if there is one.
-    pub(super) fn farewell(&self, link: &Link) -> Option<Request> {
-        self.session.has_id().then(|| link.request(Method::DELETE, self.session.headers()))
+    pub(super) fn delete_request(&self, origin: &OriginClient) -> Option<Request> {
+        self.session.has_id().then(|| origin.request(Method::DELETE, self.session.headers()))
     }
 
-    fn listen(&self, desk: &mut Desk, delay: Duration) {
-        let request = desk.link().get(self.listener.resumption.headers(self.session.headers()));
-        desk.errands.start(Errand::Listen, request, delay);
+    fn listen(&self, http: &mut HttpState, delay: Duration) {
+        let request = http.origin().get(self.listener.resumption.headers(self.session.headers()));
+        http.requests.start(RequestKey::Listen, request, delay);
     }
 
     /// Takes a message or a batch. A reply may come on any stream.
-    fn receive(&mut self, desk: &mut Desk, text: Vec<u8>) -> Result<(), Stop> {
+    fn receive(&mut self, http: &mut HttpState, text: Vec<u8>) -> Result<(), Stop> {
         match message::unbatch(&text) {
             Some(parts) => parts
                 .iter()
-                .try_for_each(|part| self.take(desk, Object::parse(part), part.get().into())),
-            None => self.take(desk, message::parse(&text), text),
+                .try_for_each(|part| self.take(http, Object::parse(part), part.get().into())),
+            None => self.take(http, message::parse(&text), text),
         }
     }
 
     fn take(
         &mut self,
-        desk: &mut Desk,
+        http: &mut HttpState,
         message: Option<Object>,
         text: Vec<u8>,
     ) -> Result<(), Stop> {
         if let Some(reply) = message
             && let Some(id) = message::replies_to(&reply)
-            && let Some(Flight { method, session, .. }) = self.flights.remove(&id)
+            && let Some(InFlight { method, session, .. }) = self.in_flight.remove(&id)
         {
-            desk.errands.release(Errand::Request(id));
+            http.requests.release(RequestKey::Request(id));
             if self.is_renewal(id) {
-                return self.renewed(desk, &reply);
+                return self.renewed(http, &reply);
             } else if method == INITIALIZE {
                 self.session.open(&reply);
             } else if session.is_none() && method == "tools/list" {
-                self.mirror.learn(&reply, &desk.link().limits);
+                self.mirror.record_tools(&reply, &http.origin().limits);
             }
         }
-        desk.due.push_back(Due::Message(text));
+        http.deliveries.push_back(Delivery::message(text));
         Ok(())
     }
 
     /// The response to a request is over.
-    fn ended(&mut self, desk: &mut Desk, id: RequestId, mut ending: Ending) -> Result<(), Stop> {
-        if let Ending::Answer(answer) = &mut ending
+    fn ended(
+        &mut self,
+        http: &mut HttpState,
+        id: RequestId,
+        mut end: ResponseEnd,
+    ) -> Result<(), Stop> {
+        if let ResponseEnd::BufferedResponse(answer) = &mut end
             && answer.status.is_success()
         {
             let message = message::parse(&answer.body);
             if message.as_ref().and_then(message::replies_to) == Some(id) {
-                return self.take(desk, message, std::mem::take(&mut answer.body));
-            } else if message::is_rpc(&answer.body) && answer.complaint().is_none() {
-                self.receive(desk, answer.body.clone())?;
+                return self.take(http, message, std::mem::take(&mut answer.body));
+            } else if message::is_rpc(&answer.body) && answer.error_body().is_none() {
+                self.receive(http, answer.body.clone())?;
             }
         }
-        let Some(flight) = self.flights.get_mut(&id) else { return Ok(()) };
-        let was_resumed = flight.resumption.has_begun();
-        if let Some(session) = &flight.session
-            && let Some(delay) = flight.resumption.after(&ending)
+        let Some(sent) = self.in_flight.get_mut(&id) else { return Ok(()) };
+        let was_resumed = sent.resumption.has_begun();
+        if let Some(session) = &sent.session
+            && let Some(delay) = sent.resumption.after(&end)
         {
-            let request = desk.link().get(flight.resumption.headers(session.headers()));
-            desk.errands.start(Errand::Request(id), request, delay);
+            let request = http.origin().get(sent.resumption.headers(session.headers()));
+            http.requests.start(RequestKey::Request(id), request, delay);
             return Ok(());
         }
-        let Ending::Answer(answer) = ending else {
-            return self.fail(desk, id, Due::instead_of_reply(id, ending, desk.link()));
+        let ResponseEnd::BufferedResponse(answer) = end else {
+            return self.fail(http, id, Delivery::instead_of_reply(id, end, http.origin()));
         };
-        let session = flight.session.as_ref().filter(|_| flight.method != INITIALIZE);
-        let loss = session.and_then(|session| session.loss(&answer));
+        let session = sent.session.as_ref().filter(|_| sent.method != INITIALIZE);
+        let expiry = session.and_then(|session| session.expiry(&answer));
         let is_current = session.is_some_and(|session| session.is(&self.session));
-        let is_first = flight.method == INITIALIZE && self.session.is_first() && !was_resumed;
-        if flight.session.is_none() && code(&answer) == Some(Fault::HEADER_MISMATCH) {
-            desk.doubt_tools();
+        let is_first = sent.method == INITIALIZE && self.session.is_first() && !was_resumed;
+        if sent.session.is_none() && code(&answer) == Some(Fault::HEADER_MISMATCH) {
+            http.invalidate_tools();
         }
-        if loss.is_some() && is_current {
-            self.renew(desk)?;
+        if expiry.is_some() && is_current {
+            self.renew(http)?;
         }
         if is_first
             && self.may_fall_back
-            && suggests_older(&answer, id)
+            && suggests_legacy_sse(&answer, id)
             && let Some(initialize) = self.initialize.take()
         {
-            return Err(Stop::TryOlder(Box::new((Outgoing::new(initialize), answer))));
+            return Err(Stop::TryLegacySse(Box::new((Outgoing::new(initialize), answer))));
         }
-        let due = match loss {
+        let delivery = match expiry {
             // This answers the GET. The server had taken the request, which may have had its effect.
-            _ if was_resumed => Due::Lost(id, resumption::refused(&answer, desk.link())),
-            Some(Loss::Certain) => Due::Lost(id, Fault::Stale.into()),
-            _ => Due::instead_of_reply(id, Ending::Answer(answer), desk.link()),
+            _ if was_resumed => Delivery::Lost(id, resumption::refused(&answer, http.origin())),
+            Some(Expiry::Certain) => Delivery::Lost(id, Fault::Stale.into()),
+            _ => {
+                Delivery::instead_of_reply(id, ResponseEnd::BufferedResponse(answer), http.origin())
+            }
         };
-        self.fail(desk, id, due)
+        self.fail(http, id, delivery)
     }
 }
 
-fn code(answer: &Answer) -> Option<i64> {
-    answer.complaint()?.code
+fn code(answer: &BufferedResponse) -> Option<i64> {
+    answer.error_body()?.code
 }
 
-/// A server that has read the request, or speaks of stateless matters, has this transport.
-fn suggests_older(answer: &Answer, id: RequestId) -> bool {
-    let understood = answer.complaint().is_some_and(|complaint| {
-        complaint.about == Some(id) || complaint.code.is_some_and(|n| MODERN_ERRORS.contains(&n))
+/// A server whose error names the request, or has a stateless code, does speak Streamable HTTP.
+fn suggests_legacy_sse(answer: &BufferedResponse, id: RequestId) -> bool {
+    let understood = answer.error_body().is_some_and(|error_body| {
+        error_body.id == Some(id) || error_body.code.is_some_and(|n| MODERN_ERRORS.contains(&n))
     });
     matches!(answer.status.as_u16(), 400 | 404 | 405) && !understood
 }

@@ -1,23 +1,23 @@
-//! Taking an event stream up again where it ended.
+//! Resumes an event stream after its last event.
 
 use std::time::Duration;
 
 use reqwest::header::HeaderMap;
 
-use crate::error::{Failure, HttpFailure};
-use crate::remote::answer::Answer;
+use crate::error::{Failure, HttpError};
 use crate::remote::endpoint::secret_value;
-use crate::remote::errands::{Cursor, Ending};
-use crate::remote::link::Link;
+use crate::remote::origin::OriginClient;
+use crate::remote::pending::{Cursor, ResponseEnd};
+use crate::remote::response::BufferedResponse;
 
 /// The wait where the server names none, which doubles with each failure.
-const PAUSE: Duration = Duration::from_millis(250);
+const BASE_BACKOFF: Duration = Duration::from_millis(250);
 
 /// The least wait, so that `retry: 0` does not spin.
-const SHORTEST: Duration = Duration::from_millis(25);
+const MIN_RETRY: Duration = Duration::from_millis(25);
 
 /// How often in a row a request's stream may fail to open again.
-const MOST_FAILURES: u32 = 4;
+const MAX_FAILURES: u32 = 4;
 
 #[derive(Default)]
 pub(super) struct Resumption {
@@ -32,17 +32,17 @@ impl Resumption {
         self.has_begun
     }
 
-    pub(super) fn has_place(&self) -> bool {
+    pub(super) fn has_event_id(&self) -> bool {
         self.cursor.id.is_some()
     }
 
-    pub(super) fn lose_place(&mut self) {
+    pub(super) fn clear_event_id(&mut self) {
         self.cursor.id = None;
     }
 
     /// How long the server asked us to wait.
     pub(super) fn retry(&self) -> Option<Duration> {
-        self.cursor.retry.map(|retry| retry.max(SHORTEST))
+        self.cursor.retry.map(|retry| retry.max(MIN_RETRY))
     }
 
     pub(super) fn advance(&mut self, cursor: &Cursor) {
@@ -52,22 +52,22 @@ impl Resumption {
     }
 
     /// When to resume a request whose response has ended like this, if it can be.
-    pub(super) fn after(&mut self, ending: &Ending) -> Option<Duration> {
-        if let Ending::Stream(cursor, _) = ending {
+    pub(super) fn after(&mut self, end: &ResponseEnd) -> Option<Duration> {
+        if let ResponseEnd::Stream(cursor, _) = end {
             self.advance(cursor);
             self.failures = 0;
-        } else if self.failures < MOST_FAILURES && may_pass(ending) {
+        } else if self.failures < MAX_FAILURES && is_transient(end) {
             self.failures += 1;
         } else {
             return None;
         }
-        self.has_begun |= self.has_place();
-        let backoff = PAUSE * (1 << self.failures);
+        self.has_begun |= self.has_event_id();
+        let backoff = BASE_BACKOFF * (1 << self.failures);
         let delay = match self.retry() {
             Some(retry) if self.failures == 0 => retry,
             retry => retry.unwrap_or_default().max(backoff),
         };
-        self.has_place().then_some(delay)
+        self.has_event_id().then_some(delay)
     }
 
     pub(super) fn headers(&self, mut headers: HeaderMap) -> HeaderMap {
@@ -78,18 +78,20 @@ impl Resumption {
     }
 }
 
-/// Whether another GET may fare better. With 409 the server has yet to notice that the last is gone.
-pub(super) fn may_pass(ending: &Ending) -> bool {
-    match ending {
-        Ending::Stream(..) => true,
-        Ending::Failed(failure) => failure.status.is_none(),
-        Ending::Answer(answer) => matches!(answer.status.as_u16(), 408 | 409 | 429 | 500 | 502..),
+/// Whether another GET may succeed. With 409 the server has yet to notice that the last is gone.
+pub(super) fn is_transient(end: &ResponseEnd) -> bool {
+    match end {
+        ResponseEnd::Stream(..) => true,
+        ResponseEnd::Failed(failure) => failure.status.is_none(),
+        ResponseEnd::BufferedResponse(answer) => {
+            matches!(answer.status.as_u16(), 408 | 409 | 429 | 500 | 502..)
+        }
     }
 }
 
 /// The server would not resume a request's stream.
-pub(super) fn refused(answer: &Answer, link: &Link) -> Failure {
-    let HttpFailure { words, status, rpc, .. } = answer.failure(link);
-    let words = format!("its response broke off, and could not be resumed: {words}");
-    Failure::Http(HttpFailure { status, rpc, ..HttpFailure::unreachable(words) })
+pub(super) fn refused(answer: &BufferedResponse, origin: &OriginClient) -> Failure {
+    let HttpError { message, status, rpc, .. } = answer.failure(origin);
+    let message = format!("its response broke off, and could not be resumed: {message}");
+    Failure::Http(HttpError { status, rpc, ..HttpError::unreachable(message) })
 }

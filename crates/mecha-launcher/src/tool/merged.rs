@@ -3,29 +3,29 @@
 use std::collections::HashSet;
 use std::sync::Arc;
 
+use mecha_mcp::McpError;
+use mecha_mcp::tool::{Candidate, assign_names};
 use serde_json::Value;
 use serde_json::value::RawValue;
 
-use super::names::{self, Wish};
 use super::{Capabilities, Tool, ToolCtx, ToolOutput, async_trait};
-use crate::McpError;
 
 /// Puts the tools of several servers in one list, in which no two have the same name.
 ///
 /// The tool `b__c` of a server `a` and the tool `c` of a server `a__b` are both `a__b__c`. Such
-/// rivals each get a stable name of their own, and all other names stay.
+/// tools each get a stable name of their own, and all other names stay.
 pub fn merge(tools: impl IntoIterator<Item = Arc<dyn Tool>>) -> Vec<Arc<dyn Tool>> {
     let tools: Vec<_> = tools.into_iter().collect();
     let mut seen = HashSet::with_capacity(tools.len());
     if tools.iter().all(|tool| seen.insert(tool.name())) {
         return tools;
     }
-    let wishes = tools.iter().map(|tool| Wish {
+    let candidates = tools.iter().map(|tool| Candidate {
         name: tool.name().to_owned(),
         server: tool.server(),
         tool: tool.upstream_name(),
     });
-    let names = names::grant(&wishes.collect::<Vec<_>>(), |_| true);
+    let names = assign_names(&candidates.collect::<Vec<_>>(), |_| true);
     let rename = |(tool, name): (Arc<dyn Tool>, String)| -> Arc<dyn Tool> {
         if tool.name() == name { tool } else { Arc::new(Renamed { name, tool }) }
     };

@@ -1,4 +1,4 @@
-//! Keeps a stateless server's subscriptions open, and owns up to what they may have missed.
+//! Keeps a stateless server's subscriptions open, and reports a change after any gap in them.
 
 use std::collections::HashMap;
 use std::time::{Duration, Instant};
@@ -6,18 +6,19 @@ use std::time::{Duration, Instant};
 use mecha_proto::{Envelope, Fault, Limit, Object, Request, RequestId, ServerInfo, Session};
 use tokio::sync::oneshot;
 
-use super::owner::now;
+use super::driver::now;
 use super::{Outcome, Relay};
 use crate::error::Failure;
 
 /// The shortest and the longest wait before a subscription is opened again.
-const BACKOFF: [Duration; 2] = [Duration::from_millis(250), Duration::from_secs(30)];
+const MIN_BACKOFF: Duration = Duration::from_millis(250);
+const MAX_BACKOFF: Duration = Duration::from_secs(30);
 
 /// Each takes a stream of its own.
-const MOST_RESOURCES: usize = 256;
+const MAX_RESOURCES: usize = 256;
 
-/// A listing stands at least this long. Most servers say 0, which would double every call.
-const LEAST_TTL: Duration = Duration::from_secs(60);
+/// A listing is valid for at least this long. Most servers say 0, which would double every call.
+const MIN_TTL: Duration = Duration::from_secs(60);
 
 const TOOLS: &str = "toolsListChanged";
 const RESOURCES: &str = "resourceSubscriptions";
@@ -36,12 +37,12 @@ struct Subscription {
     filter: Object,
     stage: Stage,
     backoff: Duration,
-    /// Who waits for the server to take it. It is new for as long as this is not empty.
+    /// Callers who wait for the first acknowledgment. Empty once that has come.
     waiters: Vec<oneshot::Sender<Outcome>>,
 }
 
 enum Stage {
-    Asked(RequestId),
+    Requested(RequestId),
     Open { id: RequestId, since: Instant, has_tools: bool },
     Down { until: Instant },
 }
@@ -49,32 +50,32 @@ enum Stage {
 impl Subscription {
     fn id(&self) -> Option<RequestId> {
         match self.stage {
-            Stage::Asked(id) | Stage::Open { id, .. } => Some(id),
+            Stage::Requested(id) | Stage::Open { id, .. } => Some(id),
             Stage::Down { .. } => None,
         }
     }
 
-    /// Tells the waiters, and says whether any still listened.
-    fn settle(&mut self, outcome: &Outcome) -> bool {
+    /// Tells the waiters, and says whether any was still waiting.
+    fn notify_waiters(&mut self, outcome: &Outcome) -> bool {
         self.waiters.drain(..).filter_map(|waiter| waiter.send(outcome.clone()).ok()).count() > 0
     }
 
     fn back_off(&mut self) {
         self.stage = Stage::Down { until: now() + self.backoff };
-        self.backoff = BACKOFF[1].min(self.backoff * 2);
+        self.backoff = MAX_BACKOFF.min(self.backoff * 2);
     }
 }
 
-/// Does nothing until it has begun, and so nothing for an older server.
+/// Inactive until `begin`, which is called only for a stateless server.
 #[derive(Default)]
-pub(super) struct Listener {
+pub(super) struct Subscriptions {
     envelope: Option<Envelope>,
-    subscriptions: HashMap<Topic, Subscription>,
-    /// When the last listing of tools came, and how long it stands.
+    by_topic: HashMap<Topic, Subscription>,
+    /// When the last listing of tools came, and how long it is valid.
     listed: Option<(Instant, Duration)>,
 }
 
-impl Listener {
+impl Subscriptions {
     /// Subscribes to the lists whose changes the server announces, if there are any.
     pub(super) fn begin(
         &mut self,
@@ -107,26 +108,28 @@ impl Listener {
         let mut filter = Object::default();
         filter.set(RESOURCES, &[&uri]);
         let topic = Topic::Resource(uri);
-        let resources = self.subscriptions.keys().filter(|topic| **topic != Topic::Lists).count();
-        match self.subscriptions.get_mut(&topic) {
+        let resources = self.by_topic.keys().filter(|topic| **topic != Topic::Lists).count();
+        match self.by_topic.get_mut(&topic) {
             Some(new) if !new.waiters.is_empty() => new.waiters.push(waiter),
             Some(_) => drop(waiter.send(done())),
-            None if resources < MOST_RESOURCES => self.add(session, topic, filter, waiter),
+            None if resources < MAX_RESOURCES => self.add(session, topic, filter, waiter),
             None => {
-                let limit = Fault::Limit(Limit::Subscriptions(MOST_RESOURCES));
+                let limit = Fault::Limit(Limit::Subscriptions(MAX_RESOURCES));
                 drop(waiter.send(Err(limit.into())));
             }
         }
     }
 
     pub(super) fn unsubscribe(&mut self, session: &mut Session, topic: &Topic) {
-        let Some(mut subscription) = self.subscriptions.remove(topic) else { return };
-        subscription.settle(&done());
-        subscription.id().into_iter().for_each(|id| session.cancel(now(), id));
+        let Some(mut subscription) = self.by_topic.remove(topic) else { return };
+        subscription.notify_waiters(&done());
+        if let Some(id) = subscription.id() {
+            session.cancel(now(), id);
+        }
     }
 
     pub(super) fn close(&mut self, session: &mut Session) {
-        let open = self.subscriptions.drain().filter_map(|(_, subscription)| subscription.id());
+        let open = self.by_topic.drain().filter_map(|(_, subscription)| subscription.id());
         open.for_each(|id| session.cancel(now(), id));
     }
 
@@ -139,12 +142,12 @@ impl Listener {
         granted: &Object,
     ) {
         let Some((topic, subscription)) = self.find(id) else { return };
-        let Stage::Asked(_) = subscription.stage else { return };
+        let Stage::Requested(_) = subscription.stage else { return };
         let has_tools = is_set(granted, TOOLS);
         subscription.stage = Stage::Open { id, since: now(), has_tools };
         match &topic {
-            Topic::Lists if subscription.settle(&done()) => {}
-            // Whatever changed while nobody listened has gone unsaid.
+            Topic::Lists if subscription.notify_waiters(&done()) => {}
+            // Changes were missed while the subscription was down.
             Topic::Lists => {
                 if has_tools {
                     session.tools_changed();
@@ -163,7 +166,7 @@ impl Listener {
                 let is_taken =
                     uris.and_then(Result::ok).is_some_and(|u: Vec<String>| !u.is_empty());
                 let outcome = if is_taken { done() } else { Err(declined()) };
-                if !(subscription.settle(&outcome) && is_taken) {
+                if !(subscription.notify_waiters(&outcome) && is_taken) {
                     self.unsubscribe(session, &topic);
                 }
             }
@@ -175,14 +178,14 @@ impl Listener {
         let Some((topic, subscription)) = self.find(id) else { return };
         let failure = outcome.err().unwrap_or_else(declined);
         let was_new = !subscription.waiters.is_empty();
-        subscription.settle(&Err(failure));
+        subscription.notify_waiters(&Err(failure));
         if was_new && topic != Topic::Lists {
-            self.subscriptions.remove(&topic);
+            self.by_topic.remove(&topic);
             return;
         }
         if let Stage::Open { since, has_tools, .. } = subscription.stage {
-            if now() - since >= BACKOFF[1] {
-                subscription.backoff = BACKOFF[0];
+            if now() - since >= MAX_BACKOFF {
+                subscription.backoff = MIN_BACKOFF;
             }
             if has_tools {
                 session.tools_changed();
@@ -193,7 +196,7 @@ impl Listener {
 
     /// When [`reopen`](Self::reopen) next has work.
     pub(super) fn next_deadline(&self) -> Option<Instant> {
-        let down = self.subscriptions.values().filter_map(|one| match one.stage {
+        let down = self.by_topic.values().filter_map(|one| match one.stage {
             Stage::Down { until } => Some(until),
             _ => None,
         });
@@ -202,26 +205,26 @@ impl Listener {
 
     pub(super) fn reopen(&mut self, session: &mut Session) {
         let Some(envelope) = &self.envelope else { return };
-        for subscription in self.subscriptions.values_mut() {
+        for subscription in self.by_topic.values_mut() {
             if matches!(subscription.stage, Stage::Down { until } if until <= now()) {
                 let Ok(id) = RequestId::random() else {
                     subscription.back_off();
                     continue;
                 };
                 session.listen(id, Request::listen(&subscription.filter).enveloped(envelope));
-                subscription.stage = Stage::Asked(id);
+                subscription.stage = Stage::Requested(id);
             }
         }
     }
 
-    /// A listing of tools has come, which its server wants believed for `ttl`.
+    /// A listing of tools has come, which is valid for `ttl`.
     pub(super) fn listed(&mut self, ttl: Duration) {
-        self.listed = self.envelope.as_ref().map(|_| (now(), ttl.max(LEAST_TTL)));
+        self.listed = self.envelope.as_ref().map(|_| (now(), ttl.max(MIN_TTL)));
     }
 
-    /// Lets a listing that has outlived its time lapse, unless a change would be announced.
+    /// Expires a listing whose time to live is over, unless the server announces changes.
     pub(super) fn check_listing(&mut self, session: &mut Session) {
-        let stage = self.subscriptions.get(&Topic::Lists).map(|lists| &lists.stage);
+        let stage = self.by_topic.get(&Topic::Lists).map(|lists| &lists.stage);
         if !matches!(stage, Some(Stage::Open { has_tools: true, .. }))
             && self.listed.take_if(|(at, ttl)| now() - *at >= *ttl).is_some()
         {
@@ -237,14 +240,14 @@ impl Listener {
         waiter: oneshot::Sender<Outcome>,
     ) {
         let (stage, waiters) = (Stage::Down { until: now() }, vec![waiter]);
-        let subscription = Subscription { filter, stage, backoff: BACKOFF[0], waiters };
-        self.subscriptions.insert(topic, subscription);
+        let subscription = Subscription { filter, stage, backoff: MIN_BACKOFF, waiters };
+        self.by_topic.insert(topic, subscription);
         self.reopen(session);
     }
 
     /// Ends the new subscriptions to resources whose callers have all given up.
     fn drop_unwanted(&mut self, session: &mut Session) {
-        let unwanted = self.subscriptions.extract_if(|topic, Subscription { waiters, .. }| {
+        let unwanted = self.by_topic.extract_if(|topic, Subscription { waiters, .. }| {
             *topic != Topic::Lists
                 && !waiters.is_empty()
                 && waiters.iter().all(oneshot::Sender::is_closed)
@@ -253,7 +256,7 @@ impl Listener {
     }
 
     fn find(&mut self, id: RequestId) -> Option<(Topic, &mut Subscription)> {
-        let found = self.subscriptions.iter_mut().find(|(_, one)| one.id() == Some(id));
+        let found = self.by_topic.iter_mut().find(|(_, one)| one.id() == Some(id));
         found.map(|(topic, subscription)| (topic.clone(), subscription))
     }
 }

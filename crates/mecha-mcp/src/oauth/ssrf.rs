@@ -1,6 +1,7 @@
-//! Where a server may send us: over TLS, and no closer to the user than it is itself.
+//! Prevents server-side request forgery (SSRF). A URL that a server names must use TLS, and a
+//! public server may not name a private or loopback address.
 //!
-//! A name is judged by a look-up before the request. If it then resolves to something else, that
+//! A name is checked by a DNS look-up before the request. If it then resolves to something else, that
 //! host has no certificate for the name.
 
 use std::net::IpAddr;
@@ -8,17 +9,17 @@ use std::time::Duration;
 
 use url::{Host, Url};
 
-const LOOKUP_TIME: Duration = Duration::from_secs(5);
+const LOOKUP_TIMEOUT: Duration = Duration::from_secs(5);
 
 /// How close to the user a host is.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub(super) enum Zone {
+pub(super) enum NetworkZone {
     Public,
     Private,
     Loopback,
 }
 
-impl Zone {
+impl NetworkZone {
     fn of(address: IpAddr) -> Self {
         let address = address.to_canonical();
         if address.is_loopback() || address.is_unspecified() {
@@ -40,8 +41,8 @@ impl Zone {
     }
 
     /// Whether a server in this zone may name `url`, whose host has these addresses.
-    pub(super) fn admits(self, url: &Url, addresses: &[IpAddr]) -> Result<(), &'static str> {
-        if !is_protected(url) {
+    pub(super) fn allows(self, url: &Url, addresses: &[IpAddr]) -> Result<(), &'static str> {
+        if !is_secure(url) {
             return Err("it is not https");
         }
         if !url.username().is_empty() || url.password().is_some() || url.fragment().is_some() {
@@ -60,8 +61,8 @@ impl Zone {
     }
 }
 
-/// Whether what is sent to `url` is kept from the network's eyes.
-pub(super) fn is_protected(url: &Url) -> bool {
+/// Whether `url` uses TLS, or is on loopback.
+pub(super) fn is_secure(url: &Url) -> bool {
     url.scheme() == "https" || (url.scheme() == "http" && is_loopback(url))
 }
 
@@ -80,7 +81,8 @@ pub(super) async fn addresses(url: &Url) -> Vec<IpAddr> {
         Some(Host::Ipv4(address)) => vec![address.into()],
         Some(Host::Ipv6(address)) => vec![address.into()],
         Some(Host::Domain(name)) if url.scheme() == "https" => {
-            let found = tokio::time::timeout(LOOKUP_TIME, tokio::net::lookup_host((name, 0))).await;
+            let found =
+                tokio::time::timeout(LOOKUP_TIMEOUT, tokio::net::lookup_host((name, 0))).await;
             found.into_iter().flatten().flatten().map(|address| address.ip()).collect()
         }
         _ => Vec::new(),
@@ -89,17 +91,17 @@ pub(super) async fn addresses(url: &Url) -> Vec<IpAddr> {
 
 #[cfg(test)]
 mod tests {
-    use super::Zone::{Loopback, Private, Public};
+    use super::NetworkZone::{Loopback, Private, Public};
     use super::*;
 
     fn parsed(url: &str, addresses: &str) -> (Url, Vec<IpAddr>) {
         (url.parse().unwrap(), addresses.split_whitespace().map(|a| a.parse().unwrap()).collect())
     }
 
-    fn admitted_from(url: &str, addresses: &str) -> Vec<Zone> {
+    fn admitted_from(url: &str, addresses: &str) -> Vec<NetworkZone> {
         let (url, addresses) = parsed(url, addresses);
         let zones = [Public, Private, Loopback].into_iter();
-        zones.filter(|zone| zone.admits(&url, &addresses).is_ok()).collect()
+        zones.filter(|zone| zone.allows(&url, &addresses).is_ok()).collect()
     }
 
     #[test]
@@ -139,7 +141,7 @@ mod tests {
     fn a_server_cannot_claim_to_be_close_through_its_dns() {
         let zone = |url, addresses| {
             let (url, addresses) = parsed(url, addresses);
-            Zone::of_server(&url, &addresses)
+            NetworkZone::of_server(&url, &addresses)
         };
         assert_eq!(zone("https://a.test", "10.0.0.1 8.8.8.8"), Public);
         assert_eq!(zone("https://a.test", ""), Public);

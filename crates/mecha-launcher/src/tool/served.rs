@@ -1,52 +1,36 @@
-//! A server's tool: its description, and the way by which its calls go.
+//! A server's tool: its description, and the route that its calls take.
 
 use std::sync::Arc;
 
+use mecha_mcp::McpError;
+use mecha_mcp::tool::{Described, bad_arguments};
 use serde_json::Value;
 use serde_json::value::{RawValue, to_raw_value};
 
-use super::{Capabilities, Described, Tool, ToolCtx, ToolOutput, async_trait, bad_arguments};
-use crate::{Client, McpError};
+use super::{Capabilities, Tool, ToolCtx, ToolOutput, async_trait};
+use crate::mcp::McpClient;
+use crate::registry::Session;
 
-/// The way to one server's tools: straight over its connection, or through guards.
-#[async_trait]
-pub trait Route: Send + Sync {
-    /// The server's label.
-    fn server(&self) -> &str;
-
-    /// Calls one of its tools.
-    async fn send(
-        &self,
-        tool: &Described,
-        arguments: &RawValue,
-        ctx: &ToolCtx,
-    ) -> Result<ToolOutput, McpError>;
-}
-
-#[async_trait]
-impl Route for Client {
-    fn server(&self) -> &str {
-        self.0.config.label()
-    }
-
-    async fn send(
-        &self,
-        tool: &Described,
-        arguments: &RawValue,
-        ctx: &ToolCtx,
-    ) -> Result<ToolOutput, McpError> {
-        self.call(&tool.definition.name, arguments, ctx, None).await
-    }
+/// How calls reach one server.
+pub(crate) enum Route {
+    Direct(McpClient),
+    /// Through the drift check and the interlock. `name` is that of a server or group in the
+    /// config, so the route outlives any one run of the server.
+    Registry {
+        session: Session,
+        name: String,
+        label: String,
+    },
 }
 
 /// The tool whose calls take `route`, which it keeps alive.
-pub fn served(tool: Arc<Described>, route: Arc<dyn Route>) -> Arc<dyn Tool> {
+pub(crate) fn served(tool: Arc<Described>, route: Arc<Route>) -> Arc<dyn Tool> {
     Arc::new(ServedTool { tool, route })
 }
 
 struct ServedTool {
     tool: Arc<Described>,
-    route: Arc<dyn Route>,
+    route: Arc<Route>,
 }
 
 #[async_trait]
@@ -72,7 +56,10 @@ impl Tool for ServedTool {
     }
 
     fn server(&self) -> &str {
-        self.route.server()
+        match &*self.route {
+            Route::Direct(client) => client.config().label(),
+            Route::Registry { label, .. } => label,
+        }
     }
 
     fn upstream_name(&self) -> &str {
@@ -88,6 +75,11 @@ impl Tool for ServedTool {
     }
 
     async fn call_raw(&self, arguments: &RawValue, ctx: &ToolCtx) -> Result<ToolOutput, McpError> {
-        self.route.send(&self.tool, arguments, ctx).await
+        match &*self.route {
+            Route::Direct(client) => client.call(self.upstream_name(), arguments, ctx, None).await,
+            Route::Registry { session, name, .. } => {
+                session.call_listed(name, &self.tool, arguments, ctx).await
+            }
+        }
     }
 }

@@ -1,4 +1,4 @@
-//! A server that has not passed its check gets no further with the host than its roots.
+//! Holds back a server's requests, other than `roots/list`, until it has passed the drift check.
 
 use std::sync::Arc;
 
@@ -8,14 +8,14 @@ use serde_json::value::RawValue;
 use tokio::sync::watch;
 
 /// The host as one run of a server sees it.
-pub(super) struct Gate {
+pub(super) struct GatedHost {
     pub(super) host: Arc<dyn Host>,
     /// Whether the server has passed the check at its start.
     pub(super) open: watch::Receiver<bool>,
 }
 
 #[async_trait]
-impl Host for Gate {
+impl Host for GatedHost {
     fn capabilities(&self) -> Object {
         self.host.capabilities()
     }

@@ -10,11 +10,11 @@ use super::form;
 use crate::target::ResolvedTarget;
 
 /// A shorter value cannot be told from ordinary words.
-const SHORTEST: usize = 4;
+const MIN_SECRET_BYTES: usize = 4;
 
-pub(super) struct Withheld(pub(super) Vec<Redactor>);
+pub(super) struct PinRedactor(pub(super) Vec<Redactor>);
 
-impl Withheld {
+impl PinRedactor {
     pub(super) fn new(server: &McpServerConfig, target: &ResolvedTarget) -> Self {
         let home = std::env::home_dir();
         let project = server.origin.as_deref().and_then(Path::parent);
@@ -22,7 +22,7 @@ impl Withheld {
         let places = [home.as_deref(), project, workspace].into_iter().flatten();
         let (mut values, mut flags) = (Redactor::default(), Redactor::default());
         for value in target.secrets().into_iter().chain(places.map(Path::as_os_str)) {
-            if value.as_bytes().trim_ascii().len() >= SHORTEST {
+            if value.as_bytes().trim_ascii().len() >= MIN_SECRET_BYTES {
                 values.add(value.as_bytes());
             }
         }

@@ -1,4 +1,4 @@
-//! Puts a failure into words, with the server's own redacted.
+//! Turns a failure into an error message, in which the server's text is redacted.
 
 use std::collections::VecDeque;
 use std::fmt;
@@ -9,12 +9,12 @@ use mecha_proto::{Fault, Object, Unanswered};
 use mecha_state::Exit;
 use secrecy::{ExposeSecret, SecretString};
 
-use super::{HttpFailure, McpError, McpErrorKind, Unlogged};
+use super::{HttpError, McpError, McpErrorKind, Unlogged};
 
 /// How much of a server's words one error or log line quotes.
-const QUOTED_BYTES: usize = 2 << 10;
+const MAX_QUOTED_BYTES: usize = 2 << 10;
 
-/// Why a request failed, before it is put into words.
+/// Why a request failed, before it is formatted.
 #[derive(Clone)]
 pub(crate) enum Failure {
     Fault(Fault),
@@ -24,7 +24,7 @@ pub(crate) enum Failure {
     /// No id could be made.
     Random(String),
     #[cfg_attr(not(feature = "http"), allow(dead_code))]
-    Http(HttpFailure),
+    Http(HttpError),
 }
 
 impl From<Fault> for Failure {
@@ -35,7 +35,7 @@ impl From<Fault> for Failure {
 
 /// What was asked of the server.
 #[derive(Clone, Copy)]
-pub(crate) enum Asked<'a> {
+pub(crate) enum Operation<'a> {
     Initialize,
     /// A start that failed at `server/discover`.
     Discover,
@@ -47,31 +47,32 @@ pub(crate) enum Asked<'a> {
     Nothing,
 }
 
-/// Speaks about one server. Its words reach an error or a log through here only.
+/// Formats the errors of one server. All of its text in an error or a log is redacted here.
 #[derive(Clone)]
-pub(crate) struct Narrator {
+pub(crate) struct ErrorFormatter {
     /// As in `server "notes"`.
     subject: String,
     redactor: Redactor,
     /// The latest secrets that came after the start: tokens and session ids.
-    learned: Arc<Mutex<VecDeque<SecretString>>>,
+    secrets: Arc<Mutex<VecDeque<SecretString>>>,
 }
 
-impl Narrator {
+impl ErrorFormatter {
     pub(crate) fn new(label: &str, redactor: Redactor) -> Self {
         let subject = format!("server {:?}", inert_line(label));
-        Self { subject, redactor, learned: Arc::default() }
+        Self { subject, redactor, secrets: Arc::default() }
     }
 
-    /// Keeps one more secret out of what this and its clones quote.
+    /// Adds a secret for this formatter and its clones to redact.
     #[cfg(feature = "http")]
-    pub(crate) fn learn(&self, secret: &str) {
-        const MOST_LEARNED: usize = 32;
-        let mut learned = self.learned.lock().unwrap_or_else(PoisonError::into_inner);
-        // A shorter one, such as the session id `abc`, would silence all of the server's words.
-        if secret.len() >= 4 && !learned.iter().any(|known| known.expose_secret() == secret) {
-            learned.push_front(secret.into());
-            learned.truncate(MOST_LEARNED);
+    pub(crate) fn add_secret(&self, secret: &str) {
+        const MAX_SECRETS: usize = 32;
+        let mut secrets = self.secrets.lock().unwrap_or_else(PoisonError::into_inner);
+        // A shorter one, such as the session id `abc`, cannot be redacted, and all of the server's
+        // text would be withheld.
+        if secret.len() >= 4 && !secrets.iter().any(|known| known.expose_secret() == secret) {
+            secrets.push_front(secret.into());
+            secrets.truncate(MAX_SECRETS);
         }
     }
 
@@ -80,38 +81,38 @@ impl Narrator {
     }
 
     pub(crate) fn quote(&self, words: impl AsRef<[u8]>) -> String {
-        self.with_learned(self.redactor.clone()).quote(words, QUOTED_BYTES)
+        self.with_added_secrets(self.redactor.clone()).quote(words, MAX_QUOTED_BYTES)
     }
 
-    pub(crate) fn with_learned(&self, mut redactor: Redactor) -> Redactor {
-        for secret in self.learned.lock().unwrap_or_else(PoisonError::into_inner).iter() {
+    pub(crate) fn with_added_secrets(&self, mut redactor: Redactor) -> Redactor {
+        for secret in self.secrets.lock().unwrap_or_else(PoisonError::into_inner).iter() {
             redactor.add(secret.expose_secret());
         }
         redactor
     }
 
-    pub(crate) fn error(&self, asked: Asked<'_>, failure: impl Into<Failure>) -> McpError {
+    pub(crate) fn error(&self, operation: Operation<'_>, failure: impl Into<Failure>) -> McpError {
         let failure = failure.into();
-        let is_start = matches!(asked, Asked::Initialize | Asked::Discover);
-        let kind = kind(if is_start { Asked::Initialize } else { asked }, &failure);
-        let outcome = match (asked, kind) {
+        let is_start = matches!(operation, Operation::Initialize | Operation::Discover);
+        let kind = kind(if is_start { Operation::Initialize } else { operation }, &failure);
+        let outcome = match (operation, kind) {
             (_, McpErrorKind::Unreachable) if is_start => "is unreachable".into(),
             (_, McpErrorKind::Unauthorized) if is_start => "refused access".into(),
-            // Scripts know a silent start by the words in brackets, whatever its era.
-            (Asked::Discover, McpErrorKind::NoInitialize) => {
+            // Scripts match the phrase in brackets, whichever revision was tried.
+            (Operation::Discover, McpErrorKind::NoInitialize) => {
                 "did not answer 'server/discover' (no 'initialize' response)".into()
             }
             (_, McpErrorKind::Start) => "could not be started".into(),
             (_, McpErrorKind::NoInitialize) => "gave no 'initialize' response".into(),
             (_, McpErrorKind::NoToolList) => "gave no 'tools/list' response".into(),
-            (Asked::Initialize, _) => "failed at 'initialize'".into(),
-            (Asked::Discover, _) => "failed at 'server/discover'".into(),
-            (Asked::ToolList, _) => "failed at 'tools/list'".into(),
-            (Asked::Other(method), _) => format!("failed at '{}'", inert_line(method)),
-            (Asked::Nothing, _) => "is gone".into(),
-            (Asked::Ping, _) => "failed at 'ping'".into(),
-            (Asked::Call(_), _) if self.redactor.withholds() => "failed in a call".into(),
-            (Asked::Call(tool), _) => format!("failed in the call of {:?}", self.quote(tool)),
+            (Operation::Initialize, _) => "failed at 'initialize'".into(),
+            (Operation::Discover, _) => "failed at 'server/discover'".into(),
+            (Operation::ToolList, _) => "failed at 'tools/list'".into(),
+            (Operation::Other(method), _) => format!("failed at '{}'", inert_line(method)),
+            (Operation::Nothing, _) => "is gone".into(),
+            (Operation::Ping, _) => "failed at 'ping'".into(),
+            (Operation::Call(_), _) if self.redactor.withholds() => "failed in a call".into(),
+            (Operation::Call(tool), _) => format!("failed in the call of {:?}", self.quote(tool)),
         };
         let mut message = self.cause(&failure);
         // An authorizer's error names the server itself.
@@ -125,7 +126,7 @@ impl Narrator {
                 (error.0.code, error.0.rpc) =
                     why.rpc().map(|(code, raw)| (code, Unlogged(raw))).unzip()
             }
-            Failure::Http(HttpFailure { status, rpc, .. }) => {
+            Failure::Http(HttpError { status, rpc, .. }) => {
                 let object = rpc.as_ref().and_then(|raw| serde_json::from_str::<Object>(raw).ok());
                 error.0.code = object.and_then(|object| object.get("code")?.get().parse().ok());
                 (error.0.status, error.0.rpc) = (status, rpc.map(Unlogged));
@@ -141,7 +142,7 @@ impl Narrator {
     fn cause(&self, failure: &Failure) -> String {
         match failure {
             Failure::Exited(exit) => format!("it ended with {exit}"),
-            Failure::Http(failure) => failure.words.clone(),
+            Failure::Http(failure) => failure.message.clone(),
             Failure::Closed(why) => (*why).to_owned(),
             Failure::Random(error) => format!("no request id could be made: {error}"),
             Failure::Fault(Fault::Timeout(after)) => format!("timed out after {after:?}"),
@@ -169,16 +170,16 @@ impl Narrator {
     }
 }
 
-impl fmt::Display for Narrator {
+impl fmt::Display for ErrorFormatter {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.write_str(&self.subject)
     }
 }
 
-fn kind(asked: Asked<'_>, failure: &Failure) -> McpErrorKind {
+fn kind(operation: Operation<'_>, failure: &Failure) -> McpErrorKind {
     use Fault::*;
-    match (asked, failure) {
-        (_, Failure::Http(failure)) => failure.kind(asked),
+    match (operation, failure) {
+        (_, Failure::Http(failure)) => failure.mcp_kind(operation),
         (_, Failure::Random(_)) => McpErrorKind::Other,
         (_, Failure::Fault(Malformed(_) | Revision(_) | NoRevision(_))) => McpErrorKind::Malformed,
         (_, Failure::Fault(Input(Unanswered::Late(_)))) => McpErrorKind::Timeout,
@@ -186,10 +187,12 @@ fn kind(asked: Asked<'_>, failure: &Failure) -> McpErrorKind {
         (_, Failure::Fault(Input(_))) => McpErrorKind::Other,
         (_, Failure::Fault(Limit(_))) => McpErrorKind::Limit,
         (_, Failure::Fault(Stale)) => McpErrorKind::Stale,
-        (Asked::Initialize, Failure::Fault(Timeout(_) | Ceiling(_))) => McpErrorKind::NoInitialize,
-        (Asked::Initialize, _) => McpErrorKind::Start,
+        (Operation::Initialize, Failure::Fault(Timeout(_) | Ceiling(_))) => {
+            McpErrorKind::NoInitialize
+        }
+        (Operation::Initialize, _) => McpErrorKind::Start,
         (_, Failure::Fault(Rejected { .. })) => McpErrorKind::Rejected,
-        (Asked::ToolList, _) => McpErrorKind::NoToolList,
+        (Operation::ToolList, _) => McpErrorKind::NoToolList,
         (_, Failure::Fault(Timeout(_) | Ceiling(_))) => McpErrorKind::Timeout,
         (_, Failure::Exited(_) | Failure::Closed(_)) => McpErrorKind::Closed,
     }

@@ -2,7 +2,7 @@
 
 use std::sync::{Mutex, PoisonError};
 
-use mecha_config::Limits;
+use mecha_config::{Limits, McpServerConfig};
 use reqwest::header::{
     ACCEPT, AUTHORIZATION, CONTENT_TYPE, HeaderMap, HeaderValue, LOCATION, WWW_AUTHENTICATE,
 };
@@ -10,29 +10,34 @@ use reqwest::{Method, Request, Response};
 use secrecy::{ExposeSecret, SecretString};
 use url::Url;
 
-use super::answer::Answer;
 use super::endpoint::{remove_userinfo, secret_value};
+use super::response::BufferedResponse;
 use super::{Challenge, Endpoint, web};
-use crate::error::{HttpFailure, Narrator};
+use crate::error::{ErrorFormatter, HttpError};
 use crate::{McpError, McpErrorKind};
 
-const MOST_REDIRECTS: usize = 5;
+const MAX_REDIRECTS: usize = 5;
 
 /// Of a URL that the server names. Its parts are looked for in all that is quoted afterwards.
-const MOST_URL_BYTES: usize = 16 << 10;
+const MAX_URL_BYTES: usize = 16 << 10;
 
-/// How often the authorizer hears that one request was refused.
-const MOST_CHALLENGES: usize = 4;
+/// How often the authorizer is told that one request was refused.
+const MAX_CHALLENGES: usize = 4;
 
-/// The way to one server.
-pub(super) struct Link {
+/// The HTTP client for one server, which sends nothing to another origin.
+pub(super) struct OriginClient {
     pub(super) endpoint: Endpoint,
-    pub(super) narrator: Narrator,
+    pub(super) formatter: ErrorFormatter,
     pub(super) limits: Limits,
-    pub(super) last_token: Mutex<Option<SecretString>>,
+    last_token: Mutex<Option<SecretString>>,
 }
 
-impl Link {
+impl OriginClient {
+    pub(super) fn new(endpoint: Endpoint, server: &McpServerConfig) -> Self {
+        let formatter = ErrorFormatter::new(server.label(), endpoint.redactor.clone());
+        Self { endpoint, formatter, limits: server.limits.clone(), last_token: Mutex::default() }
+    }
+
     /// A request to the server's URL, with the configured headers and then these.
     pub(super) fn request(&self, method: Method, headers: HeaderMap) -> Request {
         let mut request = Request::new(method, self.endpoint.url.clone());
@@ -56,14 +61,14 @@ impl Link {
 
     /// The URL that the server names, if it is at the configured origin. Otherwise, where it is.
     pub(super) fn within_origin(&self, base: &Url, reference: &[u8]) -> Result<Url, String> {
-        if reference.len() > MOST_URL_BYTES {
-            return Err(format!("a URL of more than {} KiB", MOST_URL_BYTES >> 10));
+        if reference.len() > MAX_URL_BYTES {
+            return Err(format!("a URL of more than {} KiB", MAX_URL_BYTES >> 10));
         }
         let url = str::from_utf8(reference).ok().and_then(|text| base.join(text).ok());
         let mut url = url.ok_or("something that is not a URL")?;
         // A `blob:` URL has the origin of the one inside it.
         if url.origin() != self.endpoint.url.origin() || url.scheme() != base.scheme() {
-            let origin = self.narrator.quote(url.origin().ascii_serialization());
+            let origin = self.formatter.quote(url.origin().ascii_serialization());
             return Err(format!("another origin, {origin}, where no request follows"));
         }
         remove_userinfo(&mut url);
@@ -71,7 +76,7 @@ impl Link {
     }
 
     /// Sends a request, and again only after a redirect or a refusal of its token.
-    pub(super) async fn fetch(&self, mut request: Request) -> Result<Response, HttpFailure> {
+    pub(super) async fn fetch(&self, mut request: Request) -> Result<Response, HttpError> {
         let mut earlier = 0;
         loop {
             let sent = self.add_token(&mut request).await?;
@@ -83,48 +88,52 @@ impl Link {
             let challenges = response.headers().get_all(WWW_AUTHENTICATE).iter();
             let www_authenticate =
                 challenges.map(|value| String::from_utf8_lossy(value.as_bytes()).into()).collect();
-            let mut failure = Answer::read_refusal(response, &self.limits).await.failure(self);
+            let mut failure =
+                BufferedResponse::read_error(response, &self.limits).await.failure(self);
             match &self.endpoint.authorizer {
-                // Nobody is asked to log in for the sake of leaving.
-                Some(_) if earlier == MOST_CHALLENGES || request.method() == Method::DELETE => {}
+                // The user is not asked to log in just to end a session.
+                Some(_) if earlier == MAX_CHALLENGES || request.method() == Method::DELETE => {}
                 Some(authorizer) => {
                     let challenge = Challenge { status, www_authenticate, sent, earlier };
                     earlier += 1;
                     let Err(error) = authorizer.refused(&challenge).await else { continue };
-                    failure =
-                        HttpFailure { status: Some(status), rpc: failure.rpc, ..unable(error) };
+                    failure = HttpError {
+                        status: Some(status),
+                        rpc: failure.rpc,
+                        ..authorizer_error(error)
+                    };
                 }
-                None if status == 401 => failure.words += NO_CREDENTIALS,
+                None if status == 401 => failure.message += NO_CREDENTIALS,
                 None => {}
             }
             return Err(failure);
         }
     }
 
-    /// A response's body broke off.
-    pub(super) fn broke(&self, error: &reqwest::Error) -> HttpFailure {
-        let (origin, cause) = (self.endpoint.origin(), self.narrator.quote(web::cause(error)));
-        HttpFailure::unreachable(match error.is_connect() {
+    /// The error for a connection that failed or broke.
+    pub(super) fn connection_error(&self, error: &reqwest::Error) -> HttpError {
+        let (origin, cause) = (self.endpoint.origin(), self.formatter.quote(web::cause(error)));
+        HttpError::unreachable(match error.is_connect() {
             true => format!("no connection to {origin}: {cause}"),
             false => format!("the connection to {origin} broke: {cause}"),
         })
     }
 
-    async fn add_token(&self, request: &mut Request) -> Result<Option<SecretString>, HttpFailure> {
+    async fn add_token(&self, request: &mut Request) -> Result<Option<SecretString>, HttpError> {
         let Some(authorizer) = &self.endpoint.authorizer else { return Ok(None) };
         let last = || self.last_token.lock().unwrap_or_else(PoisonError::into_inner);
         // The process may be about to end, and a refresh that is cut short costs the login.
         let token = match request.method() == Method::DELETE {
             true => last().clone(),
-            false => authorizer.token().await.map_err(unable)?,
+            false => authorizer.token().await.map_err(authorizer_error)?,
         };
         last().clone_from(&token);
         let value = match &token {
             Some(token) => {
-                self.narrator.learn(token.expose_secret());
+                self.formatter.add_secret(token.expose_secret());
                 let value = secret_value(format!("Bearer {}", token.expose_secret()).as_bytes());
                 let why = "its token holds a control character; log in again";
-                Some(value.ok_or_else(|| HttpFailure::new(McpErrorKind::Unauthorized, why))?)
+                Some(value.ok_or_else(|| HttpError::new(McpErrorKind::Unauthorized, why))?)
             }
             None => self.endpoint.headers.get(AUTHORIZATION).cloned(),
         };
@@ -134,14 +143,14 @@ impl Link {
     }
 
     /// Sends a request as it is, and follows the redirects that stay at its origin.
-    pub(super) async fn follow(&self, request: &Request) -> Result<Response, HttpFailure> {
+    pub(super) async fn follow(&self, request: &Request) -> Result<Response, HttpError> {
         let (mut url, mut redirects) = (request.url().clone(), 0);
         loop {
-            let unrepeatable = || HttpFailure::new(McpErrorKind::Other, "its body is a stream");
+            let unrepeatable = || HttpError::new(McpErrorKind::Other, "its body is a stream");
             let mut copy = request.try_clone().ok_or_else(unrepeatable)?;
             *copy.url_mut() = url.clone();
             let response = self.endpoint.client.execute(copy).await;
-            let response = response.map_err(|error| self.broke(&error))?;
+            let response = response.map_err(|error| self.connection_error(&error))?;
             let status = response.status().as_u16();
             let location = response.headers().get(LOCATION).filter(|_| status / 100 == 3);
             let Some(location) = location else { return Ok(response) };
@@ -151,14 +160,14 @@ impl Link {
             let how = match self.within_origin(&url, location.as_bytes()) {
                 Err(place) => format!("to {place}"),
                 Ok(_) if !repeats => "in a way that a request cannot follow".into(),
-                Ok(_) if redirects == MOST_REDIRECTS => format!("more than {MOST_REDIRECTS} times"),
+                Ok(_) if redirects == MAX_REDIRECTS => format!("more than {MAX_REDIRECTS} times"),
                 Ok(next) => {
                     (url, redirects) = (next, redirects + 1);
                     continue;
                 }
             };
-            let words = format!("it redirects (HTTP {status}) {how}; configure its final URL");
-            return Err(HttpFailure { status: Some(status), ..HttpFailure::unreachable(words) });
+            let message = format!("it redirects (HTTP {status}) {how}; configure its final URL");
+            return Err(HttpError { status: Some(status), ..HttpError::unreachable(message) });
         }
     }
 }
@@ -166,7 +175,7 @@ impl Link {
 const NO_CREDENTIALS: &str = "; give it valid credentials in `headers` (--header-env), or set \
                               `oauth = true` and run `mecha-run login`";
 
-/// The authorizer's own words.
-fn unable(error: McpError) -> HttpFailure {
-    HttpFailure::new(error.kind(), error.to_string())
+/// Keeps the authorizer's message.
+fn authorizer_error(error: McpError) -> HttpError {
+    HttpError::new(error.kind(), error.to_string())
 }

@@ -8,9 +8,9 @@ use serde_json::value::RawValue;
 use tokio::sync::{mpsc, oneshot, watch};
 
 use super::Shared;
-use super::lending::{Desk, Lease};
-use super::offer::Offer;
+use super::fast_path::{FastPath, Lease};
 use super::supervisor::Supervisor;
+use super::tool_set::ToolSet;
 
 /// Where a server is in its life.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -53,14 +53,14 @@ impl State {
 
 /// A server's definition, or why it has none.
 pub(super) type Setting = Result<Arc<Definition>, McpError>;
-/// Ends, with a value or without, once a command has been carried out.
+/// Resolves, with a value or an error, once a command has been carried out.
 pub(super) type Done = oneshot::Receiver<()>;
 
 /// What a caller needs of a server.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(super) enum Want {
     /// Its tools, for which it need not be running.
-    Offer,
+    Tools,
     /// A lease.
     Lease,
     /// A lease, after its tools have been listed again.
@@ -75,7 +75,7 @@ pub(super) struct Need {
 }
 
 pub(super) struct Answer {
-    pub(super) offer: Arc<Offer>,
+    pub(super) tool_set: Arc<ToolSet>,
     pub(super) lease: Option<Lease>,
 }
 
@@ -91,25 +91,25 @@ pub(super) enum Command {
 pub(super) struct Status {
     pub(super) label: String,
     pub(super) state: State,
-    pub(super) offer: Option<Arc<Offer>>,
+    pub(super) tool_set: Option<Arc<ToolSet>>,
 }
 
 #[derive(Clone)]
-pub(super) struct Slot {
+pub(super) struct ServerHandle {
     pub(super) name: String,
     commands: mpsc::UnboundedSender<Command>,
     status: watch::Receiver<Status>,
-    desk: Arc<Desk>,
+    fast_path: Arc<FastPath>,
 }
 
-impl Slot {
+impl ServerHandle {
     pub(super) fn spawn(name: &str, setting: Setting, shared: Arc<Shared>) -> Self {
         let (commands, inbox) = mpsc::unbounded_channel();
-        let desk = Desk::new(shared.shut_down.subscribe());
-        let supervisor = Supervisor::new(name, setting, shared, inbox, desk.clone());
+        let fast_path = FastPath::new(shared.shut_down.subscribe());
+        let supervisor = Supervisor::new(name, setting, shared, inbox, fast_path.clone());
         let status = supervisor.watch();
         tokio::spawn(supervisor.run());
-        Self { name: name.to_owned(), commands, status, desk }
+        Self { name: name.to_owned(), commands, status, fast_path }
     }
 
     pub(super) fn is(&self, other: &Self) -> bool {
@@ -125,8 +125,8 @@ impl Slot {
     }
 
     /// Its tools, if they are known and it is not blocked.
-    pub(super) fn offer(&self) -> Option<Arc<Offer>> {
-        self.status.borrow().offer.clone()
+    pub(super) fn tool_set(&self) -> Option<Arc<ToolSet>> {
+        self.status.borrow().tool_set.clone()
     }
 
     /// Asks at once. The start that this may cause goes on even if the answer is not waited for.
@@ -134,36 +134,36 @@ impl Slot {
         &self,
         want: Want,
     ) -> impl Future<Output = Result<Answer, McpError>> + use<> {
-        let asked = self.desk.serve(want).map_err(|place| {
+        let asked = self.fast_path.checkout(want).map_err(|queued| {
             let (reply, answer) = oneshot::channel();
-            self.tell(Command::Need(Need { want, reply }));
-            (answer, place)
+            self.send_command(Command::Need(Need { want, reply }));
+            (answer, queued)
         });
         async {
             match asked {
                 Ok(answer) => Ok(answer),
-                Err((answer, _place)) => answer.await.unwrap_or_else(|_| Err(shut_down())),
+                Err((answer, _queued)) => answer.await.unwrap_or_else(|_| Err(shut_down())),
             }
         }
     }
 
     pub(super) fn notify(&self, method: &str, params: Option<&RawValue>) {
-        self.tell(Command::Notify(method.to_owned(), params.map(RawValue::to_owned)));
+        self.send_command(Command::Notify(method.to_owned(), params.map(RawValue::to_owned)));
     }
 
     pub(super) fn stop(&self) -> Done {
         let (done, stopped) = oneshot::channel();
-        self.tell(Command::Stop(done));
+        self.send_command(Command::Stop(done));
         stopped
     }
 
     pub(super) fn configure(&self, setting: Setting) -> Done {
         let (done, configured) = oneshot::channel();
-        self.tell(Command::Configure(setting, done));
+        self.send_command(Command::Configure(setting, done));
         configured
     }
 
-    /// Ends when its task has.
+    /// Resolves when its supervisor has ended.
     pub(super) fn gone(&self) -> impl Future<Output = ()> + use<> {
         let mut status = self.status.clone();
         async move { while status.changed().await.is_ok() {} }
@@ -173,8 +173,8 @@ impl Slot {
         self.status.has_changed().is_err()
     }
 
-    fn tell(&self, command: Command) {
-        self.desk.shut_for(|| drop(self.commands.send(command)));
+    fn send_command(&self, command: Command) {
+        self.fast_path.suspend_for(|| drop(self.commands.send(command)));
     }
 }
 

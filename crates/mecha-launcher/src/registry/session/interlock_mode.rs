@@ -5,7 +5,7 @@ use mecha_mcp::{McpError, McpErrorKind};
 
 use super::Session;
 use crate::registry::interlock::{Call, Ticket};
-use crate::registry::unit::Unit;
+use crate::registry::pool::Pool;
 
 const NOT_APPROVED: &str = "The user did not approve it, or could not be asked. To allow it, the \
     user can accept the question in a client that supports elicitation, or stop the questions with \
@@ -13,11 +13,11 @@ const NOT_APPROVED: &str = "The user did not approve it, or could not be asked. 
 
 impl Session {
     /// Says whether the request tripped the interlock and was let through, or refuses it.
-    pub(super) async fn judge(
+    pub(super) async fn apply_interlock(
         &self,
         ticket: &Ticket<'_>,
         mode: Interlock,
-        unit: &Unit,
+        pool: &Pool,
         call: Call<'_>,
     ) -> Result<bool, McpError> {
         let Some(armed) = ticket.armed(call).await else { return Ok(false) };
@@ -47,7 +47,7 @@ impl Session {
             _ => "block",
         };
         self.events()
-            .emit(&unit.label(), mecha_state::events::interlock(call.name.to_owned(), action));
+            .emit(&pool.label(), mecha_state::events::interlock(call.name.to_owned(), action));
         let help = match action {
             "alert" => {
                 tracing::warn!("interlock: {why}");
@@ -57,8 +57,8 @@ impl Session {
             "refused" => NOT_APPROVED,
             _ => "It can be called from a new session",
         };
-        let words = format!("the interlock refused the call: {why}. {help}.");
-        Err(McpError::new(McpErrorKind::Interlock, words))
+        let message = format!("the interlock refused the call: {why}. {help}.");
+        Err(McpError::new(McpErrorKind::Interlock, message))
     }
 
     async fn is_approved(&self, question: &str) -> bool {

@@ -9,60 +9,60 @@ use mecha_proto::{Event, Frame, NotAMessage, RequestId, Session};
 use tokio::sync::{mpsc, watch};
 use tokio::time::{Instant, Sleep, sleep_until, timeout};
 
-use super::listener::{Listener, Topic};
+use super::subscriptions::{Subscriptions, Topic};
 use super::{CLOSED, Caller, Command, Outcome, Relay};
-use crate::error::{Asked, Failure, Narrator};
-use crate::transport::{Arrival, Transport};
+use crate::error::{ErrorFormatter, Failure, Operation};
+use crate::transport::{Incoming, Transport};
 
 /// How long the last cancellations may take to be written at a close.
-const FLUSH: Duration = Duration::from_millis(100);
+const FLUSH_TIMEOUT: Duration = Duration::from_millis(100);
 
 /// After this many, skipped lines are logged at debug level only.
-const LOUD_SKIPS: usize = 10;
+const MAX_SKIP_WARNINGS: usize = 10;
 
-pub(super) struct Owner<T> {
+pub(super) struct Driver<T> {
     pub(super) transport: T,
     pub(super) session: Session,
-    pub(super) listener: Listener,
+    pub(super) subscriptions: Subscriptions,
     inbox: mpsc::UnboundedReceiver<Command>,
     pub(super) callers: HashMap<RequestId, Caller>,
     tools_changed: watch::Sender<u64>,
     pub(super) relay: Relay,
     /// The request whose failure a failed start reports.
-    pub(super) opening: Asked<'static>,
+    pub(super) start_operation: Operation<'static>,
     skips: SkipLog,
-    /// Rings no later than the next deadline. It is left alone where it rings too early, since
+    /// Fires no later than the next deadline. It is not reset if it would fire too early, since
     /// setting a timer for each call would wake the event loop each time.
-    alarm: Pin<Box<Sleep>>,
+    timer: Pin<Box<Sleep>>,
 }
 
-impl<T: Transport> Owner<T> {
+impl<T: Transport> Driver<T> {
     pub(super) fn new(
         transport: T,
-        narrator: Narrator,
+        formatter: ErrorFormatter,
         relay: Relay,
         limits: &Limits,
         inbox: mpsc::UnboundedReceiver<Command>,
         tools_changed: watch::Sender<u64>,
     ) -> Self {
-        let (session, skips) = (Session::new(limits), SkipLog { narrator, count: 0 });
-        let (listener, callers) = Default::default();
-        let alarm = Box::pin(sleep_until(Instant::now()));
+        let (session, skips) = (Session::new(limits), SkipLog { formatter, count: 0 });
+        let (subscriptions, callers) = Default::default();
+        let timer = Box::pin(sleep_until(Instant::now()));
         Self {
             transport,
             session,
-            listener,
+            subscriptions,
             inbox,
             callers,
             tools_changed,
             relay,
-            opening: Asked::Initialize,
+            start_operation: Operation::Initialize,
             skips,
-            alarm,
+            timer,
         }
     }
 
-    /// Ends a server whose start has failed, and gives its last words.
+    /// Ends a server whose start has failed, and returns the end of its standard error.
     pub(super) async fn abort(self) -> String {
         self.transport.abort().await
     }
@@ -79,33 +79,37 @@ impl<T: Transport> Owner<T> {
         self.inbox.close();
         while self.inbox.recv().await.is_some() {}
         self.callers.drain().for_each(|(id, _)| self.session.cancel(now(), id));
-        self.listener.close(&mut self.session);
-        let _wedged = timeout(FLUSH, self.flush()).await;
+        self.subscriptions.close(&mut self.session);
+        let _timed_out = timeout(FLUSH_TIMEOUT, self.flush()).await;
         self.transport.close().await;
     }
 
     /// Waits for one thing to happen, and acts on it. Safe to cancel.
     pub(super) async fn step(&mut self) -> Result<(), Failure> {
-        self.offer();
-        let deadline =
-            self.session.next_deadline().into_iter().chain(self.listener.next_deadline()).min();
+        self.transmit();
+        let deadline = self
+            .session
+            .next_deadline()
+            .into_iter()
+            .chain(self.subscriptions.next_deadline())
+            .min();
         if let Some(deadline) = deadline.map(Instant::from_std)
-            && (self.alarm.is_elapsed() || deadline < self.alarm.deadline())
+            && (self.timer.is_elapsed() || deadline < self.timer.deadline())
         {
-            self.alarm.as_mut().reset(deadline);
+            self.timer.as_mut().reset(deadline);
         }
         let mut lost = Vec::new();
-        let deliver = |arrival: Arrival<'_>| match arrival {
-            Arrival::Frame(Frame::Line(line)) => {
+        let deliver = |incoming: Incoming<'_>| match incoming {
+            Incoming::Frame(Frame::Line(line)) => {
                 if let Err(NotAMessage(line)) = self.session.receive(now(), line) {
                     self.skips.line(&line);
                 }
             }
-            Arrival::Frame(Frame::TooLong) => {
+            Incoming::Frame(Frame::TooLong) => {
                 self.skips.too_long();
                 self.session.receive_too_long(now());
             }
-            Arrival::Lost(id, failure) => {
+            Incoming::Lost(id, failure) => {
                 if self.session.forget(now(), id) {
                     lost.push((id, failure));
                 }
@@ -113,29 +117,29 @@ impl<T: Transport> Owner<T> {
         };
         let outcome = tokio::select! {
             outcome = self.transport.drive(deliver) => outcome,
-            command = self.inbox.recv() => self.obey(command.unwrap_or(Command::Close)),
+            command = self.inbox.recv() => self.handle_command(command.unwrap_or(Command::Close)),
             (id, answer) = self.relay.answer() => {
                 self.session.answer(&id, answer.as_deref());
                 Ok(())
             }
-            () = &mut self.alarm, if deadline.is_some() => {
+            () = &mut self.timer, if deadline.is_some() => {
                 self.session.expire(now());
-                self.listener.reopen(&mut self.session);
+                self.subscriptions.reopen(&mut self.session);
                 Ok(())
             }
         };
-        // A caller that is told of a loss must find the epoch as the same arrivals left it.
+        // Events go first, so that the caller of a failed request sees the new epoch.
         self.dispatch();
         lost.into_iter().for_each(|(id, failure)| self.finish(id, Err(failure)));
         self.dispatch();
         outcome
     }
 
-    fn obey(&mut self, command: Command) -> Result<(), Failure> {
+    fn handle_command(&mut self, command: Command) -> Result<(), Failure> {
         match command {
             Command::Request(id, request, timeouts, caller) => {
                 if request.relies_on_a_listing() {
-                    self.listener.check_listing(&mut self.session);
+                    self.subscriptions.check_listing(&mut self.session);
                 }
                 self.callers.insert(id, caller);
                 self.session.request(now(), id, request, timeouts);
@@ -146,19 +150,19 @@ impl<T: Transport> Owner<T> {
             }
             Command::Notify(method, params) => self.session.notify(&method, params.as_deref()),
             Command::Subscribe(uri, waiter) => {
-                self.listener.subscribe(&mut self.session, uri, waiter)
+                self.subscriptions.subscribe(&mut self.session, uri, waiter)
             }
             Command::Unsubscribe(uri) => {
-                self.listener.unsubscribe(&mut self.session, &Topic::Resource(uri))
+                self.subscriptions.unsubscribe(&mut self.session, &Topic::Resource(uri))
             }
-            Command::Listed(ttl) => self.listener.listed(ttl),
+            Command::Listed(ttl) => self.subscriptions.listed(ttl),
             Command::Close => return Err(CLOSED),
         }
         Ok(())
     }
 
     /// Hands the transport the next message, if it has room.
-    fn offer(&mut self) {
+    fn transmit(&mut self) {
         if self.transport.is_ready()
             && let Some(message) = self.session.poll_transmit()
         {
@@ -171,7 +175,12 @@ impl<T: Transport> Owner<T> {
             match event {
                 Event::Done(id, outcome) => self.finish(id, outcome.map_err(Failure::Fault)),
                 Event::Acknowledged(id, granted) => {
-                    self.listener.acknowledged(&mut self.session, &mut self.relay, id, &granted);
+                    self.subscriptions.acknowledged(
+                        &mut self.session,
+                        &mut self.relay,
+                        id,
+                        &granted,
+                    );
                 }
                 Event::Progress(id, report) => {
                     if let Some(Caller { progress: Some(reports), .. }) = self.callers.get(&id) {
@@ -194,14 +203,14 @@ impl<T: Transport> Owner<T> {
     fn finish(&mut self, id: RequestId, outcome: Outcome) {
         match self.callers.remove(&id) {
             Some(caller) => drop(caller.outcome.send(outcome)),
-            None => self.listener.ended(&mut self.session, id, outcome),
+            None => self.subscriptions.ended(&mut self.session, id, outcome),
         }
     }
 
     async fn flush(&mut self) {
-        self.offer();
+        self.transmit();
         while !self.transport.is_ready() && self.transport.drive(|_| ()).await.is_ok() {
-            self.offer();
+            self.transmit();
         }
     }
 }
@@ -213,15 +222,15 @@ pub(super) fn now() -> std::time::Instant {
 
 /// Logs the lines that are not messages, without letting a server flood the log.
 struct SkipLog {
-    narrator: Narrator,
+    formatter: ErrorFormatter,
     count: usize,
 }
 
 impl SkipLog {
     fn line(&mut self, line: &[u8]) {
         match line.trim_ascii() {
-            [] => tracing::debug!("{}: skipped a blank line", self.narrator),
-            _ => self.log(|narrator| format!("that is not JSON-RPC: {}", narrator.quote(line))),
+            [] => tracing::debug!("{}: skipped a blank line", self.formatter),
+            _ => self.log(|formatter| format!("that is not JSON-RPC: {}", formatter.quote(line))),
         }
     }
 
@@ -229,13 +238,13 @@ impl SkipLog {
         self.log(|_| "that is over the size limit (message_bytes)".into());
     }
 
-    fn log(&mut self, what: impl Fn(&Narrator) -> String) {
+    fn log(&mut self, what: impl Fn(&ErrorFormatter) -> String) {
         self.count += 1;
-        let narrator = &self.narrator;
-        if self.count <= LOUD_SKIPS {
-            tracing::warn!("{narrator}: skipped a line {}", what(narrator));
+        let formatter = &self.formatter;
+        if self.count <= MAX_SKIP_WARNINGS {
+            tracing::warn!("{formatter}: skipped a line {}", what(formatter));
         } else {
-            tracing::debug!("{narrator}: skipped a line {}", what(narrator));
+            tracing::debug!("{formatter}: skipped a line {}", what(formatter));
         }
     }
 }

@@ -1,4 +1,4 @@
-//! What a server offers, as its config makes it.
+//! A server's tools, named, filtered and rated by its config.
 
 use std::collections::HashMap;
 use std::sync::Arc;
@@ -10,25 +10,25 @@ use mecha_mcp::{ServerInfo, ToolDefinition};
 use crate::pin;
 use crate::target::ResolvedTarget;
 
-/// Where a server runs. Of several, the greatest speaks for all.
+/// Where a server runs. A group reports the greatest of its members.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-pub(super) enum Place {
+pub(super) enum Location {
     Confined,
     Remote,
     Unconfined,
 }
 
-pub(super) struct Offer {
+pub(super) struct ToolSet {
     pub(super) tools: Vec<Arc<Described>>,
     pub(super) info: ServerInfo,
-    pub(super) place: Place,
+    pub(super) location: Location,
     /// What a request for a prompt or resource of the server may do.
     pub(super) capabilities: Capabilities,
     by_name: HashMap<String, usize>,
     by_upstream_name: HashMap<String, usize>,
 }
 
-impl Offer {
+impl ToolSet {
     pub(super) fn new(
         definition: &Definition,
         target: &ResolvedTarget,
@@ -48,15 +48,15 @@ impl Offer {
             external_send: grants.network || server.capabilities.external_send,
             ..Capabilities::default()
         };
-        let place = match target.plan().map(|plan| plan.backend) {
-            None => Place::Remote,
-            Some(Backend::None) => Place::Unconfined,
-            Some(_) => Place::Confined,
+        let location = match target.plan().map(|plan| plan.backend) {
+            None => Location::Remote,
+            Some(Backend::None) => Location::Unconfined,
+            Some(_) => Location::Confined,
         };
-        Self::of(tools, info, place, own)
+        Self::of(tools, info, location, own)
     }
 
-    fn of(tools: Vec<Described>, info: ServerInfo, place: Place, own: Capabilities) -> Self {
+    fn of(tools: Vec<Described>, info: ServerInfo, location: Location, own: Capabilities) -> Self {
         let index = |key: fn(&Described) -> &String| {
             tools.iter().enumerate().map(|(at, tool)| (key(tool).clone(), at)).collect()
         };
@@ -66,22 +66,23 @@ impl Offer {
         Self {
             tools: tools.into_iter().map(Arc::new).collect(),
             info,
-            place,
+            location,
             capabilities,
             by_name,
             by_upstream_name,
         }
     }
 
-    /// What interchangeable servers offer together: each tool once, as able as its ablest twin.
+    /// What interchangeable servers offer together: each tool once, with the union of its members'
+    /// capabilities.
     pub(super) fn union(prefix: &str, members: &[Arc<Self>]) -> Option<Self> {
-        let (mut tools, mut places) = (Vec::<Described>::new(), HashMap::new());
+        let (mut tools, mut indices) = (Vec::<Described>::new(), HashMap::new());
         for tool in members.iter().flat_map(|member| &member.tools) {
-            let place = *places.entry(&tool.definition.name).or_insert(tools.len());
-            match tools.get_mut(place) {
-                Some(twin) => {
-                    twin.capabilities = twin.capabilities.widen(tool.capabilities);
-                    twin.read_only &= tool.read_only;
+            let index = *indices.entry(&tool.definition.name).or_insert(tools.len());
+            match tools.get_mut(index) {
+                Some(earlier) => {
+                    earlier.capabilities = earlier.capabilities.widen(tool.capabilities);
+                    earlier.read_only &= tool.read_only;
                 }
                 None => tools.push(Described::clone(tool)),
             }
@@ -97,7 +98,7 @@ impl Offer {
         Some(Self::of(
             tools,
             members.first()?.info.clone(),
-            members.iter().map(|member| member.place).max()?,
+            members.iter().map(|member| member.location).max()?,
             own,
         ))
     }
@@ -112,9 +113,9 @@ impl Offer {
 
     /// Whether a client would see no difference.
     pub(super) fn looks_like(&self, other: &Self) -> bool {
-        fn face(tool: &Arc<Described>) -> (&str, Capabilities) {
+        fn visible(tool: &Arc<Described>) -> (&str, Capabilities) {
             (tool.definition.raw.get(), tool.capabilities)
         }
-        self.tools.iter().map(face).eq(other.tools.iter().map(face))
+        self.tools.iter().map(visible).eq(other.tools.iter().map(visible))
     }
 }
