@@ -54,13 +54,16 @@ fn render(page: &mut Vec<u8>) -> io::Result<()> {
     let mut cli = Cli::command().disable_help_subcommand(true);
     cli.build();
     let target = TargetFlags::augment_args(Command::new("target").disable_help_flag(true));
-    let man =
-        Man::new(cli.clone().about("a sandboxed launcher for MCP servers")).title("MECHA-RUN");
+    let (what_target_is, examples) = after_help(&cli);
+    let description =
+        format!("{}\n\n{what_target_is}", cli.get_long_about().cloned().unwrap_or_default());
+    let described =
+        cli.clone().about("a sandboxed launcher for MCP servers").long_about(description);
+    let man = Man::new(described).title("MECHA-RUN");
     man.render_title(page)?;
     man.render_name_section(page)?;
     man.render_synopsis_section(page)?;
     man.render_description_section(page)?;
-    verbatim(&after_help(&cli)).to_writer(page)?;
     Man::new(target.clone()).render_options_section(page)?;
     Roff::new().control("SH", ["COMMANDS"]).to_writer(page)?;
     cli.get_subcommands().try_for_each(|command| subcommand(page, command, &target))?;
@@ -73,7 +76,8 @@ fn render(page: &mut Vec<u8>) -> io::Result<()> {
             roff.control("TP", []).text([bold(*term)]).text([roman(*meaning)]);
         }
     }
-    roff.to_writer(page)
+    roff.control("SH", ["EXAMPLES"]).to_writer(page)?;
+    verbatim(page, &examples)
 }
 
 /// A subsection for a command, with the options that it has besides those of `target`.
@@ -95,17 +99,22 @@ fn subcommand(page: &mut Vec<u8>, command: &Command, target: &Command) -> io::Re
     man.render_options_section(&mut sections)?;
     let lines = sections.split_inclusive(|byte| *byte == b'\n');
     page.extend(lines.filter(|line| !line.starts_with(b".SH")).flatten());
-    verbatim(after_help(command).rsplit("Examples:\n").next().unwrap_or_default())
-        .to_writer(page)?;
+    verbatim(page, &after_help(command).1)?;
     command.get_subcommands().try_for_each(|inner| subcommand(page, inner, target))
 }
 
-fn after_help(command: &Command) -> String {
-    command.get_after_help().map(ToString::to_string).unwrap_or_default()
+/// What a help page says before its examples, and those.
+fn after_help(command: &Command) -> (String, String) {
+    let text = command.get_after_help().map(ToString::to_string).unwrap_or_default();
+    let (before, examples) = text.split_once("Examples:\n").unwrap_or((&text, ""));
+    (before.to_owned(), examples.to_owned())
 }
 
-fn verbatim(text: &str) -> Roff {
-    let mut roff = Roff::new();
-    roff.control("PP", []).control("nf", []).text([roman(text)]).control("fi", []);
-    roff
+fn verbatim(page: &mut Vec<u8>, text: &str) -> io::Result<()> {
+    Roff::new()
+        .control("PP", [])
+        .control("nf", [])
+        .text([roman(text)])
+        .control("fi", [])
+        .to_writer(page)
 }

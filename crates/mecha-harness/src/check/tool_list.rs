@@ -35,7 +35,9 @@ impl ToolList<'_> {
         }
         let (all, enabled) = (self.view(|_| true), self.view(definition.server.tool_filter()));
         let expect_none = |code, message, mut drift: Drift| {
-            drift.added.iter_mut().chain(&mut drift.changed).for_each(|name| *name = quote(name));
+            for name in drift.added.iter_mut().chain(&mut drift.changed) {
+                *name = quote(name);
+            }
             differs(code, message, drift)
         };
 

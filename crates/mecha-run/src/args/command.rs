@@ -86,7 +86,7 @@ pub(crate) enum Command {
         #[arg(long)]
         renew: bool,
     },
-    /// Prove that a server is the one you meant, is guarded, and serves what was agreed
+    /// Prove that a server is the one you meant, enforces authentication, and serves what was agreed
     #[command(
         override_usage = "mecha-run check [NAME] [EXPECTATIONS] [TARGET]",
         after_help = examples!(

@@ -39,17 +39,14 @@ pub(super) async fn connect(
     if contract.require_auth {
         let outcome = expect_refusal(&caller.anonymous(), "no credential", env).await;
         recorder.step(Stage::NoCredential, outcome)?;
-        let with_wrong_credential =
-            recorder.or_fail(Stage::WrongCredential, caller.with_wrong_credential(env))?;
-        let outcome = expect_refusal(&with_wrong_credential, "a wrong credential", env).await;
+        let wrong = recorder.or_fail(Stage::WrongCredential, caller.with_wrong_credential(env))?;
+        let outcome = expect_refusal(&wrong, "a wrong credential", env).await;
         recorder.step(Stage::WrongCredential, outcome)?;
     }
     let requires_auth = contract.require_auth || contract.path_key_env.is_some();
     let client = McpClient::reach(endpoint, &caller.server, None).await;
-    recorder.or_fail(
-        Stage::Handshake,
-        client.map_err(|error| classify::handshake(error, requires_auth)),
-    )
+    let client = client.map_err(|error| classify::handshake(error, requires_auth));
+    recorder.or_fail(Stage::Handshake, client)
 }
 
 /// Sends each probe on a connection of its own, and keeps no response.
@@ -61,32 +58,29 @@ async fn expect_refusal(
     let endpoint = Endpoint::resolve(server, env).map_err(classify::setup)?;
     let transport = server.remote.as_ref().map(|remote| remote.transport).unwrap_or_default();
     let (mut inconclusive, mut suggests_sse) = (None, false);
-    for (knock, request) in PROBES {
-        let must_refuse = must_refuse(knock, transport, server.protocol, suggests_sse);
-        let timeout = server.startup_timeout.min(if must_refuse {
-            Duration::MAX
-        } else {
-            OPTIONAL_REQUEST_TIMEOUT
-        });
-        let heard = match mecha_mcp::remote::probe(&endpoint, server, knock, timeout).await {
-            Ok(heard) => heard,
+    for (probe, request) in PROBES {
+        let must_refuse = must_refuse(probe, transport, server.protocol, suggests_sse);
+        let limit = if must_refuse { Duration::MAX } else { OPTIONAL_REQUEST_TIMEOUT };
+        let timeout = server.startup_timeout.min(limit);
+        let response = match mecha_mcp::remote::probe(&endpoint, server, probe, timeout).await {
+            Ok(response) => response,
             Err(error) if must_refuse => return Err(classify::setup(error)),
             Err(_) => continue,
         };
-        suggests_sse |= knock == Probe::Initialize && matches!(heard.status, 400 | 404 | 405);
-        if let Some(what) = refusal::leak(&heard) {
+        suggests_sse |= probe == Probe::Initialize && matches!(response.status, 400 | 404 | 405);
+        if let Some(what) = refusal::leak(&response) {
             let why = format!("does not enforce authentication: with {with}, {request} got {what}");
             return Err(Failure::new(Code::Auth, why));
         }
-        let counts = match (knock, transport, heard.status) {
+        let is_relevant = match (probe, transport, response.status) {
             // It has no such stream.
             (Probe::Stream, Transport::Auto, 501) => false,
             // With its credential, the session may yet be sent on to that stream.
             (Probe::Stream, Transport::Auto, 500..) => true,
             _ => must_refuse,
         };
-        if let Some(code) = refusal::inconclusive(&heard).filter(|_| counts) {
-            let status = heard.status;
+        if let Some(code) = refusal::inconclusive(&response).filter(|_| is_relevant) {
+            let status = response.status;
             let why = format!(
                 "gave no proof of authentication: with {with}, {request} got HTTP {status}, which is no refusal"
             );
@@ -98,8 +92,8 @@ async fn expect_refusal(
 
 /// Whether the real session may send this request, so that it must be refused. The other requests
 /// only have to leak nothing.
-fn must_refuse(knock: Probe, transport: Transport, protocol: Protocol, suggests_sse: bool) -> bool {
-    match (knock, transport) {
+fn must_refuse(probe: Probe, transport: Transport, protocol: Protocol, suggests_sse: bool) -> bool {
+    match (probe, transport) {
         (Probe::Stream, Transport::Auto) => suggests_sse,
         (Probe::Stream, _) => transport == Transport::Sse,
         (_, Transport::Sse) => false,

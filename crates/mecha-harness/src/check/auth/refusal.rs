@@ -6,23 +6,25 @@ use crate::check::Code;
 use crate::check::classify::Answer;
 
 /// What a response leaks to an unauthenticated caller, whatever its status.
-pub(super) fn leak(heard: &ProbeResponse) -> Option<&'static str> {
+pub(super) fn leak(response: &ProbeResponse) -> Option<&'static str> {
     let has_result = |message: &serde_json::Value| message["result"].is_object();
-    if discloses_tools(&heard.body) {
+    if discloses_tools(&response.body) {
         Some("tools")
-    } else if heard.has_endpoint {
+    } else if response.has_endpoint {
         Some("an endpoint")
     } else {
-        heard.messages.iter().any(has_result).then_some("a result")
+        response.messages.iter().any(has_result).then_some("a result")
     }
 }
 
 /// The exit code for a response, unless it is a 4xx, or a JSON-RPC error in a 2xx.
-pub(super) fn inconclusive(heard: &ProbeResponse) -> Option<Code> {
-    let error = heard.messages.iter().find_map(|message| message.get("error"));
+pub(super) fn inconclusive(response: &ProbeResponse) -> Option<Code> {
+    let error = response.messages.iter().find_map(|message| message.get("error"));
     let is_reply = |message: &serde_json::Value| message.get("id").is_some();
-    match (heard.status, Answer::of(heard.status, error)) {
-        (200..=299, Answer::Unreachable) if heard.messages.iter().any(is_reply) => Some(Code::Auth),
+    match (response.status, Answer::of(response.status, error)) {
+        (200..=299, Answer::Unreachable) if response.messages.iter().any(is_reply) => {
+            Some(Code::Auth)
+        }
         (_, Answer::Unreachable) => Some(Code::Unreachable),
         (200..=299 | 400..=499, _) => None,
         // A gateway that relays a refusal has itself let the request through.
