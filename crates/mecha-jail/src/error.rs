@@ -72,7 +72,9 @@ impl SetupError {
 impl fmt::Display for SetupError {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(f, "{}", self.step)?;
-        self.subject.iter().try_for_each(|subject| write!(f, " {subject:?}"))?;
+        if let Some(subject) = &self.subject {
+            write!(f, " {subject:?}")?;
+        }
         write!(f, " failed in {}: {}", self.call, self.io())
     }
 }

@@ -28,7 +28,8 @@ const S_ISGID: u32 = 0o2000;
 /// `O_CREAT`, and the bit of `O_TMPFILE` that is its own.
 const CREATES: u32 = 0o100 | 0o2000_0000;
 
-/// A test on the low 32 bits of an argument, by its position. The kernel reads no more of these.
+/// A condition on the low 32 bits of the argument at a position. The kernel ignores the high bits
+/// of the arguments that are tested here.
 #[derive(Clone, Copy, Debug)]
 pub enum Condition {
     /// It has one of these bits.
@@ -51,7 +52,7 @@ pub struct Rule {
 }
 
 #[rustfmt::skip]
-const REFUSED: &[&str] = &[
+const DENIED: &[&str] = &[
     // Changing the file system or the namespaces.
     "mount", "umount2", "pivot_root", "chroot", "setns", "fsopen", "fsconfig", "fsmount", "fspick",
     "move_mount", "open_tree", "mount_setattr",
@@ -61,10 +62,10 @@ const REFUSED: &[&str] = &[
     "add_key", "keyctl", "request_key",
     // Large parts of the kernel that no server needs.
     "bpf", "perf_event_open", "userfaultfd", "fanotify_init",
-    // Running the machine.
+    // Administering the machine.
     "init_module", "finit_module", "delete_module", "kexec_load", "reboot", "swapon", "swapoff",
     "acct", "quotactl", "quotactl_fd", "syslog", "vhangup",
-    // Reaching into another process. Some kernels allow that while even a protected one exits.
+    // Reaching into another process. Some kernels allow that on a non-dumpable one as it exits.
     "pidfd_getfd", "kcmp", "process_madvise", "migrate_pages", "move_pages",
     // Obsolete.
     "sysfs", "ustat", "uselib",
@@ -72,7 +73,7 @@ const REFUSED: &[&str] = &[
 
 /// These keep their arguments in memory, where a filter cannot look. Their callers fall back to
 /// older calls when they seem not to exist.
-const ABSENT: &[&str] =
+const NOT_IMPLEMENTED: &[&str] =
     &["clone3", "openat2", "io_uring_setup", "io_uring_enter", "io_uring_register"];
 
 /// Requests that make, remove or change a file through a descriptor that is only open for reading.
@@ -86,7 +87,7 @@ const FILE_IOCTLS: &[u32] = &[
     0x4008_6602, 0x401C_5820, 0x4080_6685, 0x800C_6613,
 ];
 
-/// The calls that go to the supervisor, where there is one: all that open a path, and all that
+/// The calls that go to the seccomp supervisor, where there is one: all that open a path, and all that
 /// change a name or a file without a descriptor that was opened for writing.
 #[rustfmt::skip]
 pub const SUPERVISED: &[&str] = &[
@@ -107,27 +108,19 @@ pub fn rules(host_root: bool) -> Vec<Rule> {
         conditions: conditions.to_vec(),
         errno,
     };
-    let mut rules: Vec<_> = REFUSED.iter().map(|&call| rule(call, &[], EPERM)).collect();
-    rules.extend(ABSENT.iter().map(|&call| rule(call, &[], ENOSYS)));
+    let mut rules: Vec<_> = DENIED.iter().map(|&call| rule(call, &[], EPERM)).collect();
+    rules.extend(NOT_IMPLEMENTED.iter().map(|&call| rule(call, &[], ENOSYS)));
 
     // A nested user namespace would hand every capability back.
     rules.extend(["clone", "unshare"].map(|call| rule(call, &[AnyBit(0, NEW_NAMESPACE)], EPERM)));
     // Typing into the user's terminal.
     rules.extend([TIOCSTI, TIOCLINUX].map(|request| rule("ioctl", &[Equals(1, request)], EPERM)));
-    rules.extend(
-        FILE_IOCTLS.iter().map(|&request| rule("ioctl", &[Equals(1, request)], EOPNOTSUPP)),
-    );
+    rules.extend(FILE_IOCTLS.iter().map(|&it| rule("ioctl", &[Equals(1, it)], EOPNOTSUPP)));
     // Some families, vsock among them, ignore the network namespace.
-    rules.push(rule(
-        "socket",
-        &[NoneOf(0, &[AF_UNIX, AF_INET, AF_INET6, AF_NETLINK])],
-        EAFNOSUPPORT,
-    ));
-    rules.push(rule(
-        "socket",
-        &[Equals(0, AF_NETLINK), NoneOf(2, &[NETLINK_ROUTE])],
-        EPROTONOSUPPORT,
-    ));
+    const FAMILIES: &[u32] = &[AF_UNIX, AF_INET, AF_INET6, AF_NETLINK];
+    rules.push(rule("socket", &[NoneOf(0, FAMILIES)], EAFNOSUPPORT));
+    let other_netlink = [Equals(0, AF_NETLINK), NoneOf(2, &[NETLINK_ROUTE])];
+    rules.push(rule("socket", &other_netlink, EPROTONOSUPPORT));
     // Asking for a rare transport makes the kernel load it.
     for family in [AF_INET, AF_INET6] {
         let rare = [AnyBit(1, RARE_TYPE), AnyBit(2, RARE_PROTOCOL)];
@@ -138,24 +131,18 @@ pub fn rules(host_root: bool) -> Vec<Rule> {
     // A set-id program left in the workspace would work on the host. Shared directories use the
     // group bit, so that is refused only where the group would be root's.
     let set_id = S_ISUID | if host_root { S_ISGID } else { 0 };
-    let modes = [
-        ("chmod", 1),
-        ("fchmod", 1),
-        ("fchmodat", 2),
-        ("fchmodat2", 2),
-        ("creat", 1),
-        ("mknod", 1),
-        ("mknodat", 2),
-    ];
-    rules.extend(modes.map(|(call, mode)| rule(call, &[AnyBit(mode, set_id)], EPERM)));
-    let opens = [("open", 1), ("openat", 2)];
-    rules.extend(opens.map(|(call, flags)| {
-        rule(call, &[AnyBit(flags, CREATES), AnyBit(flags + 1, set_id)], EPERM)
-    }));
+    // Each call, with the position of its mode.
+    let chmods = [("chmod", 1), ("fchmod", 1), ("fchmodat", 2), ("fchmodat2", 2)];
+    for (call, mode) in chmods.into_iter().chain([("creat", 1), ("mknod", 1), ("mknodat", 2)]) {
+        rules.push(rule(call, &[AnyBit(mode, set_id)], EPERM));
+    }
+    for (call, mode) in [("open", 2), ("openat", 3)] {
+        rules.push(rule(call, &[AnyBit(mode - 1, CREATES), AnyBit(mode, set_id)], EPERM));
+    }
     rules
 }
 
-/// The further rules where there is a supervisor.
+/// The further rules where there is a seccomp supervisor.
 pub fn rules_under_supervisor() -> [Rule; 2] {
     [
         // With a listener of its own, a server could answer its own calls once the supervisor was gone.
@@ -169,40 +156,45 @@ pub fn rules_under_supervisor() -> [Rule; 2] {
     ]
 }
 
-#[cfg(all(test, target_os = "linux"))]
-#[test]
-fn the_constants_are_the_c_librarys() {
-    use libc as c;
-    let namespaces = c::CLONE_NEWUSER
-        | c::CLONE_NEWNS
-        | c::CLONE_NEWPID
-        | c::CLONE_NEWNET
-        | c::CLONE_NEWIPC
-        | c::CLONE_NEWUTS
-        | c::CLONE_NEWCGROUP;
-    let ours = [
-        EPERM,
-        ENOSYS,
-        EPROTONOSUPPORT,
-        EAFNOSUPPORT,
-        NEW_NAMESPACE,
-        TIOCSTI,
-        TIOCLINUX,
-        AF_INET6,
-        AF_NETLINK,
-        CREATES,
-    ];
-    let theirs = [
-        c::EPERM,
-        c::ENOSYS,
-        c::EPROTONOSUPPORT,
-        c::EAFNOSUPPORT,
-        namespaces,
-        c::TIOCSTI as _,
-        c::TIOCLINUX as _,
-        c::AF_INET6,
-        c::AF_NETLINK,
-        c::O_CREAT | (c::O_TMPFILE & !c::O_DIRECTORY),
-    ];
-    assert_eq!(ours.map(u32::cast_signed), theirs);
+#[cfg(test)]
+#[cfg(target_os = "linux")]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_constants_are_the_c_librarys() {
+        use libc as c;
+        let namespaces = c::CLONE_NEWUSER
+            | c::CLONE_NEWNS
+            | c::CLONE_NEWPID
+            | c::CLONE_NEWNET
+            | c::CLONE_NEWIPC
+            | c::CLONE_NEWUTS
+            | c::CLONE_NEWCGROUP;
+        let ours = [
+            EPERM,
+            ENOSYS,
+            EPROTONOSUPPORT,
+            EAFNOSUPPORT,
+            NEW_NAMESPACE,
+            TIOCSTI,
+            TIOCLINUX,
+            AF_INET6,
+            AF_NETLINK,
+            CREATES,
+        ];
+        let theirs = [
+            c::EPERM,
+            c::ENOSYS,
+            c::EPROTONOSUPPORT,
+            c::EAFNOSUPPORT,
+            namespaces,
+            c::TIOCSTI as _,
+            c::TIOCLINUX as _,
+            c::AF_INET6,
+            c::AF_NETLINK,
+            c::O_CREAT | (c::O_TMPFILE & !c::O_DIRECTORY),
+        ];
+        assert_eq!(ours.map(u32::cast_signed), theirs);
+    }
 }

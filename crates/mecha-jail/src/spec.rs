@@ -1,4 +1,4 @@
-//! What the launcher and the helper say to each other.
+//! The messages between the launcher and the helper.
 //!
 //! Any change to these types needs a new [`wire::VERSION`](crate::wire::VERSION).
 
@@ -36,9 +36,9 @@ pub struct Spec {
     pub cwd: OsString,
     /// The whole file system, parents first.
     pub entries: Vec<Entry>,
-    /// Who the server sees itself as.
+    /// The server's ids inside.
     pub inside: Ids,
-    /// Who the server is on the host, in place of a caller who is root.
+    /// The host's user that a caller who is root switches to.
     pub outside: Option<Ids>,
     /// The host name inside.
     pub hostname: String,
@@ -48,7 +48,7 @@ pub struct Spec {
     pub listen: Vec<u16>,
     /// The Landlock ABI to enforce, if any. It is an error if the kernel cannot.
     pub landlock_abi: Option<u32>,
-    /// What the supervisor is to enforce, if there is to be one. It is an error if none can run.
+    /// The seccomp supervisor's rules, if one is wanted. It is an error if none can run.
     pub rules: Option<mecha_rules::Policy>,
 }
 
@@ -93,7 +93,7 @@ pub enum Op {
         /// The host's path, which passes through no link.
         source: OsString,
     },
-    /// A rule about what an earlier bind shows there, kept up for the server's whole life.
+    /// A restriction on a path inside an earlier bind, kept for as long as the server runs.
     Restrict(Restriction),
     /// A writable directory in memory.
     Tmpfs,
@@ -107,14 +107,14 @@ pub enum Op {
     Devices,
 }
 
-/// A rule about a path inside a bind.
+/// What a server may not do with a path inside a bind.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub enum Restriction {
     /// Read-only, and cannot be renamed or removed.
     ReadOnly,
     /// Cannot be renamed or removed.
     Immovable,
-    /// Replaced by an empty read-only stand-in.
+    /// Replaced by an empty, read-only file or directory.
     Hidden,
     /// Replaced by a read-only file with this content.
     Masked(Vec<u8>),
@@ -134,13 +134,13 @@ pub enum Reply {
     Failed(SetupError),
     /// The program is running.
     Started(Enforced),
-    /// The supervisor refused a call.
+    /// The seccomp supervisor refused a call.
     Denied(mecha_rules::Denial),
     /// No process is left in the sandbox.
     Ended {
         /// The server's status as `wait` gave it, unless PID 1 ended first.
         status: Option<i32>,
-        /// Why the warden ended it, if it did.
+        /// Why the monitor ended it, if it did.
         cause: Option<String>,
     },
 }

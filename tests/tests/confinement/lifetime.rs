@@ -76,15 +76,37 @@ fn with_no_helper_a_killed_launcher_still_takes_the_servers_group_along() {
 }
 
 #[test]
-fn the_server_does_not_outlive_its_warden() {
+fn the_server_does_not_outlive_its_monitor() {
     let Some(native) = Backend::native() else { return };
     let scene = Scene::new();
     let mut shell = with_grandchild(&native, &scene);
     let _input = shell.launcher.stdin.take();
     let launcher = shell.launcher.id();
-    let warden = ran(scene.command("pgrep").args(["-P", &launcher.to_string()])).ok();
-    kill_process(Pid::from_raw(warden.parse().unwrap()).unwrap(), Signal::KILL).unwrap();
+    let monitor = ran(scene.command("pgrep").args(["-P", &launcher.to_string()])).ok();
+    kill_process(Pid::from_raw(monitor.parse().unwrap()).unwrap(), Signal::KILL).unwrap();
     eventually("the grandchild is gone", || !grandchild_lives(&scene));
+    assert!(shell.end().1.contains("helper was ended"));
+}
+
+/// The launcher is stopped, so it is not the launcher that ends the sandbox.
+#[test]
+fn the_sandbox_ends_with_the_seccomp_supervisor_and_nothing_slips_through() {
+    let Some(native) = Backend::native() else { return };
+    let scene = Scene::new();
+    let mut shell = with_grandchild(&native, &scene);
+    shell.run("while test -e lock; do true > .mcp.json; true > ordinary; done &");
+    eventually("the control is written", || scene.workspace.join("ordinary").exists());
+    let _input = shell.launcher.stdin.take();
+    let launcher = Pid::from_child(&shell.launcher);
+    let monitor = ran(scene.command("pgrep").args(["-P", &launcher.to_string()])).ok();
+    let threads = std::fs::read_dir(format!("/proc/{monitor}/task")).unwrap().count();
+    assert_eq!(threads, 2, "the monitor and its seccomp supervisor");
+
+    kill_process(launcher, Signal::STOP).unwrap();
+    kill_process(Pid::from_raw(monitor.parse().unwrap()).unwrap(), Signal::KILL).unwrap();
+    eventually("the grandchild is gone", || !grandchild_lives(&scene));
+    assert!(!scene.workspace.join(".mcp.json").exists());
+    kill_process(launcher, Signal::CONT).unwrap();
     assert!(shell.end().1.contains("helper was ended"));
 }
 
@@ -96,8 +118,8 @@ fn a_server_can_be_ended_while_its_helpers_are_stopped() {
     let mut launcher = native.command(&scene, &[]).args(["sh", "-c", script]).spawn().unwrap();
     eventually("the trap is set", || scene.workspace.join("ready").exists());
     let child_of = |parent: &str| ran(scene.command("pgrep").args(["-P", parent])).ok();
-    let warden = child_of(&launcher.id().to_string());
-    for helper in [child_of(&warden), warden] {
+    let monitor = child_of(&launcher.id().to_string());
+    for helper in [child_of(&monitor), monitor] {
         kill_process(Pid::from_raw(helper.parse().unwrap()).unwrap(), Signal::STOP).unwrap();
     }
     kill_process(Pid::from_child(&launcher), Signal::TERM).unwrap();

@@ -18,7 +18,7 @@ fn the_launcher_stays_outside_and_leaves_no_group() {
         let groups = caller.subtree().children();
         assert_eq!(groups.len(), 3);
         for group in &groups {
-            assert_eq!(members(group).len(), 3, "the warden, PID 1 and the server");
+            assert_eq!(members(group).len(), 3, "the monitor, PID 1 and the server");
             assert_eq!(members(group.parent().unwrap()), [launcher.id()]);
         }
         assert!(launcher.wait().unwrap().success());

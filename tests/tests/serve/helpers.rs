@@ -61,9 +61,9 @@ fn the_helper_of_a_command_holds_no_host_variable_and_shows_no_flag() {
         let mut launcher = command.spawn().unwrap();
         let shown = BufReader::new(launcher.stdout.take().unwrap()).lines().next().unwrap();
         assert_eq!(shown.unwrap(), "mecha-helper\0");
-        let [warden] = children(&scene, launcher.id())[..] else { panic!("one child is wanted") };
+        let [monitor] = children(&scene, launcher.id())[..] else { panic!("one child is wanted") };
         assert!(holds(launcher.id(), HOSTS), "the control must hold it");
-        assert!(!holds(warden, HOSTS));
+        assert!(!holds(monitor, HOSTS));
         assert!(launcher.wait().unwrap().success());
     }
 }
@@ -80,13 +80,13 @@ fn no_helper_holds_a_host_variable_or_another_servers() {
 }
 
 #[test]
-fn servers_still_start_when_the_nursery_is_stopped_or_killed() {
+fn servers_still_start_when_the_fork_server_is_stopped_or_killed() {
     let Some(()) = mecha_tests::peers::native() else { return };
     let (site, mut client) = serve_two();
     let mut helpers = children(&site.0, client.id()).into_iter();
-    let nursery = helpers.find(|helper| children(&site.0, *helper).is_empty()).unwrap();
+    let fork_server = helpers.find(|helper| children(&site.0, *helper).is_empty()).unwrap();
     for (signal, name) in [(Signal::STOP, "a"), (Signal::KILL, "b")] {
-        kill_process(Pid::from_raw(nursery.cast_signed()).unwrap(), signal).unwrap();
+        kill_process(Pid::from_raw(fork_server.cast_signed()).unwrap(), signal).unwrap();
         let tool = format!("{name}__do");
         assert!(client.call(&tool, json!({"exit": 1})).get("error").is_some());
         crate::site::eventually(|| client.call(&tool, json!({})).get("result").map(drop));
