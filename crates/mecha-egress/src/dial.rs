@@ -14,10 +14,10 @@ use crate::resolve::Resolve;
 use crate::route::Route;
 use crate::target::Target;
 
-const CONNECT_TIME: Duration = Duration::from_secs(30);
-/// How long an address has before the next is tried beside it.
-const HEAD_START: Duration = Duration::from_millis(250);
-const MAX_ATTEMPTS_AT_ONCE: usize = 4;
+const CONNECT_TIMEOUT: Duration = Duration::from_secs(30);
+/// How long to wait for one address before also trying the next (Happy Eyeballs).
+const ATTEMPT_DELAY: Duration = Duration::from_millis(250);
+const MAX_PARALLEL_ATTEMPTS: usize = 4;
 
 /// Connects to `target`, or to the upstream, which for a tunnel is asked to connect onward.
 pub(crate) async fn dial(
@@ -32,10 +32,11 @@ pub(crate) async fn dial(
         Route::Through(upstream) => upstream,
     };
     let chain = async {
-        let addresses = resolver.resolve(&upstream.at.host, CONNECT_TIME).await?;
-        let mut stream = connect(addresses, upstream.at.port).await?;
+        let addresses = resolver.resolve(&upstream.address.host, CONNECT_TIMEOUT).await?;
+        let mut stream = connect(addresses, upstream.address.port).await?;
         if is_tunnel {
-            timeout(CONNECT_TIME, tunnel(&mut stream, target, &upstream.authorization)).await??;
+            timeout(CONNECT_TIMEOUT, tunnel(&mut stream, target, &upstream.authorization))
+                .await??;
         }
         Ok(stream)
     };
@@ -59,7 +60,7 @@ async fn tunnel(
 }
 
 async fn connect(addresses: Vec<IpAddr>, port: u16) -> io::Result<BufReader<TcpStream>> {
-    let stream = timeout(CONNECT_TIME, race(alternating(addresses), port)).await??;
+    let stream = timeout(CONNECT_TIMEOUT, race(alternating(addresses), port)).await??;
     stream.set_nodelay(true)?;
     Ok(BufReader::new(stream))
 }
@@ -70,12 +71,12 @@ async fn race(addresses: Vec<IpAddr>, port: u16) -> io::Result<TcpStream> {
     let mut attempts = JoinSet::new();
     let mut failure = None;
     loop {
-        if attempts.len() < MAX_ATTEMPTS_AT_ONCE
+        if attempts.len() < MAX_PARALLEL_ATTEMPTS
             && let Some(address) = waiting.next()
         {
             attempts.spawn(TcpStream::connect((address, port)));
         }
-        match timeout(HEAD_START, attempts.join_next()).await {
+        match timeout(ATTEMPT_DELAY, attempts.join_next()).await {
             Ok(Some(ended)) => match ended? {
                 Ok(stream) => return Ok(stream),
                 Err(error) => failure = failure.or(Some(error)),

@@ -1,4 +1,4 @@
-//! Ways in for the fuzz targets. Nothing here resolves or connects.
+//! Entry points for the fuzz targets. Nothing here resolves or connects.
 
 use std::pin::pin;
 use std::task::{Context, Poll, Waker};
@@ -12,7 +12,7 @@ use crate::refusal::{Cause, Refusal};
 use crate::target::Target;
 use crate::upstream::Upstream;
 
-/// `HOST[:PORT]` in the spelling that is judged.
+/// `HOST[:PORT]` in the spelling that is checked.
 pub fn target(text: &str) -> Option<String> {
     Target::parse(text, 443).ok().map(|target| target.to_string())
 }
@@ -26,7 +26,7 @@ pub fn refusal(rules: &Rules, text: &str) -> Option<String> {
 /// What the proxy makes of a request.
 #[derive(Debug, PartialEq, Eq)]
 pub struct Handled {
-    /// What is judged.
+    /// What is checked.
     pub target: String,
     /// What the next hop is sent, for an `http://` URL.
     pub sent: Option<Vec<u8>>,
@@ -36,18 +36,17 @@ pub struct Handled {
 pub fn handle(bytes: &[u8], step: usize, upstream: Option<&str>) -> Option<Handled> {
     let upstream = upstream.and_then(|url| Upstream::parse(url).ok());
     let mut client = BufReader::with_capacity(step, bytes);
-    let Request { target, intent } =
-        request::parse(&at_once(head::read(&mut client))?.ok()?).ok()?;
+    let Request { target, intent } = request::parse(&now(head::read(&mut client))?.ok()?).ok()?;
     let mut handled = Handled { target: target.to_string(), sent: None };
     if let Intent::Plain(plain) = intent {
         let sent = handled.sent.insert(plain.head(&target, upstream.as_ref()));
-        let _cut_short = at_once(plain.body.copy(&mut client, sent))?;
+        let _cut_short = now(plain.body.copy(&mut client, sent))?;
     }
     Some(handled)
 }
 
 /// Memory is always ready, so no runtime is needed.
-fn at_once<T>(future: impl Future<Output = T>) -> Option<T> {
+fn now<T>(future: impl Future<Output = T>) -> Option<T> {
     match pin!(future).poll(&mut Context::from_waker(Waker::noop())) {
         Poll::Ready(value) => Some(value),
         Poll::Pending => None,

@@ -14,6 +14,7 @@
 #![forbid(unsafe_code)]
 
 mod address;
+mod connection;
 mod dial;
 mod error;
 #[cfg(fuzzing)]
@@ -26,7 +27,6 @@ mod report;
 mod resolve;
 mod route;
 mod rules;
-mod session;
 mod target;
 mod upstream;
 

@@ -1,4 +1,4 @@
-//! Moving bytes.
+//! Copying bytes between two streams.
 
 use std::io;
 use std::time::Duration;
@@ -8,10 +8,10 @@ use tokio::net::TcpStream;
 use tokio::sync::Notify;
 
 /// A buffer grows while reads fill it, so only bulk transfers pay for a big one.
-const FIRST_BUFFER: usize = 8 << 10;
-const LARGEST_BUFFER: usize = 256 << 10;
-/// How long a half-closed tunnel may be silent. It holds one of a bounded number of places.
-const HALF_CLOSED: Duration = Duration::from_secs(5 * 60);
+const MIN_BUFFER: usize = 8 << 10;
+const MAX_BUFFER: usize = 256 << 10;
+/// How long a half-closed tunnel may be idle. It counts toward the limit on connections.
+const HALF_CLOSED_TIMEOUT: Duration = Duration::from_secs(5 * 60);
 
 /// Joins two streams until both directions have ended, or either fails.
 pub(crate) async fn join(one: BufReader<TcpStream>, other: BufReader<TcpStream>) -> io::Result<()> {
@@ -28,38 +28,37 @@ async fn tunnel(
     (from_other, to_other): (impl AsyncRead + Unpin, impl AsyncWrite + Unpin),
 ) -> io::Result<()> {
     let moved = Notify::new();
-    let (outward, inward) = (pour(from_one, to_other, &moved), pour(from_other, to_one, &moved));
+    let (outward, inward) =
+        (copy_and_close(from_one, to_other, &moved), copy_and_close(from_other, to_one, &moved));
     tokio::pin!(outward, inward);
-    // A peer that answers and closes without reading everything is still heard out.
+    // A peer that answers and closes without reading everything still has its answer delivered.
     tokio::select! {
-        _sent = &mut outward => until_silent(inward, &moved).await,
+        _sent = &mut outward => until_idle(inward, &moved).await,
         received = &mut inward => match received {
-            Ok(()) => until_silent(outward, &moved).await,
+            Ok(()) => until_idle(outward, &moved).await,
             Err(error) => Err(error),
         },
     }
 }
 
 /// Waits for the direction that is left, for as long as it keeps moving.
-async fn until_silent(
-    rest: impl Future<Output = io::Result<()>>,
-    moved: &Notify,
-) -> io::Result<()> {
-    let silence =
-        async { while tokio::time::timeout(HALF_CLOSED, moved.notified()).await.is_ok() {} };
+async fn until_idle(rest: impl Future<Output = io::Result<()>>, moved: &Notify) -> io::Result<()> {
+    let idle = async {
+        while tokio::time::timeout(HALF_CLOSED_TIMEOUT, moved.notified()).await.is_ok() {}
+    };
     tokio::select! {
         ended = rest => ended,
-        () = silence => Err(io::ErrorKind::TimedOut.into()),
+        () = idle => Err(io::ErrorKind::TimedOut.into()),
     }
 }
 
 /// Copies to the end, and passes the end on.
-async fn pour(
+async fn copy_and_close(
     mut from: impl AsyncRead + Unpin,
     mut to: impl AsyncWrite + Unpin,
     moved: &Notify,
 ) -> io::Result<()> {
-    let copied = copy_and_tell(&mut from, &mut to, || moved.notify_one()).await;
+    let copied = copy_with_progress(&mut from, &mut to, || moved.notify_one()).await;
     let closed = to.shutdown().await;
     copied.and(closed)
 }
@@ -68,19 +67,19 @@ pub(crate) async fn copy(
     from: &mut (impl AsyncRead + Unpin),
     to: &mut (impl AsyncWrite + Unpin),
 ) -> io::Result<()> {
-    copy_and_tell(from, to, || ()).await
+    copy_with_progress(from, to, || ()).await
 }
 
-async fn copy_and_tell(
+async fn copy_with_progress(
     from: &mut (impl AsyncRead + Unpin),
     to: &mut (impl AsyncWrite + Unpin),
     moved: impl Fn(),
 ) -> io::Result<()> {
-    let mut buffer = Vec::with_capacity(FIRST_BUFFER);
+    let mut buffer = Vec::with_capacity(MIN_BUFFER);
     while from.read_buf(&mut buffer).await? > 0 {
         to.write_all(&buffer).await?;
         moved();
-        if buffer.len() == buffer.capacity() && buffer.len() < LARGEST_BUFFER {
+        if buffer.len() == buffer.capacity() && buffer.len() < MAX_BUFFER {
             buffer = Vec::with_capacity(buffer.len() * 2);
         }
         buffer.clear();
@@ -103,20 +102,20 @@ mod tests {
     #[tokio::test(start_paused = true)]
     async fn a_tunnel_ends_only_when_it_is_half_closed_and_silent() {
         for client_closes in [true, false] {
-            let ((client, one), (site, other)) = (duplex(64), duplex(64));
+            let ((client, one), (origin, other)) = (duplex(64), duplex(64));
             let (mut closing, mut talking) =
-                if client_closes { (client, site) } else { (site, client) };
+                if client_closes { (client, origin) } else { (origin, client) };
             let tunnel = tokio::spawn(tunnel(split(one), split(other)));
-            sleep(HALF_CLOSED * 10).await;
+            sleep(HALF_CLOSED_TIMEOUT * 10).await;
             closing.shutdown().await.unwrap();
             for _ in 0..3 {
-                sleep(HALF_CLOSED / 2).await;
+                sleep(HALF_CLOSED_TIMEOUT / 2).await;
                 talking.write_all(b"x").await.unwrap();
                 assert_eq!(closing.read_u8().await.unwrap(), b'x');
             }
             let last = Instant::now();
             assert_eq!(tunnel.await.unwrap().unwrap_err().kind(), io::ErrorKind::TimedOut);
-            assert_eq!(last.elapsed().as_secs(), HALF_CLOSED.as_secs());
+            assert_eq!(last.elapsed().as_secs(), HALF_CLOSED_TIMEOUT.as_secs());
         }
     }
 }

@@ -15,7 +15,7 @@ use crate::target::Host;
 const MAX_LOOKUPS: usize = 32;
 
 pub(crate) trait Resolve {
-    async fn resolve(&self, host: &Host, patience: Duration) -> io::Result<Vec<IpAddr>>;
+    async fn resolve(&self, host: &Host, timeout: Duration) -> io::Result<Vec<IpAddr>>;
 }
 
 /// The host's resolver.
@@ -40,14 +40,14 @@ impl Resolver {
 }
 
 impl Resolve for Resolver {
-    async fn resolve(&self, host: &Host, patience: Duration) -> io::Result<Vec<IpAddr>> {
+    async fn resolve(&self, host: &Host, timeout: Duration) -> io::Result<Vec<IpAddr>> {
         match host {
             Host::Address(address) => Ok(vec![*address]),
-            // These two domains have fixed answers, and are never asked about.
+            // These two domains have fixed answers, and are never looked up.
             Host::Name(name) if name.is_within("localhost") => Ok(LOCALHOST.to_vec()),
             Host::Name(name) if name.is_within("invalid") => Err(io::Error::other("no such name")),
             Host::Name(name) => {
-                tokio::time::timeout(patience, self.look_up(name.as_str().to_owned())).await?
+                tokio::time::timeout(timeout, self.look_up(name.as_str().to_owned())).await?
             }
         }
     }

@@ -10,13 +10,13 @@ use crate::resolve::Resolve;
 use crate::target::Target;
 use crate::upstream::Upstream;
 
-const LOOKUP_TIME: Duration = Duration::from_secs(20);
+const LOOKUP_TIMEOUT: Duration = Duration::from_secs(20);
 /// Networks with a proxy often drop look-ups of outside names.
-const LOOKUP_TIME_WITH_UPSTREAM: Duration = Duration::from_secs(2);
+const UPSTREAM_LOOKUP_TIMEOUT: Duration = Duration::from_secs(2);
 
 /// The way to an allowed target.
 pub(crate) enum Route<'a> {
-    /// These addresses were judged. The name is not resolved again.
+    /// These addresses were checked. The name is not resolved again.
     Direct(Vec<IpAddr>),
     Through(&'a Upstream),
     Unresolved(io::Error),
@@ -32,17 +32,18 @@ pub(crate) async fn decide<'a>(
     if !rules.allows(target) {
         return Err(Cause::Host);
     }
-    let patience = if upstream.is_some() { LOOKUP_TIME_WITH_UPSTREAM } else { LOOKUP_TIME };
-    let mut addresses = match resolver.resolve(&target.host, patience).await {
+    let timeout = if upstream.is_some() { UPSTREAM_LOOKUP_TIMEOUT } else { LOOKUP_TIMEOUT };
+    let mut addresses = match resolver.resolve(&target.host, timeout).await {
         Ok(addresses) => addresses,
         Err(error) => return Ok(upstream.map_or(Route::Unresolved(error), Route::Through)),
     };
-    let bar = |&address: &IpAddr| Some(Cause::Address(address, rules.bars(address, target.port)?));
-    let barred = addresses.iter().find_map(bar);
-    addresses.retain(|address| bar(address).is_none());
+    let deny =
+        |&address: &IpAddr| Some(Cause::Address(address, rules.restricted(address, target.port)?));
+    let denied = addresses.iter().find_map(deny);
+    addresses.retain(|address| deny(address).is_none());
     // An upstream's loopback is not ours.
     let upstream = upstream.filter(|_| !addresses.iter().any(IpAddr::is_loopback));
-    match (upstream, barred) {
+    match (upstream, denied) {
         // An upstream picks among the addresses itself, so all of them must pass.
         (Some(_), Some(cause)) => Err(cause),
         (Some(upstream), None) => Ok(Route::Through(upstream)),

@@ -57,7 +57,7 @@ impl Rules {
     }
 
     /// The kind of `address`, if an allowed host may not lead to it.
-    pub(crate) fn bars(&self, address: IpAddr, port: u16) -> Option<&'static str> {
+    pub(crate) fn restricted(&self, address: IpAddr, port: u16) -> Option<&'static str> {
         let address = address.to_canonical();
         let is_granted = self.has(&Host::Address(address), port)
             || (address.is_loopback() && self.has(&Host::localhost(), port));
@@ -179,11 +179,11 @@ pub(crate) mod tests {
         fn a_grant_opens_one_address_on_one_port(last in 0..255u8, port in 1..u16::MAX) {
             let rules = rules(&format!("10.0.0.{last}:{port} localhost:{port}"));
             for granted in [[10, 0, 0, last], [127, 0, 0, last]] {
-                prop_assert_eq!(rules.bars(granted.into(), port), None);
-                prop_assert!(rules.bars(granted.into(), port + 1).is_some());
+                prop_assert_eq!(rules.restricted(granted.into(), port), None);
+                prop_assert!(rules.restricted(granted.into(), port + 1).is_some());
             }
-            prop_assert!(rules.bars([10, 0, 0, last + 1].into(), port).is_some());
-            prop_assert!(rules.bars([0, 0, 0, 0].into(), port).is_some());
+            prop_assert!(rules.restricted([10, 0, 0, last + 1].into(), port).is_some());
+            prop_assert!(rules.restricted([0, 0, 0, 0].into(), port).is_some());
         }
     }
 }

@@ -1,4 +1,4 @@
-//! Hosts and ports in one spelling, so that what is judged is what is connected to.
+//! Hosts and ports in one spelling, so that what is checked is what is connected to.
 
 use std::fmt;
 use std::net::{IpAddr, Ipv4Addr, Ipv6Addr};

@@ -13,7 +13,7 @@ use crate::target::Target;
 
 /// An HTTP proxy. It has no `Debug`, so that its credentials cannot be logged.
 pub(crate) struct Upstream {
-    pub(crate) at: Target,
+    pub(crate) address: Target,
     /// A whole `Proxy-Authorization` line, or nothing.
     pub(crate) authorization: String,
 }
@@ -25,14 +25,14 @@ impl Upstream {
             return Err("SOCKS proxies and TLS to a proxy are not supported");
         }
         let (credentials, rest) = rest.rsplit_once('@').unwrap_or(("", rest));
-        let at = Target::parse(rest.split('/').next().unwrap_or_default(), 80)?;
+        let address = Target::parse(rest.split('/').next().unwrap_or_default(), 80)?;
         let mut authorization = String::new();
         if !credentials.is_empty() {
             let mut pair: Vec<u8> = percent_decode_str(credentials).collect();
             pair.extend((!credentials.contains(':')).then_some(b':'));
             authorization = format!("Proxy-Authorization: Basic {}\r\n", STANDARD.encode(pair));
         }
-        Ok(Self { at, authorization })
+        Ok(Self { address, authorization })
     }
 
     fn from_env(
@@ -87,7 +87,7 @@ mod tests {
 
     fn picked(line: &str, target: &str, is_tunnel: bool) -> String {
         let (upstreams, target) = (upstreams(line).unwrap(), Target::parse(target, 443).unwrap());
-        upstreams.pick(&target, is_tunnel).map_or("none".into(), |proxy| proxy.at.to_string())
+        upstreams.pick(&target, is_tunnel).map_or("none".into(), |proxy| proxy.address.to_string())
     }
 
     #[test]

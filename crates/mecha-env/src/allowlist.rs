@@ -26,14 +26,12 @@ impl HostEnv {
         self.0.get(OsStr::new(name)).map(OsString::as_os_str)
     }
 
-    /// One variable's value, if it is text and not empty.
-    #[doc(hidden)]
+    /// One variable's value, if it is valid UTF-8 and not empty.
     pub fn text(&self, name: &str) -> Option<&str> {
         self.get(name)?.to_str().filter(|value| !value.is_empty())
     }
 
-    /// Every variable that is text.
-    #[doc(hidden)]
+    /// The name and value of every variable that is valid UTF-8.
     pub fn iter(&self) -> impl Iterator<Item = (&str, &str)> {
         self.0.iter().filter_map(|(name, value)| Some((name.to_str()?, value.to_str()?)))
     }
@@ -96,8 +94,8 @@ pub enum EnvError {
     },
 }
 
-/// The variables that a child may have. What the user named wins over what the sandbox sets,
-/// which wins over the base.
+/// The variables that a child may have. One that the user named overrides one that the sandbox
+/// sets, and that overrides a base variable such as `PATH`.
 pub struct Allowlist<'a> {
     server: &'a McpServerConfig,
     base_left_out: Vec<&'static str>,
@@ -156,8 +154,8 @@ impl<'a> Allowlist<'a> {
             let (mut path, mut source) = (dir.clone(), Source::Sandbox(reason));
             if let Some((rest, earlier)) = env.variables.get(*name) {
                 // An empty entry would mean the working directory.
-                if !reveal(rest).is_empty() {
-                    path.extend([":".as_ref(), reveal(rest)]);
+                if !expose(rest).is_empty() {
+                    path.extend([":".as_ref(), expose(rest)]);
                 }
                 if matches!(earlier, Source::Host(_) | Source::Literal) {
                     source = earlier.clone();
@@ -167,7 +165,7 @@ impl<'a> Allowlist<'a> {
         }
         let expanded = self.server.env_expanded.iter().filter_map(|name| host.get(name));
         let read = self.server.host_files.iter().flat_map(|file| &file.values).map(OsStr::new);
-        env.expanded = expanded.chain(read).map(conceal).collect();
+        env.expanded = expanded.chain(read).map(to_secret).collect();
         Ok(env)
     }
 }
@@ -183,12 +181,12 @@ pub struct ChildEnv {
 impl ChildEnv {
     /// Names and values, for the backend that starts the child.
     pub fn expose(&self) -> impl Iterator<Item = (&str, &OsStr)> {
-        self.variables.iter().map(|(name, (value, _))| (name.as_str(), reveal(value)))
+        self.variables.iter().map(|(name, (value, _))| (name.as_str(), expose(value)))
     }
 
     /// One variable's value.
     pub fn get(&self, name: &str) -> Option<&OsStr> {
-        self.variables.get(name).map(|(value, _)| reveal(value))
+        self.variables.get(name).map(|(value, _)| expose(value))
     }
 
     /// Names, and why the child has each.
@@ -200,7 +198,7 @@ impl ChildEnv {
     pub fn granted(&self) -> impl Iterator<Item = &OsStr> {
         let named = self.variables.values();
         let named = named.filter(|(_, source)| matches!(source, Source::Host(_) | Source::Literal));
-        named.map(|(value, _)| value).chain(&self.expanded).map(reveal)
+        named.map(|(value, _)| value).chain(&self.expanded).map(expose)
     }
 
     /// Whether a value beyond the base was taken from the host.
@@ -213,7 +211,7 @@ impl ChildEnv {
         if value.as_bytes().contains(&0) {
             return Err(EnvError::Value(name.to_owned()));
         }
-        self.variables.insert(name.to_owned(), (conceal(value), source));
+        self.variables.insert(name.to_owned(), (to_secret(value), source));
         Ok(())
     }
 }
@@ -226,11 +224,11 @@ fn check_name(name: &str) -> Result<(), EnvError> {
     Ok(())
 }
 
-fn conceal(value: &OsStr) -> SecretSlice<u8> {
+fn to_secret(value: &OsStr) -> SecretSlice<u8> {
     value.as_bytes().to_vec().into()
 }
 
-fn reveal(value: &SecretSlice<u8>) -> &OsStr {
+fn expose(value: &SecretSlice<u8>) -> &OsStr {
     OsStr::from_bytes(value.expose_secret())
 }
 

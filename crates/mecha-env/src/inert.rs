@@ -1,4 +1,4 @@
-//! Text that a terminal shows and does not obey.
+//! Making untrusted text safe to print on a terminal.
 
 /// Removes terminal escape sequences, control characters, and bidirectional and invisible
 /// controls. Newlines and tabs stay.

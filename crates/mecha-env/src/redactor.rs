@@ -10,9 +10,9 @@ use crate::search::Needle;
 use crate::{ChildEnv, Scrubber, inert_line};
 
 /// A shorter secret would be given away by the ordinary words that its redaction breaks.
-pub(crate) const SHORTEST_SECRET: usize = 4;
+pub(crate) const MIN_SECRET_BYTES: usize = 4;
 
-/// What stands in for all of a child's words when a secret is too short.
+/// What stands in for all of a child's output when a secret is too short.
 pub(crate) const WITHHELD: &str =
     "(its words are left out: a granted value is under 4 bytes, too short to redact safely)";
 
@@ -23,7 +23,7 @@ const LOG_LEVELS: [&str; 12] = [
 ];
 const CREDENTIAL_FLAGS: [&str; 4] = ["token", "key", "secret", "password"];
 
-/// The secrets to keep out of a child's words.
+/// The secrets to keep out of a child's output.
 ///
 /// ```
 /// let mut redactor = mecha_env::Redactor::default();
@@ -53,7 +53,7 @@ impl Redactor {
         if is_harmless(value) {
             return;
         }
-        self.withholds |= value.len() < SHORTEST_SECRET;
+        self.withholds |= value.len() < MIN_SECRET_BYTES;
         for spelling in spellings(value) {
             self.visible.extend(Needle::new(visible(&spelling)));
             self.exact.extend(Needle::new(spelling));
@@ -72,20 +72,20 @@ impl Redactor {
         }
     }
 
-    /// Whether a secret is too short to redact safely, so that no word of the child's is shown.
+    /// Whether a secret is too short to redact safely, so that none of the child's output is shown.
     pub fn withholds(&self) -> bool {
         self.withholds
     }
 
-    /// A child's words for an error or a log: redacted, inert, on one line, and cut to `max_bytes`
-    /// with `…` after a cut. If they are [withheld](Self::withholds), a sentence that says so.
-    pub fn quote(&self, words: impl AsRef<[u8]>, max_bytes: usize) -> String {
+    /// A child's output for an error or a log: redacted, inert, on one line, and cut to `max_bytes`
+    /// with `…` after a cut. If it is [withheld](Self::withholds), a sentence that says so.
+    pub fn quote(&self, output: impl AsRef<[u8]>, max_bytes: usize) -> String {
         if self.withholds {
             return WITHHELD.to_owned();
         }
         let mut scrubber = Scrubber::new(self);
         let mut safe = String::new();
-        let mut chunks = words.as_ref().chunks(256);
+        let mut chunks = output.as_ref().chunks(256);
         while safe.len() <= max_bytes {
             let Some(chunk) = chunks.next() else {
                 safe += &scrubber.finish();
@@ -107,7 +107,7 @@ impl fmt::Debug for Redactor {
 fn is_harmless(value: &[u8]) -> bool {
     let Ok(text) = str::from_utf8(value) else { return false };
     // Four digits may be a PIN.
-    let small_number = text.len() < SHORTEST_SECRET
+    let small_number = text.len() < MIN_SECRET_BYTES
         && text.bytes().all(|byte| matches!(byte, b'0'..=b'9' | b'.' | b'-'));
     let mut words = BOOLEANS.iter().chain(&LOG_LEVELS);
     text.is_empty() || small_number || words.any(|word| text.eq_ignore_ascii_case(word))
@@ -125,7 +125,7 @@ fn spellings(value: &[u8]) -> BTreeSet<Vec<u8>> {
         b'"' | b'\\' | b'\n' | b'\r' | b'\t' => byte.escape_ascii().collect(),
         _ => vec![byte],
     });
-    let parts = lines.chain(token).filter(|part| part.len() >= SHORTEST_SECRET);
+    let parts = lines.chain(token).filter(|part| part.len() >= MIN_SECRET_BYTES);
     parts.map(<[u8]>::to_vec).chain([value.to_vec(), quoted.collect()]).collect()
 }
 

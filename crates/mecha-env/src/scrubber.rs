@@ -4,11 +4,11 @@ use std::collections::VecDeque;
 
 use crate::Redactor;
 use crate::inert::Filter;
-use crate::redactor::SHORTEST_SECRET;
+use crate::redactor::MIN_SECRET_BYTES;
 use crate::search::Search;
 
-/// Text that stays a possible secret for this many characters is redacted, so that it can go.
-const MOST_HELD: usize = 1 << 18;
+/// Text that stays a possible secret for this many characters is redacted, so that memory is bounded.
+const MAX_HELD_CHARS: usize = 1 << 18;
 
 /// Turns a child's output, in any chunks, into text that is inert and holds no secret.
 ///
@@ -47,15 +47,15 @@ impl Scrubber {
         }
         bytes.iter().for_each(|&byte| self.scan(byte));
         match self.unfinished(1) {
-            Some(start) if self.end() - start > MOST_HELD => self.finish(),
+            Some(start) if self.end() - start > MAX_HELD_CHARS => self.finish(),
             start => self.release(start.unwrap_or(self.end())),
         }
     }
 
     /// Gives what was held back. A secret that the stream's end cut short is redacted too.
     pub fn finish(&mut self) -> String {
-        if let Some(start) = self.unfinished(SHORTEST_SECRET) {
-            self.cover(start);
+        if let Some(start) = self.unfinished(MIN_SECRET_BYTES) {
+            self.mark_secret(start);
         }
         self.release(self.end())
     }
@@ -67,14 +67,14 @@ impl Scrubber {
             if !c.is_whitespace() {
                 for &byte in c.encode_utf8(&mut [0; 4]).as_bytes() {
                     if let Some(start) = self.visible.feed(byte, position) {
-                        self.cover(start);
+                        self.mark_secret(start);
                     }
                 }
             }
         }
         // An escape just before a secret swallows its first bytes, which only this search sees.
         if let Some(start) = self.exact.feed(byte, position) {
-            self.cover(start);
+            self.mark_secret(start);
         }
     }
 
@@ -86,7 +86,7 @@ impl Scrubber {
         self.exact.unfinished(bytes).into_iter().chain(self.visible.unfinished(bytes)).min()
     }
 
-    fn cover(&mut self, start: usize) {
+    fn mark_secret(&mut self, start: usize) {
         let covered = self.held.range_mut(start.saturating_sub(self.released)..);
         covered.for_each(|(_, secret)| *secret = true);
     }
@@ -137,8 +137,8 @@ mod tests {
         let mut scrubber = scrubber("hunter2");
         let mut shown = scrubber.push(b"hunt");
         for _ in 0..3 {
-            shown += &scrubber.push(&vec![b' '; MOST_HELD]);
-            assert!(scrubber.held.len() <= MOST_HELD);
+            shown += &scrubber.push(&vec![b' '; MAX_HELD_CHARS]);
+            assert!(scrubber.held.len() <= MAX_HELD_CHARS);
         }
         assert_eq!(shown + &scrubber.push(b"er2!"), "[REDACTED]!");
     }

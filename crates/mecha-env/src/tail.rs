@@ -10,27 +10,27 @@ pub struct Tail {
     max_bytes: usize,
     max_lines: usize,
     withholds: bool,
-    spoke: bool,
+    has_output: bool,
 }
 
 impl Tail {
     /// Keeps at most `max_bytes` and `max_lines`.
     pub fn new(redactor: &Redactor, max_bytes: usize, max_lines: usize) -> Self {
         let (scrubber, withholds) = (Scrubber::new(redactor), redactor.withholds());
-        Self { scrubber, text: String::new(), max_bytes, max_lines, withholds, spoke: false }
+        Self { scrubber, text: String::new(), max_bytes, max_lines, withholds, has_output: false }
     }
 
     /// Takes the next bytes.
     pub fn push(&mut self, bytes: &[u8]) {
-        self.spoke |= !bytes.is_empty();
+        self.has_output |= !bytes.is_empty();
         self.text += &self.scrubber.push(bytes);
         self.trim();
     }
 
-    /// What was kept, which is empty if the child said nothing. If its words are
+    /// What was kept, which is empty if the child wrote nothing. If its output is
     /// [withheld](Redactor::withholds), a sentence that says so.
     pub fn finish(mut self) -> String {
-        if self.withholds && self.spoke {
+        if self.withholds && self.has_output {
             return WITHHELD.to_owned();
         }
         self.text += &self.scrubber.finish();

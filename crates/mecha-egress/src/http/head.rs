@@ -29,8 +29,8 @@ pub(super) async fn read_line<'a>(
     }
 }
 
-/// Whether a header is meant for one hop, and so is not passed on.
-pub(super) fn is_for_one_hop(header: &Header<'_>) -> bool {
+/// Whether a header applies to one connection only, and so is not passed on.
+pub(super) fn is_hop_by_hop(header: &Header<'_>) -> bool {
     // Some servers read `_` as `-`.
     let name = header.name.to_ascii_lowercase().replace('_', "-");
     name.starts_with("proxy-") || matches!(&*name, "connection" | "keep-alive" | "te" | "upgrade")

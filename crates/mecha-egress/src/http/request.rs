@@ -68,12 +68,12 @@ impl Plain {
         all: &[Header<'_>],
     ) -> Result<Self, &'static str> {
         // An upstream would answer TRACE with the request, and so with the user's credentials.
-        if ["TRACE", "CONNECT"].iter().any(|barred| method.eq_ignore_ascii_case(barred)) {
+        if ["TRACE", "CONNECT"].iter().any(|denied| method.eq_ignore_ascii_case(denied)) {
             return Err("this method is not passed on");
         }
         let body = Body::of(all, minor_version)?;
         let mut headers = Vec::new();
-        for header in all.iter().filter(|header| !head::is_for_one_hop(header)) {
+        for header in all.iter().filter(|header| !head::is_hop_by_hop(header)) {
             let name = header.name.to_ascii_lowercase().replace('_', "-");
             if !matches!(&*name, "host" | "content-length" | "transfer-encoding") {
                 head::push(&mut headers, header);
@@ -84,7 +84,7 @@ impl Plain {
         Ok(Self { method: method.to_owned(), path, minor_version, headers, body })
     }
 
-    /// The head for the site, or for `upstream`. The only host in it is the one that was judged.
+    /// The head for the origin, or for `upstream`. The only host in it is the one that was checked.
     pub(crate) fn head(&self, target: &Target, upstream: Option<&Upstream>) -> Vec<u8> {
         let Self { method, path, minor_version, headers, body } = self;
         let host = if target.port == 80 { target.host.to_string() } else { target.to_string() };

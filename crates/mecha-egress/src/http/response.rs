@@ -1,4 +1,4 @@
-//! Responses: the site's, and the proxy's own.
+//! Responses: the origin's, and the proxy's own.
 
 use std::io;
 use std::time::Duration;
@@ -10,7 +10,7 @@ use super::head;
 use crate::relay;
 
 /// Closing with input unread resets the connection, and the client may lose its answer.
-pub(super) const LINGER: Duration = Duration::from_secs(2);
+pub(super) const LINGER_TIMEOUT: Duration = Duration::from_secs(2);
 
 pub(crate) struct Response {
     pub(crate) status: u16,
@@ -32,7 +32,7 @@ pub(crate) fn rewrite(received: &[u8]) -> io::Result<Response> {
     };
     let reason = response.reason.unwrap_or_default();
     let mut head = format!("HTTP/1.{minor_version} {status} {reason}\r\n").into_bytes();
-    for header in response.headers.iter().filter(|header| !head::is_for_one_hop(header)) {
+    for header in response.headers.iter().filter(|header| !head::is_hop_by_hop(header)) {
         head::push(&mut head, header);
     }
     if status >= 200 {
@@ -60,5 +60,5 @@ pub(crate) async fn fail(
 ) -> io::Result<()> {
     client.write_all(failure(status, reason).as_bytes()).await?;
     client.shutdown().await?;
-    tokio::time::timeout(LINGER, relay::discard(client)).await?
+    tokio::time::timeout(LINGER_TIMEOUT, relay::discard(client)).await?
 }

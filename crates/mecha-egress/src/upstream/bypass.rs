@@ -9,7 +9,7 @@ pub(super) struct Bypass(Vec<Entry>);
 
 enum Entry {
     Host(Host, Option<u16>),
-    Block(IpAddr, u32),
+    Cidr(IpAddr, u32),
 }
 
 impl Bypass {
@@ -26,7 +26,7 @@ impl Bypass {
 impl Entry {
     fn parse(text: &str) -> Option<Self> {
         if let Some((first, length)) = text.split_once('/') {
-            return Some(Self::Block(first.parse().ok()?, length.parse().ok()?));
+            return Some(Self::Cidr(first.parse().ok()?, length.parse().ok()?));
         }
         let (host, port) = Host::parse_with_port(text.trim_start_matches(['*', '.'])).ok()?;
         Some(Self::Host(host, port))
@@ -39,13 +39,13 @@ impl Entry {
                 name.is_within(domain.as_str())
             }
             (Self::Host(listed, _), host) => listed == host,
-            (Self::Block(IpAddr::V4(first), length), Host::Address(IpAddr::V4(address))) => {
+            (Self::Cidr(IpAddr::V4(first), length), Host::Address(IpAddr::V4(address))) => {
                 (first.to_bits() ^ address.to_bits()).leading_zeros() >= *length
             }
-            (Self::Block(IpAddr::V6(first), length), Host::Address(IpAddr::V6(address))) => {
+            (Self::Cidr(IpAddr::V6(first), length), Host::Address(IpAddr::V6(address))) => {
                 (first.to_bits() ^ address.to_bits()).leading_zeros() >= *length
             }
-            (Self::Block(..), _) => false,
+            (Self::Cidr(..), _) => false,
         }
     }
 }

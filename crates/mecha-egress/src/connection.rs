@@ -19,18 +19,18 @@ use crate::target::{Host, Target};
 use crate::upstream::Upstreams;
 use crate::{Rules, relay};
 
-const HEAD_TIME: Duration = Duration::from_secs(30);
+const HEAD_TIMEOUT: Duration = Duration::from_secs(30);
 
 /// What a server's connections share.
-pub(crate) struct Gate {
+pub(crate) struct Shared {
     pub(crate) rules: Rules,
     pub(crate) upstreams: Upstreams,
     pub(crate) resolver: Resolver,
     pub(crate) reporter: Reporter,
 }
 
-impl Gate {
-    pub(crate) async fn admit(self: Arc<Self>, client: TcpStream, forwarded: Option<u16>) {
+impl Shared {
+    pub(crate) async fn handle(self: Arc<Self>, client: TcpStream, forwarded: Option<u16>) {
         let _only_slower = client.set_nodelay(true);
         let (client, report) = (BufReader::new(client), self.reporter.begin());
         let ended = match forwarded {
@@ -49,7 +49,9 @@ impl Gate {
         report: Report<'_>,
     ) -> io::Result<()> {
         let target = Target { host: Host::localhost(), port };
-        let Ok(route) = self.judge(&target, &Intent::Tunnel, report).await else { return Ok(()) };
+        let Ok(route) = self.authorize(&target, &Intent::Tunnel, report).await else {
+            return Ok(());
+        };
         relay::join(client, dial(route, &target, true, &self.resolver).await?).await
     }
 
@@ -61,26 +63,26 @@ impl Gate {
                 return response::fail(&mut client, status, &reason).await;
             }
         };
-        let route = match self.judge(&target, &intent, report).await {
+        let route = match self.authorize(&target, &intent, report).await {
             Ok(route) => route,
             Err(refusal) => return response::fail(&mut client, 403, &refusal.to_string()).await,
         };
         let upstream = if let Route::Through(upstream) = route { Some(upstream) } else { None };
-        let site = match dial(route, &target, intent.is_tunnel(), &self.resolver).await {
-            Ok(site) => site,
+        let origin = match dial(route, &target, intent.is_tunnel(), &self.resolver).await {
+            Ok(origin) => origin,
             Err(error) => {
                 let reason = format!("{target} is allowed, but could not be reached: {error}");
                 return response::fail(&mut client, 502, &reason).await;
             }
         };
         if let Intent::Plain(plain) = intent {
-            return exchange::run(client, site, &plain.head(&target, upstream), plain.body).await;
+            return exchange::run(client, origin, &plain.head(&target, upstream), plain.body).await;
         }
         client.write_all(b"HTTP/1.1 200 Connection established\r\n\r\n").await?;
-        relay::join(client, site).await
+        relay::join(client, origin).await
     }
 
-    async fn judge(
+    async fn authorize(
         &self,
         target: &Target,
         intent: &Intent,
@@ -103,8 +105,8 @@ impl Gate {
 
 /// The request, or the status and reason to answer with.
 async fn read_request(client: &mut BufReader<TcpStream>) -> Result<Request, (u16, String)> {
-    let late = |_| (408, format!("no request arrived within {} seconds", HEAD_TIME.as_secs()));
-    let head = timeout(HEAD_TIME, head::read(client)).await.map_err(late)?;
+    let late = |_| (408, format!("no request arrived within {} seconds", HEAD_TIMEOUT.as_secs()));
+    let head = timeout(HEAD_TIMEOUT, head::read(client)).await.map_err(late)?;
     let head = head.map_err(|error| (400, error.to_string()))?;
     request::parse(&head).map_err(|reason| (400, reason.to_owned()))
 }
