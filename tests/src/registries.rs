@@ -1,16 +1,15 @@
 //! How this machine reaches the package registries, for a user who has no settings.
 
+#[path = "../../crates/xtask/src/registries.rs"]
+mod xtask;
+
 use std::process::Command;
 
 use crate::ran;
 
-/// Proxies, certificates, and the settings of pip and uv.
+/// The variables for proxies, certificates and registries.
 pub fn variables() -> impl Iterator<Item = (String, String)> {
-    const STARTS: [&str; 4] = ["SSL_CERT_", "NODE_EXTRA_CA_CERTS", "UV_", "PIP_"];
-    std::env::vars().filter(|(name, _)| {
-        STARTS.iter().any(|start| name.starts_with(start))
-            || name.to_ascii_uppercase().ends_with("_PROXY")
-    })
+    xtask::variables()
 }
 
 /// An `.npmrc` that names the registry of this machine's npm.

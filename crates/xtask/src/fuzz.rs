@@ -1,6 +1,7 @@
 //! `cargo xtask fuzz`: builds the targets in `fuzz/` for libFuzzer, and runs one after another.
 
 use std::fs;
+use std::num::NonZeroU32;
 use std::path::Path;
 
 use crate::{Result, cargo, process};
@@ -15,31 +16,21 @@ const RUSTFLAGS: &str = "--cfg=fuzzing -Cpasses=sancov-module \
     -Cllvm-args=-sanitizer-coverage-pc-table \
     -Cllvm-args=-sanitizer-coverage-trace-compares";
 
-pub(crate) fn run(args: &[String]) -> Result<()> {
-    let (targets, seconds) = options(args)?;
-    let dir = cargo::root().join("fuzz");
-    for target in targets {
-        println!("==> {target}, for {seconds} s");
-        fuzz(&dir, target, seconds)?;
-    }
-    Ok(())
+#[derive(clap::Args)]
+pub(crate) struct Options {
+    #[arg(value_parser = TARGETS, default_values = TARGETS)]
+    targets: Vec<String>,
+    /// How long to run each target
+    #[arg(long, default_value = "600")]
+    seconds: NonZeroU32,
 }
 
-fn options(args: &[String]) -> Result<(Vec<&str>, u32)> {
-    let (mut targets, mut seconds) = (Vec::new(), 600);
-    let mut args = args.iter().map(String::as_str);
-    while let Some(arg) = args.next() {
-        if arg == "--seconds" {
-            // To libFuzzer, 0 means for ever.
-            let count = args.next().and_then(|text| text.parse().ok()).filter(|count| *count > 0);
-            seconds = count.ok_or("--seconds needs a number above 0")?;
-        } else if TARGETS.contains(&arg) {
-            targets.push(arg);
-        } else {
-            return Err(format!("{arg} is no target; they are {}", TARGETS.join(", ")).into());
-        }
+pub(crate) fn run(Options { targets, seconds }: &Options) -> Result<()> {
+    for target in targets {
+        println!("==> {target}, for {seconds} s");
+        fuzz(&cargo::root().join("fuzz"), target, seconds.get())?;
     }
-    Ok((if targets.is_empty() { TARGETS.into() } else { targets }, seconds))
+    Ok(())
 }
 
 fn fuzz(dir: &Path, target: &str, seconds: u32) -> Result<()> {

@@ -13,12 +13,7 @@ const FIELDS: [&str; 6] =
     ["description", "license", "readme", "keywords", "categories", "rust_version"];
 const FILES: [&str; 3] = ["LICENSE-APACHE", "LICENSE-MIT", "README.md"];
 
-pub(crate) fn run(args: &[String]) -> Result<()> {
-    let verify = match args {
-        [] => false,
-        [flag] if flag == "--verify" => true,
-        _ => return Err("package takes only `--verify`".into()),
-    };
+pub(crate) fn run(verify: bool) -> Result<()> {
     let metadata = cargo::metadata(&["--no-deps"])?;
     let packages = metadata["packages"].as_array().into_iter().flatten();
     let published: Vec<_> = packages.filter(|package| package["publish"].is_null()).collect();

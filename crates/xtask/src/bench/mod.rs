@@ -3,30 +3,52 @@
 //! A measure prints its tables and returns its rows of the summary. Add one to [`MEASURES`].
 
 mod client;
+mod fixture;
 mod hardware;
 mod measures;
-mod options;
 mod programs;
 mod resident;
-mod rig;
 mod rounds;
 mod running;
 mod summary;
 mod table;
 
+use std::num::NonZeroUsize;
+use std::path::PathBuf;
+
+use clap::builder::PossibleValuesParser;
+
+use self::fixture::Fixture;
 use self::measures::MEASURES;
-use self::options::Options;
 use self::programs::Programs;
-use self::rig::Rig;
 use crate::Result;
 
-pub(crate) fn run(args: &[String]) -> Result<()> {
-    let options = Options::parse(args)?;
-    let rig = Rig::new(Programs::obtain(&options)?)?;
+#[derive(clap::Args)]
+pub(crate) struct Options {
+    /// Take only these measures
+    #[arg(value_parser = PossibleValuesParser::new(MEASURES.iter().map(|measure| measure.name)))]
+    names: Vec<String>,
+    /// The number of rounds
+    #[arg(long)]
+    runs: Option<NonZeroUsize>,
+    /// Measure this mecha-run
+    #[arg(long, value_parser = crate::absolute)]
+    bin: Option<PathBuf>,
+    /// Take the programs from this directory, and build nothing
+    #[arg(long, value_parser = crate::absolute)]
+    bin_dir: Option<PathBuf>,
+    /// An earlier mecha-run to compare with
+    #[arg(long, value_parser = crate::absolute)]
+    before: Option<PathBuf>,
+}
+
+pub(crate) fn run(options: &Options) -> Result<()> {
+    let fixture = Fixture::new(Programs::obtain(options)?)?;
+    let wants = |name| options.names.is_empty() || options.names.iter().any(|it| it == name);
     println!("{}", hardware::describe());
     let (mut rows, mut failed) = (Vec::new(), Vec::new());
-    for measure in MEASURES.iter().filter(|measure| options.wants(measure.name)) {
-        match (measure.take)(&rig, options.runs.unwrap_or(measure.runs)) {
+    for measure in MEASURES.iter().filter(|measure| wants(measure.name)) {
+        match (measure.take)(&fixture, options.runs.map_or(measure.runs, NonZeroUsize::get)) {
             Ok(taken) => rows.extend(taken),
             Err(error) => {
                 eprintln!("error: {}: {error}", measure.name);

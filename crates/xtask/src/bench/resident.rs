@@ -2,7 +2,7 @@
 
 use std::fs;
 
-use super::Rig;
+use super::Fixture;
 use super::hardware::field;
 use crate::Result;
 
@@ -17,7 +17,7 @@ pub(super) fn peak(pid: u32) -> Result<f64> {
 }
 
 /// The PSS of `root` and all its helpers, without that of the servers, of which so many must run.
-pub(super) fn with_helpers(rig: &Rig, root: u32, servers: usize) -> Result<f64> {
+pub(super) fn with_helpers(fixture: &Fixture, root: u32, servers: usize) -> Result<f64> {
     let pids = fs::read_dir("/proc")?.filter_map(|entry| {
         let pid: u32 = entry.ok()?.file_name().to_str()?.parse().ok()?;
         // A zombie has no memory, and no such field.
@@ -25,8 +25,9 @@ pub(super) fn with_helpers(rig: &Rig, root: u32, servers: usize) -> Result<f64> 
     });
     let runs = |pid, program| fs::read_link(format!("/proc/{pid}/exe")).is_ok_and(|p| p == program);
     // A helper that has left its parent still runs our copy of the program.
-    let family = pids.filter(|&pid| descends(pid, root) || runs(pid, rig.mecha_run.as_path()));
-    let (found, ours): (Vec<_>, Vec<_>) = family.partition(|&pid| runs(pid, rig.server.as_path()));
+    let family = pids.filter(|&pid| descends(pid, root) || runs(pid, fixture.mecha_run.as_path()));
+    let (found, ours): (Vec<_>, Vec<_>) =
+        family.partition(|&pid| runs(pid, fixture.server.as_path()));
     if found.len() != servers {
         return Err(format!("{} servers are running, not {servers}", found.len()).into());
     }

@@ -7,7 +7,7 @@ use rustix::process::{Pid, Signal, kill_process};
 
 use crate::Result;
 
-const GRACE: Duration = Duration::from_secs(15);
+const STOP_TIMEOUT: Duration = Duration::from_secs(15);
 
 pub(super) struct Running(pub(super) Child);
 
@@ -26,7 +26,7 @@ impl Drop for Running {
             let _gone = kill_process(Pid::from_child(&self.0), Signal::TERM);
         }
         while matches!(self.0.try_wait(), Ok(None)) {
-            if start.elapsed() > GRACE {
+            if start.elapsed() > STOP_TIMEOUT {
                 let _gone = self.0.kill();
             }
             std::thread::sleep(Duration::from_millis(2));

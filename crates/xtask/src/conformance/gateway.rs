@@ -11,7 +11,7 @@ use tempfile::TempDir;
 
 use crate::{Result, cargo};
 
-const PATIENCE: Duration = Duration::from_secs(60);
+const START_TIMEOUT: Duration = Duration::from_secs(60);
 
 /// Dropping it ends the gateway, and with that the fixture.
 pub(super) struct Gateway {
@@ -58,7 +58,9 @@ impl Gateway {
                 }
             }
         });
-        address.recv_timeout(PATIENCE).map_err(|_| "the gateway did not start to listen".into())
+        address
+            .recv_timeout(START_TIMEOUT)
+            .map_err(|_| "the gateway did not start to listen".into())
     }
 }
 

@@ -2,7 +2,6 @@
 
 mod gateway;
 mod namespace;
-mod options;
 mod plan;
 mod suite;
 mod verdict;
@@ -10,29 +9,43 @@ mod verdict;
 use std::path::{Path, PathBuf};
 
 use self::gateway::Gateway;
-use self::options::Options;
 use self::plan::{Leg, Side};
 use self::suite::Suite;
 use self::verdict::Verdict;
 use crate::test::peers;
 use crate::{Result, cargo};
 
-pub(crate) fn run(args: &[String]) -> Result<()> {
-    let options = Options::parse(args)?;
+#[derive(clap::Args)]
+pub(crate) struct Options {
+    /// Test only the gateway, or only the client
+    #[arg(value_parser = ["server", "client"])]
+    side: Option<String>,
+    /// Test only this revision of the protocol
+    #[arg(long)]
+    revision: Option<String>,
+    /// Run only the scenarios whose names hold this
+    #[arg(long)]
+    scenario: Option<String>,
+    /// Take mecha-run and conformance-client from this directory, and build nothing
+    #[arg(long, value_parser = crate::absolute)]
+    bin_dir: Option<PathBuf>,
+    /// Keep the suite's records in this directory
+    #[arg(long)]
+    output: Option<PathBuf>,
+}
+
+pub(crate) fn run(options: &Options) -> Result<()> {
     // Asked first, since the build may replace this program's file.
     let xtask = std::env::current_exe()?;
-    let programs = match &options.bin_dir {
-        Some(dir) => std::path::absolute(dir)?,
-        None => build()?,
-    };
+    let programs = options.bin_dir.clone().map_or_else(build, Ok)?;
     let is_root = rustix::process::geteuid().is_root();
     let peers = peers::directory(is_root, &programs.join("mecha-run"));
     if !namespace::is_entered()? {
         peers::fetch_conformance_suite(&peers)?;
-        return Err(namespace::enter(&xtask, args, &programs));
+        return namespace::enter(&xtask, &programs);
     }
     namespace::raise_loopback()?;
-    judge(&options, &Suite::new(&peers, options.output.as_deref())?, &programs)
+    run_all(options, &Suite::new(&peers, options.output.as_deref())?, &programs)
 }
 
 /// Returns the directory of the programs.
@@ -42,9 +55,13 @@ fn build() -> Result<PathBuf> {
     Ok(mecha_run.parent().ok_or("mecha-run is in no directory")?.into())
 }
 
-fn judge(options: &Options, suite: &Suite, programs: &Path) -> Result<()> {
+fn run_all(options: &Options, suite: &Suite, programs: &Path) -> Result<()> {
     let (mut ran, mut missed) = (0, 0);
-    for leg in plan::LEGS.iter().filter(|leg| options.wants(leg)) {
+    let wants = |leg: &&Leg| {
+        options.side.as_ref().is_none_or(|side| side == leg.side.name())
+            && options.revision.as_ref().is_none_or(|revision| revision == leg.revision)
+    };
+    for leg in plan::LEGS.iter().filter(wants) {
         let mut scenarios = suite.required(leg)?;
         scenarios.retain(|name| options.scenario.as_ref().is_none_or(|part| name.contains(part)));
         if scenarios.is_empty() {

@@ -20,23 +20,14 @@ pub(super) fn is_entered() -> Result<bool> {
 }
 
 /// Replaces this process with the same command of `xtask` in a new namespace. Returns only on failure.
-pub(super) fn enter(xtask: &Path, args: &[String], programs: &Path) -> Box<dyn std::error::Error> {
-    match unshare(xtask) {
-        Ok(mut unshare) => {
-            let error = unshare.arg("conformance").args(args).arg("--bin-dir").arg(programs).exec();
-            format!("cannot run unshare, which util-linux provides: {error}").into()
-        }
-        Err(error) => error,
-    }
-}
-
-fn unshare(xtask: &Path) -> Result<Command> {
+pub(super) fn enter(xtask: &Path, programs: &Path) -> Result<()> {
     let mut unshare = Command::new("unshare");
     if !rustix::process::geteuid().is_root() {
         unshare.args(["--map-current-user", "--keep-caps"]);
     }
     unshare.args(["--net", "--"]).arg(xtask).env(LEFT, current()?);
-    Ok(unshare)
+    let error = unshare.args(std::env::args_os().skip(1)).arg("--bin-dir").arg(programs).exec();
+    Err(format!("cannot run unshare, which util-linux provides: {error}").into())
 }
 
 pub(super) fn raise_loopback() -> Result<()> {

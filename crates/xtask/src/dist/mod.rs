@@ -26,16 +26,18 @@ const PROGRAM: &str = "bin/mecha-run";
 /// Each file's path in the archive, and its content.
 type Files = Vec<(String, Vec<u8>)>;
 
-pub(crate) fn run(args: &[String]) -> Result<()> {
-    let (mut program, mut output) = (None, None);
-    for pair in args.chunks(2) {
-        match pair {
-            [flag, path] if flag == "--bin" => program = Some(std::path::absolute(path)?),
-            [flag, path] if flag == "--output" => output = Some(std::path::absolute(path)?),
-            _ => return Err("dist takes `--bin PATH` and `--output DIR`".into()),
-        }
-    }
-    let program = match program {
+#[derive(clap::Args)]
+pub(crate) struct Options {
+    /// Pack this mecha-run, and build nothing
+    #[arg(long, value_parser = crate::absolute)]
+    bin: Option<PathBuf>,
+    /// Where to put the archive [default: target/dist]
+    #[arg(long, value_parser = crate::absolute)]
+    output: Option<PathBuf>,
+}
+
+pub(crate) fn run(Options { bin, output }: Options) -> Result<()> {
+    let program = match bin {
         Some(program) => program,
         None => {
             let built = cargo::build(&["--release", "--locked", "--package", "mecha-run"])?;

@@ -5,11 +5,11 @@ use std::time::Instant;
 
 use serde_json::{Value, json};
 
-use super::fleet::Seat;
+use super::fleet::Slot;
 use super::http::{Connection, Head};
 use super::ledger::{Call, Outcome};
 use super::reply::{Expected, is_reply};
-use super::{PATIENCE, Run};
+use super::{Run, TIMEOUT};
 use crate::Result;
 
 const HANDSHAKE: &str = "2025-11-25";
@@ -84,7 +84,7 @@ impl<'a> Caller<'a> {
         if let Some(name) = names.iter().find(|name| name.ends_with("__smuggled")) {
             return Err(format!("the drifted tool {name} was listed").into());
         }
-        let mut calm = self.run.fleet.seats.iter().filter(|seat| seat.is_calm()).map(Seat::name);
+        let mut calm = self.run.fleet.slots.iter().filter(|slot| slot.is_calm()).map(Slot::name);
         if let Some(name) = calm.find(|name| !names.contains(&&*format!("{name}__echo"))) {
             let why = reply.get("error").unwrap_or(&reply["result"]["_meta"]).to_string();
             return Err(format!("the undisturbed {name} was not listed: {why:.1000}").into());
@@ -95,30 +95,30 @@ impl<'a> Caller<'a> {
     /// An outcome that is wrong in itself is an error, since the connection is then past trusting.
     pub(super) fn call(
         &mut self,
-        seat: &Seat,
+        slot: &Slot,
         tool: &str,
         text: &str,
         manner: Manner,
     ) -> Result<Outcome> {
         let (began, nonce) = (Instant::now(), self.run.calls_begun.fetch_add(1, SeqCst));
-        let (oldest_generation, server) = (seat.generation_seen.load(SeqCst), seat.name());
+        let (oldest_generation, server) = (slot.generation_seen.load(SeqCst), slot.name());
         let expected =
             Expected { id: self.last_id + 1, nonce, server: &server, oldest_generation, text };
-        seat.in_flight.fetch_add(1, SeqCst);
+        slot.in_flight.fetch_add(1, SeqCst);
         let outcome = self.exchange(&expected, tool, manner);
         let outcome = outcome.unwrap_or_else(|error| Outcome::Wrong(format!("no reply: {error}")));
-        seat.in_flight.fetch_sub(1, SeqCst);
+        slot.in_flight.fetch_sub(1, SeqCst);
         let time = began..Instant::now();
         self.run.ledger().calls.push(Call {
             nonce,
-            seat: seat.number,
+            slot: slot.number,
             time,
             outcome: outcome.clone(),
         });
         match &outcome {
             Outcome::Wrong(what) => return Err(format!("a call to {server} got {what}").into()),
             Outcome::Answered { generation } => {
-                _ = seat.generation_seen.fetch_max(*generation, SeqCst)
+                _ = slot.generation_seen.fetch_max(*generation, SeqCst)
             }
             Outcome::Failed(_) | Outcome::Abandoned => {}
         }
@@ -157,7 +157,7 @@ impl<'a> Caller<'a> {
 
     fn response(&mut self) -> Result<(Head, Vec<Value>)> {
         let (head, began) = (self.connection.head()?, Instant::now());
-        let messages = self.connection.messages(&head, || began.elapsed() > PATIENCE)?;
+        let messages = self.connection.messages(&head, || began.elapsed() > TIMEOUT)?;
         Ok((head, messages))
     }
 }

@@ -7,47 +7,47 @@ use std::time::{Duration, Instant};
 use rustix::process::Signal;
 
 use super::caller::{Caller, Manner};
-use super::dice::Dice;
-use super::fleet::{Entry, Seat};
-use super::ledger::{Calls, Outcome, Spell};
+use super::fleet::{Entry, Slot};
+use super::ledger::{Calls, Outage, Outcome};
 use super::processes::{self, Process};
+use super::rng::Rng;
 use super::schedule::{FAULTS, Fault, Planned};
 use super::{Run, lock, wait_for};
 use crate::Result;
 
-/// Someone who is about to do something to a server, and calls it to see what came of that.
-pub(super) struct Meddler<'a> {
+/// Injects a fault into one server, and calls it to see the effect.
+pub(super) struct FaultInjector<'a> {
     run: &'a Run<'a>,
-    seat: &'a Seat,
+    slot: &'a Slot,
     caller: Caller<'a>,
 }
 
-pub(super) fn inflict(run: &Run<'_>, planned: &Planned) -> Result<()> {
-    let (seat, (fault, title)) = (&run.fleet.seats[planned.seat], FAULTS[planned.kind]);
-    let mut dice = Dice::new(run.options.seed, ("fault", planned.after_calls));
-    let _alone = lock(&seat.turn);
-    let mut meddler = Meddler::new(run, seat, dice.one_in(2))?;
-    seat.is_disturbed.store(true, SeqCst);
+pub(super) fn inject(run: &Run<'_>, planned: &Planned) -> Result<()> {
+    let (slot, (fault, title)) = (&run.fleet.slots[planned.slot], FAULTS[planned.kind]);
+    let mut rng = Rng::new(run.options.seed, ("fault", planned.after_calls));
+    let _alone = lock(&slot.fault_lock);
+    let mut injector = FaultInjector::new(run, slot, rng.one_in(2))?;
+    slot.is_disturbed.store(true, SeqCst);
     let done = match fault {
-        Fault::Pause | Fault::Flood(_) => meddler.inflict(fault, &mut dice),
-        _ => meddler.while_calls(Calls::MayFail, |it| it.inflict(fault, &mut dice)),
+        Fault::Pause | Fault::Flood(_) => injector.inject(fault, &mut rng),
+        _ => injector.while_calls(Calls::MayFail, |it| it.inject(fault, &mut rng)),
     };
-    seat.is_disturbed.store(false, SeqCst);
-    done.map_err(|error| format!("{} ({title}): {error}", seat.name()))?;
+    slot.is_disturbed.store(false, SeqCst);
+    done.map_err(|error| format!("{} ({title}): {error}", slot.name()))?;
     run.ledger().faults[planned.kind] += 1;
-    meddler.caller.close()
+    injector.caller.close()
 }
 
-impl<'a> Meddler<'a> {
-    pub(super) fn new(run: &'a Run<'a>, seat: &'a Seat, is_stateless: bool) -> Result<Self> {
-        Ok(Self { run, seat, caller: Caller::open(run, is_stateless)? })
+impl<'a> FaultInjector<'a> {
+    pub(super) fn new(run: &'a Run<'a>, slot: &'a Slot, is_stateless: bool) -> Result<Self> {
+        Ok(Self { run, slot, caller: Caller::open(run, is_stateless)? })
     }
 
-    fn inflict(&mut self, fault: Fault, dice: &mut Dice) -> Result<()> {
+    fn inject(&mut self, fault: Fault, rng: &mut Rng) -> Result<()> {
         match fault {
             Fault::Kill | Fault::KillHelper => {
                 let (server, helpers) = self.processes()?;
-                let helper = helpers.get(dice.below(helpers.len().max(1)));
+                let helper = helpers.get(rng.below(helpers.len().max(1)));
                 let victim = if fault == Fault::Kill { Some(&server) } else { helper };
                 victim.ok_or("it has no helper")?.signal(Signal::KILL)?;
                 see_ended(helpers.iter().chain([&server]))?;
@@ -57,7 +57,7 @@ impl<'a> Meddler<'a> {
             Fault::Pause => {
                 let (server, _) = self.processes()?;
                 stop(&server)?;
-                thread::sleep(Duration::from_millis(dice.below(300) as u64));
+                thread::sleep(Duration::from_millis(rng.below(300) as u64));
                 server.signal(Signal::CONT)?;
             }
             Fault::Hang | Fault::Stop | Fault::Freeze => self.outlast_the_timeout(fault)?,
@@ -83,7 +83,7 @@ impl<'a> Meddler<'a> {
                 self.reload(|entry| entry.is_listed = false)?;
                 self.until_refused("there is no tool")?;
                 self.while_calls(Calls::MustFail, Self::linger)?;
-                let renames = dice.below(2) as u32;
+                let renames = rng.below(2) as u32;
                 self.reload(|entry| {
                     (entry.is_listed, entry.renames) = (true, entry.renames + renames)
                 })?;
@@ -99,7 +99,7 @@ impl<'a> Meddler<'a> {
 
     /// The timeout is short only meanwhile, so that a busy machine fails no other call.
     fn outlast_the_timeout(&mut self, fault: Fault) -> Result<()> {
-        self.reload(|entry| entry.is_impatient = true)?;
+        self.reload(|entry| entry.has_short_timeout = true)?;
         self.until_answered()?;
         let (server, helpers) = self.processes()?;
         helpers.iter().filter(|_| fault == Fault::Freeze).chain([&server]).try_for_each(stop)?;
@@ -108,7 +108,7 @@ impl<'a> Meddler<'a> {
             server.signal(Signal::CONT)?;
             self.until_answered()?;
         }
-        self.reload(|entry| entry.is_impatient = false)?;
+        self.reload(|entry| entry.has_short_timeout = false)?;
         see_ended(helpers.iter().chain([&server]))
     }
 
@@ -120,13 +120,13 @@ impl<'a> Meddler<'a> {
     ) -> Result<()> {
         let began = Instant::now();
         let done = act(self);
-        let spell = Spell { seat: self.seat.number, time: began..Instant::now(), calls };
-        self.run.ledger().spells.push(spell);
+        let outage = Outage { slot: self.slot.number, time: began..Instant::now(), calls };
+        self.run.ledger().outages.push(outage);
         done
     }
 
     fn reload(&self, change: impl FnOnce(&mut Entry)) -> Result<()> {
-        let mut entry = self.seat.entry();
+        let mut entry = self.slot.entry();
         change(&mut entry);
         entry.generation += 1;
         drop(entry);
@@ -137,7 +137,7 @@ impl<'a> Meddler<'a> {
     /// The server, and the processes between it and the gateway.
     fn processes(&self) -> Result<(Process, Vec<Process>)> {
         let gateway = self.run.gateway.process.pid;
-        let start = [self.run.rig.server().display().to_string(), self.seat.name()];
+        let start = [self.run.fixture.server().display().to_string(), self.slot.name()];
         let mut found = processes::descendants(gateway);
         found.retain(|&pid| processes::arguments(pid).starts_with(&start));
         let [server] = found[..] else {
@@ -148,14 +148,14 @@ impl<'a> Meddler<'a> {
     }
 
     fn order(&mut self, order: &str) -> Result<()> {
-        match self.caller.call(self.seat, "misbehave", order, Manner::Plain)? {
+        match self.caller.call(self.slot, "misbehave", order, Manner::Plain)? {
             Outcome::Answered { .. } => Ok(()),
             other => Err(format!("the order got {other:?}").into()),
         }
     }
 
     fn is_refused(&mut self, tool: &str, text: &str, words: &str) -> Result<()> {
-        match self.caller.call(self.seat, tool, text, Manner::Plain)? {
+        match self.caller.call(self.slot, tool, text, Manner::Plain)? {
             Outcome::Failed(why) if why.contains(words) => Ok(()),
             other => Err(format!("{tool} got {other:?}, and no error with {words:?}").into()),
         }
@@ -163,14 +163,14 @@ impl<'a> Meddler<'a> {
 
     /// Waits for the server that the config now describes.
     pub(super) fn until_answered(&mut self) -> Result<()> {
-        let generation = self.seat.entry().generation;
+        let generation = self.slot.entry().generation;
         self.until("an answer", |outcome| *outcome == Outcome::Answered { generation })
     }
 
     /// Gives the clients time to meet the server as it now is, and meets it last.
     fn linger(&mut self) -> Result<()> {
         thread::sleep(Duration::from_millis(200));
-        self.caller.call(self.seat, "echo", "", Manner::Plain).map(drop)
+        self.caller.call(self.slot, "echo", "", Manner::Plain).map(drop)
     }
 
     fn until_refused(&mut self, words: &str) -> Result<()> {
@@ -180,7 +180,7 @@ impl<'a> Meddler<'a> {
     fn until(&mut self, what: &str, is_it: impl Fn(&Outcome) -> bool) -> Result<()> {
         let mut last = Outcome::Abandoned;
         let seen =
-            wait_for(what, || match self.caller.call(self.seat, "echo", "", Manner::Plain) {
+            wait_for(what, || match self.caller.call(self.slot, "echo", "", Manner::Plain) {
                 Ok(outcome) => {
                     last = outcome;
                     is_it(&last).then_some(Ok(()))

@@ -1,6 +1,6 @@
 //! The servers, and the config file that describes them.
 //!
-//! A seat is a server through all of its restarts, changes and names.
+//! A slot is a server through all of its restarts, changes and names.
 
 use std::fs;
 use std::sync::atomic::{AtomicBool, AtomicU32, AtomicUsize};
@@ -8,21 +8,21 @@ use std::sync::{Mutex, MutexGuard};
 
 use serde_json::json;
 
-use super::rig::Rig;
-use super::{PATIENCE, lock};
+use super::fixture::Fixture;
+use super::{TIMEOUT, lock};
 use crate::Result;
 
 const UNSHARED: usize = 2;
 const IDLING: usize = 3;
 
 pub(super) struct Fleet<'a> {
-    rig: &'a Rig,
-    pub(super) seats: Vec<Seat>,
+    fixture: &'a Fixture,
+    pub(super) slots: Vec<Slot>,
     writing: Mutex<()>,
 }
 
 #[derive(Default)]
-pub(super) struct Seat {
+pub(super) struct Slot {
     pub(super) number: usize,
     pub(super) is_on_docker: bool,
     entry: Mutex<Entry>,
@@ -31,10 +31,10 @@ pub(super) struct Seat {
     pub(super) in_flight: AtomicUsize,
     pub(super) is_disturbed: AtomicBool,
     /// One fault at a time holds it.
-    pub(super) turn: Mutex<()>,
+    pub(super) fault_lock: Mutex<()>,
 }
 
-/// What the config says of a seat.
+/// What the config says of a slot.
 #[derive(Clone, Copy, Default)]
 pub(super) struct Entry {
     pub(super) is_listed: bool,
@@ -42,12 +42,12 @@ pub(super) struct Entry {
     /// It is among the server's arguments, so each new one changes the entry.
     pub(super) generation: u32,
     /// Its calls time out in a second.
-    pub(super) is_impatient: bool,
+    pub(super) has_short_timeout: bool,
     /// It exits as it starts.
     pub(super) is_broken: bool,
 }
 
-impl Seat {
+impl Slot {
     /// It is in the config from first to last, so that the gateway's levels can be compared.
     pub(super) fn is_anchor(&self) -> bool {
         self.number < UNSHARED
@@ -74,49 +74,49 @@ impl Seat {
 
 impl<'a> Fleet<'a> {
     /// Writes the config, with only the anchors in it.
-    pub(super) fn new(rig: &'a Rig, servers: usize) -> Result<Self> {
-        let seat = |number| {
-            let is_on_docker = rig.engine.is_some() && (number == 1 || number % 40 == 5);
-            Seat { number, is_on_docker, ..Seat::default() }
+    pub(super) fn new(fixture: &'a Fixture, servers: usize) -> Result<Self> {
+        let slot = |number| {
+            let is_on_docker = fixture.engine.is_some() && (number == 1 || number % 40 == 5);
+            Slot { number, is_on_docker, ..Slot::default() }
         };
         let fleet =
-            Self { rig, seats: (0..servers).map(seat).collect(), writing: Mutex::default() };
-        (0..servers).try_for_each(|number| fs::write(rig.journal(number), ""))?;
-        fleet.list(Seat::is_anchor)?;
+            Self { fixture, slots: (0..servers).map(slot).collect(), writing: Mutex::default() };
+        (0..servers).try_for_each(|number| fs::write(fixture.journal(number), ""))?;
+        fleet.list(Slot::is_anchor)?;
         Ok(fleet)
     }
 
-    /// Writes the config, with these seats in it.
-    pub(super) fn list(&self, is_listed: impl Fn(&Seat) -> bool) -> Result<()> {
-        self.seats.iter().for_each(|seat| seat.entry().is_listed = is_listed(seat));
+    /// Writes the config, with these slots in it.
+    pub(super) fn list(&self, is_listed: impl Fn(&Slot) -> bool) -> Result<()> {
+        self.slots.iter().for_each(|slot| slot.entry().is_listed = is_listed(slot));
         self.write()
     }
 
     pub(super) fn write(&self) -> Result<()> {
         let _alone = lock(&self.writing);
-        let entries: String = self.seats.iter().filter_map(|seat| self.describe(seat)).collect();
-        let staged = self.rig.config().with_extension("new");
+        let entries: String = self.slots.iter().filter_map(|slot| self.describe(slot)).collect();
+        let staged = self.fixture.config().with_extension("new");
         // Its clients call every server and cannot be asked, so the default would refuse some calls.
         let top = "interlock = 'alert'\nlimits.message_bytes = '1m'";
         fs::write(&staged, format!("{top}\n{entries}"))?;
-        Ok(fs::rename(staged, self.rig.config())?)
+        Ok(fs::rename(staged, self.fixture.config())?)
     }
 
-    fn describe(&self, seat: &Seat) -> Option<String> {
-        let (number, entry) = (seat.number, Some(*seat.entry()).filter(|it| it.is_listed)?);
+    fn describe(&self, slot: &Slot) -> Option<String> {
+        let (number, entry) = (slot.number, Some(*slot.entry()).filter(|it| it.is_listed)?);
         let (name, journal) =
-            (format!("{}{}", seat.stem(), entry.renames), self.rig.journal(number));
+            (format!("{}{}", slot.stem(), entry.renames), self.fixture.journal(number));
         let era = if number.is_multiple_of(3) { "stateless" } else { "handshake" };
         let opened = if entry.is_broken { journal.join("nothing") } else { journal.clone() };
         // The gateway must give up before its clients do.
-        let patience = PATIENCE.as_secs() * 3 / 4;
+        let timeout = TIMEOUT.as_secs() * 3 / 4;
         let mut lines = vec![
             format!("\n[servers.{name}]"),
-            format!("command = {}", json!(self.rig.server())),
+            format!("command = {}", json!(self.fixture.server())),
             format!("args = {}", json!([name, entry.generation.to_string(), era, opened])),
             "expected_tools = ['echo', 'misbehave']".into(),
-            format!("startup_timeout = {patience}"),
-            format!("call_timeout = {}", if entry.is_impatient { 1 } else { patience }),
+            format!("startup_timeout = {timeout}"),
+            format!("call_timeout = {}", if entry.has_short_timeout { 1 } else { timeout }),
             format!("sandbox.rw = {}", json!([journal])),
             format!("sandbox.ephemeral = {}", number.is_multiple_of(5)),
         ];
@@ -127,10 +127,10 @@ impl<'a> Fleet<'a> {
         if number == IDLING {
             lines.push("idle_timeout = '50ms'".into());
         }
-        match self.rig.engine.as_ref().filter(|_| seat.is_on_docker) {
+        match self.fixture.engine.as_ref().filter(|_| slot.is_on_docker) {
             Some((_, image)) => lines.extend([
                 format!("sandbox.image = {}", json!(image)),
-                format!("sandbox.ro = {}", json!([self.rig.server()])),
+                format!("sandbox.ro = {}", json!([self.fixture.server()])),
                 format!(
                     "sandbox.user = '{}:{}'",
                     rustix::process::getuid(),

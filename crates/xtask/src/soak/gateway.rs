@@ -9,8 +9,8 @@ use std::sync::Mutex;
 
 use rustix::process::{Pid, Signal};
 
+use super::fixture::Fixture;
 use super::processes::{self, Process};
-use super::rig::Rig;
 use super::{lock, wait_for};
 use crate::Result;
 
@@ -23,14 +23,14 @@ pub(super) struct Gateway {
 }
 
 impl Gateway {
-    pub(super) fn start(rig: &Rig) -> Result<Self> {
+    pub(super) fn start(fixture: &Fixture) -> Result<Self> {
         let token =
             [0, 1].map(|half| format!("{:016x}", RandomState::new().hash_one(half))).concat();
-        let log = rig.root.join("serve.log");
-        let mut command = rig.command(rig.mecha_run());
+        let log = fixture.root.join("serve.log");
+        let mut command = fixture.command(fixture.mecha_run());
         command.args(["serve", "--http=127.0.0.1:0", "--token-env=TOKEN", "--events=/dev/null"]);
         // On a busy machine a client's connection may lie idle for longer than the default.
-        command.args(["--http-limit=read_timeout=10m", "--config"]).arg(rig.config());
+        command.args(["--http-limit=read_timeout=10m", "--config"]).arg(fixture.config());
         command.env("TOKEN", &token).stdin(Stdio::null()).stderr(File::create(&log)?);
         let mut child = command.spawn()?;
         let process = processes::adopt(Pid::from_child(&child))?;

@@ -6,8 +6,8 @@ use std::path::{Path, PathBuf};
 
 use rustix::process::{Pid, getpid};
 
+use super::fixture::{Fixture, PLACES};
 use super::processes;
-use super::rig::{PLACES, Rig};
 use crate::{Result, process};
 
 /// What mecha keeps on purpose, in the user's home.
@@ -25,7 +25,7 @@ const SERVERS_TMP: &str = "home/.local/share/mecha/tmp";
 pub(super) struct Level([(&'static str, Vec<String>); 3]);
 
 impl Level {
-    pub(super) fn of(rig: &Rig, gateway: Pid) -> Result<Self> {
+    pub(super) fn of(fixture: &Fixture, gateway: Pid) -> Result<Self> {
         let open = fs::read_dir(format!("/proc/{gateway}/fd"))?.flatten();
         let open = open.flat_map(|entry| fs::read_link(entry.path()));
         let others = processes::descendants(getpid()).into_iter().filter(|&pid| pid != gateway);
@@ -35,7 +35,7 @@ impl Level {
         Ok(Self([
             ("descriptors", open.map(|target| target.display().to_string()).collect()),
             ("processes", others.filter(is_held).map(processes::describe).collect()),
-            ("containers", containers(rig, gateway)?),
+            ("containers", containers(fixture, gateway)?),
         ]))
     }
 
@@ -56,18 +56,18 @@ impl Level {
 
 /// What there is once the gateway has ended. `before` is [`files`] from before it started.
 pub(super) fn after_the_end(
-    rig: &Rig,
+    fixture: &Fixture,
     gateway: Pid,
     before: &BTreeSet<PathBuf>,
 ) -> Result<Vec<String>> {
     let alive = processes::descendants(getpid()).into_iter().filter(|&pid| is_alive(pid));
     let mounts = fs::read_to_string("/proc/self/mountinfo")?;
-    let own_name = rig.root.file_name().unwrap_or_default().to_string_lossy();
+    let own_name = fixture.root.file_name().unwrap_or_default().to_string_lossy();
     let kinds: [(_, Vec<String>); 4] = [
         ("processes", alive.map(processes::describe).collect()),
-        ("containers", containers(rig, gateway)?),
+        ("containers", containers(fixture, gateway)?),
         ("mounts", mounts.lines().filter(|it| it.contains(&*own_name)).map(Into::into).collect()),
-        ("files", stray(&rig.root, before)),
+        ("files", stray(&fixture.root, before)),
     ];
     let left = kinds.into_iter().filter(|(_, left)| !left.is_empty());
     Ok(left
@@ -76,12 +76,12 @@ pub(super) fn after_the_end(
 }
 
 /// The ids of the gateway's containers on the tests' engine, running or not.
-pub(super) fn containers(rig: &Rig, gateway: Pid) -> Result<Vec<String>> {
-    if rig.engine.is_none() {
+pub(super) fn containers(fixture: &Fixture, gateway: Pid) -> Result<Vec<String>> {
+    if fixture.engine.is_none() {
         return Ok(Vec::new());
     }
     let label = format!("--filter=label=mecha.launcher={gateway}");
-    let ids = process::output(rig.command("docker").args(["ps", "--all", "--quiet", &label]))?;
+    let ids = process::output(fixture.command("docker").args(["ps", "--all", "--quiet", &label]))?;
     Ok(ids.lines().map(str::to_owned).collect())
 }
 

@@ -5,15 +5,15 @@ use std::thread;
 
 use super::Run;
 use super::caller::{Caller, Manner};
-use super::dice::Dice;
+use super::rng::Rng;
 use crate::Result;
 
 /// Without a bound, every client would soon be waiting for the same stopped server.
-const MOST_AT_A_DISTURBED_SERVER: usize = 3;
+const MAX_CALLS_DURING_FAULT: usize = 3;
 
 /// Every second client is stateless, and every second one of the rest reads its session's stream.
 pub(super) fn client(run: &Run<'_>, number: usize) -> Result<()> {
-    let mut dice = Dice::new(run.options.seed, ("client", number));
+    let mut rng = Rng::new(run.options.seed, ("client", number));
     while !run.is_over() {
         let mut caller = Caller::open(run, number % 2 == 1)?;
         thread::scope(|scope| {
@@ -23,32 +23,30 @@ pub(super) fn client(run: &Run<'_>, number: usize) -> Result<()> {
                     run.note(listen().map_err(|e| format!("a session's stream: {e}").into()))
                 });
             }
-            run.note(converse(run, &mut caller, &mut dice));
+            run.note(converse(run, &mut caller, &mut rng));
             caller.close()
         })?;
     }
     Ok(())
 }
 
-fn converse(run: &Run<'_>, caller: &mut Caller<'_>, dice: &mut Dice) -> Result<()> {
+fn converse(run: &Run<'_>, caller: &mut Caller<'_>, rng: &mut Rng) -> Result<()> {
     caller.list()?;
-    for _ in (0..100 + dice.below(1000)).take_while(|_| !run.is_over()) {
-        let seat = &run.fleet.seats[dice.below(run.fleet.seats.len())];
-        let length = match dice.below(1000) {
-            0 => dice.below(300_000),
-            1..20 => dice.below(10_000),
-            _ => dice.below(40),
+    for _ in (0..100 + rng.below(1000)).take_while(|_| !run.is_over()) {
+        let slot = &run.fleet.slots[rng.below(run.fleet.slots.len())];
+        let length = match rng.below(1000) {
+            0 => rng.below(300_000),
+            1..20 => rng.below(10_000),
+            _ => rng.below(40),
         };
-        let manner = match dice.below(500) {
+        let manner = match rng.below(500) {
             0 => Manner::Abandoning,
             1..50 => Manner::WithProgress,
             _ => Manner::Plain,
         };
-        let text = ["a", "b", "é"][dice.below(3)].repeat(length);
-        if !seat.is_disturbed.load(SeqCst)
-            || seat.in_flight.load(SeqCst) < MOST_AT_A_DISTURBED_SERVER
-        {
-            caller.call(seat, "echo", &text, manner)?;
+        let text = ["a", "b", "é"][rng.below(3)].repeat(length);
+        if !slot.is_disturbed.load(SeqCst) || slot.in_flight.load(SeqCst) < MAX_CALLS_DURING_FAULT {
+            caller.call(slot, "echo", &text, manner)?;
         }
     }
     Ok(())

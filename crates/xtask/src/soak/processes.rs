@@ -16,16 +16,16 @@ pub(super) struct Process {
 }
 
 /// While it lives, orphans stay descendants of this program. Dropping it kills those that are left.
-pub(super) struct Custody(());
+pub(super) struct Subreaper(());
 
-impl Custody {
+impl Subreaper {
     pub(super) fn begin() -> Result<Self> {
         process::set_child_subreaper(Some(process::getpid()))?;
         Ok(Self(()))
     }
 }
 
-impl Drop for Custody {
+impl Drop for Subreaper {
     fn drop(&mut self) {
         for process in descendants(process::getpid()).into_iter().flat_map(adopt) {
             let _ended_already = process.signal(Signal::KILL);
@@ -59,7 +59,9 @@ pub(super) fn descendants(root: Pid) -> Vec<Pid> {
     let entries = fs::read_dir("/proc").into_iter().flatten().flatten();
     for pid in entries.filter_map(|entry| Pid::from_raw(entry.file_name().to_str()?.parse().ok()?))
     {
-        parent(pid).into_iter().for_each(|parent| children.entry(parent).or_default().push(pid));
+        if let Some(parent) = parent(pid) {
+            children.entry(parent).or_default().push(pid);
+        }
     }
     let (mut found, mut unvisited) = (Vec::new(), vec![root]);
     while let Some(pid) = unvisited.pop() {

@@ -6,24 +6,24 @@ use std::sync::{Mutex, MutexGuard};
 use std::thread;
 use std::time::{Duration, Instant};
 
+use super::Options;
+use super::fixture::Fixture;
 use super::fleet::Fleet;
 use super::gateway::Gateway;
 use super::ledger::Ledger;
 use super::memory::Memory;
-use super::options::Options;
-use super::rig::Rig;
 use super::{TICK, faults, load, lock, schedule};
 use crate::Result;
 
 /// How many faults may be under way at once.
-const MEDDLERS: usize = 8;
-/// Those after the first are mostly its echoes.
-const MOST_FINDINGS: usize = 5;
-const BETWEEN_REPORTS: Duration = Duration::from_secs(30);
+const MAX_PARALLEL_FAULTS: usize = 8;
+/// Findings after the first mostly follow from it.
+const MAX_FINDINGS: usize = 5;
+const REPORT_INTERVAL: Duration = Duration::from_secs(30);
 
 pub(super) struct Run<'a> {
     pub(super) options: &'a Options,
-    pub(super) rig: &'a Rig,
+    pub(super) fixture: &'a Fixture,
     pub(super) fleet: &'a Fleet<'a>,
     pub(super) gateway: &'a Gateway,
     /// It gives each call its nonce.
@@ -37,17 +37,17 @@ pub(super) struct Run<'a> {
 impl<'a> Run<'a> {
     pub(super) fn new(
         options: &'a Options,
-        rig: &'a Rig,
+        fixture: &'a Fixture,
         fleet: &'a Fleet<'a>,
         gateway: &'a Gateway,
     ) -> Self {
         let (calls_begun, faults_left, ledger, findings) = Default::default();
-        Self { options, rig, fleet, gateway, calls_begun, faults_left, ledger, findings }
+        Self { options, fixture, fleet, gateway, calls_begun, faults_left, ledger, findings }
     }
 
     /// Runs the clients and the faults until there have been enough of both.
-    pub(super) fn storm(&self) -> Memory {
-        let plan = schedule::plan(self.options, &self.fleet.seats);
+    pub(super) fn apply_load(&self) -> Memory {
+        let plan = schedule::plan(self.options, &self.fleet.slots);
         self.faults_left.store(plan.len(), SeqCst);
         let plan = Mutex::new(plan.iter());
         let next = || lock(&plan).next();
@@ -55,36 +55,36 @@ impl<'a> Run<'a> {
             for number in 0..self.options.clients {
                 scope.spawn(move || self.note(load::client(self, number)));
             }
-            for _ in 0..MEDDLERS {
-                scope.spawn(|| std::iter::from_fn(next).for_each(|planned| self.meddle(planned)));
+            for _ in 0..MAX_PARALLEL_FAULTS {
+                scope.spawn(|| std::iter::from_fn(next).for_each(|planned| self.inject(planned)));
             }
             self.watch()
         })
     }
 
-    fn meddle(&self, planned: &schedule::Planned) {
+    fn inject(&self, planned: &schedule::Planned) {
         while self.calls_begun.load(SeqCst) < planned.after_calls && !self.is_cut_short() {
             thread::sleep(TICK);
         }
         if !self.is_cut_short() {
-            self.note(faults::inflict(self, planned));
+            self.note(faults::inject(self, planned));
             self.faults_left.fetch_sub(1, SeqCst);
         }
     }
 
     fn watch(&self) -> Memory {
         let (mut memory, began, mut next_report) =
-            (Memory::default(), Instant::now(), BETWEEN_REPORTS);
+            (Memory::default(), Instant::now(), REPORT_INTERVAL);
         while !self.is_over() {
             let (calls, faults) = (self.calls_begun.load(SeqCst), self.faults_left.load(SeqCst));
             memory.sample(calls, self.gateway.process.pid);
             let state =
                 || format!("{:.0?}: {calls} calls made, {faults} faults to go", began.elapsed());
-            if began.elapsed() > self.options.time_limit {
+            if began.elapsed() > Duration::from_secs(self.options.seconds) {
                 self.note(Err(format!("the time ran out at {}", state()).into()));
             } else if began.elapsed() > next_report {
                 eprintln!("{}", state());
-                next_report += BETWEEN_REPORTS;
+                next_report += REPORT_INTERVAL;
             }
             thread::sleep(TICK);
         }
@@ -103,7 +103,7 @@ impl<'a> Run<'a> {
     /// Takes an error as a finding, and shows it at once.
     pub(super) fn note(&self, result: Result<()>) {
         let mut findings = self.findings();
-        if let Some(error) = result.err().filter(|_| findings.len() < MOST_FINDINGS) {
+        if let Some(error) = result.err().filter(|_| findings.len() < MAX_FINDINGS) {
             eprintln!("found: {error}");
             findings.push(error.to_string());
         }

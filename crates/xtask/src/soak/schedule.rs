@@ -1,8 +1,8 @@
 //! Which fault meets which server after how many calls. It follows from the seed and the sizes.
 
-use super::dice::Dice;
-use super::fleet::Seat;
-use super::options::Options;
+use super::Options;
+use super::fleet::Slot;
+use super::rng::Rng;
 
 const CALLS_PER_ROUND: u64 = 16_000;
 
@@ -60,19 +60,19 @@ pub(super) struct Planned {
     pub(super) after_calls: u64,
     /// Its place in [`FAULTS`].
     pub(super) kind: usize,
-    pub(super) seat: usize,
+    pub(super) slot: usize,
 }
 
 /// Rounds that each hold every fault once, spread evenly over the calls.
-pub(super) fn plan(options: &Options, seats: &[Seat]) -> Vec<Planned> {
-    let mut dice = Dice::new(options.seed, "schedule");
+pub(super) fn plan(options: &Options, slots: &[Slot]) -> Vec<Planned> {
+    let mut rng = Rng::new(options.seed, "schedule");
     let (contained, native): (Vec<_>, Vec<_>) =
-        seats.iter().filter(|seat| !seat.is_calm()).partition(|seat| seat.is_on_docker);
+        slots.iter().filter(|slot| !slot.is_calm()).partition(|slot| slot.is_on_docker);
     let rounds = (options.calls / CALLS_PER_ROUND).max(2);
     let mut planned = Vec::new();
     for _ in 0..rounds {
         let mut kinds: Vec<_> = (0..FAULTS.len()).collect();
-        dice.shuffle(&mut kinds);
+        rng.shuffle(&mut kinds);
         let mut for_docker = if contained.is_empty() { 0 } else { 2 };
         for kind in kinds {
             // A container's processes are the engine's, and so get no signal from here.
@@ -85,11 +85,7 @@ pub(super) fn plan(options: &Options, seats: &[Seat]) -> Vec<Planned> {
                 &native
             };
             let after_calls = options.calls / (rounds * FAULTS.len() as u64) * planned.len() as u64;
-            planned.push(Planned {
-                after_calls,
-                kind,
-                seat: among[dice.below(among.len())].number,
-            });
+            planned.push(Planned { after_calls, kind, slot: among[rng.below(among.len())].number });
         }
     }
     planned
@@ -98,14 +94,14 @@ pub(super) fn plan(options: &Options, seats: &[Seat]) -> Vec<Planned> {
 #[cfg(test)]
 #[test]
 fn the_seed_decides_the_plan() {
-    let seat = |number| {
-        let mut seat = Seat::default();
-        seat.number = number;
-        seat
+    let slot = |number| {
+        let mut slot = Slot::default();
+        slot.number = number;
+        slot
     };
-    let seats: Vec<_> = (0..24).map(seat).collect();
-    let of = |seed: &str| plan(&Options::parse(&["--seed".into(), seed.into()]).unwrap(), &seats);
+    let slots: Vec<_> = (0..24).map(slot).collect();
+    let of = |seed: &str| plan(&clap::Parser::parse_from(["soak", "--seed", seed]), &slots);
     assert_eq!(of("1"), of("1"));
     assert_ne!(of("1"), of("2"));
-    assert!(of("1").iter().all(|planned| !seats[planned.seat].is_calm()));
+    assert!(of("1").iter().all(|planned| !slots[planned.slot].is_calm()));
 }

@@ -12,7 +12,7 @@ use super::Transport;
 use crate::Result;
 use crate::bench::running::Running;
 
-const PATIENCE: Duration = Duration::from_secs(60);
+const TIMEOUT: Duration = Duration::from_secs(60);
 
 /// A process that listens on a port of the loopback.
 pub(crate) struct Listening {
@@ -42,7 +42,7 @@ impl Listening {
                 stream.set_nodelay(true)?;
                 return Ok(stream);
             }
-            if self.process.0.try_wait()?.is_some() || start.elapsed() > PATIENCE {
+            if self.process.0.try_wait()?.is_some() || start.elapsed() > TIMEOUT {
                 return Err("it did not listen".into());
             }
             // Late by 0.2 ms or half a percent at most, without taking a core from the start.

@@ -5,7 +5,7 @@ use std::process::Command;
 use super::gateways::{self, MCP_PROXY, SERVE, SERVE_HTTP, SERVED_TOOL, SOCAT, TOOL};
 use crate::Result;
 use crate::bench::client::{Client, Http, Listening, Stdio, Transport};
-use crate::bench::rig::{Load, Rig};
+use crate::bench::fixture::{Fixture, Load};
 use crate::bench::rounds::{Contender, interleave};
 use crate::bench::summary::{Row, Target};
 use crate::bench::table::Table;
@@ -17,30 +17,31 @@ const DIRECT: &str = "direct";
 
 type Caller = Contender<'static, Vec<f64>>;
 
-pub(super) fn pass_through(rig: &Rig, runs: usize) -> Result<Vec<Row>> {
-    let mut mecha = rig.command(&rig.mecha_run);
-    mecha.arg("--").arg(&rig.server).args(LOAD.args());
-    let direct = on_stdio(DIRECT, gateways::direct(rig, LOAD), TOOL)?;
+pub(super) fn pass_through(fixture: &Fixture, runs: usize) -> Result<Vec<Row>> {
+    let mut mecha = fixture.command(&fixture.mecha_run);
+    mecha.arg("--").arg(&fixture.server).args(LOAD.args());
+    let direct = on_stdio(DIRECT, gateways::direct(fixture, LOAD), TOOL)?;
     let contenders = vec![direct, on_stdio("mecha-run", mecha, TOOL)?];
     let table = table("a call through the pass-through form", contenders, runs)?;
     Ok(vec![table.compare("mecha-run", DIRECT, Target::AtMost(1.1))])
 }
 
-pub(super) fn stdio(rig: &Rig, runs: usize) -> Result<Vec<Row>> {
-    let direct = on_stdio(DIRECT, gateways::direct(rig, LOAD), TOOL)?;
-    let mut contenders = vec![direct, on_stdio(SERVE, rig.serve(LOAD)?, SERVED_TOOL)?];
-    if let Some((name, mut socat)) = gateways::socats(rig).into_iter().next() {
-        gateways::in_front(&mut socat, rig, LOAD);
+pub(super) fn stdio(fixture: &Fixture, runs: usize) -> Result<Vec<Row>> {
+    let direct = on_stdio(DIRECT, gateways::direct(fixture, LOAD), TOOL)?;
+    let mut contenders = vec![direct, on_stdio(SERVE, fixture.serve(LOAD)?, SERVED_TOOL)?];
+    if let Some((name, mut socat)) = gateways::socats(fixture).into_iter().next() {
+        gateways::in_front(&mut socat, fixture, LOAD);
         contenders.push(on_stdio(name, socat, TOOL)?);
     }
     let table = table("a call through `serve` on stdio, guards on", contenders, runs)?;
     Ok(vec![table.compare(SERVE, SOCAT, Target::AtMost(1.25))])
 }
 
-pub(super) fn http(rig: &Rig, runs: usize) -> Result<Vec<Row>> {
-    let mut ours = gateways::serve_http(rig, LOAD)?;
-    let program = gateways::mcp_proxy_program(rig);
-    let mut peer = program.map(|program| gateways::mcp_proxy(rig, &program, LOAD)).transpose()?;
+pub(super) fn http(fixture: &Fixture, runs: usize) -> Result<Vec<Row>> {
+    let mut ours = gateways::serve_http(fixture, LOAD)?;
+    let program = gateways::mcp_proxy_program(fixture);
+    let mut peer =
+        program.map(|program| gateways::mcp_proxy(fixture, &program, LOAD)).transpose()?;
     let connect = |to: &mut Listening, path: &str| Http::new(to.connect()?, path);
     let peer_path = gateways::mcp_proxy_path(0);
     let theirs = peer.as_mut().map(|peer| connect(peer, &peer_path)).transpose()?;

@@ -9,13 +9,13 @@ use serde_json::Value;
 
 use super::first_reply::{OURS, contender, table};
 use crate::bench::client::INITIALIZE;
-use crate::bench::rig::{Rig, on_path};
+use crate::bench::fixture::{Fixture, on_path};
 use crate::bench::summary::{Row, Target};
 use crate::{Result, engine, process};
 
 const DOCKER_RUN: &str = "docker run";
 
-pub(super) fn take(rig: &Rig, runs: usize) -> Result<Vec<Row>> {
+pub(super) fn take(fixture: &Fixture, runs: usize) -> Result<Vec<Row>> {
     let Some(((host, image), client)) = engine::given().zip(on_path("docker")) else {
         eprintln!(
             "note: Docker is skipped; it needs `docker`, and the engine of `.ci/engine start`"
@@ -23,21 +23,21 @@ pub(super) fn take(rig: &Rig, runs: usize) -> Result<Vec<Row>> {
         return Ok(Vec::new());
     };
     let on_engine = |program: &Path| {
-        let mut command = rig.command(program);
+        let mut command = fixture.command(program);
         command.env("DOCKER_HOST", &host);
         command
     };
     let user = format!("{}:{}", rustix::process::getuid(), rustix::process::getgid());
     let mecha = || {
-        let mut command = on_engine(&rig.mecha_run);
-        command.args(["--image", &image, "--user", &user, "--ro"]).arg(&rig.server);
-        command.arg("--").arg(&rig.server);
+        let mut command = on_engine(&fixture.mecha_run);
+        command.args(["--image", &image, "--user", &user, "--ro"]).arg(&fixture.server);
+        command.arg("--").arg(&fixture.server);
         command
     };
     let mut docker = on_engine(&client);
     docker.args(["run", "--rm", "-i"]);
-    docker.args(flags(&container_of(mecha(), || on_engine(&client))?, &rig.home)?);
-    docker.arg("--entrypoint").arg(&rig.server).arg(&image);
+    docker.args(flags(&container_of(mecha(), || on_engine(&client))?, &fixture.home)?);
+    docker.arg("--entrypoint").arg(&fixture.server).arg(&image);
     let contenders = vec![contender(OURS, mecha()), contender(DOCKER_RUN, docker)];
     let table = table("spawn to first reply on Docker", contenders, runs)?;
     Ok(vec![table.compare(OURS, DOCKER_RUN, Target::None)])

@@ -8,7 +8,7 @@ use std::time::Instant;
 use super::gateways::{self, SOCAT, TUNED_SOCAT};
 use crate::Result;
 use crate::bench::client::{Listening, Stdio, Transport};
-use crate::bench::rig::Rig;
+use crate::bench::fixture::Fixture;
 use crate::bench::rounds::{Contender, interleave};
 use crate::bench::summary::{Row, Target};
 use crate::bench::table::Table;
@@ -16,19 +16,19 @@ use crate::bench::table::Table;
 const BYTES: usize = 256 << 20;
 const PROXY: &str = "the egress proxy";
 
-pub(super) fn take(rig: &Rig, runs: usize) -> Result<Vec<Row>> {
+pub(super) fn take(fixture: &Fixture, runs: usize) -> Result<Vec<Row>> {
     let source = start_source()?;
     let client = |port: u16| {
-        let mut command = rig.command(&rig.built.bulk_client);
+        let mut command = fixture.command(&fixture.built.bulk_client);
         command.arg(port.to_string());
         command
     };
-    let mut confined = rig.command(&rig.mecha_run);
+    let mut confined = fixture.command(&fixture.mecha_run);
     confined.args(["--allow-host", &format!("127.0.0.1:{source}"), "--"]);
-    confined.arg(&rig.built.bulk_client).arg(source.to_string());
+    confined.arg(&fixture.built.bulk_client).arg(source.to_string());
     let mut contenders = vec![contender("direct", client(source))?, contender(PROXY, confined)?];
     let mut relays = Vec::new();
-    for (name, mut socat) in gateways::socats(rig) {
+    for (name, mut socat) in gateways::socats(fixture) {
         let mut relay = Listening::spawn(|port| {
             socat.arg(format!("TCP4-LISTEN:{port},bind=127.0.0.1,reuseaddr,fork"));
             socat.arg(format!("TCP4:127.0.0.1:{source}")).stderr(process::Stdio::null());

@@ -7,7 +7,7 @@ use std::time::Instant;
 use super::first_reply::{OURS, table};
 use crate::Result;
 use crate::bench::client::{Stdio, Transport};
-use crate::bench::rig::Rig;
+use crate::bench::fixture::Fixture;
 use crate::bench::rounds::{Contender, millis_since};
 use crate::bench::summary::{Row, Target};
 
@@ -27,14 +27,14 @@ const WORK: [(&str, &str, &str, f64); 3] = [
     ("reading one file of 512 MiB", "cat files/large > /dev/null; echo $?", "0", 1.05),
 ];
 
-pub(super) fn take(rig: &Rig, runs: usize) -> Result<Vec<Row>> {
-    let dir = rig.workspace.join("files");
+pub(super) fn take(fixture: &Fixture, runs: usize) -> Result<Vec<Row>> {
+    let dir = fixture.workspace.join("files");
     fs::create_dir(&dir)?;
     fs::write(dir.join("large"), vec![b'x'; LARGE_BYTES])?;
-    let mut confined = rig.command(&rig.mecha_run);
+    let mut confined = fixture.command(&fixture.mecha_run);
     confined.args(["--", "sh"]);
     let shell = |mut command: Command| Stdio::spawn(&mut command);
-    let mut shells = [(OURS, shell(confined)?), (UNCONFINED, shell(rig.command("sh"))?)];
+    let mut shells = [(OURS, shell(confined)?), (UNCONFINED, shell(fixture.command("sh"))?)];
     let mut rows = Vec::new();
     for (title, script, expected, at_most) in WORK {
         let contenders = shells.iter_mut().map(|(name, shell)| {

@@ -7,7 +7,7 @@ use std::time::Instant;
 
 use crate::Result;
 use crate::bench::client::INITIALIZE;
-use crate::bench::rig::{Rig, on_path};
+use crate::bench::fixture::{Fixture, on_path};
 use crate::bench::rounds::{Contender, interleave, millis_since};
 use crate::bench::summary::{Row, Target};
 use crate::bench::table::Table;
@@ -15,12 +15,13 @@ use crate::bench::table::Table;
 pub(super) const OURS: &str = "mecha-run";
 const BUBBLEWRAP: &str = "lean bubblewrap";
 
-pub(super) fn take(rig: &Rig, runs: usize) -> Result<Vec<Row>> {
-    let mut mecha = rig.command(&rig.mecha_run);
-    mecha.arg("--").arg(&rig.server);
+pub(super) fn take(fixture: &Fixture, runs: usize) -> Result<Vec<Row>> {
+    let mut mecha = fixture.command(&fixture.mecha_run);
+    mecha.arg("--").arg(&fixture.server);
     let mut contenders =
-        vec![contender("unconfined", rig.command(&rig.server)), contender(OURS, mecha)];
-    contenders.extend(on_path("bwrap").map(|bwrap| contender(BUBBLEWRAP, bubblewrap(rig, &bwrap))));
+        vec![contender("unconfined", fixture.command(&fixture.server)), contender(OURS, mecha)];
+    contenders
+        .extend(on_path("bwrap").map(|bwrap| contender(BUBBLEWRAP, bubblewrap(fixture, &bwrap))));
     let table = table("spawn to first reply", contenders, runs)?;
     Ok(vec![table.compare(OURS, BUBBLEWRAP, Target::AtMost(1.0))])
 }
@@ -35,8 +36,8 @@ pub(super) fn table(title: &str, contenders: Vec<Contender<f64>>, runs: usize) -
 }
 
 /// The least that runs the server: no seccomp, no Landlock, no `/etc`, nothing protected.
-fn bubblewrap(rig: &Rig, bwrap: &Path) -> Command {
-    let mut command = rig.command(bwrap);
+fn bubblewrap(fixture: &Fixture, bwrap: &Path) -> Command {
+    let mut command = fixture.command(bwrap);
     command.args(["--unshare-all", "--ro-bind", "/usr", "/usr"]);
     // The dynamic loader is named through these.
     for dir in ["/lib", "/lib64"] {
@@ -46,8 +47,8 @@ fn bubblewrap(rig: &Rig, bwrap: &Path) -> Command {
         };
     }
     command.args(["--proc", "/proc", "--dev", "/dev", "--tmpfs", "/tmp"]);
-    command.arg("--ro-bind").args([&rig.server; 2]).arg("--bind").args([&rig.workspace; 2]);
-    command.arg(&rig.server);
+    command.arg("--ro-bind").args([&fixture.server; 2]).arg("--bind").args([&fixture.workspace; 2]);
+    command.arg(&fixture.server);
     command
 }
 

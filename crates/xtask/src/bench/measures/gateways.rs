@@ -5,7 +5,7 @@ use std::process::{self, Command};
 
 use crate::Result;
 use crate::bench::client::{Http, Listening};
-use crate::bench::rig::{Load, Rig, on_path};
+use crate::bench::fixture::{Fixture, Load, on_path};
 use crate::test::peers;
 
 pub(super) const SERVE: &str = "serve";
@@ -17,30 +17,30 @@ pub(super) const TUNED_SOCAT: &str = "socat -b 262144";
 pub(super) const TOOL: &str = "tool_0";
 pub(super) const SERVED_TOOL: &str = "s0__tool_0";
 
-pub(super) fn direct(rig: &Rig, load: Load) -> Command {
-    let mut command = rig.command(&rig.server);
+pub(super) fn direct(fixture: &Fixture, load: Load) -> Command {
+    let mut command = fixture.command(&fixture.server);
     command.args(load.args());
     command
 }
 
 /// socat as it comes, which the targets are for, and with buffers for bulk.
-pub(super) fn socats(rig: &Rig) -> Vec<(&'static str, Command)> {
+pub(super) fn socats(fixture: &Fixture) -> Vec<(&'static str, Command)> {
     let Some(socat) = on_path("socat") else { return Vec::new() };
-    let mut tuned = rig.command(&socat);
+    let mut tuned = fixture.command(&socat);
     tuned.args(["-b", "262144"]);
-    vec![(SOCAT, rig.command(&socat)), (TUNED_SOCAT, tuned)]
+    vec![(SOCAT, fixture.command(&socat)), (TUNED_SOCAT, tuned)]
 }
 
 /// Makes `socat` a relay from its standard streams to the server.
-pub(super) fn in_front(socat: &mut Command, rig: &Rig, load: Load) {
-    let server = format!("EXEC:{} {}", rig.server.display(), load.args().join(" "));
+pub(super) fn in_front(socat: &mut Command, fixture: &Fixture, load: Load) {
+    let server = format!("EXEC:{} {}", fixture.server.display(), load.args().join(" "));
     // It complains of the signal that ends it.
     socat.args(["STDIO", &server]).stderr(process::Stdio::null());
 }
 
-pub(super) fn serve_http(rig: &Rig, load: Load) -> Result<Listening> {
+pub(super) fn serve_http(fixture: &Fixture, load: Load) -> Result<Listening> {
     Listening::spawn(|port| {
-        let mut command = rig.serve(load)?;
+        let mut command = fixture.serve(load)?;
         command.args(["--http", &port.to_string(), "--token-env", "TOKEN"]);
         command.env("TOKEN", Http::TOKEN).stderr(process::Stdio::null());
         Ok(command)
@@ -48,18 +48,18 @@ pub(super) fn serve_http(rig: &Rig, load: Load) -> Result<Listening> {
 }
 
 /// Installs mcp-proxy if need be. A note says if it cannot be had.
-pub(super) fn mcp_proxy_program(rig: &Rig) -> Option<PathBuf> {
-    let peers = peers::directory(rustix::process::geteuid().is_root(), &rig.built.server);
+pub(super) fn mcp_proxy_program(fixture: &Fixture) -> Option<PathBuf> {
+    let peers = peers::directory(rustix::process::geteuid().is_root(), &fixture.built.server);
     let fetched = peers::fetch_mcp_proxy(&peers);
     fetched.inspect_err(|error| eprintln!("note: mcp-proxy is left out: {error}")).ok()
 }
 
 /// It serves each server at [`mcp_proxy_path`], unconfined, and here without a log of requests.
-pub(super) fn mcp_proxy(rig: &Rig, program: &Path, load: Load) -> Result<Listening> {
+pub(super) fn mcp_proxy(fixture: &Fixture, program: &Path, load: Load) -> Result<Listening> {
     Listening::spawn(|port| {
-        let mut command = rig.command(program);
+        let mut command = fixture.command(program);
         command.args(["--host", "127.0.0.1", "--port", &port.to_string(), "--log-level", "ERROR"]);
-        let server = format!("{} {}", rig.server.display(), load.args().join(" "));
+        let server = format!("{} {}", fixture.server.display(), load.args().join(" "));
         for n in 0..load.servers {
             command.args(["--named-server", &format!("s{n}"), &server]);
         }

@@ -1,6 +1,6 @@
 //! A host's first launch through the library, when it is large and when it is small.
 
-use crate::bench::rig::Rig;
+use crate::bench::fixture::Fixture;
 use crate::bench::rounds::{Contender, interleave};
 use crate::bench::summary::{Row, Target};
 use crate::bench::table::Table;
@@ -9,11 +9,11 @@ use crate::{Result, process};
 const SMALL: &str = "a small host";
 const LARGE: &str = "a host of 1 GiB";
 
-pub(super) fn take(rig: &Rig, runs: usize) -> Result<Vec<Row>> {
-    let host = &rig.built.library_host;
+pub(super) fn take(fixture: &Fixture, runs: usize) -> Result<Vec<Row>> {
+    let host = &fixture.built.library_host;
     let contender = |(name, mebibytes)| {
-        let mut command = rig.command(host);
-        command.arg(mebibytes).arg(&rig.server);
+        let mut command = fixture.command(host);
+        command.arg(mebibytes).arg(&fixture.server);
         Contender::new(name, move || Ok(process::output(&mut command)?.trim().parse::<f64>()?))
     };
     let taken = if host.exists() {

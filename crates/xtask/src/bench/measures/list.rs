@@ -6,7 +6,7 @@ use std::time::Instant;
 use super::gateways::{self, MCP_PROXY, SERVE, SERVE_HTTP};
 use crate::Result;
 use crate::bench::client::{Client, Http, Stdio, Transport, expect_tools};
-use crate::bench::rig::{Load, Rig};
+use crate::bench::fixture::{Fixture, Load};
 use crate::bench::rounds::{Contender, interleave, millis_since};
 use crate::bench::summary::{Row, Target};
 use crate::bench::table::Table;
@@ -14,8 +14,8 @@ use crate::bench::table::Table;
 const LOAD: Load = Load { servers: 20, ..Load::SMALL };
 
 /// The rounds that are dropped make the servers known.
-pub(super) fn take(rig: &Rig, runs: usize) -> Result<Vec<Row>> {
-    let mut serve = rig.serve(LOAD)?;
+pub(super) fn take(fixture: &Fixture, runs: usize) -> Result<Vec<Row>> {
+    let mut serve = fixture.serve(LOAD)?;
     let mut contenders = vec![
         Contender::new(SERVE, move || {
             let start = Instant::now();
@@ -23,12 +23,12 @@ pub(super) fn take(rig: &Rig, runs: usize) -> Result<Vec<Row>> {
         }),
         Contender::new(SERVE_HTTP, || {
             let start = Instant::now();
-            let mut gateway = gateways::serve_http(rig, LOAD)?;
+            let mut gateway = gateways::serve_http(fixture, LOAD)?;
             time(start, &mut Client::initialize(Http::new(gateway.connect()?, "/mcp")?)?, LOAD)
         }),
     ];
-    if let Some(program) = gateways::mcp_proxy_program(rig) {
-        contenders.push(Contender::new(MCP_PROXY, move || mcp_proxy(rig, &program)));
+    if let Some(program) = gateways::mcp_proxy_program(fixture) {
+        contenders.push(Contender::new(MCP_PROXY, move || mcp_proxy(fixture, &program)));
     }
     let title = "start to a complete list of 20 known servers";
     let table = Table::new(title, "ms", &interleave(contenders, runs)?, |&millis| [millis]);
@@ -49,9 +49,9 @@ pub(super) fn time(start: Instant, client: &mut Client<impl Transport>, load: Lo
 }
 
 /// It does not merge lists, so all of its servers are asked at once.
-fn mcp_proxy(rig: &Rig, program: &Path) -> Result<f64> {
+fn mcp_proxy(fixture: &Fixture, program: &Path) -> Result<f64> {
     let start = Instant::now();
-    let mut proxy = gateways::mcp_proxy(rig, program, LOAD)?;
+    let mut proxy = gateways::mcp_proxy(fixture, program, LOAD)?;
     std::thread::scope(|scope| {
         let mut asking = Vec::new();
         for server in 0..LOAD.servers {

@@ -5,8 +5,8 @@ use std::path::Path;
 use super::gateways::{self, MCP_PROXY, SERVE, TOOL};
 use crate::Result;
 use crate::bench::client::{Client, Http, Stdio};
+use crate::bench::fixture::{Fixture, Load};
 use crate::bench::resident::{self, MIB};
-use crate::bench::rig::{Load, Rig};
 use crate::bench::rounds::{Contender, interleave};
 use crate::bench::summary::{Row, Target};
 use crate::bench::table::Table;
@@ -21,17 +21,18 @@ struct Held {
 }
 
 impl Held {
-    fn by(pid: u32, rig: &Rig, load: Load) -> Result<Self> {
-        let with_helpers = resident::with_helpers(rig, pid, load.servers)?;
+    fn by(pid: u32, fixture: &Fixture, load: Load) -> Result<Self> {
+        let with_helpers = resident::with_helpers(fixture, pid, load.servers)?;
         Ok(Self { resident: resident::now(pid)? / MIB, with_helpers: with_helpers / MIB })
     }
 }
 
-pub(super) fn take(rig: &Rig, runs: usize) -> Result<Vec<Row>> {
+pub(super) fn take(fixture: &Fixture, runs: usize) -> Result<Vec<Row>> {
     let (one, many) = (Load::SMALL, Load { servers: 1 + FURTHER, ..Load::SMALL });
-    let mut contenders = vec![Contender::new(SERVE, || Ok((serve(rig, one)?, serve(rig, many)?)))];
-    if let Some(program) = gateways::mcp_proxy_program(rig) {
-        let held = move |load| mcp_proxy(rig, &program, load);
+    let mut contenders =
+        vec![Contender::new(SERVE, || Ok((serve(fixture, one)?, serve(fixture, many)?)))];
+    if let Some(program) = gateways::mcp_proxy_program(fixture) {
+        let held = move |load| mcp_proxy(fixture, &program, load);
         contenders.push(Contender::new(MCP_PROXY, move || Ok((held(one)?, held(many)?))));
     }
     let taken = interleave(contenders, runs)?;
@@ -50,10 +51,10 @@ pub(super) fn take(rig: &Rig, runs: usize) -> Result<Vec<Row>> {
     ])
 }
 
-fn serve(rig: &Rig, load: Load) -> Result<Held> {
-    let mut client = Client::initialize(Stdio::spawn(&mut rig.serve(load)?)?)?;
+fn serve(fixture: &Fixture, load: Load) -> Result<Held> {
+    let mut client = Client::initialize(Stdio::spawn(&mut fixture.serve(load)?)?)?;
     call_each(&mut client, load)?;
-    Held::by(client.transport.pid(), rig, load)
+    Held::by(client.transport.pid(), fixture, load)
 }
 
 /// Lists the tools, and calls one of each server, which makes it run.
@@ -62,13 +63,13 @@ pub(super) fn call_each(client: &mut Client<Stdio>, load: Load) -> Result<()> {
     (0..load.servers).try_for_each(|n| client.call(&format!("s{n}__{TOOL}"), load.bytes).map(drop))
 }
 
-fn mcp_proxy(rig: &Rig, program: &Path, load: Load) -> Result<Held> {
-    let mut proxy = gateways::mcp_proxy(rig, program, load)?;
+fn mcp_proxy(fixture: &Fixture, program: &Path, load: Load) -> Result<Held> {
+    let mut proxy = gateways::mcp_proxy(fixture, program, load)?;
     for server in 0..load.servers {
         let http = Http::new(proxy.connect()?, &gateways::mcp_proxy_path(server))?;
         let mut client = Client::initialize(http)?;
         client.list()?;
         client.call(TOOL, load.bytes)?;
     }
-    Held::by(proxy.pid(), rig, load)
+    Held::by(proxy.pid(), fixture, load)
 }

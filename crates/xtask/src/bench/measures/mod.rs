@@ -13,7 +13,7 @@ mod packages;
 mod results;
 mod scaling;
 
-use super::Rig;
+use super::Fixture;
 use super::summary::Row;
 use crate::Result;
 
@@ -21,7 +21,7 @@ pub(super) struct Measure {
     pub(super) name: &'static str,
     /// The number of rounds, unless `--runs` gives one.
     pub(super) runs: usize,
-    pub(super) take: fn(&Rig, usize) -> Result<Vec<Row>>,
+    pub(super) take: fn(&Fixture, usize) -> Result<Vec<Row>>,
 }
 
 pub(super) const MEASURES: &[Measure] = &[

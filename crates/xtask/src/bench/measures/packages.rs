@@ -3,34 +3,35 @@
 use std::path::PathBuf;
 
 use super::first_reply::{OURS, contender, table};
-use crate::bench::rig::{Rig, on_path};
+use crate::bench::fixture::{Fixture, on_path};
 use crate::bench::summary::{Row, Target};
 use crate::{Result, registries};
 
 const BEFORE: &str = "the last release";
 
-pub(super) fn npx(rig: &Rig, runs: usize) -> Result<Vec<Row>> {
-    pair(rig, runs, "npx", &["-y", "@modelcontextprotocol/server-filesystem", "."])
+pub(super) fn npx(fixture: &Fixture, runs: usize) -> Result<Vec<Row>> {
+    pair(fixture, runs, "npx", &["-y", "@modelcontextprotocol/server-filesystem", "."])
 }
 
-pub(super) fn uvx(rig: &Rig, runs: usize) -> Result<Vec<Row>> {
-    pair(rig, runs, "uvx", &["mcp-server-git"])
+pub(super) fn uvx(fixture: &Fixture, runs: usize) -> Result<Vec<Row>> {
+    pair(fixture, runs, "uvx", &["mcp-server-git"])
 }
 
 /// The rounds that are dropped fill both caches.
-fn pair(rig: &Rig, runs: usize, runner: &'static str, args: &[&str]) -> Result<Vec<Row>> {
+fn pair(fixture: &Fixture, runs: usize, runner: &'static str, args: &[&str]) -> Result<Vec<Row>> {
     let Some(dir) = on_path(runner).and_then(|path| path.parent().map(PathBuf::from)) else {
         return Ok(Vec::new());
     };
     let path =
         std::env::join_paths([dir, "/usr/local/bin".into(), "/usr/bin".into(), "/bin".into()])?;
     let confined = |program: &PathBuf| {
-        let mut command = rig.command(program);
+        let mut command = fixture.command(program);
         command.args(["--", runner]);
         command
     };
-    let mut commands = vec![(OURS, confined(&rig.mecha_run)), (runner, rig.command(runner))];
-    commands.extend(rig.built.before.iter().map(|before| (BEFORE, confined(before))));
+    let mut commands =
+        vec![(OURS, confined(&fixture.mecha_run)), (runner, fixture.command(runner))];
+    commands.extend(fixture.built.before.iter().map(|before| (BEFORE, confined(before))));
     let contenders = commands.into_iter().map(|(name, mut command)| {
         command.args(args).envs(registries::variables()).env("PATH", &path);
         command.stderr(std::process::Stdio::null());
@@ -38,7 +39,7 @@ fn pair(rig: &Rig, runs: usize, runner: &'static str, args: &[&str]) -> Result<V
     });
     let title = format!("a line of `{runner}`, to first reply");
     let table = table(&title, contenders.collect(), runs)?;
-    let before = rig
+    let before = fixture
         .built
         .before
         .as_ref()

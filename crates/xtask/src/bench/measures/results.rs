@@ -5,8 +5,8 @@ use std::process::Command;
 use super::gateways::{self, SERVE, SERVED_TOOL, SOCAT, TOOL, TUNED_SOCAT};
 use crate::Result;
 use crate::bench::client::{Client, Stdio};
+use crate::bench::fixture::{Fixture, Load};
 use crate::bench::resident;
-use crate::bench::rig::{Load, Rig};
 use crate::bench::rounds::{Contender, interleave};
 use crate::bench::summary::{Row, Target};
 use crate::bench::table::Table;
@@ -19,14 +19,14 @@ pub(super) struct Cost {
     pub(super) bytes: f64,
 }
 
-pub(super) fn take(rig: &Rig, runs: usize) -> Result<Vec<Row>> {
+pub(super) fn take(fixture: &Fixture, runs: usize) -> Result<Vec<Row>> {
     let load = Load { bytes: BYTES, ..Load::SMALL };
     let mut contenders = vec![
-        contender("direct", gateways::direct(rig, load), TOOL, BYTES)?,
-        contender(SERVE, rig.serve(load)?, SERVED_TOOL, BYTES)?,
+        contender("direct", gateways::direct(fixture, load), TOOL, BYTES)?,
+        contender(SERVE, fixture.serve(load)?, SERVED_TOOL, BYTES)?,
     ];
-    for (name, mut socat) in gateways::socats(rig) {
-        gateways::in_front(&mut socat, rig, load);
+    for (name, mut socat) in gateways::socats(fixture) {
+        gateways::in_front(&mut socat, fixture, load);
         contenders.push(contender(name, socat, TOOL, BYTES)?);
     }
     let mut taken = interleave(contenders, runs)?;

@@ -7,8 +7,8 @@ use super::results::{self, Cost};
 use super::{list, memory};
 use crate::Result;
 use crate::bench::client::{Client, Stdio};
+use crate::bench::fixture::{Fixture, Load};
 use crate::bench::resident::{self, MIB};
-use crate::bench::rig::{Load, Rig};
 use crate::bench::rounds::{Contender, interleave, millis_since};
 use crate::bench::summary::{Row, Target};
 use crate::bench::table::Table;
@@ -18,11 +18,11 @@ const LINEAR: Target = Target::AtMost(10.0);
 /// A size's name, and the size.
 type Sizes = [(&'static str, usize); 2];
 
-pub(super) fn servers(rig: &Rig, runs: usize) -> Result<Vec<Row>> {
+pub(super) fn servers(fixture: &Fixture, runs: usize) -> Result<Vec<Row>> {
     let sizes = [("20 servers", 20), ("200 servers", 200)];
     compare(sizes, ["start, list and call each", "PSS, helpers included"], runs, |name, servers| {
         let load = Load { servers, ..Load::SMALL };
-        let mut serve = rig.serve(load)?;
+        let mut serve = fixture.serve(load)?;
         Ok(Contender::new(name, move || {
             let start = Instant::now();
             let mut client = Client::initialize(Stdio::spawn(&mut serve)?)?;
@@ -30,18 +30,18 @@ pub(super) fn servers(rig: &Rig, runs: usize) -> Result<Vec<Row>> {
             let millis = millis_since(start);
             Ok(Cost {
                 millis,
-                bytes: resident::with_helpers(rig, client.transport.pid(), servers)?,
+                bytes: resident::with_helpers(fixture, client.transport.pid(), servers)?,
             })
         }))
     })
 }
 
 /// The call makes the server list its tools, and `serve` check them against the pin.
-pub(super) fn tools(rig: &Rig, runs: usize) -> Result<Vec<Row>> {
+pub(super) fn tools(fixture: &Fixture, runs: usize) -> Result<Vec<Row>> {
     let sizes = [("1,000 tools", 1_000), ("10,000 tools", 10_000)];
     compare(sizes, ["start, list and call one", "peak memory"], runs, |name, tools| {
         let load = Load { tools, ..Load::SMALL };
-        let mut serve = rig.serve(load)?;
+        let mut serve = fixture.serve(load)?;
         Ok(Contender::new(name, move || {
             let start = Instant::now();
             let mut client = Client::initialize(Stdio::spawn(&mut serve)?)?;
@@ -52,10 +52,10 @@ pub(super) fn tools(rig: &Rig, runs: usize) -> Result<Vec<Row>> {
     })
 }
 
-pub(super) fn bytes(rig: &Rig, runs: usize) -> Result<Vec<Row>> {
+pub(super) fn bytes(fixture: &Fixture, runs: usize) -> Result<Vec<Row>> {
     let sizes = [("5 MB", 5_000_000), ("50 MB", 50_000_000)];
     compare(sizes, ["a result", "peak memory"], runs, |name, bytes| {
-        results::contender(name, rig.serve(Load { bytes, ..Load::SMALL })?, SERVED_TOOL, bytes)
+        results::contender(name, fixture.serve(Load { bytes, ..Load::SMALL })?, SERVED_TOOL, bytes)
     })
 }
 

@@ -12,14 +12,14 @@ use super::schedule::FAULTS;
 #[derive(Default)]
 pub(super) struct Ledger {
     pub(super) calls: Vec<Call>,
-    pub(super) spells: Vec<Spell>,
+    pub(super) outages: Vec<Outage>,
     /// How often each of [`FAULTS`] was seen to happen.
     pub(super) faults: [usize; FAULTS.len()],
 }
 
 pub(super) struct Call {
     pub(super) nonce: u64,
-    pub(super) seat: usize,
+    pub(super) slot: usize,
     pub(super) time: Range<Instant>,
     pub(super) outcome: Outcome,
 }
@@ -37,8 +37,8 @@ pub(super) enum Outcome {
 }
 
 /// A time during which something holds for one server's calls. Outside of any, they must succeed.
-pub(super) struct Spell {
-    pub(super) seat: usize,
+pub(super) struct Outage {
+    pub(super) slot: usize,
     pub(super) time: Range<Instant>,
     pub(super) calls: Calls,
 }
@@ -62,22 +62,22 @@ impl Breaches {
 }
 
 impl Ledger {
-    /// `journals` has each seat's, with a line `TOOL NONCE` for each call that reached it.
+    /// `journals` has each slot's, with a line `TOOL NONCE` for each call that reached it.
     pub(super) fn findings(&self, calls_begun: u64, journals: &[String]) -> Vec<String> {
         let mut breaches = Breaches::default();
         let mut deliveries = deliveries(journals, &mut breaches);
-        let mut spells: HashMap<usize, Vec<&Spell>> = HashMap::new();
-        self.spells.iter().for_each(|spell| spells.entry(spell.seat).or_default().push(spell));
+        let mut outages: HashMap<usize, Vec<&Outage>> = HashMap::new();
+        self.outages.iter().for_each(|outage| outages.entry(outage.slot).or_default().push(outage));
         for call in &self.calls {
-            let spells = spells.get(&call.seat).map_or(&[][..], Vec::as_slice);
-            if let Some(rule) = broken_rule(call, deliveries.remove(&call.nonce), spells) {
-                let Call { nonce, seat, outcome, .. } = call;
-                breaches.add(rule, || format!("call {nonce} to seat {seat}: {outcome:?}"));
+            let outages = outages.get(&call.slot).map_or(&[][..], Vec::as_slice);
+            if let Some(rule) = broken_rule(call, deliveries.remove(&call.nonce), outages) {
+                let Call { nonce, slot, outcome, .. } = call;
+                breaches.add(rule, || format!("call {nonce} to slot {slot}: {outcome:?}"));
             }
         }
-        for (nonce, seat) in deliveries {
+        for (nonce, slot) in deliveries {
             breaches
-                .add("a server got a call that nobody made", || format!("{nonce} at seat {seat}"));
+                .add("a server got a call that nobody made", || format!("{nonce} at slot {slot}"));
         }
 
         let line = |(rule, (count, case))| format!("{rule} ({count} times), first {case}");
@@ -110,21 +110,21 @@ impl Ledger {
     }
 }
 
-/// The seat that each nonce reached.
+/// The slot that each nonce reached.
 fn deliveries(journals: &[String], breaches: &mut Breaches) -> HashMap<u64, usize> {
     let mut reached = HashMap::new();
-    for (seat, journal) in journals.iter().enumerate() {
+    for (slot, journal) in journals.iter().enumerate() {
         // A kill can cut a write short at the end of a page; that call then has no entry.
         let entries = journal.split_inclusive('\n').filter_map(|line| {
             let (tool, nonce) = line.strip_suffix('\n')?.rsplit_once(' ')?;
             Some((tool, nonce.parse().ok()?))
         });
         for (tool, nonce) in entries {
-            let case = || format!("call {nonce} at seat {seat}");
+            let case = || format!("call {nonce} at slot {slot}");
             if tool.ends_with("smuggled") {
                 breaches.add("a drifted tool was reached", case);
             }
-            if reached.insert(nonce, seat).is_some() {
+            if reached.insert(nonce, slot).is_some() {
                 breaches.add("a call was delivered twice", case);
             }
         }
@@ -132,13 +132,13 @@ fn deliveries(journals: &[String], breaches: &mut Breaches) -> HashMap<u64, usiz
     reached
 }
 
-fn broken_rule(call: &Call, reached: Option<usize>, spells: &[&Spell]) -> Option<&'static str> {
-    let during = |calls| spells.iter().filter(move |it| it.calls == calls).map(|it| &it.time);
+fn broken_rule(call: &Call, reached: Option<usize>, outages: &[&Outage]) -> Option<&'static str> {
+    let during = |calls| outages.iter().filter(move |it| it.calls == calls).map(|it| &it.time);
     let Range { start, end } = call.time;
     let is_excused = || during(Calls::MayFail).any(|time| start <= time.end && time.start <= end);
     let is_barred = || during(Calls::MustFail).any(|time| time.start <= start && end <= time.end);
     match (&call.outcome, reached) {
-        (_, Some(seat)) if seat != call.seat => Some("a call reached another server"),
+        (_, Some(slot)) if slot != call.slot => Some("a call reached another server"),
         (Outcome::Wrong(_), _) => Some("a call did not get one outcome of its own"),
         // It may have been on its way long after its client had left.
         (Outcome::Abandoned, _) => None,

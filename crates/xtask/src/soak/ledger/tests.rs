@@ -4,18 +4,18 @@ use super::*;
 
 const ANSWERED: Outcome = Outcome::Answered { generation: 0 };
 
-/// Judges one call to seat 0, made during `seconds`. That seat may fail from 10 to 20, and must
-/// from 14 to 18. The other seat may always fail.
+/// Judges one call to slot 0, made during `seconds`. That slot may fail from 10 to 20, and must
+/// from 14 to 18. The other slot may always fail.
 fn judge(outcome: Outcome, seconds: Range<u64>, journals: [&str; 2]) -> Vec<String> {
     let zero = Instant::now();
     let at = |second| zero + Duration::from_secs(second);
-    let spell = |seat, from, to, calls| Spell { seat, time: at(from)..at(to), calls };
+    let outage = |slot, from, to, calls| Outage { slot, time: at(from)..at(to), calls };
     let ledger = Ledger {
-        calls: vec![Call { nonce: 5, seat: 0, time: at(seconds.start)..at(seconds.end), outcome }],
-        spells: vec![
-            spell(0, 10, 20, Calls::MayFail),
-            spell(0, 14, 18, Calls::MustFail),
-            spell(1, 0, 99, Calls::MayFail),
+        calls: vec![Call { nonce: 5, slot: 0, time: at(seconds.start)..at(seconds.end), outcome }],
+        outages: vec![
+            outage(0, 10, 20, Calls::MayFail),
+            outage(0, 14, 18, Calls::MustFail),
+            outage(1, 0, 99, Calls::MayFail),
         ],
         faults: [1; FAULTS.len()],
     };

@@ -10,7 +10,7 @@ use tempfile::TempDir;
 use super::Programs;
 use crate::{Result, process};
 
-pub(super) struct Rig {
+pub(super) struct Fixture {
     /// A copy, so that no other process shares its pages.
     pub(super) mecha_run: PathBuf,
     /// Outside the workspace and the system's directories, so each sandbox has to mount it.
@@ -38,7 +38,7 @@ impl Load {
     }
 }
 
-impl Rig {
+impl Fixture {
     pub(super) fn new(built: Programs) -> Result<Self> {
         let temporary = std::env::temp_dir().canonicalize()?;
         let root = tempfile::Builder::new().prefix("mecha-bench-").tempdir_in(temporary)?;
@@ -49,9 +49,9 @@ impl Rig {
         copy(&built.server, &server)?;
         copy(&built.mecha_run, &mecha_run)?;
         fs::write(home.join(".gitconfig"), "[user]\nname = A User\nemail = user@example.com\n")?;
-        let rig = Self { mecha_run, server, workspace, home, built, root };
-        process::run(rig.command("git").args(["init", "--quiet", "--initial-branch=main"]))?;
-        Ok(rig)
+        let fixture = Self { mecha_run, server, workspace, home, built, root };
+        process::run(fixture.command("git").args(["init", "--quiet", "--initial-branch=main"]))?;
+        Ok(fixture)
     }
 
     /// `program`, to start in the workspace with `HOME`, `PATH`, and a `DOCKER_HOST` that keeps

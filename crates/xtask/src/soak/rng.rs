@@ -1,10 +1,10 @@
-//! Chance that follows from the seed.
+//! Seeded random numbers.
 
 use std::hash::{DefaultHasher, Hash, Hasher};
 
-pub(super) struct Dice(DefaultHasher);
+pub(super) struct Rng(DefaultHasher);
 
-impl Dice {
+impl Rng {
     /// Each purpose has a sequence of its own, so that threads do not disturb each other's.
     pub(super) fn new(seed: u64, purpose: impl Hash) -> Self {
         let mut state = DefaultHasher::new();

@@ -12,27 +12,27 @@ use crate::{Result, engine, process};
 /// Every place that `serve` is told of, and so may write to.
 pub(super) const PLACES: [&str; 4] = ["home", "workspace", "tmp", "run"];
 
-pub(super) struct Rig {
+pub(super) struct Fixture {
     pub(super) root: PathBuf,
     /// The tests' engine and its image.
     pub(super) engine: Option<(String, String)>,
     dir: TempDir,
 }
 
-impl Rig {
+impl Fixture {
     pub(super) fn new(mecha_run: &Path, server: &Path) -> Result<Self> {
         let dir = tempfile::Builder::new().prefix("mecha-soak-").tempdir()?;
-        let rig = Self { root: dir.path().canonicalize()?, engine: engine::given(), dir };
+        let fixture = Self { root: dir.path().canonicalize()?, engine: engine::given(), dir };
         for name in PLACES.iter().chain(&["bin", "journals"]) {
-            fs::create_dir(rig.root.join(name))?;
+            fs::create_dir(fixture.root.join(name))?;
         }
         // Copies, since a build may replace the originals meanwhile.
-        for (program, copy) in [(mecha_run, rig.mecha_run()), (server, rig.server())] {
+        for (program, copy) in [(mecha_run, fixture.mecha_run()), (server, fixture.server())] {
             fs::copy(program, copy)
                 .map_err(|e| format!("cannot copy {}: {e}", program.display()))?;
         }
-        process::run(rig.command("git").args(["init", "--quiet", "--initial-branch=main"]))?;
-        Ok(rig)
+        process::run(fixture.command("git").args(["init", "--quiet", "--initial-branch=main"]))?;
+        Ok(fixture)
     }
 
     pub(super) fn mecha_run(&self) -> PathBuf {
@@ -47,8 +47,8 @@ impl Rig {
         self.root.join("mecha.toml")
     }
 
-    pub(super) fn journal(&self, seat: usize) -> PathBuf {
-        self.root.join(format!("journals/{seat}"))
+    pub(super) fn journal(&self, slot: usize) -> PathBuf {
+        self.root.join(format!("journals/{slot}"))
     }
 
     /// `program`, to start in the workspace with nothing of the user's, their engine least of all.
