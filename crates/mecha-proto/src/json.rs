@@ -95,6 +95,13 @@ pub(crate) fn each<'a>(raw: &'a RawValue, visit: impl FnMut(&'a RawValue)) -> Op
     Deserializer::from_str(raw.get()).deserialize_seq(Each(visit)).ok()
 }
 
+/// The elements of `raw`, if it is an array of at most `max`. No more than that are ever held.
+pub fn elements(raw: &RawValue, max: usize) -> Option<Vec<&RawValue>> {
+    let mut found = Vec::new();
+    each(raw, |element| found.extend((found.len() <= max).then_some(element)))?;
+    (found.len() <= max).then_some(found)
+}
+
 /// The text of `raw`, if it is a string.
 pub(crate) fn text(raw: &RawValue) -> Option<Cow<'_, str>> {
     serde_json::from_str(raw.get()).ok().map(|Text(text)| text)

@@ -50,6 +50,7 @@ pub use handshake::{ServerInfo, parse_server_info};
 pub use id::{RequestId, RequestIds};
 pub use incoming::{NotAMessage, Progress};
 pub use input::{Input, InputRequired, Unanswered};
+pub use json::elements;
 pub use listing::{DroppedTool, Hints, Listing, ToolDefinition};
 pub use object::{MAX_MEMBERS, Object, RpcError, pick_members};
 pub use outgoing::{Envelope, Request};

@@ -134,7 +134,7 @@ fn uris(filter: &Object) -> Result<BTreeSet<String>> {
         return Ok(BTreeSet::new());
     };
     let max = MAX_SUBSCRIPTIONS;
-    let uris = json::elements(list.get(), max).ok();
+    let uris = mecha_proto::elements(list, max);
     uris.and_then(|uris| uris.into_iter().map(json::string).collect()).ok_or_else(|| {
         errors::invalid_params(&format!("'{RESOURCES}' must be an array of up to {max} strings"))
     })

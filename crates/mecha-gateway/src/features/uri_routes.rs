@@ -6,7 +6,7 @@ use std::sync::{Arc, LazyLock};
 
 use mecha::mcp::Object;
 use mecha::registry::{Catalog, Served};
-use mecha_proto::JsonText;
+use mecha_proto::{JsonText, elements};
 use memchr::memmem::Finder;
 use serde_json::value::RawValue;
 
@@ -113,8 +113,7 @@ pub(super) fn mentioned(result: &JsonText, member: &str) -> Vec<String> {
         return Vec::new();
     }
     let result = json::Members::of(result.get());
-    let blocks =
-        result.get(member).and_then(|blocks| json::elements(blocks.get(), MAX_MENTIONS).ok());
+    let blocks = result.get(member).and_then(|blocks| elements(blocks, MAX_MENTIONS));
     let uri = |block: &RawValue| {
         let block = Object::parse(block)?;
         let block = block.object("content").unwrap_or(block);

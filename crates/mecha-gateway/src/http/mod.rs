@@ -33,7 +33,6 @@ use tokio::time::{sleep, timeout};
 
 pub use self::config::{Access, HttpConfig, HttpLimits};
 use self::connections::Slot;
-use self::socket::Socket;
 use self::state::State;
 pub use self::token::Token;
 use crate::gateway::Gateway;
@@ -105,9 +104,9 @@ async fn accept(state: &Arc<State>, listener: TcpListener, tasks: &mut JoinSet<(
     }
 }
 
-async fn serve_connection(state: Arc<State>, stream: TcpStream, slot: Slot) {
+async fn serve_connection(state: Arc<State>, mut stream: TcpStream, slot: Slot) {
     let Ok(local) = stream.local_addr() else { return };
-    let mut socket = Socket::new(stream, state.clone());
+    let _only_slower_without = stream.set_nodelay(true);
     let service = service_fn(|request| async {
         let response = route::route(&state, &slot, local, request).await;
         Ok::<_, Infallible>(response.unwrap_or_else(|rejection| *rejection.0))
@@ -117,7 +116,8 @@ async fn serve_connection(state: Arc<State>, stream: TcpStream, slot: Slot) {
         http.timer(TokioTimer::new()).header_read_timeout(state.config.limits.read_timeout);
         http.max_buf_size(MAX_HEAD_BYTES);
         let ended = {
-            let mut connection = pin!(http.serve_connection(TokioIo::new(&mut socket), service));
+            let io = TokioIo::new(socket::with_write_timeout(&mut stream, &state));
+            let mut connection = pin!(http.serve_connection(io, service));
             tokio::select! {
                 biased;
                 ended = &mut connection => ended,
@@ -134,7 +134,7 @@ async fn serve_connection(state: Arc<State>, stream: TcpStream, slot: Slot) {
         match ended {
             Err(error) if !error.is_parse() => tracing::debug!("a connection ended: {error}"),
             _ if state.is_stopping() => {}
-            _ => socket.linger().await,
+            _ => socket::linger(stream).await,
         }
     };
     tokio::select! {

@@ -1,5 +1,7 @@
 //! Reading a request's headers, and its body within the limits.
 
+use std::sync::Arc;
+
 use http_body_util::BodyExt;
 use hyper::StatusCode;
 use hyper::body::{Body, Incoming};
@@ -9,9 +11,18 @@ use tokio::time::timeout;
 use super::budget::Reservation;
 use super::response::Rejection;
 use super::state::State;
+use super::token::Credential;
 
 pub(super) const SESSION_ID: &str = "mcp-session-id";
 pub(super) const PROTOCOL_VERSION: &str = "mcp-protocol-version";
+
+/// An authenticated request, apart from its body.
+#[derive(Clone, Copy)]
+pub(super) struct Head<'a> {
+    pub(super) state: &'a Arc<State>,
+    pub(super) who: Credential,
+    pub(super) headers: &'a HeaderMap,
+}
 
 /// A header's value. Two of them are refused, since a proxy may have judged by the other.
 pub(super) fn header<'a>(headers: &'a HeaderMap, name: &str) -> Result<Option<&'a str>, Rejection> {

@@ -14,7 +14,7 @@ use serde_json::value::RawValue;
 use tokio::time::timeout;
 
 use super::budget::{Budget, Reservation};
-use crate::protocol::{errors, json, jsonrpc};
+use crate::protocol::{errors, jsonrpc};
 
 type Events = StreamBody<BoxStream<'static, Result<Frame<Bytes>, Infallible>>>;
 pub(super) type Response = hyper::Response<Either<Full<Bytes>, Events>>;
@@ -91,7 +91,7 @@ impl Reserved {
             }
             _ => None,
         };
-        let text = match json::elements(&text, usize::MAX) {
+        let text = match serde_json::from_str::<Vec<&RawValue>>(&text) {
             Ok(batch) => {
                 let errors: Vec<_> = batch.iter().filter_map(|it| replace(it.get())).collect();
                 format!("[{}]", errors.join(","))

@@ -8,10 +8,10 @@ use hyper::{Method, Request, StatusCode};
 use serde_json::{Value, json};
 
 use super::connections::Slot;
+use super::request::Head;
 use super::response::{self, Rejection, Response};
 use super::sessions::Transport;
 use super::state::State;
-use super::token::Credential;
 use super::{sse, streamable};
 
 /// `local` is the address that the client dialled.
@@ -21,21 +21,22 @@ pub(super) async fn route(
     local: SocketAddr,
     request: Request<Incoming>,
 ) -> Result<Response, Rejection> {
-    let (head, body) = request.into_parts();
-    let path = head.uri.path();
+    let (parts, body) = request.into_parts();
+    let path = parts.uri.path();
     let path = path.strip_suffix('/').unwrap_or(path);
-    state.config.check_host_and_origin(&head, local).map_err(Rejection::closing)?;
-    if path == "/healthz" && matches!(head.method, Method::GET | Method::HEAD) {
+    state.config.check_host_and_origin(&parts, local).map_err(Rejection::closing)?;
+    if path == "/healthz" && matches!(parts.method, Method::GET | Method::HEAD) {
         return Ok(response::json(StatusCode::OK, r#"{"status":"ok"}"#.into()));
     }
-    let who = state.config.authenticate(&head.headers).map_err(Rejection::closing)?;
+    let who = state.config.authenticate(&parts.headers).map_err(Rejection::closing)?;
     slot.authenticate(who)?;
-    match (path, &head.method) {
-        ("/mcp", method) => streamable::serve(state, who, method, &head.headers, body).await,
-        ("/sse", &Method::GET) => sse::open(state, who),
-        (sse::MESSAGES, &Method::POST) => sse::post(state, who, &head.uri, body).await,
+    let head = Head { state, who, headers: &parts.headers };
+    match (path, &parts.method) {
+        ("/mcp", method) => streamable::serve(head, method, body).await,
+        ("/sse", &Method::GET) => sse::open(head),
+        (sse::MESSAGES, &Method::POST) => sse::post(head, &parts.uri, body).await,
         ("/status", &Method::GET) => {
-            Ok(response::json(StatusCode::OK, status(state, who).to_string().into()))
+            Ok(response::json(StatusCode::OK, status(head).to_string().into()))
         }
         ("/sse" | "/status" | "/healthz", _) => Err(Rejection::wrong_method("GET")),
         (sse::MESSAGES, _) => Err(Rejection::wrong_method("POST")),
@@ -47,7 +48,7 @@ pub(super) async fn route(
 }
 
 /// Sessions are only counted, since an id is a secret. The servers are those that `who` uses.
-fn status(state: &State, who: Credential) -> Value {
+fn status(Head { state, who, .. }: Head<'_>) -> Value {
     let servers = state.gateway.registry.tenant_states(state.tenants[who.0]).into_iter();
     let servers =
         servers.map(|(name, it)| json!({"name": name, "state": it.name(), "reason": it.reason()}));

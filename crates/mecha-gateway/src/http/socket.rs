@@ -2,13 +2,13 @@
 
 use std::io::{self, IoSlice};
 use std::pin::Pin;
-use std::sync::Arc;
 use std::task::{Context, Poll, ready};
 use std::time::Duration;
 
 use futures_util::future::BoxFuture;
-use tokio::io::{AsyncRead, AsyncWrite, AsyncWriteExt, ReadBuf};
+use tokio::io::{AsyncRead, AsyncWrite, AsyncWriteExt};
 use tokio::net::TcpStream;
+use tokio::net::tcp::WriteHalf;
 use tokio::time::timeout;
 
 use super::state::State;
@@ -16,32 +16,33 @@ use super::state::State;
 /// How long the rest of a refused request is read and discarded.
 const LINGER_TIMEOUT: Duration = Duration::from_secs(2);
 
-pub(super) struct Socket {
-    stream: TcpStream,
-    state: Arc<State>,
+struct TimedWriter<'a> {
+    stream: WriteHalf<'a>,
+    state: &'a State,
     /// Set while a write is blocked.
-    deadline: Option<BoxFuture<'static, ()>>,
+    deadline: Option<BoxFuture<'a, ()>>,
 }
 
-impl Socket {
-    pub(super) fn new(stream: TcpStream, state: Arc<State>) -> Self {
-        let _only_slower_without = stream.set_nodelay(true);
-        Self { stream, state, deadline: None }
-    }
+pub(super) fn with_write_timeout<'a>(
+    stream: &'a mut TcpStream,
+    state: &'a State,
+) -> impl AsyncRead + AsyncWrite {
+    let (reader, stream) = stream.split();
+    tokio::io::join(reader, TimedWriter { stream, state, deadline: None })
+}
 
-    /// To close with input unread would reset the connection, and the client could lose the reply
-    /// that says why.
-    pub(super) async fn linger(mut self) {
-        let discard = async {
-            self.stream.shutdown().await?;
-            tokio::io::copy(&mut self.stream, &mut tokio::io::sink()).await
-        };
-        let _closed_either_way = timeout(LINGER_TIMEOUT, discard).await;
-    }
+/// To close with input unread would reset the connection, and the client could lose the reply that
+/// says why.
+pub(super) async fn linger(mut stream: TcpStream) {
+    let discard = async {
+        stream.shutdown().await?;
+        tokio::io::copy(&mut stream, &mut tokio::io::sink()).await
+    };
+    let _closed_either_way = timeout(LINGER_TIMEOUT, discard).await;
 }
 
 /// Resolves when a blocked write must fail.
-async fn expired(state: Arc<State>) {
+async fn expired(state: &State) {
     let limit = state.config.limits.write_timeout;
     match timeout(limit, state.budget.overrun.notified()).await {
         Ok(()) => tracing::warn!("a slow reader was cut off: {}", state.budget.exceeded()),
@@ -51,17 +52,7 @@ async fn expired(state: Arc<State>) {
     }
 }
 
-impl AsyncRead for Socket {
-    fn poll_read(
-        mut self: Pin<&mut Self>,
-        context: &mut Context<'_>,
-        buffer: &mut ReadBuf<'_>,
-    ) -> Poll<io::Result<()>> {
-        Pin::new(&mut self.stream).poll_read(context, buffer)
-    }
-}
-
-impl AsyncWrite for Socket {
+impl AsyncWrite for TimedWriter<'_> {
     fn poll_write(
         self: Pin<&mut Self>,
         context: &mut Context<'_>,
@@ -81,9 +72,7 @@ impl AsyncWrite for Socket {
             return written;
         }
         let Self { state, deadline, .. } = &mut *self;
-        ready!(
-            deadline.get_or_insert_with(|| Box::pin(expired(state.clone()))).as_mut().poll(context)
-        );
+        ready!(deadline.get_or_insert_with(|| Box::pin(expired(state))).as_mut().poll(context));
         *deadline = None;
         Poll::Ready(Err(io::ErrorKind::TimedOut.into()))
     }

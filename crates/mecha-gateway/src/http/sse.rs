@@ -1,22 +1,18 @@
 //! `/sse` and `/messages`: the HTTP+SSE transport, whose session lasts as long as its stream.
 
-use std::sync::Arc;
-
 use futures_util::stream::{self, StreamExt};
 use hyper::body::Incoming;
 use hyper::{StatusCode, Uri};
 use mecha_proto::Frame;
 
-use super::request;
+use super::request::{self, Head};
 use super::response::{self, Rejection, Response};
 use super::sessions::Transport;
-use super::state::State;
-use super::token::Credential;
 
 pub(super) const MESSAGES: &str = "/messages";
 const PARAMETER: &str = "sessionId=";
 
-pub(super) fn open(state: &Arc<State>, who: Credential) -> Result<Response, Rejection> {
+pub(super) fn open(Head { state, who, .. }: Head<'_>) -> Result<Response, Rejection> {
     let (entry, guard) = state.open_session(who, Transport::Sse)?;
     let endpoint = format!("event: endpoint\ndata: {MESSAGES}?{PARAMETER}{}\n\n", entry.id);
     let messages = stream::unfold((entry, guard), |(entry, guard)| async move {
@@ -31,8 +27,7 @@ pub(super) fn open(state: &Arc<State>, who: Credential) -> Result<Response, Reje
 }
 
 pub(super) async fn post(
-    state: &State,
-    who: Credential,
+    head: Head<'_>,
     target: &Uri,
     body: Incoming,
 ) -> Result<Response, Rejection> {
@@ -40,9 +35,9 @@ pub(super) async fn post(
     let id = pairs.find_map(|pair| pair.strip_prefix(PARAMETER)).ok_or_else(|| {
         Rejection::new(StatusCode::BAD_REQUEST, "post to the endpoint that /sse announced")
     })?;
-    let entry = || state.sessions.get(id, who, Transport::Sse);
+    let entry = || head.state.sessions.get(id, head.who, Transport::Sse);
     entry()?.session.ready().await;
-    let (body, reservation) = request::body(state, body).await?;
+    let (body, reservation) = request::body(head.state, body).await?;
     entry()?.session.receive(Frame::Line(body.into()), reservation);
     Ok(response::empty(StatusCode::ACCEPTED))
 }

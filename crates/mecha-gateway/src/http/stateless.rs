@@ -9,10 +9,8 @@ use serde_json::value::RawValue;
 
 use super::budget::Reservation;
 use super::reply::respond;
-use super::request::{Accept, PROTOCOL_VERSION, header};
+use super::request::{Accept, Head, PROTOCOL_VERSION, header};
 use super::response::{self, Rejection, Response};
-use super::state::State;
-use super::token::Credential;
 use crate::protocol::{Era, Message, RequestMeta, errors, jsonrpc};
 
 /// What HTTP must know of a message that comes with no session.
@@ -108,20 +106,17 @@ fn mismatch(name: &str, problem: &str) -> RpcError {
 /// `42.0` is 42. It is not read as a float, which would make neighbouring large integers equal.
 fn integer_part(number: &str) -> &str {
     match number.split_once('.') {
-        Some((integer_part, fraction)) if fraction.bytes().all(|digit| digit == b'0') => {
-            integer_part
-        }
+        Some((whole, fraction)) if fraction.bytes().all(|digit| digit == b'0') => whole,
         _ => number,
     }
 }
 
 /// Dropping the future, or the response's stream, cancels the request.
 pub(super) async fn post(
-    state: &State,
-    who: Credential,
-    headers: &HeaderMap,
+    Head { state, who, headers }: Head<'_>,
     mut envelope: Envelope,
-    (body, reservation): (Vec<u8>, Reservation),
+    body: Vec<u8>,
+    reservation: Reservation,
 ) -> Result<Response, Rejection> {
     // Many clients may share a credential, so one's `notifications/cancelled` could hit another.
     let Some(id) = &envelope.id else { return Ok(response::empty(StatusCode::ACCEPTED)) };
@@ -133,12 +128,9 @@ pub(super) async fn post(
             Ok(tool) => envelope.check_parameters(headers, tool.input_schema()).map_err(reject)?,
             // A second try could find the tool, and would call it unchecked.
             Err(error) => {
-                let reply =
-                    jsonrpc::error_reply(id, &Era::Stateless.error(errors::upstream(&error)));
-                return Ok(response::json(
-                    StatusCode::OK,
-                    response::document(reply, &state.budget),
-                ));
+                let error = Era::Stateless.error(errors::upstream(&error));
+                let reply = response::document(jsonrpc::error_reply(id, &error), &state.budget);
+                return Ok(response::json(StatusCode::OK, reply));
             }
         }
     }

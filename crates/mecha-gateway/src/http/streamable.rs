@@ -1,33 +1,29 @@
 //! `/mcp`: telling the eras apart, and the revisions that have sessions.
 
-use std::sync::Arc;
-
 use futures_util::stream;
 use hyper::body::Incoming;
-use hyper::header::{HeaderMap, HeaderValue};
+use hyper::header::HeaderValue;
 use hyper::{Method, StatusCode};
 use mecha_proto::{Revision, revision};
 use scopeguard::ScopeGuard;
 
 use super::reply::respond;
-use super::request::{self, Accept, PROTOCOL_VERSION, SESSION_ID, header};
+use super::request::{self, Accept, Head, PROTOCOL_VERSION, SESSION_ID, header};
 use super::response::{self, Rejection, Response};
 use super::sessions::{InUse, Transport};
 use super::state::State;
 use super::stateless::{self, Envelope};
-use super::token::Credential;
 use crate::protocol::{Era, errors};
 
 const WRONG_REVISION: &str =
     "MCP-Protocol-Version must name the revision that `initialize` agreed on";
 
 pub(super) async fn serve(
-    state: &Arc<State>,
-    who: Credential,
+    head: Head<'_>,
     method: &Method,
-    headers: &HeaderMap,
     body: Incoming,
 ) -> Result<Response, Rejection> {
+    let Head { state, who, headers } = head;
     let named = header(headers, PROTOCOL_VERSION);
     let revision = named.as_ref().ok().and_then(|named| revision::supported((*named)?));
     let is_stateless = revision.as_ref().is_some_and(Revision::is_stateless);
@@ -38,7 +34,7 @@ pub(super) async fn serve(
         (&Method::POST, Some(id)) if has_sessions => {
             let in_use = entry(id)?;
             let (body, reservation) = request::body(state, body).await?;
-            match post(state, in_use, headers, body, reservation).await {
+            match post(head, in_use, body, reservation).await {
                 Some(response) => Ok(response),
                 // A cancelled request gets no reply, and only a stream can end without one.
                 None => entry(id)
@@ -49,11 +45,11 @@ pub(super) async fn serve(
             let (body, reservation) = request::body(state, body).await?;
             let envelope = Envelope::parse(&body)?;
             if is_stateless || envelope.revision.is_some() {
-                stateless::post(state, who, headers, envelope, (body, reservation)).await
+                stateless::post(head, envelope, body, reservation).await
             } else if !has_sessions {
                 Err(envelope.reject(&errors::invalid_request(WRONG_REVISION)))
             } else if envelope.method == "initialize" && envelope.id.is_some() {
-                initialize(state, who, headers, body).await
+                initialize(head, body).await
             } else {
                 let why =
                     "send `initialize` first, and its Mcp-Session-Id with every later request";
@@ -73,16 +69,10 @@ pub(super) async fn serve(
     }
 }
 
-async fn initialize(
-    state: &Arc<State>,
-    who: Credential,
-    headers: &HeaderMap,
-    body: Vec<u8>,
-) -> Result<Response, Rejection> {
-    let (entry, guard) = state.open_session(who, Transport::Streamable)?;
+async fn initialize(head: Head<'_>, body: Vec<u8>) -> Result<Response, Rejection> {
+    let (entry, guard) = head.state.open_session(head.who, Transport::Streamable)?;
     let (session, id) = (entry.session.clone(), HeaderValue::from_str(&entry.id));
-    let mut response =
-        post(state, entry, headers, body, ()).await.ok_or_else(Rejection::stopping)?;
+    let mut response = post(head, entry, body, ()).await.ok_or_else(Rejection::stopping)?;
     if let (Some(_), Ok(id)) = (session.client.revision(), id) {
         response.headers_mut().insert(SESSION_ID, id);
         // From now on it lasts until it is deleted or expires.
@@ -93,9 +83,8 @@ async fn initialize(
 
 /// `None` if the request was cancelled, or the session ended, before any message.
 async fn post(
-    state: &State,
+    head: Head<'_>,
     entry: InUse,
-    headers: &HeaderMap,
     body: Vec<u8>,
     held: impl Send + Sync + 'static,
 ) -> Option<Response> {
@@ -104,7 +93,7 @@ async fn post(
         return Some(response::empty(StatusCode::ACCEPTED));
     };
     drop(body);
-    respond(state, &session, Accept::of(headers), exchange, entry).await
+    respond(head.state, &session, Accept::of(head.headers), exchange, entry).await
 }
 
 /// The stream of what belongs to no request. A new one ends the last, whose client may be gone.

@@ -6,14 +6,14 @@ use std::borrow::Cow;
 use std::sync::LazyLock;
 
 use mecha::mcp::{Object, RpcError};
-use mecha_proto::JsonText;
 use mecha_proto::meta::SERVER_INFO;
+use mecha_proto::{JsonText, elements};
 use memchr::memmem::Finder;
 use serde_json::value::RawValue;
 use serde_json::{Value, json};
 
 use super::errors::{self, HEADER_MISMATCH, RESOURCE_NOT_FOUND, UNSUPPORTED_VERSION, URL_REQUIRED};
-use super::json::{self, Members};
+use super::json::Members;
 use super::jsonrpc;
 
 const TYPE: &str = "resultType";
@@ -114,7 +114,7 @@ fn for_session(result: &mut Members<'_>) {
     // In these revisions `structuredContent` must be an object.
     if result.get("structuredContent").is_some_and(|value| !value.get().starts_with('{')) {
         let value = result.remove("structuredContent").unwrap_or(Cow::Borrowed(RawValue::NULL));
-        if result.get("content").is_none_or(|blocks| json::elements(blocks.get(), 0).is_ok()) {
+        if result.get("content").is_none_or(|blocks| elements(blocks, 0).is_some()) {
             result.set("content", &json!([{"type": "text", "text": value.get()}]));
         }
     }

@@ -5,7 +5,7 @@ use std::fmt;
 
 use mecha::mcp::Object;
 use serde::Serialize;
-use serde::de::{self, Deserializer, MapAccess, SeqAccess, Visitor};
+use serde::de::{Deserializer, MapAccess, Visitor};
 use serde_json::value::{RawValue, to_raw_value};
 
 /// One of our own values as JSON. None of them can fail to be written.
@@ -21,34 +21,6 @@ pub(crate) fn object(value: &serde_json::Value) -> Object {
 pub(crate) fn string(raw: &RawValue) -> Option<String> {
     // Most ids are numbers, and the parser would format an error for each.
     raw.get().starts_with('"').then(|| serde_json::from_str(raw.get()).ok())?
-}
-
-/// The elements of an array that has no more than `max`.
-pub(crate) fn elements(text: &str, max: usize) -> Result<Vec<&RawValue>, serde_json::Error> {
-    struct AtMost(usize);
-
-    impl<'a> Visitor<'a> for AtMost {
-        type Value = Vec<&'a RawValue>;
-
-        fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-            f.write_str("an array")
-        }
-
-        fn visit_seq<A: SeqAccess<'a>>(self, mut array: A) -> Result<Self::Value, A::Error> {
-            let mut found = Vec::new();
-            while let Some(element) = array.next_element()? {
-                if found.len() == self.0 {
-                    return Err(de::Error::custom("too many elements"));
-                }
-                found.push(element);
-            }
-            Ok(found)
-        }
-    }
-
-    let mut parser = serde_json::Deserializer::from_str(text);
-    let found = parser.deserialize_seq(AtMost(max))?;
-    parser.end().map(|()| found)
 }
 
 /// An object's members, borrowed, so that changing a few does not copy the others.

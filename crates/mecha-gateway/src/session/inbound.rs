@@ -5,7 +5,7 @@ use std::sync::atomic::Ordering;
 
 use futures_util::future::AbortHandle;
 use mecha::mcp::{Object, RpcError};
-use mecha_proto::Frame;
+use mecha_proto::{Frame, elements};
 use serde_json::value::RawValue;
 
 use super::Session;
@@ -13,7 +13,7 @@ use super::replies::Replies;
 use crate::client::{Caller, Outbox};
 use crate::features::handshake;
 use crate::protocol::errors::{self, invalid_request};
-use crate::protocol::{Answer, Era, Message, RequestMeta, Result, json, jsonrpc};
+use crate::protocol::{Answer, Era, Message, RequestMeta, Result, jsonrpc};
 use crate::sync::lock;
 
 /// The one revision that has batches.
@@ -96,12 +96,12 @@ impl<'a> Inbound<'a> {
 
     fn batch(&mut self, text: &str) -> Result<()> {
         let (max, revision) = (self.session.requests.max, self.session.client.revision());
-        let why = match json::elements(text, max) {
-            Err(error) if !error.is_data() => return Err(errors::parse_error()),
+        let array = serde_json::from_str(text).map_err(|_| errors::parse_error())?;
+        let why = match elements(array, max) {
             _ if self.is_stateless || revision.is_none_or(|it| it.as_str() != WITH_BATCHES) => {
                 format!("only revision {WITH_BATCHES} has batches; send the messages one by one")
             }
-            Ok(batch) if !batch.is_empty() => {
+            Some(batch) if !batch.is_empty() => {
                 *lock(&self.replies.batch) = Some(String::new());
                 batch.into_iter().for_each(|message| self.message(message.get()));
                 return Ok(());

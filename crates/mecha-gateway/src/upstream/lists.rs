@@ -6,12 +6,13 @@ use futures_util::future::join_all;
 use mecha::env::inert_line;
 use mecha::mcp::Object;
 use mecha::registry::{Catalog, Served};
+use mecha_proto::elements;
 use serde::Serialize;
 use serde_json::json;
 
 use super::context::{Context, InFlight};
 use crate::protocol::errors::{self, METHOD_NOT_FOUND};
-use crate::protocol::{Answer, Result, json};
+use crate::protocol::{Answer, Result};
 use crate::sync::lock;
 
 /// One of the lists that servers may have.
@@ -90,8 +91,8 @@ impl List {
             let array = page.get(member).filter(|array| array.get().starts_with('['));
             let array =
                 array.ok_or_else(|| failed(&format!("a reply with no '{member}' array")))?;
-            let found = json::elements(array.get(), limits.tools - entries.len())
-                .map_err(|_| over(limits.tools, "entries (tools)"))?;
+            let found = elements(array, limits.tools - entries.len())
+                .ok_or_else(|| over(limits.tools, "entries (tools)"))?;
             let found = found.into_iter().filter_map(Object::parse);
             entries.extend(found.filter_map(|entry| Some((entry.text(key)?, entry))));
             match page.get("nextCursor").filter(|next| !matches!(next.get(), "null" | "\"\"")) {
