@@ -96,3 +96,10 @@ pub struct SandboxConfig {
     #[doc(hidden)]
     pub max_landlock_abi: Option<u32>,
 }
+
+impl SandboxConfig {
+    /// The command line's defaults: [`Backend::Auto`], the workspace, a private home, and no network.
+    pub fn confined() -> Self {
+        Self { kind: Backend::Auto, ..Self::default() }
+    }
+}

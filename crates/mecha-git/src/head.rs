@@ -2,8 +2,9 @@
 
 use std::path::Path;
 
+use mecha_state::untrusted;
+
 use crate::config::as_path;
-use crate::file;
 
 /// Git merges tables as it goes, so a real stack has a few dozen at most.
 const MAX_TABLES: usize = 256;
@@ -13,7 +14,7 @@ pub(crate) fn branch(dir: &Path) -> Option<Vec<u8>> {
     let head = dir.join("HEAD");
     let target = match head.read_link() {
         Ok(target) => target.into_os_string().into_encoded_bytes(),
-        Err(_) => file::read(&head)?.strip_prefix(b"ref:")?.trim_ascii().to_vec(),
+        Err(_) => untrusted::bytes(&head)?.strip_prefix(b"ref:")?.trim_ascii().to_vec(),
     };
     // With reftable, the file is there only for older versions of git to find.
     let target = if target == b"refs/heads/.invalid" { in_stack(dir)? } else { target };
@@ -23,9 +24,9 @@ pub(crate) fn branch(dir: &Path) -> Option<Vec<u8>> {
 /// The newest table that has `HEAD` decides.
 fn in_stack(dir: &Path) -> Option<Vec<u8>> {
     let dir = dir.join("reftable");
-    let list = file::read(&dir.join("tables.list"))?;
+    let list = untrusted::bytes(&dir.join("tables.list"))?;
     let names = list.rsplit(|c| *c == b'\n').filter(|name| !name.contains(&b'/'));
-    names.take(MAX_TABLES).find_map(|name| in_table(&file::read(&dir.join(as_path(name)))?))
+    names.take(MAX_TABLES).find_map(|name| in_table(&untrusted::bytes(&dir.join(as_path(name)))?))
 }
 
 /// What `HEAD` names in one table, which is empty if it is detached. It sorts before `refs/`, so it

@@ -2,8 +2,9 @@
 
 use std::path::{Path, PathBuf};
 
+use mecha_state::untrusted;
+
 use crate::config::as_path;
-use crate::file;
 
 /// A repository's directories.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -23,7 +24,7 @@ impl Layout {
         let dot_git = work_tree.join(".git");
         dot_git.symlink_metadata().ok()?;
         let named = |file: &Path, prefix: &[u8]| {
-            let line = file::read(file)?;
+            let line = untrusted::bytes(file)?;
             Some(file.parent()?.join(as_path(line.strip_prefix(prefix)?.trim_ascii_end())))
         };
         let dir = named(&dot_git, b"gitdir: ").unwrap_or(dot_git);

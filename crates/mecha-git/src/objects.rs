@@ -4,9 +4,10 @@ use std::cmp::Ordering;
 use std::os::unix::fs::FileExt;
 use std::path::Path;
 
+use mecha_state::untrusted;
 use sha2::Digest;
 
-use crate::{Layout, file, parse};
+use crate::{Layout, parse};
 
 const MAX_PACK_FILES: usize = 4096;
 const INDEX_V2: [u8; 8] = *b"\xfftOc\0\0\0\x02";
@@ -18,7 +19,7 @@ const FANOUT_BYTES: u64 = 256 * 4;
 /// Alternates do not count: they lie outside the repository, where a server may not see them.
 pub fn is_committed(file: &Path, content: &[u8]) -> bool {
     let Some(Layout { common, .. }) = Layout::holding(file) else { return false };
-    let config = parse(&file::read(&common.join("config")).unwrap_or_default());
+    let config = parse(&untrusted::bytes(&common.join("config")).unwrap_or_default());
     let id = match config.iter().rfind(|setting| setting.is("extensions", "objectformat")) {
         Some(format) if format.bytes() == b"sha256" => blob_id::<sha2::Sha256>(content),
         _ => blob_id::<sha1::Sha1>(content),
@@ -48,7 +49,7 @@ fn is_packed(objects: &Path, id: &[u8]) -> bool {
 
 /// A binary search of a pack index, whose layout is in gitformat-pack(5).
 fn find(index: &Path, id: &[u8]) -> Option<()> {
-    let index = file::open(index)?;
+    let index = untrusted::open(index, untrusted::Follow::All).ok()?;
     let mut magic = [0; 8];
     index.read_exact_at(&mut magic, 0).ok()?;
     // Version 1 has no header, and puts a four-byte offset before each id.

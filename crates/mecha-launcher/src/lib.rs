@@ -78,14 +78,7 @@ pub mod remote {
     pub use mecha_mcp::remote::{Authorizer, Endpoint};
 }
 
-/// What confines a server, and the plan and report of a launch.
-pub mod sandbox {
-    pub use mecha_sandbox::{
-        Backend, Event, EventKind, EventStream, Events, Exit, Launch, Mount, MountKind, Network,
-        Plan, Protection, Report, Resources, Sandbox, SandboxConfig, SandboxError,
-        SandboxErrorKind, User, Workspace, init,
-    };
-}
+pub mod sandbox;
 
 pub mod tool;
 pub mod trust;

@@ -7,9 +7,9 @@ use mecha_config::McpServerConfig;
 #[cfg(feature = "http")]
 use mecha_mcp::remote::Endpoint;
 use mecha_mcp::{Host, McpError};
-use mecha_sandbox::{Launch, Sandbox};
 
 use crate::mcp::McpClient;
+use crate::sandbox::{Launch, Sandbox};
 use crate::target::ResolvedTarget;
 
 /// A server that is ready to be started or connected to.
@@ -61,7 +61,11 @@ impl PreparedServer {
     /// starts is gone. A connection leaves nothing behind.
     pub(crate) fn supervised(self, guard: impl Send + Sync + 'static) -> Self {
         match self {
-            Self::Local(launch) => Self::Local(launch.restarted_by_caller().holding(guard).into()),
+            Self::Local(mut launch) => {
+                launch.0.caller_restarts = true;
+                launch.0.hold.push(Box::new(guard));
+                Self::Local(launch)
+            }
             #[cfg(feature = "http")]
             remote @ Self::Remote(_) => remote,
         }

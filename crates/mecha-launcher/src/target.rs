@@ -3,10 +3,12 @@
 use std::ffi::{OsStr, OsString};
 use std::os::unix::ffi::OsStringExt;
 
+use mecha_config::Grants;
 use mecha_config::{Credentials, Definition, McpServerConfig};
 use mecha_env::HostEnv;
 use mecha_mcp::{McpError, McpErrorKind, RedactFrom};
-use mecha_sandbox::{Grants, Plan};
+
+use crate::sandbox::Plan;
 
 pub(crate) enum ResolvedTarget {
     Local(Box<Plan>),
@@ -34,13 +36,13 @@ impl ResolvedTarget {
     }
 
     pub(crate) fn grants(&self, server: &McpServerConfig) -> Grants {
-        self.plan().map_or_else(|| Grants::remote(server), |plan| plan.grants)
+        self.plan().map_or_else(|| Grants::remote(server), |plan| plan.details.grants)
     }
 
     /// What the server is given, and might repeat.
     pub(crate) fn secrets(&self) -> Vec<&OsStr> {
         match self {
-            Self::Local(plan) => plan.env.granted().collect(),
+            Self::Local(plan) => plan.details.env.granted().collect(),
             Self::Remote(secrets) => secrets.iter().map(OsString::as_os_str).collect(),
         }
     }

@@ -3,9 +3,12 @@
 use std::borrow::Cow;
 use std::path::{Path, PathBuf};
 
-use crate::git_directory::{self, CONFIGS, LAYOUT, REDIRECTIONS, REDIRECTS};
-use crate::names::{CACHES, DEPENDENCIES, ENVIRONMENT_MARKERS, ENVIRONMENT_PARTS, REPOSITORY};
+use crate::git_directory;
 use crate::references::References;
+use crate::rules::protected::{
+    CACHES, CONFIGS, DEPENDENCIES, ENVIRONMENT_MARKERS, ENVIRONMENT_PARTS, LAYOUT, REDIRECTIONS,
+    REDIRECTS, REPOSITORY,
+};
 use crate::spelling::{Folded, Known, may_be_short_name};
 use crate::{Cause, Denial, Policy, Scope, look, pattern};
 

@@ -7,7 +7,7 @@ use std::path::Path;
 
 use memchr::memmem;
 
-use crate::names::KEY_BUNDLES;
+use crate::rules::secrets::KEY_BUNDLES;
 use crate::shell_word;
 use crate::spelling::Folded;
 

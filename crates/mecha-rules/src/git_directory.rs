@@ -10,18 +10,9 @@ use std::time::Duration;
 use rustix::fs::{AtFlags, FlockOperation, Mode, OFlags};
 use rustix::io::Errno;
 
+use crate::rules::protected::LAYOUT;
 use crate::spelling::Folded;
 use crate::{Cause, Denial, look};
-
-/// What makes a directory a repository.
-pub(crate) const LAYOUT: &[&str] = &["head", "objects", "refs", "commondir"];
-/// What says, in a repository, which hooks run and which config applies.
-pub(crate) const REDIRECTIONS: &[&str] = &["hooks", "commondir", "gitdir", "modules", "worktrees"];
-/// Its config files, and their next versions while git writes them.
-pub(crate) const CONFIGS: &[&str] =
-    &["config", "config.lock", "config.worktree", "config.worktree.lock"];
-/// The reason for those.
-pub const REDIRECTS: &str = "it can redirect git's hooks or config";
 
 fn has_layout(has: impl Fn(&str) -> Result<bool, Denial>) -> Result<bool, Denial> {
     Ok(has("HEAD")? && (has("objects")? && has("refs")? || has("commondir")?))

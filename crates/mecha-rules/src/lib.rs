@@ -2,7 +2,7 @@
 //!
 //! This is an internal crate of mecha, and its API may change in any release. Use `mecha-launcher`.
 //!
-//! [`names`] has the rules as data. A [`Checker`] applies them, with one launch's [`Policy`], to a
+//! [`rules`] has the rules as data. A [`Checker`] applies them, with one launch's [`Policy`], to a
 //! path that leads through no link. Nothing here changes a file.
 #![forbid(unsafe_code)]
 
@@ -11,10 +11,10 @@ pub mod content;
 mod denial;
 pub mod git_directory;
 mod look;
-pub mod names;
 mod pattern;
 mod policy;
 mod references;
+pub mod rules;
 pub mod search;
 mod spelling;
 #[cfg(test)]
@@ -22,5 +22,5 @@ mod tests;
 
 pub use check::{Change, Checker, Permit, Reading};
 pub use denial::{Cause, Denial, shell_word};
-pub use pattern::{is_listed, is_optional_write, is_secret, protected_reason};
+pub use pattern::{is_kernel, is_listed, is_optional_write, is_secret, protected_reason};
 pub use policy::{Policy, Scope};

@@ -7,9 +7,9 @@ use std::os::unix::ffi::OsStrExt;
 use std::path::Path;
 use std::sync::LazyLock;
 
-use crate::names::{
-    AGENT, AGENT_SETTINGS, EXAMPLES, KEY_DIRECTORIES, OPTIONAL_WRITES, PROTECTED, SAVING, SECRETS,
-};
+use crate::rules::never_mounted::KERNEL;
+use crate::rules::protected::{AGENT, OPTIONAL_WRITES, PROTECTED, SAVING};
+use crate::rules::secrets::{AGENT_SETTINGS, EXAMPLES, KEY_DIRECTORIES, SECRETS};
 use crate::spelling::Folded;
 
 /// One component, split at its `*`.
@@ -150,4 +150,9 @@ pub fn is_listed(path: &Path) -> bool {
     reason(&folded.parts).is_some()
         || names_secret(&folded.parts)
         || folded.is_one_of(folded.parts.len().saturating_sub(1), KEY_DIRECTORIES)
+}
+
+/// Whether this real path is one of the kernel's own files.
+pub fn is_kernel(path: &Path) -> bool {
+    KERNEL.iter().any(|dir| path.starts_with(dir)) && !path.starts_with("/dev/shm")
 }

@@ -7,15 +7,14 @@
 use std::collections::{BTreeSet, HashMap};
 use std::ffi::OsString;
 use std::fs::{self, FileType};
-use std::io::Read;
-use std::os::unix::fs::OpenOptionsExt;
+use std::io::ErrorKind;
 use std::path::{Component, Path, PathBuf};
 use std::time::{Duration, Instant};
 
-use rustix::fs::OFlags;
+use mecha_state::untrusted::{self, Follow};
 
 use crate::content::MAX_BYTES;
-use crate::names::DEPENDENCIES;
+use crate::rules::protected::DEPENDENCIES;
 use crate::spelling::{Folded, Known};
 use crate::{Cause, Denial, Policy, look, pattern};
 
@@ -150,12 +149,8 @@ fn follow(real: &mut PathBuf, path: &Path, links: &mut Vec<PathBuf>) -> Result<(
 }
 
 fn read(path: &Path) -> Result<Option<Vec<u8>>, Denial> {
-    if !look::found(path, path.metadata())?.is_some_and(|status| status.is_file()) {
-        return Ok(None);
+    match untrusted::read(path, Follow::All, MAX_BYTES) {
+        Err(not_regular) if not_regular.kind() == ErrorKind::InvalidInput => Ok(None),
+        result => look::found(path, result),
     }
-    let flags = (OFlags::NONBLOCK | OFlags::NOCTTY).bits().cast_signed();
-    let mut bytes = Vec::new();
-    let file = fs::File::options().read(true).custom_flags(flags).open(path);
-    let length = file.and_then(|file| file.take(MAX_BYTES).read_to_end(&mut bytes));
-    Ok(look::found(path, length)?.map(|_| bytes))
 }

@@ -3,15 +3,14 @@
 //! Each verdict is the [`Checker`]'s. This only chooses the paths to ask about.
 
 use std::collections::BTreeMap;
-use std::fs::{File, FileType};
-use std::io::{self, Read};
-use std::os::unix::fs::{MetadataExt, OpenOptionsExt};
+use std::fs::FileType;
+use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
-use rustix::fs::OFlags;
+use mecha_state::untrusted::{self, Follow};
 
-use crate::git_directory::{self, CONFIGS, LAYOUT};
-use crate::names::CACHES;
+use crate::git_directory;
+use crate::rules::protected::{CACHES, CONFIGS, LAYOUT};
 use crate::spelling::Folded;
 use crate::{Cause, Change, Checker, Denial, Permit, Policy, Reading, Scope, content, look};
 
@@ -266,7 +265,8 @@ fn may_be_key(path: &Path) -> Result<bool, Denial> {
     if !content::KEY_SIZES.contains(&status.size()) {
         return Ok(false);
     }
-    let is_key = open(path).and_then(|file| content::is_private_key(path, &file, status.size()));
+    let is_key = untrusted::open(path, Follow::Parents)
+        .and_then(|file| content::is_private_key(path, &file, status.size()));
     Ok(look::found(path, is_key).map_or(true, |is_key| is_key == Some(true)))
 }
 
@@ -274,12 +274,5 @@ fn may_be_key(path: &Path) -> Result<bool, Denial> {
 fn small_file(path: &Path) -> Option<Vec<u8>> {
     let status = path.symlink_metadata().ok()?;
     (status.is_file() && status.size() <= content::MAX_BYTES).then_some(())?;
-    let mut bytes = Vec::new();
-    open(path).ok()?.take(content::MAX_BYTES).read_to_end(&mut bytes).ok()?;
-    Some(bytes)
-}
-
-fn open(path: &Path) -> io::Result<File> {
-    let flags = OFlags::NONBLOCK | OFlags::NOCTTY | OFlags::NOFOLLOW;
-    File::options().read(true).custom_flags(flags.bits().cast_signed()).open(path)
+    untrusted::read(path, Follow::Parents, content::MAX_BYTES).ok()
 }

@@ -4,7 +4,8 @@ use std::fs;
 use std::os::unix::fs::symlink;
 use std::path::{Path, PathBuf};
 
-use crate::names::{PROTECTED, SECRETS};
+use crate::rules::protected::PROTECTED;
+use crate::rules::secrets::SECRETS;
 use crate::{Cause, Change, Checker, Permit, Policy, Reading, Scope, content};
 
 const WRITABLE: Scope = Scope::Granted { writable: true };

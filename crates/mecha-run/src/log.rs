@@ -2,7 +2,7 @@
 
 use std::fmt::{self, Write};
 
-use mecha_sandbox::PROGRESS;
+use mecha_sandbox::progress::PROGRESS;
 use tracing::field::Field;
 use tracing::{Event, Level, Metadata, Subscriber};
 use tracing_subscriber::filter::Targets;

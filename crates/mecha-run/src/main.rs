@@ -33,7 +33,7 @@ use std::pin::Pin;
 use std::process::ExitCode;
 
 use mecha::config::Backend;
-use mecha_sandbox::Ahead;
+use mecha_sandbox::Prefork;
 
 use crate::args::{Cli, Command};
 use crate::failure::{Code, Failure};
@@ -61,17 +61,17 @@ fn main() -> ExitCode {
 }
 
 /// Forks the helper while this process has one thread, and has read no file and no variable.
-fn fork_ahead(cli: &Cli) -> Option<Ahead> {
+fn fork_ahead(cli: &Cli) -> Option<Prefork> {
     let policy = &cli.server.policy;
     let is_native = matches!(policy.backend, None | Some(Backend::Auto | Backend::Native));
     match cli.subcommand {
-        None if is_native && policy.image.is_none() => Some(Ahead::for_one(!policy.network)),
-        Some(Command::Serve(_)) => Some(Ahead::for_many()),
+        None if is_native && policy.image.is_none() => Some(Prefork::for_one(!policy.network)),
+        Some(Command::Serve(_)) => Some(Prefork::for_many()),
         _ => None,
     }
 }
 
-async fn run(cli: Cli, ahead: Option<Ahead>) -> Code {
+async fn run(cli: Cli, ahead: Option<Prefork>) -> Code {
     let work = match cli.subcommand {
         None => boxed(|| passthrough::run(cli.server, ahead)),
         Some(Command::Protect(flags)) => boxed(|| protect::run(flags)),

@@ -4,8 +4,8 @@ use std::fs::File;
 use std::io;
 use std::time::Duration;
 
-use mecha::sandbox::{Launch, Sandbox, SandboxError, SandboxErrorKind};
-use mecha_sandbox::{Process, SavedFiles, Stdio};
+use mecha::sandbox::Stdio;
+use mecha::sandbox::{Child, Launch, Sandbox, SandboxError, SandboxErrorKind};
 
 use crate::args::ServerFlags;
 use crate::failure::{Code, Failure};
@@ -14,7 +14,7 @@ use crate::{output, target};
 
 pub(crate) async fn run(
     flags: ServerFlags,
-    ahead: Option<mecha_sandbox::Ahead>,
+    ahead: Option<mecha_sandbox::Prefork>,
 ) -> Result<Code, Failure> {
     let mut terminating = Signals::catch(TERMINATING).map_err(not_confined)?;
     let mut forwarded = Signals::catch(FORWARDED).map_err(not_confined)?;
@@ -24,7 +24,7 @@ pub(crate) async fn run(
         signal = terminating.next() => return Ok(Code::signal(signal)),
     };
     // The server may be running before this returns, so from here on signals are forwarded to it.
-    let process = start(launch, timeout).await?;
+    let mut process = start(launch, timeout).await?;
     drop(ahead);
     if let Err(error) = release_stdio() {
         tracing::warn!("a stream that the server closes will stay open until it exits: {error}");
@@ -36,7 +36,7 @@ pub(crate) async fn run(
             signal = forwarded.next() => process.signal(signal),
         }
     };
-    for note in process.saved_files().map(SavedFiles::notes).unwrap_or_default() {
+    for note in process.saved_files() {
         output::message("note", &note);
     }
     if let Some(cause) = &exit.cause {
@@ -57,7 +57,7 @@ async fn prepare(flags: &ServerFlags) -> Result<(Launch, Duration), Failure> {
     Ok((launch, server.startup_timeout))
 }
 
-async fn start(launch: Launch, timeout: Duration) -> Result<Process, Failure> {
+async fn start(launch: Launch, timeout: Duration) -> Result<Child, Failure> {
     let label = launch.plan().server.clone();
     let started = tokio::time::timeout(timeout, launch.start(Stdio::Inherit)).await.map_err(|_| {
         Failure::new(Code::NOT_CONFINED, format!("server {label:?} did not start in {timeout:?}"))

@@ -65,7 +65,7 @@ fn check_pin(definition: &Definition, plan: &Plan, upgrade: bool) -> Result<(), 
 }
 
 fn summary(plan: &Plan) -> String {
-    let package = plan.package.as_ref().map(|package| match &package.version {
+    let package = plan.details.package.as_ref().map(|package| match &package.version {
         Some(version) => format!("{} {version}", package.name),
         None => format!("the project's own {}", package.name),
     });

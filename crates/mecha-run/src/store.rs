@@ -4,7 +4,9 @@ use std::time::SystemTime;
 
 use mecha::env::{HostEnv, inert_line};
 use mecha::sandbox::SandboxConfig;
-use mecha_sandbox::{Store, StoredHome, StoredPackage};
+use mecha_packages::Store;
+use mecha_packages::StoredHome;
+use mecha_packages::StoredPackage;
 use serde_json::{Value, json};
 
 use crate::args::StoreCommand;

@@ -9,17 +9,13 @@ use std::process::Stdio;
 use std::sync::atomic::{AtomicBool, Ordering};
 
 use mecha_config::SandboxConfig;
+use mecha_state::walk::Walk;
 use tokio::process::{Child, Command};
 
-use crate::host::Facts;
-use crate::host::walk::Walk;
-use crate::{SandboxError, SandboxErrorKind};
+use crate::{Host, SandboxError, SandboxErrorKind};
 
 /// The only argument of a helper that is to confine a server.
 pub(crate) const JAIL: &str = "--mecha-helper=jail";
-
-/// The only argument of a helper that is to remove a container after its launcher.
-pub(crate) const REAPER: &str = "--mecha-helper=reaper";
 
 /// The only argument of a helper that is to end an unconfined server's processes with its launcher.
 #[cfg(target_os = "linux")]
@@ -30,28 +26,29 @@ pub(crate) const THIS_PROGRAM: &str = "/proc/self/exe";
 
 static THIS_PROGRAM_SERVES: AtomicBool = AtomicBool::new(false);
 
-/// Lets this program serve as its own helper, so that `mecha-run` need not be installed.
-///
-/// Call it first in `main`. It returns at once, unless this process was started as the helper: then
-/// it never returns. Whatever runs before it runs again at every launch.
-pub fn init() {
+/// Takes on the role that this process was started for, and never returns. Where it is no helper,
+/// notes that this program can be one. `other_roles` are those of other backends, by their argument.
+pub fn init(other_roles: &[(&str, fn() -> !)]) {
     match std::env::args_os().nth(1).as_ref().and_then(|role| role.to_str()) {
         #[cfg(target_os = "linux")]
         Some(JAIL) => mecha_jail::run(),
         #[cfg(target_os = "linux")]
         Some(SUBREAPER) => mecha_jail::subreaper::run(),
-        #[cfg(feature = "docker")]
-        Some(REAPER) => crate::backend::docker::reaper::run(),
-        // A role that this build lacks must not fall through into `main`.
-        Some(role) if role.starts_with("--mecha-helper=") => std::process::exit(1),
+        Some(role) if role.starts_with("--mecha-helper=") => {
+            match other_roles.iter().find(|(name, _)| *name == role) {
+                Some((_, run)) => run(),
+                // A role that this build lacks must not fall through into `main`.
+                None => std::process::exit(1),
+            }
+        }
         _ => THIS_PROGRAM_SERVES.store(true, Ordering::Relaxed),
     }
 }
 
 /// The helper's path: the one named, else this program, else `mecha-run` on `PATH`.
-pub(crate) fn find(policy: &SandboxConfig, facts: &Facts) -> Result<PathBuf, SandboxError> {
+pub fn find(policy: &SandboxConfig, host: &Host) -> Result<PathBuf, SandboxError> {
     if let Some(named) = &policy.helper {
-        return Ok(facts.caller.expand(named, &facts.paths.given));
+        return Ok(host.caller.expand(named, &host.paths.given));
     }
     if THIS_PROGRAM_SERVES.load(Ordering::Relaxed) {
         let this = if cfg!(target_os = "linux") {
@@ -61,7 +58,7 @@ pub(crate) fn find(policy: &SandboxConfig, facts: &Facts) -> Result<PathBuf, San
         };
         return this.map_err(|error| unusable("this program".as_ref(), &error.to_string()));
     }
-    let path = facts.env.get("PATH").map(OsString::from).unwrap_or_default();
+    let path = host.env.get("PATH").map(OsString::from).unwrap_or_default();
     let candidates = std::env::split_paths(&path).filter(|dir| dir.is_absolute());
     // It runs unconfined, so it must not be one that a server could have written.
     let trusted = |walk: &Walk| {
@@ -70,7 +67,7 @@ pub(crate) fn find(policy: &SandboxConfig, facts: &Facts) -> Result<PathBuf, San
             .iter()
             .map(|link| &link.path)
             .chain([&walk.real])
-            .any(|path| facts.paths.tainted.contains(path))
+            .any(|path| host.paths.tainted.contains(path))
     };
     let runnable = |path: &PathBuf| {
         path.metadata()
@@ -89,10 +86,7 @@ pub(crate) fn find(policy: &SandboxConfig, facts: &Facts) -> Result<PathBuf, San
 
 /// Starts the helper with nothing of this process's: no variable, no terminal, no stream but the
 /// control socket. It ends when the returned end of that socket is closed.
-pub(crate) fn spawn(
-    helper: &Path,
-    role: &str,
-) -> Result<(Child, tokio::net::UnixStream), SandboxError> {
+pub fn spawn(helper: &Path, role: &str) -> Result<(Child, tokio::net::UnixStream), SandboxError> {
     let start = || {
         let (ours, theirs) = UnixStream::pair()?;
         ours.set_nonblocking(true)?;
@@ -109,7 +103,8 @@ pub(crate) fn spawn(
     start().map_err(|error: std::io::Error| unusable(helper, &error.to_string()))
 }
 
-pub(crate) fn unusable(helper: &Path, why: &str) -> SandboxError {
+/// The error for a helper that did not do its job.
+pub fn unusable(helper: &Path, why: &str) -> SandboxError {
     SandboxError::confinement(format!("the helper {} failed: {why}", helper.display()))
         .with_help("the helper must be a mecha-run of this version, or a program that calls mecha::sandbox::init() first in main")
 }
@@ -128,8 +123,8 @@ fn a_helper_that_a_server_could_have_written_is_passed_over() {
     }
     std::os::unix::fs::symlink(&workspace, &linked).unwrap();
     let path = std::env::join_paths([&workspace, &linked, &system]).unwrap();
-    let mut facts = Facts { env: [("PATH", path)].into_iter().collect(), ..Facts::default() };
-    assert_eq!(find(&SandboxConfig::default(), &facts).unwrap(), workspace.join("mecha-run"));
-    facts.paths.tainted.0.push(workspace);
-    assert_eq!(find(&SandboxConfig::default(), &facts).unwrap(), system.join("mecha-run"));
+    let mut host = Host { env: [("PATH", path)].into_iter().collect(), ..Host::default() };
+    assert_eq!(find(&SandboxConfig::default(), &host).unwrap(), workspace.join("mecha-run"));
+    host.paths.tainted.0.push(workspace);
+    assert_eq!(find(&SandboxConfig::default(), &host).unwrap(), system.join("mecha-run"));
 }

@@ -1,86 +1,64 @@
-//! A server that is ready to start.
+//! A plan that is ready to start.
 
-use std::fmt;
-use std::path::PathBuf;
+use std::fs::DirBuilder;
+use std::os::unix::fs::DirBuilderExt;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
 
-use crate::{BoundPaths, Events, Plan, Process, SandboxError, SavedFiles, Stdio, backend, home};
+use crate::backend::Backend;
+use crate::{BoundPaths, Plan, Planner, Process, SandboxError, Streams, stale, tmp};
 
-/// A server that is ready to start.
+/// A plan, and the backend that carries it out.
 pub struct Launch {
-    pub(crate) plan: Plan,
-    pub(crate) means: Means,
-    /// What must last as long as the server, such as the lock that keeps its package in the store.
-    pub(crate) hold: Vec<Box<dyn Send + Sync>>,
-    pub(crate) events: Events,
+    /// What the server will get.
+    pub plan: Plan,
+    /// What must last until the server has ended and been cleaned up, such as the lock that keeps
+    /// its package in the store.
+    pub hold: Vec<Box<dyn Send + Sync>>,
+    /// The caller restarts a server whose [`Process::bound_paths`] have gone stale. Otherwise such
+    /// a server is ended.
+    pub caller_restarts: bool,
+    backend: Arc<dyn Backend>,
     /// The paths that go stale if the host replaces them.
-    pub(crate) bound: Vec<PathBuf>,
-    pub(crate) caller_restarts: bool,
-}
-
-/// What carries out a plan.
-pub(crate) enum Means {
-    None {
-        helper: Option<PathBuf>,
-    },
-    Native(backend::native::Means),
-    #[cfg(feature = "docker")]
-    Docker(Box<backend::docker::Means>),
-    /// Nothing yet, which is enough to explain the plan.
-    Missing(SandboxError),
+    bound: Vec<PathBuf>,
 }
 
 impl Launch {
-    /// What the server will get.
-    pub fn plan(&self) -> &Plan {
-        &self.plan
-    }
-
-    /// Keeps `guard` until the server has ended and been cleaned up, or its start has failed.
-    #[must_use]
-    #[doc(hidden)]
-    pub fn holding(mut self, guard: impl Send + Sync + 'static) -> Self {
-        self.hold.push(Box::new(guard));
-        self
-    }
-
-    /// Leaves it to the caller to restart a server whose [`Process::bound_paths`] have gone stale.
-    /// Otherwise such a server is ended.
-    #[must_use]
-    #[doc(hidden)]
-    pub fn restarted_by_caller(self) -> Self {
-        Self { caller_restarts: true, ..self }
+    pub(crate) fn new(plan: Plan, planner: &Planner<'_>) -> Self {
+        let bound = stale::paths(&plan, &planner.request.host.paths);
+        let backend = planner.probed.backend.clone();
+        Self { plan, hold: Vec::new(), caller_restarts: false, backend, bound }
     }
 
     /// Starts the server, and logs the plan's notes as warnings. Dropping this future leaves no
     /// process behind.
-    #[doc(hidden)]
-    pub async fn start(self, stdio: Stdio) -> Result<Process, SandboxError> {
+    pub async fn start(mut self, streams: Streams) -> Result<Process, SandboxError> {
         let server = self.plan.server.clone();
         for note in &self.plan.notes {
             tracing::warn!("server {server:?}: {}", mecha_env::inert_line(note));
         }
         // Before the mounts are made, so that a path which is replaced meanwhile counts as stale.
-        let (bound, caller_restarts) = (BoundPaths::now(&self.bound), self.caller_restarts);
-        let process = self.start_quietly(stdio).await.map_err(|error| error.of_server(&server))?;
+        let bound = BoundPaths::now(&std::mem::take(&mut self.bound));
+        let caller_restarts = self.caller_restarts;
+        let process = self.start_tool(streams).await.map_err(|error| error.of_server(&server))?;
         Ok(process.bound_to(bound, caller_restarts))
     }
 
-    pub(crate) async fn start_quietly(self, stdio: Stdio) -> Result<Process, SandboxError> {
-        let Self { mut plan, means, hold, events, .. } = self;
-        plan.own_dirs.iter().try_for_each(|dir| home::ensure_own(dir))?;
-        home::ensure(&mut plan)?;
-        let saved = SavedFiles::begin(&mut plan)?;
-        let process = match means {
-            Means::None { helper } => backend::none::start(&plan, helper.as_deref(), stdio).await,
-            Means::Native(means) => backend::native::start(&plan, &means, events, stdio).await,
-            #[cfg(feature = "docker")]
-            Means::Docker(means) => backend::docker::start(plan, *means, stdio).await,
-            Means::Missing(error) => Err(error),
-        }?;
-        let process = match saved {
-            Some(saved) => process.saving(saved),
-            None => process,
-        };
+    /// The same for a tool of mecha's own: its notes are not shown, and its paths not watched.
+    pub async fn start_tool(self, streams: Streams) -> Result<Process, SandboxError> {
+        let Self { mut plan, backend, hold, .. } = self;
+        plan.details.own_dirs.iter().try_for_each(|dir| create_own(dir))?;
+        if let Some(home) = &mut plan.details.private_home {
+            let planned = home.path();
+            home.create()?;
+            let created = home.path();
+            plan.replace_source(&planned, &created);
+        }
+        let saved = tmp::create(&mut plan)?;
+        let mut process = backend.start(plan, streams).await?;
+        if let Some(saved) = saved {
+            process = process.saving(saved);
+        }
         // Last, so that it is held until the server's files have been kept too.
         if !hold.is_empty() {
             process.hold(hold);
@@ -89,8 +67,11 @@ impl Launch {
     }
 }
 
-impl fmt::Debug for Launch {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("Launch").field("plan", &self.plan).finish_non_exhaustive()
-    }
+/// Makes a directory of mecha's own that lies in a grant, so that it is protected from the start,
+/// and a server cannot be the one to make it.
+fn create_own(dir: &Path) -> Result<(), SandboxError> {
+    DirBuilder::new().recursive(true).mode(0o700).create(dir).map_err(|error| {
+        let dir = dir.display();
+        SandboxError::confinement(format!("{dir} could not be made, and so not protected: {error}"))
+    })
 }

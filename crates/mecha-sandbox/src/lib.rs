@@ -1,48 +1,41 @@
 //! Turns a policy into a plan, and a plan into a confined process.
 //!
 //! This is an internal crate of mecha, and its API may change in any release. Use `mecha-launcher`.
+//!
+//! Each stage gives a type that the next one needs:
+//!
+//! | stage | gives |
+//! |---|---|
+//! | [`Host::find`] | the caller, and the policy's paths as they really are |
+//! | [`Probed::new`](backend::Probed::new) | a backend, and what it can do on this machine |
+//! | [`Planner::new`] | a policy that the backend can enforce |
+//! | [`Program::find`] | what to execute, and the runtime that it needs |
+//! | [`Files::find`] | the system files, the private home, and what to protect |
+//! | [`Planner::launch`] | the [`Plan`], in a [`Launch`] that starts it |
 #![forbid(unsafe_code)]
-#![cfg_attr(
-    not(feature = "docker"),
-    allow(
-        dead_code,
-        unused_imports,
-        reason = "the plan for a container is pure, and always built"
-    )
-)]
 
-mod backend;
-mod choice;
-mod fallback;
-mod helper;
-mod home;
-mod host;
+pub mod backend;
+pub mod fallback;
+pub mod helper;
+pub mod host;
 mod launch;
-mod package;
 mod plan;
 mod process;
-mod progress;
+pub mod progress;
 mod report;
-mod runtime;
-mod sandbox;
-mod saved;
+mod request;
 mod stale;
+pub mod tmp;
 
-pub use backend::native::Ahead;
-pub use helper::init;
+pub use backend::native::Prefork;
+pub use backend::streams::{Pipes, Stdio, Streams};
+pub use host::{Files, Host, Program};
 pub use launch::Launch;
-pub use mecha_config::{Backend, Grants, SandboxConfig, User, Workspace};
-pub use mecha_state::{
-    Event, EventKind, EventStream, Events, Exit, SandboxError, SandboxErrorKind,
+use mecha_state::{Events, Exit, SandboxError, SandboxErrorKind};
+pub use plan::{
+    Ecosystem, Mount, MountKind, Network, Package, Plan, Planner, Protection, Resources, cpu_quota,
 };
-#[cfg(fuzzing)]
-pub use package::fuzzing;
-pub use package::{Ecosystem, Package, Store, StoredHome, StoredPackage};
-pub use plan::{Arguments, Mount, MountKind, Network, Plan, Protection, Resources};
-pub use process::{Pipes, Process, Stdio};
-pub use progress::PROGRESS;
+pub use process::{OUT_OF_MEMORY, Process, SIGKILL, Signals};
 pub use report::Report;
-pub use sandbox::Sandbox;
-#[doc(hidden)]
-pub use saved::SavedFiles;
+pub use request::{Fetch, Request};
 pub use stale::{BoundPaths, StalePath};

@@ -4,40 +4,20 @@ use std::fmt;
 use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
-use tokio::io::{AsyncRead, AsyncWrite};
+use mecha_homes::saved::SavedFiles;
 use tokio::sync::{mpsc, watch};
 
-use crate::{BoundPaths, Exit, Report, SavedFiles, StalePath};
+use crate::{BoundPaths, Exit, Pipes, Report, StalePath};
 
 const SIGTERM: i32 = rustix::process::Signal::TERM.as_raw();
-pub(crate) const SIGKILL: i32 = rustix::process::Signal::KILL.as_raw();
+/// The signal that [`Process::kill`] sends.
+pub const SIGKILL: i32 = rustix::process::Signal::KILL.as_raw();
 
 /// How often the paths of a server that nobody can restart are checked.
 const STALE_CHECK: Duration = Duration::from_millis(100);
 
-/// Where a server's standard streams lead.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-#[non_exhaustive]
-pub enum Stdio {
-    /// To [`Process::take_pipes`].
-    Piped,
-    /// To this process's own.
-    Inherit,
-}
-
-/// A server's standard streams. Dropping `stdin` gives the server EOF.
-#[non_exhaustive]
-pub struct Pipes {
-    /// What the server reads.
-    pub stdin: Box<dyn AsyncWrite + Send + Sync + Unpin>,
-    /// What the server writes.
-    pub stdout: Box<dyn AsyncRead + Send + Sync + Unpin>,
-    /// What the server logs.
-    pub stderr: Box<dyn AsyncRead + Send + Sync + Unpin>,
-}
-
 /// The cause of an [`Exit`] by the memory limit.
-pub(crate) const OUT_OF_MEMORY: &str = "it ran out of memory; --memory sets the limit";
+pub const OUT_OF_MEMORY: &str = "it ran out of memory; --memory sets the limit";
 
 fn ended_as_stale(exit: Exit, path: Option<&StalePath>) -> Exit {
     let Some(path) = path else { return exit };
@@ -49,7 +29,8 @@ fn ended_as_stale(exit: Exit, path: Option<&StalePath>) -> Exit {
 
 /// A running server. Dropping it kills the server and all that it started.
 pub struct Process {
-    pipes: Option<Pipes>,
+    /// Its streams that are piped.
+    pub pipes: Pipes,
     report: Report,
     saved: Option<SavedFiles>,
     signals: mpsc::UnboundedSender<i32>,
@@ -62,11 +43,11 @@ pub struct Process {
 }
 
 /// The signals that a backend's task is to deliver.
-pub(crate) struct Signals(Option<mpsc::UnboundedReceiver<i32>>);
+pub struct Signals(Option<mpsc::UnboundedReceiver<i32>>);
 
 impl Signals {
     /// The next signal. A dropped [`Process`] reads as one last SIGKILL.
-    pub(crate) async fn next(&mut self) -> i32 {
+    pub async fn next(&mut self) -> i32 {
         let Some(receiver) = &mut self.0 else { return std::future::pending().await };
         let signal = receiver.recv().await;
         signal.unwrap_or_else(|| {
@@ -77,18 +58,15 @@ impl Signals {
 }
 
 impl Process {
-    /// Spawns the one task that owns the server until it has ended and been cleaned up.
-    pub(crate) fn supervised<F>(
-        pipes: Option<Pipes>,
-        report: Report,
-        supervise: impl FnOnce(Signals) -> F,
-    ) -> Self
+    /// Spawns the one task that owns the server. `wait` delivers its signals, and returns once it has
+    /// ended and been cleaned up.
+    pub fn spawn<F>(pipes: Pipes, report: Report, wait: impl FnOnce(Signals) -> F) -> Self
     where
         F: Future<Output = Exit> + Send + 'static,
     {
         let (signals, receiver) = mpsc::unbounded_channel();
         let (ended, exit) = watch::channel(None);
-        let task = supervise(Signals(Some(receiver)));
+        let task = wait(Signals(Some(receiver)));
         let stale = Arc::<OnceLock<StalePath>>::default();
         let cause = stale.clone();
         tokio::spawn(async move { ended.send(Some(ended_as_stale(task.await, cause.get()))) });
@@ -116,14 +94,12 @@ impl Process {
     }
 
     /// Its granted paths, as they were when it started.
-    #[doc(hidden)]
     pub fn bound_paths(&self) -> &BoundPaths {
         &self.bound
     }
 
     /// Kills a server that its caller does not restart if a path has been replaced, without waiting
     /// for the next check. Returns whether it did.
-    #[doc(hidden)]
     pub fn kill_if_stale(&self) -> bool {
         let stale = if self.caller_restarts { None } else { self.bound.replaced() };
         let Some(stale) = stale else { return false };
@@ -143,7 +119,6 @@ impl Process {
     }
 
     /// The files that it saves in its `/tmp` and home, unless those are thrown away or the host's own.
-    #[doc(hidden)]
     pub fn saved_files(&self) -> Option<&SavedFiles> {
         self.saved.as_ref()
     }
@@ -155,11 +130,6 @@ impl Process {
             let _ended = exit.wait_for(Option::is_some).await.is_ok();
             drop(held);
         });
-    }
-
-    /// The standard streams, once, if they are [`Stdio::Piped`].
-    pub fn take_pipes(&mut self) -> Option<Pipes> {
-        self.pipes.take()
     }
 
     /// What was really enforced.

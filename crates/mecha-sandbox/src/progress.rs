@@ -4,16 +4,18 @@
 /// after it replaces the last; an empty one ends them.
 pub const PROGRESS: &str = "mecha::progress";
 
-pub(crate) fn begin(step: &str) {
+/// Starts a long step.
+pub fn begin(step: &str) {
     tracing::info!(target: PROGRESS, "{step}");
 }
 
-pub(crate) fn update(state: &str) {
+/// Says how far the step is.
+pub fn update(state: &str) {
     tracing::debug!(target: PROGRESS, "{state}");
 }
 
 /// Ends a step's updates when it is dropped.
-pub(crate) struct Clear;
+pub struct Clear;
 
 impl Drop for Clear {
     fn drop(&mut self) {

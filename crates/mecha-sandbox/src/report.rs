@@ -3,7 +3,7 @@
 use mecha_config::{Backend, User};
 use serde::Serialize;
 
-use crate::Protection;
+use crate::{Plan, Protection};
 
 /// What a launch really enforced.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize)]
@@ -27,5 +27,23 @@ impl Report {
     /// Whether the server is confined at all.
     pub fn confined(&self) -> bool {
         self.backend != Backend::None
+    }
+}
+
+/// The report of `plan`, from a backend that has put these `layers` in force.
+pub fn report(plan: &Plan, layers: impl IntoIterator<Item = String>) -> Report {
+    let limits = [
+        plan.resources.memory.map(|bytes| format!("at most {bytes} bytes of memory")),
+        plan.resources.cpus.map(|cpus| format!("at most {cpus} cores")),
+        plan.resources.pids.map(|pids| format!("at most {pids} processes")),
+    ];
+    let layers = ["environment allowlist".to_owned()].into_iter().chain(layers);
+    Report {
+        backend: plan.backend,
+        user: plan.user,
+        landlock_abi: plan.details.landlock_abi,
+        protection: plan.protection.clone(),
+        layers: layers.chain(limits.into_iter().flatten()).collect(),
+        gaps: plan.gaps.clone(),
     }
 }

@@ -11,8 +11,8 @@ use std::time::Duration;
 
 use tokio::time::{Instant, sleep};
 
-use crate::host::Resolved;
-use crate::host::seen::{Change, Seen};
+use crate::host::Paths;
+use crate::host::snapshot::{Change, Snapshot};
 use crate::{MountKind, Plan};
 
 /// How long a path may be missing, as it is while an editor saves it, and how often to look then.
@@ -20,7 +20,7 @@ const MAX_MISSING: Duration = Duration::from_secs(1);
 const RETRY: Duration = Duration::from_millis(10);
 
 /// The grants that have a bind of their own, and the links by which the user named them.
-pub(crate) fn paths(plan: &Plan, resolved: &Resolved) -> Vec<PathBuf> {
+pub(crate) fn paths(plan: &Plan, resolved: &Paths) -> Vec<PathBuf> {
     let bound = plan.mounts.iter().filter_map(|mount| match &mount.kind {
         MountKind::Bind { source, .. } => Some(source),
         _ => None,
@@ -37,7 +37,7 @@ pub(crate) fn paths(plan: &Plan, resolved: &Resolved) -> Vec<PathBuf> {
 
 /// A running server's granted paths, as they were when it started.
 #[derive(Clone, Default)]
-pub struct BoundPaths(Arc<[Seen]>);
+pub struct BoundPaths(Arc<[Snapshot]>);
 
 /// A path that a server no longer sees as the host does.
 #[derive(Clone, Debug)]
@@ -48,7 +48,7 @@ pub struct StalePath {
 
 impl BoundPaths {
     pub(crate) fn now(paths: &[PathBuf]) -> Self {
-        Self(paths.iter().map(|path| Seen::now(path)).collect())
+        Self(paths.iter().map(|path| Snapshot::now(path)).collect())
     }
 
     /// Whether each is still the same file. It costs one `stat` for each.

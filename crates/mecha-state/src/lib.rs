@@ -10,9 +10,15 @@ mod error;
 pub mod events;
 mod exit;
 pub mod file_lock;
+mod names;
+mod remove;
+pub mod untrusted;
+pub mod walk;
 
 pub use atomic_file::{AtomicFile, make_private_parent};
 pub use dirs::{Dirs, write_error};
 pub use error::{SandboxError, SandboxErrorKind};
 pub use events::{Event, EventKind, EventStream, Events};
 pub use exit::Exit;
+pub use names::{digest, slug};
+pub use remove::{open_unlocked, remove};

@@ -2,8 +2,9 @@
 #![no_main]
 
 use mecha_config::McpServerConfig;
-use mecha_sandbox::fuzzing::{self, Line};
-use mecha_sandbox::{Ecosystem, SandboxError};
+use mecha_packages::fuzzing::{self, Line};
+use mecha_sandbox::Ecosystem;
+use mecha_state::SandboxError;
 
 const PIN: &str = "0123456789abcdef0123456789abcdef01234567";
 

@@ -7,8 +7,8 @@
 use std::process::ExitCode;
 
 use mecha::config::McpServerConfig;
+use mecha::sandbox::Stdio;
 use mecha::sandbox::{Backend, Sandbox, SandboxConfig};
-use mecha_sandbox::Stdio;
 
 #[tokio::main(flavor = "current_thread")]
 async fn main() -> Result<ExitCode, Box<dyn std::error::Error>> {
@@ -19,7 +19,7 @@ async fn main() -> Result<ExitCode, Box<dyn std::error::Error>> {
     let kind = if image.is_empty() { Backend::None } else { Backend::Docker };
     let sandbox = Sandbox::new(SandboxConfig { kind, image, ..Default::default() });
     let launch = sandbox.prepare(&server, &std::env::current_dir()?).await?;
-    let process = launch.start(Stdio::Inherit).await?;
+    let mut process = launch.start(Stdio::Inherit).await?;
     if !process.report().gaps.iter().any(|gap| gap.contains("no helper")) {
         return Err("the report does not say that there is no helper".into());
     }

@@ -3,8 +3,8 @@
 use std::time::Duration;
 
 use mecha::config::McpServerConfig;
+use mecha::sandbox::Stdio;
 use mecha::sandbox::{self, Launch, Sandbox, SandboxConfig};
-use mecha_sandbox::Stdio;
 use mecha_tests::{Scene, mecha_run};
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
 
@@ -36,9 +36,8 @@ async fn a_server_outlives_the_thread_that_started_it() {
         let mut process =
             tokio::task::spawn_blocking(|| thread.join()).await.unwrap().unwrap().unwrap();
         tokio::time::sleep(Duration::from_millis(100)).await;
-        let mut pipes = process.take_pipes().unwrap();
-        pipes.stdin.write_all(b"x").await.unwrap();
-        assert_eq!(pipes.stdout.read_u8().await.unwrap(), b'x');
+        process.stdin.as_mut().unwrap().write_all(b"x").await.unwrap();
+        assert_eq!(process.stdout.as_mut().unwrap().read_u8().await.unwrap(), b'x');
     }
 }
 
@@ -46,7 +45,7 @@ async fn a_server_outlives_the_thread_that_started_it() {
 async fn dropping_the_process_ends_all_that_it_started() {
     let Some(policy) = native() else { return };
     let scene = Scene::new();
-    let process = launch(&scene, policy, &format!("{DETACH} sleep 60"))
+    let mut process = launch(&scene, policy, &format!("{DETACH} sleep 60"))
         .await
         .start(Stdio::Piped)
         .await
@@ -64,8 +63,7 @@ async fn a_server_that_ignores_eof_and_sigterm_is_killed() {
     let scene = Scene::new();
     let script = "trap 'touch termed' TERM; echo; while :; do sleep 0.02; done";
     let mut process = launch(&scene, policy, script).await.start(Stdio::Piped).await.unwrap();
-    let mut pipes = process.take_pipes().unwrap();
-    pipes.stdout.read_u8().await.unwrap();
+    process.stdout.as_mut().unwrap().read_u8().await.unwrap();
     assert_eq!(process.stop(Duration::from_secs(1)).await.signal, Some(9));
     assert!(scene.workspace.join("termed").exists());
 }
@@ -75,7 +73,7 @@ async fn an_unconfined_server_starts_with_a_helper_that_is_of_no_use() {
     for helper in ["/bin/true", "/nonexistent"] {
         let scene = Scene::new();
         let policy = SandboxConfig { helper: Some(helper.into()), ..Default::default() };
-        let process = launch(&scene, policy, "exit 7").await.start(Stdio::Piped).await.unwrap();
+        let mut process = launch(&scene, policy, "exit 7").await.start(Stdio::Piped).await.unwrap();
         assert!(process.report().gaps.iter().any(|gap| gap.contains("no helper")));
         assert_eq!(process.wait().await.code, Some(7));
     }

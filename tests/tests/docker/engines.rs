@@ -54,7 +54,7 @@ fn the_engine_of_a_context_is_found() {
     let start = |variables: &[(&str, &str)], expected: &str| {
         let variables = [&[("DOCKER_CONFIG", config)], variables].concat();
         // Asked first, so that a context that is missed does not lead to the user's own engine.
-        let found = Sandbox::engine_address(&variables.iter().copied().collect());
+        let found = mecha_docker::engine_address(&variables.iter().copied().collect());
         assert_eq!(found.as_deref(), Some(expected));
         ran(site.mecha_run(&[], &["true"]).env_remove("DOCKER_HOST").envs(variables))
     };

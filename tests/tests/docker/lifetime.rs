@@ -5,8 +5,8 @@ use std::process::Command;
 use std::time::{Duration, Instant};
 
 use mecha::mcp::McpClient;
+use mecha::sandbox::Stdio;
 use mecha_harness::wait::{PATIENCE, within};
-use mecha_sandbox::Stdio;
 use rustix::process::{Pid, Signal, kill_process};
 
 use crate::run::{Launcher, ran};

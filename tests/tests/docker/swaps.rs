@@ -9,8 +9,8 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering::SeqCst};
 use std::time::{Duration, Instant};
 
+use mecha::sandbox::Stdio;
 use mecha_harness::wait::PATIENCE;
-use mecha_sandbox::Stdio;
 use serde_json::json;
 
 use crate::run::ran;

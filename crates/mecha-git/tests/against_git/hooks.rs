@@ -7,7 +7,8 @@ use crate::{Scene, git_since};
 /// The paths beside those of every repository, from the work tree or `~`.
 fn paths(scene: &Scene, inherited: &str) -> Result<Vec<String>, TooManyIncludes> {
     let (layout, inherited) = (Layout::at(&scene.work).unwrap(), parse(inherited.as_bytes()));
-    let paths = paths_run(&layout, Some(&scene.home), &inherited, &mut mecha_git::read)?;
+    let paths =
+        paths_run(&layout, Some(&scene.home), &inherited, &mut mecha_state::untrusted::bytes)?;
     let (home, always) = (scene.home.to_str().unwrap(), ["hooks", "config", "config.worktree"]);
     let always = always.map(|name| layout.dir.join(name));
     assert!(always.iter().all(|path| paths.contains(path)), "{paths:?}");

@@ -17,8 +17,8 @@ use std::process::Command;
 use std::sync::LazyLock;
 
 use mecha::config::McpServerConfig;
+use mecha::sandbox::Stdio;
 use mecha::sandbox::{Backend, Sandbox, SandboxConfig, User};
-use mecha_sandbox::Stdio;
 
 use crate::{Scene, or_skip};
 

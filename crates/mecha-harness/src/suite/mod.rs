@@ -182,7 +182,10 @@ pub async fn run_with(mut policy: SandboxConfig, env: &HostEnv) -> Result<Run, S
         (GRANTED_VARIABLE, secret()),
     ];
     // The canaries' home hides the user's, so the engine is looked for first.
-    let engine = Sandbox::engine_address(env).map(|address| ("DOCKER_HOST", address.into()));
+    #[cfg(feature = "docker")]
+    let engine = mecha_docker::engine_address(env).map(|address| ("DOCKER_HOST", address.into()));
+    #[cfg(not(feature = "docker"))]
+    let engine = None;
     let env = host.into_iter().chain(engine).collect();
     let setup = Setup { server, policy, env, canaries: &canaries };
     let shared = setup.start(false).await?;

@@ -9,14 +9,16 @@ use std::sync::Arc;
 
 use mecha_config::McpServerConfig;
 use mecha_env::{Redactor, inert_line};
+use mecha_homes::saved::SavedFiles;
 use mecha_mcp::tool::{add_notice, result_json};
 use mecha_mcp::{Client, Epoch, Host, McpError, McpErrorKind, Object, ServerInfo, ToolChanges};
-use mecha_sandbox::{BoundPaths, Report, SavedFiles, Stdio};
+use mecha_sandbox::BoundPaths;
 use serde_json::value::RawValue;
 use tokio::time::{Instant, timeout};
 
 use crate::prepared::PreparedServer;
 use crate::sandbox::{Launch, Sandbox};
+use crate::sandbox::{Report, Stdio};
 use crate::tool::{Route, Tool, ToolCtx, ToolOutput, served};
 
 /// A running MCP server.
@@ -56,8 +58,8 @@ impl McpClient {
         server: &McpServerConfig,
         host: Option<Arc<dyn Host>>,
     ) -> Result<Self, McpError> {
-        let grants = launch.plan().grants;
-        let mut redactor = Redactor::new(&launch.plan().env);
+        let grants = launch.plan().details.grants;
+        let mut redactor = Redactor::new(&launch.plan().details.env);
         redactor.add_credential_flags(&server.args);
 
         let failed = |cause: &str| {
@@ -66,7 +68,7 @@ impl McpClient {
             McpError::new(McpErrorKind::Start, message)
         };
         let (began, allowed) = (Instant::now(), server.startup_timeout);
-        let process = timeout(allowed, launch.start(Stdio::Piped)).await;
+        let process = timeout(allowed, launch.0.start([Stdio::Piped; 3])).await;
         let process = process
             .map_err(|_| failed(&format!("its sandbox was not ready after {allowed:?}")))??;
         let confinement = Arc::new(Confinement {

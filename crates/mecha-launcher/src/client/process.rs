@@ -11,11 +11,11 @@ use crate::sandbox::Exit;
 
 /// The streams of a process that was started with pipes.
 pub(super) fn streams(mut process: Process) -> Option<Streams> {
-    let pipes = process.take_pipes()?;
+    let pipes = std::mem::take(&mut process.pipes);
     Some(Streams {
-        stdin: pipes.stdin,
-        stdout: pipes.stdout,
-        stderr: Some(pipes.stderr),
+        stdin: pipes.stdin?,
+        stdout: pipes.stdout?,
+        stderr: pipes.stderr,
         process: Some(Arc::new(Sandboxed(process))),
     })
 }

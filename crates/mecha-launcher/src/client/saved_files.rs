@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 
-use mecha_sandbox::SavedFiles;
+use mecha_homes::saved::SavedFiles;
 use memchr::memmem;
 use percent_encoding::percent_decode_str;
 

@@ -4,9 +4,9 @@ use std::collections::HashSet;
 
 use mecha_config::{Backend, Definition, Pin, PinnedCode, PinnedImage, PinnedPackage, ToolForm};
 use mecha_mcp::{Hints, ToolDefinition};
-use mecha_sandbox::Plan;
 
 use super::{form, grants};
+use crate::sandbox::Plan;
 use crate::target::ResolvedTarget;
 
 /// How a Python package's hash starts. npm's has a dash.
@@ -50,8 +50,8 @@ pub fn compare(pin: &Pin, live: &Pin, definition: &Definition) -> Drift {
 /// How the package and the image of `plan` differ from those of `pin`. What is not fetched yet
 /// cannot be judged.
 pub fn code_drift(pin: &Pin, definition: &Definition, plan: &Plan) -> Drift {
-    let mut code = plan.code.clone();
-    if plan.package.is_some() && code.package.is_none() {
+    let mut code = plan.details.code.clone();
+    if plan.details.package.is_some() && code.package.is_none() {
         code.package.clone_from(&pin.code.package);
     }
     if plan.image.is_some() && code.image.is_none() {

@@ -4,11 +4,11 @@ use std::path::Path;
 
 use mecha_config::{Definition, McpServerConfig};
 use mecha_mcp::McpError;
-use mecha_sandbox::Sandbox;
 
 use super::{Drift, launch_drift};
 use crate::mcp::McpClient;
 use crate::prepared::PreparedServer;
+use crate::sandbox::Sandbox;
 use crate::target::apply_credential_policy;
 
 /// A server that is fetched and planned as a registry would do it, and of which nothing runs yet.

@@ -9,13 +9,13 @@ use mecha_config::{Definition, McpServerConfig, Pin, PinnedCode, PinnedTool};
 use mecha_env::HostEnv;
 use mecha_mcp::tool::async_trait;
 use mecha_mcp::{Host, McpError, Object, RpcError, ToolDefinition};
-use mecha_sandbox::{Events, Sandbox};
 use serde_json::json;
 use serde_json::value::RawValue;
 
 use super::redact::PinRedactor;
 use super::{form, grants};
 use crate::prepared::PreparedServer;
+use crate::sandbox::{Events, Sandbox};
 use crate::target::apply_credential_policy;
 
 /// How long a server must be silent for its list to count as settled.
@@ -45,7 +45,7 @@ pub async fn take_with(
     let server = with_current_code(apply_credential_policy(definition)?, &sandbox, here).await?;
 
     let (target, prepared) = PreparedServer::with_target(&server, &sandbox, here).await?;
-    let code = target.plan().map(|plan| plan.code.clone()).unwrap_or_default();
+    let code = target.plan().map(|plan| plan.details.code.clone()).unwrap_or_default();
     let mut redactor = PinRedactor::new(&server, &target);
     let mut listings = collect_listings(prepared, &server, None, &mut redactor).await?;
     let (_, prepared) = PreparedServer::with_target(&server, &sandbox, here).await?;
@@ -76,10 +76,10 @@ async fn with_current_code(
     if server.remote.is_some() {
         return Ok(current);
     }
-    if server.pinned.image.is_some() && sandbox.plan(&current, here).await?.code.image.is_none() {
+    if server.pinned.image.is_some() && sandbox.plan(&current, here).await?.details.code.image.is_none() {
         current.pinned.image.clone_from(&server.pinned.image);
     }
-    if server.pinned.package.is_some() && sandbox.plan(&current, here).await?.code.package.is_none()
+    if server.pinned.package.is_some() && sandbox.plan(&current, here).await?.details.code.package.is_none()
     {
         current.pinned.package.clone_from(&server.pinned.package);
     }

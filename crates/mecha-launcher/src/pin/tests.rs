@@ -6,13 +6,13 @@ use mecha_config::{
 };
 use mecha_env::Redactor;
 use mecha_mcp::Hints;
-use mecha_sandbox::Plan;
 use proptest::prelude::*;
 use proptest::test_runner::RngSeed;
 use serde_json::json;
 
 use super::redact::PinRedactor;
 use super::{Drift, compare, diff, drift, form, grants, pinned_hints};
+use crate::sandbox::Plan;
 use crate::target::ResolvedTarget;
 
 fn launch_drift(pin: &Pin, definition: &Definition, target: &ResolvedTarget) -> Drift {
@@ -166,7 +166,7 @@ fn code_is_judged_by_version_and_hash_and_by_id_or_digest() {
         (Some(package("1", Some("sha256:x"))), Some(image("i", "d")));
     let changed = |package, image| {
         let mut plan = Plan::default();
-        (plan.code.package, plan.code.image) = (package, image);
+        (plan.details.code.package, plan.details.code.image) = (package, image);
         launch_drift(&pin, &definition, &ResolvedTarget::Local(plan.into())).changed
     };
     assert!(changed(Some(package("1", None)), Some(image("j", "d"))).is_empty());

@@ -122,12 +122,12 @@ impl Cache {
         };
         let program =
             plan.program.metadata().ok().map(|status| (status.len(), status.modified().ok()));
-        let env: Vec<_> = plan.env.expose().collect();
+        let env: Vec<_> = plan.details.env.expose().collect();
         hash(&(
             &definition.sandbox,
             &server.cwd,
             server.protocol,
-            &plan.package,
+            &plan.details.package,
             &plan.image,
             &plan.program,
             program,

@@ -5,9 +5,9 @@ use std::collections::HashSet;
 use mecha_config::{Definition, OnDrift};
 use mecha_env::inert_line;
 use mecha_mcp::{McpError, McpErrorKind, ToolDefinition};
-use mecha_sandbox::EventKind;
 
 use crate::pin::{self, Drift};
+use crate::sandbox::EventKind;
 use crate::target::ResolvedTarget;
 
 /// How many names of each kind an error lists.

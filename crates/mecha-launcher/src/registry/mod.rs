@@ -48,7 +48,6 @@ use futures_util::future::{join_all, select_all};
 use mecha_config::{ConfigFile, Definition, Interlock};
 use mecha_env::HostEnv;
 use mecha_mcp::{Host, McpError, McpErrorKind};
-use mecha_sandbox::Events;
 use serde_json::value::RawValue;
 use tokio::sync::{Semaphore, watch};
 
@@ -58,7 +57,9 @@ pub use self::interlock::Ask;
 pub use self::session::{Catalog, Served, Session};
 use self::starter::{SandboxStarter, Starter};
 use self::table::{Instances, Table};
+
 pub use self::tenant::Tenant;
+use crate::sandbox::Events;
 
 /// Closing takes a little over two seconds at worst; a container's removal may add to that.
 const SHUTDOWN_TIMEOUT: Duration = Duration::from_secs(10);

@@ -7,12 +7,12 @@ use futures_util::future::BoxFuture;
 use mecha_config::Definition;
 use mecha_mcp::tool::async_trait;
 use mecha_mcp::{Host, McpError};
-use mecha_sandbox::Sandbox;
 use tokio::sync::oneshot;
 
 use super::RegistryConfig;
 use crate::mcp::McpClient;
 use crate::prepared::PreparedServer;
+use crate::sandbox::Sandbox;
 use crate::target::ResolvedTarget;
 
 /// Dropped once every process of a start is gone.

@@ -3,8 +3,8 @@
 use std::time::Duration;
 
 use mecha::config::McpServerConfig;
+use mecha::sandbox::Stdio;
 use mecha::sandbox::{Backend, Plan, Sandbox, SandboxConfig, SandboxError, Workspace};
-use mecha_sandbox::Stdio;
 use tokio::io::AsyncReadExt;
 
 const VERSION_TIMEOUT: Duration = Duration::from_secs(5);
@@ -30,14 +30,13 @@ pub(super) async fn version(command: &str, policy: SandboxConfig) -> Result<Stri
     let launch = Sandbox::new(policy).prepare(&server, ".".as_ref()).await?;
     let mut process = launch.start(Stdio::Piped).await?;
     let mut version = String::new();
-    if let Some(pipes) = process.take_pipes() {
-        let mut stdout = pipes.stdout.take(64);
+    if let Some(stdout) = process.stdout.take() {
+        let mut stdout = stdout.take(64);
         let _empty_if_silent =
             tokio::time::timeout(VERSION_TIMEOUT, stdout.read_to_string(&mut version)).await;
     }
     // Waiting for its end is what removes its cgroup.
-    process.kill();
-    process.wait().await;
+    process.kill().await;
     Ok(version.trim().to_owned())
 }
 

@@ -14,7 +14,7 @@ pub(super) struct Needs(Vec<(Ecosystem, String)>);
 
 impl Needs {
     pub(super) fn add(&mut self, server: &str, plan: &Plan) {
-        let package = plan.package.as_ref().filter(|_| plan.backend == Backend::Native);
+        let package = plan.details.package.as_ref().filter(|_| plan.backend == Backend::Native);
         self.0.extend(package.map(|package| (package.ecosystem, format!("{server:?}"))));
     }
 

@@ -13,7 +13,7 @@ use mecha::config::{CapabilityOverride, Definition, Remote};
 use mecha::remote::Endpoint;
 use mecha::sandbox::{Plan, Sandbox};
 use mecha::tool::Capabilities;
-use mecha_sandbox::Grants;
+use mecha_config::Grants;
 
 use crate::args::TargetFlags;
 use crate::failure::{Code, Failure};
@@ -89,7 +89,8 @@ impl Explained {
     }
 
     fn grants(&self) -> Grants {
-        self.plan().map_or_else(|| Grants::remote(&self.definition.server), |plan| plan.grants)
+        self.plan()
+            .map_or_else(|| Grants::remote(&self.definition.server), |plan| plan.details.grants)
     }
 
     /// The capabilities that every tool has, whatever its hints say.

@@ -52,7 +52,7 @@ fn server(explained: &Explained) -> String {
 }
 
 fn launch(plan: &Plan, policy: &SandboxConfig) -> Rows {
-    let arguments = match plan.args.expose().len() {
+    let arguments = match plan.details.args.expose().len() {
         0 => String::new(),
         1 => " (and 1 argument)".to_owned(),
         count => format!(" (and {count} arguments)"),
@@ -71,7 +71,7 @@ fn launch(plan: &Plan, policy: &SandboxConfig) -> Rows {
         ("image", plan.image.clone()),
         (
             "package",
-            plan.package.as_ref().map(|package| {
+            plan.details.package.as_ref().map(|package| {
                 format!(
                     "{} {}",
                     package.name,
@@ -172,7 +172,7 @@ fn variables(explained: &Explained) -> Vec<(&str, String)> {
     explained
         .plan()
         .into_iter()
-        .flat_map(|plan| plan.env.sources())
+        .flat_map(|plan| plan.details.env.sources())
         .map(|(name, source)| {
             (name, pulled::from_file(server, name).unwrap_or_else(|| source.to_string()))
         })

@@ -8,7 +8,7 @@ use mecha::config::{ConfigFile, Limits};
 use mecha::env::HostEnv;
 use mecha::registry::{Registry, RegistryConfig};
 use mecha_gateway::Gateway;
-use mecha_sandbox::Store;
+use mecha_packages::Store;
 use rustix::process::Signal;
 use tokio::sync::Notify;
 

@@ -1,10 +1,10 @@
-//! Protected and secret names where no supervisor can run: [`Protection::Watcher`].
+//! Protected and secret names where no supervisor can run: [`crate::Protection::Watcher`].
 //!
-//! [`plan()`] searches the grants and puts a mount on all that it finds. A [`Watcher`] then ends the
+//! `cover` searches the grants and puts a mount on all that it finds. A [`Watcher`] then ends the
 //! server if more appears. Both ask `mecha-rules`, as the supervisor does.
 
-mod events;
-mod guards;
+mod covered;
+mod inotify;
 mod mounts;
 mod watcher;
 
@@ -12,47 +12,41 @@ use std::os::unix::fs::MetadataExt;
 use std::path::Path;
 use std::time::{Duration, Instant};
 
-use mecha_config::{Backend, McpServerConfig, SandboxConfig};
 use mecha_rules::search::{Finding, Findings, MAX_ENTRIES, Search};
 use mecha_rules::{Cause, Denial};
 
-pub(crate) use self::guards::Guards;
-pub(crate) use self::watcher::Watcher;
-use crate::host::Facts;
-use crate::{Mount, MountKind, Plan, Protection, SandboxError, plan};
+pub use self::covered::Covered;
+pub use self::watcher::Watcher;
+use crate::host::Paths;
+use crate::{Mount, MountKind, Plan, SandboxError, plan};
 
 /// An engine takes some milliseconds for each mount, and more the more there are.
-const MAX_GUARDS: usize = 2000;
+const MAX_MOUNTS: usize = 2000;
 /// A search that takes longer is announced.
 const QUIET_TIME: Duration = Duration::from_secs(2);
 const NARROWER: &str = "grant a smaller directory, or leave parts of it out with --hide";
 
-/// The plan, with the fallback's mounts where it needs them.
-pub(crate) fn plan(
-    backend: Backend,
-    policy: &SandboxConfig,
-    server: &McpServerConfig,
-    facts: &mut Facts,
+/// The `bare` plan with a mount on every protected and secret path. `replan` plans with more mounts.
+pub(crate) fn cover(
+    bare: Plan,
+    paths: &Paths,
+    replan: impl FnOnce(Vec<Mount>) -> Result<Plan, SandboxError>,
 ) -> Result<Plan, SandboxError> {
-    let bare = plan::build(backend, policy, server, facts)?;
-    if !matches!(bare.protection, Protection::Watcher { .. }) {
-        return Ok(bare);
-    }
     let found = search(&bare);
     found.iter().try_for_each(|(path, finding)| refuse(path, finding))?;
-    found.keys().try_for_each(|path| refuse_commondir(path, facts))?;
-    facts.guarded.extend(mounts::of(&found));
-    let mut plan = plan::build(backend, policy, server, facts)?;
+    found.keys().try_for_each(|path| refuse_commondir(path, paths))?;
+    let mut plan = replan(mounts::of(&found).collect())?;
     refuse_too_many(&plan.mounts)?;
     mounts::keep_placeholders_from_git(&found, &mut plan.mounts);
     plan.gaps.extend(plan::gaps_of_search(&found, found.keys().any(|path| ignores_case(path))));
     // The watcher judges by the rules that the search had.
-    Ok(Plan { rules: bare.rules, found, ..plan })
+    (plan.details.rules, plan.details.found) = (bare.details.rules, found);
+    Ok(plan)
 }
 
 fn search(plan: &Plan) -> Findings {
     let mut began = Some(Instant::now());
-    Search::new(plan.rules.clone()).everywhere(&mut |dir| {
+    Search::new(plan.details.rules.clone()).everywhere(&mut |dir| {
         if began.take_if(|began| began.elapsed() > QUIET_TIME).is_some() {
             tracing::warn!(
                 "server {:?}: still searching its grants for protected and secret files, now in \
@@ -85,9 +79,9 @@ fn refuse(path: &Path, finding: &Finding) -> Result<(), SandboxError> {
 
 /// Git writes one only in `worktrees`. It would lead the search away from the real config, and so
 /// from the hooks which that names.
-fn refuse_commondir(found: &Path, facts: &Facts) -> Result<(), SandboxError> {
+fn refuse_commondir(found: &Path, paths: &Paths) -> Result<(), SandboxError> {
     let path = found.join("commondir");
-    if !found.ends_with(".git") || path.symlink_metadata().is_err() || !facts.paths.shows(&path) {
+    if !found.ends_with(".git") || path.symlink_metadata().is_err() || !paths.shows(&path) {
         return Ok(());
     }
     Err(SandboxError::confinement(format!(
@@ -98,14 +92,14 @@ fn refuse_commondir(found: &Path, facts: &Facts) -> Result<(), SandboxError> {
 
 fn refuse_too_many(mounts: &[Mount]) -> Result<(), SandboxError> {
     use MountKind::{Cache, Masked, Pinned, Protected};
-    let is_guard = |mount: &&Mount| matches!(mount.kind, Protected | Pinned | Masked(_) | Cache);
-    let guards: Vec<_> = mounts.iter().filter(is_guard).collect();
-    if guards.len() <= MAX_GUARDS {
+    let is_cover = |mount: &&Mount| matches!(mount.kind, Protected | Pinned | Masked(_) | Cache);
+    let covered: Vec<_> = mounts.iter().filter(is_cover).collect();
+    if covered.len() <= MAX_MOUNTS {
         return Ok(());
     }
-    let (count, typical) = (guards.len(), &guards[guards.len() / 2].path);
+    let (count, typical) = (covered.len(), &covered[covered.len() / 2].path);
     Err(SandboxError::confinement(format!(
-        "its protected and secret files, such as {typical:?}, need {count} mounts, and {MAX_GUARDS} is the limit"
+        "its protected and secret files, such as {typical:?}, need {count} mounts, and {MAX_MOUNTS} is the limit"
     ))
     .with_help(NARROWER))
 }

@@ -2,10 +2,10 @@
 
 use std::path::Path;
 
+use mecha_rules::rules::system::GIT_CONFIG;
 use mecha_rules::search::{Finding, Findings};
 use mecha_rules::{Cause, content};
 
-use crate::plan::GIT_CONFIG;
 use crate::{Mount, MountKind};
 
 const GIT_ATTRIBUTES: &str = "/mecha/gitattributes";

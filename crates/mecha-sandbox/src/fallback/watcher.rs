@@ -9,17 +9,17 @@ use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant};
 
 use mecha_rules::Cause;
-use mecha_rules::names::DEPENDENCIES;
+use mecha_rules::rules::protected::DEPENDENCIES;
 use mecha_rules::search::{Finding, Findings, Search};
 use rustix::event::{PollFd, PollFlags, Timespec};
 use tokio::sync::oneshot;
 
-use super::Guards;
-use super::events::Events;
+use super::Covered;
+use super::inotify::Inotify;
 use crate::process::{SIGKILL, Signals};
 use crate::{Exit, Plan, Protection, SandboxError};
 
-/// How often the guards are checked, without an event.
+/// How often the mounts are checked, without an event.
 const TICK: Timespec = Timespec { tv_sec: 0, tv_nsec: 100_000_000 };
 /// The least pause between two whole searches, and the pause as a multiple of a search's own time.
 const WITHOUT_EVENTS: (Duration, u32) = (Duration::from_millis(50), 5);
@@ -34,7 +34,7 @@ type Breaches = BTreeMap<PathBuf, &'static str>;
 
 /// A thread that watches one server's grants. For a plan that needs none, it does nothing.
 #[derive(Default)]
-pub(crate) struct Watcher {
+pub struct Watcher {
     /// Closed at the first breach, and if the thread dies.
     alarm: Option<oneshot::Receiver<()>>,
     /// Closing the first has the thread look once more, and answer.
@@ -42,17 +42,19 @@ pub(crate) struct Watcher {
 }
 
 impl Watcher {
-    pub(crate) fn start(plan: &Plan, guards: Guards) -> Result<Self, SandboxError> {
+    /// Starts to watch, before the server does.
+    pub fn start(plan: &Plan, covered: Covered) -> Result<Self, SandboxError> {
         if !matches!(plan.protection, Protection::Watcher { .. }) {
             return Ok(Self::default());
         }
         let failed = |error| SandboxError::confinement(format!("{FAILED}: {error}"));
         let (stop, stopper) = io::pipe().map_err(failed)?;
         let ((raise, alarm), (answer, answered)) = (oneshot::channel(), oneshot::channel());
-        let (rules, known, server) = (plan.rules.clone(), plan.found.clone(), plan.server.clone());
+        let (rules, known, server) =
+            (plan.details.rules.clone(), plan.details.found.clone(), plan.server.clone());
         let watch = move || {
-            let (search, events) = (Search::new(rules), Events::new());
-            let breaches = Watch { search, known, guards, events }.run(&stop, raise);
+            let (search, events) = (Search::new(rules), Inotify::new());
+            let breaches = Watch { search, known, covered, events }.run(&stop, raise);
             for (path, how) in &breaches {
                 tracing::warn!(
                     "server {server:?}: {path:?} {how}. If that was not you, put it right before \
@@ -66,7 +68,7 @@ impl Watcher {
     }
 
     /// The next of `signals`, or SIGKILL once there is a breach. Safe to cancel.
-    pub(crate) async fn next_signal(&mut self, signals: &mut Signals) -> i32 {
+    pub async fn next_signal(&mut self, signals: &mut Signals) -> i32 {
         let Some(alarm) = &mut self.alarm else { return signals.next().await };
         tokio::select! {
             signal = signals.next() => signal,
@@ -78,7 +80,7 @@ impl Watcher {
     }
 
     /// Looks once more, when no process of the server's is left, and adds what it saw to the cause.
-    pub(crate) async fn finish(self, exit: Exit) -> Exit {
+    pub async fn finish(self, exit: Exit) -> Exit {
         let Some((stopper, answered)) = self.thread else { return exit };
         drop(stopper);
         let own = answered.await.map_or_else(|_| Some(FAILED.to_owned()), |all| cause(&all));
@@ -98,15 +100,15 @@ struct Watch {
     search: Search,
     /// What the plan has mounts for.
     known: Findings,
-    guards: Guards,
-    events: Option<Events>,
+    covered: Covered,
+    events: Option<Inotify>,
 }
 
 impl Watch {
     fn run(mut self, stop: &PipeReader, raise: oneshot::Sender<()>) -> Breaches {
         let (mut due, mut is_last) = (Instant::now(), false);
         let mut breaches = loop {
-            let changed = self.events.as_mut().map(Events::take);
+            let changed = self.events.as_mut().map(Inotify::take);
             let mut breaches = match changed {
                 Some(Some(paths)) if Instant::now() < due => self.look_at(paths),
                 None if Instant::now() < due && !is_last => Breaches::new(),
@@ -119,7 +121,7 @@ impl Watch {
                     breaches
                 }
             };
-            breaches.extend(self.guards.breaches());
+            breaches.extend(self.covered.breaches());
             if !breaches.is_empty() {
                 break breaches;
             } else if is_last {
@@ -132,7 +134,7 @@ impl Watch {
         self.events = None;
         while !self.wait(stop) {}
         breaches.extend(self.look(None));
-        breaches.extend(self.guards.breaches());
+        breaches.extend(self.covered.breaches());
         breaches
     }
 
@@ -156,13 +158,13 @@ impl Watch {
             found.extend(self.search.everywhere(&mut |_| {}));
         }
         let breach =
-            |(path, now): (PathBuf, Finding)| Some((path.clone(), self.news(&path, &now)?));
+            |(path, now): (PathBuf, Finding)| Some((path.clone(), self.breach(&path, &now)?));
         found.into_iter().filter_map(breach).collect()
     }
 
     /// Waits for an event or the next tick. Returns whether the server has ended.
     fn wait(&self, stop: &PipeReader) -> bool {
-        let watched = [Some(stop.as_fd()), self.events.as_ref().map(Events::as_fd)];
+        let watched = [Some(stop.as_fd()), self.events.as_ref().map(Inotify::as_fd)];
         let readable = |fd| PollFd::from_borrowed_fd(fd, PollFlags::IN);
         let mut fds: Vec<_> = watched.into_iter().flatten().map(readable).collect();
         let _interrupted = rustix::event::poll(&mut fds, Some(&TICK));
@@ -170,7 +172,7 @@ impl Watch {
     }
 
     /// What has happened to `path`, unless its mount from the launch is still enough.
-    fn news(&self, path: &Path, now: &Finding) -> Option<&'static str> {
+    fn breach(&self, path: &Path, now: &Finding) -> Option<&'static str> {
         use Finding::*;
         match (self.known.get(path), now) {
             (_, Unreadable) => Some("cannot be read"),
@@ -179,7 +181,7 @@ impl Watch {
             (_, Repository) => Some("became a git repository"),
             (Some(Secret { .. } | GitConfig(_)), _) | (Some(Protected(_)), Protected(_)) => None,
             // One of mecha's own directories, which is made after the search.
-            (_, Protected(_)) if self.guards.protects(path) => None,
+            (_, Protected(_)) if self.covered.protects(path) => None,
             (_, Protected(Cause::Protected(reason)))
                 if reason == DEPENDENCIES && mecha_rules::protected_reason(path).is_none() =>
             {

@@ -1,7 +1,7 @@
-//! Looking at files to find what must be guarded, without taking a failure for an absence.
+//! Looking at files to find what must be protected, without taking a failure for an absence.
 //!
 //! A server can lock a directory, or hold a lease on a file, and undo that once the next launch
-//! has found nothing there to guard.
+//! has found nothing there to protect.
 
 use std::cell::RefCell;
 use std::fs::{self, FileType};
@@ -9,8 +9,10 @@ use std::io::{self, ErrorKind};
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
-use super::walk::Walk;
-use super::{Resolved, read};
+use mecha_state::untrusted::{self, Follow};
+use mecha_state::walk::Walk;
+
+use super::Paths;
 use crate::SandboxError;
 
 /// A directory's entries.
@@ -18,52 +20,52 @@ pub(super) type Entries = Vec<(PathBuf, FileType)>;
 
 /// Each look gives nothing on failure. [`Look::finish`] then says whether a failure mattered.
 pub(super) struct Look<'a> {
-    pub(super) paths: &'a Resolved,
+    pub(super) paths: &'a Paths,
     /// Who the server is on the host.
     server_uid: u32,
-    blind_spot: RefCell<Option<String>>,
+    unreadable: RefCell<Option<String>>,
 }
 
 impl<'a> Look<'a> {
-    pub(super) fn new(paths: &'a Resolved, server_uid: u32) -> Self {
-        Self { paths, server_uid, blind_spot: RefCell::default() }
+    pub(super) fn new(paths: &'a Paths, server_uid: u32) -> Self {
+        Self { paths, server_uid, unreadable: RefCell::default() }
     }
 
     pub(super) fn exists(&self, path: &Path) -> bool {
-        self.judge(path, fs::symlink_metadata(path)).is_some()
+        self.found(path, fs::symlink_metadata(path)).is_some()
     }
 
     pub(super) fn list(&self, dir: &Path) -> Entries {
         let entry = |entry: io::Result<fs::DirEntry>| {
             entry.and_then(|entry| Ok((entry.path(), entry.file_type()?))).ok()
         };
-        self.judge(dir, fs::read_dir(dir)).into_iter().flatten().filter_map(entry).collect()
+        self.found(dir, fs::read_dir(dir)).into_iter().flatten().filter_map(entry).collect()
     }
 
     pub(super) fn text(&self, path: &Path) -> Option<String> {
-        let bytes = self.judge(path, read::open(path).and_then(read::bounded))?;
+        let bytes = self.found(path, untrusted::read(path, Follow::All, untrusted::MAX_BYTES))?;
         Some(String::from_utf8_lossy(&bytes).into_owned())
     }
 
     pub(super) fn walk(&self, path: &Path) -> Option<Walk> {
-        self.judge(path, Walk::of(path))
+        self.found(path, Walk::of(path))
     }
 
     /// Records that `path` could not be looked through.
     pub(super) fn give_up(&self, path: &Path, why: &str) {
-        self.blind_spot
+        self.unreadable
             .borrow_mut()
             .get_or_insert_with(|| format!("{} cannot be read ({why})", path.display()));
     }
 
     pub(super) fn finish(self) -> Result<(), SandboxError> {
-        let Some(what) = self.blind_spot.into_inner() else { return Ok(()) };
+        let Some(what) = self.unreadable.into_inner() else { return Ok(()) };
         let cause = format!("{what}, so what it holds or names cannot be protected");
         Err(SandboxError::confinement(cause)
             .with_help("make it readable, as with `chmod u+rx`, or mask it with --hide"))
     }
 
-    fn judge<T>(&self, path: &Path, result: io::Result<T>) -> Option<T> {
+    fn found<T>(&self, path: &Path, result: io::Result<T>) -> Option<T> {
         let error = match result {
             Ok(found) => return Some(found),
             Err(error) => error,

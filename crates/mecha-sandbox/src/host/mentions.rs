@@ -3,9 +3,9 @@
 use std::path::{Path, PathBuf};
 
 use mecha_env::{ChildEnv, Source};
+use mecha_state::walk::{Link, Walk};
 
-use super::walk::{Link, Walk};
-use super::{Caller, Resolved};
+use super::Caller;
 
 /// A path that an argument or a variable names.
 #[derive(Clone, Debug)]
@@ -20,13 +20,7 @@ pub(crate) struct Mention {
     pub(crate) tilde: bool,
 }
 
-pub(super) fn find(
-    args: &[String],
-    env: &ChildEnv,
-    paths: &Resolved,
-    caller: &Caller,
-) -> Vec<Mention> {
-    let base = paths.cwd.as_deref().unwrap_or(&paths.given);
+pub(super) fn find(args: &[String], env: &ChildEnv, base: &Path, caller: &Caller) -> Vec<Mention> {
     let mention = |variable: Option<&str>, text: &Path| {
         if !(text.is_absolute()
             || text.starts_with("~")

@@ -2,44 +2,13 @@
 
 use std::fs;
 use std::path::Path;
-use std::sync::LazyLock;
 
-use mecha_config::Backend;
+use mecha_rules::rules::secrets::IN_SYSTEM;
+use mecha_rules::rules::system::{DIRECTORIES, ETC};
+use mecha_state::untrusted;
+use mecha_state::walk::Walk;
 
-use super::walk::Walk;
-use super::{Resolved, read};
-use crate::{Mount, MountKind, Protection};
-
-const DIRECTORIES: [&str; 7] = ["/usr", "/bin", "/sbin", "/lib", "/lib32", "/lib64", "/libx32"];
-
-/// Why a container has no supervisor. `docs/docker.md` has the versions.
-const IN_CONTAINER: &str = "few engines can hand over a container's seccomp listener as it needs";
-
-/// Never a directory that may also hold private keys or credentials, such as `/etc/ssl`.
-#[rustfmt::skip]
-const ETC: [(&str, &[&str]); 5] = [
-    ("programs and libraries are found through it", &["alternatives", "ld.so.cache", "ld-musl-x86_64.path", "ld-musl-aarch64.path"]),
-    ("the host's time zone", &["localtime", "timezone"]),
-    (
-        "TLS roots and settings",
-        &[
-            "ssl/certs", "ssl/cert.pem", "ssl/ca-bundle.pem", "ssl/openssl.cnf", "ca-certificates/extracted",
-            "pki/tls/certs", "pki/tls/cert.pem", "pki/tls/openssl.cnf", "pki/ca-trust/extracted",
-            "crypto-policies",
-        ],
-    ),
-    ("public tables that runtimes read", &["os-release", "mime.types", "protocols", "services", "fonts"]),
-    ("a runtime's files link to it", &["python3.", "java"]),
-];
-
-/// Credentials that package managers keep inside the system directories.
-const CREDENTIALS: [&str; 5] = [
-    "/usr/etc/npmrc",
-    "/usr/local/etc/npmrc",
-    "/usr/local/etc/gitconfig",
-    "/usr/local/pip.conf",
-    "/usr/pip.conf",
-];
+use crate::{Mount, MountKind};
 
 pub(super) fn mounts(network: bool) -> Vec<Mount> {
     let mut mounts = Vec::new();
@@ -54,14 +23,14 @@ pub(super) fn mounts(network: bool) -> Vec<Mount> {
             as_on_host(&Path::new("/etc").join(name), reason, &mut mounts);
         }
     }
-    let credentials = CREDENTIALS.into_iter().filter_map(|path| Walk::of(path.as_ref()).ok());
+    let credentials = IN_SYSTEM.iter().filter_map(|path| Walk::of(path.as_ref()).ok());
     mounts.extend(
         credentials.map(|walk| Mount::new(walk.real, MountKind::Hidden, "it may hold credentials")),
     );
     if network {
         // Copies, since these are often links into `/run`.
         for path in ["/etc/resolv.conf", "/etc/hosts"] {
-            let copy = read::bytes(path.as_ref()).map(MountKind::Generated);
+            let copy = untrusted::bytes(path.as_ref()).map(MountKind::Generated);
             mounts.extend(
                 copy.map(|copy| Mount::new(path, copy, "--network: the host's name resolution")),
             );
@@ -86,29 +55,8 @@ fn as_on_host(path: &Path, reason: &str, mounts: &mut Vec<Mount>) {
     mounts.push(Mount::bind(walk.real, false, reason));
 }
 
-/// The Landlock ABI to enforce. The first is left unused: it refuses every rename and link between
-/// directories, which breaks git and most editors of files.
-pub(super) fn landlock_abi(at_most: Option<u32>) -> Option<u32> {
-    #[cfg(target_os = "linux")]
-    let kernel = mecha_jail::landlock_abi();
-    #[cfg(not(target_os = "linux"))]
-    let kernel = 0u32;
-    Some(kernel.min(at_most.unwrap_or(u32::MAX))).filter(|abi| *abi >= 2)
-}
-
-/// What can keep a server from protected and secret names here.
-pub(super) fn protection(backend: Backend, paths: &Resolved) -> Protection {
-    static SUPERVISOR: LazyLock<Result<(), &str>> = LazyLock::new(mecha_jail::can_supervise);
-    if !paths.granted().any(|granted| granted.is_dir) {
-        return Protection::None;
-    }
-    let supervisor = if backend == Backend::Native { *SUPERVISOR } else { Err(IN_CONTAINER) };
-    supervisor
-        .map_or_else(|why| Protection::Watcher { because: why.into() }, |()| Protection::Supervisor)
-}
-
 /// Whether the Linux machine with this root may swap.
-pub(crate) fn has_swap(root: &Path) -> bool {
+pub fn has_swap(root: &Path) -> bool {
     match std::fs::read(root.join("proc/swaps")) {
         Ok(table) => String::from_utf8_lossy(&table).lines().count() != 1,
         // A kernel without swap has no such file.

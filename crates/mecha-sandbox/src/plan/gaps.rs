@@ -1,24 +1,24 @@
 //! What a plan does not stop. `SECURITY.md` has the reasons.
 
-use mecha_config::{Backend, SandboxConfig};
-
 use mecha_rules::search::{Finding, Findings};
 
-use super::{Plan, Protection};
-use crate::host::{Facts, SOCKETS_ABI};
+use super::{Plan, Planner, Protection};
+use crate::Request;
+use crate::host::SOCKETS_ABI;
 
 /// The Landlock ABI from which abstract sockets are scoped.
 const SCOPES_ABI: u32 = 6;
 
-pub(super) fn gaps(plan: &Plan, policy: &SandboxConfig, facts: &Facts) -> Vec<String> {
-    if plan.backend == Backend::None {
+pub(super) fn of(plan: &Plan, planner: &Planner<'_>) -> Vec<String> {
+    let (Request { policy, host, .. }, platform) = (planner.request, planner.platform());
+    if !platform.confines() {
         return vec![
             "it is unconfined: it can reach every file, process and host that you can".into(),
         ];
     }
-    let writable = facts.paths.granted().any(|granted| granted.writable);
-    let mounted = facts.paths.granted().next().is_some();
-    let (abi, docker) = (facts.landlock_abi, plan.backend == Backend::Docker);
+    let writable = host.paths.granted().any(|granted| granted.writable);
+    let mounted = host.paths.granted().next().is_some();
+    let abi = platform.landlock_abi;
     let is_watched = matches!(plan.protection, Protection::Watcher { .. });
     let gaps = [
         (writable, "it can write source code that you run later, such as a Makefile"),
@@ -38,14 +38,9 @@ pub(super) fn gaps(plan: &Plan, policy: &SandboxConfig, facts: &Facts) -> Vec<St
             is_watched,
             "a secret or hidden file that the host creates, changes or replaces is visible until it is covered or the server is ended",
         ),
-        (
-            docker && writable,
-            "the engine mounts by path, so another running server with the same workspace could swap one during the launch",
-        ),
-        (docker && writable, "it can create a set-id file through openat2"),
         (plan.user.is_some_and(|user| user.uid == 0), "it is uid 0 inside, without capabilities"),
         (
-            abi.is_none() && !docker,
+            abi.is_none() && platform.image().is_none(),
             "Landlock is not in force, so the mounts are the only wall around files",
         ),
         (
@@ -53,7 +48,7 @@ pub(super) fn gaps(plan: &Plan, policy: &SandboxConfig, facts: &Facts) -> Vec<St
             "a host socket inside a mount can be reached, unless it lay at the mount's top at launch",
         ),
         (
-            plan.egress.is_some(),
+            plan.details.egress.is_some(),
             "it can send anything to an allowed host, and reach other sites that share that host's address",
         ),
         (

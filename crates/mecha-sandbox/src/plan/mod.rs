@@ -1,39 +1,30 @@
 //! The plan: what a server gets, as plain data, each part with its reason.
 
-mod build;
-mod check;
-mod container;
-mod discard;
 mod egress;
-mod files;
 mod gaps;
-mod home;
-pub(crate) mod quirks;
+mod generated;
+mod mounts;
+mod package;
+mod planner;
 mod rules;
 #[cfg(test)]
 mod tests;
 mod tree;
-mod user;
 
 use std::fmt;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use mecha_config::{Backend, Grants, PinnedCode, User};
 use mecha_env::ChildEnv;
+use mecha_homes::PrivateHome;
+use mecha_state::walk::Link;
 use serde::Serialize;
 
-pub(crate) use build::build;
-pub(crate) use check::check;
-pub(crate) use container::{HOSTS, check_engine};
-pub(crate) use egress::Egress;
-pub(crate) use files::GIT_CONFIG;
-pub(crate) use gaps::of_search as gaps_of_search;
-pub(crate) use home::{HOME, HOMES, HOSTNAME, PrivateHome, Seed, digest, file_name};
-pub use rules::Protection;
-pub(crate) use user::in_container as user_in_container;
-
-use crate::Package;
-use crate::host::walk::Link;
+pub(crate) use self::egress::Egress;
+pub(crate) use self::gaps::of_search as gaps_of_search;
+pub use self::package::{Ecosystem, Package};
+pub use self::planner::Planner;
+pub use self::rules::Protection;
 
 /// What a server gets. Backends carry it out, and `mecha-run explain` prints it.
 #[derive(Clone, Debug, Default)]
@@ -45,17 +36,8 @@ pub struct Plan {
     pub backend: Backend,
     /// The image, on Docker.
     pub image: Option<String>,
-    /// The package that its command line names, if it names one.
-    #[doc(hidden)]
-    pub package: Option<Package>,
-    /// Its package and image as a pin records them, each once it is on this machine.
-    #[doc(hidden)]
-    pub code: PinnedCode,
     /// The program to execute. On Docker it is as the user named it, or empty for the image's own.
     pub program: PathBuf,
-    /// Its arguments.
-    #[doc(hidden)]
-    pub args: Arguments,
     /// Where it starts.
     pub cwd: PathBuf,
     /// Its workspace, if it has one.
@@ -64,9 +46,6 @@ pub struct Plan {
     pub home: Option<PathBuf>,
     /// The user that it sees itself as, if it is confined.
     pub user: Option<User>,
-    /// Its whole environment.
-    #[doc(hidden)]
-    pub env: ChildEnv,
     /// Its whole file system, parents first. Empty if it is not confined.
     pub mounts: Vec<Mount>,
     /// What keeps it from protected and secret names in its grants.
@@ -75,13 +54,43 @@ pub struct Plan {
     pub network: Network,
     /// What it may use.
     pub resources: Resources,
-    /// What the policy lets its tools do.
-    #[doc(hidden)]
-    pub grants: Grants,
     /// What the user should know at every launch, such as a path that was not granted.
     pub notes: Vec<String>,
     /// What this plan does not stop.
     pub gaps: Vec<String>,
+    /// What only backends and mecha's own crates need.
+    #[doc(hidden)]
+    pub details: Details,
+}
+
+impl Plan {
+    /// Makes the mounts of one directory of the host's those of another.
+    pub(crate) fn replace_source(&mut self, old: &Path, new: &Path) {
+        for mount in &mut self.mounts {
+            if let MountKind::Bind { source, .. } | MountKind::Overlay { source } = &mut mount.kind
+                && source == old
+            {
+                *source = new.to_owned();
+            }
+        }
+    }
+}
+
+/// The part of a [`Plan`] that is not promised to embedders.
+#[derive(Clone, Debug, Default)]
+pub struct Details {
+    /// The program's arguments.
+    pub args: Arguments,
+    /// Its whole environment.
+    pub env: ChildEnv,
+    /// The package that its command line names, if it names one.
+    pub package: Option<Package>,
+    /// Its package and image as a pin records them, each once it is on this machine.
+    pub code: PinnedCode,
+    /// What the policy lets its tools do.
+    pub grants: Grants,
+    /// The granted paths that an argument names through a link outside the grants.
+    pub named_through_links: Vec<PathBuf>,
     /// How to make `home` where it is missing.
     pub(crate) private_home: Option<PrivateHome>,
     /// mecha's own directories that it could otherwise create, or see appear.
@@ -90,7 +99,7 @@ pub struct Plan {
     pub(crate) host_user: Option<User>,
     /// Where those names count.
     pub(crate) rules: mecha_rules::Policy,
-    /// What a search found of them, where no supervisor runs.
+    /// What a search found of them, where no seccomp supervisor runs.
     pub(crate) found: mecha_rules::search::Findings,
     pub(crate) landlock_abi: Option<u32>,
     pub(crate) egress: Option<Egress>,
@@ -125,21 +134,10 @@ pub struct Resources {
     pub pids: Option<u32>,
 }
 
-impl Resources {
-    /// Microseconds of processor time, and the period that they are for.
-    pub(crate) fn cpu_quota(&self) -> Option<(u64, u64)> {
-        const PERIOD: u64 = 100_000;
-        self.cpus.map(|cpus| ((cpus * PERIOD as f64) as u64, PERIOD))
-    }
-
-    /// Each limit in words.
-    pub(crate) fn describe(&self) -> impl Iterator<Item = String> {
-        let memory = self.memory.map(|bytes| format!("at most {bytes} bytes of memory"));
-        let cpus = self.cpus.map(|cpus| format!("at most {cpus} cores"));
-        [memory, cpus, self.pids.map(|pids| format!("at most {pids} processes"))]
-            .into_iter()
-            .flatten()
-    }
+/// Microseconds of processor time, and the period that they are for.
+pub fn cpu_quota(resources: &Resources) -> Option<(u64, u64)> {
+    const PERIOD: u64 = 100_000;
+    resources.cpus.map(|cpus| ((cpus * PERIOD as f64) as u64, PERIOD))
 }
 
 /// What a server can reach.
@@ -215,7 +213,7 @@ pub enum MountKind {
     },
     /// A read-only part of a writable mount, which cannot be renamed or removed.
     Protected,
-    /// A writable directory that cannot be renamed or removed, since something below is guarded.
+    /// A writable directory that cannot be renamed or removed, since something below is protected.
     Pinned,
     /// An empty read-only stand-in for what the host has there.
     Hidden,

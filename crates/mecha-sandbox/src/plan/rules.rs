@@ -3,13 +3,13 @@
 use std::collections::BTreeMap;
 use std::fmt;
 
-use mecha_config::SandboxConfig;
-use mecha_rules::names::ENVIRONMENT_PARTS;
+use mecha_rules::rules::protected::ENVIRONMENT_PARTS;
 use mecha_rules::{Policy, Scope};
 use serde::Serialize;
 
 use super::{Mount, MountKind};
-use crate::host::{Facts, Opening};
+use crate::host::Opens;
+use crate::{Files, Request};
 
 /// What keeps a server from protected and secret names in its grants.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize)]
@@ -41,11 +41,15 @@ impl fmt::Display for Protection {
     }
 }
 
-pub(super) fn policy(mounts: &[Mount], config: &SandboxConfig, facts: &Facts) -> Policy {
+pub(super) fn policy(
+    mounts: &[Mount],
+    Request { policy, host, .. }: Request<'_>,
+    files: &Files,
+) -> Policy {
     let mut scopes = BTreeMap::new();
     for Mount { path, kind, .. } in mounts {
         let writable = !matches!(kind, MountKind::Bind { writable: false, .. });
-        let is_repository = || facts.guarded.iter().any(|mount| mount.path == *path);
+        let is_repository = || files.protected.iter().any(|mount| mount.path == *path);
         let scope = match kind {
             MountKind::Protected | MountKind::Forbidden => Scope::Protected,
             MountKind::Hidden => Scope::Hidden,
@@ -68,19 +72,19 @@ pub(super) fn policy(mounts: &[Mount], config: &SandboxConfig, facts: &Facts) ->
         scopes.insert(path.clone(), scope);
     }
     let mut granted = Vec::new();
-    for grant in facts.paths.granted() {
+    for grant in host.paths.granted() {
         let (path, writable) = (grant.path.clone(), grant.writable);
-        if grant.opening == Opening::Environment {
+        if grant.opens == Opens::Environment {
             let parts = ENVIRONMENT_PARTS.iter().map(|part| path.join(part));
             granted.extend(parts.map(|part| (part, Scope::Open { writable })));
         }
-        let is_open = grant.opening == Opening::All;
+        let is_open = grant.opens == Opens::All;
         granted.push((
             path,
             if is_open { Scope::Open { writable } } else { Scope::Granted { writable } },
         ));
     }
-    let future = facts.paths.future.iter();
+    let future = host.paths.future.iter();
     granted
         .extend(future.map(|(path, writable)| (path.clone(), Scope::Open { writable: *writable })));
     // At one path, hidden wins over read-only, which wins over writable.
@@ -91,8 +95,8 @@ pub(super) fn policy(mounts: &[Mount], config: &SandboxConfig, facts: &Facts) ->
     scopes.extend(granted);
     Policy {
         scopes: scopes.into_iter().map(|(path, scope)| (path.into(), scope)).collect(),
-        git_write: config.git_write,
-        home: facts.caller.home.clone().map(Into::into),
-        git_settings: facts.git_commands.clone(),
+        git_write: policy.git_write,
+        home: host.caller.home.clone().map(Into::into),
+        git_settings: files.git.commands.clone(),
     }
 }

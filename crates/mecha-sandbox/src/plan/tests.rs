@@ -2,15 +2,19 @@
 
 use std::path::{Path, PathBuf};
 
-use mecha_config::{Backend, McpServerConfig, SandboxConfig, User};
+use mecha_config::{McpServerConfig, SandboxConfig, User};
+use mecha_homes::{Line, PrivateHome};
 use proptest::prelude::*;
 use proptest::test_runner::RngSeed;
 
 use super::tree::{Rank, Tree, View};
-use super::{Mount, MountKind, PrivateHome, build};
-use crate::host::{Caller, Facts, Granted, Resolved};
+use super::{Mount, MountKind, Plan, Planner};
+use crate::backend::native::Native;
+use crate::backend::{FileSystem, Platform, Probed};
+use crate::host::{Caller, Granted, Paths};
+use crate::{Fetch, Files, Host, Program, Request};
 
-pub(super) fn facts() -> Facts {
+fn plan() -> Plan {
     let user = User { uid: 0, gid: 0 };
     let workspace = Granted {
         path: "/home/u/work".into(),
@@ -18,27 +22,53 @@ pub(super) fn facts() -> Facts {
         is_dir: true,
         is_socket: false,
         owner: user,
-        opening: Default::default(),
+        opens: Default::default(),
     };
-    let mut facts = Facts {
+    let mut program = Program::default();
+    program.cwd = Some(workspace.path.clone());
+    program.installation.mounts =
+        ["/home/u/.nvm/v22", "/usr/lib/node"].map(|path| (path.into(), "a runtime".into())).into();
+    program.installation.hidden = vec!["/home/u/.nvm/v22/etc/npmrc".into()];
+    program.installation.start.args = server().args;
+    let host = Host {
         env: [("PATH", "/bin"), ("HOME", "/home/u"), ("TOKEN", "secret")].into_iter().collect(),
         caller: Caller { user, home: Some("/home/u".into()), ..Caller::default() },
-        paths: Resolved {
-            cwd: Some(workspace.path.clone()),
+        paths: Paths {
             workspace: Some(workspace),
             hidden: vec!["/home/u/work/config/.env".into()],
             data_dir: Some("/home/u/.local/share/mecha".into()),
-            ..Resolved::default()
+            ..Paths::default()
         },
-        system: vec![Mount::bind("/usr", false, "a system directory")],
-        guarded: vec![Mount::new("/home/u/work/.git", MountKind::Protected, "the repository")],
-        landlock_abi: Some(9),
-        ..Facts::default()
     };
-    facts.installation.mounts =
-        ["/home/u/.nvm/v22", "/usr/lib/node"].map(|path| (path.into(), "a runtime".into())).into();
-    facts.installation.hidden = vec!["/home/u/.nvm/v22/etc/npmrc".into()];
-    facts
+    let files = Files {
+        system: vec![Mount::bind("/usr", false, "a system directory")],
+        protected: vec![Mount::new("/home/u/work/.git", MountKind::Protected, "the repository")],
+        home: Some(home(&server(), "/home/u/work")),
+        ..Files::default()
+    };
+    let platform =
+        Platform { file_system: FileSystem::Host, landlock_abi: Some(9), ..Platform::default() };
+    let probed = Probed { backend: std::sync::Arc::new(Native::default()), platform };
+    let (policy, server, events) = (&SandboxConfig::default(), &server(), &Default::default());
+    let request = Request { policy, server, host: &host, events, fetch: Fetch::Never };
+    Planner::new(request, &probed).unwrap().plan(&program, &files).unwrap()
+}
+
+fn home(server: &McpServerConfig, workspace: &str) -> PrivateHome {
+    let dir = Some(Path::new(workspace));
+    let (env, executables) = (&Default::default(), Default::default());
+    let line = Line {
+        server,
+        shared_as: None,
+        image: "",
+        package: None,
+        workspace: dir,
+        given: dir,
+        cwd: dir,
+        env,
+        executables,
+    };
+    PrivateHome::of(&line, None, "/data".as_ref())
 }
 
 fn server() -> McpServerConfig {
@@ -51,7 +81,7 @@ fn server() -> McpServerConfig {
 
 #[test]
 fn the_default_plan_has_the_workspace_and_the_runtime_and_no_more() {
-    let plan = build(Backend::Native, &SandboxConfig::default(), &server(), &facts()).unwrap();
+    let plan = plan();
     let line = |mount: &Mount| format!("{} {}\n", mount.kind.name(), mount.path.display());
     insta::assert_snapshot!(plan.mounts.iter().map(line).collect::<String>(), @"
     dev /dev
@@ -81,12 +111,6 @@ fn the_default_plan_has_the_workspace_and_the_runtime_and_no_more() {
 /// Users' data is found by these names.
 #[test]
 fn a_home_keeps_its_name() {
-    let home = |server: &McpServerConfig, workspace: &str| {
-        let mut facts = facts();
-        facts.paths.cwd = Some(workspace.into());
-        facts.paths.workspace.as_mut().unwrap().path = workspace.into();
-        PrivateHome::of(server, "", &facts, None, "/data".as_ref())
-    };
     let name = |server: &McpServerConfig, workspace: &str| home(server, workspace).path();
     let old = home(&server(), "/w").old_ids_at(Some("/w".as_ref()));
     assert_eq!(old[0], "notes-a5f46b6103cc9acfe3d27e9ae749d85c");
@@ -110,7 +134,7 @@ fn path() -> impl Strategy<Value = PathBuf> {
         .prop_map(|parts| Path::new("/").join(parts.join("/")))
 }
 
-fn wish() -> impl Strategy<Value = (Rank, Mount)> {
+fn request() -> impl Strategy<Value = (Rank, Mount)> {
     (0..5, path()).prop_map(|(kind, path)| match kind {
         0 => (Rank::Hidden, Mount::new(path, MountKind::Hidden, "")),
         1 => (Rank::ReadOnly, Mount::bind(path, false, "")),
@@ -124,13 +148,13 @@ proptest! {
     #![proptest_config(ProptestConfig { cases: 2000, rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..ProptestConfig::default() })]
 
     #[test]
-    fn no_path_is_more_open_than_the_nearest_word_on_it(wishes in prop::collection::vec(wish(), 0..10), probe in path()) {
-        let above = wishes.iter().filter(|(_, mount)| probe.starts_with(&mount.path));
+    fn no_path_is_more_open_than_the_most_specific_grant(requests in prop::collection::vec(request(), 0..10), probe in path()) {
+        let above = requests.iter().filter(|(_, mount)| probe.starts_with(&mount.path));
         let nearest = |up_to: Rank| {
             let words = above.clone().filter(|(rank, _)| *rank <= up_to);
             words.min_by_key(|(rank, mount)| (std::cmp::Reverse(mount.path.components().count()), *rank)).map(|(rank, _)| *rank)
         };
-        let view = Tree::settle(wishes.clone()).view(&probe);
+        let view = Tree::settle(requests.clone()).view(&probe);
         prop_assert_eq!(view == View::Host { writable: true }, nearest(Rank::Sandbox) == Some(Rank::Writable));
         if nearest(Rank::Writable) == Some(Rank::Hidden) || above.count() == 0 {
             prop_assert!(!matches!(view, View::Host { .. }), "{view:?}");
@@ -138,9 +162,9 @@ proptest! {
     }
 
     #[test]
-    fn no_guard_can_be_renamed_away(wishes in prop::collection::vec(wish(), 0..10)) {
-        let tree = Tree::settle(wishes.clone());
-        let mounts = Tree::settle(wishes).into_mounts();
+    fn no_mount_can_be_renamed_away(requests in prop::collection::vec(request(), 0..10)) {
+        let tree = Tree::settle(requests.clone());
+        let mounts = Tree::settle(requests).into_mounts();
         for dir in mounts.iter().flat_map(|mount| mount.path.ancestors()) {
             let renameable = dir.parent().is_some_and(|parent| tree.view(parent) == View::Host { writable: true });
             prop_assert!(!renameable || mounts.iter().any(|mount| mount.path == dir), "{dir:?}");

@@ -1,27 +1,13 @@
-//! Settling a list of wishes into one file system.
+//! Which of the requested mounts hold. `mecha_rules::rules::precedence` has the order.
 //!
-//! What a path becomes depends only on what lies above it, so the wishes are taken parents first.
+//! What a path becomes depends only on what lies above it, so the requests are taken parents first.
 
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 
-use super::{Mount, MountKind};
+pub(super) use mecha_rules::rules::precedence::Rank;
 
-/// Who wants a mount. At one path, the earliest of these wins.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub(super) enum Rank {
-    /// The user hid it. Only what the user granted below it is still shown.
-    Hidden,
-    /// A socket that the user granted, which needs a mount of its own to be reachable.
-    Socket,
-    /// The user granted it read-only, or to read and write; the first wins where both were asked.
-    ReadOnly,
-    Writable,
-    /// A guard, or a part of the sandbox itself.
-    Sandbox,
-    /// The command needs it.
-    Needed,
-}
+use super::{Mount, MountKind};
 
 /// What a path shows.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -32,7 +18,7 @@ pub(super) enum View {
     Scratch,
     /// What the host has there.
     Host { writable: bool },
-    /// Nothing, by the user's wish.
+    /// Nothing, since the user hid it.
     Hidden,
     /// Something of the sandbox's, in which nothing can be mounted.
     Closed,
@@ -43,18 +29,18 @@ pub(super) enum View {
 pub(super) struct Tree(BTreeMap<PathBuf, (Option<Mount>, View)>);
 
 impl Tree {
-    pub(super) fn settle(mut wishes: Vec<(Rank, Mount)>) -> Self {
+    pub(super) fn settle(mut requests: Vec<(Rank, Mount)>) -> Self {
         // Within a rank, hiding a path goes before masking it, and that before merely protecting it.
         let order = |(rank, Mount { kind, .. }): &(Rank, Mount)| {
             (*rank, *kind != MountKind::Hidden, !matches!(kind, MountKind::Masked(_)))
         };
-        wishes.sort_by(|a, b| a.1.path.cmp(&b.1.path).then(order(a).cmp(&order(b))));
+        requests.sort_by(|a, b| a.1.path.cmp(&b.1.path).then(order(a).cmp(&order(b))));
         let mut tree = Self::default();
         let mut decided = None;
-        for (rank, mount) in wishes {
+        for (rank, mount) in requests {
             if decided.as_ref() != Some(&mount.path) {
                 let path = mount.path.clone();
-                // The user's word on a path is final, even where it needs no mount.
+                // What the user says of a path is final, even where it needs no mount.
                 if tree.add(rank, mount) || rank < Rank::Sandbox {
                     decided = Some(path);
                 }
@@ -77,7 +63,7 @@ impl Tree {
         self.0.into_values().filter_map(|(mount, _)| mount).collect()
     }
 
-    /// Returns whether the wish changed anything.
+    /// Returns whether the request changed anything.
     fn add(&mut self, rank: Rank, mut mount: Mount) -> bool {
         use MountKind::*;
         const WRITABLE: View = View::Host { writable: true };
@@ -113,21 +99,22 @@ impl Tree {
             (Link(_) | Generated(_) | Proc, _) => View::Closed,
         };
         if above == WRITABLE {
-            self.pin_above(&mount.path);
+            self.fix_parents(&mount.path);
         }
         self.0.insert(mount.path.clone(), (Some(mount), view));
         true
     }
 
     /// A mount point cannot be renamed, but the directories above it can, which would carry the
-    /// guard away and leave its path free.
-    fn pin_above(&mut self, path: &Path) {
+    /// mount away and leave its path free.
+    fn fix_parents(&mut self, path: &Path) {
         for dir in path.ancestors().skip(1) {
             if self.0.contains_key(dir) {
                 break;
             }
-            let pin = Mount::new(dir, MountKind::Pinned, "renaming it would move a guard away");
-            self.0.insert(dir.to_owned(), (Some(pin), View::Host { writable: true }));
+            let fixed =
+                Mount::new(dir, MountKind::Pinned, "renaming it would move a protected path away");
+            self.0.insert(dir.to_owned(), (Some(fixed), View::Host { writable: true }));
         }
     }
 }

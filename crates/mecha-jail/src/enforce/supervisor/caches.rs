@@ -5,7 +5,7 @@ use std::os::fd::OwnedFd;
 use std::path::Path;
 use std::sync::{Mutex, PoisonError};
 
-use mecha_rules::names::CACHES;
+use mecha_rules::rules::protected::CACHES;
 use mecha_rules::{Change, Permit};
 use rustix::fs::{AtFlags, FileType, Mode};
 use rustix::io::Errno;

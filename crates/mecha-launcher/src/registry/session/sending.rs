@@ -3,7 +3,6 @@
 use mecha_config::Interlock;
 use mecha_mcp::tool::{Capabilities, Described, ToolCtx, ToolOutput};
 use mecha_mcp::{McpError, McpErrorKind, Object};
-use mecha_sandbox::Events;
 use serde_json::value::RawValue;
 use tokio::time::Instant;
 
@@ -11,6 +10,7 @@ use super::{Session, no_such_tool};
 use crate::registry::interlock::{Call, Ticket};
 use crate::registry::no_such_server;
 use crate::registry::pool::Pool;
+use crate::sandbox::Events;
 
 /// How often a request that has not gone out is retried after a new listing, before it fails.
 const MAX_RETRIES: usize = 5;

@@ -10,7 +10,6 @@ use std::time::Duration;
 
 use mecha_config::{Definition, OnDrift};
 use mecha_mcp::{McpError, McpErrorKind, ServerInfo, ToolDefinition};
-use mecha_sandbox::EventKind;
 use tokio::sync::{mpsc, watch};
 use tokio::time::Instant;
 
@@ -20,6 +19,7 @@ use super::handle::{Answer, Command, Need, Setting, State, Status, Want};
 use super::tool_set::ToolSet;
 use super::{Shared, drift};
 use crate::pin::Drift;
+use crate::sandbox::EventKind;
 use crate::target::ResolvedTarget;
 
 /// After this many failures in a row a server is degraded.

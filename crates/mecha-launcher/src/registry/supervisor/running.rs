@@ -7,7 +7,6 @@ use std::time::Duration;
 use futures_util::future::BoxFuture;
 use mecha_config::Definition;
 use mecha_mcp::{McpError, ToolDefinition};
-use mecha_sandbox::EventKind;
 use tokio::time::{Instant, sleep_until};
 
 use super::stale::PATH_CHECK_INTERVAL;
@@ -20,6 +19,7 @@ use crate::registry::drift;
 use crate::registry::fast_path::{ReadyState, RunningServer};
 use crate::registry::handle::{Command, State, Want};
 use crate::registry::tool_set::ToolSet;
+use crate::sandbox::EventKind;
 use crate::target::ResolvedTarget;
 
 /// How long calls in flight may go on once the server's config or one of its paths has changed.

@@ -20,11 +20,11 @@ use std::time::Duration;
 use mecha_config::{ConfigFile, Definition, Entry, McpServerConfig, SandboxConfig};
 use mecha_mcp::McpError;
 use mecha_mcp::tool::ToolCtx;
-use mecha_sandbox::{EventKind, EventStream, Events};
 use serde_json::value::to_raw_value;
 
 use self::upstream::{Upstream, World};
 use super::{Registry, RegistryConfig, Session, State};
+use crate::sandbox::{EventKind, EventStream, Events};
 
 const SECOND: Duration = Duration::from_secs(1);
 

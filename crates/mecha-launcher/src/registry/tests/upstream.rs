@@ -8,7 +8,6 @@ use futures_util::future::BoxFuture;
 use mecha_config::Definition;
 use mecha_mcp::tool::async_trait;
 use mecha_mcp::{Host, McpError, McpErrorKind};
-use mecha_sandbox::Plan;
 use serde_json::{Value, json};
 use tokio::io::{AsyncBufReadExt, AsyncWriteExt, BufReader, DuplexStream};
 use tokio::sync::mpsc;
@@ -16,6 +15,7 @@ use tokio::time::sleep;
 
 use crate::mcp::McpClient;
 use crate::registry::starter::{AliveGuard, Starter};
+use crate::sandbox::Plan;
 use crate::target::ResolvedTarget;
 
 #[derive(Default)]
@@ -156,7 +156,7 @@ impl World {
 impl Starter for World {
     async fn target(&self, definition: &Definition) -> Option<ResolvedTarget> {
         let mut plan = Plan::default();
-        plan.env =
+        plan.details.env =
             mecha_env::Allowlist::new(&definition.server).resolve(&Default::default()).ok()?;
         Some(ResolvedTarget::Local(plan.into()))
     }

@@ -3,9 +3,9 @@
 use std::path::Path;
 
 use mecha_jail::{SetupError, Step};
+use mecha_state::untrusted;
 use rustix::io::Errno;
 
-use crate::host::read;
 use crate::{Plan, SandboxError, SandboxErrorKind, backend};
 
 /// The host's settings that bear on user namespaces.
@@ -19,7 +19,8 @@ struct Settings {
 impl Settings {
     fn read() -> Self {
         let is = |name: &str, value| {
-            read::text(&Path::new("/proc/sys").join(name)).is_some_and(|text| text.trim() == value)
+            untrusted::text(&Path::new("/proc/sys").join(name))
+                .is_some_and(|text| text.trim() == value)
         };
         Self {
             apparmor_restricts: is("kernel/apparmor_restrict_unprivileged_userns", "1"),

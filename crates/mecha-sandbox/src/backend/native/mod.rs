@@ -1,73 +1,106 @@
-//! The native backend: hands a plan to the helper, and keeps the socket that its life hangs on.
+//! The native backend: hands a plan to the helper, and keeps the control socket, at whose end the
+//! sandbox ends too.
 
-mod ahead;
 mod availability;
 mod cgroup;
 mod control;
 mod diagnosis;
 mod egress;
+mod monitor;
+mod prefork;
 mod spec;
-mod warden;
 
-use std::io;
-use std::os::fd::{AsFd, OwnedFd};
+use std::os::fd::AsFd;
 use std::os::unix::process::ExitStatusExt;
 use std::path::PathBuf;
 use std::process::ExitStatus;
 
+use mecha_config::User;
 use mecha_env::HostEnv;
-use mecha_jail::{Enforced, Reply, Request};
-use tokio::net::unix::pipe;
+use mecha_jail::{Enforced, Reply};
+use mecha_state::walk::Tainted;
 
-pub use self::ahead::Ahead;
-pub(crate) use self::availability::{may_be_refused, trial};
 use self::cgroup::Cgroup;
 pub(super) use self::control::Control;
-use self::warden::Warden;
-use super::elastic::Elastic;
-use crate::fallback::{Guards, Watcher};
-use crate::host::walk::Tainted;
-use crate::process::Signals;
+use self::monitor::Monitor;
+pub use self::prefork::Prefork;
+use super::{Backend, FileSystem, Identity, Kind, Platform, Restriction, async_trait, streams};
+use crate::fallback::{Covered, Watcher};
 use crate::{
-    Events, Exit, Network, Pipes, Plan, Process, Report, Resources, SandboxError, Stdio, helper,
+    Events, Exit, Network, OUT_OF_MEMORY, Plan, Process, Report, Request, Resources, SandboxError,
+    Signals, Streams, helper,
 };
 
-/// What a launch needs beside its plan.
+/// Who a server is inside when root starts it.
+const NOT_ROOT: u32 = 1000;
+
+/// Linux namespaces, Landlock and seccomp.
 #[derive(Default)]
-pub(crate) struct Means {
-    pub(crate) helper: PathBuf,
+pub struct Native {
+    helper: PathBuf,
     /// For the user's own proxy, and their systemd.
-    pub(crate) env: HostEnv,
-    pub(crate) tainted: Tainted,
+    env: HostEnv,
+    tainted: Tainted,
+    events: Events,
 }
 
-pub(crate) async fn start(
-    plan: &Plan,
-    means: &Means,
-    events: Events,
-    stdio: Stdio,
-) -> Result<Process, SandboxError> {
-    let helper = &means.helper;
+#[async_trait]
+impl Backend for Native {
+    fn kind(&self) -> Kind {
+        Kind::Native
+    }
+
+    fn enforces(&self) -> &'static [Restriction] {
+        use Restriction::*;
+        &[Confinement, ReadOnly, Ro, Hide, Ephemeral, DiscardWrites, AllowHosts, Memory, Cpus, Pids]
+    }
+
+    async fn probe(&mut self, request: Request<'_>) -> Result<Platform, SandboxError> {
+        *self = Self {
+            helper: availability::helper(request).await?,
+            env: request.host.env.clone(),
+            tainted: request.host.paths.tainted.clone(),
+            events: request.events.clone(),
+        };
+        Ok(Platform {
+            file_system: FileSystem::Host,
+            landlock_abi: availability::landlock_abi(request.policy.max_landlock_abi),
+            no_supervisor: availability::no_supervisor(),
+            ..Platform::default()
+        })
+    }
+
+    fn identity(&self, request: Request<'_>) -> Result<Option<Identity>, SandboxError> {
+        let outside = request.host.other_owner();
+        let User { uid, gid } = outside.unwrap_or(request.host.caller.user);
+        let not_root = |id| if id == 0 { NOT_ROOT } else { id };
+        Ok(Some(Identity { inside: User { uid: not_root(uid), gid: not_root(gid) }, outside }))
+    }
+
+    async fn start(&self, plan: Plan, streams: Streams) -> Result<Process, SandboxError> {
+        start(self, &plan, streams).await
+    }
+}
+
+async fn start(native: &Native, plan: &Plan, wanted: Streams) -> Result<Process, SandboxError> {
+    let Native { helper, env, tainted, events } = native;
     let failed = |what: &'static str| {
         move |error| SandboxError::confinement(format!("its {what} could not be made: {error}"))
     };
-    let proxy = plan
-        .egress
-        .as_ref()
-        .map(|egress| egress::Prepared::new(&plan.server, egress, &means.env, events))
-        .transpose()?;
-    let (streams, pipes) = streams(stdio).map_err(failed("streams"))?;
+    let proxy = |egress| egress::Prepared::new(&plan.server, egress, env, events.clone());
+    let proxy = plan.details.egress.as_ref().map(proxy).transpose()?;
+    let (streams, pipes) = streams::open(wanted).map_err(failed("streams"))?;
     let spec = spec::of(plan);
-    let watcher = Watcher::start(plan, Guards::now(plan))?;
-    let (child, socket) = Warden::start(helper, &spec)?;
+    let watcher = Watcher::start(plan, Covered::now(plan, true))?;
+    let (child, socket) = Monitor::start(helper, &spec)?;
     let cgroup = match child.id().filter(|_| plan.resources != Resources::default()) {
         Some(pid) => {
             let pid = pid.as_raw_pid().cast_unsigned();
-            // The supervisor's thread is not one of the server's.
+            // The seccomp supervisor's thread is not one of the server's.
             let own = u32::from(spec.rules.is_some());
             let pids = plan.resources.pids.map(|pids| pids.saturating_add(own));
             let resources = Resources { pids, ..plan.resources };
-            Some(Cgroup::confine(pid, &resources, &means.env, &means.tainted).await?)
+            Some(Cgroup::confine(pid, &resources, env, tainted).await?)
         }
         None => None,
     };
@@ -82,14 +115,14 @@ pub(crate) async fn start(
                 .transpose()
                 .map_err(failed("proxy"))?;
             let report = report(plan, enforced);
-            return Ok(Process::supervised(pipes, report, |signals| async move {
+            return Ok(Process::spawn(pipes, report, |signals| async move {
                 let exit = tokio::select! {
-                    exit = supervise(child, control, watcher, signals) => exit,
+                    exit = wait_for_exit(child, control, watcher, signals) => exit,
                     never = or_never(proxy) => match never {},
                 };
-                let starved =
+                let hit_limit =
                     exit.code != Some(0) && cgroup.is_some_and(|cgroup| cgroup.was_out_of_memory());
-                if starved { exit.with_cause(crate::process::OUT_OF_MEMORY) } else { exit }
+                if hit_limit { exit.with_cause(OUT_OF_MEMORY) } else { exit }
             }));
         }
         _ if cgroup.as_ref().is_some_and(Cgroup::was_out_of_memory) => {
@@ -112,52 +145,29 @@ async fn or_never<T>(future: Option<impl Future<Output = T>>) -> T {
     }
 }
 
-/// The server's ends of its standard streams, and ours.
-pub(super) fn streams(stdio: Stdio) -> io::Result<([OwnedFd; 3], Option<Pipes>)> {
-    if stdio == Stdio::Inherit {
-        let [input, output, error] =
-            [io::stdin().as_fd(), io::stdout().as_fd(), io::stderr().as_fd()]
-                .map(|fd| fd.try_clone_to_owned());
-        return Ok(([input?, output?, error?], None));
-    }
-    let (input, output, error) = (io::pipe()?, io::pipe()?, io::pipe()?);
-    let pipes = Pipes {
-        stdin: Box::new(pipe::Sender::from_owned_fd(input.1.into())?),
-        stdout: Box::new(Elastic::new(pipe::Receiver::from_owned_fd(output.0.into())?)),
-        stderr: Box::new(pipe::Receiver::from_owned_fd(error.0.into())?),
-    };
-    Ok(([input.0.into(), output.1.into(), error.1.into()], Some(pipes)))
-}
-
 fn report(plan: &Plan, enforced: Enforced) -> Report {
     let network = if plan.network == Network::Host { "" } else { "network, " };
     let mut layers = vec![
-        "environment allowlist".to_owned(),
         format!("user, mount, PID, {network}IPC, UTS and cgroup namespaces"),
         "no capabilities".to_owned(),
         "seccomp".to_owned(),
     ];
-    layers.extend(plan.landlock_abi.map(|abi| format!("Landlock ABI {abi}")));
-    layers.extend(plan.resources.describe());
-    layers.extend(plan.egress.as_ref().map(|_| "a proxy for the allowed hosts".to_owned()));
+    layers.extend(plan.details.landlock_abi.map(|abi| format!("Landlock ABI {abi}")));
+    let mut report = super::report(plan, layers);
+    report
+        .layers
+        .extend(plan.details.egress.as_ref().map(|_| "a proxy for the allowed hosts".to_owned()));
     if !enforced.proc {
         tracing::warn!(
             "the server has no /proc: a fresh one cannot be mounted here, as in most containers"
         );
-        layers.push("no /proc".to_owned());
+        report.layers.push("no /proc".to_owned());
     }
-    Report {
-        backend: plan.backend,
-        user: plan.user,
-        landlock_abi: plan.landlock_abi,
-        protection: plan.protection.clone(),
-        layers,
-        gaps: plan.gaps.clone(),
-    }
+    report
 }
 
-async fn supervise(
-    mut helper: Warden,
+async fn wait_for_exit(
+    mut helper: Monitor,
     mut control: Control,
     mut watcher: Watcher,
     mut signals: Signals,
@@ -167,7 +177,7 @@ async fn supervise(
             reply = control.receive() => break reply,
             signal = watcher.next_signal(&mut signals) => {
                 helper.resume();
-                let _gone = control.send(&Request::Signal(signal), &[]).await;
+                let _gone = control.send(&mecha_jail::Request::Signal(signal), &[]).await;
             }
         }
     };

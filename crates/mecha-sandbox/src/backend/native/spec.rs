@@ -2,8 +2,9 @@
 
 use mecha_config::User;
 use mecha_jail::{Entry, Ids, Op, Restriction, Spec};
+use mecha_rules::rules::system::HOSTNAME;
 
-use crate::plan::{Egress, HOSTNAME};
+use crate::plan::Egress;
 use crate::{Mount, MountKind, Network, Plan, Protection};
 
 pub(super) fn of(plan: &Plan) -> Spec {
@@ -15,17 +16,22 @@ pub(super) fn of(plan: &Plan) -> Spec {
     };
     Spec {
         program: plan.program.clone().into(),
-        args: plan.args.expose().to_vec(),
-        env: plan.env.expose().map(|(name, value)| (name.to_owned(), value.to_owned())).collect(),
+        args: plan.details.args.expose().to_vec(),
+        env: plan
+            .details
+            .env
+            .expose()
+            .map(|(name, value)| (name.to_owned(), value.to_owned()))
+            .collect(),
         cwd: plan.cwd.clone().into(),
         entries: plan.mounts.iter().filter(needs_mount).filter_map(entry).collect(),
         inside: plan.user.map_or(Ids { uid: 65534, gid: 65534 }, ids),
-        outside: plan.host_user.map(ids),
+        outside: plan.details.host_user.map(ids),
         hostname: HOSTNAME.to_owned(),
         host_network: plan.network == Network::Host,
-        listen: plan.egress.as_ref().map(Egress::ports).unwrap_or_default(),
-        landlock_abi: plan.landlock_abi,
-        rules: is_supervised.then(|| plan.rules.clone()),
+        listen: plan.details.egress.as_ref().map(Egress::ports).unwrap_or_default(),
+        landlock_abi: plan.details.landlock_abi,
+        rules: is_supervised.then(|| plan.details.rules.clone()),
     }
 }
 

@@ -5,41 +5,37 @@ use std::io;
 use rustix::process::{Pid, Signal, kill_process, kill_process_group};
 use tokio::process::{Child, Command};
 
-use crate::backend::elastic::Elastic;
-use crate::backend::exec_error;
+use crate::backend::{exec_error, report, streams};
 use crate::process::{SIGKILL, Signals};
-use crate::{Exit, Pipes, Plan, Process, SandboxError, Stdio};
+use crate::{Exit, Plan, Process, SandboxError, Streams};
 
 /// Waits in the server's group for its input to end, as it does with the launcher, and kills the group.
 const WATCHDOG: &str = "trap '' HUP INT QUIT TERM USR1 USR2; read -r never; kill -s KILL 0";
 
-pub(super) fn start(plan: &Plan, stdio: Stdio) -> Result<Process, SandboxError> {
-    let stream = || match stdio {
-        Stdio::Piped => std::process::Stdio::piped(),
-        Stdio::Inherit => std::process::Stdio::inherit(),
-    };
-    let mut child = Command::new(&plan.program)
-        .args(plan.args.expose())
+pub(super) fn start(plan: &Plan, wanted: Streams) -> Result<Process, SandboxError> {
+    let failed = |error| exec_error(&plan.program, &error);
+    let ([stdin, stdout, stderr], pipes) = streams::open(wanted).map_err(failed)?;
+    let child = Command::new(&plan.program)
+        .args(plan.details.args.expose())
         .env_clear()
-        .envs(plan.env.expose())
+        .envs(plan.details.env.expose())
         .current_dir(&plan.cwd)
         .process_group(0)
-        .stdin(stream())
-        .stdout(stream())
-        .stderr(stream())
+        .stdin(stdin)
+        .stdout(stdout)
+        .stderr(stderr)
         .spawn()
-        .map_err(|error| exec_error(&plan.program, &error))?;
+        .map_err(failed)?;
     let group = Group(child.id().and_then(|id| Pid::from_raw(id.cast_signed())));
     let watchdog = group.0.and_then(|leader| watchdog(leader).ok());
-    let mut report = super::report(plan);
+    let mut report = report(plan, []);
     report.gaps.push(match watchdog {
         Some(_) => "with no helper, a process that leaves its group outlives the launcher".into(),
         None => "with no helper and no /bin/sh, it outlives a launcher that is killed".into(),
     });
-    let pipes = pipes(&mut child);
-    Ok(Process::supervised(pipes, report, |signals| async move {
+    Ok(Process::spawn(pipes, report, |signals| async move {
         let _watchdog = watchdog;
-        supervise(child, group, signals).await
+        wait_for_exit(child, group, signals).await
     }))
 }
 
@@ -50,15 +46,7 @@ fn watchdog(leader: Pid) -> io::Result<Child> {
     shell.stdin(std::process::Stdio::piped()).stdout(null()).stderr(null()).spawn()
 }
 
-fn pipes(child: &mut Child) -> Option<Pipes> {
-    Some(Pipes {
-        stdin: Box::new(child.stdin.take()?),
-        stdout: Box::new(Elastic::new(child.stdout.take()?)),
-        stderr: Box::new(child.stderr.take()?),
-    })
-}
-
-async fn supervise(mut child: Child, group: Group, mut signals: Signals) -> Exit {
+async fn wait_for_exit(mut child: Child, group: Group, mut signals: Signals) -> Exit {
     let status: io::Result<_> = loop {
         tokio::select! {
             status = child.wait() => break status,

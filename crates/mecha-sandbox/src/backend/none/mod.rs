@@ -4,27 +4,40 @@ mod direct;
 #[cfg(target_os = "linux")]
 mod subreaper;
 
-use std::path::Path;
+use std::path::PathBuf;
 
-use crate::{Plan, Process, Report, SandboxError, Stdio};
+use super::{Backend, Kind, Platform, Restriction, async_trait};
+use crate::{Plan, Process, Request, SandboxError, Streams, helper};
 
-/// Starts the server under the `helper`, and directly where there is none that answers.
-#[cfg_attr(not(target_os = "linux"), allow(unused_variables, reason = "only Linux has subreapers"))]
-pub(crate) async fn start(
-    plan: &Plan,
-    helper: Option<&Path>,
-    stdio: Stdio,
-) -> Result<Process, SandboxError> {
-    #[cfg(target_os = "linux")]
-    if let Some(helper) = helper
-        && let Some(started) = subreaper::start(plan, helper, stdio).await
-    {
-        return started;
-    }
-    direct::start(plan, stdio)
+/// The backend that confines nothing.
+#[derive(Default)]
+pub struct Unconfined {
+    helper: Option<PathBuf>,
 }
 
-fn report(plan: &Plan) -> Report {
-    let layers = vec!["environment allowlist".into()];
-    Report { layers, gaps: plan.gaps.clone(), ..Report::default() }
+#[async_trait]
+impl Backend for Unconfined {
+    fn kind(&self) -> Kind {
+        Kind::None
+    }
+
+    fn enforces(&self) -> &'static [Restriction] {
+        &[]
+    }
+
+    async fn probe(&mut self, request: Request<'_>) -> Result<Platform, SandboxError> {
+        self.helper = helper::find(request.policy, request.host).ok();
+        Ok(Platform::default())
+    }
+
+    /// Starts the server under the helper, and directly where there is none that answers.
+    async fn start(&self, plan: Plan, streams: Streams) -> Result<Process, SandboxError> {
+        #[cfg(target_os = "linux")]
+        if let Some(helper) = &self.helper
+            && let Some(started) = subreaper::start(&plan, helper, streams).await
+        {
+            return started;
+        }
+        direct::start(&plan, streams)
+    }
 }

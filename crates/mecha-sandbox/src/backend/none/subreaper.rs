@@ -12,36 +12,41 @@ use mecha_jail::subreaper::{Program, Started};
 use rustix::process::{Pid, Signal, kill_process_group};
 use tokio::process::Child;
 
-use crate::backend::exec_error;
-use crate::backend::native::{Control, streams};
+use crate::backend::native::Control;
+use crate::backend::{exec_error, report, streams};
 use crate::process::Signals;
-use crate::{Exit, Plan, Process, SandboxError, Stdio, helper};
+use crate::{Exit, Plan, Process, SandboxError, Streams, helper};
 
 /// `None` if the helper cannot be run or is of another version, and so started nothing.
 pub(super) async fn start(
     plan: &Plan,
     helper: &Path,
-    stdio: Stdio,
+    wanted: Streams,
 ) -> Option<Result<Process, SandboxError>> {
     let program = Program {
         path: plan.program.clone().into(),
-        args: plan.args.expose().to_vec(),
-        env: plan.env.expose().map(|(name, value)| (name.to_owned(), value.to_owned())).collect(),
+        args: plan.details.args.expose().to_vec(),
+        env: plan
+            .details
+            .env
+            .expose()
+            .map(|(name, value)| (name.to_owned(), value.to_owned()))
+            .collect(),
         cwd: plan.cwd.clone().into(),
     };
-    let (streams, pipes) = streams(stdio).ok()?;
+    let (streams, pipes) = streams::open(wanted).ok()?;
     let (helper, socket) = helper::spawn(helper, helper::SUBREAPER).ok()?;
     let mut control = Control::new(&plan.server, socket);
     control.send(&program, &streams.each_ref().map(AsFd::as_fd)).await.ok()?;
     Some(match control.next::<Started>().await.ok()?? {
-        Ok(server) => Ok(Process::supervised(pipes, super::report(plan), |signals| {
-            supervise(helper, control, server, signals)
+        Ok(server) => Ok(Process::spawn(pipes, report(plan, []), |signals| {
+            wait_for_exit(helper, control, server, signals)
         })),
         Err(errno) => Err(exec_error(&plan.program, &io::Error::from_raw_os_error(errno))),
     })
 }
 
-async fn supervise(
+async fn wait_for_exit(
     mut helper: Child,
     mut control: Control,
     server: u32,

@@ -4,5 +4,4 @@ mod repository;
 mod user;
 
 pub(super) use repository::Repository;
-pub(crate) use user::Identity;
-pub(super) use user::UserConfig;
+pub(crate) use user::UserConfig;

@@ -4,11 +4,12 @@ use std::path::{Path, PathBuf};
 
 use mecha_env::HostEnv;
 use mecha_git::{Conditions, MAX_DEPTH, MAX_FILES, Setting, quote};
+use mecha_state::untrusted::{self, Follow};
+use mecha_state::walk::Walk;
 
 use super::Repository;
+use crate::host::Caller;
 use crate::host::look::Look;
-use crate::host::walk::Walk;
-use crate::host::{Caller, read};
 
 /// The keys that say who made a commit.
 const IDENTITY: [(&str, &str); 6] = [
@@ -51,13 +52,13 @@ impl Identity {
 
 /// The system's and the user's git config, as it applies to one repository.
 #[derive(Clone, Debug, Default)]
-pub(in crate::host) struct UserConfig {
-    pub(in crate::host) identity: Identity,
+pub(crate) struct UserConfig {
+    pub(crate) identity: Identity,
     /// The settings that can name something for git to run, in any repository.
-    pub(in crate::host) commands: Vec<Setting>,
+    pub(crate) commands: Vec<Setting>,
     /// Every file that was read or named, whether or not it exists.
-    pub(in crate::host) files: Vec<PathBuf>,
-    pub(in crate::host) notes: Vec<String>,
+    pub(crate) files: Vec<PathBuf>,
+    pub(crate) notes: Vec<String>,
 }
 
 /// A setting, and how git comes to read it.
@@ -66,7 +67,7 @@ struct Entry {
     /// The condition of each `includeIf` on the way, with the real path of its file.
     conditions: Vec<(Vec<u8>, PathBuf)>,
     /// Whether a server could have written it.
-    steered: bool,
+    is_planted: bool,
 }
 
 struct Reader<'a> {
@@ -95,23 +96,23 @@ impl UserConfig {
         keep_those_that_apply(&mut entries, repository, env, &reader);
 
         let mut ignores = None;
-        for Entry { setting, steered, .. } in entries {
+        for Entry { setting, is_planted, .. } in entries {
             if setting.is("core", "excludesfile") {
                 let file = setting.path(home);
-                ignores = (!setting.is_optional() || file.exists()).then_some((file, steered));
+                ignores = (!setting.is_optional() || file.exists()).then_some((file, is_planted));
             } else if let Some(at) = IDENTITY.iter().position(|key| setting.is(key.0, key.1)) {
                 reader.config.identity.values[at] = Some(setting.text().into());
             }
         }
         let ignores = ignores.or_else(|| Some((in_config_home(caller, "ignore")?, false)));
-        let ignores = ignores.and_then(|(file, steered)| reader.content(&file, steered));
+        let ignores = ignores.and_then(|(file, is_planted)| reader.content(&file, is_planted));
         reader.config.identity.ignores = ignores.map(|(content, ..)| content).unwrap_or_default();
         reader.config
     }
 }
 
 fn in_config_home(caller: &Caller, name: &str) -> Option<PathBuf> {
-    caller.config_home.as_ref().map(|dir| dir.join("git").join(name))
+    caller.dirs.config_home.as_ref().map(|dir| dir.join("git").join(name))
 }
 
 /// The files that git starts from, in its order.
@@ -181,9 +182,9 @@ impl Reader<'_> {
         file: &Path,
         parents: &[PathBuf],
         conditions: &[(Vec<u8>, PathBuf)],
-        steered: bool,
+        is_planted: bool,
     ) {
-        let Some((content, real, steered)) = self.content(file, steered) else { return };
+        let Some((content, real, is_planted)) = self.content(file, is_planted) else { return };
         if parents.len() > MAX_DEPTH || parents.contains(&real) {
             return;
         }
@@ -193,9 +194,9 @@ impl Reader<'_> {
             if setting.is_include() {
                 let included = file.parent().unwrap_or(file).join(setting.path(self.home));
                 conditions.extend(setting.subsection.map(|condition| (condition, real.clone())));
-                self.load(&included, &parents, &conditions, steered);
+                self.load(&included, &parents, &conditions, is_planted);
             } else {
-                self.entries.push(Entry { setting, conditions, steered });
+                self.entries.push(Entry { setting, conditions, is_planted });
             }
         }
     }
@@ -203,20 +204,20 @@ impl Reader<'_> {
     /// A file's content, its real path, and whether a server could have written it. Where one could
     /// have chosen the file, as when the workspace holds the user's dotfiles, it gets only what it
     /// can see anyway.
-    fn content(&mut self, file: &Path, steered: bool) -> Option<(Vec<u8>, PathBuf, bool)> {
+    fn content(&mut self, file: &Path, is_planted: bool) -> Option<(Vec<u8>, PathBuf, bool)> {
         if !file.is_absolute() || self.config.files.len() == MAX_FILES {
             return None;
         }
         self.config.files.push(file.to_owned());
         let (walk, paths) = (self.look.walk(file)?, self.look.paths);
-        let steered = steered || paths.tainted.planted_link(&walk).is_some();
-        if steered && !paths.shows(&walk.real) {
+        let is_planted = is_planted || paths.tainted.planted_link(&walk).is_some();
+        if is_planted && !paths.shows(&walk.real) {
             let file = file.display();
             self.config.notes.push(format!("git does not get {file}: a server could have chosen that file; to allow it, grant it with --ro"));
             return None;
         }
-        let content = read::open_real(&walk.real).and_then(read::bounded).ok()?;
-        let steered = steered || paths.tainted.contains(&walk.real);
-        Some((content, walk.real, steered))
+        let content = untrusted::read(&walk.real, Follow::None, untrusted::MAX_BYTES).ok()?;
+        let is_planted = is_planted || paths.tainted.contains(&walk.real);
+        Some((content, walk.real, is_planted))
     }
 }

@@ -2,8 +2,9 @@
 
 use std::path::{Component, Path, PathBuf};
 
+use mecha_state::walk::Tainted;
+
 use super::refusal::Refusal;
-use crate::host::walk::Tainted;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(super) enum Version {

@@ -7,7 +7,7 @@ use super::hierarchy::Version::{self, V1, V2};
 use super::refusal::Refusal;
 use crate::plan::Resources;
 
-/// The warden and PID 1, which are in the group and are not the server's.
+/// The monitor and PID 1, which are in the group and are not the server's.
 const OWN_TASKS: u64 = 2;
 
 /// Linux has no more process ids than this, and takes no higher limit.
@@ -25,7 +25,7 @@ pub(super) enum Limit {
 
 impl Limit {
     pub(super) fn all(resources: &Resources) -> Vec<Self> {
-        let cpu = resources.cpu_quota().map(|(quota, period)| Self::Cpu { quota, period });
+        let cpu = crate::cpu_quota(resources).map(|(quota, period)| Self::Cpu { quota, period });
         let tasks = resources.pids.map(|pids| (u64::from(pids) + OWN_TASKS).min(MAX_TASKS));
         let all = [resources.memory.map(Self::Memory), cpu, tasks.map(Self::Tasks)];
         all.into_iter().flatten().collect()

@@ -19,6 +19,7 @@ mod v2;
 use std::path::Path;
 
 use mecha_env::HostEnv;
+use mecha_state::walk::Tainted;
 
 use self::group::Group;
 use self::hierarchy::{Hierarchy, Version};
@@ -27,7 +28,6 @@ use self::oom::Kills;
 use self::refusal::Refusal;
 use self::systemd::Manager;
 use crate::SandboxError;
-use crate::host::walk::Tainted;
 use crate::plan::Resources;
 
 /// The groups that hold one server. Dropping it removes those that are empty.

@@ -5,6 +5,7 @@ use std::process::Stdio;
 use std::time::Duration;
 
 use mecha_env::HostEnv;
+use mecha_state::walk::{Tainted, Walk};
 use tokio::net::UnixStream;
 use tokio::process::Command;
 
@@ -13,12 +14,11 @@ use super::group::{fresh_name, read};
 use super::hierarchy::Version;
 use super::limit::Limit;
 use super::refusal::Refusal;
-use crate::host::walk::{Tainted, Walk};
 
 /// `busctl` runs unconfined, so `PATH` has no say in where it is found.
 const BUSCTL: [&str; 3] = ["/usr/bin/busctl", "/bin/busctl", "/run/current-system/sw/bin/busctl"];
 const SYSTEM_BUS: &str = "/run/dbus/system_bus_socket";
-const PATIENCE: Duration = Duration::from_secs(10);
+const TIMEOUT: Duration = Duration::from_secs(10);
 const POLL: Duration = Duration::from_millis(2);
 
 const SESSION: &str =
@@ -42,7 +42,7 @@ impl Manager {
         })?;
         let user = rustix::process::geteuid();
         let runtime = (!user.is_root()).then(|| runtime_dir(env, user.as_raw(), tainted));
-        Ok(Self { busctl, runtime: runtime.transpose()?, patience: PATIENCE })
+        Ok(Self { busctl, runtime: runtime.transpose()?, patience: TIMEOUT })
     }
 
     /// Has process `pid` moved into a new scope with `limits`, and gives the scope's directory.

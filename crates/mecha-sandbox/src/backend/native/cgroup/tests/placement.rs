@@ -2,11 +2,12 @@
 
 use std::path::PathBuf;
 
+use mecha_state::walk::Tainted;
+
 use super::super::hierarchy::{Hierarchy, Version};
 use super::super::refusal::Refusal;
 use super::super::v2;
 use super::{CPU, MEMORY, TASKS, Tree, refused};
-use crate::host::walk::Tainted;
 
 const MOUNTS: &str = "\
 1 0 0:1 / /cg/cpu,cpuacct rw shared:4 - cgroup cgroup rw,cpu,cpuacct

@@ -6,12 +6,12 @@ use std::process::Command;
 use std::time::Duration;
 
 use mecha_env::HostEnv;
+use mecha_state::walk::Tainted;
 
 use super::super::Host;
 use super::super::refusal::Refusal;
 use super::super::systemd::{Manager, runtime_dir};
 use super::{CPU, MEMORY, TASKS, Tree, refused};
-use crate::host::walk::Tainted;
 
 /// Makes the scope as systemd would, runs `then` in it, and moves the process after answering.
 fn busctl(then: &str) -> String {

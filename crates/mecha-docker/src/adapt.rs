@@ -1,0 +1,59 @@
+//! How a plan differs when a container carries it out.
+
+use std::path::Path;
+
+use mecha_config::PinnedImage;
+use mecha_sandbox::{MountKind, Network, Plan, Request};
+
+use crate::Facts;
+
+/// A container that brings this table needs nothing of the engine's networking.
+pub(crate) const HOSTS: &str = "/etc/hosts";
+
+/// What a container with a writable grant does not stop.
+const GAPS: [&str; 2] = [
+    "the engine mounts by path, so another running server with the same workspace could swap one during the launch",
+    "it can create a set-id file through openat2",
+];
+
+/// Takes out what a container cannot have, and says what the image brings.
+pub(crate) fn adapt(plan: &mut Plan, Request { server, host, .. }: Request<'_>, facts: &Facts) {
+    plan.image = Some(facts.reference.clone());
+    let (name, digest) = (facts.name.clone(), facts.digests.first().cloned());
+    plan.details.code.image = facts.image.id.clone().map(|id| PinnedImage { name, id, digest });
+    // The engine makes these itself; and the root is the image's, which takes no links.
+    let mut engines_own = vec![Path::new("/etc/hostname"), Path::new("/etc/nsswitch.conf")];
+    if plan.network == Network::Host || facts.engine.podman {
+        engines_own.push(Path::new(HOSTS));
+    }
+    plan.mounts.retain(|mount| match mount.kind {
+        MountKind::Generated(_) => {
+            !facts.image.is_remote && !engines_own.contains(&mount.path.as_path())
+        }
+        MountKind::Link(_) => false,
+        _ => true,
+    });
+    for path in &plan.details.named_through_links {
+        plan.notes.push(format!(
+            "an argument names {} through a link, which a container does not have; use that path",
+            path.display()
+        ));
+    }
+    if host.paths.granted().any(|granted| granted.writable) {
+        plan.gaps.extend(GAPS.map(String::from));
+    }
+    // An image's own command usually names its files from there.
+    if let Some(cwd) =
+        facts.cwd.as_ref().filter(|_| server.command.is_empty() && server.cwd.is_none())
+    {
+        plan.cwd = cwd.clone();
+    }
+    for volume in
+        facts.volumes.iter().filter(|volume| plan.mounts.iter().all(|mount| mount.path != **volume))
+    {
+        plan.notes.push(format!(
+            "what it writes to the image's volume {} is gone at exit; its HOME lasts",
+            volume.display()
+        ));
+    }
+}

@@ -1,0 +1,58 @@
+//! Refusing what this engine cannot do.
+
+use mecha_config::SandboxConfig;
+use mecha_sandbox::host::Paths;
+use mecha_state::SandboxError;
+
+use crate::Facts;
+
+pub(crate) fn engine(
+    policy: &SandboxConfig,
+    paths: &Paths,
+    facts: &Facts,
+) -> Result<(), SandboxError> {
+    if facts.image.is_remote && paths.granted().next().is_some() {
+        return Err(SandboxError::confinement("the engine is on another machine, where a workspace or mount would be that machine's path")
+            .with_help("use an engine on this machine, or --no-workspace and --ephemeral with no --ro or --rw"));
+    }
+    if facts.image.is_remote && !policy.ephemeral {
+        return Err(SandboxError::confinement(
+            "the engine is on another machine, where the server's private home is not",
+        )
+        .with_help("use --ephemeral, or an engine on this machine"));
+    }
+    let is_root = policy.user.map_or(facts.engine.rootless, |user| user.uid == 0);
+    let is_limited = policy.memory.is_some() || policy.cpus.is_some() || policy.pids.is_some();
+    if facts.engine.remapped && is_root && is_limited {
+        return Err(SandboxError::confinement(
+            "an engine that remaps users lets uid 0 write its own cgroup, and so lift its limits",
+        )
+        .with_help("name another user with --user"));
+    }
+    let asked = [
+        ("--memory", policy.memory.is_some()),
+        ("--cpus", policy.cpus.is_some()),
+        ("--pids", policy.pids.is_some()),
+        ("seccomp", true),
+    ];
+    match asked.into_iter().find(|(flag, asked)| *asked && facts.engine.lacks.contains(flag)) {
+        Some((flag, _)) => Err(SandboxError::confinement(format!("{} cannot enforce {flag} on this host", facts.engine.name))
+            .with_help("`docker info` says what it lacks; a rootless engine needs cgroup v2 with delegation for limits")),
+        None => Ok(()),
+    }
+}
+
+#[cfg(test)]
+#[test]
+fn root_gets_no_limit_from_an_engine_that_would_let_it_lift_that() {
+    let is_refused = |uid, remapped, pids| {
+        let user = Some(mecha_config::User { uid, gid: uid });
+        let policy = SandboxConfig { user, pids, ..SandboxConfig::default() };
+        let mut facts = Facts::default();
+        facts.engine.remapped = remapped;
+        engine(&policy, &Paths::default(), &facts).is_err()
+    };
+    assert!(is_refused(0, true, Some(8)));
+    assert!(!is_refused(1, true, Some(8)) && !is_refused(0, false, Some(8)));
+    assert!(!is_refused(0, true, None));
+}

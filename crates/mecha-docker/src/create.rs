@@ -1,0 +1,113 @@
+//! A plan as the request that creates a container.
+
+use std::path::Path;
+
+use mecha_sandbox::{Network, Plan};
+use mecha_state::SandboxError;
+use serde_json::{Value, json};
+
+use super::mounts::{self, Files};
+use super::seccomp;
+use crate::adapt::HOSTS;
+use crate::facts::EngineKind;
+use mecha_rules::rules::system::HOSTNAME;
+use mecha_sandbox::cpu_quota;
+use mecha_sandbox::fallback::Covered;
+
+pub(super) fn request(
+    plan: &Plan,
+    engine: &EngineKind,
+    image: &str,
+    files: &Files,
+    covered: &Covered,
+) -> Result<Value, SandboxError> {
+    // Docker gives a tmpfs the mode of the directory below it, so the server must own it. Podman
+    // keeps the mode, and does not know these options.
+    let owner = plan
+        .user
+        .filter(|_| !engine.podman)
+        .map(|user| format!(",uid={},gid={}", user.uid, user.gid));
+    let scratch_options = format!("rw,exec,nosuid,nodev,mode=1777{}", owner.unwrap_or_default());
+    let (binds, scratch) = mounts::of(&plan.mounts, &scratch_options, files, covered)?;
+    let mut env = plan
+        .details
+        .env
+        .expose()
+        .map(|(name, value)| match value.to_str() {
+            Some(value) => Ok(format!("{name}={value}")),
+            None => Err(SandboxError::policy(format!(
+                "the value of {name} is not UTF-8, which the engine needs"
+            ))),
+        })
+        .collect::<Result<Vec<_>, _>>()?;
+    if !engine.podman && plan.details.env.get("HOSTNAME").is_none() {
+        // A bare name unsets it. Podman would take the value from its own environment.
+        env.push("HOSTNAME".into());
+    }
+    let command = Some(mounts::text(&plan.program)?).filter(|program| !program.is_empty());
+    let args =
+        Some(plan.details.args.expose()).filter(|args| command.is_some() || !args.is_empty());
+    let user_namespace = match engine {
+        EngineKind { podman: true, rootless: true, .. } => "keep-id",
+        // Remapped, its files would not belong to the caller.
+        EngineKind { remapped: true, .. } => "host",
+        _ => "",
+    };
+    let host_root =
+        plan.user.is_some_and(|user| user.uid == 0 || user.gid == 0) && !engine.rootless;
+    let profile = seccomp::profile(host_root).to_string();
+    // Podman takes a path where Docker takes the content.
+    let profile = if engine.podman {
+        mounts::text(&files.file(profile.as_bytes())?)?.to_owned()
+    } else {
+        profile
+    };
+    // The container still gets a network namespace, with only loopback. But the engine does not set
+    // that up, which is slow, and writes no `/etc/hosts`.
+    let has_hosts = plan.mounts.iter().any(|mount| mount.path == Path::new(HOSTS));
+    let skips_networking = plan.network != Network::Host && has_hosts && !engine.podman;
+    Ok(json!({
+        "Image": image,
+        "Entrypoint": command.map(|program| [program]),
+        "Cmd": args,
+        "Env": env,
+        "WorkingDir": mounts::text(&plan.cwd)?,
+        "User": plan.user.map(|user| user.to_string()),
+        "Hostname": HOSTNAME,
+        "Labels": labels(plan),
+        "Healthcheck": { "Test": ["NONE"] },
+        "NetworkDisabled": skips_networking,
+        "Tty": false,
+        "OpenStdin": true,
+        "StdinOnce": true,
+        "AttachStdin": true,
+        "AttachStdout": true,
+        "AttachStderr": true,
+        "HostConfig": {
+            "NetworkMode": if plan.network == Network::Host { "host" } else { "none" },
+            "ExtraHosts": [format!("{HOSTNAME}:127.0.0.1")],
+            "Mounts": binds,
+            "Tmpfs": scratch,
+            "ReadonlyRootfs": true,
+            "CapDrop": ["ALL"],
+            "SecurityOpt": ["no-new-privileges", format!("seccomp={profile}")],
+            "UsernsMode": user_namespace,
+            "IpcMode": "private",
+            // An engine's default may be the host's, which names the host's cgroups.
+            "CgroupnsMode": "private",
+            "Init": true,
+            // Any other driver would keep every message on the engine's disk.
+            "LogConfig": { "Type": "none" },
+            "Memory": plan.resources.memory,
+            // The same figure leaves no swap to evade the limit with.
+            "MemorySwap": plan.resources.memory,
+            "CpuPeriod": cpu_quota(&plan.resources).map(|(_, period)| period),
+            "CpuQuota": cpu_quota(&plan.resources).map(|(quota, _)| quota),
+            "PidsLimit": plan.resources.pids,
+        },
+    }))
+}
+
+pub(super) fn labels(plan: &Plan) -> Value {
+    json!({ "mecha.server": plan.server, "mecha.launcher": std::process::id().to_string() })
+}

@@ -1,0 +1,127 @@
+//! Finding an image, and fetching one that is missing.
+
+use std::collections::BTreeMap;
+use std::path::PathBuf;
+
+use bollard::errors::Error;
+use bollard::models::CreateImageInfo;
+use bollard::query_parameters::CreateImageOptions;
+use futures_util::StreamExt;
+use mecha_sandbox::progress;
+use mecha_state::{SandboxError, SandboxErrorKind};
+
+use super::Engine;
+use crate::Facts;
+
+/// Docker reserves this name for the empty image, which it does not let be run. So one is made.
+const SCRATCH: &str = "scratch";
+const OUR_SCRATCH: &str = "mecha-scratch:1";
+
+impl Engine {
+    /// Fills in what the image says of itself, if the engine has it.
+    pub(crate) async fn inspect(&self, facts: &mut Facts) -> Result<(), SandboxError> {
+        let legal = |c: char| c.is_ascii_alphanumeric() || "._-/:@".contains(c);
+        if !facts.reference.chars().all(legal) || facts.reference.contains("..") {
+            return Err(SandboxError::policy(format!(
+                "{:?} is not an image's name",
+                facts.reference
+            )));
+        }
+        let image = match self
+            .api
+            .inspect_image(if facts.reference == SCRATCH { OUR_SCRATCH } else { &facts.reference })
+            .await
+        {
+            Ok(image) => image,
+            Err(Error::DockerResponseServerError { status_code: 404, .. }) => return Ok(()),
+            Err(error) => {
+                return Err(self.refused(&format!("look at the image {}", facts.reference), &error));
+            }
+        };
+        let config = image.config.unwrap_or_default();
+        facts.cwd = config.working_dir.filter(|dir| dir.len() > 1).map(PathBuf::from);
+        facts.volumes = config.volumes.into_iter().flatten().map(PathBuf::from).collect();
+        let variable = |start: &str| {
+            config.env.iter().flatten().find_map(|pair| Some(pair.strip_prefix(start)?.to_owned()))
+        };
+        (facts.image.path, facts.image.python_path) = (variable("PATH="), variable("PYTHONPATH="));
+        facts.image.command = config.entrypoint.into_iter().chain(config.cmd).flatten().collect();
+        facts.image.id = image.id;
+        facts.digests = image.repo_digests.unwrap_or_default();
+        Ok(())
+    }
+
+    /// The same, after pulling the image if it is missing or is to be upgraded.
+    pub(crate) async fn obtain(
+        &self,
+        facts: &mut Facts,
+        upgrade: bool,
+    ) -> Result<(), SandboxError> {
+        self.inspect(facts).await?;
+        if facts.image.id.is_some() && (!upgrade || facts.reference == SCRATCH) {
+            return Ok(());
+        }
+        let failed = self
+            .pull(&facts.reference)
+            .await
+            .err()
+            .map(|error| mecha_env::inert_line(&error.to_string()));
+        self.inspect(facts).await?;
+        let image = &facts.reference;
+        if facts.image.id.is_some() {
+            // One that was built here has no registry.
+            if let Some(why) = failed {
+                tracing::warn!("the image {image} stays as it is: {why}");
+            }
+            return Ok(());
+        }
+        let why = failed.map(|why| format!(": {why}")).unwrap_or_default();
+        Err(SandboxError::new(SandboxErrorKind::Prepare, format!("the image {image} is not on the engine, and could not be pulled{why}"))
+            .with_help("check its name and the network; a private image needs `docker pull` first; --image names another"))
+    }
+
+    async fn pull(&self, image: &str) -> Result<(), Error> {
+        let (options, content) = if image == SCRATCH {
+            let import = CreateImageOptions {
+                from_src: Some("-".into()),
+                repo: Some(OUR_SCRATCH.into()),
+                ..Default::default()
+            };
+            // An archive with no file in it.
+            (import, Some(bollard::body_full(vec![0; 1024].into())))
+        } else {
+            progress::begin(&format!("pulling the image {image}"));
+            (CreateImageOptions { from_image: Some(with_tag(image)), ..Default::default() }, None)
+        };
+        let mut updates = self.api.create_image(Some(options), content, None);
+        let (mut layers, _step) = (BTreeMap::new(), progress::Clear);
+        while let Some(CreateImageInfo { id, status, progress_detail, .. }) =
+            updates.next().await.transpose()?
+        {
+            if let (Some(id), Some("Downloading"), Some(detail)) =
+                (id, status.as_deref(), progress_detail)
+            {
+                layers.insert(id, (detail.current.unwrap_or(0), detail.total.unwrap_or(0)));
+                let (done, total) =
+                    layers.values().fold((0, 0), |sum, layer| (sum.0 + layer.0, sum.1 + layer.1));
+                progress::update(&format!("{} of {} MB", done / 1_000_000, total / 1_000_000));
+            }
+        }
+        Ok(())
+    }
+}
+
+/// Without a tag, the engine would pull every one.
+fn with_tag(image: &str) -> String {
+    let last = image.rsplit('/').next().unwrap_or(image);
+    if last.contains([':', '@']) { image.into() } else { format!("{image}:latest") }
+}
+
+#[cfg(test)]
+#[test]
+fn a_registrys_port_is_not_taken_for_a_tag() {
+    assert_eq!(
+        ["a:5000/b", "a/b:1", "b@sha256:00"].map(with_tag),
+        ["a:5000/b:latest", "a/b:1", "b@sha256:00"]
+    );
+}

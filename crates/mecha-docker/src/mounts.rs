@@ -1,0 +1,130 @@
+//! A plan's mounts as the engine's.
+
+use std::fs::{self, DirBuilder, Permissions};
+use std::io;
+use std::os::unix::ffi::OsStrExt;
+use std::os::unix::fs::{DirBuilderExt, PermissionsExt};
+use std::path::{Path, PathBuf};
+
+use mecha_sandbox::{Mount, MountKind};
+use mecha_state::SandboxError;
+use mecha_state::digest;
+use serde_json::{Map, Value, json};
+
+use mecha_sandbox::fallback::Covered;
+
+/// The binds, and the directories in memory.
+pub(super) fn of(
+    mounts: &[Mount],
+    scratch_options: &str,
+    files: &Files,
+    covered: &Covered,
+) -> Result<(Vec<Value>, Map<String, Value>), SandboxError> {
+    let (mut binds, mut scratch) = (Vec::new(), Map::new());
+    for Mount { path, kind, .. } in mounts {
+        // The engine would create a path that is missing, and follow a link. The watcher has those.
+        let found = || covered.found(path).filter(|found| !found.is_symlink());
+        let (source, writable) = match kind {
+            MountKind::Bind { source, writable, .. } => (source.clone(), *writable),
+            MountKind::Protected if found().is_some() => (path.clone(), false),
+            MountKind::Pinned if found().is_some() => (path.clone(), true),
+            MountKind::Generated(content) => (files.file(content)?, false),
+            MountKind::Masked(content) if found().is_some() => (files.file(content)?, false),
+            MountKind::Hidden => match found() {
+                // Not a tmpfs, into which podman would copy what it covers.
+                Some(found) if found.is_dir() => (files.directory(path, mounts)?, false),
+                Some(_) => (files.file(&[])?, false),
+                None => continue,
+            },
+            MountKind::Scratch | MountKind::Cache if !path.starts_with("/dev") => {
+                scratch.insert(text(path)?.into(), scratch_options.into());
+                continue;
+            }
+            _ => continue,
+        };
+        binds.push(json!({ "Type": "bind", "Source": text(&source)?, "Target": text(path)?, "ReadOnly": !writable }));
+    }
+    Ok((binds, scratch))
+}
+
+pub(super) fn text(path: &Path) -> Result<&str, SandboxError> {
+    path.to_str().ok_or_else(|| {
+        SandboxError::policy(format!("{} is not UTF-8, which the engine needs", path.display()))
+    })
+}
+
+/// Made-up files, kept under names that follow from their content, so that a launch has nothing to
+/// clean up and seldom anything to write.
+pub(super) struct Files(PathBuf);
+
+impl Files {
+    pub(super) fn at(state: &Path) -> io::Result<Self> {
+        let dir = state.join("files");
+        DirBuilder::new().recursive(true).mode(0o700).create(&dir).map(|()| Self(dir))
+    }
+
+    pub(super) fn file(&self, content: &[u8]) -> Result<PathBuf, SandboxError> {
+        let name = digest(&[b"file", content]);
+        // It is not synced, so a power cut can have left its name without its content.
+        if fs::read(self.0.join(&name)).is_ok_and(|present| present != content) {
+            let _made_anew = fs::remove_file(self.0.join(&name));
+        }
+        self.ensure(name, |staged| {
+            fs::write(staged, content)?;
+            fs::set_permissions(staged, Permissions::from_mode(0o644))
+        })
+    }
+
+    /// An empty directory to stand in for `hidden`, but for the mount points of what is granted below it.
+    fn directory(&self, hidden: &Path, mounts: &[Mount]) -> Result<PathBuf, SandboxError> {
+        let binds = mounts.iter().filter(|mount| matches!(mount.kind, MountKind::Bind { .. }));
+        let below: Vec<_> = binds
+            .filter_map(|mount| Some((mount.path.strip_prefix(hidden).ok()?, mount.path.is_dir())))
+            .collect();
+        let key: Vec<&[u8]> = below
+            .iter()
+            .flat_map(|(path, is_dir)| {
+                [path.as_os_str().as_bytes(), if *is_dir { b"d" } else { b"f" }]
+            })
+            .collect();
+        self.ensure(digest(&key), |staged| {
+            let make = |dir: &Path| {
+                fs::create_dir_all(staged.join(dir))?;
+                dir.ancestors().try_for_each(|dir| {
+                    fs::set_permissions(staged.join(dir), Permissions::from_mode(0o755))
+                })
+            };
+            make("".as_ref())?;
+            below.iter().try_for_each(|(path, is_dir)| match (is_dir, path.parent()) {
+                (false, Some(parent)) => {
+                    make(parent).and_then(|()| fs::write(staged.join(path), ""))
+                }
+                _ => make(path),
+            })
+        })
+    }
+
+    fn ensure(
+        &self,
+        name: String,
+        make: impl FnOnce(&Path) -> io::Result<()>,
+    ) -> Result<PathBuf, SandboxError> {
+        let path = self.0.join(name);
+        if path.exists() {
+            return Ok(path);
+        }
+        let made = tempfile::tempdir_in(&self.0).and_then(|stage| {
+            let staged = stage.path().join("new");
+            make(&staged)?;
+            // Never replacing one: the engine may be mounting it for another launch.
+            if staged.is_dir() { fs::rename(staged, &path) } else { fs::hard_link(staged, &path) }
+        });
+        match made {
+            Err(error) if !path.exists() => Err(SandboxError::confinement(format!(
+                "{} cannot be written: {error}",
+                path.display()
+            ))),
+            _ => Ok(path),
+        }
+    }
+}

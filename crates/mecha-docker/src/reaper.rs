@@ -1,0 +1,78 @@
+//! The reaper: a helper that removes a container when its launcher is killed.
+//!
+//! It is told of the container before that exists, and then waits. A byte dismisses it, and EOF
+//! sets it to work.
+
+use std::io::{self, Read};
+use std::os::fd::AsFd;
+use std::path::{Path, PathBuf};
+use std::time::{Duration, Instant};
+
+use mecha_jail::wire;
+use mecha_sandbox::helper;
+use mecha_state::SandboxError;
+use tokio::io::{AsyncReadExt, AsyncWriteExt};
+use tokio::net::UnixStream;
+use tokio::process::Child;
+
+use super::Engine;
+use super::lease::{ContainerRef, Lease};
+
+/// The only argument of a helper that is to be the reaper.
+pub(crate) const ROLE: &str = "--mecha-helper=reaper";
+
+/// How long a request to create the container may still be on its way when the launcher dies.
+const IN_FLIGHT: Duration = Duration::from_secs(4);
+
+pub(super) struct Reaper {
+    process: Child,
+    socket: UnixStream,
+}
+
+impl Reaper {
+    pub(super) async fn start(
+        program: &Path,
+        container: &ContainerRef,
+        lease: &Lease,
+    ) -> Result<Self, SandboxError> {
+        let (process, mut socket) = helper::spawn(program, ROLE)?;
+        let told = async {
+            socket.write_all(&wire::encode(&(container, &lease.path))?).await?;
+            socket.read_u8().await
+        };
+        told.await.map_err(|error| helper::unusable(program, &error.to_string()))?;
+        Ok(Self { process, socket })
+    }
+
+    pub(super) async fn dismiss(mut self) {
+        if self.socket.write_u8(0).await.is_ok() {
+            let _reaped = self.process.wait().await;
+        }
+    }
+}
+
+/// Serves as the reaper, with the socket as standard input, and exits.
+pub(crate) fn run() -> ! {
+    // On a thread of its own, since `main` may already be inside a runtime.
+    let served = std::thread::spawn(serve).join();
+    std::process::exit(i32::from(!matches!(served, Ok(Ok(())))))
+}
+
+fn serve() -> io::Result<()> {
+    let socket = io::stdin();
+    let order = wire::Receiver::default().receive::<(ContainerRef, PathBuf)>(socket.as_fd())?;
+    let (container, lease) = order.ok_or(io::ErrorKind::UnexpectedEof)?;
+    // If the launcher is dead already, the read says so.
+    let _ready = wire::send_some(socket.as_fd(), &[0], &[]);
+    if socket.lock().read_exact(&mut [0]).is_ok() {
+        return Ok(());
+    }
+    tokio::runtime::Builder::new_current_thread().enable_all().build()?.block_on(async {
+        let engine = Engine::connect(container.endpoint.clone()).await.map_err(io::Error::other)?;
+        let began = Instant::now();
+        while !engine.remove(&container.name).await? && began.elapsed() < IN_FLIGHT {
+            tokio::time::sleep(Duration::from_millis(100)).await;
+        }
+        std::fs::remove_file(lease)
+    })
+}

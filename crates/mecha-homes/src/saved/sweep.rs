@@ -1,0 +1,71 @@
+//! Finishing what killed launchers left, and removing what has been kept for a week.
+
+use std::fs;
+use std::path::{Path, PathBuf};
+use std::sync::{Mutex, PoisonError};
+use std::time::{Duration, Instant};
+
+use mecha_state::remove;
+use tokio::task::JoinHandle;
+
+use super::run::{FAILED, KEPT, LOCK, RUNNING, Run};
+
+const WEEK: Duration = Duration::from_secs(7 * 24 * 60 * 60);
+
+/// A process that starts many servers looks only this often.
+const INTERVAL: Duration = Duration::from_secs(60);
+
+/// Sweeps now. This blocks.
+pub fn now(root: &Path) {
+    Due::find(root).sweep();
+}
+
+/// Sweeps on another thread, if anything is due.
+pub(super) fn in_background(root: &Path) -> Option<JoinHandle<()>> {
+    static LAST: Mutex<Option<(PathBuf, Instant)>> = Mutex::new(None);
+    let mut last = LAST.lock().unwrap_or_else(PoisonError::into_inner);
+    if last.as_ref().is_some_and(|(swept, at)| swept == root && at.elapsed() < INTERVAL) {
+        return None;
+    }
+    *last = Some((root.to_owned(), Instant::now()));
+    let due = Due::find(root);
+    let is_idle = due.abandoned.is_empty() && due.expired.is_empty();
+    (!is_idle).then(|| tokio::task::spawn_blocking(|| due.sweep()))
+}
+
+struct Due {
+    root: PathBuf,
+    abandoned: Vec<String>,
+    expired: Vec<PathBuf>,
+}
+
+impl Due {
+    fn find(root: &Path) -> Self {
+        let entries = |part| fs::read_dir(root.join(part)).into_iter().flatten().flatten();
+        let ids = entries(RUNNING)
+            .filter_map(|entry| Some(entry.file_name().to_str()?.strip_suffix(LOCK)?.to_owned()));
+        let is_abandoned = |id: &String| matches!(Run::lock(root, id.clone()), Ok(Some(_)));
+        let is_expired = |entry: &fs::DirEntry| {
+            let age = entry.metadata().and_then(|it| it.modified()).map(|time| time.elapsed());
+            matches!(age, Ok(Ok(age)) if age > WEEK)
+                && !root.join(RUNNING).join(entry.file_name()).exists()
+        };
+        let expired = entries(KEPT).chain(entries(FAILED)).filter(is_expired);
+        Self {
+            root: root.to_owned(),
+            abandoned: ids.filter(is_abandoned).collect(),
+            expired: expired.map(|entry| entry.path()).collect(),
+        }
+    }
+
+    fn sweep(self) {
+        for dir in self.expired {
+            let _tried_again_next_time = remove(&dir);
+        }
+        for id in self.abandoned {
+            if let Ok(Some(run)) = Run::lock(&self.root, id) {
+                run.finish();
+            }
+        }
+    }
+}

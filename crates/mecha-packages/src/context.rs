@@ -1,0 +1,302 @@
+//! Where a package is installed, and the two kinds of sandbox that do it.
+//!
+//! Neither has a workspace or any of the server's variables. A download has the network and the
+//! user's registry settings, so it must run no package's code. A build runs packages' code, so it
+//! has neither.
+
+use std::collections::BTreeMap;
+use std::fs;
+use std::os::unix::fs::{PermissionsExt, chown};
+use std::path::{Path, PathBuf};
+use std::time::Duration;
+
+use mecha_config::{McpServerConfig, SandboxConfig, User, Workspace};
+use mecha_env::{HostEnv, Redactor, Tail};
+use mecha_rules::rules::system::DEFAULT_PATH;
+use mecha_sandbox::backend::Probed;
+use mecha_sandbox::host::Caller;
+use mecha_sandbox::{Files, Host, Planner, Program, Request, Stdio, progress};
+use mecha_state::walk::{Tainted, Walk};
+use mecha_state::{AtomicFile, SandboxError, SandboxErrorKind, untrusted};
+use tokio::io::{AsyncRead, AsyncReadExt};
+
+/// What to do about a store that cannot be written.
+pub(super) const MAKE_ROOM: &str =
+    "make room there, or set XDG_CACHE_HOME to a directory that you can write";
+/// How the user reaches any registry.
+const PROXIES: [&str; 4] = ["HTTP_PROXY", "HTTPS_PROXY", "ALL_PROXY", "NO_PROXY"];
+/// Each names a file or directory of TLS roots.
+const ROOTS: [&str; 7] = [
+    "SSL_CERT_FILE",
+    "SSL_CERT_DIR",
+    "NODE_EXTRA_CA_CERTS",
+    "REQUESTS_CA_BUNDLE",
+    "CURL_CA_BUNDLE",
+    "GIT_SSL_CAINFO",
+    "PIP_CERT",
+];
+const MAX_OUTPUT: u64 = 16 << 20;
+/// With less room than this after a step, the disk counts as having been full.
+const MARGIN: u64 = 1 << 20;
+/// A step holds its entry's lock, so it must end.
+const STEP_TIMEOUT: Duration = Duration::from_secs(30 * 60);
+/// Who installs for root on Docker.
+const NOBODY: User = User { uid: 65534, gid: 65534 };
+
+/// One installation in progress.
+pub(crate) struct InstallContext<'a> {
+    /// Where the package goes. It starts empty, and the server will see it at this path, read-only.
+    pub(crate) dir: &'a Path,
+    /// For caches and builds. It starts empty, and is removed afterwards.
+    pub(crate) scratch: &'a Path,
+    /// An earlier [`Installed::pin`](super::Installed::pin) to install in place of the newest version.
+    pub(crate) pinned: Option<&'a str>,
+    pub(crate) env: &'a HostEnv,
+    pub(crate) caller: &'a Caller,
+    /// The server's own request, with its line as it was given.
+    pub(super) request: Request<'a>,
+    pub(super) backend: &'a Probed,
+}
+
+/// One command to run in a sandbox.
+#[derive(Clone, Default)]
+pub(crate) struct Step {
+    /// What it does, as in "downloading".
+    pub(crate) what: &'static str,
+    /// The program, found on `PATH` if it is a bare name, and its arguments.
+    pub(crate) command: Vec<String>,
+    /// Where it starts, which must be in `writable` or `readable`. By default, its throwaway home.
+    pub(crate) cwd: Option<PathBuf>,
+    /// Existing directories, in `dir` or `scratch`, that it can write.
+    pub(crate) writable: Vec<PathBuf>,
+    /// Existing paths that it can read.
+    pub(crate) readable: Vec<PathBuf>,
+    /// Variables that are no secret.
+    pub(crate) env: BTreeMap<String, String>,
+    /// Names of the user's variables to pass where they are set. A build gets none.
+    pub(crate) passthrough: Vec<String>,
+    /// Further text to keep out of errors, such as tokens in the user's settings files.
+    pub(crate) secrets: Vec<String>,
+    /// Packages can have it expand variables, so it gets no proxy variable that holds a login.
+    pub(crate) expands_variables: bool,
+}
+
+/// How a step ended.
+pub(crate) struct Outcome {
+    pub(crate) succeeded: bool,
+    /// Its standard output, as it came.
+    pub(crate) stdout: String,
+    /// Its exit status and the end of its standard error, redacted and fit to show.
+    pub(crate) words: String,
+    what: &'static str,
+}
+
+impl Outcome {
+    /// Its standard output if it succeeded, and otherwise an error with its words.
+    pub(crate) fn ok(self) -> Result<String, SandboxError> {
+        if self.succeeded {
+            Ok(self.stdout)
+        } else {
+            Err(failure(format!("{} failed with {}", self.what, self.words)))
+        }
+    }
+}
+
+/// An error of preparing.
+pub(crate) fn failure(cause: impl Into<String>) -> SandboxError {
+    SandboxError::new(SandboxErrorKind::Prepare, cause)
+}
+
+impl InstallContext<'_> {
+    /// Makes a directory that steps can write, in a place that no build has been able to write.
+    pub(crate) fn make_dir(&self, path: &Path) -> Result<PathBuf, SandboxError> {
+        let made = fs::create_dir_all(path)
+            .and_then(|()| fs::set_permissions(path, PermissionsExt::from_mode(0o755)));
+        let given = made.and_then(|()| {
+            self.user().map_or(Ok(()), |user| chown(path, Some(user.uid), Some(user.gid)))
+        });
+        given
+            .map(|()| path.to_owned())
+            .map_err(|error| failure(format!("{} cannot be made: {error}", path.display())))
+    }
+
+    /// Runs a package manager with the host's network, and the user's proxy and TLS roots.
+    pub(crate) async fn download(&self, mut step: Step) -> Result<Outcome, SandboxError> {
+        let proxies = PROXIES.iter().flat_map(|name| [name.to_string(), name.to_lowercase()]);
+        let has_login = |name: &str| self.env.text(name).is_some_and(|url| url.contains('@'));
+        step.passthrough
+            .extend(proxies.filter(|name| !(step.expands_variables && has_login(name))));
+        for name in ROOTS {
+            let Some(path) = self.env.text(name) else { continue };
+            let Some(path) = self.users_file(name, path.as_ref())? else { continue };
+            step.env.entry(name.into()).or_insert_with(|| path.to_string_lossy().into_owned());
+            step.readable.push(path);
+        }
+        self.run(step, SandboxConfig { network: true, ..SandboxConfig::default() }).await
+    }
+
+    /// Runs packages' own code, with no more network or resources than the server itself has.
+    pub(crate) async fn build(&self, step: Step) -> Result<Outcome, SandboxError> {
+        let SandboxConfig { network, memory, cpus, pids, .. } = *self.request.policy;
+        let allow_hosts = self.request.policy.allow_hosts.clone();
+        self.run(
+            Step { passthrough: Vec::new(), ..step },
+            SandboxConfig { network, allow_hosts, memory, cpus, pids, ..SandboxConfig::default() },
+        )
+        .await
+    }
+
+    /// Whether commands are an image's. `dir` and `scratch` are at the same paths there.
+    pub(crate) fn is_in_image(&self) -> bool {
+        self.backend.platform.image().is_some()
+    }
+
+    /// Whether a build may be unable to start a process for each core.
+    pub(crate) fn is_limited(&self) -> bool {
+        self.request.policy.memory.is_some() || self.request.policy.pids.is_some()
+    }
+
+    /// The real path of a file or directory of the user's, if it is there. One that a server could
+    /// have written, or led to by a link, is an error that names `reader`.
+    pub(crate) fn users_file(
+        &self,
+        reader: &str,
+        path: &Path,
+    ) -> Result<Option<PathBuf>, SandboxError> {
+        let Ok(walk) = std::path::absolute(path).and_then(|path| Walk::of(&path)) else {
+            return Ok(None);
+        };
+        let tainted = self.tainted();
+        if tainted.contains(&walk.real) || tainted.planted_link(&walk).is_some() {
+            let path = mecha_env::inert_line(&path.to_string_lossy());
+            return Err(failure(format!(
+                "{path}, for {reader}, is a file that a server could have written"
+            ))
+            .with_help("move that file out of the project and of what the server can write"));
+        }
+        Ok(Some(walk.real))
+    }
+
+    /// The content of a [`InstallContext::users_file`].
+    pub(crate) fn read_users_file(
+        &self,
+        reader: &str,
+        path: &Path,
+    ) -> Result<Option<Vec<u8>>, SandboxError> {
+        Ok(self.users_file(reader, path)?.and_then(|real| untrusted::bytes(&real)))
+    }
+
+    /// Whether an absolute path is a [`InstallContext::users_file`].
+    pub(crate) fn is_trusted(&self, path: &Path) -> bool {
+        path.is_absolute() && matches!(self.users_file("", path), Ok(Some(_)))
+    }
+
+    /// Where a server could have written. One that has the whole home has nothing left to gain.
+    pub(crate) fn tainted(&self) -> Tainted {
+        Tainted(
+            self.request
+                .host
+                .paths
+                .tainted
+                .0
+                .iter()
+                .filter(|area| !self.caller.holds_home(area))
+                .cloned()
+                .collect(),
+        )
+    }
+
+    /// The directory of the line's command, such as `npx`, and the user's `PATH`, without what a server could have written, such
+    /// as the workspace's venv.
+    pub(crate) fn trusted_path(&self) -> String {
+        // One that is named by its path has its tools beside it.
+        let beside = Path::new(&self.request.server.command)
+            .parent()
+            .and_then(Path::to_str)
+            .filter(|dir| !dir.contains(':'));
+        let dirs =
+            beside.into_iter().chain(self.env.text("PATH").unwrap_or(DEFAULT_PATH).split(':'));
+        dirs.filter(|dir| self.is_trusted(dir.as_ref())).collect::<Vec<_>>().join(":")
+    }
+
+    /// A tool can report success on a full disk: Python then leaves bytecode that is cut short.
+    fn check_room(&self, what: &str) -> Result<(), SandboxError> {
+        let room = AtomicFile::beside(self.dir, 0o600).and_then(|probe| probe.reserving(MARGIN));
+        room.map(drop).map_err(|error| {
+            failure(format!("{what} left no room in {}: {error}", self.dir.display()))
+                .with_help(MAKE_ROOM)
+        })
+    }
+
+    fn user(&self) -> Option<User> {
+        (self.is_in_image() && self.caller.user.uid == 0).then_some(NOBODY)
+    }
+
+    async fn run(&self, mut step: Step, grants: SandboxConfig) -> Result<Outcome, SandboxError> {
+        progress::update(step.what);
+        let policy = SandboxConfig {
+            user: self.user(),
+            workspace: Workspace::None,
+            ephemeral: true,
+            rw: step.writable,
+            ro: step.readable,
+            data_dir: self.request.policy.data_dir.clone(),
+            ..grants
+        };
+        let mut words = step.command.into_iter();
+        let server = McpServerConfig {
+            name: self.request.server.label().into(),
+            command: words.next().unwrap_or_default(),
+            args: words.collect(),
+            env_passthrough: step.passthrough,
+            cwd: step.cwd,
+            ..McpServerConfig::default()
+        };
+        if !self.is_in_image() {
+            step.env.entry("PATH".into()).or_insert_with(|| self.trusted_path());
+        }
+        let mut host = Host::find(&policy, &server, "/".as_ref(), self.env.clone())?;
+        // Earlier steps could write there.
+        host.paths.tainted.0.extend([self.dir, self.scratch].map(Path::to_owned));
+        let request = Request { policy: &policy, server: &server, host: &host, ..self.request };
+        let planner = Planner::new(request, self.backend)?;
+        let program = Program::tool(&planner, step.env)?;
+        let launch = planner.launch(&program, Files::system_only(&planner))?;
+        let mut redactor = Redactor::new(&launch.plan.details.env);
+        step.secrets.iter().for_each(|secret| redactor.add(secret));
+
+        let mut process = launch.start_tool([Stdio::Piped; 3]).await?;
+        let (mut stdout, mut tail) = (Vec::new(), Tail::new(&redactor, 4 << 10, 25));
+        let pipes = (process.pipes.stdout.take(), process.pipes.stderr.take());
+        process.pipes.stdin = None;
+        let ended = async {
+            let keep =
+                |bytes: &[u8]| stdout.extend(bytes.iter().take(MAX_OUTPUT as usize - stdout.len()));
+            tokio::join!(drain(pipes.0, keep), drain(pipes.1, |bytes| tail.push(bytes)));
+            process.wait().await
+        };
+        let Ok(exit) = tokio::time::timeout(STEP_TIMEOUT, ended).await else {
+            process.kill();
+            process.wait().await;
+            let (what, minutes) = (step.what, STEP_TIMEOUT.as_secs() / 60);
+            let cause = format!("{what} did not end within {minutes} minutes\n{}", tail.finish());
+            return Err(failure(cause.trim_end())
+                .with_help("try again, or install the package yourself and name its entry point"));
+        };
+        self.check_room(step.what)?;
+        Ok(Outcome {
+            succeeded: exit.success(),
+            stdout: String::from_utf8_lossy(&stdout).into_owned(),
+            words: format!("{exit}\n{}", tail.finish()).trim_end().to_owned(),
+            what: step.what,
+        })
+    }
+}
+
+async fn drain(stream: Option<impl AsyncRead + Unpin>, mut take: impl FnMut(&[u8])) {
+    let Some(mut stream) = stream else { return };
+    let mut buffer = vec![0; 16 << 10];
+    while let Ok(count @ 1..) = stream.read(&mut buffer).await {
+        take(&buffer[..count]);
+    }
+}

@@ -1,0 +1,274 @@
+//! One package line's place in the store.
+//!
+//! ```text
+//! NAME-HASH/
+//!   lock            held while installing or pruning
+//!   PLATFORM.json   the record: which installation is current, and of what
+//!   ID/             an installation, made in place, since a venv cannot be moved
+//!   ID.use          locked by each server that runs from it; its time is that of the last use
+//! ```
+//!
+//! An installation counts only once a record names it, and a record is replaced by one rename. So
+//! whatever interrupts an install leaves the earlier state, and leftovers that the next one removes.
+
+use std::fs::{self, DirBuilder, File, TryLockError};
+use std::io;
+use std::os::unix::fs::DirBuilderExt;
+use std::path::{Component, Path, PathBuf};
+use std::time::{Duration, SystemTime};
+
+use mecha_sandbox::progress;
+use mecha_state::AtomicFile;
+use mecha_state::remove;
+use mecha_state::untrusted;
+use mecha_state::{digest, slug};
+use serde::{Deserialize, Serialize};
+
+use super::{Ecosystem, Installed, Recipe};
+
+const FORMAT: u32 = 1;
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub(super) struct Record {
+    format: u32,
+    pub(super) ecosystem: Ecosystem,
+    pub(super) name: String,
+    pub(super) platform: String,
+    pub(super) id: String,
+    pub(super) installed: Installed,
+}
+
+pub(super) struct Entry {
+    pub(super) dir: PathBuf,
+}
+
+/// An installation that is in use.
+pub(super) struct Found {
+    pub(super) dir: PathBuf,
+    pub(super) installed: Installed,
+    pub(super) hold: File,
+}
+
+impl Entry {
+    pub(super) fn of(store: &Path, recipe: &Recipe) -> Self {
+        let line =
+            serde_json::json!([recipe.ecosystem, recipe.specs, recipe.options, recipe.command]);
+        Self {
+            dir: store.join(format!(
+                "{}-{}",
+                slug(&recipe.name),
+                digest(&[line.to_string().as_bytes()])
+            )),
+        }
+    }
+
+    /// Where the line is kept at the version `pin`: here, unless that would move other users of
+    /// the line to it.
+    pub(super) fn at(self, pin: &str) -> Self {
+        let mut dir = self.dir.clone().into_os_string();
+        dir.push(format!("-{}", digest(&[pin.as_bytes()])));
+        let apart = Self { dir: dir.into() };
+        match self.pin() {
+            Some(current) if current == pin => self,
+            None if apart.pin().is_none() => self,
+            _ => apart,
+        }
+    }
+
+    /// The current installation for `platform`, if there is one and it is whole.
+    pub(super) fn open(&self, platform: &str) -> Option<Found> {
+        let Record { id, installed, .. } = load(&self.record_path(platform))?;
+        let hold =
+            File::open(self.use_path(&id)).ok().filter(|hold| hold.try_lock_shared().is_ok())?;
+        let dir = self.dir.join(id);
+        let (program, python) =
+            (dir.join(&installed.program), dir.join(&installed.bin).join("python"));
+        // A venv dies with the interpreter that it links to. A container's links mean nothing here.
+        let orphaned = platform == NATIVE && python.is_symlink() && !python.exists();
+        let runs =
+            installed.program.components().count() == 1 || program.symlink_metadata().is_ok();
+        let _only_for_pruning = hold.set_modified(SystemTime::now());
+        let is_dir = dir.symlink_metadata().is_ok_and(|status| status.is_dir());
+        (is_dir && runs && !orphaned).then_some(Found { dir, installed, hold })
+    }
+
+    /// The version that this line has on any platform, which it keeps until it is upgraded.
+    pub(super) fn pin(&self) -> Option<String> {
+        self.records().into_iter().next().map(|record| record.installed.pin)
+    }
+
+    pub(super) fn records(&self) -> Vec<Record> {
+        self.paths().filter(|path| is_record(path)).filter_map(|path| load(&path)).collect()
+    }
+
+    pub(super) fn last_used(&self, record: &Record) -> Option<SystemTime> {
+        self.use_path(&record.id).metadata().and_then(|status| status.modified()).ok()
+    }
+
+    /// Waits for any other install of this line.
+    pub(super) async fn lock(&self) -> io::Result<Locked<'_>> {
+        loop {
+            match self.try_lock()? {
+                Some(locked) => return Ok(locked),
+                None => progress::update("waiting for another install of the same package"),
+            }
+            tokio::time::sleep(Duration::from_millis(50)).await;
+        }
+    }
+
+    pub(super) fn try_lock(&self) -> io::Result<Option<Locked<'_>>> {
+        DirBuilder::new().recursive(true).mode(0o700).create(&self.dir)?;
+        let lock = File::options().append(true).create(true).open(self.dir.join("lock"))?;
+        match lock.try_lock() {
+            Ok(()) => Ok(Some(Locked { entry: self, _lock: lock })),
+            Err(TryLockError::WouldBlock) => Ok(None),
+            Err(TryLockError::Error(error)) => Err(error),
+        }
+    }
+
+    fn paths(&self) -> impl Iterator<Item = PathBuf> {
+        fs::read_dir(&self.dir).into_iter().flatten().flatten().map(|entry| entry.path())
+    }
+
+    fn record_path(&self, platform: &str) -> PathBuf {
+        self.dir.join(format!("{}.json", digest(&[platform.as_bytes()])))
+    }
+
+    fn use_path(&self, id: &str) -> PathBuf {
+        self.dir.join(format!("{id}.use"))
+    }
+}
+
+/// The platform key of this machine.
+pub(crate) const NATIVE: &str = "native";
+
+fn is_record(path: &Path) -> bool {
+    path.extension().is_some_and(|ending| ending == "json")
+}
+
+fn load(path: &Path) -> Option<Record> {
+    serde_json::from_slice::<Record>(&untrusted::bytes(path)?).ok().filter(|record| {
+        record.format == FORMAT && is_id(&record.id) && is_inside(&record.installed)
+    })
+}
+
+fn is_id(text: &str) -> bool {
+    text.len() == 8 && text.bytes().all(|byte| byte.is_ascii_hexdigit())
+}
+
+/// Whether its paths stay in the installation.
+fn is_inside(Installed { program, bin, .. }: &Installed) -> bool {
+    let mut parts = program.components().chain(bin.components());
+    program.file_name().is_some() && parts.all(|part| matches!(part, Component::Normal(_)))
+}
+
+/// An entry that nobody else is changing. Dropping it removes what no record names.
+pub(super) struct Locked<'a> {
+    entry: &'a Entry,
+    _lock: File,
+}
+
+/// An installation in the making.
+pub(super) struct Attempt<'a> {
+    pub(super) dir: PathBuf,
+    pub(super) scratch: PathBuf,
+    id: String,
+    locked: Locked<'a>,
+}
+
+impl<'a> Locked<'a> {
+    pub(super) fn begin(self) -> io::Result<Attempt<'a>> {
+        self.tidy();
+        let id = format!(
+            "{:08x}",
+            getrandom::u32().map_err(|error| io::Error::other(error.to_string()))?
+        );
+        let dir = self.entry.dir.join(&id);
+        fs::create_dir(&dir)?;
+        Ok(Attempt { scratch: dir.with_extension("scratch"), dir, id, locked: self })
+    }
+
+    /// Drops a record, unless a server is running from it. Returns whether it did.
+    pub(super) fn forget(&self, record: &Record) -> io::Result<bool> {
+        let Some(_unused) = self.claim(&record.id) else { return Ok(false) };
+        fs::remove_file(self.entry.record_path(&record.platform)).map(|()| true)
+    }
+
+    /// Locks an installation against servers, unless one holds it.
+    fn claim(&self, id: &str) -> Option<Option<File>> {
+        match File::open(self.entry.use_path(id)) {
+            Ok(file) => file.try_lock().is_ok().then_some(Some(file)),
+            Err(error) => (error.kind() == io::ErrorKind::NotFound).then_some(None),
+        }
+    }
+
+    fn tidy(&self) {
+        let listed = fs::read_dir(&self.entry.dir)
+            .and_then(|all| all.map(|found| Ok(found?.path())).collect::<io::Result<Vec<_>>>());
+        let (records, rest): (Vec<_>, Vec<_>) =
+            listed.into_iter().flatten().partition(|path| is_record(path));
+        // A record that cannot be read, or is of a newer format, may name any installation.
+        let current: Option<Vec<String>> =
+            records.iter().map(|path| Some(load(path)?.id)).collect();
+        for path in rest.into_iter().filter(|path| !path.ends_with("lock")) {
+            let id = path.file_stem().unwrap_or_default().to_string_lossy();
+            let is_scratch = path.extension().is_some_and(|ending| ending == "scratch");
+            let is_stale = current.as_ref().is_some_and(|ids| ids.iter().all(|named| *named != id));
+            let claim = if is_stale { self.claim(&id) } else { None };
+            if (is_scratch || claim.is_some())
+                && let Err(error) = remove(&path)
+            {
+                tracing::warn!("{} could not be removed: {error}", path.display());
+            }
+        }
+    }
+}
+
+impl Drop for Locked<'_> {
+    fn drop(&mut self) {
+        self.tidy();
+    }
+}
+
+impl Attempt<'_> {
+    /// Makes this the current installation for `platform`.
+    pub(super) async fn commit(
+        self,
+        recipe: &Recipe,
+        platform: &str,
+        installed: Installed,
+    ) -> io::Result<()> {
+        let entry = self.locked.entry;
+        if !is_inside(&installed) {
+            return Err(io::Error::other("the package's command lies outside it"));
+        }
+        remove(&self.scratch)?;
+        File::create(entry.use_path(&self.id))?;
+        let record = Record {
+            format: FORMAT,
+            ecosystem: recipe.ecosystem,
+            name: recipe.name.clone(),
+            platform: platform.into(),
+            id: self.id.clone(),
+            installed,
+        };
+        let staged = AtomicFile::beside(&entry.record_path(platform), 0o600)?;
+        let staged = staged.holding(serde_json::to_vec_pretty(&record)?)?;
+        // The files must be on the disk before the record that vouches for them.
+        let dir = File::open(&self.dir)?;
+        tokio::task::spawn_blocking(move || flush(&dir)).await??;
+        staged.commit()?;
+        // Other platforms follow an upgrade at their next use.
+        let behind =
+            entry.records().into_iter().filter(|other| other.installed.pin != record.installed.pin);
+        behind.into_iter().try_for_each(|other| fs::remove_file(entry.record_path(&other.platform)))
+    }
+}
+
+fn flush(_dir: &File) -> io::Result<()> {
+    #[cfg(target_os = "linux")]
+    rustix::fs::syncfs(_dir)?;
+    #[cfg(not(target_os = "linux"))]
+    rustix::fs::sync();
+    Ok(())
+}

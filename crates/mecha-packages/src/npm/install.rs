@@ -1,0 +1,131 @@
+//! Installing a recipe: every download, then the build, then finding the entry point.
+
+use std::path::{Path, PathBuf};
+use std::{fs, io, slice};
+
+use mecha_state::SandboxError;
+
+use super::build::Build;
+use super::download::{self, Downloader};
+use super::line::NO_INSTALL;
+use super::manifest::Manifest;
+use super::settings::Settings;
+use super::spec::{self, Source, Spec};
+use super::tree::Tree;
+use crate::context::{InstallContext, failure};
+use crate::recipe::{Installed, Recipe};
+
+const BIN: &str = "node_modules/.bin";
+
+pub(crate) async fn install(
+    recipe: &Recipe,
+    context: &InstallContext<'_>,
+) -> Result<Installed, SandboxError> {
+    if recipe.options.iter().any(|(name, _)| name == NO_INSTALL) {
+        return Err(failure(
+            "the project does not have the package, and the line forbids installing it",
+        )
+        .with_help("install it in the project, or put -y in place of --no or --no-install"));
+    }
+    let settings = Settings::read(recipe, context)?;
+    let checkouts = context.make_dir(&context.scratch.join("checkouts"))?;
+
+    let npm = Downloader::new(context, &settings, &checkouts)?;
+    let (tree, installed) = download(recipe, context, &npm).await?;
+    let mut build = Build::default();
+    if !settings.ignore_scripts() {
+        build.add(&tree, &checkouts, &npm).await?;
+    }
+    drop(npm);
+
+    build.run(context).await?;
+    with_entry_point(installed, recipe, context.dir)
+}
+
+/// Everything that is believed about the package is read here, before its code has run.
+async fn download(
+    recipe: &Recipe,
+    context: &InstallContext<'_>,
+    npm: &Downloader<'_>,
+) -> Result<(Tree, Installed), SandboxError> {
+    let (first, others) =
+        recipe.specs.split_first().ok_or_else(|| failure("no package is named"))?;
+    let main = Spec::parse(first)?;
+    let first = context.pinned.map_or_else(|| first.clone(), |pin| main.pinned(pin));
+    let folder = match main.folder {
+        Some(folder) => {
+            npm.add(&[&[first], others].concat()).await?;
+            folder.to_owned()
+        }
+        // Installed by itself, it is the only dependency, which tells its name.
+        None => {
+            npm.add(slice::from_ref(&first)).await?;
+            let folder =
+                Manifest::read(context.dir).and_then(|root| root.dependencies().next().cloned());
+            if !others.is_empty() {
+                npm.add(others).await?;
+            }
+            folder
+                .filter(|folder| spec::is_name(folder))
+                .ok_or_else(|| failure("the package has no valid name"))?
+        }
+    };
+    let tree = Tree::take(context.dir)?;
+    forget_addresses(context.dir)?;
+
+    let place = format!("node_modules/{folder}");
+    let found = tree.packages.get(&place).zip(Manifest::read(&context.dir.join(&place)));
+    let (package, manifest) = found.ok_or_else(|| failure("npm did not install the package"))?;
+    let version = mecha_env::inert_line(manifest.version());
+    let integrity = package.commit().or(package.integrity.as_deref()).map(mecha_env::inert_line);
+    let pin = match main.source {
+        // It goes into a later specifier, so it must not be an address.
+        Source::Registry { .. } => {
+            package.version.clone().filter(|version| spec::is_version(version))
+        }
+        Source::Remote(_) => integrity.clone(),
+    };
+    let pin = pin.ok_or_else(|| failure("the package has no valid version"))?;
+    if context.pinned.is_some_and(|pinned| pinned != pin) {
+        return Err(failure("its source no longer has the version that was prepared before")
+            .with_help("take the new one with `mecha-run prepare --upgrade`"));
+    }
+    let command = recipe.command.as_deref().or(manifest.command()).ok_or_else(|| {
+        failure("the package has no command, or several and none of its own name")
+            .with_help("name the command: `npx --package PACKAGE COMMAND`")
+    })?;
+    Ok((tree, Installed { version, pin, integrity, program: command.into(), bin: BIN.into() }))
+}
+
+/// npm writes each package's address, with any credential in it, into both of these.
+fn forget_addresses(dir: &Path) -> Result<(), SandboxError> {
+    for name in ["package.json", "package-lock.json"] {
+        match fs::remove_file(dir.join(name)) {
+            Err(error) if error.kind() != io::ErrorKind::NotFound => {
+                return Err(failure(format!("npm's {name} cannot be removed: {error}")));
+            }
+            _ => {}
+        }
+    }
+    download::write(&dir.join("package.json"), b"{}\n")
+}
+
+/// Turns the command's name into its path. A script may have made any of that path a link.
+fn with_entry_point(
+    installed: Installed,
+    recipe: &Recipe,
+    dir: &Path,
+) -> Result<Installed, SandboxError> {
+    let program: PathBuf = installed.bin.join(&installed.program);
+    let inside = |path: &Path| dir.join(path).canonicalize().ok().map(|real| real.starts_with(dir));
+    match (inside(&installed.bin), inside(&program)) {
+        (Some(true), Some(true)) => Ok(Installed { program, ..installed }),
+        (Some(false), _) | (_, Some(false)) => {
+            Err(failure("the package's command is a link that leads out of it"))
+        }
+        _ if recipe.command.is_some() => Ok(installed),
+        _ => Err(failure("the package lacks the file of its command").with_help(
+            "if one of its scripts makes that file, turn npm's ignore-scripts setting off",
+        )),
+    }
+}

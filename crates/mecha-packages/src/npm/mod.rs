@@ -1,0 +1,51 @@
+//! Packages from npm: the lines of `npx` and its like, and installing them with npm.
+//!
+//! [`download`] has the network and the user's [`settings`], and runs no package's code. [`build`]
+//! runs that code, and has neither.
+
+mod build;
+mod download;
+mod install;
+mod line;
+mod local;
+mod manifest;
+mod npmrc;
+mod range;
+mod settings;
+mod spec;
+#[cfg(test)]
+mod tests;
+mod tree;
+
+use std::path::{Path, PathBuf};
+
+use mecha_state::SandboxError;
+
+use crate::{InstallContext, Installed, PackageManager, Recipe, async_trait};
+
+pub(crate) struct Npm;
+
+#[async_trait]
+impl PackageManager for Npm {
+    fn recognise(&self, program: &str, args: &[String]) -> Result<Option<Recipe>, SandboxError> {
+        line::recognise(program, args)
+    }
+
+    fn project_copy(&self, recipe: &Recipe, cwd: &Path) -> Option<PathBuf> {
+        local::local_copy(recipe, cwd)
+    }
+
+    async fn install(
+        &self,
+        recipe: &Recipe,
+        context: &InstallContext<'_>,
+    ) -> Result<Installed, SandboxError> {
+        install::install(recipe, context).await
+    }
+}
+
+#[cfg(fuzzing)]
+pub(super) fn fuzzed(text: &str, pin: &str) -> Option<super::fuzzing::Spec> {
+    let spec = spec::Spec::parse(text).ok()?;
+    Some(super::fuzzing::Spec { name: spec.name(), plain: text.into(), pinned: spec.pinned(pin) })
+}

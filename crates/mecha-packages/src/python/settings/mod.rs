@@ -1,0 +1,195 @@
+//! The user's index settings and credentials, gathered into one directory that only downloads see.
+//!
+//! They go into files, never variables: uv expands `${NAME}` in requirements, and packages write
+//! those. Each source becomes a [`Layer`] in the terms of `uv.toml`. No project's config is a source.
+
+mod layer;
+mod pip;
+mod proxy;
+mod uv;
+
+use std::path::{Path, PathBuf};
+
+use mecha_env::HostEnv;
+use mecha_state::SandboxError;
+use toml::{Table, Value};
+
+use self::layer::Layer;
+pub(super) use self::layer::encode;
+use super::{files, line, spec};
+use crate::context::InstallContext;
+use crate::recipe::Recipe;
+use mecha_sandbox::host::Caller;
+
+/// Gives the text of a file of the user's, if it is there.
+type Read<'a> = &'a dyn Fn(&Path) -> Result<Option<String>, SandboxError>;
+
+/// No `Debug`: it holds passwords.
+pub(super) struct Settings {
+    /// The line's flags over the user's own settings.
+    all: Layer,
+    /// The user's own alone.
+    users: Layer,
+    /// Files of credentials, each with its path from the downloads' home.
+    credentials: Vec<(&'static str, String)>,
+    /// Git's settings, which say where its credentials and its proxy are.
+    gitconfig: String,
+    pub(super) secrets: Vec<String>,
+}
+
+impl Settings {
+    /// Settings that a server wrote could send the user's credentials anywhere, so they are refused.
+    pub(super) fn read(
+        recipe: &Recipe,
+        context: &InstallContext<'_>,
+    ) -> Result<Self, SandboxError> {
+        Self::merge(recipe, context.env, context.caller, &|path| {
+            let content = context.read_users_file("uv's and pip's settings", path)?;
+            Ok(content.map(|bytes| String::from_utf8_lossy(&bytes).into_owned()))
+        })
+    }
+
+    /// The same where no server has written anything.
+    #[cfg(test)]
+    pub(super) fn gather(
+        recipe: &Recipe,
+        env: &HostEnv,
+        caller: &Caller,
+    ) -> Result<Self, SandboxError> {
+        Self::merge(recipe, env, caller, &|path| Ok(mecha_state::untrusted::text(path)))
+    }
+
+    fn merge(
+        recipe: &Recipe,
+        env: &HostEnv,
+        caller: &Caller,
+        read: Read<'_>,
+    ) -> Result<Self, SandboxError> {
+        let has = |flag| recipe.options.iter().any(|(name, _)| name == flag);
+        let mut users = uv::variables(env);
+        if !has("--no-config") && env.get("UV_NO_CONFIG").is_none() {
+            uv::files(env, caller, read)?.into_iter().for_each(|file| users.add(file));
+        }
+        let mut pips = pip::settings(env, caller, read)?;
+        if has(line::PIPX) {
+            pips.set("index-strategy", "unsafe-best-match");
+        }
+        if !users.has_index() {
+            users.add(pips);
+        } else if has(line::PIPX) && pips.has_index() {
+            users.forget_indexes();
+            users.add(pips);
+        }
+        let mut all = uv::flags(&recipe.options);
+        all.add(users.clone());
+        let proxies = proxy::with_logins(env);
+        let gitconfig = format!("[credential]\nhelper = store\n{}", proxy::for_git(&proxies));
+        let logins: Vec<String> = proxies.places().flat_map(spec::secrets).collect();
+        all.add(proxies);
+
+        let credentials = credential_files(env, caller, read)?;
+        let mut secrets: Vec<String> =
+            credentials.iter().flat_map(|(_, text)| passwords(text)).chain(logins).collect();
+        for layer in [&mut all, &mut users] {
+            secrets.extend(layer.log_in(env));
+            secrets.extend(layer.places().flat_map(spec::secrets));
+        }
+        let urls = recipe
+            .specs
+            .iter()
+            .filter_map(|text| Some(spec::secrets(spec::Spec::parse(text).ok()?.url()?)));
+        secrets.extend(urls.flatten());
+        Ok(Self { all, users, credentials, gitconfig, secrets })
+    }
+
+    /// A setting that is text, by its name in `uv.toml`.
+    pub(super) fn text(&self, key: &str) -> Option<&str> {
+        self.all.get(key)?.as_str()
+    }
+
+    /// The directories and files of this machine that the settings name.
+    pub(super) fn paths(&self) -> impl Iterator<Item = PathBuf> {
+        let paths = self.all.places().map(|place| place.strip_prefix("file://").unwrap_or(place));
+        paths.chain(self.text(layer::ROOTS)).filter(|path| path.starts_with('/')).map(PathBuf::from)
+    }
+
+    /// The TLS roots that pip's settings name.
+    pub(super) fn roots(&self) -> Option<&str> {
+        self.text(layer::ROOTS)
+    }
+
+    /// Fills the downloads' home with the files of credentials.
+    pub(super) fn write_credentials(&self, home: &Path) -> Result<(), SandboxError> {
+        files::write(&home.join(".gitconfig"), &self.gitconfig)?;
+        self.credentials.iter().try_for_each(|(name, text)| files::write(&home.join(name), text))
+    }
+
+    /// A `uv.toml` that also says what each of `known` requires, so that uv need not build to ask.
+    pub(super) fn for_uv(&self, known: Vec<Table>) -> String {
+        let mut table = self.all.to_uv();
+        // Those were built, and uv would refuse the wheels that came of it.
+        if let Some(Value::Array(names)) = table.get_mut("no-binary-package") {
+            let normal = |name: &Value| name.as_str().map(spec::normalise);
+            names.retain(|name| {
+                !known.iter().any(|built| built.get("name").and_then(normal) == normal(name))
+            });
+        }
+        table.insert("dependency-metadata".into(), Value::from(known));
+        table.to_string()
+    }
+
+    /// A `uv.toml` and a `pip.conf` for fetching uv. It gets the user's credentials, so the line
+    /// has no say in where it comes from.
+    pub(super) fn for_fetching_uv(&self) -> (String, String) {
+        let mut users = self.users.clone();
+        users.remove("exclude-newer");
+        users.remove("resolution");
+        (users.to_uv().to_string(), pip::config(&users))
+    }
+}
+
+fn credential_files(
+    env: &HostEnv,
+    caller: &Caller,
+    read: Read<'_>,
+) -> Result<Vec<(&'static str, String)>, SandboxError> {
+    let in_home = |name| caller.home.as_ref().map(|home| home.join(name));
+    let logins = absolute(env, "UV_CREDENTIALS_DIR")
+        .or_else(|| Some(uv_data(env, caller)?.join("credentials")));
+    let places = [
+        (".netrc", absolute(env, "NETRC").or_else(|| in_home(".netrc"))),
+        (".git-credentials", in_home(".git-credentials")),
+        ("credentials.toml", logins.map(|dir| dir.join("credentials.toml"))),
+    ];
+    let text = |(name, path): (_, Option<PathBuf>)| {
+        Some(read(&path?).transpose()?.map(|text| (name, text)))
+    };
+    places.into_iter().filter_map(text).collect()
+}
+
+/// The passwords in any of the files of credentials.
+fn passwords(text: &str) -> Vec<String> {
+    let words: Vec<&str> = text.split_whitespace().filter(|word| *word != "=").collect();
+    let named = words.windows(2).filter(|pair| matches!(pair[0], "password" | "token"));
+    let in_urls =
+        words.iter().filter(|word| word.contains("://")).flat_map(|url| spec::secrets(url));
+    named.map(|pair| pair[1].trim_matches(['"', '\'']).to_owned()).chain(in_urls).collect()
+}
+
+/// Where uv keeps the user's interpreters and logins.
+pub(super) fn uv_data(env: &HostEnv, caller: &Caller) -> Option<PathBuf> {
+    let data =
+        absolute(env, "XDG_DATA_HOME").or_else(|| Some(caller.home.as_ref()?.join(".local/share")));
+    Some(data?.join("uv"))
+}
+
+/// A relative path would be the workspace's.
+pub(super) fn absolute(env: &HostEnv, name: &str) -> Option<PathBuf> {
+    env.get(name).map(PathBuf::from).filter(|path| path.is_absolute())
+}
+
+/// The system's config directories, the one that counts most first.
+fn system_dirs(env: &HostEnv) -> Vec<PathBuf> {
+    let dirs = env.text("XDG_CONFIG_DIRS").unwrap_or("/etc/xdg").split(':').map(PathBuf::from);
+    dirs.filter(|dir| dir.is_absolute()).collect()
+}

@@ -1,0 +1,266 @@
+//! The policy's paths, resolved. A link that a server could have planted grants nothing.
+
+use std::fs;
+use std::io;
+use std::os::unix::fs::{FileTypeExt, MetadataExt};
+use std::path::{Path, PathBuf};
+
+use mecha_config::{McpServerConfig, SandboxConfig, User, Workspace};
+use mecha_rules::rules::never_mounted::{PRIVATE, RESERVED};
+use mecha_rules::rules::protected::ENVIRONMENT_MARKERS;
+use mecha_state::walk::{Link, Tainted, Walk};
+
+use super::Caller;
+use crate::SandboxError;
+
+/// A path that the user granted.
+#[derive(Clone, Debug)]
+pub struct Granted {
+    /// The real path.
+    pub path: PathBuf,
+    /// Whether it can be written.
+    pub writable: bool,
+    pub(crate) is_dir: bool,
+    pub(crate) is_socket: bool,
+    pub(crate) owner: User,
+    pub(crate) opens: Opens,
+}
+
+/// Which protected and secret names a grant opens.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub(crate) enum Opens {
+    #[default]
+    None,
+    /// It is a Python environment, and opens that.
+    Environment,
+    /// It has such a name itself, and opens all below it.
+    All,
+}
+
+/// The policy's paths as they really are.
+#[derive(Clone, Debug, Default)]
+pub struct Paths {
+    /// The directory given at launch.
+    pub(crate) given: PathBuf,
+    pub(crate) workspace: Option<Granted>,
+    /// Where the server starts, if not in its home.
+    pub cwd: Option<PathBuf>,
+    pub(crate) extra: Vec<Granted>,
+    /// Protected or secret names inside a grant that a flag opens before they exist, each with
+    /// whether that is for writing.
+    pub(crate) future: Vec<(PathBuf, bool)>,
+    pub(crate) hidden: Vec<PathBuf>,
+    /// The links by which the user named these paths.
+    pub(crate) links: Vec<Link>,
+    /// Where private homes are kept.
+    pub data_dir: Option<PathBuf>,
+    /// mecha's cache and state, which no server may see.
+    pub(crate) private_dirs: Vec<PathBuf>,
+    /// The directory of the user's own `mecha.toml`.
+    pub(crate) config_dir: Option<PathBuf>,
+    /// Where a server could have written.
+    pub tainted: Tainted,
+    pub(crate) notes: Vec<String>,
+}
+
+impl Paths {
+    pub(crate) fn new(
+        policy: &SandboxConfig,
+        server: &McpServerConfig,
+        given: &Path,
+        caller: &Caller,
+    ) -> Result<Self, SandboxError> {
+        let given = if given.as_os_str().is_empty() { Path::new(".") } else { given };
+        let start = std::path::absolute(given).and_then(|path| Walk::of(&path));
+        let start = start.map_err(|error| unusable("the working directory", given, &error))?;
+        let mut this = Self { given: start.real.clone(), ..Self::default() };
+        let walk = |flag, path: &PathBuf| {
+            let path = caller.expand(path, &start.real);
+            Walk::of(&path).map(|walk| (flag, walk)).map_err(|error| unusable(flag, &path, &error))
+        };
+        let workspace = match &policy.workspace {
+            Workspace::Dir(dir) => Some(walk("--workspace", dir)?),
+            Workspace::Given => match caller.unfit_as_workspace(&start.real) {
+                None => Some(("the workspace", start.clone())),
+                Some(why) => {
+                    this.notes.push(format!(
+                        "{} is not taken as a workspace, since {why}; \
+                         start from a project's directory or name one with --workspace",
+                        start.real.display()
+                    ));
+                    None
+                }
+            },
+            _ => None,
+        };
+        let extra = |flag, path: &PathBuf| {
+            let whole = caller.expand(path, &start.real);
+            let future =
+                || Walk::of_future(&whole).ok().filter(|walk| mecha_rules::is_listed(&walk.real));
+            walk(flag, path).or_else(|error| future().map(|walk| (flag, walk)).ok_or(error))
+        };
+        let rw = policy.rw.iter().map(|path| extra("--rw", path)).collect::<Result<Vec<_>, _>>()?;
+        let ro = policy.ro.iter().map(|path| extra("--ro", path)).collect::<Result<Vec<_>, _>>()?;
+        let data_dir = caller.dirs.data.as_deref().and_then(|dir| Walk::of_future(dir).ok());
+
+        // Another server, or this one under another policy, may have had the working directory.
+        let given_area = Some(&start).filter(|start| !caller.holds_home(&start.real));
+        let areas =
+            workspace.iter().chain(&rw).map(|(_, walk)| walk).chain(given_area).chain(&data_dir);
+        this.tainted = Tainted(areas.map(|walk| walk.real.clone()).collect());
+
+        if let Some((flag, walk)) = workspace {
+            this.workspace = Some(
+                this.grant(flag, walk, !policy.read_only)
+                    .and_then(|dir| check_workspace(dir, caller))?,
+            );
+        }
+        let all = rw.into_iter().map(|rw| (rw, true)).chain(ro.into_iter().map(|ro| (ro, false)));
+        let (present, future): (Vec<_>, Vec<_>) =
+            all.partition(|((_, walk), _)| walk.real.exists());
+        for ((flag, walk), writable) in present {
+            this.grant_extra(flag, walk, writable)?;
+        }
+        for ((flag, walk), writable) in future {
+            this.grant_future(flag, walk, writable)?;
+        }
+        this.data_dir = data_dir
+            .map(|walk| this.trusted("the data directory", walk))
+            .transpose()?
+            .map(|walk| walk.real);
+        let private_dirs = caller.dirs.cache.iter().chain(&caller.dirs.state);
+        for walk in private_dirs.filter_map(|dir| Walk::of_future(dir).ok()) {
+            this.private_dirs.push(this.trusted("a directory of mecha's own", walk)?.real);
+        }
+        let config_dir = caller.dirs.config.as_deref().and_then(|dir| Walk::of_future(dir).ok());
+        this.config_dir = config_dir.map(|walk| walk.real);
+        this.cwd = match &server.cwd {
+            Some(cwd) => Some(walk("cwd", cwd)?.1.real),
+            None => this.workspace.as_ref().map(|workspace| workspace.path.clone()),
+        };
+        policy.hide.iter().try_for_each(|path| this.hide(&caller.expand(path, &start.real)))?;
+        Ok(this)
+    }
+
+    /// The workspace, then the other grants.
+    pub fn granted(&self) -> impl Iterator<Item = &Granted> {
+        self.workspace.iter().chain(&self.extra)
+    }
+
+    /// Whether this real path lies in a grant.
+    pub fn grants(&self, path: &Path) -> bool {
+        self.granted().any(|granted| path.starts_with(&granted.path))
+    }
+
+    /// Whether it also is not hidden.
+    pub(crate) fn shows(&self, path: &Path) -> bool {
+        self.grants(path)
+            && !self
+                .hidden
+                .iter()
+                .chain(&self.data_dir)
+                .chain(&self.private_dirs)
+                .any(|hidden| path.starts_with(hidden))
+    }
+
+    fn trusted(&self, what: &str, walk: Walk) -> Result<Walk, SandboxError> {
+        let Some(link) = self.tainted.planted_link(&walk) else { return Ok(walk) };
+        let cause = format!(
+            "{what} leads through {}, a link that a server could have planted, to {}",
+            link.path.display(),
+            walk.real.display()
+        );
+        Err(SandboxError::policy(cause).with_help("if you mean that path, name it directly"))
+    }
+
+    fn grant(&mut self, flag: &str, walk: Walk, writable: bool) -> Result<Granted, SandboxError> {
+        let Walk { real: path, links } = self.trusted(flag, walk)?;
+        if let Some(reserved) = RESERVED.iter().find(|reserved| path.starts_with(reserved)) {
+            let cause = format!("{flag} {}: the sandbox has its own {reserved}", path.display());
+            return Err(SandboxError::policy(cause));
+        }
+        let status = fs::metadata(&path).map_err(|error| unusable(flag, &path, &error))?;
+        self.links.extend(links);
+        Ok(Granted {
+            path,
+            writable,
+            is_dir: status.is_dir(),
+            is_socket: status.file_type().is_socket(),
+            owner: User { uid: status.uid(), gid: status.gid() },
+            opens: Opens::None,
+        })
+    }
+
+    fn grant_extra(&mut self, flag: &str, walk: Walk, writable: bool) -> Result<(), SandboxError> {
+        if walk.real.parent().is_some() {
+            let granted = self.grant(flag, walk, writable)?;
+            let has = |marker: &&str| granted.path.join(marker).exists();
+            let opens = match mecha_rules::is_listed(&granted.path) {
+                true => Opens::All,
+                false if writable && ENVIRONMENT_MARKERS.iter().any(has) => Opens::Environment,
+                false => Opens::None,
+            };
+            self.extra.push(Granted { opens, ..granted });
+            return Ok(());
+        }
+        let top = fs::read_dir("/").map_err(|error| unusable(flag, &walk.real, &error))?;
+        for path in top.flatten().map(|entry| entry.path()) {
+            match fs::read_link(&path) {
+                _ if PRIVATE.iter().any(|private| path == Path::new(private)) => {}
+                Ok(target) => self.links.push(Link { path, target }),
+                Err(_) => {
+                    self.grant_extra(flag, Walk { real: path, links: Vec::new() }, writable)?
+                }
+            }
+        }
+        Ok(())
+    }
+
+    /// Nothing can be mounted for a path that is missing, so a grant around it must do.
+    fn grant_future(&mut self, flag: &str, walk: Walk, writable: bool) -> Result<(), SandboxError> {
+        let path = self.trusted(flag, walk)?.real;
+        let around = self.granted().filter(|granted| path.starts_with(&granted.path));
+        let nearest =
+            around.max_by_key(|granted| (granted.path.as_os_str().len(), !granted.writable));
+        if nearest.is_none_or(|granted| writable && !granted.writable) {
+            return Err(unusable(flag, &path, &rustix::io::Errno::NOENT.into()));
+        }
+        self.future.push((path, writable));
+        Ok(())
+    }
+
+    fn hide(&mut self, path: &Path) -> Result<(), SandboxError> {
+        let walk = Walk::of_future(path).map_err(|error| unusable("--hide", path, &error))?;
+        if !path.exists() {
+            self.notes.push(format!(
+                "--hide {}: nothing is there; it is hidden once it appears",
+                path.display()
+            ));
+        }
+        // A server could point a link elsewhere, and have the real thing shown at its next launch.
+        self.hidden.push(self.trusted("--hide", walk)?.real);
+        Ok(())
+    }
+}
+
+fn check_workspace(dir: Granted, caller: &Caller) -> Result<Granted, SandboxError> {
+    let refuse = |why| {
+        SandboxError::policy(format!("{} cannot be the workspace: {why}", dir.path.display()))
+    };
+    if !dir.is_dir {
+        return Err(refuse("it is not a directory"));
+    }
+    if caller.holds_home(&dir.path) {
+        return Err(refuse("it holds your whole home")
+            .with_help("name a project's directory, or grant this one with --ro or --rw"));
+    }
+    if mecha_rules::is_kernel(&dir.path) {
+        return Err(refuse("it belongs to the kernel")
+            .with_help("use --no-workspace, or name another with --workspace"));
+    }
+    Ok(dir)
+}
+
+fn unusable(what: &str, path: &Path, error: &io::Error) -> SandboxError {
+    SandboxError::policy(format!("{what} {}: {error}", path.display()))
+}

@@ -1,0 +1,193 @@
+//! What must be protected in the granted directories on account of files outside them: the user's own
+//! configs, and a repository that lies above or beside a grant. All else is `mecha-rules`' to judge.
+
+use std::os::unix::fs::FileTypeExt;
+use std::path::{Path, PathBuf};
+
+use mecha_rules::rules::protected::{MECHA, REDIRECTS, REGISTRY_SETTINGS};
+use mecha_state::walk::Walk;
+
+use super::git::{Repository, UserConfig};
+use super::look::{Entries, Look};
+use super::{Caller, Files, Granted, Host};
+use crate::{Mount, MountKind, Planner, Request, SandboxError};
+
+/// The Landlock ABI from which the host's sockets are shut without being masked.
+pub(crate) const SOCKETS_ABI: u32 = 9;
+
+const CLOSED: &str = "the repository, which only --git-write opens";
+
+/// Fills in the protected paths, the outside git directories and the user's git config.
+pub(super) fn find(files: &mut Files, planner: &Planner<'_>) -> Result<(), SandboxError> {
+    let Request { policy, server, host, .. } = planner.request;
+    let look = Look::new(&host.paths, host.caller.user.uid);
+    let repository = host.paths.workspace.as_ref().and_then(|dir| Repository::at(&dir.path, &look));
+    let user_config = match host.paths.granted().next() {
+        Some(_) => UserConfig::read(&host.env, &host.caller, repository.as_ref(), &look),
+        None => UserConfig::default(),
+    };
+    let mut search = Search {
+        host,
+        hides_sockets: planner.platform().landlock_abi < Some(SOCKETS_ABI),
+        look: &look,
+        git_write: policy.git_write,
+        user_hooks: &user_config.commands,
+        mounts: Vec::new(),
+        notes: user_config.notes.clone(),
+    };
+    host.paths.granted().filter(|granted| granted.is_dir).for_each(|dir| search.granted(dir));
+    let mecha_config = host.caller.dirs.config.clone();
+    let origin = server.origin.as_ref().and_then(|origin| std::path::absolute(origin).ok());
+    let lock = origin.as_ref().map(|origin| origin.with_file_name("mecha.lock"));
+    for path in [mecha_config, origin, lock].iter().flatten() {
+        search.protect(path, MECHA);
+    }
+    for path in &user_config.files {
+        search.protect(path, "your git config");
+    }
+    if host.paths.granted().any(|granted| granted.writable) {
+        for path in registry_settings(&host.caller) {
+            search.protect(&path, "it says where your packages come from");
+        }
+    }
+    let Search { mounts, notes, .. } = search;
+    look.finish()?;
+    (files.protected, files.git) = (mounts, user_config);
+    files.notes.extend(notes);
+    Ok(())
+}
+
+fn registry_settings(caller: &Caller) -> impl Iterator<Item = PathBuf> {
+    let dirs = [&caller.home, &caller.dirs.config_home].into_iter().zip(REGISTRY_SETTINGS);
+    dirs.flat_map(|(dir, names)| names.iter().filter_map(|name| Some(dir.as_ref()?.join(name))))
+}
+
+/// Nothing that a server can create may make this search cover less.
+struct Search<'a> {
+    host: &'a Host,
+    hides_sockets: bool,
+    look: &'a Look<'a>,
+    git_write: bool,
+    user_hooks: &'a [mecha_git::Setting],
+    mounts: Vec<Mount>,
+    notes: Vec<String>,
+}
+
+impl Search<'_> {
+    fn granted(&mut self, dir: &Granted) {
+        if self.hides_sockets {
+            let entries = self.look.list(&dir.path).into_iter();
+            let hide = |(path, _)| Mount::new(path, MountKind::Hidden, "a socket of the host's");
+            self.mounts.extend(entries.filter(|(_, kind)| kind.is_socket()).map(hide));
+        }
+        self.outside_git(dir);
+        if !dir.writable {
+            return;
+        }
+        if ["HEAD", "objects", "refs"].iter().all(|name| self.look.exists(&dir.path.join(name))) {
+            self.writable_git(&Repository::bare(&dir.path));
+        }
+        if self.look.exists(&dir.path.join(".git")) {
+            // Its config may include files that the supervisor cannot see.
+            self.repository(&dir.path);
+        }
+        let mut above = dir.path.ancestors().skip(1);
+        if let Some((work, enclosing)) =
+            above.find_map(|work| Some((work, Repository::at(work, self.look)?)))
+        {
+            self.hooks(work, &enclosing);
+        }
+    }
+
+    /// Mounts the git directory of a linked worktree or a submodule.
+    fn outside_git(&mut self, dir: &Granted) {
+        let Some(repository) = Repository::at(&dir.path, self.look) else { return };
+        if repository.points_back {
+            let reason = "the repository that this worktree or submodule belongs to";
+            self.mounts.push(Mount::bind(
+                &repository.common,
+                dir.writable && self.git_write,
+                reason,
+            ));
+        } else if !self.host.paths.grants(&repository.dir) {
+            let (work, dir) = (dir.path.display(), repository.dir.display());
+            self.notes.push(format!("git will not work: {dir} does not point back at {work}; if it is the right repository, grant it with --ro"));
+        }
+    }
+
+    fn repository(&mut self, work: &Path) {
+        let dot_git = work.join(".git");
+        let Some(repository) = Repository::at(work, self.look) else {
+            self.protect_alone(&dot_git, CLOSED);
+            return;
+        };
+        let named =
+            self.host.paths.granted().any(|dir| dir.writable && dir.path == repository.common);
+        if self.git_write || named {
+            self.writable_git(&repository);
+        } else {
+            self.protect_alone(&repository.common, CLOSED);
+        }
+        if repository.dir != dot_git {
+            self.protect_alone(&dot_git, "it says where the repository is");
+        }
+        self.hooks(work, &repository);
+    }
+
+    fn hooks(&mut self, work: &Path, repository: &Repository) {
+        for path in repository.hooks_and_config(work, &self.host.caller, self.user_hooks, self.look)
+        {
+            self.protect(&path, "git runs it, or what it names");
+        }
+    }
+
+    /// Protects all that can redirect hooks or config in a git directory that is otherwise writable.
+    fn writable_git(&mut self, repository: &Repository) {
+        for (path, must_not_appear) in repository.redirections(self.look) {
+            if self.look.exists(&path) {
+                self.protect(&path, REDIRECTS);
+            } else if must_not_appear {
+                self.mounts.push(Mount::new(path, MountKind::Forbidden, REDIRECTS));
+            }
+        }
+        if repository.points_back && repository.dir != repository.common {
+            self.mounts.push(Mount::bind(
+                &repository.dir,
+                true,
+                "--git-write: this worktree's own state",
+            ));
+        }
+    }
+
+    /// Protects a path and, in a directory and those directly in it, whatever links lead to.
+    fn protect(&mut self, path: &Path, reason: &str) {
+        let Some(real) = self.protect_alone(path, reason) else { return };
+        let mut entries = self.look.list(&real);
+        let deeper: Entries =
+            subdirectories(&entries).flat_map(|dir| self.look.list(dir)).collect();
+        entries.extend(deeper);
+        for (link, _) in entries.iter().filter(|(_, kind)| kind.is_symlink()) {
+            self.protect_alone(link, reason);
+        }
+    }
+
+    /// Protects a path and the links on the way to it, even if they dangle. Making a path
+    /// read-only grants nothing, so any link may be followed here.
+    fn protect_alone(&mut self, path: &Path, reason: &str) -> Option<PathBuf> {
+        self.look.exists(path).then_some(())?;
+        let (links, real) = match self.look.walk(path) {
+            Some(Walk { real, links }) => (links, Some(real)),
+            None => (Walk::as_far_as_possible(path).0.links, None),
+        };
+        let paths = links.iter().map(|link| &link.path).chain(&real);
+        self.mounts.extend(paths.map(|path| Mount::new(path, MountKind::Protected, reason)));
+        real
+    }
+}
+
+/// Those worth searching: a git directory has its own rules, and packages are code in any case.
+fn subdirectories(entries: &Entries) -> impl Iterator<Item = &Path> {
+    let directories =
+        entries.iter().filter(|(_, kind)| kind.is_dir()).map(|(path, _)| path.as_path());
+    directories.filter(|path| !path.ends_with(".git") && !path.ends_with("node_modules"))
+}

@@ -1,0 +1,76 @@
+//! The files that are generated for a server.
+
+use std::path::Path;
+
+use mecha_config::User;
+use mecha_rules::rules::system::{GIT_CONFIG, HOME, HOSTNAME};
+
+use super::{Mount, MountKind};
+use crate::host::Paths;
+use crate::{Files, Program};
+
+const GIT_IGNORE: &str = "/mecha/gitignore";
+
+pub(super) fn all(
+    user: Option<User>,
+    paths: &Paths,
+    program: &Program,
+    files: &Files,
+) -> Vec<Mount> {
+    let host_names = files.system.iter().find_map(|mount| match &mount.kind {
+        MountKind::Generated(table) if mount.path == Path::new("/etc/hosts") => Some(&table[..]),
+        _ => None,
+    });
+    let for_runtime = program.installation.start.file;
+    (user.into_iter().flat_map(accounts).chain(names(host_names)).chain(git(paths, files)))
+        .chain(for_runtime.map(|(path, content, reason)| generated(path, content, reason)))
+        .collect()
+}
+
+fn generated(path: &str, content: impl Into<Vec<u8>>, reason: &str) -> Mount {
+    Mount::new(path, MountKind::Generated(content.into()), reason)
+}
+
+/// A user database with the server's user alone.
+fn accounts(User { uid, gid }: User) -> [Mount; 2] {
+    let passwd = format!(
+        "mecha:x:{uid}:{gid}::{HOME}:/bin/sh\nnobody:x:65534:65534::/nonexistent:/bin/false\n"
+    );
+    [
+        generated("/etc/passwd", passwd, "so that the server's user has a name"),
+        generated(
+            "/etc/group",
+            format!("mecha:x:{gid}:\nnogroup:x:65534:\n"),
+            "so that the server's user has a name",
+        ),
+    ]
+}
+
+/// What makes `localhost` and the sandbox's own name resolve. `on_host` is the host's table.
+fn names(on_host: Option<&[u8]>) -> [Mount; 3] {
+    let own = format!("\n127.0.0.1 localhost {HOSTNAME}\n::1 localhost\n");
+    let sources = if on_host.is_some() { "files dns" } else { "files" };
+    let reason = "so that names resolve";
+    [
+        generated("/etc/hosts", [on_host.unwrap_or_default(), own.as_bytes()].concat(), reason),
+        generated("/etc/hostname", format!("{HOSTNAME}\n"), reason),
+        generated(
+            "/etc/nsswitch.conf",
+            format!("passwd: files\ngroup: files\nhosts: {sources}\n"),
+            reason,
+        ),
+    ]
+}
+
+/// The user's git identity and ignores, which the home's `.gitconfig` includes.
+fn git(paths: &Paths, files: &Files) -> [Mount; 2] {
+    let granted = paths.granted().filter(|granted| granted.is_dir).map(|dir| dir.path.as_path());
+    [
+        generated(
+            GIT_CONFIG,
+            files.git.identity.config(GIT_IGNORE, granted),
+            "your git name and email, and no more",
+        ),
+        generated(GIT_IGNORE, files.git.identity.ignores.clone(), "your global git ignores"),
+    ]
+}

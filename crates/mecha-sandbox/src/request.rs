@@ -1,0 +1,31 @@
+//! What is asked for: one command under one policy.
+
+use mecha_config::{McpServerConfig, SandboxConfig};
+
+use crate::{Events, Host};
+
+/// One command, to be started under one policy.
+#[derive(Clone, Copy)]
+pub struct Request<'a> {
+    /// What it is granted.
+    pub policy: &'a SandboxConfig,
+    /// The command, and its variables.
+    pub server: &'a McpServerConfig,
+    /// The caller, and the policy's paths.
+    pub host: &'a Host,
+    /// Where its events go.
+    pub events: &'a Events,
+    /// Whether its image and package may be fetched.
+    pub fetch: Fetch,
+}
+
+/// When an image or a package is fetched.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Fetch {
+    /// Never, since only the plan is wanted.
+    Never,
+    /// If it is not on this machine.
+    IfMissing,
+    /// Always, to get the newest version.
+    Upgrade,
+}
