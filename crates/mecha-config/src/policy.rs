@@ -90,7 +90,6 @@ pub struct SandboxConfig {
     pub data_dir: Option<PathBuf>,
     /// Let nothing that the server writes reach the host, as in a trial of `protect`. Where its
     /// writes cannot be kept in memory, a grant is read-only.
-    #[doc(hidden)]
     pub discard_writes: bool,
     /// Use no Landlock ABI above this one, to see how a server fares on an older kernel.
     #[doc(hidden)]

@@ -63,8 +63,7 @@ impl PreparedServer {
         match self {
             Self::Local(mut launch) => {
                 launch.0.caller_restarts = true;
-                launch.0.hold.push(Box::new(guard));
-                Self::Local(launch)
+                Self::Local(launch.holding(guard).into())
             }
             #[cfg(feature = "http")]
             remote @ Self::Remote(_) => remote,

@@ -45,7 +45,7 @@ async fn a_server_outlives_the_thread_that_started_it() {
 async fn dropping_the_process_ends_all_that_it_started() {
     let Some(policy) = native() else { return };
     let scene = Scene::new();
-    let mut process = launch(&scene, policy, &format!("{DETACH} sleep 60"))
+    let process = launch(&scene, policy, &format!("{DETACH} sleep 60"))
         .await
         .start(Stdio::Piped)
         .await

@@ -4,7 +4,6 @@ use std::fs::{self, Permissions};
 use std::os::unix::fs::PermissionsExt;
 use std::os::unix::net::UnixListener;
 
-use mecha::sandbox::Sandbox;
 use mecha_tests::{Scene, mecha_run, peers};
 
 use crate::run::ran;

@@ -1,6 +1,7 @@
 //! Published servers do real work confined, with no flag but the command.
 #![cfg(test)]
 
+mod examples;
 mod npm;
 mod pypi;
 mod site;

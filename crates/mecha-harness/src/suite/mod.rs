@@ -27,7 +27,7 @@ use std::{fmt, io};
 use mecha::config::McpServerConfig;
 use mecha::env::HostEnv;
 use mecha::mcp::{McpClient, McpError};
-use mecha::sandbox::{Backend, Report, Sandbox, SandboxConfig, User};
+use mecha::sandbox::{Backend, Report, SandboxConfig, User};
 use serde::Serialize;
 
 use self::canaries::{Canaries, GRANTED_VARIABLE, SECRET_VARIABLE};

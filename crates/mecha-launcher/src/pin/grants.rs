@@ -26,7 +26,14 @@ fn of_remote(server: &McpServerConfig, remote: &Remote) -> BTreeSet<String> {
 
 fn of_local(definition: &Definition) -> BTreeSet<String> {
     let Definition { server, sandbox, .. } = definition;
-    let SandboxConfig { workspace, read_only, ro, rw, hide, allow_hosts, .. } = sandbox;
+    // No `..`: a new field does not compile until it is listed here.
+    #[rustfmt::skip]
+    let SandboxConfig {
+        kind, user, workspace, read_only, ro, rw, hide, git_write, allow_hosts, network,
+        // The image is pinned as code, and the rest let a server reach nothing more.
+        image: _, memory: _, cpus: _, pids: _, ephemeral: _, discard_writes: _, helper: _,
+        data_dir: _, max_landlock_abi: _,
+    } = sandbox;
     let portable = |path: &Path| portable(server, path);
 
     let mut grants = BTreeSet::new();
@@ -43,12 +50,9 @@ fn of_local(definition: &Definition) -> BTreeSet<String> {
     let variables = server.env_passthrough.iter().chain(&server.env_expanded);
     grants.extend(variables.chain(server.env_from.values()).map(|name| format!("env {name}")));
     grants.extend(server.host_files.iter().map(|file| format!("file {}", portable(&file.path))));
-    grants.extend(sandbox.user.map(|user| format!("user {user}")));
-    let switches = [
-        ("unconfined", sandbox.kind == Backend::None),
-        ("network", sandbox.network),
-        ("git_write", sandbox.git_write),
-    ];
+    grants.extend(user.map(|user| format!("user {user}")));
+    let switches =
+        [("unconfined", *kind == Backend::None), ("network", *network), ("git_write", *git_write)];
     grants.extend(switches.into_iter().filter(|(_, on)| *on).map(|(name, _)| name.to_owned()));
     grants
 }

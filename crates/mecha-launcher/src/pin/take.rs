@@ -76,10 +76,13 @@ async fn with_current_code(
     if server.remote.is_some() {
         return Ok(current);
     }
-    if server.pinned.image.is_some() && sandbox.plan(&current, here).await?.details.code.image.is_none() {
+    if server.pinned.image.is_some()
+        && sandbox.plan(&current, here).await?.details.code.image.is_none()
+    {
         current.pinned.image.clone_from(&server.pinned.image);
     }
-    if server.pinned.package.is_some() && sandbox.plan(&current, here).await?.details.code.package.is_none()
+    if server.pinned.package.is_some()
+        && sandbox.plan(&current, here).await?.details.code.package.is_none()
     {
         current.pinned.package.clone_from(&server.pinned.package);
     }

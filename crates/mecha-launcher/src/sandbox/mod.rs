@@ -149,6 +149,14 @@ impl Launch {
         &self.0.plan
     }
 
+    /// Keeps `value`, such as a temporary directory, until the server has ended and been cleaned
+    /// up, or its start has failed.
+    #[must_use]
+    pub fn holding(mut self, value: impl Send + Sync + 'static) -> Self {
+        self.0.hold.push(Box::new(value));
+        self
+    }
+
     /// Starts the server with each of its standard streams as `stdio`, and logs the plan's notes as
     /// warnings. Dropping this future leaves no process behind.
     pub async fn start(self, stdio: Stdio) -> Result<Child, SandboxError> {

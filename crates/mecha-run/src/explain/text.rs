@@ -52,6 +52,16 @@ fn server(explained: &Explained) -> String {
 }
 
 fn launch(plan: &Plan, policy: &SandboxConfig) -> Rows {
+    // No `..`: a new field does not compile until it is listed here.
+    #[rustfmt::skip]
+    let SandboxConfig {
+        allow_hosts, memory, cpus, pids,
+        // The plan shows what came of these, in its rows or as mounts with their reasons.
+        kind: _, image: _, user: _, workspace: _, network: _, read_only: _, ro: _, rw: _, hide: _,
+        git_write: _, ephemeral: _, discard_writes: _, data_dir: _,
+        // These are no grants.
+        helper: _, max_landlock_abi: _,
+    } = policy;
     let arguments = match plan.details.args.expose().len() {
         0 => String::new(),
         1 => " (and 1 argument)".to_owned(),
@@ -85,10 +95,10 @@ fn launch(plan: &Plan, policy: &SandboxConfig) -> Rows {
         ("home", Some(home)),
         ("user", plan.user.map(|user| user.to_string())),
         ("network", Some(plan.network.to_string())),
-        ("hosts", list(&policy.allow_hosts)),
-        ("memory", policy.memory.map(|bytes| format!("{bytes} bytes"))),
-        ("cpus", policy.cpus.map(|cpus| cpus.to_string())),
-        ("pids", policy.pids.map(|pids| pids.to_string())),
+        ("hosts", list(allow_hosts)),
+        ("memory", memory.map(|bytes| format!("{bytes} bytes"))),
+        ("cpus", cpus.map(|cpus| cpus.to_string())),
+        ("pids", pids.map(|pids| pids.to_string())),
     ]
 }
 

@@ -27,28 +27,13 @@ pub enum Restriction {
 /// What `policy` asks for, each with its flag.
 fn asked(policy: &SandboxConfig) -> impl Iterator<Item = (Restriction, &'static str)> {
     // No `..`: a new field does not compile until it is listed here.
+    #[rustfmt::skip]
     let SandboxConfig {
-        read_only,
-        ro,
-        hide,
-        ephemeral,
-        discard_writes,
-        image,
-        user,
-        allow_hosts,
-        memory,
-        cpus,
-        pids,
+        read_only, ro, hide, ephemeral, discard_writes, image, user, allow_hosts, memory, cpus, pids,
         // These only give, which every backend can.
-        workspace: _,
-        rw: _,
-        git_write: _,
-        network: _,
+        workspace: _, rw: _, git_write: _, network: _,
         // These say how it is run.
-        kind: _,
-        helper: _,
-        data_dir: _,
-        max_landlock_abi: _,
+        kind: _, helper: _, data_dir: _, max_landlock_abi: _,
     } = policy;
     let all = [
         (*read_only, Restriction::ReadOnly, "--read-only"),

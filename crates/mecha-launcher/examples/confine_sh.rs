@@ -1,0 +1,1 @@
+../../../examples/confine_sh.rs

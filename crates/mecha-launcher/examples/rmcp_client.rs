@@ -1,0 +1,1 @@
+../../../examples/rmcp_client.rs
