@@ -3,7 +3,7 @@
 //! ```no_run
 //! use mecha::config::McpServerConfig;
 //! use mecha::mcp::McpClient;
-//! use mecha::sandbox::{Backend, Sandbox, SandboxConfig};
+//! use mecha::sandbox::Sandbox;
 //! use mecha::tool::ToolCtx;
 //!
 //! # async fn run() -> Result<(), Box<dyn std::error::Error>> {
@@ -12,7 +12,7 @@
 //!     command: "mcp-server-time".into(),
 //!     ..Default::default()
 //! };
-//! let sandbox = Sandbox::new(SandboxConfig { kind: Backend::Auto, ..Default::default() });
+//! let sandbox = Sandbox::confined();
 //! let client = McpClient::connect(&server, &sandbox, &std::env::current_dir()?).await?;
 //! for tool in client.list_tools().await? {
 //!     if tool.name() == "time__get_current_time" {
@@ -24,6 +24,8 @@
 //! # Ok(())
 //! # }
 //! ```
+//!
+//! [`Sandbox::command`](sandbox::Sandbox::command) confines any other process, such as a shell.
 //!
 //! The native backend re-executes a helper program. Call [`sandbox::init`] first thing in `main`
 //! to be that helper yourself.

@@ -2,6 +2,7 @@
 //! it promises of the program as a whole: `doctor`, help, completions, logs and directories.
 #![cfg(test)]
 
+mod audit;
 mod conventions;
 mod doctor;
 mod examples;

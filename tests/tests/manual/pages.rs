@@ -12,6 +12,8 @@ pub(crate) const PAGES: &[Page] = pages![
     "README.md",
     "SECURITY.md",
     "CHANGELOG.md",
+    "CONTRIBUTING.md",
+    "docs/audit.md",
     "docs/protection.md",
     "docs/architecture.md",
     "docs/backends.md",
