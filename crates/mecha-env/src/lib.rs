@@ -6,6 +6,7 @@
 mod allowlist;
 mod inert;
 mod redactor;
+mod remote_secrets;
 mod scrubber;
 mod search;
 mod tail;
@@ -13,5 +14,6 @@ mod tail;
 pub use allowlist::{Allowlist, ChildEnv, EnvError, HostEnv, Source};
 pub use inert::{inert, inert_line, is_invisible};
 pub use redactor::Redactor;
+pub use remote_secrets::{RedactFrom, basic_credentials};
 pub use scrubber::Scrubber;
 pub use tail::Tail;

@@ -3,10 +3,9 @@
 use std::ffi::{OsStr, OsString};
 use std::os::unix::ffi::OsStringExt;
 
-use mecha_config::Grants;
-use mecha_config::{Credentials, Definition, McpServerConfig};
-use mecha_env::HostEnv;
-use mecha_mcp::{McpError, McpErrorKind, RedactFrom};
+use mecha_config::{Credentials, Definition, Grants, McpServerConfig};
+use mecha_env::{HostEnv, RedactFrom};
+use mecha_mcp::{McpError, McpErrorKind};
 
 use crate::sandbox::Plan;
 

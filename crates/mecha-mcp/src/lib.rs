@@ -12,7 +12,6 @@ pub mod oauth;
 #[cfg(feature = "http")]
 pub mod remote;
 mod requests;
-mod secrets;
 mod stateless;
 pub mod tool;
 mod transport;
@@ -24,5 +23,4 @@ pub use mecha_proto::{
     Hints, Object, Revision, RpcError, ServerInfo, ToolDefinition, meta, revision,
 };
 pub use requests::Epoch;
-pub use secrets::RedactFrom;
 pub use transport::{ServerProcess, Streams};

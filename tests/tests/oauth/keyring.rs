@@ -113,7 +113,7 @@ fn a_login_lives_in_the_keyring_and_nowhere_else() {
     assert_eq!(desktop.items().len(), 0);
 }
 
-/// The item and the file are written here as release 0.1.0 wrote them, by another D-Bus client.
+/// The item and the file are written here as the first release wrote them, by another D-Bus client.
 #[test]
 fn a_login_that_an_earlier_release_put_in_the_keyring_opens() {
     let Some(mut desktop) = Desktop::new() else { return };
@@ -123,7 +123,7 @@ fn a_login_that_an_earlier_release_put_in_the_keyring_opens() {
     let login = std::fs::read(desktop.user.file()).unwrap();
     let item = json!({"account": "earlier", "stamp": "1", "bus": desktop.address});
     desktop.user.edit_file(|stored| *stored = json!({"version": 1, "keyring": item}));
-    desktop.user.call("read").failed(1, &["needs a login"]);
+    desktop.user.call("read").failed(17, &["needs a login"]);
 
     let mut store = desktop.command("secret-tool");
     store.args(["store", "--label=mecha: the login to an MCP server"]);

@@ -23,8 +23,7 @@ pub(super) trait Starter: Send + Sync {
     /// What the definition resolves to, without fetching anything.
     async fn target(&self, definition: &Definition) -> Option<ResolvedTarget>;
 
-    /// Fetches what the server needs, and gives its target and the start, which does nothing until
-    /// it is polled.
+    /// Fetches what the server needs. The future that is returned starts it when first polled.
     async fn prepare(
         &self,
         definition: Arc<Definition>,

@@ -62,11 +62,6 @@ impl<T: Transport> Driver<T> {
         }
     }
 
-    /// Ends a server whose start has failed, and returns the end of its standard error.
-    pub(super) async fn abort(self) -> String {
-        self.transport.abort().await
-    }
-
     /// Serves callers until the server ends, one of them closes it, or the last is gone.
     pub(super) async fn run(mut self, ended: watch::Sender<Option<Failure>>) {
         let failure = loop {

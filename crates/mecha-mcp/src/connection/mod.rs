@@ -83,9 +83,10 @@ impl Connection {
                 tokio::spawn(driver.run(end));
                 Ok((Self { formatter, commands, ids: Mutex::default(), ended, tool_changes }, info))
             }
-            Err(failure) => Err(formatter
-                .error(driver.start_operation, failure)
-                .with_stderr(&driver.abort().await)),
+            Err(failure) => {
+                let stderr = driver.transport.abort().await;
+                Err(formatter.error(driver.start_operation, failure).with_stderr(&stderr))
+            }
         }
     }
 

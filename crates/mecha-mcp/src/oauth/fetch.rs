@@ -29,7 +29,7 @@ pub(super) struct Fetcher {
 impl Fetcher {
     pub(super) async fn for_server(server: &Url, env: &HostEnv) -> Result<Self, McpError> {
         let zone = NetworkZone::of_server(server, &ssrf::addresses(server).await);
-        Ok(Self { client: web::client(env)?, server: server.clone(), zone })
+        Ok(Self { client: web::finish(web::builder(env)?)?, server: server.clone(), zone })
     }
 
     /// `url`, if the server may send us or the browser there.

@@ -1,35 +1,8 @@
 //! Logging in to remote servers with OAuth.
 //!
-//! A server whose config has `oauth` gets the user's stored login without any code. To log in from
-//! your own program, and to be asked for more scopes as they are needed, bring a [`UserAgent`]:
-//!
-//! ```no_run
-//! # use std::sync::Arc;
-//! # use mecha_config::McpServerConfig;
-//! # use mecha_env::HostEnv;
-//! # use mecha_mcp::{Client, McpError, remote::Endpoint, tool::async_trait};
-//! # use mecha_mcp::oauth::{Login, Store, UserAgent};
-//! struct Print;
-//!
-//! #[async_trait]
-//! impl UserAgent for Print {
-//!     async fn open(&self, url: &str) -> Result<(), McpError> {
-//!         eprintln!("To log in, open {url}");
-//!         Ok(())
-//!     }
-//! }
-//!
-//! # async fn run(server: McpServerConfig) -> Result<(), McpError> {
-//! let env = HostEnv::current();
-//! let login = Login::new(&server, &env, Store::user(&env)?)?.with_user_agent(Arc::new(Print));
-//! let endpoint = Endpoint::resolve(&server, &env)?.with_authorizer(Arc::new(login));
-//! let client = Client::reach(endpoint, &server, None).await?;
-//! # Ok(())
-//! # }
-//! ```
+//! The flow is written by hand: most of it is MCP's discovery, registration and SSRF checks, which
+//! the `oauth2` crate leaves to its caller.
 
-// The flow is written by hand: most of it is MCP's discovery, registration and SSRF checks, which
-// the `oauth2` crate leaves to its caller.
 mod authorizer;
 mod bearer;
 mod callback;

@@ -7,15 +7,14 @@ use std::sync::Arc;
 use base64::Engine as _;
 use base64::engine::general_purpose::STANDARD;
 use mecha_config::{McpServerConfig, Remote, Transport, parse_url};
-use mecha_env::{HostEnv, Redactor, inert_line};
+use mecha_env::{HostEnv, RedactFrom, Redactor, basic_credentials, inert_line};
 use reqwest::header::{AUTHORIZATION, HeaderMap, HeaderName, HeaderValue};
 use url::Url;
 
 use super::{Authorizer, web};
 #[cfg(feature = "oauth")]
 use crate::oauth::stored_login;
-use crate::secrets::credentials;
-use crate::{McpError, McpErrorKind, RedactFrom};
+use crate::{McpError, McpErrorKind};
 
 /// Headers that frame a request or name a session.
 const RESERVED: [&str; 4] =
@@ -147,7 +146,7 @@ fn take_userinfo(url: &mut Url) -> Option<HeaderValue> {
     if user.is_empty() && password.is_empty() {
         return None;
     }
-    let pair = credentials(user, password);
+    let pair = basic_credentials(user, password);
     remove_userinfo(url);
     secret_value(format!("Basic {}", STANDARD.encode(pair)).as_bytes())
 }

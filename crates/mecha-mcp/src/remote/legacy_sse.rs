@@ -7,7 +7,7 @@ use reqwest::header::HeaderMap;
 use url::Url;
 
 use super::message::{self, INITIALIZE, Outgoing};
-use super::pending::{RequestKey, ResponseEnd, ResponseEvent};
+use super::pending::{HttpEvent, RequestKey, ResponseEnd};
 use super::response::BufferedResponse;
 use super::session::Session;
 use super::transport::{Delivery, HttpState};
@@ -63,31 +63,29 @@ impl LegacySse {
         &mut self,
         http: &mut HttpState,
         key: RequestKey,
-        event: ResponseEvent,
+        event: HttpEvent,
     ) -> Result<(), Failure> {
         match (key, event) {
-            (RequestKey::Listen, ResponseEvent::Endpoint(data)) if self.target.is_none() => {
+            (RequestKey::Listen, HttpEvent::Endpoint(data)) if self.target.is_none() => {
                 self.target = Some(announced(http, &data)?);
                 if let Some(first) = self.waiting.take() {
                     self.send(http, first);
                 }
             }
-            (_, ResponseEvent::Message(text)) => {
+            (_, HttpEvent::Message(text)) => {
                 // The POST of a request that has its reply is not waited for.
                 if let Some(id) = self.replied(&text) {
                     http.requests.release(RequestKey::Request(id));
                 }
                 http.deliveries.push_back(Delivery::message(text));
             }
-            (RequestKey::OneWay(_) | RequestKey::Initialized, ResponseEvent::TooLong) => {}
-            (_, ResponseEvent::TooLong) => {
-                http.deliveries.push_back(Delivery::Frame(Frame::TooLong))
-            }
-            (_, ResponseEvent::Opened { .. } | ResponseEvent::Endpoint(_)) => {}
-            (RequestKey::Listen, ResponseEvent::Ended(end)) => return self.stream_ended(http, end),
-            (RequestKey::Request(id), ResponseEvent::Ended(end)) => match end {
+            (RequestKey::OneWay(_) | RequestKey::Initialized, HttpEvent::TooLong) => {}
+            (_, HttpEvent::TooLong) => http.deliveries.push_back(Delivery::Frame(Frame::TooLong)),
+            (_, HttpEvent::Opened { .. } | HttpEvent::Endpoint(_)) => {}
+            (RequestKey::Listen, HttpEvent::Ended(end)) => return self.stream_ended(http, end),
+            (RequestKey::Request(id), HttpEvent::Ended(end)) => match end {
                 ResponseEnd::Stream(..) => {}
-                ResponseEnd::BufferedResponse(answer) if answer.status.is_success() => {
+                ResponseEnd::Buffered(answer) if answer.status.is_success() => {
                     let is_rpc = message::is_rpc(&answer.body);
                     let reply = answer.rejection(id).or(is_rpc.then_some(answer.body));
                     reply.as_deref().and_then(|reply| self.replied(reply));
@@ -97,7 +95,7 @@ impl LegacySse {
                     http.deliveries.push_back(Delivery::instead_of_reply(id, end, http.origin()))
                 }
             },
-            (_, ResponseEvent::Ended(end)) => http.one_way_ended(end),
+            (_, HttpEvent::Ended(end)) => http.one_way_ended(end),
         }
         Ok(())
     }
@@ -124,7 +122,7 @@ impl LegacySse {
         let end = match (end, self.refusal.take()) {
             // A request for credentials is a more useful error than the first refusal.
             (ResponseEnd::Failed(failure), _) => ResponseEnd::Failed(failure),
-            (_, Some(refusal)) => ResponseEnd::BufferedResponse(refusal),
+            (_, Some(refusal)) => ResponseEnd::Buffered(refusal),
             (ResponseEnd::Stream(_, None), None) => ResponseEnd::Failed(HttpError::unreachable(
                 "its event stream announced no endpoint",
             )),

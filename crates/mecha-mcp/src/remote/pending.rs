@@ -43,7 +43,7 @@ pub(super) enum RequestKey {
     Listen,
 }
 
-pub(super) enum ResponseEvent {
+pub(super) enum HttpEvent {
     /// The status is a success, and this is the value of `Mcp-Session-Id`.
     Opened {
         session: Option<HeaderValue>,
@@ -60,7 +60,7 @@ pub(super) enum ResponseEvent {
 pub(super) enum ResponseEnd {
     /// An event stream is over. The error is `None` if the server closed it.
     Stream(Cursor, Option<HttpError>),
-    BufferedResponse(BufferedResponse),
+    Buffered(BufferedResponse),
     Failed(HttpError),
 }
 
@@ -85,8 +85,8 @@ pub(super) struct PendingRequests {
     one_way: usize,
     serial: u64,
     tasks: JoinSet<()>,
-    reports: mpsc::Sender<(RequestKey, u64, ResponseEvent)>,
-    events: mpsc::Receiver<(RequestKey, u64, ResponseEvent)>,
+    reports: mpsc::Sender<(RequestKey, u64, HttpEvent)>,
+    events: mpsc::Receiver<(RequestKey, u64, HttpEvent)>,
 }
 
 impl PendingRequests {
@@ -146,13 +146,13 @@ impl PendingRequests {
     }
 
     /// The next event. From a request that is no longer tracked, only messages come. Safe to cancel.
-    pub(super) async fn next(&mut self) -> (RequestKey, ResponseEvent) {
+    pub(super) async fn next(&mut self) -> (RequestKey, HttpEvent) {
         while let Some((key, serial, event)) = self.events.recv().await {
             let current = self.running.get(&key).is_some_and(|own| own.serial == serial);
-            if current && matches!(event, ResponseEvent::Ended(_)) {
+            if current && matches!(event, HttpEvent::Ended(_)) {
                 self.remove(key);
             }
-            if current || matches!(event, ResponseEvent::Message(_)) {
+            if current || matches!(event, HttpEvent::Message(_)) {
                 return (key, event);
             }
         }
@@ -172,7 +172,7 @@ struct RequestTask {
     origin: Arc<OriginClient>,
     key: RequestKey,
     serial: u64,
-    reports: mpsc::Sender<(RequestKey, u64, ResponseEvent)>,
+    reports: mpsc::Sender<(RequestKey, u64, HttpEvent)>,
 }
 
 impl RequestTask {
@@ -186,30 +186,26 @@ impl RequestTask {
             }),
             false => self.exchange(request).await,
         };
-        self.report(ResponseEvent::Ended(end.unwrap_or_else(ResponseEnd::Failed))).await;
+        self.report(HttpEvent::Ended(end.unwrap_or_else(ResponseEnd::Failed))).await;
     }
 
     async fn exchange(&self, request: Request) -> Result<ResponseEnd, HttpError> {
         let (response, limits) = (self.origin.fetch(request).await?, &self.origin.limits);
         let (status, is_stream) = (response.status(), is_event_stream(&response));
         if !status.is_success() {
-            return Ok(ResponseEnd::BufferedResponse(
-                BufferedResponse::read_error(response, limits).await,
-            ));
+            return Ok(ResponseEnd::Buffered(BufferedResponse::read_error(response, limits).await));
         }
         let session = response.headers().get("mcp-session-id").cloned();
-        self.report(ResponseEvent::Opened { session, is_stream }).await;
+        self.report(HttpEvent::Opened { session, is_stream }).await;
         if is_stream {
             return Ok(self.read_events(response).await);
         }
         let answer = BufferedResponse::read(response, self.limit()).await;
         let answer = answer.map_err(|error| self.origin.connection_error(&error))?;
         if answer.is_none() {
-            self.report(ResponseEvent::TooLong).await;
+            self.report(HttpEvent::TooLong).await;
         }
-        Ok(ResponseEnd::BufferedResponse(
-            answer.unwrap_or(BufferedResponse { status, body: Vec::new() }),
-        ))
+        Ok(ResponseEnd::Buffered(answer.unwrap_or(BufferedResponse { status, body: Vec::new() })))
     }
 
     async fn read_events(&self, mut response: Response) -> ResponseEnd {
@@ -235,17 +231,17 @@ impl RequestTask {
         if is_one_way(self.key) { limit.min(MAX_ONE_WAY_RESPONSE_BYTES) } else { limit }
     }
 
-    async fn report(&self, event: ResponseEvent) {
+    async fn report(&self, event: HttpEvent) {
         let _closed = self.reports.send((self.key, self.serial, event)).await;
     }
 }
 
-fn to_event(item: Item<'_>) -> Option<ResponseEvent> {
+fn to_event(item: Item<'_>) -> Option<HttpEvent> {
     match item {
-        Item::TooLong => Some(ResponseEvent::TooLong),
+        Item::TooLong => Some(HttpEvent::TooLong),
         Item::Event { data, .. } if data.trim_ascii().is_empty() => None,
-        Item::Event { name: "message", data } => Some(ResponseEvent::Message(data.to_vec())),
-        Item::Event { name: "endpoint", data } => Some(ResponseEvent::Endpoint(data.to_vec())),
+        Item::Event { name: "message", data } => Some(HttpEvent::Message(data.to_vec())),
+        Item::Event { name: "endpoint", data } => Some(HttpEvent::Endpoint(data.to_vec())),
         Item::Event { .. } => None,
     }
 }

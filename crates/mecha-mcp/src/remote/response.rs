@@ -9,8 +9,7 @@ use tokio::time::timeout;
 
 use super::origin::OriginClient;
 use crate::McpErrorKind;
-use crate::error::HttpError;
-use crate::error::HttpErrorKind;
+use crate::error::{HttpError, HttpErrorKind};
 
 /// The body of an HTTP error only explains it, so a larger or slower one is ignored.
 const MAX_ERROR_BYTES: usize = 1 << 20;

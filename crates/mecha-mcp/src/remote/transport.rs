@@ -2,22 +2,20 @@
 //! HTTP+SSE.
 
 use std::collections::VecDeque;
-use std::future::pending;
 use std::time::Duration;
 
 use mecha_config::Transport as Configured;
 use mecha_proto::{Frame, RequestId};
-use tokio::time::{sleep_until, timeout};
+use tokio::time::timeout;
 
 use super::legacy_sse::LegacySse;
 use super::message::Outgoing;
 use super::origin::OriginClient;
-use super::pending::{PendingRequests, RequestKey, ResponseEnd, ResponseEvent};
+use super::pending::{HttpEvent, PendingRequests, RequestKey, ResponseEnd};
 use super::response::BufferedResponse;
 use super::streamable::Streamable;
-use crate::error::HttpErrorKind;
-use crate::error::{Failure, HttpError};
-use crate::transport::{Incoming, Transport};
+use crate::error::{Failure, HttpError, HttpErrorKind};
+use crate::transport::{Incoming, Transport, until};
 
 /// At a close, how long the last notifications may take, and then the DELETE.
 const CLOSE_TIMEOUT: Duration = Duration::from_secs(2);
@@ -33,7 +31,7 @@ impl Delivery {
     /// The result of a request whose HTTP response did not hold its reply.
     pub(super) fn instead_of_reply(id: RequestId, end: ResponseEnd, origin: &OriginClient) -> Self {
         let failure = match end {
-            ResponseEnd::BufferedResponse(answer) => match answer.rejection(id) {
+            ResponseEnd::Buffered(answer) => match answer.rejection(id) {
                 Some(reply) => return Self::message(reply),
                 None => answer.failure(origin),
             },
@@ -69,17 +67,14 @@ impl HttpState {
     /// Nobody waits for a one-way message, so its failure is only logged.
     pub(super) fn one_way_ended(&self, end: ResponseEnd) {
         let failure = match end {
-            ResponseEnd::BufferedResponse(answer) if !answer.status.is_success() => {
+            ResponseEnd::Buffered(answer) if !answer.status.is_success() => {
                 answer.failure(self.origin())
             }
             ResponseEnd::Failed(failure) => failure,
-            ResponseEnd::BufferedResponse(_) | ResponseEnd::Stream(..) => return,
+            ResponseEnd::Buffered(_) | ResponseEnd::Stream(..) => return,
         };
-        tracing::debug!(
-            "{} did not accept a notification or answer: {}",
-            self.origin().formatter,
-            failure.message
-        );
+        let server = &self.origin().formatter;
+        tracing::debug!("{server} did not accept a one-way message: {}", failure.message);
     }
 }
 
@@ -125,15 +120,9 @@ impl HttpTransport {
             }
             Mode::Streamable(streamable) => {
                 let deadline = streamable.deadline();
-                let passed = async {
-                    match deadline {
-                        Some(deadline) => sleep_until(deadline).await,
-                        None => pending().await,
-                    }
-                };
                 tokio::select! {
                     (key, event) = http.requests.next() => streamable.handle(http, key, event),
-                    () = passed => streamable.expire(),
+                    () = until(deadline) => streamable.expire(),
                 }
             }
         };
@@ -201,7 +190,7 @@ impl Transport for HttpTransport {
         let requests = &mut self.http.requests;
         let flush = async {
             while requests.has_one_way() {
-                let _ignored: (RequestKey, ResponseEvent) = requests.next().await;
+                let _ignored: (RequestKey, HttpEvent) = requests.next().await;
             }
         };
         let _timed_out = timeout(CLOSE_TIMEOUT, flush).await;

@@ -20,12 +20,7 @@ const IDLE_TIMEOUT: Duration = Duration::from_secs(4);
 const LOOPBACK: &str = "localhost,127.0.0.0/8,::1";
 const PROXY_SCHEMES: [&str; 6] = ["http", "https", "socks4", "socks4a", "socks5", "socks5h"];
 
-#[cfg_attr(not(feature = "oauth"), expect(dead_code))]
-pub(crate) fn client(env: &HostEnv) -> Result<Client, McpError> {
-    finish(builder(env)?)
-}
-
-pub(super) fn builder(env: &HostEnv) -> Result<ClientBuilder, McpError> {
+pub(crate) fn builder(env: &HostEnv) -> Result<ClientBuilder, McpError> {
     let builder = Client::builder()
         .user_agent(concat!("mecha/", env!("CARGO_PKG_VERSION")))
         .redirect(reqwest::redirect::Policy::none())
@@ -37,7 +32,7 @@ pub(super) fn builder(env: &HostEnv) -> Result<ClientBuilder, McpError> {
     Ok(proxies(env)?.into_iter().fold(builder, ClientBuilder::proxy))
 }
 
-pub(super) fn finish(builder: ClientBuilder) -> Result<Client, McpError> {
+pub(crate) fn finish(builder: ClientBuilder) -> Result<Client, McpError> {
     builder.build().map_err(|error| unusable(&error))
 }
 

@@ -10,10 +10,10 @@ use mecha_config::Limits;
 use mecha_proto::{Frame, Framer};
 use mecha_state::Exit;
 use tokio::io::{AsyncRead, AsyncReadExt, AsyncWrite, AsyncWriteExt};
-use tokio::time::{Instant, sleep_until, timeout};
+use tokio::time::{Instant, timeout};
 
 use super::stderr::StderrSink;
-use super::{Incoming, Transport};
+use super::{Incoming, Transport, until};
 use crate::error::{ErrorFormatter, Failure};
 
 /// How long a server gets after its input is closed, and again after SIGTERM.
@@ -139,12 +139,6 @@ impl Transport for LineTransport {
         let deliver = |frame: Frame<'_>| deliver(Incoming::Frame(frame));
         let exited = matches!(self.ending, Some((_, Failure::Exited(_))));
         let give_up = self.ending.as_ref().map(|&(at, _)| at);
-        let over = async {
-            match give_up {
-                Some(at) => sleep_until(at).await,
-                None => pending().await,
-            }
-        };
         let mut is_over = (exited || self.process.is_none()) && self.stdout.pipe.is_none();
         if !is_over {
             tokio::select! {
@@ -160,7 +154,7 @@ impl Transport for LineTransport {
                     self.broke("it closed its standard input");
                 },
                 exit = &mut self.exit, if !exited => self.exited(exit),
-                () = over => is_over = true,
+                () = until(give_up) => is_over = true,
             }
         }
         match &self.ending {

@@ -6,8 +6,17 @@ mod stderr;
 pub(crate) use lines::LineTransport;
 pub use lines::{ServerProcess, Streams};
 use mecha_proto::{Frame, RequestId};
+use tokio::time::{Instant, sleep_until};
 
 use crate::error::Failure;
+
+/// Waits until `deadline`, or for ever.
+pub(crate) async fn until(deadline: Option<Instant>) {
+    match deadline {
+        Some(deadline) => sleep_until(deadline).await,
+        None => std::future::pending().await,
+    }
+}
 
 /// What a transport delivers.
 pub(crate) enum Incoming<'a> {

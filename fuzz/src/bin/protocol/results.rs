@@ -2,7 +2,7 @@
 
 use mecha_config::Limits;
 use mecha_proto::{
-    CallResult, Fault, InputRequired, JsonText, Limit, Listing, Object, Request, ServerInfo, mirror,
+    CallResult, Fault, InputRequired, JsonText, Limit, Listing, Object, Request, mirror,
 };
 use serde_json::Value;
 use serde_json::value::RawValue;

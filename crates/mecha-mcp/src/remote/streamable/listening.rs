@@ -5,7 +5,7 @@ use std::time::Duration;
 use tokio::time::Instant;
 
 use super::resumption::{Resumption, is_transient};
-use crate::remote::pending::{ResponseEnd, ResponseEvent};
+use crate::remote::pending::{HttpEvent, ResponseEnd};
 use crate::remote::transport::HttpState;
 
 /// The waits between tries double from the first to the last.
@@ -38,21 +38,21 @@ impl Listener {
     pub(super) fn handle(
         &mut self,
         http: &mut HttpState,
-        event: ResponseEvent,
+        event: HttpEvent,
         has_session: bool,
     ) -> Next {
         match event {
-            ResponseEvent::Opened { is_stream: true, .. } => {
+            HttpEvent::Opened { is_stream: true, .. } => {
                 (self.open_since, self.was_open) = (Some(Instant::now()), true);
                 if std::mem::take(&mut self.has_gap) {
                     http.invalidate_tools();
                 }
             }
-            ResponseEvent::TooLong => {
+            HttpEvent::TooLong => {
                 let formatter = &http.origin().formatter;
                 tracing::warn!("{formatter}: skipped an event over the size limit (message_bytes)");
             }
-            ResponseEvent::Ended(end) => return self.ended(http, end, has_session),
+            HttpEvent::Ended(end) => return self.ended(http, end, has_session),
             _ => {}
         }
         Next::Nothing
@@ -71,15 +71,15 @@ impl Listener {
             }
             _ if is_transient(&end) => {}
             // Where there never was a stream, 404 only means that GET has no route.
-            ResponseEnd::BufferedResponse(answer)
+            ResponseEnd::Buffered(answer)
                 if answer.status == 404 && self.was_open && has_session =>
             {
                 return Next::Renew;
             }
-            ResponseEnd::BufferedResponse(_) if self.resumption.has_event_id() => {
+            ResponseEnd::Buffered(_) if self.resumption.has_event_id() => {
                 self.resumption.clear_event_id()
             }
-            ResponseEnd::BufferedResponse(answer) => {
+            ResponseEnd::Buffered(answer) => {
                 let failure = answer.failure(http.origin());
                 return self.give_up(http, &failure.message);
             }

@@ -18,7 +18,7 @@ use self::renewal::not_renewed;
 use self::resumption::Resumption;
 use super::message::{self, INITIALIZE, Outgoing};
 use super::origin::OriginClient;
-use super::pending::{RequestKey, ResponseEnd, ResponseEvent};
+use super::pending::{HttpEvent, RequestKey, ResponseEnd};
 use super::response::BufferedResponse;
 use super::session::{Expiry, Session};
 use super::transport::{Delivery, HttpState, Stop};
@@ -107,11 +107,11 @@ impl Streamable {
         &mut self,
         http: &mut HttpState,
         key: RequestKey,
-        event: ResponseEvent,
+        event: HttpEvent,
     ) -> Result<(), Stop> {
         match (key, event) {
-            (_, ResponseEvent::Message(text)) => self.receive(http, text)?,
-            (RequestKey::Request(id), ResponseEvent::Opened { session, .. }) => {
+            (_, HttpEvent::Message(text)) => self.receive(http, text)?,
+            (RequestKey::Request(id), HttpEvent::Opened { session, .. }) => {
                 if let Some(sent) = self.in_flight.get_mut(&id)
                     && sent.method == INITIALIZE
                     && let Some(value) = session
@@ -120,19 +120,19 @@ impl Streamable {
                     sent.session = Some(self.session.clone());
                 }
             }
-            (RequestKey::Request(id), ResponseEvent::TooLong) => {
+            (RequestKey::Request(id), HttpEvent::TooLong) => {
                 http.requests.abort(key);
                 let fault = Fault::Limit(Limit::MessageBytes(http.origin().limits.message_bytes));
                 self.fail(http, id, Delivery::Lost(id, fault.into()))?;
             }
-            (RequestKey::Request(id), ResponseEvent::Ended(end)) => self.ended(http, id, end)?,
-            (RequestKey::Initialized, ResponseEvent::Ended(end)) => {
+            (RequestKey::Request(id), HttpEvent::Ended(end)) => self.ended(http, id, end)?,
+            (RequestKey::Initialized, HttpEvent::Ended(end)) => {
                 http.one_way_ended(end);
                 self.listener = Listener::default();
                 self.listen(http, Duration::ZERO);
                 self.send_state = SendState::Listening(Instant::now() + STREAM_OPEN_TIMEOUT);
             }
-            (RequestKey::OneWay(_), ResponseEvent::Ended(end)) => http.one_way_ended(end),
+            (RequestKey::OneWay(_), HttpEvent::Ended(end)) => http.one_way_ended(end),
             (RequestKey::Listen, event) => {
                 if let SendState::Listening(_) = self.send_state {
                     self.send_state = SendState::Open;
@@ -214,7 +214,7 @@ impl Streamable {
         id: RequestId,
         mut end: ResponseEnd,
     ) -> Result<(), Stop> {
-        if let ResponseEnd::BufferedResponse(answer) = &mut end
+        if let ResponseEnd::Buffered(answer) = &mut end
             && answer.status.is_success()
         {
             let message = message::parse(&answer.body);
@@ -233,14 +233,15 @@ impl Streamable {
             http.requests.start(RequestKey::Request(id), request, delay);
             return Ok(());
         }
-        let ResponseEnd::BufferedResponse(answer) = end else {
+        let ResponseEnd::Buffered(answer) = end else {
             return self.fail(http, id, Delivery::instead_of_reply(id, end, http.origin()));
         };
         let session = sent.session.as_ref().filter(|_| sent.method != INITIALIZE);
         let expiry = session.and_then(|session| session.expiry(&answer));
         let is_current = session.is_some_and(|session| session.is(&self.session));
         let is_first = sent.method == INITIALIZE && self.session.is_first() && !was_resumed;
-        if sent.session.is_none() && code(&answer) == Some(Fault::HEADER_MISMATCH) {
+        let code = answer.error_body().and_then(|error| error.code);
+        if sent.session.is_none() && code == Some(Fault::HEADER_MISMATCH) {
             http.invalidate_tools();
         }
         if expiry.is_some() && is_current {
@@ -257,16 +258,10 @@ impl Streamable {
             // This answers the GET. The server had taken the request, which may have had its effect.
             _ if was_resumed => Delivery::Lost(id, resumption::refused(&answer, http.origin())),
             Some(Expiry::Certain) => Delivery::Lost(id, Fault::Stale.into()),
-            _ => {
-                Delivery::instead_of_reply(id, ResponseEnd::BufferedResponse(answer), http.origin())
-            }
+            _ => Delivery::instead_of_reply(id, ResponseEnd::Buffered(answer), http.origin()),
         };
         self.fail(http, id, delivery)
     }
-}
-
-fn code(answer: &BufferedResponse) -> Option<i64> {
-    answer.error_body()?.code
 }
 
 /// A server whose error names the request, or has a stateless code, does speak Streamable HTTP.

@@ -83,7 +83,7 @@ pub(super) fn is_transient(end: &ResponseEnd) -> bool {
     match end {
         ResponseEnd::Stream(..) => true,
         ResponseEnd::Failed(failure) => failure.status.is_none(),
-        ResponseEnd::BufferedResponse(answer) => {
+        ResponseEnd::Buffered(answer) => {
             matches!(answer.status.as_u16(), 408 | 409 | 429 | 500 | 502..)
         }
     }

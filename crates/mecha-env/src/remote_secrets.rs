@@ -5,8 +5,9 @@ use std::os::unix::ffi::OsStrExt;
 use base64::Engine as _;
 use base64::engine::general_purpose::STANDARD;
 use mecha_config::McpServerConfig;
-use mecha_env::HostEnv;
 use percent_encoding::percent_decode_str;
+
+use crate::HostEnv;
 
 /// Shorter parts of a URL, such as `mcp` and `v1`, are not taken for secrets.
 const MIN_SECRET_BYTES: usize = 4;
@@ -34,7 +35,7 @@ impl RedactFrom {
     }
 
     /// Those in a URL, beyond its origin.
-    pub(crate) fn in_url(self, url: &str) -> Vec<Vec<u8>> {
+    pub fn in_url(self, url: &str) -> Vec<Vec<u8>> {
         let shortest = match self {
             Self::Errors => MIN_SECRET_BYTES,
             Self::Definitions => MIN_KEY_BYTES,
@@ -58,7 +59,7 @@ impl RedactFrom {
             let (user, password) = userinfo.split_once(':').unwrap_or((userinfo, ""));
             found
                 .extend([user, password].iter().flat_map(|part| spellings(part, MIN_SECRET_BYTES)));
-            let pair = credentials(user, password);
+            let pair = basic_credentials(user, password);
             found.extend(with_parts(STANDARD.encode(&pair).as_bytes()));
             found.push(pair.strip_prefix(b":").unwrap_or(&pair).to_vec());
         }
@@ -67,7 +68,7 @@ impl RedactFrom {
 }
 
 /// A URL's user and password, as Basic authentication joins them.
-pub(crate) fn credentials(user: &str, password: &str) -> Vec<u8> {
+pub fn basic_credentials(user: &str, password: &str) -> Vec<u8> {
     percent_decode_str(&format!("{user}:{password}")).collect()
 }
 
