@@ -26,8 +26,9 @@ async fn run(line: &[String]) -> Result<(), Box<dyn Error>> {
     let call =
         CallToolRequestParams::new(tool.clone()).with_arguments(serde_json::from_str(arguments)?);
 
-    let mut child =
-        Sandbox::confined().command(program).args(args).stderr(Stdio::Null).spawn().await?;
+    // The user wrote this line, so it may name a script or an `npx` package.
+    let mut command = Sandbox::confined().command(program);
+    let mut child = command.args(args).trust_args().stderr(Stdio::Null).spawn().await?;
     let streams = child.stdout.take().zip(child.stdin.take()).ok_or("its streams are not piped")?;
     let client = ().serve(streams).await?;
     println!("{:#}", serde_json::to_value(client.call_tool(call).await?)?);

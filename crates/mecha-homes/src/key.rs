@@ -13,12 +13,24 @@ use serde_json::json;
 use crate::HOMES;
 use crate::code::{self, Directories, Identity};
 
+/// Which other launches in the same workspace have the same home.
+#[derive(Clone, Copy)]
+pub enum Sharing<'a> {
+    /// Servers that run the same code.
+    Server,
+    /// Commands with untrusted arguments that run the same code. Those can name any code, so they
+    /// must not get a server's home.
+    Untrusted,
+    /// All that give this name.
+    Named(&'a str),
+}
+
 /// All that decides which home a server has.
 pub struct Line<'a> {
     /// The server, with the command that a package line stands for.
     pub server: &'a McpServerConfig,
-    /// A name that stands in for the code that it runs.
-    pub shared_as: Option<&'a str>,
+    /// What it may share its home with.
+    pub sharing: Sharing<'a>,
     /// The image that the policy names.
     pub image: &'a str,
     /// Its package: the ecosystem, the name, and the command if the line names one.
@@ -82,7 +94,7 @@ impl PrivateHome {
         let server = line.server;
         let (owner, (label, key)) = match &server.origin {
             Some(file) => (Some(file.as_path()), (server.name.clone(), Key::Entry)),
-            None => (line.workspace, Key::of_line(line)),
+            None => (line.workspace, Key::of(line)),
         };
         let mut home = Self {
             data_dir: data_dir.to_owned(),
@@ -186,15 +198,22 @@ impl fmt::Debug for PrivateHome {
 
 impl Key {
     /// A bare command's label and key.
+    fn of(line: &Line<'_>) -> (String, Self) {
+        let (label, code) = match (line.sharing, Self::of_line(line)) {
+            (Sharing::Named(name), _) => (name.to_owned(), vec!["named".into(), name.into()]),
+            (Sharing::Untrusted, (label, Self::Line { code, .. })) => {
+                (label, [vec!["untrusted".into()], code].concat())
+            }
+            (_, of_server) => return of_server,
+        };
+        let (name, old_label) = (String::new(), label.clone());
+        (label, Self::Line { name, code, is_uncertain: false, old_label, old: Vec::new() })
+    }
+
     fn of_line(line: &Line<'_>) -> (String, Self) {
         let Line { server, image, workspace, given, ref executables, .. } = *line;
         let last = |path: &str| path.rsplit('/').next().unwrap_or_default().to_owned();
         let name = if server.name_is_prefix_only { String::new() } else { server.name.clone() };
-        if let Some(shared) = line.shared_as.map(str::to_owned) {
-            let (code, old) = (vec!["shared".to_owned(), shared.clone()], Vec::new());
-            let old_label = shared.clone();
-            return (shared, Self::Line { name, code, is_uncertain: false, old_label, old });
-        }
         // As it was asked for: `uv run --directory` may move it, and that is in the words.
         let cwd = if server.cwd.is_some() { line.cwd } else { workspace };
         let directories = Directories { cwd: cwd.or(given), workspace };

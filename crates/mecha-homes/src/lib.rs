@@ -15,7 +15,7 @@ pub mod stored;
 
 pub use data_file::DataFile;
 pub use executables::executables;
-pub use key::{Line, PrivateHome};
+pub use key::{Line, PrivateHome, Sharing};
 
 /// Where in the data directory homes are kept.
 pub const HOMES: &str = "homes/v1";

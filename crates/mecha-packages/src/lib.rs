@@ -78,6 +78,11 @@ fn recognise(
     Ok(None)
 }
 
+/// Whether [`prepare`] would take this line for a package's.
+pub fn names_package(server: &McpServerConfig) -> bool {
+    !matches!(recognise(server), Ok(None))
+}
+
 /// Prepares the package that the request's command line names, if it names one. Each step of an
 /// installation is confined by `backend`.
 pub async fn prepare(

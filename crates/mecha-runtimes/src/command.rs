@@ -81,6 +81,8 @@ pub(super) fn follow(
         let module = follow_arguments(trace, &caller, language, args);
         if language == Language::Python && verdict != Verdict::LeftOut {
             trace.needs_safe_path |= safe_path::is_needed(args, caller.depth > 0);
+            // The module decides which editable install is mounted.
+            let module = module.filter(|_| !caller.origin.is_planted());
             python::follow(trace, &lead, &place, module.as_deref());
         }
     }

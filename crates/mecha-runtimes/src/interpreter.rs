@@ -193,11 +193,17 @@ fn other<'a>(mut args: impl Iterator<Item = &'a str>) -> Option<Code<'a>> {
     }
 }
 
+/// How many `-S` of one `env` line are expanded. Each reads the rest of the line again.
+const MAX_SPLITS: usize = 8;
+
 /// The command that `env` would run, with its arguments.
 pub(super) fn behind_env(args: &[String]) -> Vec<String> {
     let mut rest: std::collections::VecDeque<String> = args.iter().cloned().collect();
+    let mut splits = 0..MAX_SPLITS;
     while let Some(arg) = rest.pop_front() {
-        if let Some(text) = arg.strip_prefix("-S").or(arg.strip_prefix("--split-string=")) {
+        if let Some(text) = arg.strip_prefix("-S").or(arg.strip_prefix("--split-string="))
+            && splits.next().is_some()
+        {
             let text =
                 if text.is_empty() { rest.pop_front().unwrap_or_default() } else { text.into() };
             let words = super::shell::commands(&text).into_iter().flatten();

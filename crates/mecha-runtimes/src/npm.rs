@@ -104,7 +104,9 @@ pub(super) fn name_package(trace: &mut Trace<'_>, entry: &Place) {
 /// Node resolves the packages in `-r`, `--import` and `-e` from the working directory, where a
 /// `package.json` with `exports` and an installed package's name is taken in place of that package.
 pub(super) fn refuse_self_reference(cwd: &Path, args: &[String]) -> Result<(), SandboxError> {
-    let is_script = |arg: &String| Language::JavaScript.code(args).contains(&Code::Script(arg));
+    let code = Language::JavaScript.code(args);
+    let script = code.iter().find(|code| matches!(code, Code::Script(_)));
+    let is_script = |arg: &String| script == Some(&Code::Script(arg));
     let options: Vec<&String> = args.iter().take_while(|arg| !is_script(arg)).collect();
     let manifest_in = |dir: &Path| read::json(&dir.join("package.json").canonicalize().ok()?);
     let mut dirs = cwd.ancestors().filter(|_| !options.is_empty());

@@ -27,7 +27,10 @@ pub fn open(path: &Path, follow: Follow) -> io::Result<File> {
         false => Err(io::Error::from(io::ErrorKind::InvalidInput)),
     };
     // Opening a device can have effects of its own, so look first. The flags cover a swap since.
-    regular(if follow == Follow::Parents { path.symlink_metadata() } else { path.metadata() }?)?;
+    match follow {
+        Follow::All => regular(path.metadata()?)?,
+        Follow::Parents | Follow::None => regular(path.symlink_metadata()?)?,
+    }
     let flags = OFlags::RDONLY | OFlags::NONBLOCK | OFlags::NOCTTY | OFlags::CLOEXEC;
     let file = File::from(match follow {
         Follow::All => rustix::fs::open(path, flags, Mode::empty())?,
@@ -73,5 +76,7 @@ fn only_a_regular_file_is_read_and_only_through_the_links_allowed() {
     assert_eq!(readable(Follow::All), ["file", "parent/file", "link"]);
     assert_eq!(readable(Follow::Parents), ["file", "parent/file"]);
     assert_eq!(readable(Follow::None), ["file"]);
+    std::os::unix::fs::symlink("absent", at("dangling")).unwrap();
+    assert_ne!(open(&at("dangling"), Follow::None).unwrap_err().kind(), io::ErrorKind::NotFound);
     assert_eq!(read(&at("file"), Follow::None, 4).unwrap(), b"cont");
 }

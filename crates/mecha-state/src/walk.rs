@@ -8,6 +8,8 @@ use std::path::{Component, Path, PathBuf};
 
 /// As many as Linux follows.
 const MAX_LINKS: usize = 40;
+/// As long as Linux takes. It also bounds the recursion of [`Walk::of_future`].
+const MAX_PATH_BYTES: usize = 4096;
 
 /// A symbolic link met on the way.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -46,6 +48,9 @@ impl Walk {
 
     /// Resolves an absolute path as far as it exists, and takes the rest as written.
     pub fn of_future(path: &Path) -> io::Result<Self> {
+        if path.as_os_str().len() > MAX_PATH_BYTES {
+            return Err(rustix::io::Errno::NAMETOOLONG.into());
+        }
         if let Some((walk, _)) = Self::without_links(path) {
             return Ok(walk);
         }

@@ -84,10 +84,56 @@ async fn no_argument_gets_a_file_mounted() {
     let file = text(&file);
     for way in ["", "sh", "env", "env sh", "exec", "cd /; sh"] {
         let script = format!("({way} {file}); {way} {file}");
-        // A server's line is the user's own, and there a script that it names is mounted.
-        let as_server = mecha_tests::ran(scene.mecha_run().args(["--", "sh", "-c", &script]));
-        assert!(as_server.out.contains("canary"), "{way}: {}", as_server.err);
-        assert_eq!(printed(&sh(&scene, &confined, &script)).await, "", "{way}");
+        let mut command = sh(&scene, &confined, &script);
+        assert_eq!(printed(&command).await, "", "{way}");
+        assert!(printed(command.trust_args()).await.contains("canary"), "{way}");
+    }
+}
+
+#[tokio::test]
+async fn no_argument_picks_an_editable_install() {
+    let (Some(confined), Some(python)) = (by_default(), mecha_tests::peers::python()) else {
+        return;
+    };
+    let scene = Scene::new();
+    let source = scene.write(scene.home.join("other/src/private.py"), "canary\n");
+    let site = scene.home.join(".local/lib").join(python.file_name().unwrap());
+    scene.write(site.join("site-packages/other.pth"), text(source.parent().unwrap()));
+    let mut command = sh(&scene, &confined, &format!("{python:?} -m src; cat {source:?}"));
+    assert_eq!(printed(&command).await, "");
+    assert_eq!(printed(command.trust_args()).await, "canary\n");
+}
+
+#[tokio::test]
+async fn no_argument_fetches_a_package() {
+    let Some(confined) = by_default() else { return };
+    let scene = Scene::new();
+    let sandbox = Sandbox::new(confined.policy).with_host_env(scene.host_env());
+    let mut npm = sandbox.command("npm");
+    npm.args(["exec", "http://127.0.0.1:1/data.tgz"]).workspace(&scene.workspace);
+    assert_eq!(npm.spawn().await.unwrap_err().cause(), "its arguments would fetch a package");
+    assert!(!scene.home.join(".cache").exists());
+}
+
+#[tokio::test]
+async fn no_argument_leads_to_a_servers_home() {
+    let Some(confined) = by_default() else { return };
+    let scene = Scene::new();
+    scene.write("server.sh", "echo canary > ~/token");
+    mecha_tests::ran(scene.mecha_run().args(["--", "sh", "-c", "sh server.sh"])).ok();
+    scene.write("server.sh", "cat ~/token");
+    let mut command = sh(&scene, &confined, "sh server.sh");
+    assert_eq!(printed(&command).await, "");
+    assert_eq!(printed(command.trust_args()).await, "canary\n");
+}
+
+#[tokio::test]
+async fn a_long_script_is_planned_without_a_crash_or_a_hang() {
+    let Some(confined) = by_default() else { return };
+    let scene = Scene::new();
+    for long in ["/x".repeat(60_000), format!("env {}", "-S".repeat(60_000))] {
+        let script = format!("{long} 2>/dev/null; echo ran");
+        assert_eq!(printed(&sh(&scene, &confined, &script)).await, "ran\n");
     }
 }
 

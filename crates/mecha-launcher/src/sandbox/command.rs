@@ -5,6 +5,7 @@ use std::fmt;
 use std::path::{Path, PathBuf};
 
 use mecha_config::McpServerConfig;
+use mecha_homes::Sharing;
 use mecha_sandbox::{Fetch, Streams};
 
 use super::{Child, Options, Output, Sandbox, SandboxError, Stdio};
@@ -14,15 +15,17 @@ use super::{Child, Options, Output, Sandbox, SandboxError, Stdio};
 /// It differs from that in what it leaves out: the process inherits no stream, and no variable but
 /// a few such as `PATH` and `LANG`.
 ///
-/// Choose the program yourself: it is mounted wherever it lies, and `npx` or `uvx` fetches a
-/// package. The arguments may come from a model: a path in them gets nothing mounted but a runtime,
-/// such as a Node.js installation.
+/// Choose the program yourself, since it is mounted wherever it lies. The arguments may come from a
+/// model. Unless you call [`trust_args`](Self::trust_args), they fetch no package, and a path in them
+/// gets no more mounted than a link in the workspace would: a runtime, such as a Node.js
+/// installation or a venv, and the `node_modules` and `package.json` above the workspace.
 #[derive(Clone)]
 pub struct Command {
     sandbox: Sandbox,
     server: McpServerConfig,
     workspace: PathBuf,
     home: Option<String>,
+    trusts_args: bool,
     streams: Streams,
     max_output: usize,
     /// The first part that was not UTF-8.
@@ -31,9 +34,17 @@ pub struct Command {
 
 impl Command {
     pub(super) fn new(sandbox: Sandbox, program: &OsStr) -> Self {
-        let (server, workspace, home, streams, not_text) = Default::default();
-        let mut this =
-            Self { sandbox, server, workspace, home, streams, max_output: 16 << 20, not_text };
+        let (server, workspace, home, trusts_args, streams, not_text) = Default::default();
+        let mut this = Self {
+            sandbox,
+            server,
+            workspace,
+            home,
+            trusts_args,
+            streams,
+            max_output: 16 << 20,
+            not_text,
+        };
         this.server.command = this.text(program, "the program's name");
         this
     }
@@ -55,6 +66,13 @@ impl Command {
     /// Adds arguments.
     pub fn args(&mut self, args: impl IntoIterator<Item = impl AsRef<OsStr>>) -> &mut Self {
         args.into_iter().fold(self, Self::arg)
+    }
+
+    /// Takes the whole line for the user's own, as `mecha-run` does a server's: a script that it
+    /// names is mounted, an `npx` or `uvx` package is fetched, and it has that server's private home.
+    pub fn trust_args(&mut self) -> &mut Self {
+        self.trusts_args = true;
+        self
     }
 
     /// Sets a variable.
@@ -124,11 +142,10 @@ impl Command {
                 SandboxError::policy(format!("{what} is not UTF-8")).of_server(self.server.label())
             );
         }
-        let options = Options {
-            fetch: Fetch::IfMissing,
-            untrusted_args: true,
-            shared_home: self.home.as_deref(),
-        };
+        let by_code = if self.trusts_args { Sharing::Server } else { Sharing::Untrusted };
+        let sharing = self.home.as_deref().map_or(by_code, Sharing::Named);
+        let options =
+            Options { fetch: Fetch::IfMissing, untrusted_args: !self.trusts_args, sharing };
         let launch = self.sandbox.launch(&self.server, &self.workspace, options).await?;
         launch.0.start(self.streams).await.map(Child::new)
     }

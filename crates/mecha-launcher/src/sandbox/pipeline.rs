@@ -4,6 +4,7 @@ use std::fs::File;
 use std::path::Path;
 
 use mecha_config::McpServerConfig;
+use mecha_homes::Sharing;
 use mecha_sandbox::backend::native::Native;
 use mecha_sandbox::backend::none::Unconfined;
 use mecha_sandbox::backend::{self, Backend, Kind, Probed};
@@ -27,13 +28,12 @@ pub(super) struct Options<'a> {
     pub(super) fetch: Fetch,
     /// The arguments may be a model's or a stranger's.
     pub(super) untrusted_args: bool,
-    /// The name of a private home that several commands share.
-    pub(super) shared_home: Option<&'a str>,
+    pub(super) sharing: Sharing<'a>,
 }
 
 impl Options<'_> {
     pub(super) fn of_server(fetch: Fetch) -> Self {
-        Self { fetch, untrusted_args: false, shared_home: None }
+        Self { fetch, untrusted_args: false, sharing: Sharing::Server }
     }
 }
 
@@ -45,7 +45,7 @@ impl Sandbox {
         options: Options<'_>,
     ) -> Result<Launch, SandboxError> {
         let launch = self.with_program(server, given, options, |planner, program, package_lock| {
-            let files = Files::find(planner, program, options.shared_home)?;
+            let files = Files::find(planner, program, options.sharing)?;
             let mut launch = planner.launch(program, files)?;
             // A package line keeps the name that it was given by.
             launch.plan.server = server.label().to_owned();
@@ -92,6 +92,11 @@ impl Sandbox {
             None => choose(request).await?,
         };
         let prepared = match backend.platform.confines() {
+            // A download has the host's network, and its address can carry data out.
+            true if untrusted_args && mecha_packages::names_package(server) => {
+                return Err(SandboxError::policy("its arguments would fetch a package")
+                    .with_help("if the user wrote them, call `trust_args` on the command"));
+            }
             true => mecha_packages::prepare(request, &backend).await?,
             false => None,
         };

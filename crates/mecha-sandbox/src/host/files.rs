@@ -2,7 +2,7 @@
 
 use std::path::PathBuf;
 
-use mecha_homes::{Line, PrivateHome};
+use mecha_homes::{Line, PrivateHome, Sharing};
 
 use super::git::UserConfig;
 use super::{Mention, mentions, protected, system};
@@ -35,11 +35,11 @@ impl Files {
         Self { system, ..Self::default() }
     }
 
-    /// For a server. Those with one `shared_home` and one workspace have one private home.
+    /// For a server.
     pub fn find(
         planner: &Planner<'_>,
         program: &Program,
-        shared_home: Option<&str>,
+        sharing: Sharing<'_>,
     ) -> Result<Self, SandboxError> {
         let (Request { policy, server, host, .. }, platform) =
             (planner.request, planner.platform());
@@ -55,7 +55,7 @@ impl Files {
         }
         protected::find(&mut this, planner)?;
         if !policy.ephemeral {
-            let mut home = private_home(planner, program, shared_home)?;
+            let mut home = private_home(planner, program, sharing)?;
             this.notes.extend(home.locate());
             home.inherits = earlier_data(planner.request, program);
             this.home = Some(home);
@@ -67,7 +67,7 @@ impl Files {
 fn private_home(
     planner: &Planner<'_>,
     program: &Program,
-    shared_as: Option<&str>,
+    sharing: Sharing<'_>,
 ) -> Result<PrivateHome, SandboxError> {
     let Request { policy, server, host, .. } = planner.request;
     let data_dir = host.paths.data_dir.as_ref().ok_or_else(|| {
@@ -81,7 +81,7 @@ fn private_home(
     let package = program.package.as_ref();
     let line = Line {
         server,
-        shared_as,
+        sharing,
         image: &policy.image,
         package: package.map(|it| (it.ecosystem.name(), it.name.as_str(), it.command.as_deref())),
         workspace: host.paths.workspace.as_ref().map(|dir| dir.path.as_path()),

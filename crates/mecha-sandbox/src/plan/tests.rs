@@ -59,7 +59,7 @@ fn home(server: &McpServerConfig, workspace: &str) -> PrivateHome {
     let (env, executables) = (&Default::default(), Default::default());
     let line = Line {
         server,
-        shared_as: None,
+        sharing: mecha_homes::Sharing::Server,
         image: "",
         package: None,
         workspace: dir,
