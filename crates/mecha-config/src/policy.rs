@@ -92,7 +92,6 @@ pub struct SandboxConfig {
     /// writes cannot be kept in memory, a grant is read-only.
     pub discard_writes: bool,
     /// Use no Landlock ABI above this one, to see how a server fares on an older kernel.
-    #[doc(hidden)]
     pub max_landlock_abi: Option<u32>,
 }
 

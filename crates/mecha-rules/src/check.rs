@@ -1,4 +1,4 @@
-//! Judging one path.
+//! Checking one path.
 
 use std::borrow::Cow;
 use std::path::{Path, PathBuf};
@@ -91,11 +91,11 @@ impl Checker {
         let names_count =
             matches!(scope, Scope::Granted { .. }) && !matches!(permit, Permit::Cache(_));
         let mut known = self.scopes.iter().map(|(path, _)| path).chain(&self.references.protected);
-        let is_pinned = matches!(change, Change::Replace | Change::Move)
+        let is_immovable = matches!(change, Change::Replace | Change::Move)
             && (known.any(|known| known.lies_below(&folded))
                 || names_count && pattern::starts_pattern(&folded.parts));
-        if is_pinned || change == Change::Move && names_count && holds_listed(path)? {
-            return Err(Denial::new(path, Cause::Pinned));
+        if is_immovable || change == Change::Move && names_count && holds_listed(path)? {
+            return Err(Denial::new(path, Cause::Immovable));
         }
         Ok(permit)
     }
@@ -164,7 +164,7 @@ impl Checker {
         pattern::names_secret(&path.parts) || other_names.any(|name| pattern::is_secret(&name))
     }
 
-    /// Only what lies below the grant, whose path has `depth` components, is judged by its name.
+    /// Only what lies below the grant, whose path has `depth` components, is checked by its name.
     fn change_granted(
         &mut self,
         path: &Folded<'_>,

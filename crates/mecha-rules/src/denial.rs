@@ -28,7 +28,7 @@ pub enum Cause {
     /// It would make its directory a bare repository.
     BareRepository,
     /// Moving or replacing it would move what is protected below it.
-    Pinned,
+    Immovable,
     /// It may hold secrets, and was to be read.
     SecretRead,
     /// It may hold secrets, and was to be changed.
@@ -64,7 +64,7 @@ impl fmt::Display for Denial {
                 f,
                 "it may not create {path}, which would make a git repository of its directory"
             ),
-            Cause::Pinned => {
+            Cause::Immovable => {
                 write!(f, "it may not move or replace {path}: something below it is protected")
             }
             Cause::SecretRead => {

@@ -1,4 +1,4 @@
-//! Finding every existing path that a rule applies to, for where no supervisor judges each call.
+//! Finding every existing path that a rule applies to, for where no seccomp supervisor checks each call.
 //!
 //! Each verdict is the [`Checker`]'s. This only chooses the paths to ask about.
 
@@ -107,7 +107,7 @@ impl Search {
         Ok(())
     }
 
-    /// Lists all directories before it judges any file, since a link or a git config in one
+    /// Lists all directories before it checks any file, since a link or a git config in one
     /// directory can make a file in another protected.
     fn below(&mut self, tops: &[PathBuf], entering: &mut dyn FnMut(&Path), found: &mut Findings) {
         let mut directories = Vec::new();

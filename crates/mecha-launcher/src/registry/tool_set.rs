@@ -3,7 +3,7 @@
 use std::collections::HashMap;
 use std::sync::Arc;
 
-use mecha_config::{Backend, Definition, McpServerConfig};
+use mecha_config::{Definition, McpServerConfig};
 use mecha_mcp::tool::{self, Capabilities, Described};
 use mecha_mcp::{ServerInfo, ToolDefinition};
 
@@ -48,10 +48,10 @@ impl ToolSet {
             external_send: grants.network || server.capabilities.external_send,
             ..Capabilities::default()
         };
-        let location = match target.plan().map(|plan| plan.backend) {
+        let location = match target.plan().map(|plan| plan.confined()) {
             None => Location::Remote,
-            Some(Backend::None) => Location::Unconfined,
-            Some(_) => Location::Confined,
+            Some(false) => Location::Unconfined,
+            Some(true) => Location::Confined,
         };
         Self::of(tools, info, location, own)
     }

@@ -1,6 +1,6 @@
 //! The programs behind `npx` and `uvx` lines.
 
-use mecha::sandbox::{Backend, Plan};
+use mecha::sandbox::Plan;
 use mecha_sandbox::Ecosystem;
 
 use super::finding::{Finding, Status};
@@ -14,7 +14,8 @@ pub(super) struct Needs(Vec<(Ecosystem, String)>);
 
 impl Needs {
     pub(super) fn add(&mut self, server: &str, plan: &Plan) {
-        let package = plan.details.package.as_ref().filter(|_| plan.backend == Backend::Native);
+        let package =
+            plan.details.package.as_ref().filter(|_| plan.confined() && plan.image.is_none());
         self.0.extend(package.map(|package| (package.ecosystem, format!("{server:?}"))));
     }
 

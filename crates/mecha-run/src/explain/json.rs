@@ -3,7 +3,7 @@
 use std::path::Path;
 
 use mecha::config::{Definition, McpServerConfig};
-use mecha::sandbox::{Backend, Mount, MountKind, Plan};
+use mecha::sandbox::{Mount, MountKind, Plan};
 use mecha_env::Source;
 use serde_json::{Value, json};
 
@@ -37,7 +37,7 @@ fn local(plan: &Plan, definition: &Definition) -> Value {
     json!({
         "remote": null,
         "backend": plan.backend,
-        "confined": plan.backend != Backend::None,
+        "confined": plan.confined(),
         "image": plan.image,
         "package": plan.details.package,
         "program": path(&plan.program),

@@ -4,7 +4,7 @@ use std::path::Path;
 
 use mecha::config::Protocol;
 use mecha::env::inert;
-use mecha::sandbox::{Backend, Mount, MountKind, Plan, Protection, SandboxConfig};
+use mecha::sandbox::{Mount, MountKind, Plan, Protection, SandboxConfig};
 
 use super::{Explained, Place, pulled, remote};
 
@@ -18,7 +18,7 @@ type Rows = Vec<(&'static str, Option<String>)>;
 fn server(explained: &Explained) -> String {
     let (title, rows, headers) = match &explained.place {
         Place::Local(plan) => {
-            let state = if plan.backend == Backend::None { "unconfined" } else { "confined" };
+            let state = if plan.confined() { "confined" } else { "unconfined" };
             let rows = launch(plan, &explained.definition.sandbox);
             (format!("{state} (backend {})", plan.backend), rows, Vec::new())
         }
@@ -67,10 +67,10 @@ fn launch(plan: &Plan, policy: &SandboxConfig) -> Rows {
         1 => " (and 1 argument)".to_owned(),
         count => format!(" (and {count} arguments)"),
     };
-    let home = match (&plan.home, plan.backend) {
-        (_, Backend::None) => "the user's own".to_owned(),
-        (Some(home), _) => format!("private, kept in {}", shown(home)),
-        (None, _) => "private, thrown away at exit".to_owned(),
+    let home = match &plan.home {
+        _ if !plan.confined() => "the user's own".to_owned(),
+        Some(home) => format!("private, kept in {}", shown(home)),
+        None => "private, thrown away at exit".to_owned(),
     };
     let program = if plan.program.as_os_str().is_empty() {
         "the image's own".to_owned()

@@ -1,7 +1,7 @@
-//! Protected and secret names where no supervisor can run: [`crate::Protection::Watcher`].
+//! Protected and secret names where no seccomp supervisor can run: [`crate::Protection::Watcher`].
 //!
 //! `cover` searches the grants and puts a mount on all that it finds. A [`Watcher`] then ends the
-//! server if more appears. Both ask `mecha-rules`, as the supervisor does.
+//! server if more appears. Both ask `mecha-rules`, as that supervisor does.
 
 mod covered;
 mod inotify;
@@ -39,7 +39,7 @@ pub(crate) fn cover(
     refuse_too_many(&plan.mounts)?;
     mounts::keep_placeholders_from_git(&found, &mut plan.mounts);
     plan.gaps.extend(plan::gaps_of_search(&found, found.keys().any(|path| ignores_case(path))));
-    // The watcher judges by the rules that the search had.
+    // The watcher goes by the rules that the search had.
     (plan.details.rules, plan.details.found) = (bare.details.rules, found);
     Ok(plan)
 }

@@ -1,5 +1,5 @@
 //! What must be protected in the granted directories on account of files outside them: the user's own
-//! configs, and a repository that lies above or beside a grant. All else is `mecha-rules`' to judge.
+//! configs, and a repository that lies above or beside a grant. `mecha-rules` checks all else.
 
 use std::os::unix::fs::FileTypeExt;
 use std::path::{Path, PathBuf};
@@ -88,7 +88,7 @@ impl Search<'_> {
             self.writable_git(&Repository::bare(&dir.path));
         }
         if self.look.exists(&dir.path.join(".git")) {
-            // Its config may include files that the supervisor cannot see.
+            // Its config may include files that the seccomp supervisor cannot see.
             self.repository(&dir.path);
         }
         let mut above = dir.path.ancestors().skip(1);

@@ -64,6 +64,11 @@ pub struct Plan {
 }
 
 impl Plan {
+    /// Whether the server is to be confined at all.
+    pub fn confined(&self) -> bool {
+        self.backend != Backend::None
+    }
+
     /// Makes the mounts of one directory of the host's those of another.
     pub(crate) fn replace_source(&mut self, old: &Path, new: &Path) {
         for mount in &mut self.mounts {

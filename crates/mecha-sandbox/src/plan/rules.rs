@@ -19,12 +19,12 @@ pub enum Protection {
     /// Nothing: it has no grant, or is not confined.
     #[default]
     None,
-    /// A supervisor judges each of its calls on files.
+    /// A seccomp supervisor checks each of its calls on files.
     Supervisor,
     /// Mounts cover what exists at launch, and a watcher ends the server when more appears.
     #[non_exhaustive]
     Watcher {
-        /// Why no supervisor can run.
+        /// Why no seccomp supervisor can run.
         because: String,
     },
 }

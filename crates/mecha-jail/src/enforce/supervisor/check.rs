@@ -117,7 +117,7 @@ impl Supervisor {
             let _gone = wire::send(CONTROL, &Reply::Denied(denial.clone()), &[]);
         }
         match denial.cause {
-            Cause::Pinned => Errno::BUSY,
+            Cause::Immovable => Errno::BUSY,
             Cause::Unreadable | Cause::SecretRead => Errno::ACCESS,
             _ => Errno::ROFS,
         }

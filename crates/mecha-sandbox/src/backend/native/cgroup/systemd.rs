@@ -152,7 +152,7 @@ pub(super) fn runtime_dir(env: &HostEnv, uid: u32, tainted: &Tainted) -> Result<
     untainted(&bus, tainted).map(|_| dir).ok_or_else(|| failed(&why()))
 }
 
-/// Where `path` ends, if it exists and no server could have written or steered it.
+/// Where `path` ends, if it exists and no server could have written or redirected it.
 fn untainted(path: &Path, tainted: &Tainted) -> Option<PathBuf> {
     let walk = Walk::of(path).ok()?;
     (tainted.planted_link(&walk).is_none() && !tainted.contains(&walk.real)).then_some(walk.real)
