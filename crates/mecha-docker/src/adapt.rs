@@ -7,7 +7,7 @@ use mecha_sandbox::{MountKind, Network, Plan, Request};
 
 use crate::Facts;
 
-/// A container that brings this table needs nothing of the engine's networking.
+/// A container that has this file generated needs no network set-up by the engine.
 pub(crate) const HOSTS: &str = "/etc/hosts";
 
 /// What a container with a writable grant does not stop.
@@ -16,19 +16,19 @@ const GAPS: [&str; 2] = [
     "it can create a set-id file through openat2",
 ];
 
-/// Takes out what a container cannot have, and says what the image brings.
+/// Removes the mounts that a container cannot have, and adds the image's settings and notes.
 pub(crate) fn adapt(plan: &mut Plan, Request { server, host, .. }: Request<'_>, facts: &Facts) {
     plan.image = Some(facts.reference.clone());
     let (name, digest) = (facts.name.clone(), facts.digests.first().cloned());
     plan.details.code.image = facts.image.id.clone().map(|id| PinnedImage { name, id, digest });
-    // The engine makes these itself; and the root is the image's, which takes no links.
-    let mut engines_own = vec![Path::new("/etc/hostname"), Path::new("/etc/nsswitch.conf")];
+    // The engine generates these itself. Links cannot be added to the image's root.
+    let mut engine_made = vec![Path::new("/etc/hostname"), Path::new("/etc/nsswitch.conf")];
     if plan.network == Network::Host || facts.engine.podman {
-        engines_own.push(Path::new(HOSTS));
+        engine_made.push(Path::new(HOSTS));
     }
     plan.mounts.retain(|mount| match mount.kind {
         MountKind::Generated(_) => {
-            !facts.image.is_remote && !engines_own.contains(&mount.path.as_path())
+            !facts.image.is_remote && !engine_made.contains(&mount.path.as_path())
         }
         MountKind::Link(_) => false,
         _ => true,

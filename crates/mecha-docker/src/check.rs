@@ -4,13 +4,9 @@ use mecha_config::SandboxConfig;
 use mecha_sandbox::host::Paths;
 use mecha_state::SandboxError;
 
-use crate::Facts;
+use crate::{Facts, Result};
 
-pub(crate) fn engine(
-    policy: &SandboxConfig,
-    paths: &Paths,
-    facts: &Facts,
-) -> Result<(), SandboxError> {
+pub(crate) fn engine(policy: &SandboxConfig, paths: &Paths, facts: &Facts) -> Result<()> {
     if facts.image.is_remote && paths.granted().next().is_some() {
         return Err(SandboxError::confinement("the engine is on another machine, where a workspace or mount would be that machine's path")
             .with_help("use an engine on this machine, or --no-workspace and --ephemeral with no --ro or --rw"));
@@ -35,7 +31,7 @@ pub(crate) fn engine(
         ("--pids", policy.pids.is_some()),
         ("seccomp", true),
     ];
-    match asked.into_iter().find(|(flag, asked)| *asked && facts.engine.lacks.contains(flag)) {
+    match asked.into_iter().find(|(flag, asked)| *asked && facts.engine.unsupported.contains(flag)) {
         Some((flag, _)) => Err(SandboxError::confinement(format!("{} cannot enforce {flag} on this host", facts.engine.name))
             .with_help("`docker info` says what it lacks; a rootless engine needs cgroup v2 with delegation for limits")),
         None => Ok(()),

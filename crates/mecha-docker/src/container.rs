@@ -4,6 +4,8 @@
 use std::io;
 use std::path::{Path, PathBuf};
 
+use bollard::errors::Error;
+use bollard::models::ContainerWaitResponse;
 use bollard::query_parameters::{AttachContainerOptions, KillContainerOptions};
 use futures_util::StreamExt;
 use mecha_sandbox::fallback::{Covered, Watcher};
@@ -13,44 +15,46 @@ use mecha_sandbox::{
 use mecha_state::{Exit, SandboxError};
 use tokio::sync::oneshot;
 
-use crate::lease::{self, ContainerRef, Lease};
 use crate::mounts::Files;
+use crate::owner_lock::{self, ContainerRef, OwnerLock};
 use crate::reaper::Reaper;
 use crate::sources::Sources;
 use crate::streams::{self, Output};
-use crate::{Engine, create, layout};
+use crate::{Engine, Result, create, layout};
 
 /// `image` is an id, so that what runs is what was planned for.
 pub(crate) async fn start(
-    leases: Leases,
+    tracker: Tracker,
     image: String,
+    volumes: Vec<PathBuf>,
     plan: Plan,
     wanted: Streams,
-) -> Result<Process, SandboxError> {
+) -> Result<Process> {
     let (answer, started) = oneshot::channel();
     tokio::spawn(async move {
         // If nobody waits any more, this drops the process, which ends it.
-        let _cancelled = answer.send(launch(&leases, &image, &plan, wanted).await);
+        let _cancelled = answer.send(launch(&tracker, &image, &volumes, &plan, wanted).await);
     });
     started.await.unwrap_or_else(|_| Err(SandboxError::confinement("the runtime is shutting down")))
 }
 
 async fn launch(
-    leases: &Leases,
+    tracker: &Tracker,
     image: &str,
+    volumes: &[PathBuf],
     plan: &Plan,
     stdio: Streams,
-) -> Result<Process, SandboxError> {
-    let Leases { engine, state, .. } = leases;
+) -> Result<Process> {
+    let Tracker { engine, state, .. } = tracker;
     let files = Files::at(state).map_err(|error| unwritable(state, &error))?;
-    lease::sweep(state, engine).await;
-    layout::check(plan, image, leases).await?;
+    owner_lock::sweep(state, engine).await;
+    layout::check(plan, image, volumes, tracker).await?;
 
     // Nothing can be mounted into a running container.
     let covered = Covered::now(plan, false);
     let request = create::request(plan, &engine.kind, image, &files, &covered)?;
     let watcher = Watcher::start(plan, covered)?;
-    let container = leases.lease().await?;
+    let container = tracker.register().await?;
     match container.run(plan, &request, stdio).await {
         Ok((pipes, output)) => {
             let report = report(plan, &container);
@@ -59,7 +63,7 @@ async fn launch(
         }
         Err(error) => {
             container.remove().await;
-            // It may have run for a moment, and the watcher logs what that left.
+            // It may have run briefly, and the watcher logs any protected file that it changed.
             watcher.finish(Exit::default()).await;
             Err(error)
         }
@@ -82,30 +86,30 @@ fn report(plan: &Plan, container: &Container) -> Report {
 }
 
 /// Makes sure that no container outlives its launcher.
-pub(crate) struct Leases {
+pub(crate) struct Tracker {
     pub(crate) engine: Engine,
     pub(crate) state: PathBuf,
     pub(crate) helper: Option<PathBuf>,
 }
 
-impl Leases {
-    /// Takes the lease of a container that is yet to be created.
-    pub(crate) async fn lease(&self) -> Result<Container, SandboxError> {
+impl Tracker {
+    /// Takes the owner lock and starts the reaper, for a container that is yet to be created.
+    pub(crate) async fn register(&self) -> Result<Container> {
         let unwritable = |error| unwritable(&self.state, &error);
         let reference = ContainerRef::new(&self.engine.endpoint).map_err(unwritable)?;
-        let lease = Lease::take(&self.state, &reference).map_err(unwritable)?;
+        let lock = OwnerLock::take(&self.state, &reference).map_err(unwritable)?;
         let reaper = match &self.helper {
-            Some(helper) => Some(Reaper::start(helper, &reference, &lease).await?),
+            Some(helper) => Some(Reaper::start(helper, &reference, &lock).await?),
             None => None,
         };
-        Ok(Container { engine: self.engine.clone(), reference, lease, reaper })
+        Ok(Container { engine: self.engine.clone(), reference, lock, reaper })
     }
 }
 
 pub(crate) struct Container {
     engine: Engine,
     pub(crate) reference: ContainerRef,
-    lease: Lease,
+    lock: OwnerLock,
     reaper: Option<Reaper>,
 }
 
@@ -115,7 +119,7 @@ impl Container {
         plan: &Plan,
         request: &serde_json::Value,
         stdio: Streams,
-    ) -> Result<(Pipes, Output), SandboxError> {
+    ) -> Result<(Pipes, Output)> {
         let (engine, name) = (&self.engine, &self.reference.name);
         let sources = Sources::as_planned(&plan.mounts, engine.connected)?;
         engine.create(name, request).await?;
@@ -129,11 +133,8 @@ impl Container {
         let attached = engine.api.attach_container(name, Some(options)).await;
         let attached =
             attached.map_err(|error| engine.refused("attach to the container", &error))?;
-        engine
-            .api
-            .start_container(name, None)
-            .await
-            .map_err(|error| engine.refused("start the container", &error))?;
+        let started = engine.api.start_container(name, None).await;
+        started.map_err(|error| engine.refused("start the container", &error))?;
         sources.unchanged()?;
         streams::connect(attached, stdio, engine.hints(plan)).map_err(|error| {
             SandboxError::confinement(format!("its streams could not be made: {error}"))
@@ -169,33 +170,25 @@ impl Container {
         exit
     }
 
-    /// Removes the container. If the engine does not answer, the lease stays for the reaper and the
-    /// next launch.
+    /// Removes the container. If the engine does not answer, the lock file stays, so that the
+    /// reaper or the next launch tries again.
     pub(crate) async fn remove(self) {
-        match self.engine.remove(&self.reference.name).await {
-            Ok(_) => {
-                self.lease.release();
-                if let Some(reaper) = self.reaper {
-                    reaper.dismiss().await;
-                }
-            }
-            Err(error) => {
-                tracing::warn!(
-                    "the container {} could not be removed: {error}",
-                    self.reference.name
-                )
-            }
+        let name = &self.reference.name;
+        if let Err(error) = self.engine.remove(name).await {
+            return tracing::warn!("the container {name} could not be removed: {error}");
+        }
+        self.lock.release();
+        if let Some(reaper) = self.reaper {
+            reaper.cancel().await;
         }
     }
 }
 
 /// An init reports a child that was killed by signal N as 128 + N.
-fn exit_of(
-    ended: Option<Result<bollard::models::ContainerWaitResponse, bollard::errors::Error>>,
-) -> Exit {
+fn exit_of(ended: Option<Result<ContainerWaitResponse, Error>>) -> Exit {
     let code = match ended {
         Some(Ok(response)) => response.status_code,
-        Some(Err(bollard::errors::Error::DockerContainerWaitError { code, .. })) => code,
+        Some(Err(Error::DockerContainerWaitError { code, .. })) => code,
         Some(Err(error)) => {
             return Exit::default().with_cause(format!("the engine stopped answering: {error}"));
         }

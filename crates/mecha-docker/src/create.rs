@@ -1,18 +1,17 @@
-//! A plan as the request that creates a container.
+//! Converts a plan to the request that creates a container.
 
 use std::path::Path;
 
-use mecha_sandbox::{Network, Plan};
+use mecha_rules::rules::system::HOSTNAME;
+use mecha_sandbox::fallback::Covered;
+use mecha_sandbox::{Network, Plan, cpu_quota};
 use mecha_state::SandboxError;
 use serde_json::{Value, json};
 
-use super::mounts::{self, Files};
-use super::seccomp;
 use crate::adapt::HOSTS;
 use crate::facts::EngineKind;
-use mecha_rules::rules::system::HOSTNAME;
-use mecha_sandbox::cpu_quota;
-use mecha_sandbox::fallback::Covered;
+use crate::mounts::{self, Files};
+use crate::{Result, seccomp};
 
 pub(super) fn request(
     plan: &Plan,
@@ -20,26 +19,22 @@ pub(super) fn request(
     image: &str,
     files: &Files,
     covered: &Covered,
-) -> Result<Value, SandboxError> {
+) -> Result<Value> {
     // Docker gives a tmpfs the mode of the directory below it, so the server must own it. Podman
     // keeps the mode, and does not know these options.
-    let owner = plan
-        .user
-        .filter(|_| !engine.podman)
-        .map(|user| format!(",uid={},gid={}", user.uid, user.gid));
+    let owner = plan.user.filter(|_| !engine.podman);
+    let owner = owner.map(|user| format!(",uid={},gid={}", user.uid, user.gid));
     let scratch_options = format!("rw,exec,nosuid,nodev,mode=1777{}", owner.unwrap_or_default());
     let (binds, scratch) = mounts::of(&plan.mounts, &scratch_options, files, covered)?;
-    let mut env = plan
-        .details
-        .env
-        .expose()
-        .map(|(name, value)| match value.to_str() {
-            Some(value) => Ok(format!("{name}={value}")),
-            None => Err(SandboxError::policy(format!(
+    let mut env = Vec::new();
+    for (name, value) in plan.details.env.expose() {
+        let value = value.to_str().ok_or_else(|| {
+            SandboxError::policy(format!(
                 "the value of {name} is not UTF-8, which the engine needs"
-            ))),
-        })
-        .collect::<Result<Vec<_>, _>>()?;
+            ))
+        })?;
+        env.push(format!("{name}={value}"));
+    }
     if !engine.podman && plan.details.env.get("HOSTNAME").is_none() {
         // A bare name unsets it. Podman would take the value from its own environment.
         env.push("HOSTNAME".into());
@@ -99,7 +94,7 @@ pub(super) fn request(
             // Any other driver would keep every message on the engine's disk.
             "LogConfig": { "Type": "none" },
             "Memory": plan.resources.memory,
-            // The same figure leaves no swap to evade the limit with.
+            // Equal to `Memory`, so that the limit cannot be evaded by swapping.
             "MemorySwap": plan.resources.memory,
             "CpuPeriod": cpu_quota(&plan.resources).map(|(_, period)| period),
             "CpuQuota": cpu_quota(&plan.resources).map(|(quota, _)| quota),

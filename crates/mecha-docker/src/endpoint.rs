@@ -1,15 +1,16 @@
-//! Finding the engine as the `docker` command would, and then where others keep their sockets.
+//! Finds the engine as the `docker` command would, or else at other engines' usual sockets.
 
 use std::fmt;
 use std::net::IpAddr;
 use std::path::{Path, PathBuf};
 
 use mecha_env::HostEnv;
-use mecha_state::untrusted;
-use mecha_state::{SandboxError, SandboxErrorKind};
+use mecha_state::{SandboxError, SandboxErrorKind, untrusted};
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 use sha2::{Digest, Sha256};
+
+use crate::Result;
 
 const DEFAULT: &str = "/var/run/docker.sock";
 /// Rootless Docker, podman, Docker Desktop, Colima and OrbStack, by the variable that they lie under.
@@ -35,12 +36,10 @@ pub(crate) enum Endpoint {
 }
 
 impl Endpoint {
-    pub(crate) fn find(env: &HostEnv) -> Result<Self, SandboxError> {
+    pub(crate) fn find(env: &HostEnv) -> Result<Self> {
         if let Some(host) = env.text("DOCKER_HOST") {
-            return Ok(Self::parse(
-                host,
-                env.text("DOCKER_TLS_VERIFY").or(env.text("DOCKER_TLS")).is_some(),
-            ));
+            let tls = env.text("DOCKER_TLS_VERIFY").or(env.text("DOCKER_TLS")).is_some();
+            return Ok(Self::parse(host, tls));
         }
         if let Some(endpoint) = Self::of_context(env)? {
             return Ok(endpoint);
@@ -54,7 +53,7 @@ impl Endpoint {
         ))
     }
 
-    fn of_context(env: &HostEnv) -> Result<Option<Self>, SandboxError> {
+    fn of_context(env: &HostEnv) -> Result<Option<Self>> {
         let config = env.text("DOCKER_CONFIG").map(PathBuf::from);
         let Some(config) = config.or_else(|| Some(Path::new(env.text("HOME")?).join(".docker")))
         else {
@@ -64,24 +63,17 @@ impl Endpoint {
             let json: Value = serde_json::from_str(&untrusted::text(file)?).ok()?;
             json.pointer(pointer)?.as_str().map(str::to_owned)
         };
-        let name = env
-            .text("DOCKER_CONTEXT")
-            .map(str::to_owned)
-            .or_else(|| field(&config.join("config.json"), "/currentContext"));
+        let name = env.text("DOCKER_CONTEXT").map(str::to_owned);
+        let name = name.or_else(|| field(&config.join("config.json"), "/currentContext"));
         let Some(name) = name.filter(|name| !name.is_empty() && name != "default") else {
             return Ok(None);
         };
         let id = hex::encode(Sha256::digest(&name));
-        let host = field(
-            &config.join("contexts/meta").join(&id).join("meta.json"),
-            "/Endpoints/docker/Host",
-        )
-        .ok_or_else(|| {
-            SandboxError::new(
-                SandboxErrorKind::Unavailable,
-                format!("the Docker context {name:?} is not in {}", config.display()),
-            )
-            .with_help("choose another with `docker context use`, or set DOCKER_HOST")
+        let meta = config.join("contexts/meta").join(&id).join("meta.json");
+        let host = field(&meta, "/Endpoints/docker/Host").ok_or_else(|| {
+            let cause = format!("the Docker context {name:?} is not in {}", config.display());
+            SandboxError::new(SandboxErrorKind::Unavailable, cause)
+                .with_help("choose another with `docker context use`, or set DOCKER_HOST")
         })?;
         Ok(Some(Self::parse(&host, config.join("contexts/tls").join(id).exists())))
     }

@@ -1,4 +1,4 @@
-//! Talking to the engine.
+//! The client of the engine's API.
 
 use std::io;
 use std::time::{Duration, SystemTime};
@@ -6,18 +6,18 @@ use std::time::{Duration, SystemTime};
 use bollard::errors::Error;
 use bollard::query_parameters::RemoveContainerOptions;
 use bollard::{API_DEFAULT_VERSION, ClientVersion, Docker};
+use mecha_sandbox::host::has_swap;
 use mecha_sandbox::{MountKind, Plan};
 use mecha_state::{SandboxError, SandboxErrorKind};
 use serde_json::{Value, json};
 
-use super::direct::{ask, exchange, header};
-use super::streams::Hint;
-use super::{Endpoint, info};
 use crate::facts::EngineKind;
-use mecha_sandbox::host::has_swap;
+use crate::http::{header, json_request, raw_request};
+use crate::streams::Hint;
+use crate::{Endpoint, Result, info};
 
 /// Podman 3's. Docker 20.10 has 1.41.
-const OLDEST_API: ClientVersion = ClientVersion { major_version: 1, minor_version: 40 };
+const MIN_API: ClientVersion = ClientVersion { major_version: 1, minor_version: 40 };
 /// How long the engine may take over something that it should do at once.
 const TIMEOUT: Duration = Duration::from_secs(30);
 /// Podman answers a wait only when the container ends, so bollard's own limit must not apply.
@@ -28,14 +28,14 @@ pub(crate) struct Engine {
     pub(super) api: Docker,
     pub(super) endpoint: Endpoint,
     pub(crate) kind: EngineKind,
-    /// When it first answered, which is before the guards are planned.
+    /// When it first answered, which is before the protected paths are planned.
     pub(super) connected: SystemTime,
 }
 
 impl Engine {
-    pub(crate) async fn connect(endpoint: Endpoint) -> Result<Self, SandboxError> {
+    pub(crate) async fn connect(endpoint: Endpoint) -> Result<Self> {
         let unavailable = |cause: String| SandboxError::new(SandboxErrorKind::Unavailable, cause);
-        let connected = tokio::time::timeout(TIMEOUT, Self::greet(&endpoint)).await;
+        let connected = tokio::time::timeout(TIMEOUT, Self::handshake(&endpoint)).await;
         connected.unwrap_or_else(|elapsed| Err(elapsed.into())).map_err(|error| match error.kind() {
             io::ErrorKind::PermissionDenied => unavailable(format!("permission to use the Docker engine at {endpoint} was denied"))
                 .with_help("join the group that owns that socket, usually `docker`, and log in again; or use rootless Docker or podman"),
@@ -47,22 +47,22 @@ impl Engine {
     }
 
     /// Negotiates the API version, and learns what kind of engine this is.
-    async fn greet(endpoint: &Endpoint) -> io::Result<Self> {
+    async fn handshake(endpoint: &Endpoint) -> io::Result<Self> {
         // A ping is the one request that needs no version, and it makes the engine run nothing.
-        let pong = ask(endpoint, "HEAD /_ping", None).await?;
-        let offered = header(&pong, "api-version").and_then(|text| {
+        let ping_reply = raw_request(endpoint, "HEAD /_ping", None).await?;
+        let offered = header(&ping_reply, "api-version").and_then(|text| {
             let (major, minor) = text.split_once('.')?;
             Some(ClientVersion {
                 major_version: major.parse().ok()?,
                 minor_version: minor.parse().ok()?,
             })
         });
-        let offered = offered.filter(|offered| *offered >= OLDEST_API).ok_or_else(|| {
-            io::Error::other(format!("it does not offer version {OLDEST_API} of the API, or later"))
+        let offered = offered.filter(|offered| *offered >= MIN_API).ok_or_else(|| {
+            io::Error::other(format!("it does not offer version {MIN_API} of the API, or later"))
         })?;
         let agreed = if offered < *API_DEFAULT_VERSION { &offered } else { API_DEFAULT_VERSION };
-        let info = exchange(endpoint, &format!("GET /v{agreed}/info"), None).await?;
-        let podman = header(&pong, "libpod-api-version").is_some();
+        let info = json_request(endpoint, &format!("GET /v{agreed}/info"), None).await?;
+        let podman = header(&ping_reply, "libpod-api-version").is_some();
         // Only this machine's swap can be looked at.
         let swaps = endpoint.is_remote() || !cfg!(target_os = "linux") || has_swap("/".as_ref());
         let api = match endpoint {
@@ -77,9 +77,9 @@ impl Engine {
         })
     }
 
-    pub(super) async fn create(&self, name: &str, request: &Value) -> Result<(), SandboxError> {
+    pub(super) async fn create(&self, name: &str, request: &Value) -> Result<()> {
         let line = format!("POST /v{}/containers/create?name={name}", self.api.client_version());
-        let created = exchange(&self.endpoint, &line, Some(request))
+        let created = json_request(&self.endpoint, &line, Some(request))
             .await
             .map_err(|error| self.refused("create the container", &error))?;
         // An engine drops a limit that it cannot enforce, and only warns.
@@ -92,12 +92,7 @@ impl Engine {
     }
 
     /// Creates a container that is never started, and only shows the image's files.
-    pub(super) async fn create_probe(
-        &self,
-        name: &str,
-        image: &str,
-        labels: Value,
-    ) -> Result<(), SandboxError> {
+    pub(super) async fn create_probe(&self, name: &str, image: &str, labels: Value) -> Result<()> {
         let command = ["/never-started"];
         if !self.kind.podman {
             let host = json!({ "NetworkMode": "none", "LogConfig": { "Type": "none" } });
@@ -112,20 +107,21 @@ impl Engine {
             "netns": { "nsmode": "none" }, "image_volume_mode": "ignore",
         });
         let created =
-            exchange(&self.endpoint, "POST /v4.0.0/libpod/containers/create", Some(&request)).await;
+            json_request(&self.endpoint, "POST /v4.0.0/libpod/containers/create", Some(&request))
+                .await;
         created.map(drop).map_err(|error| self.refused("create the container", &error))
     }
 
     /// Whether a path that was not found is a dangling link. Podman answers 404 for one, and yet
     /// describes it in a header that bollard drops.
-    pub(super) async fn dangles(&self, name: &str, path: &str) -> io::Result<bool> {
+    pub(super) async fn is_dangling_link(&self, name: &str, path: &str) -> io::Result<bool> {
         if !self.kind.podman {
             return Ok(false);
         }
         let path: String = path.bytes().map(|byte| format!("%{byte:02X}")).collect();
         let line =
             format!("HEAD /v{}/containers/{name}/archive?path={path}", self.api.client_version());
-        let head = ask(&self.endpoint, &line, None).await?;
+        let head = raw_request(&self.endpoint, &line, None).await?;
         match head.split(' ').nth(1) {
             Some("404") => Ok(header(&head, "x-docker-container-path-stat").is_some()),
             _ => Err(io::Error::other("its answer changed")),
@@ -134,7 +130,7 @@ impl Engine {
 
     pub(super) async fn was_out_of_memory(&self, name: &str) -> bool {
         let line = format!("GET /v{}/containers/{name}/json", self.api.client_version());
-        let state = tokio::time::timeout(TIMEOUT, exchange(&self.endpoint, &line, None)).await;
+        let state = tokio::time::timeout(TIMEOUT, json_request(&self.endpoint, &line, None)).await;
         matches!(state, Ok(Ok(state)) if state["State"]["OOMKilled"] == true)
     }
 
@@ -166,10 +162,10 @@ impl Engine {
     }
 
     pub(super) fn refused(&self, what: &str, error: &dyn std::fmt::Display) -> SandboxError {
-        let words = mecha_env::inert_line(&error.to_string());
+        let text = mecha_env::inert_line(&error.to_string());
         let error =
-            SandboxError::confinement(format!("{} could not {what}: {words}", self.kind.name));
-        let lower = words.to_lowercase();
+            SandboxError::confinement(format!("{} could not {what}: {text}", self.kind.name));
+        let lower = text.to_lowercase();
         if self.kind.selinux && lower.contains("permission denied") {
             error.with_help(SELINUX)
         } else if lower.contains("bind source path does not exist")
@@ -188,7 +184,7 @@ impl Engine {
         }
     }
 
-    /// What certain words on a failed server's standard error mean on this engine.
+    /// Patterns in a failed server's standard error, and what each means on this engine.
     pub(super) fn hints(&self, plan: &Plan) -> Vec<Hint> {
         let image = plan.image.as_deref().unwrap_or_default();
         let not_there =
@@ -198,7 +194,7 @@ impl Engine {
         if self.kind.selinux
             && plan.mounts.iter().any(|mount| matches!(mount.kind, MountKind::Bind { .. }))
         {
-            hints.extend(["ermission denied", "EACCES"].map(|words| (words, SELINUX.to_owned())));
+            hints.extend(["ermission denied", "EACCES"].map(|text| (text, SELINUX.to_owned())));
         }
         hints
     }

@@ -27,7 +27,7 @@ pub(crate) struct EngineKind {
     pub(crate) remapped: bool,
     pub(crate) selinux: bool,
     /// The flags that it cannot enforce.
-    pub(crate) lacks: Vec<&'static str>,
+    pub(crate) unsupported: Vec<&'static str>,
 }
 
 /// The engine and the image.
@@ -48,7 +48,7 @@ pub(crate) struct Facts {
 }
 
 impl Facts {
-    /// What can be told without asking the engine.
+    /// The facts that are known without contacting the engine.
     pub(crate) fn new(Request { policy, server, host, .. }: Request<'_>, is_remote: bool) -> Self {
         let name = match policy.image.as_str() {
             "" => default_image(&server.command, host.paths.cwd.as_deref()),
@@ -87,14 +87,9 @@ impl Facts {
 fn default_image(command: &str, cwd: Option<&Path>) -> &'static str {
     let script =
         cwd.filter(|_| command.contains('/')).and_then(|cwd| untrusted::text(&cwd.join(command)));
-    let shebang = script
-        .as_deref()
-        .and_then(|text| text.lines().next()?.strip_prefix("#!"))
-        .unwrap_or_default();
-    let names = [command]
-        .into_iter()
-        .chain(shebang.split_whitespace())
-        .filter_map(|word| word.rsplit('/').next());
+    let shebang = script.as_deref().and_then(|text| text.lines().next()?.strip_prefix("#!"));
+    let words = [command].into_iter().chain(shebang.unwrap_or_default().split_whitespace());
+    let names = words.filter_map(|word| word.rsplit('/').next());
     let by_name = |name: &str| match name.trim_end_matches(|c: char| c.is_ascii_digit() || c == '.')
     {
         "python" | "pip" | "pipx" | "uv" | "uvx" => Some(PYTHON),

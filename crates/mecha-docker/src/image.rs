@@ -10,32 +10,26 @@ use futures_util::StreamExt;
 use mecha_sandbox::progress;
 use mecha_state::{SandboxError, SandboxErrorKind};
 
-use super::Engine;
-use crate::Facts;
+use crate::{Engine, Facts, Result};
 
 /// Docker reserves this name for the empty image, which it does not let be run. So one is made.
 const SCRATCH: &str = "scratch";
 const OUR_SCRATCH: &str = "mecha-scratch:1";
 
 impl Engine {
-    /// Fills in what the image says of itself, if the engine has it.
-    pub(crate) async fn inspect(&self, facts: &mut Facts) -> Result<(), SandboxError> {
+    /// Fills in the image's id and config, if the engine has it.
+    pub(crate) async fn inspect(&self, facts: &mut Facts) -> Result<()> {
         let legal = |c: char| c.is_ascii_alphanumeric() || "._-/:@".contains(c);
-        if !facts.reference.chars().all(legal) || facts.reference.contains("..") {
-            return Err(SandboxError::policy(format!(
-                "{:?} is not an image's name",
-                facts.reference
-            )));
+        let reference = facts.reference.as_str();
+        if !reference.chars().all(legal) || reference.contains("..") {
+            return Err(SandboxError::policy(format!("{reference:?} is not an image's name")));
         }
-        let image = match self
-            .api
-            .inspect_image(if facts.reference == SCRATCH { OUR_SCRATCH } else { &facts.reference })
-            .await
-        {
+        let name = if reference == SCRATCH { OUR_SCRATCH } else { reference };
+        let image = match self.api.inspect_image(name).await {
             Ok(image) => image,
             Err(Error::DockerResponseServerError { status_code: 404, .. }) => return Ok(()),
             Err(error) => {
-                return Err(self.refused(&format!("look at the image {}", facts.reference), &error));
+                return Err(self.refused(&format!("look at the image {reference}"), &error));
             }
         };
         let config = image.config.unwrap_or_default();
@@ -52,20 +46,13 @@ impl Engine {
     }
 
     /// The same, after pulling the image if it is missing or is to be upgraded.
-    pub(crate) async fn obtain(
-        &self,
-        facts: &mut Facts,
-        upgrade: bool,
-    ) -> Result<(), SandboxError> {
+    pub(crate) async fn find_or_pull(&self, facts: &mut Facts, upgrade: bool) -> Result<()> {
         self.inspect(facts).await?;
         if facts.image.id.is_some() && (!upgrade || facts.reference == SCRATCH) {
             return Ok(());
         }
-        let failed = self
-            .pull(&facts.reference)
-            .await
-            .err()
-            .map(|error| mecha_env::inert_line(&error.to_string()));
+        let failed = self.pull(&facts.reference).await.err();
+        let failed = failed.map(|error| mecha_env::inert_line(&error.to_string()));
         self.inspect(facts).await?;
         let image = &facts.reference;
         if facts.image.id.is_some() {

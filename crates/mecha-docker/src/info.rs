@@ -1,4 +1,4 @@
-//! What an engine says of itself in `/info`.
+//! Parses the engine's `/info` reply.
 //!
 //! Only the fields that matter are read, so a value that a later engine adds elsewhere does no harm.
 
@@ -39,7 +39,11 @@ pub(super) fn kind(info: &Value, podman: bool, swaps: bool) -> EngineKind {
         rootless,
         remapped: has("userns"),
         selinux: has("selinux"),
-        lacks: abilities.into_iter().filter(|(_, able)| !able).map(|(flag, _)| flag).collect(),
+        unsupported: abilities
+            .into_iter()
+            .filter(|(_, able)| !able)
+            .map(|(flag, _)| flag)
+            .collect(),
     }
 }
 
@@ -66,17 +70,20 @@ mod tests {
     fn limits_count_only_where_the_engine_has_cgroups() {
         let mut info = able();
         info["CpuCfsQuota"] = false.into();
-        assert_eq!(kind(&info, false, false).lacks, ["--cpus"]);
+        assert_eq!(kind(&info, false, false).unsupported, ["--cpus"]);
         info["SecurityOptions"] = json!(["name=rootless"]);
-        assert_eq!(kind(&info, false, false).lacks, ["--memory", "--cpus", "--pids", "seccomp"]);
+        assert_eq!(
+            kind(&info, false, false).unsupported,
+            ["--memory", "--cpus", "--pids", "seccomp"]
+        );
     }
 
     #[test]
     fn memory_is_not_limited_where_there_is_swap_that_the_engine_cannot_count() {
         let mut info = able();
-        assert!(kind(&info, false, true).lacks.is_empty());
+        assert!(kind(&info, false, true).unsupported.is_empty());
         info["SwapLimit"] = false.into();
-        assert!(kind(&info, false, false).lacks.is_empty());
-        assert_eq!(kind(&info, false, true).lacks, ["--memory"]);
+        assert!(kind(&info, false, false).unsupported.is_empty());
+        assert_eq!(kind(&info, false, true).unsupported, ["--memory"]);
     }
 }

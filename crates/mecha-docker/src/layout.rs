@@ -1,59 +1,59 @@
 //! Refusing an image that would move or cover a mount.
 //!
 //! The engine follows the image's links to find each mount's target, and one mount can cover a link
-//! that led there. The workspace would then lie in one place and its guards in another. So no target
-//! may pass through a link, and no volume of the image's may lie inside a directory of the host's.
+//! that led there. The workspace would then be mounted at one path, and the read-only mounts that
+//! protect its files at another. So no target may pass through a link, and no volume of the image
+//! may be inside a bind mount.
 
 use std::collections::BTreeMap;
 use std::fmt::Display;
-use std::fs;
-use std::io;
 use std::path::{Component, Path, PathBuf};
+use std::{fs, io};
 
 use bollard::errors::Error;
 use bollard::query_parameters::ContainerArchiveInfoOptions;
-use mecha_sandbox::{Mount, MountKind, Plan};
-use mecha_state::AtomicFile;
-use mecha_state::SandboxError;
-use mecha_state::digest;
+use mecha_sandbox::{Mount, MountKind, Plan, tmp};
+use mecha_state::{AtomicFile, SandboxError, digest};
 use serde::{Deserialize, Serialize};
 
-use super::{Engine, Leases, create, mounts};
-use mecha_sandbox::tmp;
+use crate::{Engine, Result, Tracker, create, mounts};
 
 /// The bits of Go's `FileMode`, in which the engine answers.
 const DIRECTORY: u32 = 1 << 31;
 const LINK: u32 = 1 << 27;
 
-pub(super) async fn check(plan: &Plan, image: &str, leases: &Leases) -> Result<(), SandboxError> {
-    let engine = &leases.engine;
+pub(super) async fn check(
+    plan: &Plan,
+    image: &str,
+    volumes: &[PathBuf],
+    tracker: &Tracker,
+) -> Result<()> {
+    let engine = &tracker.engine;
     let key = [image, &engine.endpoint.to_string(), &engine.kind.name];
-    let record = leases.state.join("images").join(digest(&key.map(str::as_bytes)));
-    let mut layout = match Layout::load(&record) {
-        Some(layout) => layout,
-        None => Layout { volumes: volumes(engine, image).await?, entries: BTreeMap::new() },
-    };
+    let record = tracker.state.join("images").join(digest(&key.map(str::as_bytes)));
+    let volumes = volumes.iter().map(|volume| Path::new("/").join(volume)).collect();
+    let mut layout = Layout::load(&record).unwrap_or(Layout { volumes, entries: BTreeMap::new() });
     let paths: Vec<_> = targets(&plan.mounts).chain(layout.volumes.iter().cloned()).collect();
     if paths.iter().any(|path| layout.unknown(path).is_some()) {
-        let probe = leases.lease().await?;
-        let learnt = async {
+        let probe = tracker.register().await?;
+        let inspected = async {
             engine.create_probe(&probe.reference.name, image, create::labels(plan)).await?;
-            layout.learn(&paths, engine, &probe.reference.name).await
+            layout.inspect(&paths, engine, &probe.reference.name).await
         }
         .await;
         probe.remove().await;
-        learnt?;
+        inspected?;
         let _asked_again_next_time = layout.save(&record);
     }
-    match layout.fault(&plan.mounts) {
+    match layout.conflict(&plan.mounts) {
         None => tmp::make_for_volumes(&plan.mounts, &layout.volumes).map_err(|error| {
             SandboxError::confinement(format!(
                 "a volume's place in /tmp could not be made: {error}"
             ))
         }),
-        Some(fault) => {
+        Some(conflict) => {
             let name = plan.image.as_deref().unwrap_or(image);
-            Err(SandboxError::confinement(format!("the image {name} {fault}")).with_help(
+            Err(SandboxError::confinement(format!("the image {name} {conflict}")).with_help(
                 "name another image with --image; or, if that path is your workspace or a grant, use a directory elsewhere",
             ))
         }
@@ -72,7 +72,7 @@ fn targets(mounts: &[Mount]) -> impl Iterator<Item = PathBuf> {
     paths.filter(|path| !binds(mounts).any(|bind| is_inside(path, bind)))
 }
 
-/// A launch's own `/tmp` is none of them, since it has nothing to guard.
+/// The targets of bind mounts, except the launch's own `/tmp`, which has no protected files.
 fn binds(mounts: &[Mount]) -> impl Iterator<Item = &Path> {
     let binds = mounts.iter().filter(|mount| matches!(mount.kind, MountKind::Bind { .. }));
     binds.filter(|mount| tmp::source(mount).is_none()).map(|mount| mount.path.as_path())
@@ -80,13 +80,6 @@ fn binds(mounts: &[Mount]) -> impl Iterator<Item = &Path> {
 
 fn is_inside(path: &Path, dir: &Path) -> bool {
     path != dir && path.starts_with(dir)
-}
-
-async fn volumes(engine: &Engine, image: &str) -> Result<Vec<PathBuf>, SandboxError> {
-    let found = engine.api.inspect_image(image).await;
-    let found = found.map_err(|error| engine.refused("look at the image", &error))?;
-    let volumes = found.config.and_then(|config| config.volumes).into_iter().flatten();
-    Ok(volumes.map(|volume| Path::new("/").join(volume)).collect())
 }
 
 /// What is known of an image. It never changes, so it is kept on disk.
@@ -107,49 +100,46 @@ enum Entry {
 
 impl Layout {
     /// Why these mounts are not safe in this image.
-    fn fault(&self, mounts: &[Mount]) -> Option<String> {
+    fn conflict(&self, mounts: &[Mount]) -> Option<String> {
         let of_target = |target: PathBuf| {
             let link = self.link(&target)?;
             Some(format!("has a link at {link:?}, which would lead the mount at {target:?} astray"))
         };
         let of_volume = |volume: &PathBuf| {
-            let fault = if volume.components().any(|part| part == Component::ParentDir) {
+            let conflict = if volume.components().any(|part| part == Component::ParentDir) {
                 "which is not a plain path".to_owned()
             } else if let Some(link) = self.link(volume) {
                 format!("which its link at {link:?} could lead over another mount")
             } else if binds(mounts).any(|bind| bind == volume) {
-                // The bind takes its place.
+                // The bind mount replaces the volume.
                 return None;
             } else {
                 let bind = binds(mounts).find(|bind| is_inside(volume, bind))?;
                 format!("which would cover a part of {bind:?}")
             };
-            Some(format!("has a volume at {volume:?}, {fault}"))
+            Some(format!("has a volume at {volume:?}, {conflict}"))
         };
         targets(mounts).find_map(of_target).or_else(|| self.volumes.iter().find_map(of_volume))
     }
 
     /// The first step from the root to `path` that is not known to be a directory.
-    fn stop<'p>(&self, path: &'p Path) -> Option<(&'p Path, Option<Entry>)> {
+    fn first_non_dir<'p>(&self, path: &'p Path) -> Option<(&'p Path, Option<Entry>)> {
         let steps = path.ancestors().filter(|step| step.parent().is_some());
         let steps = steps.map(|step| (step, self.entries.get(step).copied()));
         steps.filter(|(_, entry)| *entry != Some(Entry::Directory)).last()
     }
 
     fn link<'p>(&self, path: &'p Path) -> Option<&'p Path> {
-        self.stop(path).filter(|(_, entry)| *entry == Some(Entry::Link)).map(|(step, _)| step)
+        self.first_non_dir(path)
+            .filter(|(_, entry)| *entry == Some(Entry::Link))
+            .map(|(step, _)| step)
     }
 
     fn unknown<'p>(&self, path: &'p Path) -> Option<&'p Path> {
-        self.stop(path).filter(|(_, entry)| entry.is_none()).map(|(step, _)| step)
+        self.first_non_dir(path).filter(|(_, entry)| entry.is_none()).map(|(step, _)| step)
     }
 
-    async fn learn(
-        &mut self,
-        paths: &[PathBuf],
-        engine: &Engine,
-        probe: &str,
-    ) -> Result<(), SandboxError> {
+    async fn inspect(&mut self, paths: &[PathBuf], engine: &Engine, probe: &str) -> Result<()> {
         for path in paths {
             while let Some(step) = self.unknown(path) {
                 self.entries.insert(step.to_owned(), entry(engine, probe, step).await?);
@@ -171,7 +161,7 @@ impl Layout {
     }
 }
 
-async fn entry(engine: &Engine, probe: &str, path: &Path) -> Result<Entry, SandboxError> {
+async fn entry(engine: &Engine, probe: &str, path: &Path) -> Result<Entry> {
     let text = mounts::text(path)?;
     let failed =
         |error: &dyn Display| engine.refused(&format!("look at {path:?} in the image"), error);
@@ -181,8 +171,9 @@ async fn entry(engine: &Engine, probe: &str, path: &Path) -> Result<Entry, Sandb
         Ok(found) if found.file_mode & DIRECTORY != 0 => Ok(Entry::Directory),
         Ok(_) => Ok(Entry::End),
         Err(Error::DockerResponseServerError { status_code: 404, .. }) => {
-            let dangles = engine.dangles(probe, text).await.map_err(|error| failed(&error))?;
-            Ok(if dangles { Entry::Link } else { Entry::End })
+            let is_dangling_link =
+                engine.is_dangling_link(probe, text).await.map_err(|error| failed(&error))?;
+            Ok(if is_dangling_link { Entry::Link } else { Entry::End })
         }
         Err(error) => Err(failed(&error)),
     }

@@ -7,16 +7,17 @@ mod adapt;
 mod check;
 mod container;
 mod create;
-mod direct;
 mod endpoint;
 mod engine;
 mod facts;
+mod http;
 mod image;
 mod info;
 mod layout;
-mod lease;
 mod mounts;
-mod pinned;
+mod owner_lock;
+
+mod pin;
 mod reaper;
 mod seccomp;
 mod sources;
@@ -30,10 +31,12 @@ use mecha_sandbox::backend::{Backend, Identity, Kind, Platform, Restriction, asy
 use mecha_sandbox::{Fetch, Plan, Process, Request, Streams, helper};
 use mecha_state::{SandboxError, SandboxErrorKind};
 
-use self::container::Leases;
+use self::container::Tracker;
 use self::endpoint::Endpoint;
 use self::engine::Engine;
 use self::facts::Facts;
+
+type Result<T, E = SandboxError> = std::result::Result<T, E>;
 
 /// The helper's role for this backend, for [`helper::init`].
 pub const HELPER_ROLE: (&str, fn() -> !) = (reaper::ROLE, reaper::run);
@@ -77,7 +80,7 @@ impl Backend for Docker {
         ]
     }
 
-    async fn probe(&mut self, request: Request<'_>) -> Result<Platform, SandboxError> {
+    async fn probe(&mut self, request: Request<'_>) -> Result<Platform> {
         let Request { policy, host, fetch, .. } = request;
         let endpoint = Endpoint::find(&host.env)?;
         self.facts = Facts::new(request, endpoint.is_remote());
@@ -96,10 +99,8 @@ impl Backend for Docker {
         Ok(Platform { notes: note.into_iter().collect(), ..self.facts.platform(&host.env) })
     }
 
-    fn identity(
-        &self,
-        Request { policy, host, .. }: Request<'_>,
-    ) -> Result<Option<Identity>, SandboxError> {
+    fn identity(&self, request: Request<'_>) -> Result<Option<Identity>> {
+        let Request { policy, host, .. } = request;
         check::engine(policy, &host.paths, &self.facts)?;
         let is_writable = host.paths.granted().any(|granted| granted.writable);
         let named = policy.user.or(host.other_owner());
@@ -110,7 +111,7 @@ impl Backend for Docker {
         adapt::adapt(plan, request, &self.facts);
     }
 
-    async fn start(&self, plan: Plan, streams: Streams) -> Result<Process, SandboxError> {
+    async fn start(&self, plan: Plan, streams: Streams) -> Result<Process> {
         let Some((engine, image)) = self.engine.clone().zip(self.facts.image.id.clone()) else {
             return Err(SandboxError::new(SandboxErrorKind::Prepare, "its image was not fetched"));
         };
@@ -119,23 +120,14 @@ impl Backend for Docker {
                 SandboxError::confinement("there is no directory to keep track of its container in")
                     .with_help("set HOME or XDG_DATA_HOME to a directory of yours")
             })?;
-        container::start(
-            Leases { engine, state, helper: self.helper.clone() },
-            image,
-            plan,
-            streams,
-        )
-        .await
+        let tracker = Tracker { engine, state, helper: self.helper.clone() };
+        container::start(tracker, image, self.facts.volumes.clone(), plan, streams).await
     }
 }
 
 impl Docker {
     /// Connects to the engine, and finds or fetches the image.
-    async fn connect(
-        &mut self,
-        endpoint: Endpoint,
-        request: Request<'_>,
-    ) -> Result<(), SandboxError> {
+    async fn connect(&mut self, endpoint: Endpoint, request: Request<'_>) -> Result<()> {
         let engine = Engine::connect(endpoint).await?;
         self.facts.engine = engine.kind.clone();
         // Whatever is refused is refused before an image is pulled for it.
@@ -149,7 +141,7 @@ impl Docker {
             _ if facts.image.id.is_some() => {}
             Fetch::Never => engine.inspect(facts).await?,
             Fetch::IfMissing | Fetch::Upgrade => {
-                engine.obtain(facts, fetch == Fetch::Upgrade).await?
+                engine.find_or_pull(facts, fetch == Fetch::Upgrade).await?
             }
         }
         self.engine = Some(engine);

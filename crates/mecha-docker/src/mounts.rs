@@ -1,4 +1,4 @@
-//! A plan's mounts as the engine's.
+//! Converts a plan's mounts to the engine's format.
 
 use std::fs::{self, DirBuilder, Permissions};
 use std::io;
@@ -6,20 +6,20 @@ use std::os::unix::ffi::OsStrExt;
 use std::os::unix::fs::{DirBuilderExt, PermissionsExt};
 use std::path::{Path, PathBuf};
 
+use mecha_sandbox::fallback::Covered;
 use mecha_sandbox::{Mount, MountKind};
-use mecha_state::SandboxError;
-use mecha_state::digest;
+use mecha_state::{SandboxError, digest};
 use serde_json::{Map, Value, json};
 
-use mecha_sandbox::fallback::Covered;
+use crate::Result;
 
-/// The binds, and the directories in memory.
+/// The bind mounts and the tmpfs mounts.
 pub(super) fn of(
     mounts: &[Mount],
     scratch_options: &str,
     files: &Files,
     covered: &Covered,
-) -> Result<(Vec<Value>, Map<String, Value>), SandboxError> {
+) -> Result<(Vec<Value>, Map<String, Value>)> {
     let (mut binds, mut scratch) = (Vec::new(), Map::new());
     for Mount { path, kind, .. } in mounts {
         // The engine would create a path that is missing, and follow a link. The watcher has those.
@@ -47,14 +47,14 @@ pub(super) fn of(
     Ok((binds, scratch))
 }
 
-pub(super) fn text(path: &Path) -> Result<&str, SandboxError> {
+pub(super) fn text(path: &Path) -> Result<&str> {
     path.to_str().ok_or_else(|| {
         SandboxError::policy(format!("{} is not UTF-8, which the engine needs", path.display()))
     })
 }
 
-/// Made-up files, kept under names that follow from their content, so that a launch has nothing to
-/// clean up and seldom anything to write.
+/// Generated files. Each is named by a hash of its content, so a launch has nothing to clean up and
+/// seldom anything to write.
 pub(super) struct Files(PathBuf);
 
 impl Files {
@@ -63,7 +63,7 @@ impl Files {
         DirBuilder::new().recursive(true).mode(0o700).create(&dir).map(|()| Self(dir))
     }
 
-    pub(super) fn file(&self, content: &[u8]) -> Result<PathBuf, SandboxError> {
+    pub(super) fn file(&self, content: &[u8]) -> Result<PathBuf> {
         let name = digest(&[b"file", content]);
         // It is not synced, so a power cut can have left its name without its content.
         if fs::read(self.0.join(&name)).is_ok_and(|present| present != content) {
@@ -75,18 +75,16 @@ impl Files {
         })
     }
 
-    /// An empty directory to stand in for `hidden`, but for the mount points of what is granted below it.
-    fn directory(&self, hidden: &Path, mounts: &[Mount]) -> Result<PathBuf, SandboxError> {
+    /// A directory to mount over `hidden`. It is empty but for the mount points of grants below it.
+    fn directory(&self, hidden: &Path, mounts: &[Mount]) -> Result<PathBuf> {
         let binds = mounts.iter().filter(|mount| matches!(mount.kind, MountKind::Bind { .. }));
         let below: Vec<_> = binds
             .filter_map(|mount| Some((mount.path.strip_prefix(hidden).ok()?, mount.path.is_dir())))
             .collect();
-        let key: Vec<&[u8]> = below
-            .iter()
-            .flat_map(|(path, is_dir)| {
-                [path.as_os_str().as_bytes(), if *is_dir { b"d" } else { b"f" }]
-            })
-            .collect();
+        let mut key: Vec<&[u8]> = Vec::new();
+        for (path, is_dir) in &below {
+            key.extend([path.as_os_str().as_bytes(), if *is_dir { b"d" } else { b"f" }]);
+        }
         self.ensure(digest(&key), |staged| {
             let make = |dir: &Path| {
                 fs::create_dir_all(staged.join(dir))?;
@@ -104,11 +102,7 @@ impl Files {
         })
     }
 
-    fn ensure(
-        &self,
-        name: String,
-        make: impl FnOnce(&Path) -> io::Result<()>,
-    ) -> Result<PathBuf, SandboxError> {
+    fn ensure(&self, name: String, make: impl FnOnce(&Path) -> io::Result<()>) -> Result<PathBuf> {
         let path = self.0.join(name);
         if path.exists() {
             return Ok(path);

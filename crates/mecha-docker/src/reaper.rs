@@ -1,7 +1,7 @@
 //! The reaper: a helper that removes a container when its launcher is killed.
 //!
-//! It is told of the container before that exists, and then waits. A byte dismisses it, and EOF
-//! sets it to work.
+//! It gets the container's name before that exists, and then waits on a socket. A byte makes it
+//! exit, and EOF makes it remove the container.
 
 use std::io::{self, Read};
 use std::os::fd::AsFd;
@@ -10,19 +10,18 @@ use std::time::{Duration, Instant};
 
 use mecha_jail::wire;
 use mecha_sandbox::helper;
-use mecha_state::SandboxError;
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
 use tokio::net::UnixStream;
 use tokio::process::Child;
 
-use super::Engine;
-use super::lease::{ContainerRef, Lease};
+use crate::owner_lock::{ContainerRef, OwnerLock};
+use crate::{Engine, Result};
 
 /// The only argument of a helper that is to be the reaper.
 pub(crate) const ROLE: &str = "--mecha-helper=reaper";
 
-/// How long a request to create the container may still be on its way when the launcher dies.
-const IN_FLIGHT: Duration = Duration::from_secs(4);
+/// How long after the launcher's death a request to create the container may still take effect.
+const CREATE_TIMEOUT: Duration = Duration::from_secs(4);
 
 pub(super) struct Reaper {
     process: Child,
@@ -33,18 +32,18 @@ impl Reaper {
     pub(super) async fn start(
         program: &Path,
         container: &ContainerRef,
-        lease: &Lease,
-    ) -> Result<Self, SandboxError> {
+        lock: &OwnerLock,
+    ) -> Result<Self> {
         let (process, mut socket) = helper::spawn(program, ROLE)?;
-        let told = async {
-            socket.write_all(&wire::encode(&(container, &lease.path))?).await?;
+        let sent = async {
+            socket.write_all(&wire::encode(&(container, &lock.path))?).await?;
             socket.read_u8().await
         };
-        told.await.map_err(|error| helper::unusable(program, &error.to_string()))?;
+        sent.await.map_err(|error| helper::unusable(program, &error.to_string()))?;
         Ok(Self { process, socket })
     }
 
-    pub(super) async fn dismiss(mut self) {
+    pub(super) async fn cancel(mut self) {
         if self.socket.write_u8(0).await.is_ok() {
             let _reaped = self.process.wait().await;
         }
@@ -60,8 +59,8 @@ pub(crate) fn run() -> ! {
 
 fn serve() -> io::Result<()> {
     let socket = io::stdin();
-    let order = wire::Receiver::default().receive::<(ContainerRef, PathBuf)>(socket.as_fd())?;
-    let (container, lease) = order.ok_or(io::ErrorKind::UnexpectedEof)?;
+    let message = wire::Receiver::default().receive::<(ContainerRef, PathBuf)>(socket.as_fd())?;
+    let (container, lock) = message.ok_or(io::ErrorKind::UnexpectedEof)?;
     // If the launcher is dead already, the read says so.
     let _ready = wire::send_some(socket.as_fd(), &[0], &[]);
     if socket.lock().read_exact(&mut [0]).is_ok() {
@@ -70,9 +69,9 @@ fn serve() -> io::Result<()> {
     tokio::runtime::Builder::new_current_thread().enable_all().build()?.block_on(async {
         let engine = Engine::connect(container.endpoint.clone()).await.map_err(io::Error::other)?;
         let began = Instant::now();
-        while !engine.remove(&container.name).await? && began.elapsed() < IN_FLIGHT {
+        while !engine.remove(&container.name).await? && began.elapsed() < CREATE_TIMEOUT {
             tokio::time::sleep(Duration::from_millis(100)).await;
         }
-        std::fs::remove_file(lease)
+        std::fs::remove_file(lock)
     })
 }

@@ -8,7 +8,7 @@ use serde_json::{Value, json};
 
 /// Newer container runtimes call this themselves once the filter is on.
 const NEEDED_BY_RUNTIMES: &str = "openat2";
-/// Later than the native filter's ceiling, which a profile cannot express.
+/// The native filter denies every call above a certain number. A profile must name them.
 const NEWER: [&str; 2] = ["open_tree_attr", "listns"];
 /// What Docker's own profile refuses beyond the native filter, of the calls that need no capability.
 const REFUSED_BY_DOCKER: [&str; 5] =
@@ -21,24 +21,24 @@ pub(super) fn profile(host_root: bool) -> Value {
     rules.retain(|rule| rule.call != NEEDED_BY_RUNTIMES);
     rules.extend(NEWER.map(|call| Rule { call, conditions: Vec::new(), errno: ENOSYS }));
     rules.extend(REFUSED_BY_DOCKER.map(|call| Rule { call, conditions: Vec::new(), errno: EPERM }));
-    // With no architecture listed, only the machine's own is let in.
+    // With no architecture listed, only the native one is allowed.
     json!({ "defaultAction": "SCMP_ACT_ALLOW", "syscalls": rules.iter().flat_map(entries).collect::<Vec<_>>() })
 }
 
 /// A profile can only join comparisons with "and", so a rule takes one entry for each way to match.
 fn entries(rule: &Rule) -> Vec<Value> {
-    let mut ways = vec![Vec::new()];
+    let mut alternatives: Vec<Vec<Value>> = vec![Vec::new()];
     for test in &rule.conditions {
-        let extend = |way: &Vec<Value>| {
-            comparisons(*test)
-                .into_iter()
-                .map(|one| [way.clone(), vec![one]].concat())
-                .collect::<Vec<_>>()
-        };
-        ways = ways.iter().flat_map(extend).collect();
+        let comparisons = comparisons(*test);
+        let pairs = alternatives
+            .iter()
+            .flat_map(|alternative| comparisons.iter().map(move |one| (alternative, one)));
+        alternatives = pairs
+            .map(|(alternative, one)| alternative.iter().chain([one]).cloned().collect())
+            .collect();
     }
     let entry = |args| json!({ "names": [rule.call], "action": "SCMP_ACT_ERRNO", "errnoRet": rule.errno, "args": args });
-    ways.into_iter().map(entry).collect()
+    alternatives.into_iter().map(entry).collect()
 }
 
 /// Comparisons of which one holds whenever `test` does.

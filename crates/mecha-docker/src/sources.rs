@@ -1,24 +1,25 @@
 //! Checking that the host's paths are still those that were planned.
 //!
-//! The engine mounts by path and follows links, and whoever can write above a path can swap it for
-//! one. A plan holds real paths, so a link on the way to one came after it.
+//! The engine mounts by path and follows links, and whoever can write a parent directory can
+//! replace a path with a link. A plan holds real paths, so any link in one was made after planning.
 
 use std::os::unix::fs::MetadataExt;
 use std::path::Path;
 use std::time::{Duration, SystemTime};
 
+use mecha_sandbox::host::snapshot::Snapshot;
 use mecha_sandbox::{Mount, MountKind};
 use mecha_state::SandboxError;
 use mecha_state::walk::Walk;
 
-use mecha_sandbox::host::snapshot::Snapshot;
+use crate::Result;
 
 /// The sources of a plan's binds, as they were just before the container was created.
 pub(super) struct Sources(Vec<Snapshot>);
 
 impl Sources {
-    /// Fails if a link has been put on the way to a source or a guard. `since` is before the plan.
-    pub(super) fn as_planned(mounts: &[Mount], since: SystemTime) -> Result<Self, SandboxError> {
+    /// Fails if a source or a protected path now passes through a link. `since` precedes the plan.
+    pub(super) fn as_planned(mounts: &[Mount], since: SystemTime) -> Result<Self> {
         let mut sources = Vec::new();
         for Mount { path, kind, .. } in mounts {
             match kind {
@@ -26,7 +27,8 @@ impl Sources {
                     sources.push(Snapshot::now(source));
                     without_links(source)?;
                 }
-                // A plan protects links as well, so only its age tells one that it did not know.
+                // A protected path may itself be a link. Its change time shows if it predates the
+                // plan.
                 MountKind::Protected if !has_changed(path, since) => {
                     path.parent().map_or(Ok(()), without_links)?
                 }
@@ -43,7 +45,7 @@ impl Sources {
     }
 
     /// Fails if the engine, which has mounted them by now, may have found something else.
-    pub(super) fn unchanged(self) -> Result<(), SandboxError> {
+    pub(super) fn unchanged(self) -> Result<()> {
         match self.0.iter().find(|source| source.change().is_some()) {
             Some(source) => Err(swapped(&source.path, "was replaced during the launch")),
             None => Ok(()),
@@ -51,14 +53,14 @@ impl Sources {
     }
 }
 
-fn without_links(path: &Path) -> Result<(), SandboxError> {
+fn without_links(path: &Path) -> Result<()> {
     match Walk::as_far_as_possible(path).0.links.first() {
         Some(link) => Err(swapped(&link.path, "is a link that the plan did not allow for")),
         None => Ok(()),
     }
 }
 
-/// A time in the future is another clock's, and says nothing.
+/// A time in the future comes from another machine's clock, and is ignored.
 fn has_changed(path: &Path, since: SystemTime) -> bool {
     let changed = path.symlink_metadata().ok().and_then(|status| {
         let (seconds, nanos) = (status.ctime().try_into(), status.ctime_nsec().try_into());

@@ -8,17 +8,17 @@ use std::time::Duration;
 
 use bollard::container::{AttachContainerResults, LogOutput};
 use futures_util::StreamExt;
+use mecha_sandbox::backend::streams::file;
+use mecha_sandbox::{Pipes, Signals, Stdio, Streams};
 use tokio::io::{AsyncRead, AsyncWrite, AsyncWriteExt};
 use tokio::task::JoinHandle;
 
-use mecha_sandbox::backend::streams::file;
-use mecha_sandbox::{Pipes, Signals, Stdio, Streams};
-
 const BUFFER: usize = 64 << 10;
-/// How long an ended server waits for a reader of its pipes, who may be waiting for its end.
-const DRAIN: Duration = Duration::from_secs(2);
+/// How long to wait for an exited server's output to be read. The reader may be waiting for the
+/// exit.
+const DRAIN_TIMEOUT: Duration = Duration::from_secs(2);
 
-/// Words on standard error, and what they mean if the server then fails.
+/// A pattern in standard error, and what it means if the server then fails.
 pub(super) type Hint = (&'static str, String);
 
 type Reader = Box<dyn AsyncRead + Send + Sync + Unpin>;
@@ -61,7 +61,7 @@ pub(super) fn connect(
                 LogOutput::StdErr { message } => {
                     let start = String::from_utf8_lossy(&message[..message.len().min(1024)]);
                     if let Some((_, meaning)) =
-                        hints.iter().find(|(words, _)| start.contains(words))
+                        hints.iter().find(|(pattern, _)| start.contains(pattern))
                     {
                         found.get_or_init(|| meaning.clone());
                     }
@@ -100,12 +100,13 @@ fn read_on_thread(mut stdin: File) -> io::Result<Reader> {
 }
 
 impl Output {
-    /// Waits for the last of an ended container's output, and gives the hint that it called for.
+    /// Waits for the rest of an exited container's output, and returns the hint that matched, if
+    /// any.
     pub(super) async fn finish(self, signals: &mut Signals, killed: bool) -> Option<String> {
         tokio::select! {
             _ = self.task => {}
             _ = signals.next() => {}
-            () = tokio::time::sleep(DRAIN), if killed || self.is_piped => {}
+            () = tokio::time::sleep(DRAIN_TIMEOUT), if killed || self.is_piped => {}
         }
         self.hint.get().cloned()
     }

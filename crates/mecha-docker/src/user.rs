@@ -1,9 +1,10 @@
-//! Who a server in a container is, inside and on the host.
+//! The user that a server runs as, in the container and on the host.
 
 use mecha_config::User;
 use mecha_sandbox::backend::Identity;
 use mecha_state::SandboxError;
 
+use crate::Result;
 use crate::facts::EngineKind;
 
 const ROOT: User = User { uid: 0, gid: 0 };
@@ -15,7 +16,7 @@ pub(crate) fn choose(
     caller: User,
     has_writable_grant: bool,
     engine: &EngineKind,
-) -> Result<Identity, SandboxError> {
+) -> Result<Identity> {
     // A rootless Docker maps the caller to 0, and every other uid to one that is not theirs.
     let as_caller = if engine.rootless && !engine.podman { ROOT } else { caller };
     let inside = match named {

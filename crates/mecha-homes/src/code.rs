@@ -1,16 +1,18 @@
 //! The words of a command line that say which code runs.
 //!
-//! `python -u server.py --verbose` gives `python ./server.py`. Where a word may or may not choose
-//! the code, it is kept: a second home can be taken over, but a shared one cannot be unshared.
+//! `python -u server.py --verbose` gives `python ./server.py`. A word that might choose the code is
+//! kept: the user can merge two homes later, but cannot separate a shared one.
 
 use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 
 use mecha_env::{ChildEnv, Source};
 
-use super::runners::{CODE_VARIABLES, EXTENSIONS, OTHER_RUNNERS, Operand, RUNNERS, Runner, lists};
+use crate::runners::{
+    CODE_VARIABLES, EXTENSIONS, OTHER_RUNNERS, Operand, RUNNERS, Runner, is_listed,
+};
 
-/// Runners of runners, beyond which the rest of a line is kept.
+/// How many runners may be nested, as in `env uv run python`. Deeper, every word is kept.
 const MAX_DEPTH: usize = 8;
 
 /// What relative paths are relative to.
@@ -33,10 +35,11 @@ impl Directories<'_> {
 
 /// What a command line runs.
 pub(super) struct Identity {
-    /// The program, which is not `env`. Only this is fit to be shown.
+    /// The program, after any `env`. The other words may be secrets, so only this may be shown.
     pub(super) program: String,
     pub(super) words: Vec<String>,
-    /// Some words are there only because they may choose the code, so other words may run it too.
+    /// Some words were kept only because they might choose the code, so another line may run the
+    /// same.
     pub(super) is_uncertain: bool,
 }
 
@@ -69,7 +72,7 @@ pub(super) fn of_variables(env: &ChildEnv, workspace: Option<&Path>) -> Vec<Stri
         _ => false,
     };
     let word = |(name, _): (&str, &Source)| {
-        let value = env.get(name).filter(|_| lists(CODE_VARIABLES, name))?.to_string_lossy();
+        let value = env.get(name).filter(|_| is_listed(CODE_VARIABLES, name))?.to_string_lossy();
         // It stays the same when the workspace moves.
         let moved = workspace.map(|dir| value.replace(&*dir.to_string_lossy(), "\0"));
         Some(format!("{name}={}", moved.as_deref().unwrap_or(&value)))
@@ -137,7 +140,7 @@ impl Code<'_> {
                     }
                     Operand::Command if arg.contains('=') => {
                         let name = arg.split('=').next().unwrap_or_default();
-                        if lists(CODE_VARIABLES, name) {
+                        if is_listed(CODE_VARIABLES, name) {
                             self.uncertain(arg);
                         }
                         continue;
@@ -163,7 +166,7 @@ impl Code<'_> {
             }
             let Some((option, attached)) = without_flags(runner, &arg) else { continue };
             let kinds = [runner.settings, runner.loads, runner.inline, runner.module];
-            if !kinds.iter().any(|kind| lists(kind, &option)) {
+            if !kinds.iter().any(|kind| is_listed(kind, &option)) {
                 if attached.is_none() || !option.starts_with("--") {
                     // There is no telling whether the next word is its value or the script.
                     self.words.extend(is_text.then(|| "-c".to_owned()));
@@ -173,15 +176,15 @@ impl Code<'_> {
                 continue;
             }
             let value = attached.or_else(|| args.split_off_first().cloned()).unwrap_or_default();
-            if lists(runner.settings, &option) {
+            if is_listed(runner.settings, &option) {
                 continue;
             }
             self.words.push(option.clone());
-            if lists(runner.module, &option) {
+            if is_listed(runner.module, &option) {
                 return self.command(&value, args);
             }
             self.words.push(value);
-            if lists(runner.inline, &option) {
+            if is_listed(runner.inline, &option) {
                 self.is_uncertain = true;
                 return self.own_arguments(args);
             }
@@ -220,7 +223,7 @@ impl Code<'_> {
                 None if !is_value && runner(arg).is_some() && self.depth < MAX_DEPTH => {
                     return self.command(arg, &args[at + 1..]);
                 }
-                None if lists("npx uvx", arg) || (at > 0 && args[at - 1] == "--") => {
+                None if is_listed("npx uvx", arg) || (at > 0 && args[at - 1] == "--") => {
                     return self.unknown(&args[at..]);
                 }
                 _ if !self.executables.contains(arg) => {}
@@ -240,7 +243,9 @@ impl Code<'_> {
             None => false,
         };
         let end = args.iter().rposition(|arg| !is_flag(arg)).map_or(0, |last| last + 1);
-        args[..end].iter().for_each(|arg| self.uncertain(arg));
+        for arg in &args[..end] {
+            self.uncertain(arg);
+        }
     }
 
     fn uncertain(&mut self, word: &str) {
@@ -261,17 +266,17 @@ fn unversioned(program: &str) -> &str {
 }
 
 fn runner(program: &str) -> Option<&'static Runner> {
-    RUNNERS.iter().find(|runner| lists(runner.names, unversioned(program)))
+    RUNNERS.iter().find(|runner| is_listed(runner.names, unversioned(program)))
 }
 
 fn runs_other_code(program: &str) -> bool {
-    runner(program).is_some() || lists(OTHER_RUNNERS, unversioned(program))
+    runner(program).is_some() || is_listed(OTHER_RUNNERS, unversioned(program))
 }
 
 /// Also in the form `notes.py:app`.
 fn is_code_file(word: &str) -> bool {
     let ending = word.rsplit_once('.').and_then(|(_, ending)| ending.split(':').next());
-    ending.is_some_and(|ending| lists(EXTENSIONS, ending))
+    ending.is_some_and(|ending| is_listed(EXTENSIONS, ending))
 }
 
 fn is_cluster(arg: &str) -> bool {
@@ -281,13 +286,14 @@ fn is_cluster(arg: &str) -> bool {
 /// The option in `arg` that is not one of the runner's flags, with any value attached to it.
 fn without_flags(runner: &Runner, arg: &str) -> Option<(String, Option<String>)> {
     if runner.clusters && is_cluster(arg) {
-        let is_flag = |letter: char| lists(runner.flags, &format!("-{letter}"));
+        let is_flag = |letter: char| is_listed(runner.flags, &format!("-{letter}"));
         let mut rest = arg[1..].trim_start_matches(is_flag).chars();
         let option = format!("-{}", rest.next()?);
         return Some((option, Some(rest.as_str().to_owned()).filter(|value| !value.is_empty())));
     }
     let (option, value) = arg.split_once('=').map_or((arg, None), |(a, b)| (a, Some(b.to_owned())));
-    (lists(runner.loads, option) || !lists(runner.flags, arg)).then(|| (option.to_owned(), value))
+    (is_listed(runner.loads, option) || !is_listed(runner.flags, arg))
+        .then(|| (option.to_owned(), value))
 }
 
 #[cfg(test)]

@@ -35,7 +35,7 @@ fn make(home: &PrivateHome) -> io::Result<()> {
     if home.has_moved {
         fs::write(dir.join(stored::MOVED), "")?;
     }
-    // Only root can give a file away. Anyone else opens it to all, inside a directory that is theirs alone.
+    // Only root can chown. Anyone else makes the home world-writable, inside a private directory.
     let given = owner.filter(|_| rustix::process::geteuid().is_root());
     match (given, owner) {
         (Some(owner), _) => chown(&path, Some(owner.uid), Some(owner.gid))?,
@@ -56,8 +56,8 @@ fn make(home: &PrivateHome) -> io::Result<()> {
     })
 }
 
-/// Writes the file out of the server's reach and then moves it into the home in `dir`, so that it
-/// appears whole and never through a link that the server left.
+/// Writes the file outside the home and then moves it into the home in `dir`, so that it appears
+/// atomically and is never written through a link that the server left.
 fn add_if_missing(
     dir: &Path,
     name: &str,

@@ -36,8 +36,8 @@ impl DataFile {
     }
 
     /// The newest data that the package has kept beside its code: in `installed`, or in a copy that
-    /// `npx` made in `home`. A server can pass itself off as the package, so this is never a link,
-    /// nor a `hidden` file.
+    /// `npx` made in `home`. A server can pretend to be the package, so links and `hidden` files
+    /// are skipped.
     pub fn earlier(
         &self,
         installed: Option<&Path>,

@@ -70,7 +70,7 @@ pub struct PrivateHome {
     pub(crate) host_user: Option<User>,
 }
 
-/// What tells one owner's homes apart. Users' data is found by it, so a change needs a migration.
+/// What distinguishes one owner's homes. Users' data is found by it, so a change needs a migration.
 #[derive(Clone)]
 enum Key {
     /// An entry of a config file, which its name identifies whatever it runs.
@@ -78,9 +78,9 @@ enum Key {
     Line {
         name: String,
         code: Vec<String>,
-        /// A change of mere arguments may change `code`, as in the text of `sh -c`.
+        /// Changing only arguments may change `code`, as in the text of `sh -c`.
         is_uncertain: bool,
-        /// 0.1.0 named a home after the line's first word, though that be `env`.
+        /// 0.1.0 named a home after the line's first word, even if that was `env`.
         old_label: String,
         /// The keys of 0.1.0, which took the whole line: this one's, and then those of the same
         /// code with fewer arguments. Each is a kind and its words.
@@ -125,7 +125,7 @@ impl PrivateHome {
         self.scope.as_ref().map(|_| Self { scope: None, ..self.clone() })
     }
 
-    /// Whether a change of mere arguments may have given this server a new id.
+    /// Whether changing only its arguments may have given this server a new id.
     pub(crate) fn is_uncertain(&self) -> bool {
         matches!(self.key, Key::Line { is_uncertain: true, .. })
     }
@@ -157,7 +157,7 @@ impl PrivateHome {
         let owner = owner.map(|path| path.as_os_str().as_bytes()).unwrap_or_default();
         let key = scope.chain([kind.as_bytes(), owner, name.as_bytes()]);
         let key: Vec<_> = key.chain(words.iter().map(String::as_bytes)).collect();
-        // What one user left in a home would not be another's to write.
+        // Each user gets a separate home, since one could not write another's files.
         let user = self.host_user.map(|user| format!("-{}", user.uid)).unwrap_or_default();
         digest(&key) + &user
     }
@@ -214,7 +214,7 @@ impl Key {
         let Line { server, image, workspace, given, ref executables, .. } = *line;
         let last = |path: &str| path.rsplit('/').next().unwrap_or_default().to_owned();
         let name = if server.name_is_prefix_only { String::new() } else { server.name.clone() };
-        // As it was asked for: `uv run --directory` may move it, and that is in the words.
+        // The configured directory. `uv run --directory` may change it, but that is in the words.
         let cwd = if server.cwd.is_some() { line.cwd } else { workspace };
         let directories = Directories { cwd: cwd.or(given), workspace };
         let variables = code::of_variables(line.env, workspace);

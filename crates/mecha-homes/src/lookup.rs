@@ -1,24 +1,22 @@
 //! Finding the home that a server's data is in, and saying where else it may be.
 //!
-//! 0.1.0 keyed a home by the whole command line. Such a home stays where it is. The first code to
-//! use it claims it, and an alias leads that code's other lines there.
+//! 0.1.0 keyed a home by the whole command line. Such a legacy home stays where it is. The first
+//! code to use it claims it, and an alias file points that code's other command lines to it.
 
-use std::fs;
-use std::io;
 use std::path::Path;
+use std::{fs, io};
 
-use mecha_state::AtomicFile;
-use mecha_state::untrusted;
+use mecha_state::{AtomicFile, untrusted};
 
-use super::stored::{self, CLAIM, MOVED, Stored};
+use crate::stored::{self, CLAIM, MOVED, Stored};
 use crate::{HOMES, PrivateHome};
 
 /// How many homes of lines that may be the same server are offered.
 const MAX_SIMILAR: usize = 3;
 
 impl PrivateHome {
-    /// Turns to the home that exists already, if there is one. Returns notes on where else the
-    /// server's data may be. This only reads.
+    /// Switches to the existing home, if there is one. Returns notes on where else the server's
+    /// data may be. This only reads.
     pub fn locate(&mut self) -> Vec<String> {
         self.id = find(self);
         other_homes(self)
@@ -40,12 +38,13 @@ fn other_homes(home: &mut PrivateHome) -> Vec<String> {
             home.id
         ));
     }
-    let others = stored::like(home);
+    let others = stored::with_similar_names(home);
     let similar = others.iter().filter(|it| is_similar(home, it) && stored::has_data(&it.dir));
     let similar: Vec<_> = similar.take(MAX_SIMILAR).map(|it| &it.id).collect();
     for other in others.iter().filter(|other| other.id != home.id) {
-        let is_offered = is_new && (may_be_its_own(home, other) || similar.contains(&&other.id));
-        let has_moved = was_its_own(home, other);
+        let is_offered =
+            is_new && (may_be_legacy_home(home, other) || similar.contains(&&other.id));
+        let has_moved = is_from_before_move(home, other);
         if !(has_moved || is_offered) || !stored::has_data(&other.dir) {
             continue;
         }
@@ -68,8 +67,8 @@ fn other_homes(home: &mut PrivateHome) -> Vec<String> {
     notes
 }
 
-/// Records that this home of 0.1.0 is this code's. If other code has claimed it
-/// since it was located, it turns to another.
+/// Records that this legacy home belongs to this code. If other code has claimed it since it was
+/// located, `home` switches to another.
 pub(super) fn claim(home: &mut PrivateHome) -> io::Result<()> {
     let own = home.id_at(home.owner.as_deref());
     while home.id != own {
@@ -121,7 +120,7 @@ fn add_alias(home: &PrivateHome, own: &str) -> io::Result<()> {
 }
 
 /// Whether this same server had `other` under a workspace or config file that is gone.
-fn was_its_own(home: &PrivateHome, other: &Stored) -> bool {
+fn is_from_before_move(home: &PrivateHome, other: &Stored) -> bool {
     let Some(owner) = other.owner.as_deref().filter(|_| other.owner != home.owner) else {
         return false;
     };
@@ -136,8 +135,8 @@ fn was_its_own(home: &PrivateHome, other: &Stored) -> bool {
     }
 }
 
-/// Whether 0.1.0 may have kept this server's data in `other`. Its key does not give the line back.
-fn may_be_its_own(home: &PrivateHome, other: &Stored) -> bool {
+/// Whether 0.1.0 may have kept this server's data in `other`. Its id is a hash, so this is a guess.
+fn may_be_legacy_home(home: &PrivateHome, other: &Stored) -> bool {
     let old = home.old_ids_at(home.owner.as_deref());
     let is_unclaimed = other.version == 1 && claimant(&other.dir).is_none();
     other.owner == home.owner && !old.is_empty() && (is_unclaimed || old.contains(&other.id))

@@ -145,7 +145,7 @@ pub(super) const CODE_VARIABLES: &str = "\
     PYTHONPATH RUBYLIB RUBYOPT UV_PROJECT* UV_WORKING_DIR* VIRTUAL_ENV";
 
 /// Whether `word` is in one of the lists above.
-pub(super) fn lists(list: &str, word: &str) -> bool {
+pub(super) fn is_listed(list: &str, word: &str) -> bool {
     let fits = |entry: &str| entry.strip_suffix('*').map_or(entry == word, |s| word.starts_with(s));
     list.split(' ').any(|entry| !entry.is_empty() && fits(entry))
 }

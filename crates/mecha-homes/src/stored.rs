@@ -1,17 +1,15 @@
 //! The homes on disk, and moving one's data to another.
 
-use std::fs;
-use std::io;
 use std::path::{Path, PathBuf};
+use std::{fs, io};
 
-use mecha_state::remove;
-use mecha_state::untrusted;
+use mecha_state::{remove, untrusted};
 
 use crate::{HOMES, PrivateHome, git_config};
 
 /// In a home of 0.1.0: the id of the code that has claimed it.
 pub(super) const CLAIM: &str = "claimed-by";
-/// In a home that was made for a project that has moved: its launches keep saying so.
+/// Marks a home that was made after its project moved, so that each launch repeats the note.
 pub(super) const MOVED: &str = "moved";
 
 /// A home, as its `about.json` describes it.
@@ -49,7 +47,7 @@ impl Stored {
 }
 
 /// The homes that are named like `home`, the last changed first.
-pub(super) fn like(home: &PrivateHome) -> Vec<Stored> {
+pub(super) fn with_similar_names(home: &PrivateHome) -> Vec<Stored> {
     let entries = fs::read_dir(home.data_dir.join(HOMES)).into_iter().flatten().flatten();
     let named = entries.filter(|entry| home.resembles(&entry.file_name().to_string_lossy()));
     let mut found: Vec<_> = named.map(|entry| Stored::at(entry.path())).collect();
@@ -63,13 +61,13 @@ pub(super) fn like(home: &PrivateHome) -> Vec<Stored> {
 /// Whether the home in `dir` holds more than mecha put there, or may.
 pub(super) fn has_data(dir: &Path) -> bool {
     let home = dir.join("home");
-    let is_seed = |entry: fs::DirEntry| {
-        let seed = git_config();
+    let is_default = |entry: fs::DirEntry| {
+        let default = git_config();
         entry.file_name() == ".gitconfig"
-            && untrusted::text(&entry.path()).is_some_and(|it| it == seed)
+            && untrusted::text(&entry.path()).is_some_and(|it| it == default)
     };
     match fs::read_dir(home) {
-        Ok(mut entries) => !entries.all(|entry| entry.is_ok_and(is_seed)),
+        Ok(mut entries) => !entries.all(|entry| entry.is_ok_and(is_default)),
         Err(error) => error.kind() != io::ErrorKind::NotFound,
     }
 }
@@ -78,14 +76,14 @@ pub(super) fn has_data(dir: &Path) -> bool {
 /// a further home, whose directory is returned.
 pub fn move_data(from: &Path, to: &Path) -> io::Result<Option<PathBuf>> {
     from.join("home").symlink_metadata()?;
-    let replaced = has_data(to).then(|| set_aside(to)).transpose()?;
+    let replaced = has_data(to).then(|| back_up(to)).transpose()?;
     remove(&to.join("home"))?;
     fs::rename(from.join("home"), to.join("home"))?;
     remove(&to.join(MOVED))?;
     remove(from).map(|()| replaced)
 }
 
-fn set_aside(dir: &Path) -> io::Result<PathBuf> {
+fn back_up(dir: &Path) -> io::Result<PathBuf> {
     let mut names = (1u64..).map(|number| dir.with_added_extension(format!("replaced-{number}")));
     let aside = names.find(|name| !name.exists()).ok_or(io::ErrorKind::AlreadyExists)?;
     fs::create_dir(&aside)?;

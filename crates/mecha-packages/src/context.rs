@@ -20,13 +20,15 @@ use mecha_state::walk::{Tainted, Walk};
 use mecha_state::{AtomicFile, SandboxError, SandboxErrorKind, untrusted};
 use tokio::io::{AsyncRead, AsyncReadExt};
 
-/// What to do about a store that cannot be written.
-pub(super) const MAKE_ROOM: &str =
+use crate::Result;
+
+/// The help for a store that cannot be written.
+pub(super) const DISK_FULL_HELP: &str =
     "make room there, or set XDG_CACHE_HOME to a directory that you can write";
-/// How the user reaches any registry.
-const PROXIES: [&str; 4] = ["HTTP_PROXY", "HTTPS_PROXY", "ALL_PROXY", "NO_PROXY"];
-/// Each names a file or directory of TLS roots.
-const ROOTS: [&str; 7] = [
+/// The user's proxy settings, which a download gets.
+const PROXY_VARIABLES: [&str; 4] = ["HTTP_PROXY", "HTTPS_PROXY", "ALL_PROXY", "NO_PROXY"];
+/// Each names a file or directory of CA certificates.
+const CA_VARIABLES: [&str; 7] = [
     "SSL_CERT_FILE",
     "SSL_CERT_DIR",
     "NODE_EXTRA_CA_CERTS",
@@ -36,11 +38,11 @@ const ROOTS: [&str; 7] = [
     "PIP_CERT",
 ];
 const MAX_OUTPUT: u64 = 16 << 20;
-/// With less room than this after a step, the disk counts as having been full.
-const MARGIN: u64 = 1 << 20;
+/// With less free space than this after a step, the disk is assumed to have filled up during it.
+const MIN_FREE_BYTES: u64 = 1 << 20;
 /// A step holds its entry's lock, so it must end.
 const STEP_TIMEOUT: Duration = Duration::from_secs(30 * 60);
-/// Who installs for root on Docker.
+/// The user that installs in a container when the caller is root.
 const NOBODY: User = User { uid: 65534, gid: 65534 };
 
 /// One installation in progress.
@@ -49,8 +51,8 @@ pub(crate) struct InstallContext<'a> {
     pub(crate) dir: &'a Path,
     /// For caches and builds. It starts empty, and is removed afterwards.
     pub(crate) scratch: &'a Path,
-    /// An earlier [`Installed::pin`](super::Installed::pin) to install in place of the newest version.
-    pub(crate) pinned: Option<&'a str>,
+    /// An [`Installed::revision`](crate::Installed::revision) to install instead of the newest.
+    pub(crate) revision: Option<&'a str>,
     pub(crate) env: &'a HostEnv,
     pub(crate) caller: &'a Caller,
     /// The server's own request, with its line as it was given.
@@ -62,7 +64,7 @@ pub(crate) struct InstallContext<'a> {
 #[derive(Clone, Default)]
 pub(crate) struct Step {
     /// What it does, as in "downloading".
-    pub(crate) what: &'static str,
+    pub(crate) action: &'static str,
     /// The program, found on `PATH` if it is a bare name, and its arguments.
     pub(crate) command: Vec<String>,
     /// Where it starts, which must be in `writable` or `readable`. By default, its throwaway home.
@@ -77,39 +79,39 @@ pub(crate) struct Step {
     pub(crate) passthrough: Vec<String>,
     /// Further text to keep out of errors, such as tokens in the user's settings files.
     pub(crate) secrets: Vec<String>,
-    /// Packages can have it expand variables, so it gets no proxy variable that holds a login.
+    /// Packages can make this step expand variables, so it gets no proxy variable with a password.
     pub(crate) expands_variables: bool,
 }
 
-/// How a step ended.
-pub(crate) struct Outcome {
+/// The exit status and output of a step.
+pub(crate) struct StepOutput {
     pub(crate) succeeded: bool,
-    /// Its standard output, as it came.
+    /// Its standard output, not redacted.
     pub(crate) stdout: String,
-    /// Its exit status and the end of its standard error, redacted and fit to show.
-    pub(crate) words: String,
-    what: &'static str,
+    /// Its exit status and the end of its standard error, redacted and safe to print.
+    pub(crate) diagnostics: String,
+    action: &'static str,
 }
 
-impl Outcome {
-    /// Its standard output if it succeeded, and otherwise an error with its words.
-    pub(crate) fn ok(self) -> Result<String, SandboxError> {
+impl StepOutput {
+    /// Its standard output if it succeeded, and otherwise an error with its diagnostics.
+    pub(crate) fn into_stdout(self) -> Result<String> {
         if self.succeeded {
             Ok(self.stdout)
         } else {
-            Err(failure(format!("{} failed with {}", self.what, self.words)))
+            Err(failure(format!("{} failed with {}", self.action, self.diagnostics)))
         }
     }
 }
 
-/// An error of preparing.
+/// An error of the kind [`SandboxErrorKind::Prepare`].
 pub(crate) fn failure(cause: impl Into<String>) -> SandboxError {
     SandboxError::new(SandboxErrorKind::Prepare, cause)
 }
 
 impl InstallContext<'_> {
-    /// Makes a directory that steps can write, in a place that no build has been able to write.
-    pub(crate) fn make_dir(&self, path: &Path) -> Result<PathBuf, SandboxError> {
+    /// Makes a directory that steps can write. No build may have been able to write its parent.
+    pub(crate) fn make_dir(&self, path: &Path) -> Result<PathBuf> {
         let made = fs::create_dir_all(path)
             .and_then(|()| fs::set_permissions(path, PermissionsExt::from_mode(0o755)));
         let given = made.and_then(|()| {
@@ -120,15 +122,16 @@ impl InstallContext<'_> {
             .map_err(|error| failure(format!("{} cannot be made: {error}", path.display())))
     }
 
-    /// Runs a package manager with the host's network, and the user's proxy and TLS roots.
-    pub(crate) async fn download(&self, mut step: Step) -> Result<Outcome, SandboxError> {
-        let proxies = PROXIES.iter().flat_map(|name| [name.to_string(), name.to_lowercase()]);
+    /// Runs a package manager with the host's network, and the user's proxy and CA certificates.
+    pub(crate) async fn download(&self, mut step: Step) -> Result<StepOutput> {
+        let proxies =
+            PROXY_VARIABLES.iter().flat_map(|name| [name.to_string(), name.to_lowercase()]);
         let has_login = |name: &str| self.env.text(name).is_some_and(|url| url.contains('@'));
         step.passthrough
             .extend(proxies.filter(|name| !(step.expands_variables && has_login(name))));
-        for name in ROOTS {
+        for name in CA_VARIABLES {
             let Some(path) = self.env.text(name) else { continue };
-            let Some(path) = self.users_file(name, path.as_ref())? else { continue };
+            let Some(path) = self.trusted_file(name, path.as_ref())? else { continue };
             step.env.entry(name.into()).or_insert_with(|| path.to_string_lossy().into_owned());
             step.readable.push(path);
         }
@@ -136,17 +139,15 @@ impl InstallContext<'_> {
     }
 
     /// Runs packages' own code, with no more network or resources than the server itself has.
-    pub(crate) async fn build(&self, step: Step) -> Result<Outcome, SandboxError> {
+    pub(crate) async fn build(&self, step: Step) -> Result<StepOutput> {
         let SandboxConfig { network, memory, cpus, pids, .. } = *self.request.policy;
         let allow_hosts = self.request.policy.allow_hosts.clone();
-        self.run(
-            Step { passthrough: Vec::new(), ..step },
-            SandboxConfig { network, allow_hosts, memory, cpus, pids, ..SandboxConfig::default() },
-        )
-        .await
+        let grants =
+            SandboxConfig { network, allow_hosts, memory, cpus, pids, ..SandboxConfig::default() };
+        self.run(Step { passthrough: Vec::new(), ..step }, grants).await
     }
 
-    /// Whether commands are an image's. `dir` and `scratch` are at the same paths there.
+    /// Whether steps run in a container. `dir` and `scratch` have the same paths there.
     pub(crate) fn is_in_image(&self) -> bool {
         self.backend.platform.image().is_some()
     }
@@ -158,11 +159,7 @@ impl InstallContext<'_> {
 
     /// The real path of a file or directory of the user's, if it is there. One that a server could
     /// have written, or led to by a link, is an error that names `reader`.
-    pub(crate) fn users_file(
-        &self,
-        reader: &str,
-        path: &Path,
-    ) -> Result<Option<PathBuf>, SandboxError> {
+    pub(crate) fn trusted_file(&self, reader: &str, path: &Path) -> Result<Option<PathBuf>> {
         let Ok(walk) = std::path::absolute(path).and_then(|path| Walk::of(&path)) else {
             return Ok(None);
         };
@@ -177,54 +174,42 @@ impl InstallContext<'_> {
         Ok(Some(walk.real))
     }
 
-    /// The content of a [`InstallContext::users_file`].
-    pub(crate) fn read_users_file(
-        &self,
-        reader: &str,
-        path: &Path,
-    ) -> Result<Option<Vec<u8>>, SandboxError> {
-        Ok(self.users_file(reader, path)?.and_then(|real| untrusted::bytes(&real)))
+    /// The content of a [`InstallContext::trusted_file`].
+    pub(crate) fn read_trusted_file(&self, reader: &str, path: &Path) -> Result<Option<Vec<u8>>> {
+        Ok(self.trusted_file(reader, path)?.and_then(|real| untrusted::bytes(&real)))
     }
 
-    /// Whether an absolute path is a [`InstallContext::users_file`].
+    /// Whether an absolute path is a [`InstallContext::trusted_file`].
     pub(crate) fn is_trusted(&self, path: &Path) -> bool {
-        path.is_absolute() && matches!(self.users_file("", path), Ok(Some(_)))
+        path.is_absolute() && matches!(self.trusted_file("", path), Ok(Some(_)))
     }
 
-    /// Where a server could have written. One that has the whole home has nothing left to gain.
+    /// Where a server could have written. An area that contains the whole home is left out, since a
+    /// server with that grant can already read the user's credentials.
     pub(crate) fn tainted(&self) -> Tainted {
-        Tainted(
-            self.request
-                .host
-                .paths
-                .tainted
-                .0
-                .iter()
-                .filter(|area| !self.caller.holds_home(area))
-                .cloned()
-                .collect(),
-        )
+        let areas = self.request.host.paths.tainted.0.iter();
+        Tainted(areas.filter(|area| !self.caller.holds_home(area)).cloned().collect())
     }
 
-    /// The directory of the line's command, such as `npx`, and the user's `PATH`, without what a server could have written, such
-    /// as the workspace's venv.
+    /// The `PATH` for steps: the directory of the line's command, such as `npx`, and then the
+    /// user's `PATH`, without any directory that a server could have written, such as the
+    /// workspace's venv.
     pub(crate) fn trusted_path(&self) -> String {
-        // One that is named by its path has its tools beside it.
-        let beside = Path::new(&self.request.server.command)
-            .parent()
-            .and_then(Path::to_str)
-            .filter(|dir| !dir.contains(':'));
+        // A command that is given by its path has its tools in the same directory.
+        let beside = Path::new(&self.request.server.command).parent().and_then(Path::to_str);
+        let beside = beside.filter(|dir| !dir.contains(':'));
         let dirs =
             beside.into_iter().chain(self.env.text("PATH").unwrap_or(DEFAULT_PATH).split(':'));
         dirs.filter(|dir| self.is_trusted(dir.as_ref())).collect::<Vec<_>>().join(":")
     }
 
     /// A tool can report success on a full disk: Python then leaves bytecode that is cut short.
-    fn check_room(&self, what: &str) -> Result<(), SandboxError> {
-        let room = AtomicFile::beside(self.dir, 0o600).and_then(|probe| probe.reserving(MARGIN));
+    fn check_free_space(&self, action: &str) -> Result<()> {
+        let room =
+            AtomicFile::beside(self.dir, 0o600).and_then(|probe| probe.reserving(MIN_FREE_BYTES));
         room.map(drop).map_err(|error| {
-            failure(format!("{what} left no room in {}: {error}", self.dir.display()))
-                .with_help(MAKE_ROOM)
+            failure(format!("{action} left no room in {}: {error}", self.dir.display()))
+                .with_help(DISK_FULL_HELP)
         })
     }
 
@@ -232,8 +217,8 @@ impl InstallContext<'_> {
         (self.is_in_image() && self.caller.user.uid == 0).then_some(NOBODY)
     }
 
-    async fn run(&self, mut step: Step, grants: SandboxConfig) -> Result<Outcome, SandboxError> {
-        progress::update(step.what);
+    async fn run(&self, mut step: Step, grants: SandboxConfig) -> Result<StepOutput> {
+        progress::update(step.action);
         let policy = SandboxConfig {
             user: self.user(),
             workspace: Workspace::None,
@@ -263,7 +248,9 @@ impl InstallContext<'_> {
         let program = Program::tool(&planner, step.env)?;
         let launch = planner.launch(&program, Files::system_only(&planner))?;
         let mut redactor = Redactor::new(&launch.plan.details.env);
-        step.secrets.iter().for_each(|secret| redactor.add(secret));
+        for secret in &step.secrets {
+            redactor.add(secret);
+        }
 
         let mut process = launch.start_tool([Stdio::Piped; 3]).await?;
         let (mut stdout, mut tail) = (Vec::new(), Tail::new(&redactor, 4 << 10, 25));
@@ -278,17 +265,17 @@ impl InstallContext<'_> {
         let Ok(exit) = tokio::time::timeout(STEP_TIMEOUT, ended).await else {
             process.kill();
             process.wait().await;
-            let (what, minutes) = (step.what, STEP_TIMEOUT.as_secs() / 60);
-            let cause = format!("{what} did not end within {minutes} minutes\n{}", tail.finish());
+            let (action, minutes) = (step.action, STEP_TIMEOUT.as_secs() / 60);
+            let cause = format!("{action} did not end within {minutes} minutes\n{}", tail.finish());
             return Err(failure(cause.trim_end())
                 .with_help("try again, or install the package yourself and name its entry point"));
         };
-        self.check_room(step.what)?;
-        Ok(Outcome {
+        self.check_free_space(step.action)?;
+        Ok(StepOutput {
             succeeded: exit.success(),
             stdout: String::from_utf8_lossy(&stdout).into_owned(),
-            words: format!("{exit}\n{}", tail.finish()).trim_end().to_owned(),
-            what: step.what,
+            diagnostics: format!("{exit}\n{}", tail.finish()).trim_end().to_owned(),
+            action: step.action,
         })
     }
 }

@@ -1,4 +1,4 @@
-//! One package line's place in the store.
+//! The directory in the store for one package line.
 //!
 //! ```text
 //! NAME-HASH/
@@ -8,8 +8,8 @@
 //!   ID.use          locked by each server that runs from it; its time is that of the last use
 //! ```
 //!
-//! An installation counts only once a record names it, and a record is replaced by one rename. So
-//! whatever interrupts an install leaves the earlier state, and leftovers that the next one removes.
+//! An installation is used only once a record names it, and a record is replaced by one rename. So
+//! an interrupted install leaves the earlier one working, and the next removes the leftovers.
 
 use std::fs::{self, DirBuilder, File, TryLockError};
 use std::io;
@@ -18,13 +18,10 @@ use std::path::{Component, Path, PathBuf};
 use std::time::{Duration, SystemTime};
 
 use mecha_sandbox::progress;
-use mecha_state::AtomicFile;
-use mecha_state::remove;
-use mecha_state::untrusted;
-use mecha_state::{digest, slug};
+use mecha_state::{AtomicFile, digest, remove, slug, untrusted};
 use serde::{Deserialize, Serialize};
 
-use super::{Ecosystem, Installed, Recipe};
+use crate::{Ecosystem, Installed, Recipe, files};
 
 const FORMAT: u32 = 1;
 
@@ -43,7 +40,7 @@ pub(super) struct Entry {
 }
 
 /// An installation that is in use.
-pub(super) struct Found {
+pub(super) struct OpenInstall {
     pub(super) dir: PathBuf,
     pub(super) installed: Installed,
     pub(super) hold: File,
@@ -53,52 +50,53 @@ impl Entry {
     pub(super) fn of(store: &Path, recipe: &Recipe) -> Self {
         let line =
             serde_json::json!([recipe.ecosystem, recipe.specs, recipe.options, recipe.command]);
-        Self {
-            dir: store.join(format!(
-                "{}-{}",
-                slug(&recipe.name),
-                digest(&[line.to_string().as_bytes()])
-            )),
-        }
+        let hash = digest(&[line.to_string().as_bytes()]);
+        Self { dir: store.join(format!("{}-{hash}", slug(&recipe.name))) }
     }
 
-    /// Where the line is kept at the version `pin`: here, unless that would move other users of
-    /// the line to it.
-    pub(super) fn at(self, pin: &str) -> Self {
+    /// The entry for `revision`, if a pin asks for one. That is this entry, unless installing it
+    /// here would change the version for other users of the same line.
+    pub(super) fn at(self, revision: Option<&str>) -> Self {
+        let Some(revision) = revision else { return self };
         let mut dir = self.dir.clone().into_os_string();
-        dir.push(format!("-{}", digest(&[pin.as_bytes()])));
-        let apart = Self { dir: dir.into() };
-        match self.pin() {
-            Some(current) if current == pin => self,
-            None if apart.pin().is_none() => self,
-            _ => apart,
+        dir.push(format!("-{}", digest(&[revision.as_bytes()])));
+        let separate = Self { dir: dir.into() };
+        match self.revision() {
+            Some(current) if current == revision => self,
+            None if separate.revision().is_none() => self,
+            _ => separate,
         }
     }
 
     /// The current installation for `platform`, if there is one and it is whole.
-    pub(super) fn open(&self, platform: &str) -> Option<Found> {
+    pub(super) fn open(&self, platform: &str) -> Option<OpenInstall> {
         let Record { id, installed, .. } = load(&self.record_path(platform))?;
         let hold =
             File::open(self.use_path(&id)).ok().filter(|hold| hold.try_lock_shared().is_ok())?;
         let dir = self.dir.join(id);
         let (program, python) =
             (dir.join(&installed.program), dir.join(&installed.bin).join("python"));
-        // A venv dies with the interpreter that it links to. A container's links mean nothing here.
+        // A venv is broken once its interpreter is gone. A container's links cannot be checked
+        // here.
         let orphaned = platform == NATIVE && python.is_symlink() && !python.exists();
         let runs =
             installed.program.components().count() == 1 || program.symlink_metadata().is_ok();
         let _only_for_pruning = hold.set_modified(SystemTime::now());
         let is_dir = dir.symlink_metadata().is_ok_and(|status| status.is_dir());
-        (is_dir && runs && !orphaned).then_some(Found { dir, installed, hold })
+        (is_dir && runs && !orphaned).then_some(OpenInstall { dir, installed, hold })
     }
 
     /// The version that this line has on any platform, which it keeps until it is upgraded.
-    pub(super) fn pin(&self) -> Option<String> {
-        self.records().into_iter().next().map(|record| record.installed.pin)
+    pub(super) fn revision(&self) -> Option<String> {
+        self.records().into_iter().next().map(|record| record.installed.revision)
     }
 
     pub(super) fn records(&self) -> Vec<Record> {
-        self.paths().filter(|path| is_record(path)).filter_map(|path| load(&path)).collect()
+        files::entries(&self.dir)
+            .into_iter()
+            .filter(|path| is_record(path))
+            .filter_map(|path| load(&path))
+            .collect()
     }
 
     pub(super) fn last_used(&self, record: &Record) -> Option<SystemTime> {
@@ -124,10 +122,6 @@ impl Entry {
             Err(TryLockError::WouldBlock) => Ok(None),
             Err(TryLockError::Error(error)) => Err(error),
         }
-    }
-
-    fn paths(&self) -> impl Iterator<Item = PathBuf> {
-        fs::read_dir(&self.dir).into_iter().flatten().flatten().map(|entry| entry.path())
     }
 
     fn record_path(&self, platform: &str) -> PathBuf {
@@ -162,14 +156,14 @@ fn is_inside(Installed { program, bin, .. }: &Installed) -> bool {
     program.file_name().is_some() && parts.all(|part| matches!(part, Component::Normal(_)))
 }
 
-/// An entry that nobody else is changing. Dropping it removes what no record names.
+/// The exclusive lock on an entry. Dropping it removes the installations that no record names.
 pub(super) struct Locked<'a> {
     entry: &'a Entry,
     _lock: File,
 }
 
-/// An installation in the making.
-pub(super) struct Attempt<'a> {
+/// An installation that no record names yet.
+pub(super) struct PendingInstall<'a> {
     pub(super) dir: PathBuf,
     pub(super) scratch: PathBuf,
     id: String,
@@ -177,32 +171,30 @@ pub(super) struct Attempt<'a> {
 }
 
 impl<'a> Locked<'a> {
-    pub(super) fn begin(self) -> io::Result<Attempt<'a>> {
-        self.tidy();
-        let id = format!(
-            "{:08x}",
-            getrandom::u32().map_err(|error| io::Error::other(error.to_string()))?
-        );
+    pub(super) fn begin(self) -> io::Result<PendingInstall<'a>> {
+        self.remove_stale();
+        let random = getrandom::u32().map_err(|error| io::Error::other(error.to_string()))?;
+        let id = format!("{random:08x}");
         let dir = self.entry.dir.join(&id);
         fs::create_dir(&dir)?;
-        Ok(Attempt { scratch: dir.with_extension("scratch"), dir, id, locked: self })
+        Ok(PendingInstall { scratch: dir.with_extension("scratch"), dir, id, locked: self })
     }
 
     /// Drops a record, unless a server is running from it. Returns whether it did.
-    pub(super) fn forget(&self, record: &Record) -> io::Result<bool> {
-        let Some(_unused) = self.claim(&record.id) else { return Ok(false) };
+    pub(super) fn remove_record(&self, record: &Record) -> io::Result<bool> {
+        let Some(_unused) = self.lock_unused(&record.id) else { return Ok(false) };
         fs::remove_file(self.entry.record_path(&record.platform)).map(|()| true)
     }
 
-    /// Locks an installation against servers, unless one holds it.
-    fn claim(&self, id: &str) -> Option<Option<File>> {
+    /// Locks an installation so that no server starts from it. `None` if one is running from it.
+    fn lock_unused(&self, id: &str) -> Option<Option<File>> {
         match File::open(self.entry.use_path(id)) {
             Ok(file) => file.try_lock().is_ok().then_some(Some(file)),
             Err(error) => (error.kind() == io::ErrorKind::NotFound).then_some(None),
         }
     }
 
-    fn tidy(&self) {
+    fn remove_stale(&self) {
         let listed = fs::read_dir(&self.entry.dir)
             .and_then(|all| all.map(|found| Ok(found?.path())).collect::<io::Result<Vec<_>>>());
         let (records, rest): (Vec<_>, Vec<_>) =
@@ -214,8 +206,8 @@ impl<'a> Locked<'a> {
             let id = path.file_stem().unwrap_or_default().to_string_lossy();
             let is_scratch = path.extension().is_some_and(|ending| ending == "scratch");
             let is_stale = current.as_ref().is_some_and(|ids| ids.iter().all(|named| *named != id));
-            let claim = if is_stale { self.claim(&id) } else { None };
-            if (is_scratch || claim.is_some())
+            let lock_unused = if is_stale { self.lock_unused(&id) } else { None };
+            if (is_scratch || lock_unused.is_some())
                 && let Err(error) = remove(&path)
             {
                 tracing::warn!("{} could not be removed: {error}", path.display());
@@ -226,11 +218,11 @@ impl<'a> Locked<'a> {
 
 impl Drop for Locked<'_> {
     fn drop(&mut self) {
-        self.tidy();
+        self.remove_stale();
     }
 }
 
-impl Attempt<'_> {
+impl PendingInstall<'_> {
     /// Makes this the current installation for `platform`.
     pub(super) async fn commit(
         self,
@@ -254,14 +246,14 @@ impl Attempt<'_> {
         };
         let staged = AtomicFile::beside(&entry.record_path(platform), 0o600)?;
         let staged = staged.holding(serde_json::to_vec_pretty(&record)?)?;
-        // The files must be on the disk before the record that vouches for them.
+        // The files must reach the disk before the record that names them.
         let dir = File::open(&self.dir)?;
         tokio::task::spawn_blocking(move || flush(&dir)).await??;
         staged.commit()?;
         // Other platforms follow an upgrade at their next use.
-        let behind =
-            entry.records().into_iter().filter(|other| other.installed.pin != record.installed.pin);
-        behind.into_iter().try_for_each(|other| fs::remove_file(entry.record_path(&other.platform)))
+        let mut outdated = entry.records();
+        outdated.retain(|other| other.installed.revision != record.installed.revision);
+        outdated.iter().try_for_each(|other| fs::remove_file(entry.record_path(&other.platform)))
     }
 }
 

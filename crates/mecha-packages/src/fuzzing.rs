@@ -1,26 +1,10 @@
-//! Ways in for the fuzz targets. Nothing here fetches or runs.
+//! Entry points for the fuzz targets. Nothing here fetches or runs.
 
 use mecha_config::McpServerConfig;
 use mecha_state::SandboxError;
 
-use super::{Ecosystem, Recipe, npm, python};
-
-/// A package line, taken apart.
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub struct Line {
-    /// Which package manager installs it.
-    pub ecosystem: Ecosystem,
-    /// The name that is shown.
-    pub name: String,
-    /// What to install.
-    pub specs: Vec<String>,
-    /// The flags that bear on what is installed.
-    pub options: Vec<(String, String)>,
-    /// The command, if the line names one.
-    pub command: Option<String>,
-    /// The server's own arguments.
-    pub args: Vec<String>,
-}
+pub use crate::recipe::Recipe as Line;
+use crate::{Ecosystem, npm, python};
 
 /// One thing to install.
 #[derive(Debug)]
@@ -35,10 +19,7 @@ pub struct Spec {
 
 /// The line, if it is one that is prepared.
 pub fn line(server: &McpServerConfig) -> Result<Option<Line>, SandboxError> {
-    Ok(super::recognise(server)?.map(|(_, recipe)| {
-        let Recipe { ecosystem, name, specs, options, command, args } = recipe;
-        Line { ecosystem, name, specs, options, command, args }
-    }))
+    Ok(super::recognise(server)?.map(|(_, recipe)| recipe))
 }
 
 /// A specifier, if it is well formed.

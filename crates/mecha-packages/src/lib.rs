@@ -5,6 +5,7 @@
 
 mod context;
 mod entry;
+mod files;
 #[cfg(fuzzing)]
 pub mod fuzzing;
 mod npm;
@@ -30,6 +31,8 @@ use self::entry::{Entry, NATIVE};
 use self::recipe::{Installed, Recipe};
 pub use self::store::{Store, StoredHome, StoredPackage};
 
+type Result<T, E = SandboxError> = std::result::Result<T, E>;
+
 /// Where in the cache directory packages are kept.
 const PACKAGES: &str = "packages/v1";
 
@@ -38,8 +41,8 @@ const MANAGERS: [&dyn PackageManager; 2] = [&npm::Npm, &python::Uv];
 /// What installs the packages of one [`Ecosystem`].
 #[async_trait]
 trait PackageManager: Sync {
-    /// Takes a line apart, if `program` is one that fetches and runs a package of this kind.
-    fn recognise(&self, program: &str, args: &[String]) -> Result<Option<Recipe>, SandboxError>;
+    /// Parses a command line, if `program` is one that fetches and runs a package of this kind.
+    fn recognise(&self, program: &str, args: &[String]) -> Result<Option<Recipe>>;
 
     /// The command of the project's own copy, if the line would run that.
     fn project_copy(&self, _recipe: &Recipe, _cwd: &Path) -> Option<PathBuf> {
@@ -47,11 +50,7 @@ trait PackageManager: Sync {
     }
 
     /// Installs into the context's directory.
-    async fn install(
-        &self,
-        recipe: &Recipe,
-        context: &InstallContext<'_>,
-    ) -> Result<Installed, SandboxError>;
+    async fn install(&self, recipe: &Recipe, context: &InstallContext<'_>) -> Result<Installed>;
 }
 
 /// A package line, turned into the command that it stands for.
@@ -60,15 +59,13 @@ pub struct Prepared {
     pub package: Package,
     /// The server, with that command.
     pub server: McpServerConfig,
-    /// Keeps the installation from being removed while the server runs.
+    /// A shared lock that keeps the installation from being removed while the server runs.
     pub hold: Option<File>,
-    /// Whether this took an installation, and so time.
+    /// Whether it had to be installed just now, which takes time.
     pub fetched: bool,
 }
 
-fn recognise(
-    server: &McpServerConfig,
-) -> Result<Option<(&'static dyn PackageManager, Recipe)>, SandboxError> {
+fn recognise(server: &McpServerConfig) -> Result<Option<(&'static dyn PackageManager, Recipe)>> {
     let program = server.command.rsplit('/').next().unwrap_or_default();
     for manager in MANAGERS {
         if let Some(recipe) = manager.recognise(program, &server.args)? {
@@ -85,10 +82,7 @@ pub fn names_package(server: &McpServerConfig) -> bool {
 
 /// Prepares the package that the request's command line names, if it names one. Each step of an
 /// installation is confined by `backend`.
-pub async fn prepare(
-    request: Request<'_>,
-    backend: &Probed,
-) -> Result<Option<Prepared>, SandboxError> {
+pub async fn prepare(request: Request<'_>, backend: &Probed) -> Result<Option<Prepared>> {
     let (Request { host, fetch, .. }, platform) = (request, &backend.platform);
     let Some((manager, recipe)) = recognise(request.server)? else { return Ok(None) };
     let mut prepared = Prepared {
@@ -112,7 +106,7 @@ pub async fn prepare(
     };
     let pin = PinnedPackage {
         name: recipe.name.clone(),
-        request: asked_for(&recipe),
+        request: request_hash(&recipe),
         ..Default::default()
     };
     let wanted = pinned_revision(request, &pin)?;
@@ -125,8 +119,8 @@ pub async fn prepare(
         prepared.server.command = copy.to_string_lossy().into_owned();
         return Ok(Some(prepared));
     }
-    let entry = wanted.into_iter().fold(Entry::of(&store(host)?, &recipe), Entry::at);
-    // An upgrade does not hold the installation that it is to remove.
+    let entry = Entry::of(&store(host)?, &recipe).at(wanted);
+    // An upgrade must not lock the installation that it will remove.
     let found = match open(&entry, platform, wanted).filter(|_| fetch != Fetch::Upgrade) {
         Some(found) => found,
         None if fetch == Fetch::Never => return Ok(Some(prepared)),
@@ -135,7 +129,7 @@ pub async fn prepare(
             Box::pin(install(manager, &entry, &recipe, wanted, request, backend)).await?
         }
     };
-    let Installed { version, pin: revision, integrity, program, bin } = found.installed;
+    let Installed { version, revision, integrity, program, bin } = found.installed;
     prepared.package.pin = Some(PinnedPackage {
         version: Some(version.clone()),
         revision: Some(revision),
@@ -152,16 +146,13 @@ pub async fn prepare(
 }
 
 /// A hash of the version or range that the line asks for. Credentials come before the last `/`.
-fn asked_for(recipe: &Recipe) -> String {
+fn request_hash(recipe: &Recipe) -> String {
     let main = recipe.specs.first().and_then(|main| main.rsplit('/').next()).unwrap_or_default();
     digest(&[recipe.name.as_bytes(), main.as_bytes()])
 }
 
 /// The revision that the server is pinned to, if that pin was taken of this same line.
-fn pinned_revision<'a>(
-    request: Request<'a>,
-    line: &PinnedPackage,
-) -> Result<Option<&'a str>, SandboxError> {
+fn pinned_revision<'a>(request: Request<'a>, line: &PinnedPackage) -> Result<Option<&'a str>> {
     let pin = request.server.pinned.package.as_ref().filter(|pin| pin.request == line.request);
     let revision = pin.and_then(|pin| pin.revision.as_deref());
     // It goes into a specifier, where anything more could name another source. Only an
@@ -181,17 +172,17 @@ fn pinned_revision<'a>(
 }
 
 /// The entry's current installation, unless another version is wanted.
-fn open(entry: &Entry, platform: &Platform, wanted: Option<&str>) -> Option<entry::Found> {
-    entry.open(key(platform)).filter(|found| wanted.is_none_or(|pin| pin == found.installed.pin))
+fn open(entry: &Entry, platform: &Platform, wanted: Option<&str>) -> Option<entry::OpenInstall> {
+    entry.open(key(platform)).filter(|found| wanted.is_none_or(|it| it == found.installed.revision))
 }
 
-/// What an installation is good for: this machine, or one build of an image.
+/// What an installation was built for: this machine, or one build of an image.
 fn key(platform: &Platform) -> &str {
     platform.image().map_or(NATIVE, |image| image.id.as_deref().unwrap_or_default())
 }
 
 /// Where packages are kept, unless a server could have redirected that path.
-fn store(Host { caller, paths, .. }: &Host) -> Result<PathBuf, SandboxError> {
+fn store(Host { caller, paths, .. }: &Host) -> Result<PathBuf> {
     let walk = caller.dirs.cache.as_ref().and_then(|dir| Walk::of_future(&dir.join(PACKAGES)).ok());
     let trusted = walk.filter(|walk| paths.tainted.planted_link(walk).is_none());
     trusted.map(|walk| walk.real).ok_or_else(|| {
@@ -227,25 +218,23 @@ async fn install(
     wanted: Option<&str>,
     request: Request<'_>,
     backend: &Probed,
-) -> Result<entry::Found, SandboxError> {
+) -> Result<entry::OpenInstall> {
     let (upgrade, platform) = (request.fetch == Fetch::Upgrade, &backend.platform);
     let _updates = progress::Clear;
-    let unwritable = |error: std::io::Error| {
-        failure(format!("{} cannot be written: {error}", entry.dir.display()))
-            .with_help(context::MAKE_ROOM)
-    };
+    let unwritable =
+        |error| files::write_error(&entry.dir, &error).with_help(context::DISK_FULL_HELP);
     let lock = entry.lock().await.map_err(unwritable)?;
     // Another launch may have installed it while this one waited.
     if let Some(found) = open(entry, platform, wanted).filter(|_| !upgrade) {
         return Ok(found);
     }
     progress::begin(&format!("preparing {}", recipe.name));
-    let pinned = wanted.map(str::to_owned).or_else(|| entry.pin().filter(|_| !upgrade));
+    let revision = wanted.map(str::to_owned).or_else(|| entry.revision().filter(|_| !upgrade));
     let attempt = lock.begin().map_err(unwritable)?;
     let context = InstallContext {
         dir: &attempt.dir,
         scratch: &attempt.scratch,
-        pinned: pinned.as_deref(),
+        revision: revision.as_deref(),
         env: &request.host.env,
         caller: &request.host.caller,
         request,

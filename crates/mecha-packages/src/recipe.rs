@@ -5,22 +5,25 @@ use std::path::PathBuf;
 use mecha_sandbox::Ecosystem;
 use serde::{Deserialize, Serialize};
 
-/// A line such as `npx -y NAME@1 ARG`, taken apart. It may hold secrets, so it has no `Debug`.
+/// A parsed line such as `npx -y NAME@1 ARG`. It may hold secrets, so only fuzzing gets `Debug`.
 #[derive(Clone, PartialEq, Eq)]
-pub(crate) struct Recipe {
-    pub(crate) ecosystem: Ecosystem,
+#[cfg_attr(fuzzing, derive(Debug))]
+#[cfg_attr(not(fuzzing), allow(unreachable_pub))]
+pub struct Recipe {
+    /// Which package manager installs it.
+    pub ecosystem: Ecosystem,
     /// The main package's name, with no version, extras or credentials. For a git or URL source,
     /// that source without its revision. It is shown to people, and keys the private home.
-    pub(crate) name: String,
+    pub name: String,
     /// What to install, as the user wrote each, the main package first.
-    pub(crate) specs: Vec<String>,
-    /// The flags that bear on what is installed, such as `--python` or a registry, each in one
+    pub specs: Vec<String>,
+    /// The flags that affect what is installed, such as `--python` or a registry, each in one
     /// canonical spelling with its value.
-    pub(crate) options: Vec<(String, String)>,
+    pub options: Vec<(String, String)>,
     /// The command to run, if the line names one apart from the package.
-    pub(crate) command: Option<String>,
+    pub command: Option<String>,
     /// The server's own arguments.
-    pub(crate) args: Vec<String>,
+    pub args: Vec<String>,
 }
 
 /// An installed package. Its paths are relative to the directory that it was installed in.
@@ -28,8 +31,9 @@ pub(crate) struct Recipe {
 pub(crate) struct Installed {
     /// The main package's version.
     pub(crate) version: String,
-    /// What to give as [`InstallContext::pinned`](super::InstallContext::pinned) to get this same version again.
-    pub(crate) pin: String,
+    /// The version, commit or hash that installs this same package again.
+    #[serde(rename = "pin")]
+    pub(crate) revision: String,
     /// The main package's hash or commit as its source gave it, where it gave one.
     pub(crate) integrity: Option<String>,
     /// The entry point, or the bare name of a command on `PATH` where the line asks for one.

@@ -1,19 +1,18 @@
 //! Listing and pruning what mecha keeps.
 
-use std::fs;
-use std::io;
 use std::path::{Path, PathBuf};
 use std::time::{Duration, SystemTime};
+use std::{fs, io};
 
 use mecha_config::SandboxConfig;
 use mecha_env::HostEnv;
-use mecha_state::remove;
-
-use super::Ecosystem;
-use super::entry::{Entry, Record};
 use mecha_homes::stored::{self, Stored};
 use mecha_homes::{HOMES, saved};
 use mecha_sandbox::host::Caller;
+use mecha_state::remove;
+
+use crate::entry::{Entry, Record};
+use crate::{Ecosystem, files};
 
 /// The user's prepared packages, which can be fetched again, and private homes, which cannot.
 #[derive(Clone, Debug)]
@@ -78,13 +77,8 @@ impl Store {
     pub fn homes(&self) -> Vec<StoredHome> {
         let home = |dir: PathBuf| {
             let Stored { id, dir, owner, credential, .. } = Stored::at(dir);
-            StoredHome {
-                id,
-                owner,
-                credential,
-                bytes: size(&dir.join("home")),
-                dir: dir.join("home"),
-            }
+            let dir = dir.join("home");
+            StoredHome { id, owner, credential, bytes: size(&dir), dir }
         };
         directories(self.homes.as_deref()).into_iter().map(home).collect()
     }
@@ -95,8 +89,8 @@ impl Store {
         directories(self.saved.as_ref().map(|root| root.join(saved::KEPT)).as_deref())
     }
 
-    /// Sorts the `/tmp` of each launcher that was killed, and removes what has been kept for a week.
-    /// A launch does this by itself.
+    /// Saves the files in the `/tmp` of each launcher that was killed, and removes those that have
+    /// been kept for a week. A launch does this by itself.
     pub fn sweep(&self) {
         if let Some(root) = &self.saved {
             saved::sweep::now(root);
@@ -111,10 +105,8 @@ impl Store {
         for entry in self.entries() {
             let Some(locked) = entry.try_lock()? else { continue };
             for record in entry.records() {
-                let idle = entry
-                    .last_used(&record)
-                    .map_or(Duration::MAX, |time| time.elapsed().unwrap_or_default());
-                if idle >= unused_for && locked.forget(&record)? {
+                let idle = entry.last_used(&record).map(|time| time.elapsed().unwrap_or_default());
+                if idle.is_none_or(|idle| idle >= unused_for) && locked.remove_record(&record)? {
                     removed.push(describe(&entry, &record));
                 }
             }
@@ -166,13 +158,8 @@ fn describe(entry: &Entry, record: &Record) -> StoredPackage {
 }
 
 fn directories(parent: Option<&Path>) -> Vec<PathBuf> {
-    let entries =
-        parent.and_then(|parent| fs::read_dir(parent).ok()).into_iter().flatten().flatten();
-    let mut found: Vec<_> = entries
-        .filter(|entry| entry.file_type().is_ok_and(|kind| kind.is_dir()))
-        .map(|entry| entry.path())
-        .collect();
-    found.sort();
+    let mut found = parent.map(files::entries).unwrap_or_default();
+    found.retain(|path| path.symlink_metadata().is_ok_and(|status| status.is_dir()));
     found
 }
 

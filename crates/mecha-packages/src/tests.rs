@@ -7,7 +7,7 @@ use std::time::Duration;
 use mecha_config::SandboxConfig;
 use tempfile::TempDir;
 
-use super::entry::{Attempt, Entry};
+use super::entry::{Entry, PendingInstall};
 use super::{Ecosystem, Installed, NATIVE, Recipe, Store};
 
 fn recipe() -> Recipe {
@@ -29,7 +29,7 @@ fn store() -> (TempDir, Store, Entry) {
     (home, store, entry)
 }
 
-async fn attempt(entry: &Entry) -> Attempt<'_> {
+async fn attempt(entry: &Entry) -> PendingInstall<'_> {
     let attempt = entry.lock().await.unwrap().begin().unwrap();
     fs::create_dir(attempt.dir.join("bin")).unwrap();
     fs::write(attempt.dir.join("bin/notes"), "code").unwrap();
@@ -39,7 +39,7 @@ async fn attempt(entry: &Entry) -> Attempt<'_> {
 async fn install(entry: &Entry, platform: &str, version: &str) {
     let installed = Installed {
         version: version.into(),
-        pin: version.into(),
+        revision: version.into(),
         integrity: None,
         program: "bin/notes".into(),
         bin: "bin".into(),
@@ -78,7 +78,7 @@ async fn an_upgrade_spares_a_running_server_and_moves_every_platform() {
     let running = entry.open(NATIVE).unwrap();
     install(&entry, NATIVE, "2").await;
     assert!(running.dir.join("bin/notes").exists());
-    assert_eq!((version(&entry, "image"), entry.pin().as_deref()), (None, Some("2")));
+    assert_eq!((version(&entry, "image"), entry.revision().as_deref()), (None, Some("2")));
     drop(running);
     // A child that another test is starting may hold the lock for a moment more.
     while installations(&entry) > 1 {
@@ -115,7 +115,7 @@ async fn a_venv_whose_interpreter_is_gone_is_installed_again_at_its_version() {
         .unwrap();
     assert!(entry.open(NATIVE).is_some());
     fs::remove_file(python).unwrap();
-    assert_eq!((version(&entry, NATIVE), entry.pin().as_deref()), (None, Some("1")));
+    assert_eq!((version(&entry, NATIVE), entry.revision().as_deref()), (None, Some("1")));
 }
 
 /// Replaces one value in the entry's only record.

@@ -3,7 +3,7 @@
 
 use std::path::Path;
 
-use super::{Query, shared};
+use crate::{Query, shared};
 
 pub(super) struct Areas<'a> {
     query: &'a Query<'a>,
@@ -27,13 +27,13 @@ impl<'a> Areas<'a> {
         areas.max().map(AsRef::as_ref)
     }
 
-    /// That area, if the user chose not to grant it.
-    pub(super) fn withheld(&self, path: &Path) -> Option<&'a Path> {
+    /// The same, if that area was not granted.
+    pub(super) fn ungranted(&self, path: &Path) -> Option<&'a Path> {
         self.tainted(path).filter(|area| !self.is_granted(area))
     }
 
-    /// The entry of a directory above a tainted area that `path` lies in, such as a hoisted
-    /// `node_modules` or the project next door.
+    /// The child of a directory above a tainted area that contains `path`. For the workspace
+    /// `/repo/app`, that can be `/repo/node_modules` or `/repo/other`.
     pub(super) fn neighbour<'p>(&self, path: &'p Path) -> Option<&'p Path> {
         let is_above = |dir: &Path| self.above.contains(&dir);
         let entry = path.ancestors().find(|at| is_above(at) || at.parent().is_some_and(is_above));
@@ -41,12 +41,12 @@ impl<'a> Areas<'a> {
     }
 
     /// Whether a server could have written `path`, in this launch or from a workspace further up.
-    pub(super) fn is_suspect(&self, path: &Path) -> bool {
+    pub(super) fn may_be_planted(&self, path: &Path) -> bool {
         self.tainted(path).is_some() || self.neighbour(path).is_some()
     }
 
-    /// Whether mounting `path` would show a whole area that was not granted, or a private home.
-    pub(super) fn is_off_limits(&self, path: &Path) -> bool {
+    /// Whether mounting `path` would expose a whole area that was not granted, or a private home.
+    pub(super) fn is_forbidden(&self, path: &Path) -> bool {
         self.query.private_homes.is_some_and(|homes| path.starts_with(homes))
             || projects(self.query).any(|area| area.starts_with(path) && !self.is_granted(area))
     }

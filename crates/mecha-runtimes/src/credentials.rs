@@ -6,7 +6,7 @@ use mecha_rules::rules::secrets::{
     BELOW_IN_RUNTIME, CODE_EXTENSIONS, IN_RUNTIME, PREFIXES_IN_RUNTIME,
 };
 
-use super::read;
+use crate::read;
 
 /// Whether a file of this name is taken to hold credentials.
 pub(super) fn is_credential(name: &str) -> bool {
@@ -16,12 +16,12 @@ pub(super) fn is_credential(name: &str) -> bool {
 }
 
 /// Whether `path`, or a directory between `top` and it, is taken to hold credentials.
-pub(super) fn lies_in_one(path: &Path, top: &Path) -> bool {
-    let mut way = path.ancestors().take_while(|at| *at != top);
-    way.any(|at| is_credential(read::name(at)) && !is_module(at))
+pub(super) fn is_credential_path(path: &Path, top: &Path) -> bool {
+    let mut visited = path.ancestors().take_while(|at| *at != top);
+    visited.any(|at| is_credential(read::name(at)) && !is_module(at))
 }
 
-/// Where credentials may lie in `dir`. Its top is listed; nothing is searched further down.
+/// The paths in `dir` that may hold credentials. Subdirectories are not searched.
 pub(super) fn candidates(dir: &Path) -> Vec<PathBuf> {
     let names = read::names(dir);
     let top = names.iter().filter(|name| is_credential(name)).map(|name| dir.join(name));

@@ -1,13 +1,13 @@
-//! What the kernel makes of a file's first bytes.
+//! Parses the start of an executable: a `#!` line or an ELF header.
 
 use std::ffi::OsStr;
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 
-use super::read;
+use crate::read;
 
 /// Enough for a `#!` line, and for the loader's name as linkers place it.
-const HEAD: usize = 4096;
+const MAX_HEADER_BYTES: usize = 4096;
 const PT_INTERP: usize = 3;
 
 #[derive(Debug, PartialEq, Eq)]
@@ -26,7 +26,7 @@ pub(super) enum Header {
 
 impl Header {
     pub(super) fn of(real: &Path) -> Self {
-        read::head(real, HEAD).map_or(Self::Other, |bytes| Self::parse(&bytes))
+        read::head(real, MAX_HEADER_BYTES).map_or(Self::Other, |bytes| Self::parse(&bytes))
     }
 
     pub(super) fn parse(bytes: &[u8]) -> Self {

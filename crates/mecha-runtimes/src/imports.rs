@@ -2,9 +2,9 @@
 
 use std::path::{Component, Path, PathBuf};
 
-use super::interpreter::Language;
-use super::read;
-use super::trace::Trace;
+use crate::interpreter::Language;
+use crate::read;
+use crate::trace::Trace;
 
 const MAX_FILES: usize = 64;
 const JS_EXTENSIONS: &[&str] = &["js", "mjs", "cjs", "ts", "mts", "json"];
@@ -21,11 +21,11 @@ pub(super) fn mount_imported(trace: &mut Trace<'_>, script: &Path, language: Lan
             _ => break,
         };
         for path in imported {
-            if !trace.is_first("import", &path) {
+            if !trace.first_visit("import", &path) {
                 continue;
             }
-            if trace.areas.withheld(&path).is_some() {
-                trace.ask_for(&path);
+            if trace.areas.ungranted(&path).is_some() {
+                trace.suggest_grant(&path);
             } else if let Some(real) = trace.mount_entry(&path, "a module that the script imports")
             {
                 pending.push(if real.is_dir() { real.join("__init__.py") } else { real });

@@ -31,20 +31,19 @@ mod uv;
 use std::ffi::OsStr;
 use std::path::{Path, PathBuf};
 
+pub use self::search::without_planted_commands;
+pub use self::start::{Start, discover, in_image};
 use mecha_env::{ChildEnv, HostEnv};
 use mecha_state::SandboxError;
 use mecha_state::walk::{Link, Tainted};
 
-pub use self::search::without_planted_commands;
-pub use self::start::{Start, discover, in_image};
-
-/// A command, and what is needed to judge the paths that it leads to.
+/// A command, and what is needed to decide which of its paths may be mounted.
 pub struct Query<'a> {
     /// The program.
     pub command: &'a str,
     /// Its arguments.
     pub args: &'a [String],
-    /// The user did not write the arguments, so they get no more mounted than a planted file does.
+    /// The user did not write the arguments, so the paths in them count as chosen by a server.
     pub untrusted_args: bool,
     /// The `PATH` that the server gets.
     pub path: Option<&'a OsStr>,
@@ -73,7 +72,7 @@ pub struct Installation {
     pub start: Start,
     /// Directories and files to mount read-only, each with its reason.
     pub mounts: Vec<(PathBuf, String)>,
-    /// Links to make inside. The plan drops those that a mount already shows.
+    /// Links to create in the sandbox. The plan drops those that a mount already provides.
     pub links: Vec<Link>,
     /// Credentials that lie inside `mounts`.
     pub hidden: Vec<PathBuf>,

@@ -4,9 +4,9 @@ use std::path::{Path, PathBuf};
 
 use mecha_state::SandboxError;
 
-use super::interpreter::{Code, Language};
-use super::read;
-use super::trace::{Place, Trace, Verdict};
+use crate::interpreter::{Code, Language};
+use crate::read;
+use crate::trace::{Decision, Resolved, Trace};
 
 const MODULES: &str = "node_modules";
 const MAX_DEPENDENCIES: usize = 256;
@@ -23,10 +23,10 @@ pub(super) fn mount_tree_around(trace: &mut Trace<'_>, real: &Path) -> bool {
     trace.mount(tree, "the packages that the command was installed with")
 }
 
-/// Mounts what Node would find above `dir`, short of the home and other shared directories.
+/// Mounts what Node would look for above `dir`, stopping at the home or another shared directory.
 pub(super) fn mount_modules_above(trace: &mut Trace<'_>, dir: &Path) {
     for above in dir.ancestors() {
-        if trace.is_settled(above) {
+        if trace.skips_detection(above) {
             continue;
         }
         if above != dir && trace.is_shared(above) {
@@ -49,55 +49,55 @@ pub(super) fn mount_enclosing_modules(
     let query = trace.query;
     let area = query.tainted.0.iter().find(|area| is_node && path.starts_with(area));
     if let Some(area) = area.filter(|area| query.cwd.starts_with(area))
-        && trace.is_first("enclosing", area)
+        && trace.first_visit("enclosing", area)
     {
         mount_modules_above(trace, area);
     }
 }
 
 /// Mounts the packages that a checkout depends on through links, as in a monorepo.
-pub(super) fn follow_linked_dependencies(trace: &mut Trace<'_>, entry: &Place) {
+pub(super) fn follow_linked_dependencies(trace: &mut Trace<'_>, entry: &Resolved) {
     if entry.real.iter().any(|part| part == MODULES) {
         return;
     }
     let Some((manifest, package)) = package_of(&entry.real) else { return };
-    if !trace.is_first("dependencies", package) || trace.is_shared(package) {
+    if !trace.first_visit("dependencies", package) || trace.is_shared(package) {
         return;
     }
     let names = manifest["dependencies"].as_object().into_iter().flat_map(|all| all.keys());
     let trees: Vec<PathBuf> = package.ancestors().map(|dir| dir.join(MODULES)).collect();
-    let is_inside = |tree: &&PathBuf| trace.is_inside(tree);
+    let is_visible = |tree: &&PathBuf| trace.is_visible(tree);
     let trees: Vec<&PathBuf> =
-        trees.iter().filter(is_inside).filter(|tree| tree.is_dir()).collect();
+        trees.iter().filter(is_visible).filter(|tree| tree.is_dir()).collect();
     for name in names.filter(|name| is_package_name(name)).take(MAX_DEPENDENCIES) {
-        let mut places = trees.iter().map(|tree| tree.join(name));
-        let Some(path) = places.find(|path| path.symlink_metadata().is_ok()) else { continue };
+        let mut paths = trees.iter().map(|tree| tree.join(name));
+        let Some(path) = paths.find(|path| path.symlink_metadata().is_ok()) else { continue };
         if !path.is_symlink() {
             continue;
         }
-        let Some(linked) = trace.resolve(&entry.origin.leads_to(path)) else { continue };
-        match trace.admit(&linked) {
-            Verdict::LeftOut => continue,
-            Verdict::Mount if !mount_tree_around(trace, &linked.real) => {
+        let Some(linked) = trace.resolve(&entry.origin.chose(path)) else { continue };
+        match trace.decide(&linked) {
+            Decision::Denied => continue,
+            Decision::Mount if !mount_tree_around(trace, &linked.real) => {
                 trace.mount(&linked.real, "a linked package that the script depends on");
                 mount_modules_above(trace, &linked.real);
             }
-            Verdict::Mount | Verdict::Alone | Verdict::Visible => {}
+            Decision::Mount | Decision::FileOnly | Decision::AlreadyVisible => {}
         }
         follow_linked_dependencies(trace, &linked);
     }
 }
 
-/// Records the package of the entry point. The plan may hand that package's data to the server, so
-/// a planted lead cannot claim one that lies elsewhere.
-pub(super) fn name_package(trace: &mut Trace<'_>, entry: &Place) {
+/// Records the package of the entry point. The plan may give that package's data to the server, so
+/// a path that a server chose counts only for a package in a tainted area.
+pub(super) fn name_package(trace: &mut Trace<'_>, entry: &Resolved) {
     let Some((manifest, dir)) = package_of(&entry.real) else { return };
     let is_own = !entry.origin.is_planted() || trace.query.tainted.contains(dir);
     if let Some(name) = manifest["name"].as_str().filter(|name| is_package_name(name))
         && is_own
         && !trace.is_shared(dir)
     {
-        trace.package = Some((name.to_owned(), dir.to_owned()));
+        trace.found.package = Some((name.to_owned(), dir.to_owned()));
     }
 }
 
@@ -137,7 +137,7 @@ fn package_of(real: &Path) -> Option<(serde_json::Value, &Path)> {
     })
 }
 
-/// `name` or `@scope/name`, and so nothing that could climb out of a directory.
+/// Whether this is `name` or `@scope/name`, which is safe as a relative path.
 pub(super) fn is_package_name(name: &str) -> bool {
     let is_part = |part: &str| {
         let is_plain = |c: char| c.is_ascii_alphanumeric() || "-_.~".contains(c);

@@ -1,13 +1,13 @@
 //! Recognising a runtime by its layout, and mounting it.
 //!
-//! This is all that a planted lead can get mounted. The paths given here are real. Where a server
-//! could have faked the layout, it gets only files that really lie there.
+//! A runtime is the only thing that a path chosen by a server can get mounted. The paths given here
+//! are real, so a server that fakes the layout gets only the files that are really there.
 
 use std::path::Path;
 
-use super::interpreter::Language;
-use super::trace::Trace;
-use super::{credentials, header, read};
+use crate::interpreter::Language;
+use crate::trace::Trace;
+use crate::{credentials, header, read};
 
 /// The entries of an installation prefix that a program can need.
 const PARTS: &[&str] = &[
@@ -25,11 +25,11 @@ const PARTS: &[&str] = &[
     "ssl",
 ];
 
-/// What else a prefix holds when it holds nothing of the user's.
-const NOTICES: &[&str] =
+/// The other entries that a prefix may have and still be mounted whole.
+const METADATA: &[&str] =
     &[".gitignore", ".lock", "BUILD", "CACHEDIR.TAG", "CHANGELOG.md", "LICENSE", "README.md"];
 
-/// Of Homebrew's prefix: not `var`, with its databases, nor services' settings in `etc`.
+/// What is mounted of Homebrew's prefix: not `var`, which has databases, nor the rest of `etc`.
 const HOMEBREW: &[&str] =
     &["Cellar", "bin", "lib", "opt", "share", "etc/ca-certificates", "etc/openssl@3"];
 
@@ -60,19 +60,20 @@ pub(super) fn mount_runtime_around(trace: &mut Trace<'_>, real: &Path) {
 
 /// Mounts `prefix` if it is a Python, Node, Ruby, Java or conda installation, or a venv.
 pub(super) fn mount_prefix(trace: &mut Trace<'_>, prefix: &Path) {
-    if trace.is_settled(prefix) || !trace.is_first("prefix", prefix) {
+    if trace.skips_detection(prefix) || !trace.first_visit("prefix", prefix) {
         return;
     }
     let Some(reason) = recognise(prefix) else { return };
     let names = read::names(prefix);
     let is_part = |name: &str| PARTS.contains(&name);
     let is_own = |name: &String| {
-        is_part(name) || NOTICES.contains(&name.as_str()) || credentials::is_credential(name)
+        is_part(name) || METADATA.contains(&name.as_str()) || credentials::is_credential(name)
     };
     if names.iter().all(is_own) && trace.mount(prefix, reason) {
         return;
     }
-    // It is also something else: conda's base with every environment, a project, or `~/.local`.
+    // The directory has other uses too, as conda's base or `~/.local` do, so only parts are
+    // mounted.
     let is_needed = |name: &&String| match name.as_str() {
         "conf" => reason == JAVA,
         name => is_part(name) && name != "etc",
@@ -119,7 +120,7 @@ fn recognise(prefix: &Path) -> Option<&'static str> {
 }
 
 fn mount_homebrew(trace: &mut Trace<'_>, prefix: &Path) {
-    if trace.is_first("prefix", prefix) {
+    if trace.first_visit("prefix", prefix) {
         for part in HOMEBREW {
             trace.mount_entry(&prefix.join(part), "Homebrew's packages");
         }

@@ -2,12 +2,12 @@
 
 use std::path::Path;
 
-use super::interpreter::Language;
-use super::trace::Trace;
-use super::{imports, npm, read};
+use crate::interpreter::Language;
+use crate::trace::Trace;
+use crate::{imports, npm, read};
 
 /// All that `npm install` writes into a directory that was no project.
-const STRAY_KEYS: &[&str] = &["dependencies", "devDependencies", "packageManager"];
+const INSTALL_KEYS: &[&str] = &["dependencies", "devDependencies", "packageManager"];
 
 /// Mounts a script at a real path that the user chose.
 pub(super) fn mount_script(trace: &mut Trace<'_>, script: &Path, language: Language) {
@@ -24,7 +24,9 @@ pub(super) fn mount_script(trace: &mut Trace<'_>, script: &Path, language: Langu
     } else if script.is_file() {
         trace.mount(script, "the script");
         imports::mount_imported(trace, script, language);
-        root.into_iter().for_each(|root| trace.ask_for(root));
+        if let Some(root) = root {
+            trace.suggest_grant(root);
+        }
     } else if !(script.join("__main__.py").is_file() && trace.mount(script, "the script")) {
         trace.note(format!("{script:?} is not a package; to grant it, pass --ro {script:?}"));
     }
@@ -33,8 +35,8 @@ pub(super) fn mount_script(trace: &mut Trace<'_>, script: &Path, language: Langu
     }
 }
 
-/// For a script in an area that was not granted: mounts its installed packages, and asks for the
-/// rest.
+/// For a script in an area that was not granted: mounts its installed packages, and adds a note on
+/// how to grant the rest.
 pub(super) fn mount_packages_only(trace: &mut Trace<'_>, script: &Path, language: Language) {
     let Some(dir) = script.parent() else { return };
     if npm::mount_tree_around(trace, script) || trace.is_mounted(dir) {
@@ -44,7 +46,7 @@ pub(super) fn mount_packages_only(trace: &mut Trace<'_>, script: &Path, language
         npm::mount_modules_above(trace, dir);
     }
     match root(trace, dir, language) {
-        Some(root) => trace.ask_for(root),
+        Some(root) => trace.suggest_grant(root),
         None => imports::mount_imported(trace, script, language),
     }
 }
@@ -65,7 +67,7 @@ fn root<'p>(trace: &Trace<'_>, start: &'p Path, language: Language) -> Option<&'
         // A build may leave a nameless `package.json` in `dist`, below the real one.
         Language::JavaScript => nearest_where(|key| key == "name")
             .or_else(|| nearest_with(&["deno.json", "deno.jsonc"]))
-            .or_else(|| nearest_where(|key| !STRAY_KEYS.contains(&key))),
+            .or_else(|| nearest_where(|key| !INSTALL_KEYS.contains(&key))),
         Language::Python => nearest_with(&["pyproject.toml", "setup.py", "setup.cfg"]),
         Language::Other => nearest_with(&["Gemfile", "composer.json"]),
         Language::Shell | Language::Java => None,

@@ -2,8 +2,8 @@
 
 use std::path::{Component, Path, PathBuf};
 
-use super::trace::{Lead, Origin, Place, Trace, Verdict, is_system};
-use super::{imports, prefix, read};
+use crate::trace::{Candidate, Decision, Origin, Resolved, Trace, is_system};
+use crate::{imports, prefix, read};
 
 /// The reason of the mount, and of the variable that points Python to it.
 pub(super) const USER_SITE: &str = "the packages installed with pip --user";
@@ -15,13 +15,19 @@ const MAX_PATH_FILES: usize = 128;
 enum Editables<'a> {
     /// A venv is made for one project.
     All,
-    /// A site that is shared may refer to every project that the user works on.
+    /// A shared `site-packages` may refer to every project of the user's, so only the one that
+    /// provides this module is mounted.
     Providing(Option<&'a str>),
 }
 
-/// Follows the interpreter that was invoked as `lead`, to run `module` if that is known.
-pub(super) fn follow(trace: &mut Trace<'_>, lead: &Lead, binary: &Place, module: Option<&str>) {
-    let venv = venv_of(trace, lead);
+/// Follows the interpreter that was invoked as `candidate`, to run `module` if that is known.
+pub(super) fn follow(
+    trace: &mut Trace<'_>,
+    candidate: &Candidate,
+    binary: &Resolved,
+    module: Option<&str>,
+) {
+    let venv = venv_of(trace, candidate);
     let mut base = binary.real.clone();
     if let Some((venv, settings)) = &venv {
         prefix::mount_prefix(trace, &venv.real);
@@ -42,7 +48,7 @@ pub(super) fn follow(trace: &mut Trace<'_>, lead: &Lead, binary: &Place, module:
     follow_user_site(trace, &base, &origin, module);
 }
 
-/// The module that a console script hands over to.
+/// The module that a console script imports and runs.
 pub(super) fn entry_module(script: &Path) -> Option<String> {
     let text =
         read::text(script).filter(|_| script.parent().is_some_and(|d| d.ends_with("bin")))?;
@@ -51,10 +57,10 @@ pub(super) fn entry_module(script: &Path) -> Option<String> {
 }
 
 /// Python looks for `pyvenv.cfg` above the path that it was invoked by, not above its binary.
-fn venv_of(trace: &mut Trace<'_>, lead: &Lead) -> Option<(Place, String)> {
-    let root = lead.path.parent()?.parent()?;
+fn venv_of(trace: &mut Trace<'_>, candidate: &Candidate) -> Option<(Resolved, String)> {
+    let root = candidate.path.parent()?.parent()?;
     root.join("pyvenv.cfg").symlink_metadata().ok()?;
-    let venv = trace.resolve(&lead.origin.leads_to(root))?;
+    let venv = trace.resolve(&candidate.origin.chose(root))?;
     let (settings, _) = trace.settings(&venv.real.join("pyvenv.cfg"))?;
     Some((venv, settings))
 }
@@ -65,15 +71,15 @@ pub(super) fn setting<'s>(settings: &'s str, key: &str) -> Option<&'s str> {
 }
 
 /// The standard library is found through `home`. Without it Python quietly takes the system's.
-fn follow_base(trace: &mut Trace<'_>, venv: &Place, settings: &str) -> Option<PathBuf> {
+fn follow_base(trace: &mut Trace<'_>, venv: &Resolved, settings: &str) -> Option<PathBuf> {
     let home = Path::new(setting(settings, "home")?);
     let mut binaries = ["python3", "python"].into_iter().map(|name| home.join(name));
     let binary = binaries.find(|path| path.is_absolute() && path.exists())?;
-    let base = trace.resolve(&venv.origin.leads_to(binary))?;
-    match trace.admit(&base) {
-        Verdict::LeftOut => return None,
-        Verdict::Mount => _ = trace.mount(&base.real, "the interpreter"),
-        Verdict::Alone | Verdict::Visible => {}
+    let base = trace.resolve(&venv.origin.chose(binary))?;
+    match trace.decide(&base) {
+        Decision::Denied => return None,
+        Decision::Mount => _ = trace.mount(&base.real, "the interpreter"),
+        Decision::FileOnly | Decision::AlreadyVisible => {}
     }
     Some(base.real)
 }
@@ -88,7 +94,7 @@ pub(super) fn sites(prefix: &Path) -> Vec<PathBuf> {
 
 fn follow_sites(trace: &mut Trace<'_>, prefix: &Path, origin: &Origin, editables: Editables<'_>) {
     for site in sites(prefix) {
-        if let Some(site) = trace.resolve(&origin.leads_to(site)) {
+        if let Some(site) = trace.resolve(&origin.chose(site)) {
             follow_path_files(trace, &site, editables);
         }
     }
@@ -101,15 +107,15 @@ fn follow_user_site(trace: &mut Trace<'_>, binary: &Path, origin: &Origin, modul
     let site = base.join("lib").join(read::name(binary)).join("site-packages");
     let Some(site) = trace.mount_entry(&site, USER_SITE) else { return };
     // The site is `BASE/lib/pythonX.Y/site-packages`.
-    trace.user_base = site.ancestors().nth(3).map(Path::to_owned);
-    if let Some(site) = trace.resolve(&origin.leads_to(site)) {
+    trace.found.user_base = site.ancestors().nth(3).map(Path::to_owned);
+    if let Some(site) = trace.resolve(&origin.chose(site)) {
         follow_path_files(trace, &site, Editables::Providing(module));
     }
 }
 
-/// Follows the `.pth` files and the setuptools finders of a site that is inside.
-fn follow_path_files(trace: &mut Trace<'_>, site: &Place, editables: Editables<'_>) {
-    if !trace.is_inside(&site.real) || matches!(editables, Editables::Providing(None)) {
+/// Follows the `.pth` files and the setuptools finders of a visible `site-packages`.
+fn follow_path_files(trace: &mut Trace<'_>, site: &Resolved, editables: Editables<'_>) {
+    if !trace.is_visible(&site.real) || matches!(editables, Editables::Providing(None)) {
         return;
     }
     // A planted version file can pick any of the user's venvs, and so any project's source.
@@ -129,7 +135,7 @@ fn follow_path_files(trace: &mut Trace<'_>, site: &Place, editables: Editables<'
                 Editables::All => true,
             };
             if is_wanted {
-                mount_editable(trace, origin.leads_to(path));
+                mount_editable(trace, origin.chose(path));
             }
         }
     }
@@ -154,23 +160,26 @@ fn provides(path: &Path, module: &str) -> bool {
         || path.join(format!("{module}.py")).is_file()
 }
 
-fn mount_editable(trace: &mut Trace<'_>, mut lead: Lead) {
+fn mount_editable(trace: &mut Trace<'_>, mut candidate: Candidate) {
     // A finder names a single module without its extension.
-    if !lead.path.exists() {
-        lead.path.as_mut_os_string().push(".py");
+    if !candidate.path.exists() {
+        candidate.path.as_mut_os_string().push(".py");
     }
-    // The environment of a uv workspace lies beside its members, and is believed about them.
-    let is_member = trace.uv_workspace.as_ref().is_some_and(|root| lead.path.starts_with(root))
-        && lead.path.components().all(|part| part != Component::ParentDir);
-    if is_member && matches!(lead.origin, Origin::Nearby(_)) {
-        lead.origin = Origin::User;
+    // The environment of a uv workspace is beside its members, and is trusted to name them.
+    let is_member =
+        trace.uv_workspace.as_ref().is_some_and(|root| candidate.path.starts_with(root))
+            && candidate.path.components().all(|part| part != Component::ParentDir);
+    if is_member && matches!(candidate.origin, Origin::Neighbour(_)) {
+        candidate.origin = Origin::User;
     }
-    let Some(place) = trace.resolve(&lead) else { return };
-    if trace.admit(&place) == Verdict::Mount && !trace.mount(&place.real, "an editable install") {
+    let Some(resolved) = trace.resolve(&candidate) else { return };
+    if trace.decide(&resolved) == Decision::Mount
+        && !trace.mount(&resolved.real, "an editable install")
+    {
         trace.note(format!(
             "an editable install is in {0:?}, which holds other things too and is not mounted; \
              to grant all of it, pass --ro {0:?}",
-            place.real
+            resolved.real
         ));
     }
 }

@@ -5,9 +5,9 @@ use std::path::Path;
 use mecha_state::untrusted::{self, Follow};
 use rustix::fs::Access;
 
-/// The most that is read of a script, a manifest or a settings file.
+/// The size limit for a script, a manifest or a settings file.
 const MAX_TEXT: usize = 256 * 1024;
-/// The most names that are read of a directory.
+/// The limit on the entries read from one directory.
 const MAX_NAMES: usize = 16 * 1024;
 
 /// The first `limit` bytes of a regular file that is not a link.

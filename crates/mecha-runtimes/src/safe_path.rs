@@ -4,15 +4,15 @@
 
 use std::path::Path;
 
-use super::interpreter::{Code, Language, PythonMain};
-use super::{Start, read};
+use crate::interpreter::{Code, Language, PythonMain};
+use crate::{Start, read};
 
 const DIRECTORY: &str = "/mecha/python";
 const FILE: &str = "/mecha/python/sitecustomize.py";
 const REASON: &str = "Python searches the working directory last";
 
-/// Puts the file in front of `-m` or `-c`, if `start` is Python with one of them. That holds under
-/// `-S` and `-E` too.
+/// Turns `python -m X` into `python FILE -m X`, and likewise for `-c`. Unlike `PYTHONPATH`, this
+/// works under `-S` and `-E` too.
 pub(super) fn run_first(start: &mut Start) {
     if Language::of(read::name(start.command.as_ref())) != Some(Language::Python) {
         return;
@@ -49,7 +49,7 @@ pub(super) fn is_needed(args: &[String], is_wrapped: bool) -> bool {
     }
 }
 
-/// The same for a line in an image, whose files cannot be read. Its words are all there is to go by.
+/// The same for a command in an image. Its files cannot be read, so only its words are checked.
 pub(super) fn is_needed_in_image(line: &[String]) -> bool {
     let commands = line.iter().flat_map(|word| super::shell::commands(word));
     let words: Vec<String> = commands.flatten().collect();

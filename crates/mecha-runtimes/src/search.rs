@@ -7,10 +7,10 @@ use mecha_rules::rules::system::DEFAULT_PATH;
 use mecha_state::walk::{Tainted, Walk};
 use mecha_state::{SandboxError, SandboxErrorKind};
 
-use super::{Query, read};
+use crate::{Query, read};
 
 /// Where installers put commands, from the home. `*` stands for each installed version.
-const USUAL_PLACES: &[&str] = &[
+const USUAL_DIRECTORIES: &[&str] = &[
     ".local/bin",
     ".cargo/bin",
     ".volta/bin",
@@ -41,9 +41,9 @@ pub(super) fn directories(query: &Query<'_>) -> Vec<PathBuf> {
     std::env::split_paths(path).filter(|dir| dir.is_absolute()).collect()
 }
 
-/// `path` in an order in which no server can have put a command in front of an installed one, with a
-/// note where that changes what a name means. Relative entries go, and those that a server can write
-/// come last. Gives nothing if `path` is in that order already.
+/// Reorders `path` so that a command that a server planted cannot shadow an installed one: relative
+/// entries are dropped, and those that a server can write move to the end. There is a note if that
+/// changes which file a name runs. Returns `None` if nothing changes.
 pub fn without_planted_commands(
     path: &OsStr,
     tainted: &Tainted,
@@ -146,13 +146,13 @@ fn not_found(query: &Query<'_>, cwd: &Path, command: &str) -> SandboxError {
 /// The first of the usual places that has `command`, in the newest version that has it.
 fn installed_in(home: Option<&Path>, command: &str) -> Option<PathBuf> {
     let home = home.unwrap_or(Path::new("/"));
-    let expand = |place: &&str| match place.split_once("/*/") {
-        None => vec![home.join(place)],
+    let expand = |pattern: &&str| match pattern.split_once("/*/") {
+        None => vec![home.join(pattern)],
         Some((versions, bin)) => {
             let versions = home.join(versions);
             let names = super::shim::newest_first(read::names(&versions));
             names.iter().map(|version| versions.join(version).join(bin)).collect()
         }
     };
-    USUAL_PLACES.iter().flat_map(expand).find(|dir| read::is_executable(&dir.join(command)))
+    USUAL_DIRECTORIES.iter().flat_map(expand).find(|dir| read::is_executable(&dir.join(command)))
 }

@@ -5,7 +5,7 @@ use std::path::Path;
 
 use mecha_rules::rules::never_mounted::{COLLECTIONS, OF_HOMES_AND_DISKS, SYSTEM_WIDE, VARIABLES};
 
-use super::{Query, read};
+use crate::{Query, read};
 
 /// Whether mounting the real directory `dir` would show more than one program's files.
 pub(super) fn is_shared(query: &Query<'_>, dir: &Path) -> bool {
@@ -24,7 +24,7 @@ pub(super) fn is_shared(query: &Query<'_>, dir: &Path) -> bool {
         || is_sticky(dir)
 }
 
-/// The mark of a directory in which every user keeps files.
+/// The sticky bit marks a directory in which every user keeps files, such as `/tmp`.
 fn is_sticky(dir: &Path) -> bool {
     dir.metadata().is_ok_and(|found| found.permissions().mode() & 0o1000 != 0)
 }

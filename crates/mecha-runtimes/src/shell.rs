@@ -1,4 +1,4 @@
-//! Reading enough of a shell script to see what it hands over to. Nothing is evaluated.
+//! Parses enough of a shell script to find the commands that it executes. Nothing is evaluated.
 
 use std::path::Path;
 
@@ -11,14 +11,14 @@ const REAL_DIRECTORY: &[&str] = &[
     "$(dirname \"$(readlink -f \"$0\")\")",
 ];
 
-/// Stand in for paths until the words are split, since a path may hold quotes or spaces.
+/// Placeholders for paths until the words are split, since a path may hold quotes or spaces.
 const OWN: &str = "\u{1}";
 const REAL: &str = "\u{2}";
 
 const MAX_COMMANDS: usize = 16;
 
 /// The commands of a wrapper that `exec` or pass `"$@"` on, and each `cd` among them.
-pub(super) fn handovers(text: &str, invoked: &Path, real: &Path) -> Vec<Vec<String>> {
+pub(super) fn exec_commands(text: &str, invoked: &Path, real: &Path) -> Vec<Vec<String>> {
     let directory = |path: &Path| path.parent().unwrap_or(path).to_string_lossy().into_owned();
     let expand = |word: String| match word.as_str() {
         "$0" => invoked.to_string_lossy().into_owned(),

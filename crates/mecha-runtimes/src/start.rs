@@ -5,9 +5,9 @@ use std::path::PathBuf;
 
 use mecha_state::SandboxError;
 
-use super::command::{self, Caller};
-use super::trace::{Origin, Trace};
-use super::{Installation, Query, safe_path, uv};
+use crate::command::{self, Invoker};
+use crate::trace::{Origin, Trace};
+use crate::{Installation, Query, safe_path, uv};
 
 /// A command line as it is executed, and what the sandbox adds for it. Each variable has its reason.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
@@ -35,23 +35,23 @@ impl Start {
 /// Locates the command on this machine, and finds what it needs.
 pub fn discover(query: &Query<'_>) -> Result<Installation, SandboxError> {
     let mut trace = Trace::new(query);
-    let user = Caller { origin: Origin::User, cwd: query.cwd.into(), depth: 0 };
+    let user = Invoker { origin: Origin::User, cwd: query.cwd.into(), depth: 0 };
     let run =
         uv::Run::of(query, query.cwd, query.command, query.args).filter(|run| !run.needs_uv());
     let mut program = match &run {
         Some(run) => {
-            run.replace(&mut trace.start)?;
-            run.check(&trace.start.command)?;
+            run.replace(&mut trace.found.start)?;
+            run.check(&trace.found.start.command)?;
             run.follow(&mut trace, &user.of_arguments(query))?
         }
         None => command::follow(&mut trace, &user, query.command, query.args)?,
     };
-    safe_path::run_first(&mut trace.start);
+    safe_path::run_first(&mut trace.found.start);
     if let Some(run) = run.filter(uv::Run::has_env_files) {
         program = command::follow(&mut trace, &user, query.command, &[])?;
-        run.load_env_files(query, &mut trace.start);
+        run.load_env_files(query, &mut trace.found.start);
     } else if trace.needs_safe_path {
-        safe_path::import_at_start_up(&mut trace.start);
+        safe_path::import_at_start_up(&mut trace.found.start);
     }
     Ok(trace.finish(program))
 }
@@ -69,7 +69,7 @@ pub fn in_image(
     let mut loads_env_files = false;
     match run.filter(|run| run.environment().is_some_and(is_granted)) {
         Some(run) if run.needs_uv() || run.existing().is_none() => {
-            run.restrain_uv(false, &mut start)
+            run.protect_environment(false, &mut start)
         }
         Some(run) => {
             run.replace(&mut start)?;

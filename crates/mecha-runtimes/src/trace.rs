@@ -1,7 +1,15 @@
-//! The rule for what may be mounted, and the record of what was.
+//! Decides which host paths are mounted read-only so that a command can run, and records them.
 //!
-//! Every path is followed as a [`Lead`], which remembers whether something that a server could
-//! have written had a say in it. [`Trace::admit`] is the one place where that is judged.
+//! The threat is a planted file. A server can write to its workspace, so it can replace
+//! `.venv/bin/python` with a link to `~/.ssh/id_rsa`. If the next launch mounted whatever the
+//! command refers to, it would mount the key.
+//!
+//! So each path is a [`Candidate`] that carries its [`Origin`]: who could have chosen it.
+//! [`Trace::resolve`] follows its links and updates the origin, and [`Trace::decide`] says whether
+//! to mount it. Outside the grants, a path that a server could have chosen gets only a recognised
+//! runtime mounted, such as a Python installation (`prefix.rs`).
+//!
+//! A path is *tainted* if a server could have written there, and *visible* if the sandbox has it.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::{Path, PathBuf};
@@ -10,10 +18,10 @@ use mecha_rules::is_kernel;
 use mecha_rules::rules::system::DIRECTORIES;
 use mecha_state::walk::{Link, Walk};
 
-use super::areas::Areas;
-use super::{Installation, Query, Start, credentials, prefix, read, shared};
+use crate::areas::Areas;
+use crate::{Installation, Query, as_given, credentials, prefix, read, shared};
 
-/// Bounds the work that planted files can cause. A real command takes under 100 steps.
+/// Limits the work that planted files can cause. A real command takes under 100 steps.
 const MAX_STEPS: usize = 1024;
 const MAX_NOTES: usize = 8;
 
@@ -22,85 +30,87 @@ const MAX_NOTES: usize = 8;
 pub(super) enum Origin {
     /// The user, or a file that no server can write.
     User,
-    /// This link or file, which a server with a workspace further up could have written. It is
-    /// believed only about the [neighbour](Areas::neighbour) that it lies in.
-    Nearby(PathBuf),
+    /// This link or file, which a server could have written if its workspace was once a parent of
+    /// this one. It is trusted only for paths in the same [neighbour](Areas::neighbour).
+    Neighbour(PathBuf),
     /// This link or file, which a server could have written. It is empty for an untrusted argument.
     Planted(PathBuf),
 }
 
 /// An absolute path to follow, and who chose it.
 #[derive(Clone, Debug)]
-pub(super) struct Lead {
+pub(super) struct Candidate {
     pub(super) path: PathBuf,
     pub(super) origin: Origin,
 }
 
 impl Origin {
-    pub(super) fn leads_to(&self, path: impl Into<PathBuf>) -> Lead {
-        Lead { path: path.into(), origin: self.clone() }
+    /// A path that was chosen by this origin.
+    pub(super) fn chose(&self, path: impl Into<PathBuf>) -> Candidate {
+        Candidate { path: path.into(), origin: self.clone() }
     }
 
     pub(super) fn is_planted(&self) -> bool {
         matches!(self, Self::Planted(_))
     }
 
-    /// Who has had a say once the way has also passed `path`.
-    fn passing(self, path: &Path, areas: &Areas<'_>) -> Self {
+    /// The origin after resolution has passed through `path`. It never becomes more trusted.
+    fn after_visiting(self, path: &Path, areas: &Areas<'_>) -> Self {
         match self {
             Self::User if areas.tainted(path).is_some() => Self::Planted(path.into()),
-            Self::User if areas.neighbour(path).is_some() => Self::Nearby(path.into()),
-            Self::Nearby(by) if areas.neighbour(path) != areas.neighbour(&by) => Self::Planted(by),
+            Self::User if areas.neighbour(path).is_some() => Self::Neighbour(path.into()),
+            Self::Neighbour(by) if areas.neighbour(path) != areas.neighbour(&by) => {
+                Self::Planted(by)
+            }
             unchanged => unchanged,
         }
     }
 }
 
-/// Where a lead ends.
-pub(super) struct Place {
+/// A [`Candidate`] with its symbolic links resolved.
+pub(super) struct Resolved {
     pub(super) real: PathBuf,
-    /// Who chose this place, and so whatever its content leads to.
+    /// Who chose this path. Any path that the file's content names has this origin too.
     pub(super) origin: Origin,
-    /// The user named it, in a tainted area that was not granted, and no planted link left that.
-    is_named: bool,
+    /// The user named it, it is in a tainted area that was not granted, and no link that a server
+    /// could have planted leads out of that area or to a credential.
+    is_explicit: bool,
     links: Vec<Link>,
 }
 
-/// What may be done with a place.
+/// Whether a [`Resolved`] path is mounted.
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub(super) enum Verdict {
-    /// The user chose it: mount it, and what it needs around it.
+pub(super) enum Decision {
+    /// The user chose it: mount it, and the package or libraries that it needs.
     Mount,
-    /// The user named this file in an area that they did not grant. It is mounted; of what is
-    /// around it, only installed packages may be.
-    Alone,
-    /// It is inside already. Follow it, but mount nothing around it.
-    Visible,
-    /// It stays outside, and a note says so.
-    LeftOut,
+    /// The user named this file in an area that they did not grant. The file is mounted, and so are
+    /// installed packages near it, but nothing else.
+    FileOnly,
+    /// The sandbox has it already. Follow what it refers to, but mount nothing near it.
+    AlreadyVisible,
+    /// It is not mounted, and a note tells the user how to grant it.
+    Denied,
 }
 
-/// A discovery in progress.
+/// The state of one search for what a command needs.
 pub(super) struct Trace<'a> {
     pub(super) query: &'a Query<'a>,
     pub(super) areas: Areas<'a>,
-    /// What each version manager's shim stands for.
+    /// The executable that each version manager's shim would run.
     pub(super) shims: BTreeMap<PathBuf, PathBuf>,
-    /// Who chose among a manager's versions.
+    /// Who selected the version, for example by writing `.python-version`.
     pub(super) version_origin: Origin,
-    pub(super) package: Option<(String, PathBuf)>,
-    pub(super) user_base: Option<PathBuf>,
-    pub(super) start: Start,
+    /// The result so far. [`Self::finish`] fills in its mounts, links and hidden paths.
+    pub(super) found: Installation,
     /// A Python was met that should [search its working directory last](super::safe_path).
     pub(super) needs_safe_path: bool,
     /// The root of the uv workspace that the command runs in.
     pub(super) uv_workspace: Option<PathBuf>,
-    /// The files that were judged [`Verdict::Alone`].
-    alone: BTreeSet<PathBuf>,
+    /// The files for which the decision was [`Decision::FileOnly`].
+    file_only: BTreeSet<PathBuf>,
     mounts: BTreeMap<PathBuf, String>,
     links: BTreeMap<PathBuf, PathBuf>,
     hidden: BTreeSet<PathBuf>,
-    notes: Vec<String>,
     seen: BTreeSet<(&'static str, PathBuf)>,
     steps: usize,
 }
@@ -112,89 +122,95 @@ impl<'a> Trace<'a> {
             areas: Areas::new(query),
             shims: BTreeMap::new(),
             version_origin: Origin::User,
-            package: None,
-            user_base: None,
-            start: Start::unchanged(query),
+            found: as_given(query),
             needs_safe_path: false,
             uv_workspace: None,
-            alone: BTreeSet::new(),
+            file_only: BTreeSet::new(),
             mounts: BTreeMap::new(),
             links: BTreeMap::new(),
             hidden: BTreeSet::new(),
-            notes: Vec::new(),
             seen: BTreeSet::new(),
             steps: 0,
         }
     }
 
-    /// Counts one step, unless there have been too many.
-    pub(super) fn step(&mut self) -> Option<()> {
+    /// Counts one step. Returns `None` once there have been more than [`MAX_STEPS`].
+    pub(super) fn count_step(&mut self) -> Option<()> {
         self.steps += 1;
         (self.steps <= MAX_STEPS).then_some(())
     }
 
-    /// Follows a lead's links. Nothing is mounted yet.
-    pub(super) fn resolve(&mut self, lead: &Lead) -> Option<Place> {
-        self.step()?;
-        let Walk { real, links } = Walk::of(&lead.path).ok()?;
+    /// Resolves symbolic links, and works out who chose the result. This mounts nothing.
+    pub(super) fn resolve(&mut self, candidate: &Candidate) -> Option<Resolved> {
+        self.count_step()?;
+        let Walk { real, links } = Walk::of(&candidate.path).ok()?;
         let passed = || links.iter().map(|link| link.path.as_path());
+        // Nothing in or through the kernel's own file systems, such as `/proc`, is followed.
         if passed().chain([&*real]).any(is_kernel) {
             return None;
         }
         let areas = &self.areas;
-        let suspects = || passed().filter(|link| areas.is_suspect(link));
-        let way = suspects().chain([&*real]);
-        let origin = way.fold(lead.origin.clone(), |origin, path| origin.passing(path, areas));
-        let is_named = lead.origin == Origin::User
-            && areas.withheld(&real).is_some_and(|area| {
+        let suspect_links = || passed().filter(|link| areas.may_be_planted(link));
+
+        // A link, or the final path, in a tainted or neighbouring area lowers the trust.
+        let mut origin = candidate.origin.clone();
+        for path in suspect_links().chain([&*real]) {
+            origin = origin.after_visiting(path, areas);
+        }
+        let is_explicit = candidate.origin == Origin::User
+            && areas.ungranted(&real).is_some_and(|area| {
                 let is_harmless = |link| {
-                    areas.tainted(link) == Some(area) && !credentials::lies_in_one(&real, area)
+                    areas.tainted(link) == Some(area)
+                        && !credentials::is_credential_path(&real, area)
                 };
-                suspects().all(is_harmless)
+                suspect_links().all(is_harmless)
             });
-        Some(Place { real, origin, is_named, links })
+        Some(Resolved { real, origin, is_explicit, links })
     }
 
-    /// Judges a place, and mounts the runtime that it is part of, if any.
-    pub(super) fn admit(&mut self, place: &Place) -> Verdict {
-        let real = &place.real;
-        if !self.is_settled(real) {
+    /// Decides whether a path may be mounted. Whoever chose it, this first mounts the runtime that
+    /// it is part of, if any.
+    pub(super) fn decide(&mut self, resolved: &Resolved) -> Decision {
+        let real = &resolved.real;
+        if !self.skips_detection(real) {
             prefix::mount_runtime_around(self, real);
         }
-        let verdict = if is_system(real) {
-            Verdict::Visible
-        } else if !place.origin.is_planted() {
-            Verdict::Mount
-        } else if self.alone.contains(real)
-            || (place.is_named && real.is_file() && self.mount(real, "named by the command line"))
+        let is_named_file = || resolved.is_explicit && real.is_file();
+        let decision = if is_system(real) {
+            Decision::AlreadyVisible
+        } else if !resolved.origin.is_planted() {
+            Decision::Mount
+        } else if self.file_only.contains(real)
+            || (is_named_file() && self.mount(real, "named by the command line"))
         {
-            self.alone.insert(real.clone());
-            Verdict::Alone
-        } else if self.is_inside(real) {
-            Verdict::Visible
+            self.file_only.insert(real.clone());
+            Decision::FileOnly
+        } else if self.is_visible(real) {
+            Decision::AlreadyVisible
         } else {
-            self.leave_out(place);
-            return Verdict::LeftOut;
+            self.deny(resolved);
+            return Decision::Denied;
         };
-        self.keep_links(place);
-        verdict
+        self.keep_links(resolved);
+        decision
     }
 
-    fn leave_out(&mut self, Place { real, origin, .. }: &Place) {
+    /// Tells the user why a path is not mounted.
+    fn deny(&mut self, Resolved { real, origin, .. }: &Resolved) {
         match origin {
             Origin::Planted(planted) if planted.is_absolute() && planted != real => {
                 self.note(format!(
                     "{planted:?} leads to {real:?}, which is not a runtime. A server could have \
-                 planted the first, so it mounts nothing; if you trust it, pass --ro {real:?}"
+                     planted the first, so it mounts nothing; if you trust it, pass --ro {real:?}"
                 ))
             }
-            _ => self.ask_for(real),
+            _ => self.suggest_grant(real),
         }
     }
 
-    /// Says how to grant something that the command may need, unless it is inside.
-    pub(super) fn ask_for(&mut self, real: &Path) {
-        if !self.is_inside(real) {
+    /// Adds a note on how to grant a path that the command may need, unless it is visible.
+    pub(super) fn suggest_grant(&mut self, real: &Path) {
+        if !self.is_visible(real) {
             self.note(format!(
                 "the command may need {real:?}, which was not granted; \
                  to grant it, pass --ro {real:?}"
@@ -202,27 +218,27 @@ impl<'a> Trace<'a> {
         }
     }
 
-    /// Makes the way to a place work inside.
-    pub(super) fn keep_links(&mut self, place: &Place) {
-        for link in &place.links {
+    /// Recreates in the sandbox the symbolic links that led to a path.
+    pub(super) fn keep_links(&mut self, resolved: &Resolved) {
+        for link in &resolved.links {
             self.link(link.path.clone(), link.target.clone());
         }
     }
 
     pub(super) fn link(&mut self, path: PathBuf, target: PathBuf) {
-        if !self.is_given(&path) {
+        if !self.is_always_visible(&path) {
             self.links.entry(path).or_insert(target);
         }
     }
 
-    /// Mounts a real file or directory, unless it is shared or off limits. Returns whether it is
-    /// now inside.
+    /// Mounts a real file or directory, and returns whether it is now visible. A shared directory,
+    /// such as the home, and a [forbidden](Areas::is_forbidden) path are never mounted.
     pub(super) fn mount(&mut self, real: &Path, reason: &str) -> bool {
-        if self.is_given(real) {
+        if self.is_always_visible(real) {
             return true;
         }
         match real.symlink_metadata() {
-            _ if self.areas.is_off_limits(real) => return false,
+            _ if self.areas.is_forbidden(real) => return false,
             Ok(found) if found.is_file() => {}
             Ok(found) if found.is_dir() && !self.is_shared(real) => self.hide_credentials_in(real),
             _ => return false,
@@ -231,29 +247,31 @@ impl<'a> Trace<'a> {
         true
     }
 
-    /// Mounts an entry of a real directory, wherever the user's own links have moved it. Nobody
-    /// named it, so a link must end at its like: `package.json` cannot stand for a key.
+    /// Mounts a file or directory that nobody named, such as the `package.json` beside a script. If
+    /// it is a link, its target must have the same name, or both must be shared libraries, so a
+    /// link called `package.json` cannot get a key mounted. A planted link must also stay in its
+    /// area.
     pub(super) fn mount_entry(&mut self, path: &Path, reason: &str) -> Option<PathBuf> {
         path.symlink_metadata().ok()?;
-        let place = self.resolve(&Origin::User.leads_to(path))?;
-        let is_alike = path.file_name() == place.real.file_name()
-            || [path, &place.real].map(read::name).into_iter().all(prefix::is_shared_object);
-        if is_alike && (place.is_named || !place.origin.is_planted()) {
-            self.mount(&place.real, reason).then(|| {
-                self.keep_links(&place);
-                place.real
-            })
-        } else if self.is_inside(&place.real) {
-            self.keep_links(&place);
-            None
+        let resolved = self.resolve(&Origin::User.chose(path))?;
+        let is_same_kind = path.file_name() == resolved.real.file_name()
+            || [path, &resolved.real].map(read::name).into_iter().all(prefix::is_shared_object);
+        if is_same_kind && (resolved.is_explicit || !resolved.origin.is_planted()) {
+            if self.mount(&resolved.real, reason) {
+                self.keep_links(&resolved);
+                return Some(resolved.real);
+            }
+        } else if self.is_visible(&resolved.real) {
+            self.keep_links(&resolved);
         } else {
-            self.leave_out(&place);
-            None
+            self.deny(&resolved);
         }
+        None
     }
 
+    /// Hides files such as `.env` and `.npmrc` in a directory that is mounted.
     pub(super) fn hide_credentials_in(&mut self, dir: &Path) {
-        if self.is_first("credentials", dir) {
+        if self.first_visit("credentials", dir) {
             let found = credentials::candidates(dir).into_iter().filter(|path| path.exists());
             self.hidden.extend(found.filter_map(|path| Some(Walk::of(&path).ok()?.real)));
         }
@@ -262,19 +280,22 @@ impl<'a> Trace<'a> {
     /// The text of a settings file and who wrote it. A planted link to another file is not read.
     pub(super) fn settings(&mut self, path: &Path) -> Option<(String, Origin)> {
         path.symlink_metadata().ok()?;
-        let place = self.resolve(&Origin::User.leads_to(path))?;
-        let is_lured = place.origin.is_planted() && !self.query.tainted.contains(&place.real);
-        if is_lured { None } else { Some((read::text(&place.real)?, place.origin)) }
+        let resolved = self.resolve(&Origin::User.chose(path))?;
+        let is_redirected =
+            resolved.origin.is_planted() && !self.query.tainted.contains(&resolved.real);
+        if is_redirected { None } else { Some((read::text(&resolved.real)?, resolved.origin)) }
     }
 
     pub(super) fn note(&mut self, note: String) {
-        if self.notes.len() < MAX_NOTES && !self.notes.contains(&note) {
-            self.notes.push(note);
+        let notes = &mut self.found.notes;
+        if notes.len() < MAX_NOTES && !notes.contains(&note) {
+            notes.push(note);
         }
     }
 
-    /// Whether `path` is met for the first time in this role.
-    pub(super) fn is_first(&mut self, role: &'static str, path: &Path) -> bool {
+    /// Whether this is the first call with this `role` and `path`. It stops loops and repeated
+    /// work.
+    pub(super) fn first_visit(&mut self, role: &'static str, path: &Path) -> bool {
         self.seen.insert((role, path.into()))
     }
 
@@ -282,29 +303,31 @@ impl<'a> Trace<'a> {
         shared::is_shared(self.query, dir)
     }
 
-    /// Whether this is inside, whatever is found here.
-    pub(super) fn is_given(&self, path: &Path) -> bool {
+    /// Whether the sandbox has this path in any case: it is a system directory or a grant.
+    pub(super) fn is_always_visible(&self, path: &Path) -> bool {
         is_system(path) || self.areas.is_granted(path)
     }
 
-    /// Whether it is given, and its layout must not get anything else mounted.
-    pub(super) fn is_settled(&self, path: &Path) -> bool {
+    /// Whether not to look for a runtime here: it is a system directory, or a grant in which a
+    /// server could have faked a runtime's layout.
+    pub(super) fn skips_detection(&self, path: &Path) -> bool {
         is_system(path) || (self.areas.is_granted(path) && self.areas.tainted(path).is_some())
     }
 
-    pub(super) fn is_inside(&self, path: &Path) -> bool {
-        self.is_given(path) || self.is_mounted(path)
+    pub(super) fn is_visible(&self, path: &Path) -> bool {
+        self.is_always_visible(path) || self.is_mounted(path)
     }
 
     pub(super) fn is_mounted(&self, path: &Path) -> bool {
         path.ancestors().any(|dir| self.mounts.contains_key(dir))
     }
 
+    /// The result, without the mounts and links that another mount already provides.
     pub(super) fn finish(mut self, program: PathBuf) -> Installation {
-        // A virtual environment may be called `.env`.
+        // A virtual environment may be called `.env`, so nothing that holds a mount is hidden.
         let is_needed = |path: &Path| self.mounts.keys().any(|mount| mount.starts_with(path));
         let hides = |path: &&PathBuf| self.is_mounted(path) && !is_needed(path);
-        let hidden = self.hidden.iter().filter(hides).filter(|path| !self.is_given(path));
+        let hidden = self.hidden.iter().filter(hides).filter(|path| !self.is_always_visible(path));
         let hidden: Vec<PathBuf> = hidden.cloned().collect();
         for path in hidden.iter().filter(|path| read::name(path) == ".env") {
             self.note(format!(
@@ -314,21 +337,15 @@ impl<'a> Trace<'a> {
         let is_outermost = |path: &Path| !path.parent().is_some_and(|dir| self.is_mounted(dir));
         let mounts = self.mounts.iter().filter(|(path, _)| is_outermost(path));
         let links = self.links.iter().filter(|(path, _)| !self.is_mounted(path));
-        Installation {
-            program,
-            start: self.start.clone(),
-            mounts: mounts.map(|(path, reason)| (path.clone(), reason.clone())).collect(),
-            links: links
-                .map(|(path, to)| Link { path: path.clone(), target: to.clone() })
-                .collect(),
-            hidden,
-            package: self.package,
-            user_base: self.user_base,
-            notes: [self.start.notes, self.notes].concat(),
-        }
+        let mounts = mounts.map(|(path, reason)| (path.clone(), reason.clone())).collect();
+        let links =
+            links.map(|(path, to)| Link { path: path.clone(), target: to.clone() }).collect();
+        let notes = [&self.found.start.notes[..], &self.found.notes].concat();
+        Installation { program, mounts, links, hidden, notes, ..self.found }
     }
 }
 
+/// Whether this is in a directory that every sandbox has, such as `/usr`.
 pub(super) fn is_system(path: &Path) -> bool {
     DIRECTORIES.iter().chain(&["/etc/alternatives"]).any(|dir| path.starts_with(dir))
 }

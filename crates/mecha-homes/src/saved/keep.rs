@@ -1,7 +1,7 @@
 //! Taking regular files out of a directory that a server may be changing at this moment.
 //!
 //! Every step is by descriptor and follows no link. A file is hard-linked, which costs the same at
-//! any size, and is judged only once it is out of the server's reach.
+//! any size. Its type is checked after that, when the server can no longer replace it.
 
 use std::ffi::OsStr;
 use std::fs::{self, DirBuilder, File};
@@ -20,7 +20,7 @@ const READ: OFlags = OFlags::NOFOLLOW.union(OFlags::NONBLOCK).union(OFlags::CLOE
 /// Nothing deeper is kept, which bounds the open descriptors.
 const MAX_DEPTH: usize = 64;
 
-/// How the directories start in which runtimes cache compiled code: hundreds of files at each launch.
+/// Name prefixes of runtimes' caches of compiled code, which get hundreds of files at each launch.
 const RUNTIME_CACHES: [&str; 3] = ["node-compile-cache", "v8-compile-cache", "hsperfdata_"];
 
 /// How many more bytes may be copied. One sparse file under many names must not fill the disk.
@@ -144,7 +144,7 @@ fn file(
     let placed = linked.or_else(|why| copy(why, parent, name, &staged, budget)).and_then(|()| {
         let is_file = staged.symlink_metadata()?.is_file();
         if is_file {
-            place(&staged, kept, target)?;
+            move_into_place(&staged, kept, target)?;
         }
         Ok(is_file)
     });
@@ -175,8 +175,8 @@ fn copy(
     io::copy(&mut io::Read::take(source, status.len()), &mut File::create_new(staged)?).map(drop)
 }
 
-/// What was kept earlier gives way where the server has since made a file of a directory, or the reverse.
-fn place(staged: &Path, kept: &Path, target: &Path) -> io::Result<()> {
+/// Replaces what was kept earlier, even if a directory has since become a file, or the reverse.
+fn move_into_place(staged: &Path, kept: &Path, target: &Path) -> io::Result<()> {
     if fs::rename(staged, target).is_ok() {
         return Ok(());
     }

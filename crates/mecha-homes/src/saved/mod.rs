@@ -5,7 +5,7 @@
 //! can reach: one when a result names it, and all when the server has ended.
 
 mod keep;
-mod run;
+mod launch_dir;
 pub mod sweep;
 
 use std::os::unix::ffi::OsStrExt;
@@ -14,10 +14,10 @@ use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::SystemTime;
 use std::{fs, io};
 
-pub use self::run::KEPT;
 use mecha_rules::rules::system::HOME;
 
-use self::run::Run;
+pub use self::launch_dir::KEPT;
+use self::launch_dir::LaunchDir;
 use crate::PrivateHome;
 
 /// Where in the data directory all this is.
@@ -33,7 +33,7 @@ const MAX_SEARCHED: usize = 16;
 
 /// What a plan shows as the source of `/tmp`. Each launch's own directory takes the place of `LAUNCH`.
 pub fn planned_tmp(home: &PrivateHome) -> PathBuf {
-    home.data_dir.join(ROOT).join(run::RUNNING).join("LAUNCH/tmp")
+    home.data_dir.join(ROOT).join(launch_dir::RUNNING).join("LAUNCH/tmp")
 }
 
 /// What one launch of a server saves.
@@ -56,7 +56,7 @@ struct Shared {
 
 struct State {
     /// Until the server has ended.
-    run: Option<Run>,
+    run: Option<LaunchDir>,
     /// What it then had in `/tmp`.
     left: Vec<PathBuf>,
     budget: keep::CopyBudget,
@@ -72,7 +72,7 @@ impl SavedFiles {
         mounted: Vec<PathBuf>,
     ) -> io::Result<Self> {
         let (root, home) = (home.data_dir.join(ROOT), home.path());
-        let run = Run::create(&root, server)?;
+        let run = LaunchDir::create(&root, server)?;
         let (tmp, kept, began) = (has_tmp.then(|| run.tmp()), run.kept(), run.began());
         let state =
             Mutex::new(State { run: Some(run), left: Vec::new(), budget: Default::default() });
@@ -98,11 +98,11 @@ impl SavedFiles {
         outcome
     }
 
-    /// How the paths of its own files start, as the server writes them.
+    /// The prefixes of the paths of its private files, as the server writes them.
     pub const PREFIXES: [&str; 3] = [TMP, HOME, "~"];
 
-    /// Whether there is any file under one of the [`PREFIXES`](Self::PREFIXES), or may be. For a
-    /// large result, asking is quicker than searching it.
+    /// Whether there is any file under one of the [`PREFIXES`](Self::PREFIXES), or may be. This is
+    /// quicker than searching a large result for such paths.
     pub fn has_files_under(&self, prefix: &str) -> bool {
         let dir = if prefix == TMP { self.0.tmp.as_ref() } else { Some(&self.0.home) };
         // Directories that only lead to a mount point do not count.
@@ -122,13 +122,13 @@ impl SavedFiles {
 
     /// Whether `path` lies in its own `/tmp` or home. This does not look at the disk.
     pub fn is_private(&self, path: &Path) -> bool {
-        self.0.place(path).is_some()
+        self.0.split(path).is_some()
     }
 
     /// The host's path for the regular file that the server sees at `path`. The server can still
     /// write to that file, but cannot put anything else at the path. This blocks.
     pub fn keep(&self, path: &Path) -> Option<PathBuf> {
-        let (dir, relative, part) = self.0.place(path)?;
+        let (dir, relative, part) = self.0.split(path)?;
         let mut state = self.0.state();
         let kept = self.0.kept.join(part).join(relative);
         if state.left.binary_search(&kept).is_ok() {
@@ -161,7 +161,7 @@ impl SavedFiles {
         parts.into_iter().filter(|(.., paths)| !paths.is_empty()).map(note).collect()
     }
 
-    /// A path that a server chose, as one shell word on one line, all of which shows.
+    /// Quotes a path that a server chose as one shell word, with invisible characters escaped.
     pub fn quote(path: &Path) -> String {
         let shows =
             |text: &&str| !text.contains(char::is_control) && mecha_env::inert(text) == *text;
@@ -178,7 +178,7 @@ impl Shared {
     }
 
     /// The host's directory that holds `path`, the path within it, and where in `kept` it belongs.
-    fn place<'p>(&self, path: &'p Path) -> Option<(&Path, &'p Path, &'static str)> {
+    fn split<'p>(&self, path: &'p Path) -> Option<(&Path, &'p Path, &'static str)> {
         match path.strip_prefix(TMP) {
             Ok(_) if self.mounted.iter().any(|mount| path.starts_with(mount)) => None,
             Ok(relative) => Some((self.tmp.as_deref()?, relative, "tmp")),

@@ -1,4 +1,4 @@
-//! Finishing what killed launchers left, and removing what has been kept for a week.
+//! Cleans up after killed launchers, and removes the files that have been kept for a week.
 
 use std::fs;
 use std::path::{Path, PathBuf};
@@ -8,16 +8,16 @@ use std::time::{Duration, Instant};
 use mecha_state::remove;
 use tokio::task::JoinHandle;
 
-use super::run::{FAILED, KEPT, LOCK, RUNNING, Run};
+use super::launch_dir::{FAILED, KEPT, LOCK, LaunchDir, RUNNING};
 
-const WEEK: Duration = Duration::from_secs(7 * 24 * 60 * 60);
+const MAX_AGE: Duration = Duration::from_secs(7 * 24 * 60 * 60);
 
 /// A process that starts many servers looks only this often.
 const INTERVAL: Duration = Duration::from_secs(60);
 
 /// Sweeps now. This blocks.
 pub fn now(root: &Path) {
-    Due::find(root).sweep();
+    Pending::find(root).sweep();
 }
 
 /// Sweeps on another thread, if anything is due.
@@ -28,26 +28,26 @@ pub(super) fn in_background(root: &Path) -> Option<JoinHandle<()>> {
         return None;
     }
     *last = Some((root.to_owned(), Instant::now()));
-    let due = Due::find(root);
-    let is_idle = due.abandoned.is_empty() && due.expired.is_empty();
-    (!is_idle).then(|| tokio::task::spawn_blocking(|| due.sweep()))
+    let pending = Pending::find(root);
+    let is_idle = pending.abandoned.is_empty() && pending.expired.is_empty();
+    (!is_idle).then(|| tokio::task::spawn_blocking(|| pending.sweep()))
 }
 
-struct Due {
+struct Pending {
     root: PathBuf,
     abandoned: Vec<String>,
     expired: Vec<PathBuf>,
 }
 
-impl Due {
+impl Pending {
     fn find(root: &Path) -> Self {
         let entries = |part| fs::read_dir(root.join(part)).into_iter().flatten().flatten();
         let ids = entries(RUNNING)
             .filter_map(|entry| Some(entry.file_name().to_str()?.strip_suffix(LOCK)?.to_owned()));
-        let is_abandoned = |id: &String| matches!(Run::lock(root, id.clone()), Ok(Some(_)));
+        let is_abandoned = |id: &String| matches!(LaunchDir::lock(root, id.clone()), Ok(Some(_)));
         let is_expired = |entry: &fs::DirEntry| {
             let age = entry.metadata().and_then(|it| it.modified()).map(|time| time.elapsed());
-            matches!(age, Ok(Ok(age)) if age > WEEK)
+            matches!(age, Ok(Ok(age)) if age > MAX_AGE)
                 && !root.join(RUNNING).join(entry.file_name()).exists()
         };
         let expired = entries(KEPT).chain(entries(FAILED)).filter(is_expired);
@@ -63,7 +63,7 @@ impl Due {
             let _tried_again_next_time = remove(&dir);
         }
         for id in self.abandoned {
-            if let Ok(Some(run)) = Run::lock(&self.root, id) {
+            if let Ok(Some(run)) = LaunchDir::lock(&self.root, id) {
                 run.finish();
             }
         }

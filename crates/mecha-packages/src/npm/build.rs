@@ -5,12 +5,12 @@
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 
-use mecha_state::SandboxError;
 use serde::Serialize;
 
-use super::download::{self, Downloader};
+use super::download::Downloader;
 use super::tree::Tree;
 use crate::context::{InstallContext, Step, failure};
+use crate::{Result, files};
 
 const MAX_CHECKOUTS: usize = 32;
 const HELP: &str = "a package's script has only the server's own network grant; \
@@ -31,8 +31,8 @@ enum Job {
 #[derive(Default)]
 pub(super) struct Build {
     jobs: Vec<Job>,
-    /// The git packages met so far, and whether each is packed by the end of `jobs`.
-    met: BTreeMap<PathBuf, bool>,
+    /// The git packages seen so far, and whether each is packed by the end of `jobs`.
+    seen: BTreeMap<PathBuf, bool>,
 }
 
 impl Build {
@@ -42,20 +42,22 @@ impl Build {
         tree: &Tree,
         checkouts: &Path,
         npm: &Downloader<'_>,
-    ) -> Result<(), SandboxError> {
+    ) -> Result<()> {
         let (mut required, mut optional) = (Vec::new(), Vec::new());
-        for (place, package) in &tree.packages {
-            let checkout = tree.checkout(place, package).map(|name| checkouts.join(name));
+        for (location, package) in &tree.packages {
+            let checkout = tree.checkout(location, package).map(|name| checkouts.join(name));
             let checkout =
                 checkout.filter(|dir| dir.symlink_metadata().is_ok_and(|found| found.is_dir()));
             if let Some(checkout) = &checkout
                 && self.pack(checkout, checkouts, npm).await?
             {
-                self.jobs
-                    .push(Job::Unpack { checkout: checkout.clone(), dir: tree.root.join(place) });
+                self.jobs.push(Job::Unpack {
+                    checkout: checkout.clone(),
+                    dir: tree.root.join(location),
+                });
             }
-            if checkout.is_some() || tree.has_scripts(place, package) {
-                if package.optional { &mut optional } else { &mut required }.push(place.clone());
+            if checkout.is_some() || tree.has_scripts(location, package) {
+                if package.optional { &mut optional } else { &mut required }.push(location.clone());
             }
         }
         if !required.is_empty() || !optional.is_empty() {
@@ -70,38 +72,38 @@ impl Build {
         checkout: &Path,
         checkouts: &Path,
         npm: &Downloader<'_>,
-    ) -> Result<bool, SandboxError> {
-        if let Some(&packed) = self.met.get(checkout) {
+    ) -> Result<bool> {
+        if let Some(&packed) = self.seen.get(checkout) {
             return Ok(packed);
         }
-        if self.met.len() == MAX_CHECKOUTS {
+        if self.seen.len() == MAX_CHECKOUTS {
             return Err(failure(format!("it needs more than {MAX_CHECKOUTS} git packages built"))
                 .with_help("install the package yourself and name its entry point"));
         }
-        self.met.insert(checkout.to_owned(), false);
-        npm.equip(checkout).await?;
-        Box::pin(self.add(&Tree::take(checkout)?, checkouts, npm)).await?;
+        self.seen.insert(checkout.to_owned(), false);
+        npm.add_build_tools(checkout).await?;
+        Box::pin(self.add(&Tree::read_and_remove(checkout)?, checkouts, npm)).await?;
         self.jobs.push(Job::Pack { checkout: checkout.to_owned() });
-        self.met.insert(checkout.to_owned(), true);
+        self.seen.insert(checkout.to_owned(), true);
         Ok(true)
     }
 
-    pub(super) async fn run(self, context: &InstallContext<'_>) -> Result<(), SandboxError> {
+    pub(super) async fn run(self, context: &InstallContext<'_>) -> Result<()> {
         if self.jobs.is_empty() {
             return Ok(());
         }
         let dir = context.make_dir(&context.scratch.join("build"))?;
         let jobs =
             serde_json::to_vec(&self.jobs).map_err(|_| failure("the store's path is not UTF-8"))?;
-        download::write(&dir.join("jobs.json"), &jobs)?;
-        download::write(&dir.join("build.cjs"), include_bytes!("build.cjs"))?;
+        files::write(&dir.join("jobs.json"), &jobs)?;
+        files::write(&dir.join("build.cjs"), include_bytes!("build.cjs"))?;
         let step = Step {
-            what: "running install scripts",
-            command: vec!["node".into(), dir.join("build.cjs").to_string_lossy().into_owned()],
-            writable: self.met.into_keys().chain([context.dir.to_owned()]).collect(),
+            action: "running install scripts",
+            command: vec!["node".into(), files::to_arg(&dir.join("build.cjs"))],
+            writable: self.seen.into_keys().chain([context.dir.to_owned()]).collect(),
             readable: vec![dir],
             ..Step::default()
         };
-        context.build(step).await?.ok().map(drop).map_err(|error| error.with_help(HELP))
+        context.build(step).await?.into_stdout().map(drop).map_err(|error| error.with_help(HELP))
     }
 }

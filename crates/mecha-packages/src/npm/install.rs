@@ -1,26 +1,21 @@
 //! Installing a recipe: every download, then the build, then finding the entry point.
 
 use std::path::{Path, PathBuf};
-use std::{fs, io, slice};
-
-use mecha_state::SandboxError;
+use std::slice;
 
 use super::build::Build;
-use super::download::{self, Downloader};
+use super::download::Downloader;
 use super::line::NO_INSTALL;
 use super::manifest::Manifest;
 use super::settings::Settings;
 use super::spec::{self, Source, Spec};
 use super::tree::Tree;
 use crate::context::{InstallContext, failure};
-use crate::recipe::{Installed, Recipe};
+use crate::{Installed, Recipe, Result, files};
 
 const BIN: &str = "node_modules/.bin";
 
-pub(crate) async fn install(
-    recipe: &Recipe,
-    context: &InstallContext<'_>,
-) -> Result<Installed, SandboxError> {
+pub(crate) async fn install(recipe: &Recipe, context: &InstallContext<'_>) -> Result<Installed> {
     if recipe.options.iter().any(|(name, _)| name == NO_INSTALL) {
         return Err(failure(
             "the project does not have the package, and the line forbids installing it",
@@ -42,16 +37,16 @@ pub(crate) async fn install(
     with_entry_point(installed, recipe, context.dir)
 }
 
-/// Everything that is believed about the package is read here, before its code has run.
+/// Downloads the packages, and reads the main one's metadata before its code can change that.
 async fn download(
     recipe: &Recipe,
     context: &InstallContext<'_>,
     npm: &Downloader<'_>,
-) -> Result<(Tree, Installed), SandboxError> {
+) -> Result<(Tree, Installed)> {
     let (first, others) =
         recipe.specs.split_first().ok_or_else(|| failure("no package is named"))?;
     let main = Spec::parse(first)?;
-    let first = context.pinned.map_or_else(|| first.clone(), |pin| main.pinned(pin));
+    let first = context.revision.map_or_else(|| first.clone(), |revision| main.pinned(revision));
     let folder = match main.folder {
         Some(folder) => {
             npm.add(&[&[first], others].concat()).await?;
@@ -60,33 +55,37 @@ async fn download(
         // Installed by itself, it is the only dependency, which tells its name.
         None => {
             npm.add(slice::from_ref(&first)).await?;
-            let folder =
-                Manifest::read(context.dir).and_then(|root| root.dependencies().next().cloned());
+            let root = Manifest::read(context.dir);
             if !others.is_empty() {
                 npm.add(others).await?;
             }
+            let folder = root.and_then(|root| root.dependencies().next().cloned());
             folder
                 .filter(|folder| spec::is_name(folder))
                 .ok_or_else(|| failure("the package has no valid name"))?
         }
     };
-    let tree = Tree::take(context.dir)?;
-    forget_addresses(context.dir)?;
+    let tree = Tree::read_and_remove(context.dir)?;
+    // npm writes each package's URL, with any credential in it, into both of these.
+    for name in ["package.json", "package-lock.json"] {
+        files::remove(&context.dir.join(name), "npm")?;
+    }
+    files::write(&context.dir.join("package.json"), "{}\n")?;
 
-    let place = format!("node_modules/{folder}");
-    let found = tree.packages.get(&place).zip(Manifest::read(&context.dir.join(&place)));
+    let location = format!("node_modules/{folder}");
+    let found = tree.packages.get(&location).zip(Manifest::read(&context.dir.join(&location)));
     let (package, manifest) = found.ok_or_else(|| failure("npm did not install the package"))?;
     let version = mecha_env::inert_line(manifest.version());
     let integrity = package.commit().or(package.integrity.as_deref()).map(mecha_env::inert_line);
-    let pin = match main.source {
-        // It goes into a later specifier, so it must not be an address.
+    let revision = match main.source {
+        // It goes into a later specifier, so it must not be a URL.
         Source::Registry { .. } => {
             package.version.clone().filter(|version| spec::is_version(version))
         }
         Source::Remote(_) => integrity.clone(),
     };
-    let pin = pin.ok_or_else(|| failure("the package has no valid version"))?;
-    if context.pinned.is_some_and(|pinned| pinned != pin) {
+    let revision = revision.ok_or_else(|| failure("the package has no valid version"))?;
+    if context.revision.is_some_and(|wanted| wanted != revision) {
         return Err(failure("its source no longer has the version that was prepared before")
             .with_help("take the new one with `mecha-run prepare --upgrade`"));
     }
@@ -94,28 +93,11 @@ async fn download(
         failure("the package has no command, or several and none of its own name")
             .with_help("name the command: `npx --package PACKAGE COMMAND`")
     })?;
-    Ok((tree, Installed { version, pin, integrity, program: command.into(), bin: BIN.into() }))
-}
-
-/// npm writes each package's address, with any credential in it, into both of these.
-fn forget_addresses(dir: &Path) -> Result<(), SandboxError> {
-    for name in ["package.json", "package-lock.json"] {
-        match fs::remove_file(dir.join(name)) {
-            Err(error) if error.kind() != io::ErrorKind::NotFound => {
-                return Err(failure(format!("npm's {name} cannot be removed: {error}")));
-            }
-            _ => {}
-        }
-    }
-    download::write(&dir.join("package.json"), b"{}\n")
+    Ok((tree, Installed { version, revision, integrity, program: command.into(), bin: BIN.into() }))
 }
 
 /// Turns the command's name into its path. A script may have made any of that path a link.
-fn with_entry_point(
-    installed: Installed,
-    recipe: &Recipe,
-    dir: &Path,
-) -> Result<Installed, SandboxError> {
+fn with_entry_point(installed: Installed, recipe: &Recipe, dir: &Path) -> Result<Installed> {
     let program: PathBuf = installed.bin.join(&installed.program);
     let inside = |path: &Path| dir.join(path).canonicalize().ok().map(|real| real.starts_with(dir));
     match (inside(&installed.bin), inside(&program)) {

@@ -1,16 +1,16 @@
-//! Taking apart the lines of `npx`, `npm exec`, `pnpm dlx`, `yarn dlx` and `bunx`.
+//! Parses the command lines of `npx`, `npm exec`, `pnpm dlx`, `yarn dlx` and `bunx`.
 
 use std::collections::BTreeMap;
 
 use mecha_state::SandboxError;
 
 use super::spec::{Source, Spec};
-use crate::{Ecosystem, Recipe};
+use crate::{Ecosystem, Recipe, Result};
 
 /// The option of a line that may only use the project's own copy.
 pub(super) const NO_INSTALL: &str = "no-install";
 
-/// Flags about prompts, output and caches, which do not bear on what is installed.
+/// Flags about prompts, output and caches, which do not affect what is installed.
 const IGNORED: [&str; 17] = [
     "-y",
     "--yes",
@@ -46,7 +46,7 @@ enum Runner {
 }
 
 /// The recipe of a line, or `None` if it is not one of ours. `program` is the command's file name.
-pub(crate) fn recognise(program: &str, args: &[String]) -> Result<Option<Recipe>, SandboxError> {
+pub(crate) fn recognise(program: &str, args: &[String]) -> Result<Option<Recipe>> {
     let (runner, subcommands): (_, &[&str]) = match program {
         "npx" | "bunx" => (Runner::Npx, &[]),
         "pnpx" => (Runner::Dlx, &[]),
@@ -93,7 +93,7 @@ struct Line<'a> {
 }
 
 impl<'a> Line<'a> {
-    fn read(runner: Runner, words: &[&'a str]) -> Result<Self, SandboxError> {
+    fn read(runner: Runner, words: &[&'a str]) -> Result<Self> {
         let mut line =
             Self { runner, packages: Vec::new(), options: BTreeMap::new(), operands: Vec::new() };
         let mut words = words.iter().copied();
@@ -111,11 +111,7 @@ impl<'a> Line<'a> {
         Ok(line)
     }
 
-    fn flag(
-        &mut self,
-        word: &'a str,
-        rest: &mut impl Iterator<Item = &'a str>,
-    ) -> Result<(), SandboxError> {
+    fn flag(&mut self, word: &'a str, rest: &mut impl Iterator<Item = &'a str>) -> Result<()> {
         let (flag, attached) = word.split_once('=').map_or((word, None), |(a, b)| (a, Some(b)));
         let mut value = || {
             attached.or_else(|| rest.next()).filter(|value| !value.is_empty()).ok_or_else(|| {
@@ -141,7 +137,7 @@ impl<'a> Line<'a> {
     }
 
     fn refusal(&self, flag: &str) -> SandboxError {
-        // Anything but a plain long flag or a lone letter may have a value stuck to it.
+        // Anything but a plain long flag or one letter may have a value attached, perhaps a secret.
         let is_plain = flag.chars().all(|c| c.is_ascii_lowercase() || c == '-');
         let is_name = is_plain && (flag.len() == 2 || flag.starts_with("--"));
         let shown = if is_name { flag } else { "one of its flags" };
@@ -156,7 +152,7 @@ impl<'a> Line<'a> {
         })
     }
 
-    fn recipe(self) -> Result<Recipe, SandboxError> {
+    fn recipe(self) -> Result<Recipe> {
         let Some((&first, args)) = self.operands.split_first() else {
             return Err(SandboxError::policy("the line names nothing to run").with_help(
                 "name a package, as in `npx -y PACKAGE`, or a command after `--package PACKAGE`",
@@ -180,22 +176,19 @@ impl<'a> Line<'a> {
             let spec = Spec::parse(text)?;
             name.get_or_insert_with(|| spec.name());
             let is_bare = matches!(spec.source, Source::Registry { wanted: "", .. });
-            // As for npx, a tag passes over the project's own copy.
+            // With a tag, the project's own copy is not used, as for npx.
             specs.push(if is_bare && self.runner == Runner::Dlx {
                 spec.pinned("latest")
             } else {
                 text.to_owned()
             });
         }
+        let options = self.options.into_iter().map(|(key, value)| (key.into(), value.into()));
         Ok(Recipe {
             ecosystem: Ecosystem::Npm,
             name: name.unwrap_or_default(),
             specs,
-            options: self
-                .options
-                .into_iter()
-                .map(|(key, value)| (key.into(), value.into()))
-                .collect(),
+            options: options.collect(),
             command: command.map(str::to_owned),
             args: args.iter().map(|&arg| arg.to_owned()).collect(),
         })

@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 use super::manifest::Manifest;
 use super::range;
 use super::spec::{Source, Spec};
-use crate::recipe::Recipe;
+use crate::Recipe;
 
 /// The command in a `node_modules/.bin` in `cwd` or above, if the version asked for fits.
 pub(crate) fn local_copy(recipe: &Recipe, cwd: &Path) -> Option<PathBuf> {

@@ -1,4 +1,4 @@
-//! The little that is read of a package's `package.json`.
+//! The fields that are needed from a package's `package.json`.
 
 use std::collections::BTreeMap;
 use std::path::Path;

@@ -1,4 +1,4 @@
-//! Packages from npm: the lines of `npx` and its like, and installing them with npm.
+//! Packages from npm: the lines of `npx` and similar commands, and installing them with npm.
 //!
 //! [`download`] has the network and the user's [`settings`], and runs no package's code. [`build`]
 //! runs that code, and has neither.
@@ -19,15 +19,13 @@ mod tree;
 
 use std::path::{Path, PathBuf};
 
-use mecha_state::SandboxError;
-
-use crate::{InstallContext, Installed, PackageManager, Recipe, async_trait};
+use crate::{InstallContext, Installed, PackageManager, Recipe, Result, async_trait};
 
 pub(crate) struct Npm;
 
 #[async_trait]
 impl PackageManager for Npm {
-    fn recognise(&self, program: &str, args: &[String]) -> Result<Option<Recipe>, SandboxError> {
+    fn recognise(&self, program: &str, args: &[String]) -> Result<Option<Recipe>> {
         line::recognise(program, args)
     }
 
@@ -35,11 +33,7 @@ impl PackageManager for Npm {
         local::local_copy(recipe, cwd)
     }
 
-    async fn install(
-        &self,
-        recipe: &Recipe,
-        context: &InstallContext<'_>,
-    ) -> Result<Installed, SandboxError> {
+    async fn install(&self, recipe: &Recipe, context: &InstallContext<'_>) -> Result<Installed> {
         install::install(recipe, context).await
     }
 }

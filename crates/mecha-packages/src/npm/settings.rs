@@ -1,20 +1,18 @@
 //! Which of the user's npm settings a download gets, and how.
 //!
-//! Only those that say how to reach a registry and which versions to take are handed on, so none
+//! Only those that say how to reach a registry and which versions to take are passed on, so none
 //! can make npm run a program or install elsewhere. A project's `.npmrc` is never read.
 
-use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 
-use mecha_state::SandboxError;
 use serde_json::json;
 
 use super::npmrc::{self, Layer};
 use super::spec;
-use crate::context::InstallContext;
-use crate::recipe::Recipe;
+use crate::context::{InstallContext, Step};
+use crate::{Recipe, Result, files};
 
-const KEPT: [&str; 31] = [
+const ALLOWED: [&str; 31] = [
     "registry",
     "replace-registry-host",
     "proxy",
@@ -47,7 +45,7 @@ const KEPT: [&str; 31] = [
     "allow-directory",
     "libc",
 ];
-/// These, and the next, are a setting's whole name or what follows `//HOST/:`.
+/// Entries of `SECRETS` and `FILES` match a setting's whole name, or what follows `//HOST/:`.
 const SECRETS: [&str; 4] = ["_auth", "_authToken", "_password", "key"];
 const FILES: [&str; 3] = ["cafile", "certfile", "keyfile"];
 /// npm's own defaults wait over a minute to report that there is no network.
@@ -57,30 +55,14 @@ const DEFAULTS: &str =
 /// The user's settings, merged as npm merges them.
 pub(super) struct Settings(Layer);
 
-/// The settings as a download gets them.
-#[derive(Default)]
-pub(super) struct Handover {
-    /// An npmrc that holds no credential: it refers to `env` for those.
-    pub(super) npmrc: String,
-    pub(super) env: BTreeMap<String, String>,
-    pub(super) secrets: Vec<String>,
-    /// The certificates and keys that `npmrc` names, and their content.
-    pub(super) files: Vec<(PathBuf, Vec<u8>)>,
-}
-
 impl Settings {
-    pub(super) fn read(
-        recipe: &Recipe,
-        context: &InstallContext<'_>,
-    ) -> Result<Self, SandboxError> {
+    pub(super) fn read(recipe: &Recipe, context: &InstallContext<'_>) -> Result<Self> {
         let path = |layers: &[&Layer], key: &str| {
-            layers
-                .iter()
-                .find_map(|layer| layer.get(key)?.last())
-                .map(|text| path_of(text, context))
+            let text = layers.iter().find_map(|layer| layer.get(key)?.last())?;
+            Some(path_of(text, context))
         };
         let variables = npmrc::variables(context.env);
-        let builtin = layer(above("npm", context).map(|npm| npm.join("npmrc")), context)?;
+        let builtin = layer(grandparent("npm", context).map(|npm| npm.join("npmrc")), context)?;
         let user = path(&[&variables, &builtin], "userconfig");
         let user =
             layer(user.or_else(|| Some(context.caller.home.as_ref()?.join(".npmrc"))), context)?;
@@ -88,7 +70,7 @@ impl Settings {
         let global = path(&known, "globalconfig").or_else(|| {
             let prefix =
                 path(&known, "prefix").or_else(|| context.env.get("PREFIX").map(PathBuf::from));
-            Some(prefix.or_else(|| above("node", context))?.join("etc/npmrc"))
+            Some(prefix.or_else(|| grandparent("node", context))?.join("etc/npmrc"))
         });
         let line = recipe.options.iter().map(|(key, value)| (key.clone(), vec![value.clone()]));
         let defaults = npmrc::parse(DEFAULTS, context.env);
@@ -102,14 +84,16 @@ impl Settings {
         self.0.get("ignore-scripts").is_some_and(|values| values == &["true"])
     }
 
-    /// Files are to be copied into `dir`, since a container's user may not be able to read the user's.
-    pub(super) fn hand_over(
+    /// An npmrc that holds no credential: it refers to variables, which are added to `step`.
+    /// Certificates are copied into `dir`, since a container's user may not read the originals.
+    pub(super) fn to_npmrc(
         &self,
         dir: &Path,
         context: &InstallContext<'_>,
-    ) -> Result<Handover, SandboxError> {
-        let mut out = Handover::default();
-        for (key, values) in self.0.iter().filter(|(key, _)| is_kept(key)) {
+        step: &mut Step,
+    ) -> Result<String> {
+        let (mut npmrc, mut copies) = (String::new(), 0);
+        for (key, values) in self.0.iter().filter(|(key, _)| is_allowed(key)) {
             let kind = key.rsplit(':').next().unwrap_or(key);
             let key = if values.len() > 1 { format!("{key}[]") } else { key.clone() };
             for value in values {
@@ -119,31 +103,32 @@ impl Settings {
                     spec::credentials(value)
                 };
                 let written = if FILES.contains(&kind) {
-                    // npm passes over a file that is not there.
+                    // npm ignores a missing file.
                     let Some(content) = trusted(&path_of(value, context), context)? else {
                         continue;
                     };
-                    let copy = dir.join(format!("{}.pem", out.files.len()));
-                    out.files.push((copy.clone(), content));
-                    copy.to_string_lossy().into_owned()
+                    let copy = dir.join(format!("{copies}.pem"));
+                    copies += 1;
+                    files::write(&copy, content)?;
+                    files::to_arg(&copy)
                 } else if secrets.is_empty() {
                     value.clone()
                 } else {
-                    let name = format!("MECHA_NPM_SECRET_{}", out.env.len());
-                    out.secrets.extend(secrets.into_iter().map(str::to_owned));
-                    out.env.insert(name.clone(), value.clone());
+                    let name = format!("MECHA_NPM_SECRET_{}", step.env.len());
+                    step.secrets.extend(secrets.into_iter().map(str::to_owned));
+                    step.env.insert(name.clone(), value.clone());
                     format!("${{{name}}}")
                 };
-                out.npmrc += &format!("{key}={}\n", json!(written));
+                npmrc += &format!("{key}={}\n", json!(written));
             }
         }
-        Ok(out)
+        Ok(npmrc)
     }
 }
 
-fn is_kept(key: &str) -> bool {
+fn is_allowed(key: &str) -> bool {
     let is_scoped = key.starts_with("//") || key.starts_with('@') && key.ends_with(":registry");
-    KEPT.contains(&key) || is_scoped && !key.contains(|c: char| c == '=' || c.is_control())
+    ALLOWED.contains(&key) || is_scoped && !key.contains(|c: char| c == '=' || c.is_control())
 }
 
 /// A relative path would be the project's, so it is taken from the home.
@@ -151,18 +136,18 @@ fn path_of(text: &str, context: &InstallContext<'_>) -> PathBuf {
     context.caller.expand(text.as_ref(), context.caller.home.as_deref().unwrap_or("/".as_ref()))
 }
 
-fn layer(path: Option<PathBuf>, context: &InstallContext<'_>) -> Result<Layer, SandboxError> {
+fn layer(path: Option<PathBuf>, context: &InstallContext<'_>) -> Result<Layer> {
     let content = path.map(|path| trusted(&path, context)).transpose()?.flatten();
     Ok(npmrc::parse(&String::from_utf8_lossy(&content.unwrap_or_default()), context.env))
 }
 
 /// A file's content, if it is there. Settings that a server wrote could send any variable anywhere.
-fn trusted(path: &Path, context: &InstallContext<'_>) -> Result<Option<Vec<u8>>, SandboxError> {
-    context.read_users_file("npm's settings", path)
+fn trusted(path: &Path, context: &InstallContext<'_>) -> Result<Option<Vec<u8>>> {
+    context.read_trusted_file("npm's settings", path)
 }
 
 /// The directory two above a command's real file: Node's prefix, or npm's own package.
-fn above(command: &str, context: &InstallContext<'_>) -> Option<PathBuf> {
+fn grandparent(command: &str, context: &InstallContext<'_>) -> Option<PathBuf> {
     let found = mecha_runtimes::discover(&mecha_runtimes::Query {
         command,
         args: &[],

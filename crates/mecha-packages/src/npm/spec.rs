@@ -1,11 +1,13 @@
-//! What npm makes of a package specifier, such as `NAME@^1` or a git URL.
+//! Parses a package specifier, such as `NAME@^1` or a git URL, as npm does.
 
 use mecha_state::SandboxError;
+
+use crate::Result;
 
 const GIT_HOSTS: [&str; 5] = ["github", "gitlab", "bitbucket", "gist", "sourcehut"];
 const SCHEMES: [&str; 7] = ["http", "https", "git", "ssh", "git+http", "git+https", "git+ssh"];
 
-/// A specifier, taken apart. It may hold a credential, so it has no `Debug`.
+/// A parsed specifier. It may hold a credential, so it has no `Debug`.
 #[derive(Clone, Copy)]
 pub(super) struct Spec<'a> {
     text: &'a str,
@@ -23,7 +25,7 @@ pub(super) enum Source<'a> {
 }
 
 impl<'a> Spec<'a> {
-    pub(super) fn parse(text: &'a str) -> Result<Self, SandboxError> {
+    pub(super) fn parse(text: &'a str) -> Result<Self> {
         let (folder, source) = match named(text).filter(|_| !is_scp(text)) {
             Some((folder, rest)) => (Some(folder), after_name(folder, rest)),
             None => (None, is_remote(text).then_some(Source::Remote(text))),
@@ -42,26 +44,23 @@ impl<'a> Spec<'a> {
         match self.source {
             Source::Registry { name, .. } => name.to_owned(),
             Source::Remote(address) => {
-                let (scheme, _, place) = split_address(address);
-                format!("{scheme}{}", place.split(['?', '#']).next().unwrap_or_default())
+                let (scheme, _, location) = split_address(address);
+                format!("{scheme}{}", location.split(['?', '#']).next().unwrap_or_default())
             }
         }
     }
 
-    /// The specifier for exactly the version or commit `pin`. A tarball has only its address.
-    pub(super) fn pinned(&self, pin: &str) -> String {
+    /// The specifier for exactly the version or commit `revision`. A tarball has only its address.
+    pub(super) fn pinned(&self, revision: &str) -> String {
         match self.source {
             Source::Registry { wanted, .. } => {
                 let start = self.text.strip_suffix(wanted).unwrap_or(self.text);
-                format!("{}@{pin}", start.trim_end_matches('@'))
+                format!("{}@{revision}", start.trim_end_matches('@'))
             }
-            Source::Remote(_) if is_commit(pin) => {
+            Source::Remote(_) if is_commit(revision) => {
                 let (start, fragment) = self.text.split_once('#').unwrap_or((self.text, ""));
                 let folder = fragment.split("::").filter(|part| part.starts_with("path:"));
-                format!(
-                    "{start}#{}",
-                    [pin].into_iter().chain(folder).collect::<Vec<_>>().join("::")
-                )
+                folder.fold(format!("{start}#{revision}"), |spec, part| format!("{spec}::{part}"))
             }
             Source::Remote(_) => self.text.to_owned(),
         }
@@ -93,8 +92,8 @@ pub(super) fn is_name(text: &str) -> bool {
 
 /// The parts of an address that may be credentials: its password or lone user, and its query.
 pub(super) fn credentials(address: &str) -> Vec<&str> {
-    let (scheme, user, place) = split_address(address);
-    let query = place.split('#').next().and_then(|place| Some(place.split_once('?')?.1));
+    let (scheme, user, location) = split_address(address);
+    let query = location.split('#').next().and_then(|location| Some(location.split_once('?')?.1));
     let parts = user.split(':').filter(|_| scheme.contains("http"));
     // Either half can be the token, but a short user name is only a name.
     let password = user.split_once(':').map(|(_, password)| password);
@@ -133,15 +132,15 @@ fn after_name<'a>(folder: &'a str, rest: &'a str) -> Option<Source<'a>> {
 }
 
 fn is_remote(text: &str) -> bool {
-    let place = text.split('#').next().unwrap_or_default();
-    match place.split_once(':') {
+    let location = text.split('#').next().unwrap_or_default();
+    match location.split_once(':') {
         Some((scheme, rest)) if SCHEMES.contains(&scheme) => rest.starts_with("//"),
         Some((scheme, _)) if GIT_HOSTS.contains(&scheme) => true,
-        // A second `@` would make the host pass for a user, and the rest for another package's name.
+        // With a second `@`, npm would read the host as a user, and the rest as another package.
         Some((_, path)) => {
-            is_scp(place) && !path.split('/').next().is_some_and(|first| first.contains('@'))
+            is_scp(location) && !path.split('/').next().is_some_and(|first| first.contains('@'))
         }
-        None => place.split_once('/').is_some_and(|(user, repo)| is_name(user) && is_name(repo)),
+        None => location.split_once('/').is_some_and(|(user, repo)| is_name(user) && is_name(repo)),
     }
 }
 

@@ -5,12 +5,12 @@ use std::fs;
 use std::io::{self, BufReader, Read};
 use std::path::{Component, Path, PathBuf};
 
-use mecha_state::SandboxError;
 use mecha_state::untrusted::{self, Follow};
 use serde::Deserialize;
 
 use super::manifest::Manifest;
 use super::spec;
+use crate::Result;
 use crate::context::failure;
 
 const MAX_RECORD: u64 = 64 << 20;
@@ -41,7 +41,7 @@ struct Record {
 
 impl Tree {
     /// Reads the record and removes it, because addresses in it may hold credentials.
-    pub(super) fn take(root: &Path) -> Result<Self, SandboxError> {
+    pub(super) fn read_and_remove(root: &Path) -> Result<Self> {
         let path = root.join("node_modules/.package-lock.json");
         let record = match untrusted::open(&path, Follow::None) {
             Ok(file) => {
@@ -52,28 +52,26 @@ impl Tree {
         };
         let Record { mut packages } =
             record.ok_or_else(|| failure("npm's record of the download cannot be read"))?;
-        packages.retain(|place, _| {
-            !place.is_empty()
-                && Path::new(place).components().all(|part| matches!(part, Component::Normal(_)))
+        packages.retain(|location, _| {
+            !location.is_empty()
+                && Path::new(location).components().all(|part| matches!(part, Component::Normal(_)))
         });
         Ok(Self { root: root.to_owned(), packages })
     }
 
-    /// Whether `npm rebuild` would run something for the package at `place`.
-    pub(super) fn has_scripts(&self, place: &str, package: &Package) -> bool {
-        let has_addon = || self.root.join(place).join("binding.gyp").symlink_metadata().is_ok();
+    /// Whether `npm rebuild` would run something for the package at `location`.
+    pub(super) fn has_scripts(&self, location: &str, package: &Package) -> bool {
+        let has_addon = || self.root.join(location).join("binding.gyp").symlink_metadata().is_ok();
         // A workspace is listed twice, and is built through its link.
-        place.contains("node_modules/")
+        location.contains("node_modules/")
             && (package.has_install_script || package.link || has_addon())
     }
 
-    /// The name under which `guard.cjs` keeps the package's source, if it is from git.
-    pub(super) fn checkout(&self, place: &str, package: &Package) -> Option<String> {
+    /// The name under which `only_git.cjs` keeps the package's source, if it is from git.
+    pub(super) fn checkout(&self, location: &str, package: &Package) -> Option<String> {
         let commit = package.commit()?;
-        Some(format!(
-            "{commit}-{}",
-            Manifest::read(&self.root.join(place))?.name().replace('/', "+")
-        ))
+        let manifest = Manifest::read(&self.root.join(location))?;
+        Some(format!("{commit}-{}", manifest.name().replace('/', "+")))
     }
 }
 

@@ -2,24 +2,19 @@
 
 use std::path::{Path, PathBuf};
 
-use mecha_state::SandboxError;
-
-use super::files::{self, word};
 use super::settings::{absolute, uv_data};
-use super::toolchain::{Program, Toolchain};
-use crate::context::failure;
+use super::toolchain::{Tool, Toolchain};
+use crate::Result;
+use crate::context::{Step, failure};
+use crate::files::{self, to_arg};
 
-const WHAT: &str = "looking for Python";
+const ACTION: &str = "looking for Python";
 const PROBE: &str =
     "import os, sys; print(os.path.realpath(getattr(sys, '_base_executable', sys.executable)))";
 const SYSTEM_PATH: &str = "/usr/local/bin:/usr/bin:/bin";
 
 /// An interpreter that fits `request`: one that is installed, or else one that uv downloads.
-pub(super) async fn choose(
-    toolchain: &Toolchain<'_>,
-    uv: &Program,
-    request: Option<&str>,
-) -> Result<Program, SandboxError> {
+pub(super) async fn choose(toolchain: &Toolchain<'_>, request: Option<&str>) -> Result<Tool> {
     let missing = || {
         let version = request.filter(|request| !request.contains('/')).unwrap_or("at that path");
         failure(format!("no Python {} was found", request.map_or("3", |_| version))).with_help(
@@ -31,143 +26,122 @@ pub(super) async fn choose(
             if Path::new(path).is_dir() { format!("{path}/bin/python3") } else { path.into() };
         return probe(toolchain, &path).await?.ok_or_else(missing);
     }
-    if let Some(python) = installed(toolchain, uv, request).await? {
+    if let Some(python) = installed(toolchain, request).await? {
         return Ok(python);
     }
-    let is_barred = toolchain
-        .settings
-        .text("python-downloads")
-        .is_some_and(|when| !matches!(when, "automatic" | "auto" | "true" | "1"));
-    if is_barred || toolchain.settings.text("python-preference") == Some("only-system") {
+    let downloads = toolchain.settings.text("python-downloads");
+    let is_disabled =
+        downloads.is_some_and(|when| !matches!(when, "automatic" | "auto" | "true" | "1"));
+    if is_disabled || toolchain.settings.text("python-preference") == Some("only-system") {
         return Err(missing());
     }
     // It goes beside the package, because the server needs it for as long as that.
     let dir = toolchain.context.make_dir(&toolchain.context.dir.join("python"))?;
-    files::write(&toolchain.home.join("uv.toml"), &toolchain.settings.for_uv(Vec::new()))?;
-    let mut step = uv.step(
-        "downloading Python",
-        &[
-            "python",
-            "install",
-            "--no-bin",
-            "--install-dir",
-            &word(&dir),
-            "--",
-            request.unwrap_or("3"),
-        ],
-    );
+    files::write(&toolchain.home.join("uv.toml"), toolchain.settings.for_uv(Vec::new()))?;
+    let args = ["install", "--no-bin", "--install-dir", &to_arg(&dir)];
+    let mut step = uv_python(&toolchain.uv, "downloading Python", &args, request);
     step.writable.push(dir.clone());
-    toolchain.download(step).await?.ok().map_err(|error| missing().after(error.cause()))?;
-    let found = search(toolchain, uv, request, Some(dir.clone()), &[]).await?;
+    toolchain
+        .download(step)
+        .await?
+        .into_stdout()
+        .map_err(|error| missing().after(error.cause()))?;
+    let found = search(toolchain, request, Some(dir.clone()), &[]).await?;
     let real = found.and_then(|path| Path::new(&path).canonicalize().ok()).ok_or_else(missing)?;
-    Ok(Program { path: word(&real), needs: vec![dir] })
+    Ok(Tool { path: to_arg(&real), needs: vec![dir] })
 }
 
 /// One that uv manages for the user, or one on `PATH`.
 pub(super) async fn installed(
     toolchain: &Toolchain<'_>,
-    uv: &Program,
     request: Option<&str>,
-) -> Result<Option<Program>, SandboxError> {
+) -> Result<Option<Tool>> {
     let context = toolchain.context;
     if context.is_in_image() {
-        return Ok(search(toolchain, uv, request, None, &[]).await?.map(Program::named));
+        return Ok(search(toolchain, request, None, &[]).await?.map(Tool::named));
     }
-    // Only a step's own command is followed through shims and links, so each is asked where it is.
+    // Only a step's own command is resolved through shims and links, so each one prints its path.
     let versioned = request.map(|request| {
         request.trim_start_matches("python").split('.').take(2).collect::<Vec<_>>().join(".")
     });
     let versioned =
         versioned.filter(|version| version.chars().all(|c| c.is_ascii_digit() || c == '.'));
     let mut on_path = Vec::new();
-    for name in ["python3".to_owned()]
-        .into_iter()
-        .chain(versioned.map(|version| format!("python{version}")))
-    {
+    let versioned = versioned.map(|version| format!("python{version}"));
+    for name in ["python3".to_owned()].into_iter().chain(versioned) {
         on_path.extend(probe(toolchain, &name).await?);
     }
     let managed = absolute(context.env, "UV_PYTHON_INSTALL_DIR")
         .or_else(|| Some(uv_data(context.env, context.caller)?.join("python")));
-    let found =
-        search(toolchain, uv, request, managed.filter(|dir| toolchain.is_trusted(dir)), &on_path)
-            .await?;
+    let managed = managed.filter(|dir| context.is_trusted(dir));
+    let found = search(toolchain, request, managed, &on_path).await?;
     Ok(found.and_then(|path| on_host(toolchain, &path)))
 }
 
 /// The interpreter behind a command, outside any venv.
-pub(super) async fn probe(
-    toolchain: &Toolchain<'_>,
-    command: &str,
-) -> Result<Option<Program>, SandboxError> {
+pub(super) async fn probe(toolchain: &Toolchain<'_>, command: &str) -> Result<Option<Tool>> {
     let path =
-        toolchain.ask(Program::named(command).step(WHAT, &["-I", "-S", "-c", PROBE])).await?;
+        toolchain.try_run(Tool::named(command).step(ACTION, &["-I", "-S", "-c", PROBE])).await?;
     Ok(match toolchain.context.is_in_image() {
-        true => path.map(Program::named),
+        true => path.map(Tool::named),
         false => path.and_then(|path| on_host(toolchain, &path)),
     })
 }
 
+/// The step `uv python ARGS -- REQUEST`. With no request, any Python 3 will do.
+fn uv_python(uv: &Tool, action: &'static str, args: &[&str], request: Option<&str>) -> Step {
+    uv.step(action, &[&["python"], args, &["--", request.unwrap_or("3")]].concat())
+}
+
 async fn search(
     toolchain: &Toolchain<'_>,
-    uv: &Program,
     request: Option<&str>,
     managed: Option<PathBuf>,
-    on_path: &[Program],
-) -> Result<Option<String>, SandboxError> {
-    let mut step = uv.step(
-        WHAT,
-        &[
-            "python",
-            "find",
-            "--system",
-            "--no-config",
-            "--no-cache",
-            "--no-python-downloads",
-            "--",
-            request.unwrap_or("3"),
-        ],
-    );
+    on_path: &[Tool],
+) -> Result<Option<String>> {
+    let args = ["find", "--system", "--no-config", "--no-cache", "--no-python-downloads"];
+    let mut step = uv_python(&toolchain.uv, ACTION, &args, request);
     if let Some(preference) = toolchain.settings.text("python-preference") {
         step.env.insert("UV_PYTHON_PREFERENCE".into(), preference.into());
     }
     if let Some(dir) = managed {
-        step.env.insert("UV_PYTHON_INSTALL_DIR".into(), word(&dir));
+        step.env.insert("UV_PYTHON_INSTALL_DIR".into(), to_arg(&dir));
         step.readable.push(dir);
     }
     if !on_path.is_empty() {
         // uv looks for `python3` before `python3.N`, so each gets that name in a directory of its own.
         let mut path = String::new();
         for python in on_path {
-            let dir = toolchain.fresh("path")?;
-            std::os::unix::fs::symlink(&python.path, dir.join("python3")).map_err(|error| {
-                failure(format!("{} cannot be written: {error}", dir.display()))
-            })?;
-            path.extend([word(&dir).as_str(), ":"]);
+            let dir = toolchain.new_dir("path")?;
+            std::os::unix::fs::symlink(&python.path, dir.join("python3"))
+                .map_err(|error| files::write_error(&dir, &error))?;
+            path.extend([to_arg(&dir).as_str(), ":"]);
             step.readable.extend(python.needs.iter().cloned().chain([dir]));
         }
         step.env.insert("UV_PYTHON_SEARCH_PATH".into(), path + SYSTEM_PATH);
     }
-    toolchain.ask(step).await
+    toolchain.try_run(step).await
 }
 
 /// Its prefix may hold other things too, as `~/.local` does, so steps see only parts of it.
-fn on_host(toolchain: &Toolchain<'_>, path: &str) -> Option<Program> {
-    let real = Path::new(path).canonicalize().ok().filter(|real| toolchain.is_trusted(real))?;
+fn on_host(toolchain: &Toolchain<'_>, path: &str) -> Option<Tool> {
+    let real =
+        Path::new(path).canonicalize().ok().filter(|real| toolchain.context.is_trusted(real))?;
     let prefix = real.parent()?.parent()?;
     let parts =
         ["lib", "lib64", "include", "bin/python3", "bin/python"].map(|part| prefix.join(part));
     let needs = [real.clone()].into_iter().chain(parts);
     let needs = needs.filter(|part| {
-        !part.starts_with("/usr") && !part.is_symlink() && toolchain.is_trusted(part)
+        !part.starts_with("/usr") && !part.is_symlink() && toolchain.context.is_trusted(part)
     });
-    Some(Program { path: word(&real), needs: needs.collect() })
+    Some(Tool { path: to_arg(&real), needs: needs.collect() })
 }
 
 /// The Python that a failed resolution says a package needs, as a request.
-pub(super) fn needed(words: &str) -> Option<String> {
-    let words = words.split_whitespace().collect::<Vec<_>>().join(" ");
+pub(super) fn needed(error: &str) -> Option<String> {
+    let error = error.split_whitespace().collect::<Vec<_>>().join(" ");
     let (_, rest) =
-        words.split_once("does not satisfy Python").or(words.split_once("requires Python "))?;
+        error.split_once("does not satisfy Python").or(error.split_once("requires Python "))?;
     let range = rest.split(' ').next()?.trim_end_matches([',', '.']);
     let is_range = range.starts_with(['>', '='])
         && range.chars().all(|c| c.is_ascii_digit() || "<>=!.,*".contains(c));

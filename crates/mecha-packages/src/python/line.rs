@@ -1,14 +1,14 @@
-//! Taking apart `uvx`, `uv tool run` and `pipx run` lines.
+//! Parses the command lines of `uvx`, `uv tool run` and `pipx run`.
 
 use mecha_state::SandboxError;
 
-use super::spec::{self, Spec, Unusable};
-use crate::{Ecosystem, Recipe};
+use super::spec::{self, Spec, SpecError};
+use crate::{Ecosystem, Recipe, Result};
 
 /// The option that marks a line whose user keeps their index in pip's settings.
 pub(super) const PIPX: &str = "pipx";
 
-const WAY_OUT: &str = "install the server into a venv yourself (`uv tool install`, `pipx install`), \
+const INSTALL_HELP: &str = "install the server into a venv yourself (`uv tool install`, `pipx install`), \
                        and give its command in place of this line";
 
 /// What a flag means. The first of its spellings is the canonical one.
@@ -17,7 +17,7 @@ enum Kind {
     From,
     With,
     PipArgs,
-    /// Bears on what is installed, and has a value.
+    /// Affects what is installed, and has a value.
     Setting,
     /// The same, with a URL for its value.
     Index,
@@ -87,24 +87,24 @@ const PIP: Flags = &[
     (Kind::Ignored, "--quiet -q --no-cache-dir --upgrade -U --force-reinstall --prefer-binary"),
 ];
 
-/// What a line's flags have said.
+/// The flags that have been parsed so far.
 #[derive(Default)]
-struct Said {
+struct ParsedFlags {
     from: Option<String>,
     with: Vec<String>,
     options: Vec<(String, String)>,
 }
 
-pub(super) fn recognise(program: &str, args: &[String]) -> Result<Option<Recipe>, SandboxError> {
+pub(super) fn recognise(program: &str, args: &[String]) -> Result<Option<Recipe>> {
     let (flags, subcommand): (_, &[&str]) = match program {
         "uvx" => (UV, &[]),
         "uv" => (UV, &["tool", "run"]),
         "pipx" => (PIPX_RUN, &["run"]),
         _ => return Ok(None),
     };
-    let (mut said, mut rest) = (Said::default(), args);
+    let (mut parsed, mut rest) = (ParsedFlags::default(), args);
     for word in subcommand {
-        match said.read(flags, rest) {
+        match parsed.read(flags, rest) {
             Ok([first, others @ ..]) if first == word => rest = others,
             Err(error) if args.windows(subcommand.len()).any(|words| words == subcommand) => {
                 return Err(error);
@@ -113,23 +113,19 @@ pub(super) fn recognise(program: &str, args: &[String]) -> Result<Option<Recipe>
         }
     }
     if program == "pipx" {
-        said.options.push((PIPX.into(), String::new()));
+        parsed.options.push((PIPX.into(), String::new()));
     }
-    let Some((target, args)) = said.read(flags, rest)?.split_first() else {
+    let Some((target, args)) = parsed.read(flags, rest)?.split_first() else {
         return Err(refusal("the line names no package"));
     };
-    // pipx takes this for its own wherever it stands.
+    // pipx removes this `--` even after the package.
     let skipped = usize::from(program == "pipx" && args.first().is_some_and(|arg| arg == "--"));
-    said.into_recipe(target, &args[skipped..]).map(Some)
+    parsed.into_recipe(target, &args[skipped..]).map(Some)
 }
 
-impl Said {
+impl ParsedFlags {
     /// Reads the flags at the start of `words`, and returns what follows them.
-    fn read<'w>(
-        &mut self,
-        flags: Flags,
-        mut words: &'w [String],
-    ) -> Result<&'w [String], SandboxError> {
+    fn read<'w>(&mut self, flags: Flags, mut words: &'w [String]) -> Result<&'w [String]> {
         while let [word, rest @ ..] = words
             && word.starts_with('-')
         {
@@ -155,12 +151,12 @@ impl Said {
                 }
                 (_, None, []) => return Err(refusal(&format!("{flag} needs a value"))),
             };
-            self.note(kind, canonical, value)?;
+            self.record(kind, canonical, value)?;
         }
         Ok(words)
     }
 
-    fn note(&mut self, kind: Kind, flag: &str, value: &str) -> Result<(), SandboxError> {
+    fn record(&mut self, kind: Kind, flag: &str, value: &str) -> Result<()> {
         match kind {
             Kind::From => self.from = Some(value.into()),
             Kind::With => self.with.extend(split_at_commas(value)),
@@ -188,7 +184,7 @@ impl Said {
         Ok(())
     }
 
-    fn into_recipe(mut self, target: &str, args: &[String]) -> Result<Recipe, SandboxError> {
+    fn into_recipe(mut self, target: &str, args: &[String]) -> Result<Recipe> {
         let (word, version) = target.split_once('@').unwrap_or((target, ""));
         let is_python = word
             .strip_prefix("python")
@@ -230,10 +226,7 @@ impl Said {
 }
 
 /// A flag's kind, its canonical and given spellings, and the value that is attached to it.
-fn look_up(
-    flags: Flags,
-    word: &str,
-) -> Result<(Kind, &'static str, &str, Option<&str>), SandboxError> {
+fn look_up(flags: Flags, word: &str) -> Result<(Kind, &'static str, &str, Option<&str>)> {
     let long = word.split_once('=').map_or((word, None), |(flag, value)| (flag, Some(value)));
     let short = word.split_at_checked(2).map(|(flag, value)| (flag, Some(value)));
     let known = [long].into_iter().chain(short).find_map(|(flag, value)| {
@@ -265,14 +258,14 @@ fn split_at_commas(list: &str) -> Vec<String> {
     specs
 }
 
-pub(super) fn parse(text: &str) -> Result<Spec, SandboxError> {
+pub(super) fn parse(text: &str) -> Result<Spec> {
     Spec::parse(text).map_err(|unusable| match unusable {
-        Unusable::Local => refusal("a package is a local path, which an installation cannot see"),
-        Unusable::Scheme => {
+        SpecError::Local => refusal("a package is a local path, which an installation cannot see"),
+        SpecError::Scheme => {
             SandboxError::policy("a package's URL is not HTTP, and an installation has no SSH keys")
-                .with_help(format!("use git+https://, with a token in ~/.netrc; or {WAY_OUT}"))
+                .with_help(format!("use git+https://, with a token in ~/.netrc; or {INSTALL_HELP}"))
         }
-        Unusable::Malformed => SandboxError::policy("a package is not written as a requirement")
+        SpecError::Malformed => SandboxError::policy("a package is not written as a requirement")
             .with_help(
                 "write NAME, NAME@VERSION, NAME[EXTRA]==VERSION or git+https://HOST/PATH@REVISION",
             ),
@@ -280,5 +273,5 @@ pub(super) fn parse(text: &str) -> Result<Spec, SandboxError> {
 }
 
 fn refusal(cause: &str) -> SandboxError {
-    SandboxError::policy(cause).with_help(WAY_OUT)
+    SandboxError::policy(cause).with_help(INSTALL_HELP)
 }

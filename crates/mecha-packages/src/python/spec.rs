@@ -1,4 +1,4 @@
-//! What names a Python package: `NAME[EXTRA]==1`, `NAME@1`, `git+URL@REV` and their like.
+//! Parses a Python requirement, such as `NAME[EXTRA]==1`, `NAME@1` or `git+URL@REV`.
 
 /// Files that are installed from a path.
 const LOCAL_ENDINGS: [&str; 5] = [".whl", ".tar.gz", ".tgz", ".tar.bz2", ".zip"];
@@ -21,19 +21,19 @@ enum Source {
     Url(String),
 }
 
-/// Why a text is no [`Spec`].
+/// Why a text is not a valid [`Spec`].
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(super) enum Unusable {
+pub(super) enum SpecError {
     Local,
     Scheme,
     Malformed,
 }
 
 impl Spec {
-    pub(super) fn parse(text: &str) -> Result<Self, Unusable> {
+    pub(super) fn parse(text: &str) -> Result<Self, SpecError> {
         let text = text.trim();
         if text.contains(char::is_control) {
-            return Err(Unusable::Malformed);
+            return Err(SpecError::Malformed);
         }
         if scheme(text).is_some() {
             let extras = text.rfind('[').filter(|at| is_extras(&text[*at..]));
@@ -46,17 +46,19 @@ impl Spec {
         let (extras, rest) = (&rest[..end], rest[end..].trim_start());
         let source = match rest.strip_prefix('@').map(str::trim_start) {
             Some(url) if scheme(url).is_some() => Source::url(url)?,
-            _ if text.starts_with(['.', '~']) || text.contains('/') => return Err(Unusable::Local),
+            _ if text.starts_with(['.', '~']) || text.contains('/') => {
+                return Err(SpecError::Local);
+            }
             _ if LOCAL_ENDINGS.iter().any(|end| name.ends_with(end)) => {
-                return Err(Unusable::Local);
+                return Err(SpecError::Local);
             }
             Some("latest") => Source::Index(String::new()),
             Some(version) if is_version(version) => Source::Index(format!("=={version}")),
             None if is_versions(rest) => Source::Index(rest.into()),
-            _ => return Err(Unusable::Malformed),
+            _ => return Err(SpecError::Malformed),
         };
         if !is_name(name) || !(extras.is_empty() || is_extras(extras)) {
-            return Err(Unusable::Malformed);
+            return Err(SpecError::Malformed);
         }
         Ok(Self { name: Some(name.into()), extras: extras.into(), source })
     }
@@ -86,18 +88,18 @@ impl Spec {
     /// Moves a git source to another revision.
     pub(super) fn set_revision(&mut self, revision: &str) {
         if let Source::Url(url) = &mut self.source {
-            let Url { scheme, user, place, query, fragment, .. } = Url::split(url);
-            *url = format!("{scheme}://{user}{place}@{revision}{query}{fragment}");
+            let Url { scheme, user, location, query, fragment, .. } = Url::split(url);
+            *url = format!("{scheme}://{user}{location}@{revision}{query}{fragment}");
         }
     }
 
-    /// What stays the same across versions, and is fit to show.
+    /// The name or URL without version and credentials, which is safe to print.
     pub(super) fn identity(&self) -> String {
         let Some(url) = self.url() else { return normalise(self.name.as_deref().unwrap_or("")) };
-        let Url { scheme, place, fragment, .. } = Url::split(url);
+        let Url { scheme, location, fragment, .. } = Url::split(url);
         match fragment.split(['#', '&']).find(|part| part.starts_with("subdirectory=")) {
-            Some(subdirectory) => format!("{scheme}://{place}#{subdirectory}"),
-            None => format!("{scheme}://{place}"),
+            Some(subdirectory) => format!("{scheme}://{location}#{subdirectory}"),
+            None => format!("{scheme}://{location}"),
         }
     }
 
@@ -112,15 +114,17 @@ impl Spec {
 }
 
 impl Source {
-    fn url(url: &str) -> Result<Self, Unusable> {
+    fn url(url: &str) -> Result<Self, SpecError> {
         match scheme(url) {
-            Some("file" | "git+file") => Err(Unusable::Local),
-            Some(scheme) if !SCHEMES.contains(&scheme) => Err(Unusable::Scheme),
+            Some("file" | "git+file") => Err(SpecError::Local),
+            Some(scheme) if !SCHEMES.contains(&scheme) => Err(SpecError::Scheme),
             // In a requirements file, a backslash joins the next line.
-            _ if url.contains(|c: char| c.is_whitespace() || c == '\\') => Err(Unusable::Malformed),
+            _ if url.contains(|c: char| c.is_whitespace() || c == '\\') => {
+                Err(SpecError::Malformed)
+            }
             // Without a path, `@REVISION` would turn the host into a user, and name another host.
-            _ if url.starts_with("git+") && !Url::split(url).place.contains('/') => {
-                Err(Unusable::Malformed)
+            _ if url.starts_with("git+") && !Url::split(url).location.contains('/') => {
+                Err(SpecError::Malformed)
             }
             _ => Ok(Self::Url(url.into())),
         }
@@ -131,7 +135,7 @@ impl Source {
 struct Url<'a> {
     scheme: &'a str,
     user: &'a str,
-    place: &'a str,
+    location: &'a str,
     revision: Option<&'a str>,
     query: &'a str,
     fragment: &'a str,
@@ -144,11 +148,11 @@ impl<'a> Url<'a> {
         let (rest, fragment) = before(rest, '#');
         let (rest, query) = before(rest, '?');
         let (user, rest) = rest.split_at(before(rest, '/').0.rfind('@').map_or(0, |at| at + 1));
-        let (place, revision) = match rest.rsplit_once('@') {
-            Some((place, revision)) if scheme.starts_with("git+") => (place, Some(revision)),
+        let (location, revision) = match rest.rsplit_once('@') {
+            Some((location, revision)) if scheme.starts_with("git+") => (location, Some(revision)),
             _ => (rest, None),
         };
-        Self { scheme, user, place, revision, query, fragment }
+        Self { scheme, user, location, revision, query, fragment }
     }
 }
 

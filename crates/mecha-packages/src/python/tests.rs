@@ -3,6 +3,7 @@
 use std::fs;
 
 use mecha_env::HostEnv;
+use mecha_sandbox::host::Caller;
 use mecha_state::SandboxError;
 use proptest::prelude::*;
 use proptest::test_runner::RngSeed;
@@ -12,7 +13,6 @@ use super::line::recognise;
 use super::settings::Settings;
 use super::spec::Spec;
 use crate::recipe::Recipe;
-use mecha_sandbox::host::Caller;
 
 fn read(line: &str) -> Result<Option<Recipe>, SandboxError> {
     let words: Vec<String> = line.split(' ').map(|word| word.replace('␣', " ")).collect();
@@ -134,7 +134,8 @@ fn settings(line: &str, variables: &[(&str, &str)], files: &[(&str, &str)]) -> S
     let dirs = mecha_state::Dirs { config_home: home.clone(), ..Default::default() };
     let caller = Caller { dirs, home, ..Caller::default() };
     let env: HostEnv = variables.iter().copied().collect();
-    Settings::gather(&recipe(line), &env, &caller).unwrap()
+    Settings::merge(&recipe(line), &env, &caller, &|path| Ok(mecha_state::untrusted::text(path)))
+        .unwrap()
 }
 
 fn indexes(settings: &Settings) -> Vec<String> {
@@ -177,7 +178,7 @@ fn pips_index_is_used_for_pipx_and_where_uv_has_none() {
     assert_eq!(indexes(&settings("uvx a", &uvs, &files)), ["http://uv"]);
 }
 
-fn word() -> impl Strategy<Value = String> {
+fn to_arg() -> impl Strategy<Value = String> {
     let known = ["--from", "--with", "-p", "-i", "--", "--pip-args", "run", "tool", "python", "a"];
     prop_oneof![
         prop::sample::select(known.to_vec()).prop_map(String::from),
@@ -189,7 +190,7 @@ proptest! {
     #![proptest_config(ProptestConfig { cases: 2000, rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..ProptestConfig::default() })]
 
     #[test]
-    fn whatever_is_taken_is_one_requirement_a_line(program in "uvx|uv|pipx", words in prop::collection::vec(word(), 0..6)) {
+    fn whatever_is_taken_is_one_requirement_a_line(program in "uvx|uv|pipx", words in prop::collection::vec(to_arg(), 0..6)) {
         for text in recognise(&program, &words).ok().flatten().iter().flat_map(|recipe| &recipe.specs) {
             let spec = Spec::parse(text).unwrap();
             let line = spec.requirement();
@@ -199,7 +200,7 @@ proptest! {
     }
 
     #[test]
-    fn the_servers_arguments_arrive_as_they_were(args in prop::collection::vec(word(), 0..6)) {
+    fn the_servers_arguments_arrive_as_they_were(args in prop::collection::vec(to_arg(), 0..6)) {
         let words = [vec!["-q".into(), "a@1".into()], args.clone()].concat();
         prop_assert_eq!(recognise("uvx", &words).unwrap().unwrap().args, args);
     }

@@ -1,7 +1,7 @@
 //! Version managers' shims, resolved from the managers' own files.
 //!
-//! A shim needs its manager, the manager's settings and the real home. None of those is inside, so
-//! the shim becomes a link to the executable that it would have chosen.
+//! A shim needs its manager, the manager's settings and the real home. The sandbox has none of
+//! those, so the shim becomes a link to the executable that it would have chosen.
 
 mod asdf;
 mod mise;
@@ -12,13 +12,13 @@ use std::path::{Component, Path, PathBuf};
 
 use mecha_state::{SandboxError, SandboxErrorKind};
 
-use super::trace::{Lead, Origin, Trace};
+use super::trace::{Candidate, Origin, Trace};
 use super::{read, search};
 
 /// What servers spawn by name. Each comes from the same version as the command.
 const SIBLINGS: &[&str] = &["node", "npm", "npx", "python", "python3", "pip", "pip3", "ruby"];
 
-/// The most tools, and versions of one, that are read from a file.
+/// The limit on the tools, and on the versions of each, that are read from a file.
 const MAX_SELECTED: usize = 64;
 
 /// A shim at a real path: `ROOT/shims/NAME`, or `ROOT/bin/NAME` for Volta.
@@ -28,29 +28,34 @@ struct Shim<'a> {
     name: &'a str,
 }
 
-/// The executable that a manager picked, and who told it to.
+/// The executable that a manager picks, and who selected that version.
 type Choice = Option<(PathBuf, Origin)>;
 
-/// The executable behind `lead` if that is a shim, and else `lead` itself.
-pub(super) fn see_through(trace: &mut Trace<'_>, lead: Lead) -> Result<Lead, SandboxError> {
-    let name = read::name(&lead.path);
-    let link = std::fs::read_link(&lead.path).unwrap_or_default();
-    let dir =
-        lead.path.parent().filter(|dir| dir.ends_with("shims") || link.ends_with("volta-shim"));
-    let Some(dir) = dir.and_then(|dir| trace.resolve(&lead.origin.leads_to(dir))) else {
-        return Ok(lead);
+/// The executable behind `candidate` if that is a shim, and else `candidate` itself.
+pub(super) fn resolve(
+    trace: &mut Trace<'_>,
+    candidate: Candidate,
+) -> Result<Candidate, SandboxError> {
+    let name = read::name(&candidate.path);
+    let link = std::fs::read_link(&candidate.path).unwrap_or_default();
+    let dir = candidate
+        .path
+        .parent()
+        .filter(|dir| dir.ends_with("shims") || link.ends_with("volta-shim"));
+    let Some(dir) = dir.and_then(|dir| trace.resolve(&candidate.origin.chose(dir))) else {
+        return Ok(candidate);
     };
-    // Shims in the workspace are ordinary scripts, and are judged as such.
+    // A shim in the workspace is treated as an ordinary script.
     if trace.query.tainted.contains(&dir.real) {
-        return Ok(lead);
+        return Ok(candidate);
     }
     let shim = Shim { root: dir.real.parent().unwrap_or(&dir.real), dir: &dir.real, name };
     let path = shim.dir.join(name);
     let target = match trace.shims.get(&path).cloned() {
         Some(known) => known,
         None => match choose(trace, &shim, &link) {
-            None => return Ok(lead),
-            Some(None) => next_on_path(trace, &shim).ok_or_else(|| no_version(&lead.path))?,
+            None => return Ok(candidate),
+            Some(None) => next_on_path(trace, &shim).ok_or_else(|| no_version(&candidate.path))?,
             Some(Some((target, origin))) => {
                 if origin != Origin::User {
                     trace.version_origin = origin;
@@ -62,10 +67,10 @@ pub(super) fn see_through(trace: &mut Trace<'_>, lead: Lead) -> Result<Lead, San
     };
     trace.keep_links(&dir);
     trace.link(path, target.clone());
-    Ok(dir.origin.leads_to(target))
+    Ok(dir.origin.chose(target))
 }
 
-/// Asks the manager whose shim this is, if it is one.
+/// Applies the rules of the manager that owns this shim. `None` if it is not a shim.
 fn choose(trace: &mut Trace<'_>, shim: &Shim<'_>, link: &Path) -> Option<Choice> {
     match read::name(link) {
         "volta-shim" => Some(volta::choose(trace, shim)),
@@ -121,7 +126,7 @@ fn installed(versions: &Path, version: &str, name: &str) -> Option<PathBuf> {
         };
         root = versions.join(newest_first(read::names(versions)).into_iter().find(matches)?);
     }
-    // A nested name must be one of pyenv-virtualenv's, and no way into an installation's files.
+    // A version with a `/` must be a pyenv-virtualenv environment, not any path in an installation.
     if version.contains('/') && !root.join("pyvenv.cfg").is_file() {
         return None;
     }

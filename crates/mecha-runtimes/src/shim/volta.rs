@@ -19,7 +19,7 @@ pub(super) fn choose(trace: &mut Trace<'_>, shim: &Shim<'_>) -> Choice {
         let target = tools.join("image/packages").join(package).join("bin").join(shim.name);
         return read::is_executable(&target).then_some((target, Origin::User));
     }
-    let (platform, origin) = pinned(trace).or_else(|| {
+    let (platform, origin) = project_versions(trace).or_else(|| {
         let mut default = read::json(&tools.join("user/platform.json")).filter(Value::is_object)?;
         default["npm"] = default["node"]["npm"].clone();
         default["node"] = default["node"]["runtime"].clone();
@@ -31,11 +31,11 @@ pub(super) fn choose(trace: &mut Trace<'_>, shim: &Shim<'_>) -> Choice {
 }
 
 /// The `volta` table of the nearest `package.json`.
-fn pinned(trace: &mut Trace<'_>) -> Option<(Value, Origin)> {
+fn project_versions(trace: &mut Trace<'_>) -> Option<(Value, Origin)> {
     let (text, origin) =
         trace.query.cwd.ancestors().find_map(|dir| trace.settings(&dir.join("package.json")))?;
-    let pins = serde_json::from_str::<Value>(&text).ok()?.get("volta")?.clone();
-    pins["node"].is_string().then_some((pins, origin))
+    let versions = serde_json::from_str::<Value>(&text).ok()?.get("volta")?.clone();
+    versions["node"].is_string().then_some((versions, origin))
 }
 
 fn image(tools: &Path, tool: &str, version: &Value, name: &str) -> Option<PathBuf> {

@@ -2,9 +2,10 @@
 
 use std::path::Path;
 
+use mecha_state::SandboxErrorKind::{NotExecutable, NotFound};
+
 use super::*;
 use crate::locate;
-use mecha_state::SandboxErrorKind::{NotExecutable, NotFound};
 
 fn locate_in(cwd: &Path, path: Option<&str>, command: &str) -> Result<PathBuf, SandboxError> {
     let (host, tainted) = (&HostEnv::default(), &Tainted::default());

@@ -67,6 +67,6 @@ proptest! {
         }
         behind_env(&args);
         Line::parse(&args);
-        shell::handovers(&args.join(" "), Path::new("/a"), Path::new("/b"));
+        shell::exec_commands(&args.join(" "), Path::new("/a"), Path::new("/b"));
     }
 }

@@ -1,6 +1,6 @@
-//! Taking apart the arguments of `uv run`.
+//! Parses the arguments of `uv run`.
 
-/// Flags without a value that only bear on locking, syncing or uv's own output.
+/// Flags without a value that affect only locking, syncing or uv's own output.
 const SWITCHES: &str = "--all-extras --all-groups --all-packages --compile --compile-bytecode \
     --dev --editable --exact --force-reinstall --frozen --inexact --locked --managed-python \
     --native-tls --no-active --no-binary --no-build --no-build-isolation --no-cache -n \

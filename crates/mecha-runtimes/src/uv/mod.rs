@@ -1,8 +1,8 @@
 //! `uv run`: starting a command in the project's existing environment.
 //!
-//! uv replaces an environment whose Python it cannot see, and takes orders from files that a server
-//! can write. So a line is turned into the command that it stands for, and uv does not run. Where uv
-//! must run, as in a wrapper or for `--with`, it is shown that Python and told not to sync.
+//! uv replaces an environment whose Python it cannot see, and reads settings from files that a
+//! server can write. So mecha runs the command that uv would run, without uv. Where uv must run, as
+//! in a wrapper or for `--with`, that Python is mounted and uv is told not to sync.
 
 mod line;
 mod mounts;
@@ -12,15 +12,15 @@ mod rewrite;
 
 use std::path::{Path, PathBuf};
 
-pub(super) use self::line::Line;
 use mecha_state::walk::Walk;
 
+pub(super) use self::line::Line;
 use self::project::Project;
 use super::{Query, python, read, search};
 
 const PROJECT_ENVIRONMENT: &str = "UV_PROJECT_ENVIRONMENT";
 
-/// A `uv run` line, with the places that it refers to.
+/// A `uv run` line, with the paths that it refers to.
 pub(super) struct Run {
     line: Line,
     /// Where the command starts, with links left as they are.
@@ -129,7 +129,8 @@ impl Run {
         self.line.python.as_ref().is_none_or(|wanted| fits(wanted) == Some(true))
     }
 
-    /// The command line that uv would execute, except that no file stands in for a command.
+    /// The command line that uv would execute, except that a project's file never shadows a
+    /// command.
     fn command(&self) -> Vec<String> {
         let text = |path: PathBuf| path.to_string_lossy().into_owned();
         let installed = |name: &str| Some(self.existing()?.join("bin").join(name));

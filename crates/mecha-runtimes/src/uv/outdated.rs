@@ -1,4 +1,4 @@
-//! Telling that `uv sync` would change an environment. mecha never does, so it says so.
+//! Detects that `uv sync` would change an environment. mecha never syncs, so it tells the user.
 
 use std::collections::BTreeMap;
 use std::path::Path;

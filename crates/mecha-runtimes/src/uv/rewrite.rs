@@ -60,11 +60,11 @@ impl Run {
         }
     }
 
-    fn without_environment(&self, fault: &str) -> SandboxError {
+    fn without_environment(&self, problem: &str) -> SandboxError {
         let environment = self.environment.clone().unwrap_or_default();
         let dir = self.project.as_ref().map_or(&self.cwd, |project| &project.dir);
         let cause =
-            format!("the environment {environment:?}, in which `uv run` is to start, {fault}");
+            format!("the environment {environment:?}, in which `uv run` is to start, {problem}");
         SandboxError::new(SandboxErrorKind::NotFound, cause).with_help(format!(
             "run `uv sync` in {dir:?}; a server cannot make or change an environment"
         ))
@@ -104,7 +104,7 @@ impl Run {
 
     /// The variables that keep uv itself from changing the project's environment. Where there is
     /// none that it can use, it makes one in the server's home.
-    pub(crate) fn restrain_uv(&self, can_use_existing: bool, start: &mut Start) {
+    pub(crate) fn protect_environment(&self, can_use_existing: bool, start: &mut Start) {
         const REASON: &str = "uv must not change the project's environment";
         let Some(project) = &self.project else { return };
         match self.existing().filter(|_| can_use_existing) {

@@ -3,6 +3,7 @@
 use std::path::Path;
 
 use mecha_env::HostEnv;
+use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
 use toml::{Table, Value};
 
 use super::spec;
@@ -30,12 +31,12 @@ pub(super) const OTHERS: [&str; 3] =
     ["exclude-newer-package", "constraint-dependencies", "override-dependencies"];
 /// Two settings that `uv.toml` has no key for.
 pub(super) const PYTHON: &str = "python";
-pub(super) const ROOTS: &str = "cert";
+pub(super) const CA_CERT: &str = "cert";
 
 #[derive(Clone, Default)]
 pub(super) struct Layer {
     values: Table,
-    /// In the order in which they are asked.
+    /// In the order in which uv queries them.
     indexes: Vec<Table>,
 }
 
@@ -54,20 +55,18 @@ impl Layer {
             !["0", "false", "no", "off", "n", "f"].contains(&value.to_ascii_lowercase().as_str());
         match key {
             "default-index" | "index-url" | "index" | "extra-index-url" => {
+                let is_default = matches!(key, "default-index" | "index-url");
                 for word in value.split_whitespace() {
                     let named = word.split_once('=').filter(|(name, _)| spec::is_name(name));
                     let mut index = Table::new();
                     index.extend(named.map(|(name, _)| ("name".into(), name.into())));
                     index.insert("url".into(), named.map_or(word, |(_, url)| url).into());
-                    index.insert(
-                        "default".into(),
-                        matches!(key, "default-index" | "index-url").into(),
-                    );
+                    index.insert("default".into(), is_default.into());
                     self.add_index(index, None);
                 }
             }
             "find-links" => {
-                let words = value.split([' ', '\n', ',']).filter_map(|word| place(word, None));
+                let words = value.split([' ', '\n', ',']).filter_map(|word| location(word, None));
                 self.put(key, words.collect::<Vec<_>>().into());
             }
             "pre" if is_on => self.set("prerelease", "allow"),
@@ -79,14 +78,14 @@ impl Layer {
             _ if LISTS.contains(&key) => {
                 self.put(key, value.split_whitespace().collect::<Vec<_>>().into())
             }
-            _ if TEXTS.contains(&key) || [PYTHON, ROOTS].contains(&key) => {
+            _ if TEXTS.contains(&key) || [PYTHON, CA_CERT].contains(&key) => {
                 self.put(key, value.into())
             }
             _ => {}
         }
     }
 
-    /// Lists grow. Otherwise the first value stays.
+    /// Appends to a list. For any other setting, the first value wins.
     pub(super) fn put(&mut self, key: &str, value: Value) {
         match (self.values.get_mut(key), value) {
             (Some(Value::Array(list)), Value::Array(more)) => list.extend(more),
@@ -97,7 +96,7 @@ impl Layer {
 
     /// Adds an index, unless an earlier one has its name or is the default too.
     pub(super) fn add_index(&mut self, mut index: Table, base: Option<&Path>) {
-        let Some(url) = url(&index).and_then(|url| place(url, base)) else { return };
+        let Some(url) = url(&index).and_then(|url| location(url, base)) else { return };
         index.insert("url".into(), url.into());
         let clashes = |other: &Table| {
             (is_default(&index) && is_default(other))
@@ -108,7 +107,7 @@ impl Layer {
         }
     }
 
-    /// Adds a source that counts for less.
+    /// Merges in a layer of lower precedence.
     pub(super) fn add(&mut self, lower: Self) {
         lower.values.into_iter().for_each(|(key, value)| self.put(&key, value));
         lower.indexes.into_iter().for_each(|index| self.add_index(index, None));
@@ -118,7 +117,7 @@ impl Layer {
         !self.indexes.is_empty() || self.values.contains_key("no-index")
     }
 
-    pub(super) fn forget_indexes(&mut self) {
+    pub(super) fn clear_indexes(&mut self) {
         self.indexes.clear();
         self.remove("no-index");
     }
@@ -132,15 +131,15 @@ impl Layer {
     }
 
     /// Every URL and path that packages or interpreters come from or through.
-    pub(super) fn places(&self) -> impl Iterator<Item = &str> {
+    pub(super) fn locations(&self) -> impl Iterator<Item = &str> {
         let texts =
             self.values.values().filter_map(Value::as_str).filter(|text| text.contains("://"));
         self.indexes.iter().filter_map(url).chain(self.list("find-links")).chain(texts)
     }
 
     /// Puts `UV_INDEX_NAME_USERNAME` and `_PASSWORD` into each named index. Returns the passwords.
-    pub(super) fn log_in(&mut self, env: &HostEnv) -> Vec<String> {
-        let log_in = |index: &mut Table| {
+    pub(super) fn add_credentials(&mut self, env: &HostEnv) -> Vec<String> {
+        let add_credentials = |index: &mut Table| {
             let name = index.get("name")?.as_str()?.to_ascii_uppercase().replace(['-', '.'], "_");
             let [user, password] =
                 ["USERNAME", "PASSWORD"].map(|part| env.text(&format!("UV_INDEX_{name}_{part}")));
@@ -152,19 +151,19 @@ impl Layer {
             index.insert("url".into(), url.into());
             password.map(str::to_owned)
         };
-        self.indexes.iter_mut().filter_map(log_in).collect()
+        self.indexes.iter_mut().filter_map(add_credentials).collect()
     }
 
     pub(super) fn to_uv(&self) -> Table {
         let mut table = self.values.clone();
-        table.retain(|key, _| ![PYTHON, ROOTS].contains(&key));
+        table.retain(|key, _| ![PYTHON, CA_CERT].contains(&key));
         table.insert("index".into(), self.indexes.clone().into());
         table
     }
 }
 
 /// A URL as it is, or a path that exists, from `base` if it is relative.
-pub(super) fn place(text: &str, base: Option<&Path>) -> Option<String> {
+pub(super) fn location(text: &str, base: Option<&Path>) -> Option<String> {
     if text.contains("://") {
         return Some(text.into());
     }
@@ -180,13 +179,8 @@ fn is_default(index: &Table) -> bool {
     index.get("default").and_then(Value::as_bool) == Some(true)
 }
 
-/// As a part of a URL.
+/// Percent-encodes one part of a URL.
 pub(in super::super) fn encode(text: &str) -> String {
-    let encode = |byte: u8| match byte {
-        b'-' | b'.' | b'_' | b'0'..=b'9' | b'a'..=b'z' | b'A'..=b'Z' => {
-            char::from(byte).to_string()
-        }
-        _ => format!("%{byte:02X}"),
-    };
-    text.bytes().map(encode).collect()
+    const ESCAPED: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'.').remove(b'_');
+    utf8_percent_encode(text, ESCAPED).to_string()
 }

@@ -11,18 +11,17 @@ mod uv;
 use std::path::{Path, PathBuf};
 
 use mecha_env::HostEnv;
-use mecha_state::SandboxError;
+use mecha_sandbox::host::Caller;
 use toml::{Table, Value};
 
 use self::layer::Layer;
 pub(super) use self::layer::encode;
-use super::{files, line, spec};
+use super::{line, spec};
 use crate::context::InstallContext;
-use crate::recipe::Recipe;
-use mecha_sandbox::host::Caller;
+use crate::{Recipe, Result, files};
 
 /// Gives the text of a file of the user's, if it is there.
-type Read<'a> = &'a dyn Fn(&Path) -> Result<Option<String>, SandboxError>;
+pub(super) type Read<'a> = &'a dyn Fn(&Path) -> Result<Option<String>>;
 
 /// No `Debug`: it holds passwords.
 pub(super) struct Settings {
@@ -39,32 +38,19 @@ pub(super) struct Settings {
 
 impl Settings {
     /// Settings that a server wrote could send the user's credentials anywhere, so they are refused.
-    pub(super) fn read(
-        recipe: &Recipe,
-        context: &InstallContext<'_>,
-    ) -> Result<Self, SandboxError> {
+    pub(super) fn read(recipe: &Recipe, context: &InstallContext<'_>) -> Result<Self> {
         Self::merge(recipe, context.env, context.caller, &|path| {
-            let content = context.read_users_file("uv's and pip's settings", path)?;
+            let content = context.read_trusted_file("uv's and pip's settings", path)?;
             Ok(content.map(|bytes| String::from_utf8_lossy(&bytes).into_owned()))
         })
     }
 
-    /// The same where no server has written anything.
-    #[cfg(test)]
-    pub(super) fn gather(
-        recipe: &Recipe,
-        env: &HostEnv,
-        caller: &Caller,
-    ) -> Result<Self, SandboxError> {
-        Self::merge(recipe, env, caller, &|path| Ok(mecha_state::untrusted::text(path)))
-    }
-
-    fn merge(
+    pub(super) fn merge(
         recipe: &Recipe,
         env: &HostEnv,
         caller: &Caller,
         read: Read<'_>,
-    ) -> Result<Self, SandboxError> {
+    ) -> Result<Self> {
         let has = |flag| recipe.options.iter().any(|(name, _)| name == flag);
         let mut users = uv::variables(env);
         if !has("--no-config") && env.get("UV_NO_CONFIG").is_none() {
@@ -77,28 +63,25 @@ impl Settings {
         if !users.has_index() {
             users.add(pips);
         } else if has(line::PIPX) && pips.has_index() {
-            users.forget_indexes();
+            users.clear_indexes();
             users.add(pips);
         }
         let mut all = uv::flags(&recipe.options);
         all.add(users.clone());
-        let proxies = proxy::with_logins(env);
+        let proxies = proxy::with_credentials(env);
         let gitconfig = format!("[credential]\nhelper = store\n{}", proxy::for_git(&proxies));
-        let logins: Vec<String> = proxies.places().flat_map(spec::secrets).collect();
+        let logins: Vec<String> = proxies.locations().flat_map(spec::secrets).collect();
         all.add(proxies);
 
         let credentials = credential_files(env, caller, read)?;
         let mut secrets: Vec<String> =
             credentials.iter().flat_map(|(_, text)| passwords(text)).chain(logins).collect();
         for layer in [&mut all, &mut users] {
-            secrets.extend(layer.log_in(env));
-            secrets.extend(layer.places().flat_map(spec::secrets));
+            secrets.extend(layer.add_credentials(env));
+            secrets.extend(layer.locations().flat_map(spec::secrets));
         }
-        let urls = recipe
-            .specs
-            .iter()
-            .filter_map(|text| Some(spec::secrets(spec::Spec::parse(text).ok()?.url()?)));
-        secrets.extend(urls.flatten());
+        let specs = recipe.specs.iter().filter_map(|text| spec::Spec::parse(text).ok());
+        secrets.extend(specs.filter_map(|spec| spec.url().map(spec::secrets)).flatten());
         Ok(Self { all, users, credentials, gitconfig, secrets })
     }
 
@@ -109,17 +92,23 @@ impl Settings {
 
     /// The directories and files of this machine that the settings name.
     pub(super) fn paths(&self) -> impl Iterator<Item = PathBuf> {
-        let paths = self.all.places().map(|place| place.strip_prefix("file://").unwrap_or(place));
-        paths.chain(self.text(layer::ROOTS)).filter(|path| path.starts_with('/')).map(PathBuf::from)
+        let paths = self
+            .all
+            .locations()
+            .map(|location| location.strip_prefix("file://").unwrap_or(location));
+        paths
+            .chain(self.text(layer::CA_CERT))
+            .filter(|path| path.starts_with('/'))
+            .map(PathBuf::from)
     }
 
-    /// The TLS roots that pip's settings name.
-    pub(super) fn roots(&self) -> Option<&str> {
-        self.text(layer::ROOTS)
+    /// The CA certificates that pip's settings name.
+    pub(super) fn ca_cert(&self) -> Option<&str> {
+        self.text(layer::CA_CERT)
     }
 
     /// Fills the downloads' home with the files of credentials.
-    pub(super) fn write_credentials(&self, home: &Path) -> Result<(), SandboxError> {
+    pub(super) fn write_credentials(&self, home: &Path) -> Result<()> {
         files::write(&home.join(".gitconfig"), &self.gitconfig)?;
         self.credentials.iter().try_for_each(|(name, text)| files::write(&home.join(name), text))
     }
@@ -138,8 +127,8 @@ impl Settings {
         table.to_string()
     }
 
-    /// A `uv.toml` and a `pip.conf` for fetching uv. It gets the user's credentials, so the line
-    /// has no say in where it comes from.
+    /// A `uv.toml` and a `pip.conf` for fetching uv. That uv will get the user's credentials, so
+    /// the line's flags cannot change where it comes from.
     pub(super) fn for_fetching_uv(&self) -> (String, String) {
         let mut users = self.users.clone();
         users.remove("exclude-newer");
@@ -152,11 +141,11 @@ fn credential_files(
     env: &HostEnv,
     caller: &Caller,
     read: Read<'_>,
-) -> Result<Vec<(&'static str, String)>, SandboxError> {
+) -> Result<Vec<(&'static str, String)>> {
     let in_home = |name| caller.home.as_ref().map(|home| home.join(name));
     let logins = absolute(env, "UV_CREDENTIALS_DIR")
         .or_else(|| Some(uv_data(env, caller)?.join("credentials")));
-    let places = [
+    let locations = [
         (".netrc", absolute(env, "NETRC").or_else(|| in_home(".netrc"))),
         (".git-credentials", in_home(".git-credentials")),
         ("credentials.toml", logins.map(|dir| dir.join("credentials.toml"))),
@@ -164,7 +153,7 @@ fn credential_files(
     let text = |(name, path): (_, Option<PathBuf>)| {
         Some(read(&path?).transpose()?.map(|text| (name, text)))
     };
-    places.into_iter().filter_map(text).collect()
+    locations.into_iter().filter_map(text).collect()
 }
 
 /// The passwords in any of the files of credentials.
@@ -188,7 +177,7 @@ pub(super) fn absolute(env: &HostEnv, name: &str) -> Option<PathBuf> {
     env.get(name).map(PathBuf::from).filter(|path| path.is_absolute())
 }
 
-/// The system's config directories, the one that counts most first.
+/// The system's config directories, highest precedence first.
 fn system_dirs(env: &HostEnv) -> Vec<PathBuf> {
     let dirs = env.text("XDG_CONFIG_DIRS").unwrap_or("/etc/xdg").split(':').map(PathBuf::from);
     dirs.filter(|dir| dir.is_absolute()).collect()

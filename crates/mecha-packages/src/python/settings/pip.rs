@@ -4,11 +4,11 @@ use std::collections::BTreeMap;
 use std::path::PathBuf;
 
 use mecha_env::HostEnv;
-use mecha_state::SandboxError;
-
-use super::layer::{Layer, ROOTS};
-use super::{Read, absolute, system_dirs};
 use mecha_sandbox::host::Caller;
+
+use super::layer::{CA_CERT, Layer};
+use super::{Read, absolute, system_dirs};
+use crate::Result;
 
 /// pip's name for each, and uv's.
 const KEYS: [(&str, &str); 8] = [
@@ -19,14 +19,10 @@ const KEYS: [(&str, &str); 8] = [
     ("trusted-host", "allow-insecure-host"),
     ("proxy", "http-proxy"),
     ("proxy", "https-proxy"),
-    ("cert", ROOTS),
+    ("cert", CA_CERT),
 ];
 
-pub(super) fn settings(
-    env: &HostEnv,
-    caller: &Caller,
-    read: Read<'_>,
-) -> Result<Layer, SandboxError> {
+pub(super) fn settings(env: &HostEnv, caller: &Caller, read: Read<'_>) -> Result<Layer> {
     let mut values = BTreeMap::new();
     for path in files(env, caller) {
         values.extend(entries(&read(&path)?.unwrap_or_default()));
@@ -44,7 +40,7 @@ pub(super) fn settings(
     Ok(layer)
 }
 
-/// The one that counts most comes last.
+/// pip's config files, highest precedence last.
 fn files(env: &HostEnv, caller: &Caller) -> Vec<PathBuf> {
     let named = absolute(env, "PIP_CONFIG_FILE");
     if named.as_ref().is_some_and(|path| path.as_os_str() == "/dev/null") {
@@ -90,7 +86,7 @@ pub(super) fn config(layer: &Layer) -> String {
         ("find-links", joined("find-links")),
         ("trusted-host", joined("allow-insecure-host")),
         ("proxy", text("https-proxy")),
-        ("cert", text(ROOTS)),
+        ("cert", text(CA_CERT)),
     ];
     let lines = values.iter().filter(|(_, value)| !value.is_empty());
     lines.fold("[global]\n".into(), |all, (key, value)| format!("{all}{key} = {value}\n"))

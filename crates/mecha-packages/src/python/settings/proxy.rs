@@ -1,11 +1,11 @@
-//! The user's proxies, where their variables hold a login and so must not reach uv.
+//! Proxies whose URL has a password. They go into files, since uv expands variables for packages.
 
 use mecha_env::HostEnv;
 
 use super::layer::Layer;
 
 /// As settings of `uv.toml`. Empty where the variables themselves can be passed on.
-pub(super) fn with_logins(env: &HostEnv) -> Layer {
+pub(super) fn with_credentials(env: &HostEnv) -> Layer {
     let variable = |name: &str| env.text(name).or_else(|| env.text(&name.to_lowercase()));
     let mut layer = Layer::default();
     for (key, name) in [("http-proxy", "HTTP_PROXY"), ("https-proxy", "HTTPS_PROXY")] {
@@ -16,7 +16,7 @@ pub(super) fn with_logins(env: &HostEnv) -> Layer {
         }
     }
     // uv does not apply the variable to proxies that a file names.
-    if let Some(hosts) = variable("NO_PROXY").filter(|_| layer.places().next().is_some()) {
+    if let Some(hosts) = variable("NO_PROXY").filter(|_| layer.locations().next().is_some()) {
         layer.set("no-proxy", &hosts.replace(',', " "));
     }
     layer
@@ -33,8 +33,8 @@ pub(super) fn for_git(proxies: &Layer) -> String {
 fn only_a_proxy_with_a_login_moves_into_files() {
     let variables =
         [("HTTP_PROXY", "http://open:1"), ("all_proxy", "u:p@closed:2"), ("no_proxy", "a, b")];
-    let layer = with_logins(&variables.into_iter().collect());
-    assert_eq!(layer.places().collect::<Vec<_>>(), ["http://u:p@closed:2"]);
+    let layer = with_credentials(&variables.into_iter().collect());
+    assert_eq!(layer.locations().collect::<Vec<_>>(), ["http://u:p@closed:2"]);
     assert_eq!(layer.list("no-proxy").collect::<Vec<_>>(), ["a", "b"]);
     assert_eq!(for_git(&layer), "[http]\nproxy = \"http://u:p@closed:2\"\n");
 }

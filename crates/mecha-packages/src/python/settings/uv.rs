@@ -3,15 +3,15 @@
 use std::path::{Path, PathBuf};
 
 use mecha_env::HostEnv;
-use mecha_state::SandboxError;
+use mecha_sandbox::host::Caller;
 use toml::{Table, Value};
 
 use super::layer::{self, LISTS, Layer, OTHERS, SWITCHES, TEXTS};
 use super::{Read, absolute, system_dirs};
+use crate::Result;
 use crate::context::failure;
-use mecha_sandbox::host::Caller;
 
-/// In the order in which uv asks them.
+/// In the order in which uv queries them.
 const INDEXES: [&str; 4] = ["index", "default-index", "extra-index-url", "index-url"];
 const ALIASES: [&str; 4] = ["native-tls", "managed-python", "no-managed-python", layer::PYTHON];
 
@@ -34,12 +34,8 @@ pub(super) fn variables(env: &HostEnv) -> Layer {
     layer
 }
 
-/// The one that counts most comes first.
-pub(super) fn files(
-    env: &HostEnv,
-    caller: &Caller,
-    read: Read<'_>,
-) -> Result<Vec<Layer>, SandboxError> {
+/// uv's config files, highest precedence first.
+pub(super) fn files(env: &HostEnv, caller: &Caller, read: Read<'_>) -> Result<Vec<Layer>> {
     let in_dir = |dir: PathBuf| dir.join("uv/uv.toml");
     let system =
         system_dirs(env).into_iter().chain(["/etc".into()]).map(in_dir).find(|path| path.is_file());
@@ -52,8 +48,8 @@ pub(super) fn files(
     texts.map(|(text, path)| file(&text?, &path)).collect()
 }
 
-fn file(text: &str, path: &Path) -> Result<Layer, SandboxError> {
-    // The parser's own words quote the line, which may hold a password.
+fn file(text: &str, path: &Path) -> Result<Layer> {
+    // The parser's error quotes the line, which may hold a password.
     let table: Table = text.parse().map_err(|_| failure(format!("{path:?} is not valid TOML")))?;
     let (mut layer, base) = (Layer::default(), path.parent());
     let items = |key| match table.get(key) {
@@ -64,8 +60,9 @@ fn file(text: &str, path: &Path) -> Result<Layer, SandboxError> {
         layer.add_index(index.clone(), base);
     }
     for key in ["extra-index-url", "index-url", "find-links"] {
-        let places = items(key).into_iter().filter_map(|item| layer::place(item.as_str()?, base));
-        places.for_each(|place| layer.set(key, &place));
+        let locations =
+            items(key).into_iter().filter_map(|item| layer::location(item.as_str()?, base));
+        locations.for_each(|location| layer.set(key, &location));
     }
     for key in [&SWITCHES[..], &TEXTS, &LISTS, &OTHERS].concat() {
         if let Some(value) = table.get(key).filter(|_| key != "find-links") {

@@ -6,15 +6,15 @@ use std::io;
 use serde_json::Value;
 use tokio::io::{AsyncRead, AsyncReadExt, AsyncWrite, AsyncWriteExt};
 
-use super::Endpoint;
+use crate::Endpoint;
 
 /// Sends the request `line`, and gives the JSON of a success.
-pub(super) async fn exchange(
+pub(super) async fn json_request(
     endpoint: &Endpoint,
     line: &str,
     body: Option<&Value>,
 ) -> io::Result<Value> {
-    let reply = ask(endpoint, line, body).await?;
+    let reply = raw_request(endpoint, line, body).await?;
     let (head, body) =
         reply.split_once("\r\n\r\n").ok_or_else(|| io::Error::other("its answer is not HTTP"))?;
     let json = serde_json::from_str::<Value>(body);
@@ -30,7 +30,7 @@ pub(super) async fn exchange(
 }
 
 /// The same, but gives the whole reply, whatever its status.
-pub(super) async fn ask(
+pub(super) async fn raw_request(
     endpoint: &Endpoint,
     line: &str,
     body: Option<&Value>,

@@ -1,20 +1,19 @@
 //! Using the build of an image that a pin names, wherever its name points now.
 
 use mecha_config::PinnedImage;
-use mecha_state::SandboxError;
 
-use super::Engine;
-use crate::Facts;
+use crate::{Engine, Facts, Result};
 
 impl Engine {
-    /// Turns `facts` to the pinned build: found by id or digest, or with `fetch`, pulled by digest.
-    /// Where it cannot be had, `facts` stays as it is, and whoever holds the pin finds drift.
+    /// Points `facts` at the pinned build: found by id or digest or, with `fetch`, pulled by
+    /// digest. If it is unavailable, `facts` stays as it is, and the drift check reports the
+    /// difference.
     pub(crate) async fn follow_pin(
         &self,
         facts: &mut Facts,
         pin: &PinnedImage,
         fetch: bool,
-    ) -> Result<(), SandboxError> {
+    ) -> Result<()> {
         // A lock chooses a build of the configured image, and never another image.
         let configured = repository(&facts.reference).to_owned();
         let is_same = |reference: &&String| repository(reference) == configured;
@@ -27,7 +26,7 @@ impl Engine {
             let is_digest = pin.digest.as_ref() == Some(reference);
             if !(fetch && is_digest) {
                 self.inspect(&mut found).await?;
-            } else if let Err(error) = self.obtain(&mut found, false).await {
+            } else if let Err(error) = self.find_or_pull(&mut found, false).await {
                 tracing::warn!("{}", error.cause());
             }
             let is_pinned = found.image.id.as_ref() == Some(&pin.id)

@@ -1,25 +1,24 @@
-//! Leases: which containers have a living owner.
+//! Lock files that show which containers still have a running launcher.
 //!
-//! A launcher holds a lock on one file for each of its containers, from before it is created until
-//! it is removed. The kernel drops the lock when the launcher dies, so a lease that can be locked is
-//! a dead owner's. No process id is involved, and none can be mistaken for another.
+//! A launcher locks one file for each of its containers, from before it is created until it is
+//! removed. The kernel releases the lock when the launcher dies, so a file that can be locked marks
+//! an orphaned container. No process id is used, so the reuse of one does no harm.
 
 use std::fs::{self, File};
 use std::io;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
-use mecha_state::AtomicFile;
-use mecha_state::digest;
+use mecha_state::{AtomicFile, digest};
 use serde::{Deserialize, Serialize};
 use tokio::task::JoinSet;
 
-use super::{Endpoint, Engine};
+use crate::{Endpoint, Engine};
 
-/// The most that a sweep delays a launch by.
-const SWEEP_PATIENCE: Duration = Duration::from_secs(2);
+/// The longest that a sweep may delay a launch.
+const SWEEP_TIMEOUT: Duration = Duration::from_secs(2);
 
-/// What a launcher would leave if it died now. It is the content of a lease.
+/// A container's name and engine. This is the content of a lock file.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub(super) struct ContainerRef {
     pub(super) name: String,
@@ -34,52 +33,52 @@ impl ContainerRef {
     }
 }
 
-pub(super) struct Lease {
+pub(super) struct OwnerLock {
     pub(super) path: PathBuf,
     _locked: File,
 }
 
-impl Lease {
+impl OwnerLock {
     pub(super) fn take(state: &Path, container: &ContainerRef) -> io::Result<Self> {
         let path = state.join("leases").join(&container.name).with_extension("json");
         let staged = AtomicFile::private(&path)?.holding(serde_json::to_vec(container)?)?;
-        // It is locked before it has the name that a sweep looks for. Where it cannot be, this fails.
+        // It is locked before it gets the name that a sweep looks for. Without locks, this fails.
         staged.file().lock()?;
         Ok(Self { _locked: staged.commit_unsynced()?, path })
     }
 
-    /// The container is gone.
+    /// Removes the lock file, once the container is gone.
     pub(super) fn release(self) {
         let _swept_later = fs::remove_file(&self.path);
     }
 }
 
-/// Removes what dead launchers left on this engine. Each container gets one short attempt, all at
-/// once, and one that is stuck keeps its lease for the next launch.
+/// Removes the orphaned containers on this engine. Each gets one short attempt, all in parallel,
+/// and one that is stuck keeps its lock file for the next launch.
 pub(super) async fn sweep(state: &Path, engine: &Engine) {
     let entries = fs::read_dir(state.join("leases")).into_iter().flatten().flatten();
     let mut attempts = JoinSet::new();
-    for (lease, container) in entries.filter_map(|entry| abandoned(entry.path())) {
+    for (lock, container) in entries.filter_map(|entry| abandoned(entry.path())) {
         if container.endpoint != engine.endpoint {
             continue;
         }
         let engine = engine.clone();
         attempts.spawn(async move {
-            let removed = tokio::time::timeout(SWEEP_PATIENCE, engine.try_remove(&container.name));
-            matches!(removed.await, Ok(Ok(_))).then_some(lease)
+            let removed = tokio::time::timeout(SWEEP_TIMEOUT, engine.try_remove(&container.name));
+            matches!(removed.await, Ok(Ok(_))).then_some(lock)
         });
     }
     while let Some(attempt) = attempts.join_next().await {
-        if let Ok(Some(lease)) = attempt {
-            lease.release();
+        if let Ok(Some(lock)) = attempt {
+            lock.release();
         }
     }
 }
 
-/// Takes over the lease at `path`, if its owner is dead.
-fn abandoned(path: PathBuf) -> Option<(Lease, ContainerRef)> {
+/// Locks the file at `path`, if its owner is dead.
+fn abandoned(path: PathBuf) -> Option<(OwnerLock, ContainerRef)> {
     path.extension().filter(|ending| *ending == "json")?;
     let file = File::open(&path).ok().filter(|file| file.try_lock().is_ok())?;
     let container = serde_json::from_reader(io::BufReader::new(&file)).ok()?;
-    Some((Lease { path, _locked: file }, container))
+    Some((OwnerLock { path, _locked: file }, container))
 }

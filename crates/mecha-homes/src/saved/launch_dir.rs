@@ -7,8 +7,7 @@ use std::os::unix::fs::{DirBuilderExt, PermissionsExt};
 use std::path::{Path, PathBuf};
 use std::time::SystemTime;
 
-use mecha_state::remove;
-use mecha_state::slug;
+use mecha_state::{remove, slug};
 
 use super::keep;
 
@@ -19,13 +18,13 @@ pub const KEPT: &str = "kept";
 /// Where a launch's directory goes whole if its files could not all be kept.
 pub(super) const FAILED: &str = "failed";
 
-pub(super) struct Run {
+pub(super) struct LaunchDir {
     root: PathBuf,
     id: String,
     locked: File,
 }
 
-impl Run {
+impl LaunchDir {
     pub(super) fn create(root: &Path, server: &str) -> io::Result<Self> {
         DirBuilder::new().recursive(true).mode(0o700).create(root.join(RUNNING))?;
         // A sweep can come between making the file and locking it.
@@ -41,7 +40,7 @@ impl Run {
         Err(io::Error::other("another process keeps taking it away"))
     }
 
-    /// Takes the launch `id`, unless it is gone or a living process has it.
+    /// Locks the directory of the launch `id`, unless it is gone or its launcher is still running.
     pub(super) fn lock(root: &Path, id: String) -> io::Result<Option<Self>> {
         // NFS locks only a file that is open for writing.
         match File::options().write(true).open(lock_path(root, &id)) {
@@ -114,10 +113,10 @@ fn lock_path(root: &Path, id: &str) -> PathBuf {
 #[test]
 fn a_launch_holds_a_regular_file_and_leaves_nothing() {
     let root = tempfile::tempdir().unwrap();
-    let (root, run) = (root.path(), Run::create(root.path(), "a").unwrap());
+    let (root, run) = (root.path(), LaunchDir::create(root.path(), "a").unwrap());
     assert!(run.locked.metadata().unwrap().is_file());
-    assert!(Run::lock(root, run.id.clone()).unwrap().is_none());
+    assert!(LaunchDir::lock(root, run.id.clone()).unwrap().is_none());
     run.locked.unlock().unwrap();
-    Run::lock(root, run.id.clone()).unwrap().unwrap().finish();
+    LaunchDir::lock(root, run.id.clone()).unwrap().unwrap().finish();
     assert_eq!(fs::read_dir(root.join(RUNNING)).unwrap().count(), 0);
 }

@@ -2,25 +2,18 @@
 
 use std::path::Path;
 
-use mecha_state::SandboxError;
-
-use super::files;
 use super::spec::{is_name, is_version, normalise};
 use crate::context::failure;
+use crate::{Result, files};
 
 /// The version of `package`, and the file in the venv's `bin` that the line means.
-pub(super) fn find(
-    venv: &Path,
-    package: &str,
-    command: Option<&str>,
-) -> Result<(String, String), SandboxError> {
+pub(super) fn find(venv: &Path, package: &str, command: Option<&str>) -> Result<(String, String)> {
     let is_record = |dir: std::path::PathBuf| {
         let (name, version) = files::name(&dir).strip_suffix(".dist-info")?.rsplit_once('-')?;
         let is_it = normalise(name) == normalise(package) && is_version(version);
         is_it.then(|| (version.to_owned(), files::text(&dir.join("RECORD")).unwrap_or_default()))
     };
-    let found =
-        files::sites(venv).iter().flat_map(|context| files::entries(context)).find_map(is_record);
+    let found = files::dist_infos(venv).find_map(is_record);
     let (version, record) = found.ok_or_else(|| failure(format!("{package} was not installed")))?;
 
     let paths = record.lines().filter_map(|line| line.split(',').next());
