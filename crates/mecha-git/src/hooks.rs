@@ -61,7 +61,7 @@ pub fn names_code(setting: &Setting) -> bool {
 /// hooks directories, the config files, and the files that commands in them name.
 ///
 /// `inherited` is the user's own config, of which only what [`names_code`] matters. `read` gives a
-/// config file's content, as [`crate::read`] does. Every include counts, whatever its condition,
+/// config file's content, as [`mecha_state::untrusted::bytes`] does. Every include counts, whatever its condition,
 /// since a checkout can change that. The paths may hold links and `..`. None is the work tree or a
 /// directory above it.
 pub fn paths_run(

@@ -1,4 +1,4 @@
-//! Matching paths against the lists in [`names`](crate::names).
+//! Matching paths against the lists in [`rules`](crate::rules).
 
 use std::borrow::Cow;
 use std::collections::HashMap;
