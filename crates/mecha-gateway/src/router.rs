@@ -79,6 +79,10 @@ impl Host for SessionRouter {
     }
 
     async fn request(&self, server: &str, method: &str, params: Option<&RawValue>) -> Outcome {
+        // A session's own server can ask before that session is registered.
+        if matches!(self.scope, Scope::Session(_)) && self.sessions().is_empty() {
+            return Err(RpcError::method_not_found());
+        }
         let caller = self.route(server)?;
         caller.relay_request(server, method, params).await.map_err(|error| match error {
             RelayError::Missing(needed) => {

@@ -9,7 +9,7 @@
 //! | show what a policy stops | [`suite`] |
 //! | run a program as a throwaway user | [`Scene`], [`ran()`], [`wait`], [`Loopback`] |
 //!
-//! A program that links this crate is its own sandbox helper, probe and scripted server, even under
+//! With `test-kit`, a program that links this crate is its own sandbox helper, probe and scripted server, even under
 //! `cargo test`, where no `main` calls `mecha::sandbox::init()`.
 //!
 //! What cannot be set up fails the test with a panic. [`suite`] and [`check`], which programs use

@@ -28,7 +28,7 @@ pub enum Change {
 /// A change that the path's name allows.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Permit {
-    /// Names do not count here, so nothing else does.
+    /// No rule on names or content applies here.
     Open,
     /// These are the user's files, so [`content`](crate::content) and
     /// [`git_directory::check_new`] still have a say.
@@ -94,7 +94,8 @@ impl Checker {
         let is_immovable = matches!(change, Change::Replace | Change::Move)
             && (known.any(|known| known.lies_below(&folded))
                 || names_count && pattern::starts_pattern(&folded.parts));
-        if is_immovable || change == Change::Move && names_count && holds_listed(path)? {
+        if is_immovable || change == Change::Move && names_count && holds_protected_or_secret(path)?
+        {
             return Err(Denial::new(path, Cause::Immovable));
         }
         Ok(permit)
@@ -120,7 +121,7 @@ impl Checker {
         };
         for index in (depth..length).filter(has_urls) {
             if self.scope(&folded, true).1 != (Scope::Open { writable: true })
-                && git_directory::is_one(folded.prefix(index))?
+                && git_directory::is_repository(folded.prefix(index))?
             {
                 return Ok(Reading::GitConfig);
             }
@@ -184,12 +185,12 @@ impl Checker {
             let removes = is_last && matches!(change, Change::Remove | Change::Move);
             let redirects = path.is_one_of(index, REDIRECTIONS) || path.is_one_of(index, CONFIGS);
             if (redirects || removes && path.is_one_of(index, LAYOUT))
-                && git_directory::is_one(parent)?
+                && git_directory::is_repository(parent)?
             {
                 return Err(Denial::protected(here, REDIRECTS));
             }
             match pattern::reason(&path.parts[..=index]).filter(|_| !in_repository) {
-                Some(REPOSITORY) if !is_last && git_directory::is_one(here)? => {
+                Some(REPOSITORY) if !is_last && git_directory::is_repository(here)? => {
                     in_repository = self.policy.git_write;
                     in_repository
                         .then_some(())
@@ -235,7 +236,7 @@ fn environment<'a>(path: &Folded<'a>, depth: usize) -> Result<Option<&'a Path>, 
 }
 
 /// Whether anything below `top` is protected or secret by its name, or is a repository.
-fn holds_listed(top: &Path) -> Result<bool, Denial> {
+fn holds_protected_or_secret(top: &Path) -> Result<bool, Denial> {
     let is_directory = look::file_type(top)?.is_some_and(|kind| kind.is_dir());
     let mut pending = Vec::from_iter(is_directory.then(|| top.to_owned()));
     while let Some(dir) = pending.pop() {
@@ -245,7 +246,7 @@ fn holds_listed(top: &Path) -> Result<bool, Denial> {
             if pattern::reason(&folded.parts).is_some()
                 || pattern::names_secret(&folded.parts)
                 || folded.is_one_of(folded.parts.len() - 1, &["head"])
-                    && git_directory::is_one(&dir)?
+                    && git_directory::is_repository(&dir)?
             {
                 return Ok(true);
             }

@@ -19,7 +19,7 @@ fn has_layout(has: impl Fn(&str) -> Result<bool, Denial>) -> Result<bool, Denial
 }
 
 /// Whether `dir` is laid out as a repository.
-pub fn is_one(dir: &Path) -> Result<bool, Denial> {
+pub fn is_repository(dir: &Path) -> Result<bool, Denial> {
     has_layout(|name| look::exists(&dir.join(name)))
 }
 

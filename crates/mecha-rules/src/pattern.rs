@@ -8,7 +8,7 @@ use std::path::Path;
 use std::sync::LazyLock;
 
 use crate::rules::never_mounted::KERNEL;
-use crate::rules::protected::{AGENT, OPTIONAL_WRITES, PROTECTED, SAVING};
+use crate::rules::protected::{AGENT, OPTIONAL_WRITES, PROTECTED, TEMPORARY_NAMES};
 use crate::rules::secrets::{AGENT_SETTINGS, EXAMPLES, KEY_DIRECTORIES, SECRETS};
 use crate::spelling::Folded;
 
@@ -114,7 +114,7 @@ pub(crate) fn original(path: &Path) -> Cow<'_, Path> {
         name = &name[..dot];
     }
     static AFFIXES: LazyLock<Vec<Glob>> =
-        LazyLock::new(|| SAVING.iter().copied().map(Glob::new).collect());
+        LazyLock::new(|| TEMPORARY_NAMES.iter().copied().map(Glob::new).collect());
     let inner = AFFIXES.iter().filter_map(|affixes| affixes.capture(name));
     let is_shorter = |name: &&[u8]| {
         !matches!(*name, b"" | b"." | b"..")

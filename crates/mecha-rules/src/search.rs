@@ -88,7 +88,7 @@ impl Search {
     ) -> Result<(), Denial> {
         let Some((dir, kind)) = path.parent().zip(look::file_type(path)?) else { return Ok(()) };
         // One such name changes what the others in its directory mean.
-        if is_named(path, LAYOUT) && git_directory::is_one(dir)? {
+        if is_named(path, LAYOUT) && git_directory::is_repository(dir)? {
             self.below(&[dir.to_owned()], entering, found);
             return Ok(());
         }
@@ -156,7 +156,7 @@ impl Search {
 
     fn directory(&mut self, dir: &Path, found: &mut Findings) -> Result<(), Denial> {
         let is_open = self.refusal(&dir.join(ANY_NAME))?.is_none();
-        if is_open && git_directory::is_one(dir)? {
+        if is_open && git_directory::is_repository(dir)? {
             found.insert(dir.to_owned(), Finding::Repository);
         }
         for (path, kind) in look::list(dir, |_| true)? {

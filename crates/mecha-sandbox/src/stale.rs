@@ -1,7 +1,8 @@
 //! Noticing that the host has replaced a granted path.
 //!
 //! A bind mount shows the file that it was made from, whatever has that name now. After a save by
-//! rename, a server would read old data and write to a deleted file.
+//! rename, a server would read old data and write to a deleted file. So a registry restarts such a
+//! server before its next call, and otherwise [`Process`](crate::Process) kills it.
 
 use std::fmt;
 use std::os::unix::fs::FileTypeExt;

@@ -5,6 +5,7 @@ use std::io::Write;
 use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
 use std::path::Path;
 
+use mecha_rules::rules::system::{DEVICES, PROC_HIDDEN, PROC_HIDDEN_FROM_ROOT};
 use rustix::fs::{FileType, Mode, OFlags};
 use rustix::io::Errno;
 use rustix::mount::{MountAttrFlags, UnmountFlags};
@@ -14,25 +15,12 @@ use super::restrict::{self, Restricted};
 use crate::context::{Call, During, SysError, SysResult};
 use crate::{Enforced, Entry, Op, Restriction, SetupError, Step};
 
-const DEVICES: [&str; 6] = ["null", "zero", "full", "random", "urandom", "tty"];
 const DEVICE_LINKS: [(&str, &str); 5] = [
     ("fd", "/proc/self/fd"),
     ("stdin", "/proc/self/fd/0"),
     ("stdout", "/proc/self/fd/1"),
     ("stderr", "/proc/self/fd/2"),
     ("ptmx", "pts/ptmx"),
-];
-/// Entries of `/proc` that reveal the host: the user's keys, and the variables that the kernel gave init.
-const PROC_HIDDEN: [&str; 2] = ["keys", "cmdline"];
-/// Entries that only the host's root can read. Under a root caller, that is the server's user.
-const PROC_HIDDEN_FROM_ROOT: [&str; 7] = [
-    "kpagecgroup",
-    "kpagecount",
-    "kpageflags",
-    "pagetypeinfo",
-    "slabinfo",
-    "timer_list",
-    "vmallocinfo",
 ];
 
 /// For each entry, a copy of its source if one was taken early.
@@ -151,7 +139,7 @@ impl Root {
                 proc => self.mount(proc?, path)?,
             }
             self.enforced.proc = true;
-            let from_root = if self.host_root { &PROC_HIDDEN_FROM_ROOT[..] } else { &[] };
+            let from_root = if self.host_root { PROC_HIDDEN_FROM_ROOT } else { &[] };
             return PROC_HIDDEN.iter().chain(from_root).try_for_each(|name| {
                 let (path, restriction) = (&path.join(name), &Restriction::Hidden);
                 self.restrict(Restricted { path, restriction, index: 0 })

@@ -1,4 +1,4 @@
-//! Every rule on paths, as data. Nothing here runs.
+//! The rules on paths, as data. Nothing here runs.
 
 pub mod never_mounted;
 pub mod precedence;

@@ -1,4 +1,4 @@
-//! What is never mounted: first whatever is granted, then on a command's account.
+//! Paths that no grant can mount, and then paths that are never mounted because a command needs them.
 
 /// No grant can name these. The environments of the host's processes are in the first, and the
 /// sandbox's own files are in the second.

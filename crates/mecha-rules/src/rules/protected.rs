@@ -78,7 +78,7 @@ pub const REGISTRY_SETTINGS: [&[&str]; 2] = [&[".npmrc", ".netrc", ".pip"], &["u
 /// What editors and libraries put around a file's name while they save it, or for its backup.
 /// Digits after a dot count too.
 #[rustfmt::skip]
-pub const SAVING: &[&str] = &[
+pub const TEMPORARY_NAMES: &[&str] = &[
     "*~", "#*#", ".#*", "*.swp", ".*.swp", "*.tmp", "*___jb_tmp___", "*___jb_old___", "*.vsctmp",
     "*.lock",
 ];

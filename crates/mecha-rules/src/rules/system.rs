@@ -22,8 +22,20 @@ pub const ETC: [(&str, &[&str]); 5] = [
     ("a runtime's files link to it", &["python3.", "java"]),
 ];
 
+/// The devices in its `/dev`.
+pub const DEVICES: [&str; 6] = ["null", "zero", "full", "random", "urandom", "tty"];
+/// Entries of its `/proc` that reveal the host: the user's keys, and the variables that the kernel
+/// gave init.
+pub const PROC_HIDDEN: &[&str] = &["keys", "cmdline"];
+/// Entries that only the host's root can read. Under a root caller, that is the server's user.
+#[rustfmt::skip]
+pub const PROC_HIDDEN_FROM_ROOT: &[&str] = &[
+    "kpagecgroup", "kpagecount", "kpageflags", "pagetypeinfo", "slabinfo", "timer_list", "vmallocinfo",
+];
+
 /// Where an argument more likely means an image's files than the host's.
-pub const OF_AN_IMAGE: &[&str] = &["/usr", "/bin", "/sbin", "/lib", "/etc", "/opt", "/var/lib"];
+pub const IMAGE_DIRECTORIES: &[&str] =
+    &["/usr", "/bin", "/sbin", "/lib", "/etc", "/opt", "/var/lib"];
 
 /// Its `HOME`.
 pub const HOME: &str = "/mecha/home";

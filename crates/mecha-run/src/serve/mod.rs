@@ -85,7 +85,12 @@ async fn pin_on_first_use(flags: &ServeFlags, target: &mut Target) -> Result<(),
             .with_help("`mecha-run pin` pins the servers of a config file"));
     }
     for definition in target.file.entries.iter_mut().flat_map(|server| &mut server.definition) {
-        mecha::trust::pin_on_first_use(&target.loader, definition, &target.here).await?;
+        mecha::trust::pin_on_first_use(
+            &mecha::config::Loader::from_env(),
+            definition,
+            &target.here,
+        )
+        .await?;
     }
     Ok(())
 }

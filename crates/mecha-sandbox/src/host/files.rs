@@ -53,6 +53,7 @@ impl Files {
             let watcher = |why: &str| Protection::Watcher { because: why.into() };
             this.protection = platform.no_supervisor.map_or(Protection::Supervisor, watcher);
         }
+        // Before Landlock ABI 9, this also hides the sockets in the top directory of each grant.
         protected::find(&mut this, planner)?;
         if !policy.ephemeral {
             let mut home = private_home(planner, program, sharing)?;

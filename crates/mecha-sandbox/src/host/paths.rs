@@ -216,7 +216,7 @@ impl Paths {
         Ok(())
     }
 
-    /// Nothing can be mounted for a path that is missing, so a grant around it must do.
+    /// Nothing can be mounted for a path that is missing, so a parent must be granted already.
     fn grant_future(&mut self, flag: &str, walk: Walk, writable: bool) -> Result<(), SandboxError> {
         let path = self.trusted(flag, walk)?.real;
         let around = self.granted().filter(|granted| path.starts_with(&granted.path));

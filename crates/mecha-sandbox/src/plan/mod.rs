@@ -24,7 +24,6 @@ pub(crate) use self::egress::Egress;
 pub(crate) use self::gaps::of_search as gaps_of_search;
 pub use self::package::{Ecosystem, Package};
 pub use self::planner::Planner;
-pub use self::rules::Protection;
 
 /// What a server gets. Backends carry it out, and `mecha-run explain` prints it.
 #[derive(Clone, Debug, Default)]
@@ -124,6 +123,36 @@ impl Arguments {
 impl fmt::Debug for Arguments {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(f, "[{} arguments]", self.0.len())
+    }
+}
+
+/// What keeps a server from protected and secret names in its grants.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize)]
+#[serde(tag = "by", rename_all = "snake_case")]
+#[non_exhaustive]
+pub enum Protection {
+    /// Nothing: it has no grant, or is not confined.
+    #[default]
+    None,
+    /// A seccomp supervisor checks each of its calls on files.
+    Supervisor,
+    /// Mounts cover what exists at launch, and a watcher ends the server when more appears.
+    #[non_exhaustive]
+    Watcher {
+        /// Why no seccomp supervisor can run.
+        because: String,
+    },
+}
+
+impl fmt::Display for Protection {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::None => f.write_str("none"),
+            Self::Supervisor => f.write_str("a supervisor that judges each call on a file"),
+            Self::Watcher { because } => {
+                write!(f, "mounts and a watcher, since no supervisor can run ({because})")
+            }
+        }
     }
 }
 

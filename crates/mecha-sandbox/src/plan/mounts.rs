@@ -2,7 +2,7 @@
 
 use std::path::{Path, PathBuf};
 
-use mecha_rules::rules::system::{HOME, OF_AN_IMAGE};
+use mecha_rules::rules::system::{HOME, IMAGE_DIRECTORIES};
 
 use super::tree::{Rank, Tree, View};
 use super::{Mount, MountKind, Plan, generated, rules};
@@ -45,7 +45,7 @@ pub(super) fn add(
     refuse_lost_data(program, files, &tree)?;
     for mention in &files.mentions {
         if platform.image().is_none()
-            || !OF_AN_IMAGE.iter().any(|dir| mention.path.starts_with(dir))
+            || !IMAGE_DIRECTORIES.iter().any(|dir| mention.path.starts_with(dir))
         {
             plan.notes.extend(not_granted(mention, &tree));
         }
@@ -59,6 +59,7 @@ pub(super) fn add(
     }
 
     plan.mounts = tree.into_mounts();
+    // `protect` asks for this in its trial of a server.
     for mount in plan.mounts.iter_mut().filter(|_| policy.discard_writes) {
         if let MountKind::Bind { source, writable: true } = &mount.kind {
             mount.kind = MountKind::Overlay { source: source.clone() };

@@ -1,45 +1,13 @@
-//! What the rules on names are told of a plan, and what enforces them.
+//! What the rules on names are told of a plan.
 
 use std::collections::BTreeMap;
-use std::fmt;
 
 use mecha_rules::rules::protected::ENVIRONMENT_PARTS;
 use mecha_rules::{Policy, Scope};
-use serde::Serialize;
 
 use super::{Mount, MountKind};
 use crate::host::Opens;
 use crate::{Files, Request};
-
-/// What keeps a server from protected and secret names in its grants.
-#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize)]
-#[serde(tag = "by", rename_all = "snake_case")]
-#[non_exhaustive]
-pub enum Protection {
-    /// Nothing: it has no grant, or is not confined.
-    #[default]
-    None,
-    /// A seccomp supervisor checks each of its calls on files.
-    Supervisor,
-    /// Mounts cover what exists at launch, and a watcher ends the server when more appears.
-    #[non_exhaustive]
-    Watcher {
-        /// Why no seccomp supervisor can run.
-        because: String,
-    },
-}
-
-impl fmt::Display for Protection {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        match self {
-            Self::None => f.write_str("none"),
-            Self::Supervisor => f.write_str("a supervisor that judges each call on a file"),
-            Self::Watcher { because } => {
-                write!(f, "mounts and a watcher, since no supervisor can run ({because})")
-            }
-        }
-    }
-}
 
 pub(super) fn policy(
     mounts: &[Mount],

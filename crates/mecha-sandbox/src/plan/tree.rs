@@ -99,7 +99,7 @@ impl Tree {
             (Link(_) | Generated(_) | Proc, _) => View::Closed,
         };
         if above == WRITABLE {
-            self.fix_parents(&mount.path);
+            self.make_parents_immovable(&mount.path);
         }
         self.0.insert(mount.path.clone(), (Some(mount), view));
         true
@@ -107,7 +107,7 @@ impl Tree {
 
     /// A mount point cannot be renamed, but the directories above it can, which would carry the
     /// mount away and leave its path free.
-    fn fix_parents(&mut self, path: &Path) {
+    fn make_parents_immovable(&mut self, path: &Path) {
         for dir in path.ancestors().skip(1) {
             if self.0.contains_key(dir) {
                 break;

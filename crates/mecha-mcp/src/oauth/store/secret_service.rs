@@ -14,7 +14,7 @@ use tokio::time::timeout;
 const LABEL: &str = "mecha: the login to an MCP server";
 const CALL_TIMEOUT: Duration = Duration::from_secs(10);
 /// For all of an operation, in which the user may be asked to unlock the keyring.
-const PROMPT_TIMEOUT: Duration = Duration::from_secs(60);
+const PROMPT_TIMEOUT: Duration = Duration::from_secs(75);
 
 #[derive(Clone, Serialize, Deserialize)]
 pub(super) struct Keyring {
@@ -43,7 +43,9 @@ impl Keyring {
     pub(super) fn set(&self, account: &str, secret: &[u8]) -> io::Result<()> {
         self.with_service(async |service| {
             let collection = service.get_default_collection().await?;
-            collection.unlock().await?;
+            if collection.is_locked().await? {
+                collection.unlock().await?;
+            }
             let replace = true;
             collection
                 .create_item(LABEL, attributes(account), secret, replace, "text/plain")

@@ -11,9 +11,7 @@ mod prefork;
 mod spec;
 
 use std::os::fd::AsFd;
-use std::os::unix::process::ExitStatusExt;
 use std::path::PathBuf;
-use std::process::ExitStatus;
 
 use mecha_config::User;
 use mecha_env::HostEnv;
@@ -27,8 +25,8 @@ pub use self::prefork::Prefork;
 use super::{Backend, FileSystem, Identity, Kind, Platform, Restriction, async_trait, streams};
 use crate::fallback::{Covered, Watcher};
 use crate::{
-    Events, Exit, Network, OUT_OF_MEMORY, Plan, Process, Report, Request, Resources, SandboxError,
-    Signals, Streams, helper,
+    Events, Network, OUT_OF_MEMORY, Plan, Process, Report, Request, Resources, SandboxError,
+    Streams, helper,
 };
 
 /// Who a server is inside when root starts it.
@@ -117,7 +115,7 @@ async fn start(native: &Native, plan: &Plan, wanted: Streams) -> Result<Process,
             let report = report(plan, enforced);
             return Ok(Process::spawn(pipes, report, |signals| async move {
                 let exit = tokio::select! {
-                    exit = wait_for_exit(child, control, watcher, signals) => exit,
+                    exit = child.run(control, watcher, signals) => exit,
                     never = or_never(proxy) => match never {},
                 };
                 let hit_limit =
@@ -164,33 +162,4 @@ fn report(plan: &Plan, enforced: Enforced) -> Report {
         report.layers.push("no /proc".to_owned());
     }
     report
-}
-
-async fn wait_for_exit(
-    mut helper: Monitor,
-    mut control: Control,
-    mut watcher: Watcher,
-    mut signals: Signals,
-) -> Exit {
-    let reply = loop {
-        tokio::select! {
-            reply = control.receive() => break reply,
-            signal = watcher.next_signal(&mut signals) => {
-                helper.resume();
-                let _gone = control.send(&mecha_jail::Request::Signal(signal), &[]).await;
-            }
-        }
-    };
-    drop(control);
-    let helper = helper.wait().await;
-    let exit = match reply {
-        Ok(Some(Reply::Ended { status, cause })) => {
-            let exit = status.map(|status| ExitStatus::from_raw(status).into()).unwrap_or_default();
-            cause.into_iter().fold(exit, Exit::with_cause)
-        }
-        _ => {
-            helper.map(Exit::from).unwrap_or_default().with_cause("the sandbox's helper was ended")
-        }
-    };
-    watcher.finish(exit).await
 }

@@ -1,16 +1,19 @@
 //! The helper's first process, as its parent sees it.
 
 use std::io;
+use std::os::unix::process::ExitStatusExt;
 use std::path::Path;
 use std::process::ExitStatus;
 
-use mecha_jail::Spec;
+use mecha_jail::{Reply, Request, Spec};
 use rustix::process::{Pid, Signal, kill_process, kill_process_group};
 use tokio::net::UnixStream;
 use tokio::process::Child;
 
+use super::Control;
 use super::prefork::{self, Forked};
-use crate::{SandboxError, helper};
+use crate::fallback::Watcher;
+use crate::{Exit, SandboxError, Signals, helper};
 
 pub(super) enum Monitor {
     Executed(Child),
@@ -40,15 +43,47 @@ impl Monitor {
 
     /// A helper that someone has stopped would pass on no signal, not even a kill. The monitor and
     /// PID 1 are alone in their process group.
-    pub(super) fn resume(&self) {
+    fn resume(&self) {
         let _gone = self.id().map(|group| kill_process_group(group, Signal::CONT));
     }
 
-    pub(super) async fn wait(&mut self) -> io::Result<ExitStatus> {
+    async fn wait(&mut self) -> io::Result<ExitStatus> {
         match self {
             Self::Executed(child) => child.wait().await,
             Self::Forked(forked) => forked.wait().await,
         }
+    }
+
+    /// Passes signals on until the server has ended, and gives its status.
+    pub(super) async fn run(
+        mut self,
+        mut control: Control,
+        mut watcher: Watcher,
+        mut signals: Signals,
+    ) -> Exit {
+        let reply = loop {
+            tokio::select! {
+                reply = control.receive() => break reply,
+                signal = watcher.next_signal(&mut signals) => {
+                    self.resume();
+                    let _gone = control.send(&Request::Signal(signal), &[]).await;
+                }
+            }
+        };
+        drop(control);
+        let helper = self.wait().await;
+        let exit = match reply {
+            Ok(Some(Reply::Ended { status, cause })) => {
+                let exit =
+                    status.map(|status| ExitStatus::from_raw(status).into()).unwrap_or_default();
+                cause.into_iter().fold(exit, Exit::with_cause)
+            }
+            _ => helper
+                .map(Exit::from)
+                .unwrap_or_default()
+                .with_cause("the sandbox's helper was ended"),
+        };
+        watcher.finish(exit).await
     }
 
     pub(super) async fn kill(mut self) {
