@@ -144,8 +144,10 @@ impl Client {
         let mut listing = Listing::new(&config.limits);
         while let Some(request) = listing.next_request() {
             let timeouts = Timeouts::fixed(config.startup_timeout);
-            let page = self.exchange(request, timeouts, &ToolCtx::default()).await?.result;
-            listing.accept(page.raw())?;
+            match self.exchange(request, timeouts, &ToolCtx::default()).await {
+                Err(Failure::Fault(Fault::Rejected { .. })) if listing.may_have_ended() => {}
+                page => listing.accept(page?.result.raw())?,
+            }
         }
         if *mirrors {
             listing.drop_unmirrorable();

@@ -67,6 +67,27 @@ struct Details {
     code: Option<i64>,
     rpc: Option<Unlogged>,
     status: Option<u16>,
+    remedy: Option<Remedy>,
+}
+
+/// A setting that could prevent an error if it were raised.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Remedy {
+    /// `startup_timeout`.
+    StartupTimeout,
+    /// `call_timeout`.
+    CallTimeout,
+    /// `call_ceiling`.
+    CallCeiling,
+    /// The one of the `limits` that the message names.
+    Limit,
+}
+
+impl Remedy {
+    /// The one for `error`, if there is any.
+    pub fn of(error: &McpError) -> Option<Self> {
+        error.0.remedy
+    }
 }
 
 /// What a server sent, which is not redacted.
@@ -87,8 +108,8 @@ impl McpError {
 
     /// The same, with a kind other than [`McpErrorKind::Other`].
     pub fn new(kind: McpErrorKind, message: String) -> Self {
-        let (sandbox, exit, code, rpc, status) = Default::default();
-        Self(Box::new(Details { kind, message, sandbox, exit, code, rpc, status }))
+        let (sandbox, exit, code, rpc, status, remedy) = Default::default();
+        Self(Box::new(Details { kind, message, sandbox, exit, code, rpc, status, remedy }))
     }
 
     /// What kind of failure this is.

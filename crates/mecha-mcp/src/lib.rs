@@ -17,7 +17,7 @@ pub mod tool;
 mod transport;
 
 pub use client::{Client, ToolChanges};
-pub use error::{McpError, McpErrorKind};
+pub use error::{McpError, McpErrorKind, Remedy};
 pub use host::Host;
 pub use mecha_proto::{
     Hints, Object, Revision, RpcError, ServerInfo, ToolDefinition, meta, revision,

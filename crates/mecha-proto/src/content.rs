@@ -117,7 +117,9 @@ impl CallResult {
         if content.is_some_and(|content| !content.starts_with('[')) {
             return Err(Fault::Malformed("a 'content' that is not an array"));
         }
-        Ok(Self { is_error: is_error.is_some_and(|flag| flag != "false"), json })
+        // The Python SDK reads all three as false.
+        let is_error = is_error.is_some_and(|flag| !matches!(flag, "false" | "0" | r#""false""#));
+        Ok(Self { is_error, json })
     }
 
     /// A result of one text block.

@@ -2,13 +2,16 @@
 
 use std::time::Duration;
 
-use crate::{RpcError, Unanswered, json};
+use crate::revision::WITH_HANDSHAKE;
+use crate::{Revision, RpcError, Unanswered, json};
 
 /// Why a request has no usable result. It may hold the server's words, which are not redacted.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Fault {
     /// Neither a reply nor progress came for this long.
     Timeout(Duration),
+    /// The same, but a reply came meanwhile with an id that no request had.
+    WrongId(Duration),
     /// Progress kept coming for this long, and no reply.
     Ceiling(Duration),
     /// The server answered with a JSON-RPC error.
@@ -22,6 +25,8 @@ pub enum Fault {
     },
     /// The reply is not what the protocol asks for, in this way.
     Malformed(&'static str),
+    /// The reply is not one line of JSON, for this reason.
+    Unparsable(String),
     /// The server chose this revision, which is not spoken here.
     Revision(String),
     /// The server supports only these revisions, and none is a stateless one that is spoken here.
@@ -35,6 +40,10 @@ pub enum Fault {
 }
 
 impl Fault {
+    /// The code of an error for a message that is not JSON.
+    pub const PARSE_ERROR: i64 = -32700;
+    /// The code of an error for a message that is not a request.
+    pub const INVALID_REQUEST: i64 = -32600;
     /// The code of an error for an unknown method.
     pub const METHOD_NOT_FOUND: i64 = -32601;
     /// The code of an error for wrong parameters.
@@ -66,6 +75,24 @@ impl Fault {
         };
         let [data] = json::members(raw, ["data"])?;
         json::strings(json::lenient(data, ["supported"])[0]?)
+    }
+
+    /// The revisions that are worth offering to a server which refused `initialize` in this way,
+    /// best first. Servers give any code, and name their own in a list, in the message or not at all.
+    pub fn revisions_to_offer(&self) -> Vec<Revision> {
+        let Self::Rejected { code, raw, .. } = self else { return Vec::new() };
+        let [data] = json::members(raw, ["data"]).unwrap_or_default();
+        let [supported] = json::lenient(data, ["supported"]);
+        let mut ours: Vec<_> = WITH_HANDSHAKE.into_iter().rev().collect();
+        if let Some(theirs) = supported {
+            ours.retain(|revision| theirs.get().contains(revision.as_str()));
+        } else if *code == Self::METHOD_NOT_FOUND || *code == Self::UNSUPPORTED_REVISION {
+            ours.clear();
+        } else if !raw.to_ascii_lowercase().contains("version") {
+            ours.retain(|revision| raw.contains(revision.as_str()));
+        }
+        ours.sort_by_key(|revision| !raw.contains(revision.as_str()));
+        ours
     }
 }
 

@@ -67,6 +67,6 @@ impl ServerInfo {
 
 fn with_handshake(raw: &RawValue) -> Result<Revision, Fault> {
     let name = json::text(raw).unwrap_or(raw.get().into());
-    let known = crate::revision::WITH_HANDSHAKE.into_iter().find(|known| known.as_str() == name);
-    known.ok_or_else(|| Fault::Revision(name.into_owned()))
+    let mut known = crate::revision::WITH_HANDSHAKE.into_iter().chain([crate::revision::DRAFT]);
+    known.find(|known| known.as_str() == name).ok_or_else(|| Fault::Revision(name.into_owned()))
 }

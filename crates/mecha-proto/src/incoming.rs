@@ -67,6 +67,14 @@ impl<'a> Message<'a> {
     }
 }
 
+/// The error in `text`, if that is how a server says that it could not read a message.
+pub(crate) fn error_without_id(text: &str) -> Option<Fault> {
+    let [None, None, error] = json::members(text, ["id", "method", "error"])? else { return None };
+    let unread = [Fault::PARSE_ERROR, Fault::INVALID_REQUEST];
+    let fault = outcome(None, error).err()?;
+    matches!(&fault, Fault::Rejected { code, .. } if unread.contains(code)).then_some(fault)
+}
+
 fn outcome<'a>(
     result: Option<&'a RawValue>,
     error: Option<&RawValue>,
@@ -76,7 +84,7 @@ fn outcome<'a>(
         return object.ok_or(Fault::Malformed("no 'result' object"));
     }
     let [code, message] = json::lenient(error, ["code", "message"]);
-    Err(match json::scalar(code) {
+    Err(match json::integer(code) {
         Some(code) => Fault::Rejected {
             code,
             message: json::string(message).unwrap_or_default(),

@@ -117,6 +117,29 @@ pub(crate) fn scalar<T: std::str::FromStr>(raw: Option<&RawValue>) -> Option<T> 
     raw?.get().parse().ok()
 }
 
+/// A member as a whole number, which the official SDKs also take quoted or written as a float.
+pub(crate) fn integer(raw: Option<&RawValue>) -> Option<i64> {
+    let text = raw?.get().trim_matches('"');
+    let whole = || text.parse().ok().filter(|number: &f64| number.fract() == 0.0);
+    text.parse().ok().or_else(|| Some(whole()? as i64))
+}
+
+/// `text` with `null` for each `NaN` and `Infinity` outside its strings, if it has any. Python
+/// writes and reads those, and JavaScript writes `null` for them.
+pub(crate) fn with_finite_numbers(text: &str) -> Option<String> {
+    let (mut repaired, mut copied, mut at) = (String::new(), 0, 0);
+    while let Some(rest) = text.as_bytes().get(at..).filter(|rest| !rest.is_empty()) {
+        let words = ["NaN", "Infinity", "-Infinity"];
+        if let Some(word) = words.iter().find(|word| rest.starts_with(word.as_bytes())) {
+            repaired.extend([&text[copied..at], "null"]);
+            (at, copied) = (at + word.len(), at + word.len());
+        } else {
+            at = if rest[0] == b'"' { end_of_string(text.as_bytes(), at + 1) } else { at + 1 };
+        }
+    }
+    (copied > 0).then(|| repaired + &text[copied..])
+}
+
 pub(crate) fn is_object(raw: &RawValue) -> bool {
     raw.get().starts_with('{')
 }

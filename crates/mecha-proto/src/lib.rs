@@ -12,18 +12,18 @@
 //!
 //! let mut session = Session::new(&Default::default());
 //! let (now, second) = (Instant::now(), Duration::from_secs(1));
-//! session.request(now, RequestId::random()?, Request::ping(), Timeouts::fixed(second));
+//! session.request(now, RequestId::fresh(), Request::ping(), Timeouts::fixed(second));
 //! assert!(session.poll_transmit().is_some());
 //!
 //! session.expire(now + second);
 //! assert!(matches!(session.poll_event(), Some(Event::Done(_, Err(Fault::Timeout(_))))));
-//! # Ok::<(), std::io::Error>(())
 //! ```
 #![forbid(unsafe_code)]
 
 #[cfg_attr(not(fuzzing), allow(unreachable_pub))]
 mod abridged;
 mod content;
+mod cursors;
 mod fault;
 mod framing;
 mod handshake;
@@ -38,16 +38,18 @@ mod object;
 mod outgoing;
 pub mod revision;
 mod session;
+mod skim;
 pub mod sse;
 mod text;
 
 #[cfg(fuzzing)]
 pub use abridged::Abridged;
 pub use content::{CallResult, ContentBlock};
+pub use cursors::Cursors;
 pub use fault::{Fault, Limit};
 pub use framing::{Frame, Framer};
 pub use handshake::{ServerInfo, parse_server_info};
-pub use id::{RequestId, RequestIds};
+pub use id::{RequestId, random_token};
 pub use incoming::{NotAMessage, Progress};
 pub use input::{Input, InputRequired, Unanswered};
 pub use json::elements;
@@ -56,4 +58,5 @@ pub use object::{MAX_MEMBERS, Object, RpcError, pick_members};
 pub use outgoing::{Envelope, Request};
 pub use revision::Revision;
 pub use session::{Event, Session, Timeouts};
+pub use skim::Skimmed;
 pub use text::{JsonText, Span};

@@ -1,7 +1,6 @@
 //! Reads a tool listing, page by page.
 
 use std::collections::HashSet;
-use std::hash::BuildHasher;
 use std::sync::OnceLock;
 use std::time::Duration;
 
@@ -9,7 +8,7 @@ use mecha_config::Limits;
 use serde_json::value::RawValue;
 use serde_json::{Value, json};
 
-use crate::{Fault, Limit, Request, json, mirror};
+use crate::{Cursors, Fault, Limit, Request, json, mirror};
 
 /// What a tool says of its own effects. A hint that is not a boolean reads as the cautious value.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -72,8 +71,7 @@ pub struct DroppedTool {
 pub struct Listing {
     limits: Limits,
     next: Option<Request>,
-    /// Hashes, under the set's own random key, since a cursor may be as large as a message.
-    cursors: HashSet<u64>,
+    cursors: Cursors,
     names: HashSet<String>,
     tools: Vec<ToolDefinition>,
     dropped: Vec<DroppedTool>,
@@ -86,7 +84,7 @@ impl Listing {
         Self {
             limits: limits.clone(),
             next: Some(Request::list_tools(None)),
-            cursors: HashSet::new(),
+            cursors: Cursors::default(),
             names: HashSet::new(),
             tools: Vec::new(),
             dropped: Vec::new(),
@@ -107,7 +105,14 @@ impl Listing {
         let array = tools.and_then(|tools| json::each(tools, |tool| outcome = self.add(tool)));
         array.ok_or(Fault::Malformed("no 'tools' array"))?;
         outcome?;
-        cursor.map_or(Ok(()), |cursor| self.follow(cursor))
+        let next = self.cursors.follow(cursor, self.limits.pages)?;
+        self.next = next.map(|cursor| Request::list_tools(Some(cursor)));
+        Ok(())
+    }
+
+    /// Whether the list is whole if the server refuses the last request.
+    pub fn may_have_ended(&self) -> bool {
+        self.cursors.may_have_ended()
     }
 
     /// How long a stateless server says it is valid: the shortest `ttlMs` of its pages.
@@ -130,6 +135,9 @@ impl Listing {
     }
 
     fn add(&mut self, raw: &RawValue) -> Result<(), Limit> {
+        if self.may_have_ended() && self.is_known(raw) {
+            return Ok(());
+        }
         if self.tools.len() + self.dropped.len() >= self.limits.tools {
             return Err(Limit::Tools(self.limits.tools));
         }
@@ -143,18 +151,9 @@ impl Listing {
         Ok(())
     }
 
-    fn follow(&mut self, cursor: &RawValue) -> Result<(), Fault> {
-        if !cursor.get().starts_with('"') {
-            return Err(Fault::Malformed("a 'nextCursor' that is not a string"));
-        }
-        if !self.cursors.insert(self.cursors.hasher().hash_one(cursor.get())) {
-            return Err(Fault::Malformed("a cursor that loops back to an earlier page"));
-        }
-        if self.cursors.len() >= self.limits.pages {
-            return Err(Limit::Pages(self.limits.pages).into());
-        }
-        self.next = Some(Request::list_tools(Some(cursor)));
-        Ok(())
+    fn is_known(&self, raw: &RawValue) -> bool {
+        let name = json::string(json::lenient(Some(raw), ["name"])[0]).unwrap_or_default();
+        self.names.contains(&name)
     }
 }
 

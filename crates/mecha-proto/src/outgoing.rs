@@ -95,6 +95,26 @@ impl Request {
         )
     }
 
+    /// The revision that it offers, if it is `initialize`.
+    pub fn offered_revision(&self) -> Option<String> {
+        self.initialize_params()?.text("protocolVersion")
+    }
+
+    /// The same `initialize`, in another revision.
+    #[must_use]
+    pub fn offering(self, revision: &Revision) -> Self {
+        let Some(mut params) = self.initialize_params() else { return self };
+        params.set("protocolVersion", revision.as_str());
+        let mut members = String::new();
+        push_members(&mut members, &params);
+        Self { members: members.into(), ..self }
+    }
+
+    fn initialize_params(&self) -> Option<Object> {
+        let params = (self.method == INITIALIZE).then(|| format!("{{{}}}", self.members))?;
+        serde_json::from_str(&params).ok()
+    }
+
     /// Asks whether the server still answers.
     pub fn ping() -> Self {
         Self::plain("ping", String::new())
@@ -196,7 +216,7 @@ impl Request {
 
     pub(crate) fn encode(self, id: RequestId) -> String {
         let mut line = String::with_capacity(self.members.len() + 256);
-        let _cannot_fail = write!(line, r#"{{"jsonrpc":"2.0","id":"{id}","method":"#);
+        let _cannot_fail = write!(line, r#"{{"jsonrpc":"2.0","id":{id},"method":"#);
         push_string(&mut line, &self.method);
         line.extend([r#","params":{"#, &self.members]);
         push_members(&mut line, &self.input);
@@ -206,7 +226,7 @@ impl Request {
             push_members(&mut line, &self.meta);
             if self.wants_progress {
                 push_name(&mut line, PROGRESS_TOKEN);
-                let _cannot_fail = write!(line, r#""{id}""#);
+                let _cannot_fail = write!(line, "{id}");
             }
             line.push('}');
         }
@@ -245,7 +265,7 @@ pub(crate) fn notification(method: &str, params: Option<&RawValue>) -> String {
 }
 
 pub(crate) fn cancelled(id: RequestId, reason: &str) -> String {
-    let params = json!({"requestId": id.to_string(), "reason": reason});
+    let params = json!({"requestId": id, "reason": reason});
     format!(r#"{{"jsonrpc":"2.0","method":"notifications/cancelled","params":{params}}}"#)
 }
 

@@ -15,6 +15,9 @@ pub const WITH_HANDSHAKE: [Revision; 4] =
 
 pub(crate) const NEWEST_WITH_HANDSHAKE: Revision = named("2025-11-25");
 
+/// A draft that early servers choose, and the TypeScript SDK accepts. It is never offered.
+pub(crate) const DRAFT: Revision = named("2024-10-07");
+
 /// The first revision in which each request stands alone.
 pub const V2026_07_28: Revision = named("2026-07-28");
 

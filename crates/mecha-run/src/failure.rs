@@ -4,6 +4,7 @@ use mecha::config::{ConfigError, ConfigErrorKind};
 use mecha::mcp::{McpError, McpErrorKind};
 use mecha::sandbox::SandboxError;
 use mecha::trust::TrustError;
+use mecha_mcp::Remedy;
 
 use crate::output;
 
@@ -96,25 +97,27 @@ impl Failure {
 
 impl From<McpError> for Failure {
     fn from(error: McpError) -> Self {
-        let (code, flag) = match error.kind() {
-            McpErrorKind::Policy | McpErrorKind::Arguments => (Code::USAGE, None),
-            McpErrorKind::Start => (Code::NOT_STARTED, None),
-            McpErrorKind::NoInitialize => (Code::NO_INITIALIZE, Some("--startup-timeout SECONDS")),
-            McpErrorKind::NoToolList => (Code::NO_TOOL_LIST, None),
-            McpErrorKind::NotFound => (Code::NO_SUCH_TOOL, None),
-            McpErrorKind::Drift => (Code::DIFFERS, None),
-            McpErrorKind::Unauthorized => (Code::UNAUTHORIZED, None),
-            McpErrorKind::Unreachable => (Code::UNREACHABLE, None),
-            McpErrorKind::Malformed => (Code::MALFORMED, None),
-            McpErrorKind::Timeout => (Code::FAILED, Some("--call-timeout SECONDS")),
-            McpErrorKind::Limit => (Code::FAILED, Some("--limit NAME=VALUE")),
-            _ => (Code::FAILED, None),
+        let code = match error.kind() {
+            McpErrorKind::Policy | McpErrorKind::Arguments => Code::USAGE,
+            McpErrorKind::Start => Code::NOT_STARTED,
+            McpErrorKind::NoInitialize => Code::NO_INITIALIZE,
+            McpErrorKind::NoToolList => Code::NO_TOOL_LIST,
+            McpErrorKind::NotFound => Code::NO_SUCH_TOOL,
+            McpErrorKind::Drift => Code::DIFFERS,
+            McpErrorKind::Unauthorized => Code::UNAUTHORIZED,
+            McpErrorKind::Unreachable => Code::UNREACHABLE,
+            McpErrorKind::Malformed => Code::MALFORMED,
+            _ => Code::FAILED,
         };
         let failure = Self::new(code, error.to_string());
-        match flag {
-            Some(flag) => failure.with_help(format_args!("if it needs more, use `{flag}`")),
-            None => failure,
-        }
+        let how = match Remedy::of(&error) {
+            Some(Remedy::StartupTimeout) => "use `--startup-timeout SECONDS`",
+            Some(Remedy::CallTimeout) => "use `--call-timeout SECONDS`",
+            Some(Remedy::CallCeiling) => "raise `call_ceiling`, by default ten `--call-timeout`s",
+            Some(Remedy::Limit) => "use `--limit NAME=VALUE`",
+            None => return failure,
+        };
+        failure.with_help(format_args!("if it needs more, {how}"))
     }
 }
 

@@ -18,6 +18,7 @@ fn frames<'a>(limit: usize, reads: impl IntoIterator<Item = &'a [u8]>) -> Vec<Op
     let mut keep = |frame: Frame<'_>| match frame {
         Frame::Line(line) => found.push(Some(line.into_owned())),
         Frame::TooLong => found.push(None),
+        Frame::Dropped(_) => assert_eq!(found.last(), Some(&None)),
     };
     reads.into_iter().for_each(|read| framer.push(read, &mut keep));
     framer.finish(&mut keep);

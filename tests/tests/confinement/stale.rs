@@ -31,7 +31,8 @@ while read -r line; do
     notifications/*) continue ;;
     *) result='{}' ;;
     esac
-    printf '{"jsonrpc":"2.0","id":"%s","result":%s}\n' "$(field id)" "$result"
+    id=${line#*'"id":'}
+    printf '{"jsonrpc":"2.0","id":%s,"result":%s}\n' "${id%%,*}" "$result"
 done"#;
 
 /// `mecha-run serve` in front of that server.

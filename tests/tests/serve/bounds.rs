@@ -53,7 +53,7 @@ fn a_list_without_end_or_too_long_fails_for_its_server_alone() {
     let list = site.serve("--limit pages=5 --limit tools=1").list("prompts");
     assert_eq!(each(&list["prompts"], "name"), ["sound__p"]);
     assert_eq!(each(&list["_meta"]["mecha/failures"], "server"), ["endless", "long"]);
-    assert_eq!(site.received("endless", "prompts/list").len(), 5);
+    assert_eq!(site.received("endless", "prompts/list").len(), 2);
 }
 
 #[test]

@@ -14,4 +14,5 @@ mod official;
 mod relaying;
 mod site;
 mod stateless;
+mod tolerance;
 mod wire;

@@ -7,6 +7,7 @@ With the setting "stateless" it speaks only that revision.
 import json
 import os
 import sys
+import time
 from pathlib import Path
 
 NAME = sys.argv[1]
@@ -46,6 +47,12 @@ def call(request, orders):
     for _ in range(orders.get("times", 1)):
         for message in orders.get("say", []):
             write(json.dumps({"jsonrpc": "2.0", **message}).replace('"$TOKEN"', token))
+    sys.stderr.write(orders.get("log", "") * orders.get("times", 1))
+    sys.stderr.flush()
+    if "await" in orders:
+        while not Path(orders["await"]).exists():
+            time.sleep(0.01)
+        Path(orders["await"]).unlink()
     if "exit" in orders:
         sys.exit(orders["exit"])
     if "after" in orders:
@@ -56,7 +63,7 @@ def call(request, orders):
     elif "error" in orders:
         reply(request, orders["error"], "error")
     elif "raw" in orders:
-        write(f'{{"jsonrpc":"2.0","id":"{request["id"]}","result":{orders["raw"]}}}')
+        write(f'{{"jsonrpc":"2.0","id":{request["id"]},"result":{orders["raw"]}}}')
     elif "hang" not in orders:
         reply(request, {"content": [{"type": "text", "text": NAME * orders.get("size", 1)}]})
     if "mark" in orders:

@@ -5,7 +5,7 @@ use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
 use hyper::StatusCode;
-use mecha_proto::RequestId;
+use mecha_proto::random_token;
 use scopeguard::ScopeGuard;
 use tokio::sync::watch;
 use tokio::time::Instant;
@@ -58,7 +58,7 @@ impl SessionTable {
         session: impl FnOnce() -> Arc<Session>,
     ) -> Result<InUse, Rejection> {
         let unavailable = |why: &str| Rejection::new(StatusCode::SERVICE_UNAVAILABLE, why);
-        let id = RequestId::random().map_err(|_| unavailable("no id could be made"))?.to_string();
+        let id = random_token().map_err(|_| unavailable("no id could be made"))?;
         let permit = self.quota.take(owner, "sessions").map_err(|limit| {
             unavailable(&format!(
                 "too many sessions are open: {limit}. End one with DELETE, or wait for one to expire."

@@ -1,7 +1,7 @@
 //! JSON-RPC: parsing a client's messages, and writing ours as one line each.
 
 use mecha::mcp::{Object, RpcError};
-use mecha_proto::{JsonText, RequestId};
+use mecha_proto::{JsonText, random_token};
 use serde::{Deserialize, Deserializer};
 use serde_json::Value;
 use serde_json::value::RawValue;
@@ -94,8 +94,7 @@ pub(crate) fn required(params: &Object, name: &str) -> Result<String> {
 
 /// An id that no server or client can guess.
 pub(crate) fn random_id() -> Result<String> {
-    let id = RequestId::random().map_err(|_| errors::internal("no id could be made"))?;
-    Ok(id.to_string())
+    random_token().map_err(|_| errors::internal("no id could be made"))
 }
 
 pub(crate) fn error_reply(id: &RawValue, error: &RpcError) -> String {

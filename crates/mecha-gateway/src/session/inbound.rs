@@ -45,10 +45,16 @@ impl Session {
         match frame {
             Frame::Line(line) if line.trim_ascii().is_empty() => {}
             Frame::Line(line) => inbound.body(&line),
-            _ => {
+            // Its id may come last, so it is answered when it has ended.
+            Frame::TooLong => {}
+            Frame::Dropped(message) => {
                 let limit = self.dispatcher.servers.limits.message_bytes;
                 let why = format!("a message passed the limit of {limit} bytes (message_bytes)");
-                inbound.reject(RawValue::NULL, &invalid_request(&why));
+                let error = invalid_request(&why);
+                inbound.reject(message.request().unwrap_or(RawValue::NULL), &error);
+                if let Some(id) = message.reply_to() {
+                    self.client.receive_reply(id, Err(error));
+                }
             }
         }
     }

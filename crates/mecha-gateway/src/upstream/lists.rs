@@ -1,12 +1,13 @@
 //! Gathering a list from every server, and saying whose part is missing.
 
+use std::collections::HashSet;
 use std::sync::Arc;
 
 use futures_util::future::join_all;
 use mecha::env::inert_line;
 use mecha::mcp::Object;
 use mecha::registry::{Catalog, Served};
-use mecha_proto::elements;
+use mecha_proto::{Cursors, Fault, elements};
 use serde::Serialize;
 use serde_json::json;
 
@@ -71,6 +72,7 @@ impl List {
         let over = |limit: usize, of: &str| failed(&format!("it passed the limit of {limit} {of}"));
         let (registry, limits) = (&cx.servers.registry, &cx.servers.limits);
         let (mut entries, mut params, mut bytes) = (Entries::new(), Object::default(), 0);
+        let mut cursors = Cursors::default();
         for number in 0..limits.pages {
             let mut request = InFlight::new(cx);
             let page = registry.request(&server.name, method, params.clone(), &request.ctx).await;
@@ -79,6 +81,9 @@ impl List {
                 Ok(page) => page,
                 // Many servers have resources and no templates, or the reverse.
                 Err(error) if error.code() == Some(METHOD_NOT_FOUND) && number == 0 => {
+                    return Ok(entries);
+                }
+                Err(error) if error.code().is_some() && cursors.may_have_ended() => {
                     return Ok(entries);
                 }
                 Err(error) => return Err(error.to_string()),
@@ -95,9 +100,15 @@ impl List {
                 .ok_or_else(|| over(limits.tools, "entries (tools)"))?;
             let found = found.into_iter().filter_map(Object::parse);
             entries.extend(found.filter_map(|entry| Some((entry.text(key)?, entry))));
-            match page.get("nextCursor").filter(|next| !matches!(next.get(), "null" | "\"\"")) {
-                Some(cursor) => params.set("cursor", cursor),
-                None => return Ok(entries),
+            if cursors.may_have_ended() {
+                let mut names = HashSet::new();
+                entries.retain(|(name, _)| names.insert(name.clone()));
+            }
+            match cursors.follow(page.get("nextCursor"), limits.pages) {
+                Ok(Some(cursor)) => params.set("cursor", cursor),
+                Ok(None) => return Ok(entries),
+                Err(Fault::Malformed(why)) => return Err(failed(&format!("a reply with {why}"))),
+                Err(_) => break,
             }
         }
         Err(over(limits.pages, "pages (pages)"))

@@ -7,4 +7,5 @@ mod limits;
 mod listing;
 mod scripted;
 mod startup;
+mod tolerance;
 mod wire;

@@ -39,7 +39,7 @@ def reply(request: Message, **result: Any) -> None:
 
 
 def reply_raw(request: Message, result: str) -> None:
-    write(f'{{"jsonrpc":"2.0","id":"{request["id"]}","result":{result}}}\n'.encode())
+    write(f'{{"jsonrpc":"2.0","id":{request["id"]},"result":{result}}}\n'.encode())
 
 
 def text(words: str) -> Message:

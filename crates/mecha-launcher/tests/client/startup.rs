@@ -26,7 +26,7 @@ async fn a_server_may_choose_any_revision_with_a_handshake_and_no_other() {
     let choosing = |revision| {
         Scripted::new(&format!("on_initialize = lambda r: reply(r, protocolVersion={revision:?})"))
     };
-    for revision in ["2024-11-05", "2025-03-26", "2025-06-18", "2025-11-25"] {
+    for revision in ["2024-10-07", "2024-11-05", "2025-03-26", "2025-06-18", "2025-11-25"] {
         let client = choosing(revision).connect().await.unwrap();
         assert_eq!(client.server_info().revision.as_ref().unwrap().as_str(), revision);
     }

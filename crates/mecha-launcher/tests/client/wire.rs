@@ -91,14 +91,14 @@ async fn replies_that_come_early_twice_or_to_nobody_are_ignored() {
     let server = Scripted::new(
         r#"
         def guess(*ids):
-            for id in [0, 1, 2, 3, "0", "1", "2", "m" + "0" * 32, *ids]:
+            for id in [0, 1, 2, 3, "0", "1", "2", 2**30, *ids]:
                 send(id=id, result={"tools": [], **text("guessed")})
         guess()
         def on_call(request, arguments):
             guess()
             reply(request, **text(arguments["say"]))
             reply(request, **text("again"))
-            guess("m%032x" % (int(request["id"][1:], 16) + 1))
+            guess(request["id"] + 1)
         "#,
     );
     let (tool, _) = server.start().await;

@@ -17,6 +17,12 @@ use crate::transport::{Incoming, Transport};
 /// How long the last cancellations may take to be written at a close.
 const FLUSH_TIMEOUT: Duration = Duration::from_millis(100);
 
+/// A timer that is later than this shows that this process was not running.
+const TIMER_SLACK: Duration = Duration::from_millis(2);
+
+/// The longest that expiry is put off after that.
+const MAX_CATCH_UP: Duration = Duration::from_secs(1);
+
 /// After this many, skipped lines are logged at debug level only.
 const MAX_SKIP_WARNINGS: usize = 10;
 
@@ -34,6 +40,8 @@ pub(super) struct Driver<T> {
     /// Fires no later than the next deadline. It is not reset if it would fire too early, since
     /// setting a timer for each call would wake the event loop each time.
     timer: Pin<Box<Sleep>>,
+    /// Nothing expires before this.
+    caught_up: Instant,
 }
 
 impl<T: Transport> Driver<T> {
@@ -59,6 +67,7 @@ impl<T: Transport> Driver<T> {
             start_operation: Operation::Initialize,
             skips,
             timer,
+            caught_up: Instant::now(),
         }
     }
 
@@ -87,8 +96,9 @@ impl<T: Transport> Driver<T> {
             .next_deadline()
             .into_iter()
             .chain(self.subscriptions.next_deadline())
-            .min();
-        if let Some(deadline) = deadline.map(Instant::from_std)
+            .min()
+            .map(Instant::from_std);
+        if let Some(deadline) = deadline.map(|deadline| deadline.max(self.caught_up))
             && (self.timer.is_elapsed() || deadline < self.timer.deadline())
         {
             self.timer.as_mut().reset(deadline);
@@ -104,6 +114,7 @@ impl<T: Transport> Driver<T> {
                 self.skips.too_long();
                 self.session.receive_too_long(now());
             }
+            Incoming::Frame(Frame::Dropped(_)) => {}
             Incoming::Lost(id, failure) => {
                 if self.session.forget(now(), id) {
                     lost.push((id, failure));
@@ -118,8 +129,7 @@ impl<T: Transport> Driver<T> {
                 Ok(())
             }
             () = &mut self.timer, if deadline.is_some() => {
-                self.session.expire(now());
-                self.subscriptions.reopen(&mut self.session);
+                self.expire(deadline.unwrap_or(self.caught_up));
                 Ok(())
             }
         };
@@ -128,6 +138,18 @@ impl<T: Transport> Driver<T> {
         lost.into_iter().for_each(|(id, failure)| self.finish(id, Err(failure)));
         self.dispatch();
         outcome
+    }
+
+    /// Acts on the timer. After a suspension, replies that came in time are still unread, so the
+    /// transport first gets as long as the deadline was missed by, once.
+    fn expire(&mut self, deadline: Instant) {
+        let late = deadline.elapsed();
+        if late > TIMER_SLACK && deadline > self.caught_up {
+            self.caught_up = Instant::now() + late.min(MAX_CATCH_UP);
+        } else if Instant::now() >= self.caught_up {
+            self.session.expire(now());
+            self.subscriptions.reopen(&mut self.session);
+        }
     }
 
     fn handle_command(&mut self, command: Command) -> Result<(), Failure> {

@@ -3,12 +3,12 @@
 use std::time::Duration;
 
 use mecha_config::Protocol;
-use mecha_proto::{Envelope, Fault, Object, Request, Revision, ServerInfo, Timeouts};
+use mecha_proto::{Envelope, Fault, Object, Request, RequestId, Revision, ServerInfo, Timeouts};
 use tokio::sync::oneshot;
 use tokio::time::{Instant, timeout};
 
 use super::driver::Driver;
-use super::{CLOSED, Caller, Outcome, new_id};
+use super::{CLOSED, Caller, Outcome};
 use crate::error::{Failure, Operation};
 use crate::transport::Transport;
 
@@ -94,12 +94,28 @@ impl<T: Transport> Driver<T> {
     async fn initialize(&mut self, offer: &Object, time: Startup) -> Result<ServerInfo, Failure> {
         self.start_operation = Operation::Initialize;
         let request = Request::initialize(CLIENT.0, CLIENT.1, offer);
-        let info =
-            mecha_proto::parse_server_info(self.send_and_wait(request, time).await?.into_raw())?;
+        let info = mecha_proto::parse_server_info(self.negotiate(request, time).await?.into_raw())?;
         match info.is_stateless() {
             true => Err(Fault::Malformed("the result of 'server/discover'").into()),
             false => Ok(info),
         }
+    }
+
+    /// Sends `initialize`. Some servers refuse every revision but their own, rather than choose it,
+    /// so they are offered others. If that fails too, the first refusal says why.
+    async fn negotiate(&mut self, request: Request, time: Startup) -> Outcome {
+        let first = self.send_and_wait(request.clone(), time).await;
+        let Err(Failure::Fault(refusal)) = &first else { return first };
+        let (mut others, offered) = (refusal.revisions_to_offer(), request.offered_revision());
+        others.retain(|other| Some(other.as_str()) != offered.as_deref());
+        for revision in others {
+            match self.send_and_wait(request.clone().offering(&revision), time.grace()).await {
+                Ok(result) => return Ok(result),
+                Err(Failure::Fault(Fault::Rejected { .. })) => {}
+                Err(_) => break,
+            }
+        }
+        first
     }
 
     /// Asks in the newest stateless revision, and once more in one that a refusal names.
@@ -151,7 +167,7 @@ impl<T: Transport> Driver<T> {
         request: Request,
         Startup { began, allowed }: Startup,
     ) -> Outcome {
-        let (id, (outcome, mut reply)) = (new_id()?, oneshot::channel());
+        let (id, (outcome, mut reply)) = (RequestId::fresh(), oneshot::channel());
         self.callers.insert(id, Caller { outcome, progress: None });
         self.session.request(began.into_std(), id, request, Timeouts::fixed(allowed));
         self.dispatch();
@@ -171,7 +187,7 @@ fn suggests_legacy_server(failure: &Failure) -> bool {
             supported.iter().any(|name| mecha_proto::revision::supported(name).is_some())
         }
         Failure::Fault(fault @ Fault::Rejected { .. }) => !fault.is_of_a_stateless_server(),
-        Failure::Fault(Fault::Malformed(_) | Fault::Revision(_)) => true,
+        Failure::Fault(Fault::Malformed(_) | Fault::Unparsable(_) | Fault::Revision(_)) => true,
         _ => false,
     }
 }

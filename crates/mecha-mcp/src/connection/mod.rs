@@ -5,13 +5,10 @@ mod handshake;
 mod relay;
 mod subscriptions;
 
-use std::sync::{Mutex, PoisonError};
 use std::time::Duration;
 
 use mecha_config::McpServerConfig;
-use mecha_proto::{
-    Fault, JsonText, Progress, Request, RequestId, RequestIds, ServerInfo, Timeouts,
-};
+use mecha_proto::{Fault, JsonText, Progress, Request, RequestId, ServerInfo, Timeouts};
 use serde_json::value::RawValue;
 use tokio::sync::{mpsc, oneshot, watch};
 use tokio::time::Instant;
@@ -56,7 +53,6 @@ struct Caller {
 pub(crate) struct Connection {
     pub(crate) formatter: ErrorFormatter,
     commands: mpsc::UnboundedSender<Command>,
-    ids: Mutex<RequestIds>,
     /// Why the connection ended, once it has. The sender goes when the server is gone.
     ended: watch::Receiver<Option<Failure>>,
     /// How often the server has said that its tools changed.
@@ -81,7 +77,7 @@ impl Connection {
         match driver.handshake(config.protocol, Startup { began, allowed }).await {
             Ok(info) => {
                 tokio::spawn(driver.run(end));
-                Ok((Self { formatter, commands, ids: Mutex::default(), ended, tool_changes }, info))
+                Ok((Self { formatter, commands, ended, tool_changes }, info))
             }
             Err(failure) => {
                 let stderr = driver.transport.abort().await;
@@ -115,7 +111,7 @@ impl Connection {
         timeouts: Timeouts,
         on_progress: Option<&ProgressCallback>,
     ) -> Outcome {
-        let id = self.ids.lock().unwrap_or_else(PoisonError::into_inner).take().map_err(no_id)?;
+        let id = RequestId::fresh();
         let (outcome, reply) = oneshot::channel();
         let (progress, reports) = on_progress.map(|_| mpsc::channel(MAX_PROGRESS_BACKLOG)).unzip();
         self.send_command(Command::Request(id, request, timeouts, Caller { outcome, progress }));
@@ -184,14 +180,6 @@ impl Connection {
     fn send_command(&self, command: Command) {
         let _driver_gone = self.commands.send(command);
     }
-}
-
-fn new_id() -> Result<RequestId, Failure> {
-    RequestId::random().map_err(no_id)
-}
-
-fn no_id(error: std::io::Error) -> Failure {
-    Failure::Random(error.to_string())
 }
 
 struct CancelOnDrop<'a>(&'a Connection, Option<RequestId>);

@@ -207,10 +207,7 @@ impl Subscriptions {
         let Some(envelope) = &self.envelope else { return };
         for subscription in self.by_topic.values_mut() {
             if matches!(subscription.stage, Stage::Down { until } if until <= now()) {
-                let Ok(id) = RequestId::random() else {
-                    subscription.back_off();
-                    continue;
-                };
+                let id = RequestId::fresh();
                 session.listen(id, Request::listen(&subscription.filter).enveloped(envelope));
                 subscription.stage = Stage::Requested(id);
             }

@@ -5,11 +5,11 @@ use std::fmt;
 use std::sync::{Arc, Mutex, PoisonError};
 
 use mecha_env::{Redactor, inert_line};
-use mecha_proto::{Fault, Object, Unanswered};
+use mecha_proto::{Fault, Limit, Object, Unanswered};
 use mecha_state::Exit;
 use secrecy::{ExposeSecret, SecretString};
 
-use super::{HttpError, McpError, McpErrorKind, Unlogged};
+use super::{HttpError, McpError, McpErrorKind, Remedy, Unlogged};
 
 /// How much of a server's words one error or log line quotes.
 const MAX_QUOTED_BYTES: usize = 2 << 10;
@@ -21,8 +21,6 @@ pub(crate) enum Failure {
     Exited(Exit),
     /// The connection is over, and the server's end is not the cause.
     Closed(&'static str),
-    /// No id could be made.
-    Random(String),
     #[cfg_attr(not(feature = "http"), allow(dead_code))]
     Http(HttpError),
 }
@@ -120,6 +118,7 @@ impl ErrorFormatter {
             message = format!("{self} {outcome}: {message}");
         }
         let mut error = McpError::new(kind, message);
+        error.0.remedy = remedy(operation, &failure);
         match failure {
             Failure::Exited(exit) => error.0.exit = Some(exit),
             Failure::Fault(Fault::Input(why)) => {
@@ -144,8 +143,10 @@ impl ErrorFormatter {
             Failure::Exited(exit) => format!("it ended with {exit}"),
             Failure::Http(failure) => failure.message.clone(),
             Failure::Closed(why) => (*why).to_owned(),
-            Failure::Random(error) => format!("no request id could be made: {error}"),
             Failure::Fault(Fault::Timeout(after)) => format!("timed out after {after:?}"),
+            Failure::Fault(Fault::WrongId(after)) => {
+                format!("timed out after {after:?}; it sent a reply with an id that no request had")
+            }
             Failure::Fault(Fault::Ceiling(after)) => {
                 format!("timed out at the ceiling of {after:?}, although it reported progress")
             }
@@ -153,6 +154,9 @@ impl ErrorFormatter {
                 format!("it answered with error {code}: {}", self.quote(message))
             }
             Failure::Fault(Fault::Malformed(why)) => format!("a malformed reply with {why}"),
+            Failure::Fault(Fault::Unparsable(why)) => {
+                format!("a malformed reply that is not one line of JSON: {why}")
+            }
             Failure::Fault(Fault::Revision(chosen)) => {
                 let [oldest, .., newest] = mecha_proto::revision::WITH_HANDSHAKE;
                 let chosen = self.quote(chosen);
@@ -176,24 +180,38 @@ impl fmt::Display for ErrorFormatter {
     }
 }
 
+fn remedy(operation: Operation<'_>, failure: &Failure) -> Option<Remedy> {
+    use Operation::*;
+    let Failure::Fault(fault) = failure else { return None };
+    match (operation, fault) {
+        (Initialize | Discover | ToolList, Fault::Timeout(_)) => Some(Remedy::StartupTimeout),
+        (_, Fault::Timeout(_)) => Some(Remedy::CallTimeout),
+        (_, Fault::Ceiling(_) | Fault::Input(Unanswered::Late(_))) => Some(Remedy::CallCeiling),
+        (_, Fault::Limit(Limit::Rounds(_) | Limit::Inputs(_) | Limit::Subscriptions(_))) => None,
+        (_, Fault::Limit(_)) => Some(Remedy::Limit),
+        _ => None,
+    }
+}
+
 fn kind(operation: Operation<'_>, failure: &Failure) -> McpErrorKind {
     use Fault::*;
     match (operation, failure) {
         (_, Failure::Http(failure)) => failure.mcp_kind(operation),
-        (_, Failure::Random(_)) => McpErrorKind::Other,
-        (_, Failure::Fault(Malformed(_) | Revision(_) | NoRevision(_))) => McpErrorKind::Malformed,
+        (_, Failure::Fault(Malformed(_) | Unparsable(_) | Revision(_) | NoRevision(_))) => {
+            McpErrorKind::Malformed
+        }
         (_, Failure::Fault(Input(Unanswered::Late(_)))) => McpErrorKind::Timeout,
         (_, Failure::Fault(Input(why))) if why.rpc().is_some() => McpErrorKind::Rejected,
         (_, Failure::Fault(Input(_))) => McpErrorKind::Other,
         (_, Failure::Fault(Limit(_))) => McpErrorKind::Limit,
         (_, Failure::Fault(Stale)) => McpErrorKind::Stale,
-        (Operation::Initialize, Failure::Fault(Timeout(_) | Ceiling(_))) => {
+        (Operation::Initialize, Failure::Fault(Timeout(_) | WrongId(_) | Ceiling(_))) => {
             McpErrorKind::NoInitialize
         }
         (Operation::Initialize, _) => McpErrorKind::Start,
         (_, Failure::Fault(Rejected { .. })) => McpErrorKind::Rejected,
         (Operation::ToolList, _) => McpErrorKind::NoToolList,
-        (_, Failure::Fault(Timeout(_) | Ceiling(_))) => McpErrorKind::Timeout,
+        (_, Failure::Fault(Timeout(_) | WrongId(_) | Ceiling(_))) => McpErrorKind::Timeout,
         (_, Failure::Exited(_) | Failure::Closed(_)) => McpErrorKind::Closed,
     }
 }

@@ -66,7 +66,7 @@ impl BufferedResponse {
         let is_reply = self.status.is_success() || self.status.is_client_error();
         let error =
             self.error_body().filter(|found| is_reply && found.code.is_some())?.error.to_raw();
-        Some(format!(r#"{{"jsonrpc":"2.0","id":"{id}","error":{error}}}"#).into_bytes())
+        Some(format!(r#"{{"jsonrpc":"2.0","id":{id},"error":{error}}}"#).into_bytes())
     }
 
     /// Why this is not the reply.

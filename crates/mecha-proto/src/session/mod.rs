@@ -5,6 +5,7 @@ mod outbox;
 mod stateless;
 #[cfg(test)]
 mod tests;
+mod unreadable;
 
 use std::collections::{BTreeMap, BTreeSet, HashMap, VecDeque};
 use std::time::{Duration, Instant};
@@ -16,6 +17,7 @@ pub use self::event::Event;
 use self::outbox::{Outbox, Position};
 use crate::abridged::Abridged;
 use crate::incoming::Message;
+use crate::skim::Skimmer;
 use crate::text::Span;
 use crate::{
     Fault, JsonText, Limit, NotAMessage, Object, Progress, Request, RequestId, RpcError, json,
@@ -50,6 +52,10 @@ struct Open {
     /// It must not go out once the server's tools have changed.
     checked: bool,
     stage: Stage,
+    /// How many one-way messages went out before it.
+    one_way_before: u64,
+    /// Why it fails at its deadline, if a line has shown more than silence.
+    fault: Option<Box<Fault>>,
 }
 
 enum Stage {
@@ -80,6 +86,11 @@ pub struct Session {
     last_change: u64,
     relays: bool,
     stateless: bool,
+    one_way_sent: u64,
+    /// How many of those the server has read, since it has answered a request that followed them.
+    one_way_read: u64,
+    /// Follows the lines that are not messages.
+    skimmer: Skimmer,
 }
 
 impl Session {
@@ -98,6 +109,9 @@ impl Session {
             last_change: 0,
             relays: false,
             stateless: false,
+            one_way_sent: 0,
+            one_way_read: 0,
+            skimmer: Skimmer::default(),
         }
     }
 
@@ -117,7 +131,10 @@ impl Session {
         self.requests_made += 1;
         self.waiting.insert(self.requests_made, (id, line));
         let stage = Stage::Waiting(self.requests_made);
-        self.open.insert(id, Open { timeouts, cancellable, checked, stage });
+        self.open.insert(
+            id,
+            Open { timeouts, cancellable, checked, stage, one_way_before: 0, fault: None },
+        );
         self.admit(now);
     }
 
@@ -160,7 +177,22 @@ impl Session {
 
     /// Takes one line from the server: a message, or a batch of them.
     pub fn receive(&mut self, now: Instant, line: impl Into<Vec<u8>>) -> Result<(), NotAMessage> {
-        let line = String::from_utf8(line.into()).map_err(|it| NotAMessage(it.into_bytes()))?;
+        // Bytes that are not UTF-8 become U+FFFD, as in the TypeScript SDK. The log gets the line
+        // as it came, since a secret in it is looked for byte by byte.
+        let (line, original) = match String::from_utf8(line.into()) {
+            Ok(line) => (line, None),
+            Err(it) => (String::from_utf8_lossy(it.as_bytes()).into_owned(), Some(it.into_bytes())),
+        };
+        let Err(line) = self.receive_text(now, line) else { return Ok(()) };
+        if json::with_finite_numbers(&line).is_some_and(|it| self.receive_text(now, it).is_ok()) {
+            return Ok(());
+        }
+        self.receive_unreadable(now, &line);
+        Err(NotAMessage(original.unwrap_or_else(|| line.into_bytes())))
+    }
+
+    /// Gives back a line that is not a message.
+    fn receive_text(&mut self, now: Instant, line: String) -> Result<(), String> {
         if line.len() >= LONG_LINE_BYTES
             && let Some(abridged) = Abridged::of(&line, line.len() / 8)
             && let Some(Message::Reply { id, outcome: Ok(result) }) = Message::parse(abridged.get())
@@ -188,7 +220,7 @@ impl Session {
                 Ok(())
             }
             None if text.starts_with('[') && self.receive_batch(now, text) => Ok(()),
-            None => Err(NotAMessage(line.into_bytes())),
+            None => Err(line),
         };
         self.admit(now);
         outcome
@@ -207,12 +239,15 @@ impl Session {
     /// Fails and cancels the requests whose time is up.
     pub fn expire(&mut self, now: Instant) {
         while let Some(&(deadline, id)) = self.deadlines.first().filter(|(at, _)| *at <= now) {
-            let Some(Open { timeouts, stage, .. }) = self.abandon(id, "timed out") else { break };
+            let Some(Open { timeouts, stage, fault, .. }) = self.abandon(id, "timed out") else {
+                break;
+            };
             let at_ceiling = timeouts.ceiling > timeouts.silence
                 && matches!(stage, Stage::InFlight { since, .. } if since + timeouts.ceiling == deadline);
-            let fault = match at_ceiling {
-                true => Fault::Ceiling(timeouts.ceiling),
-                false => Fault::Timeout(timeouts.silence),
+            let fault = match fault {
+                Some(fault) => *fault,
+                None if at_ceiling => Fault::Ceiling(timeouts.ceiling),
+                None => Fault::Timeout(timeouts.silence),
             };
             self.events.push_back(Event::Done(id, Err(fault)));
         }
@@ -228,9 +263,10 @@ impl Session {
     pub fn poll_transmit(&mut self) -> Option<String> {
         let (line, id) = self.outbox.pop()?;
         let open = id.and_then(|id| self.open.get_mut(&id));
-        if let Some(Open { stage: Stage::InFlight { unsent, .. }, .. }) = open {
-            *unsent = None;
+        if let Some(Open { stage: Stage::InFlight { unsent, .. }, one_way_before, .. }) = open {
+            (*unsent, *one_way_before) = (None, self.one_way_sent);
         }
+        self.one_way_sent += u64::from(id.is_none());
         Some(line)
     }
 
@@ -298,10 +334,17 @@ impl Session {
 
     /// A reply counts only for a request that has been sent, or a subscription.
     fn replied(&mut self, id: Option<RequestId>, outcome: Result<JsonText, Fault>) {
-        if let Some(id) = id
-            && (self.was_sent(&id) || self.subscriptions.remove(&id).is_some())
-        {
-            self.close(id);
+        let Some(id) = id else {
+            // A structured log line may have an `id` too, but no result.
+            if !matches!(outcome, Err(Fault::Malformed(_))) {
+                self.receive_wrong_id();
+            }
+            return;
+        };
+        if self.was_sent(&id) || self.subscriptions.remove(&id).is_some() {
+            if let Some(open) = self.close(id) {
+                self.one_way_read = self.one_way_read.max(open.one_way_before);
+            }
             self.events.push_back(Event::Done(id, outcome));
         }
     }
@@ -319,9 +362,10 @@ impl Session {
 
     /// Restarts a sent request's timeout, up to its ceiling.
     fn extend(&mut self, now: Instant, id: RequestId) -> Option<()> {
-        let Open { timeouts, stage, .. } = self.open.get_mut(&id)?;
+        let Open { timeouts, stage, fault, .. } = self.open.get_mut(&id)?;
         let Stage::InFlight { since, deadline, unsent: None } = stage else { return None };
         self.deadlines.remove(&(*deadline, id));
+        *fault = None;
         *deadline = (now + timeouts.silence).min(*since + timeouts.ceiling);
         self.deadlines.insert((*deadline, id));
         Some(())

@@ -23,7 +23,7 @@ impl Rig {
     }
 
     fn open(&mut self, request: Request, timeouts: Timeouts) -> RequestId {
-        let id = RequestId::random().unwrap();
+        let id = RequestId::fresh();
         self.session.request(self.now, id, request, timeouts);
         id
     }
@@ -35,7 +35,7 @@ impl Rig {
 
     fn sent_call(&mut self) -> RequestId {
         let id = self.call();
-        assert_eq!(self.sent().pop().unwrap()["id"], id.to_string());
+        assert_eq!(self.sent().pop().unwrap()["id"], json!(id));
         id
     }
 
@@ -68,11 +68,11 @@ fn rig() -> Rig {
 }
 
 fn reply(id: RequestId) -> Value {
-    json!({"jsonrpc": "2.0", "id": id.to_string(), "result": {}})
+    json!({"jsonrpc": "2.0", "id": id, "result": {}})
 }
 
 fn progress(id: RequestId) -> Value {
-    let params = json!({"progressToken": id.to_string(), "progress": 1});
+    let params = json!({"progressToken": id, "progress": 1});
     json!({"jsonrpc": "2.0", "method": "notifications/progress", "params": params})
 }
 
@@ -85,7 +85,7 @@ fn a_long_reply_arrives_whole_and_one_flaw_in_its_bulk_is_seen() {
     let mut rig = rig();
     let (id, bulk) = (rig.sent_call(), r#"a \"line\" é\n"#.repeat(20_000));
     let result = format!(r#"{{"a":"{bulk}","b":"{bulk}!{bulk}"}}"#);
-    let line = format!(r#"{{"before":"{bulk}","result":{result},"id":"{id}"}}"#);
+    let line = format!(r#"{{"before":"{bulk}","result":{result},"id":{id}}}"#);
     for flaw in ["\t", r"\x", "\""] {
         assert!(rig.session.receive(rig.now, line.replace('!', flaw)).is_err(), "{flaw}");
     }
@@ -105,7 +105,7 @@ fn silence_fails_a_call_on_time_and_cancels_it() {
     assert_eq!(rig.done(), [(id, Err(Fault::Timeout(TEN)))]);
     let cancellation = rig.sent().remove(0);
     assert_eq!(cancellation["method"], "notifications/cancelled");
-    assert_eq!(cancellation["params"]["requestId"], id.to_string());
+    assert_eq!(cancellation["params"]["requestId"], json!(id));
     rig.receive(reply(id));
     assert_eq!(rig.done(), [], "a late reply is ignored");
 }
@@ -176,7 +176,7 @@ fn requests_past_the_limit_wait_in_order_and_then_get_their_whole_time() {
     assert_eq!(rig.sent().len(), 1_024);
     rig.at(9);
     rig.receive(reply(ids[7]));
-    assert_eq!(rig.sent().iter().map(|m| &m["id"]).collect::<Vec<_>>(), [&ids[1_024].to_string()]);
+    assert_eq!(rig.sent().iter().map(|m| &m["id"]).collect::<Vec<_>>(), [&json!(ids[1_024])]);
     rig.at(18);
     assert_eq!(rig.done().len(), 1_024);
     rig.at(19);
@@ -199,14 +199,14 @@ fn a_reply_needs_a_result_object_or_an_error_with_a_code() {
     let mut rig = rig();
     for rest in ["", r#","result":null"#, r#","result":[]"#, r#","error":"no""#] {
         let id = rig.sent_call();
-        rig.session.receive(rig.now, format!(r#"{{"id":"{id}"{rest}}}"#).as_bytes()).unwrap();
+        rig.session.receive(rig.now, format!(r#"{{"id":{id}{rest}}}"#).as_bytes()).unwrap();
         let outcome = rig.done().remove(0).1;
         assert!(
             matches!(outcome, Err(Fault::Malformed(why)) if why.contains("no 'result' object"))
         );
     }
     let id = rig.sent_call();
-    rig.receive(json!({"id": id.to_string(), "result": {}, "error": {"code": 7, "message": "m"}}));
+    rig.receive(json!({"id": id, "result": {}, "error": {"code": 7, "message": "m"}}));
     assert!(
         matches!(&rig.done()[..], [(done, Err(Fault::Rejected { code: 7, message, .. }))] if *done == id && message == "m")
     );
@@ -221,6 +221,83 @@ fn an_over_long_line_fails_what_was_sent_and_spares_the_rest() {
     rig.sent();
     rig.receive(reply(unsent));
     assert_eq!(rig.done(), [ok(unsent)]);
+}
+
+#[test]
+fn what_an_official_sdk_reads_is_read() {
+    let mut rig = rig();
+    for (result, read) in [
+        (&b"{\"a\":\"caf\xe9\"}"[..], "{\"a\":\"caf\u{fffd}\"}"),
+        (br#"{"NaN":[NaN,-Infinity,"\"NaN",Infinity]}"#, r#"{"NaN":[null,null,"\"NaN",null]}"#),
+    ] {
+        let id = rig.sent_call();
+        let head = format!(r#"{{"id":"{id}","error":null,"result":"#);
+        let line = [head.as_bytes(), result, b"}"].concat();
+        rig.session.receive(rig.now, line).unwrap();
+        assert_eq!(rig.done(), [(id, Ok(read.into()))]);
+    }
+    for code in [json!("-32601"), json!(-32601.0)] {
+        let id = rig.sent_call();
+        rig.receive(json!({"id": id, "error": {"code": code}}));
+        assert!(matches!(rig.done()[..], [(_, Err(Fault::Rejected { code: -32601, .. }))]));
+    }
+}
+
+impl Rig {
+    /// Takes lines that are no messages, with `#` for the id, and lets a second pass.
+    fn garble(&mut self, id: RequestId, lines: &str) -> Vec<(RequestId, Result<String, Fault>)> {
+        for line in lines.replace('#', &id.to_string()).lines() {
+            assert!(self.session.receive(self.now, line).is_err(), "{line}");
+        }
+        self.at((self.now - self.start).as_secs() + 1);
+        self.done()
+    }
+}
+
+#[test]
+fn a_reply_that_cannot_be_parsed_fails_its_own_call_long_before_the_timeout() {
+    for lines in [
+        r#"{"id":#,"result":{"text":"cut sh"#,
+        r#"{"result":{"text":"C:\users"},"id":#}"#,
+        r#"{"id":#,"error":{code:1}}"#,
+        r#"loading...{"id":#,"result":{}}"#,
+        r#"{"id":#,"result":{}}{"id":1,"result":{}}{"id":#,"result":{}}"#,
+        "{\"result\":{\"text\":\"a raw\nline break\"},\"id\":#}",
+        "{\n  \"id\": #,\n  \"result\": {\n  }\n}",
+    ] {
+        let mut rig = rig();
+        let (id, _other) = (rig.sent_call(), rig.sent_call());
+        let done = rig.garble(id, lines);
+        assert!(matches!(done[..], [(it, Err(Fault::Unparsable(_)))] if it == id), "{lines}");
+    }
+}
+
+#[test]
+fn a_server_may_log_a_request_or_its_reply_among_its_messages() {
+    let mut rig = rig();
+    let id = rig.sent_call();
+    let logged = "working on #\ngot {\"id\":#,\"method\":\"m\",\"params\":{\"result\":1}}";
+    assert_eq!(rig.garble(id, logged), []);
+    assert!(rig.session.receive(rig.now, format!("sending {}", reply(id))).is_err());
+    rig.receive(reply(id));
+    assert_eq!(rig.done(), [ok(id)]);
+}
+
+#[test]
+fn an_error_without_an_id_fails_a_call_only_if_it_can_mean_nothing_else() {
+    let refusal = r#"{"id":null,"error":{"code":-32600,"message":"too large"}}"#;
+    let mut rig = rig();
+    rig.session.initialized();
+    let first = rig.sent_call();
+    assert_eq!(rig.garble(first, refusal), [], "it may answer the notification");
+    let second = rig.sent_call();
+    rig.receive(reply(first));
+    let third = rig.sent_call();
+    assert_eq!(rig.garble(second, refusal), [ok(first)], "it may answer either call");
+    rig.receive(reply(third));
+    assert_eq!(rig.garble(second, &refusal.replace("32600", "32000")), [ok(third)]);
+    let done = rig.garble(second, refusal);
+    assert!(matches!(done[..], [(id, Err(Fault::Rejected { code: -32600, .. }))] if id == second));
 }
 
 #[test]

@@ -71,7 +71,8 @@ impl Conversation {
         let Ok(value) = serde_json::from_slice::<Value>(&line) else { return };
         let messages = value.as_array().map_or(std::slice::from_ref(&value), Vec::as_slice);
         let reply = |id: RequestId| {
-            let is_reply = |it: &&Value| it["id"] == id.to_string() && it["method"].is_null();
+            let id_of = |it: &Value| RequestId::parse(&to_raw_value(&it["id"]).unwrap());
+            let is_reply = |it: &&Value| id_of(it) == Some(id) && it["method"].is_null();
             messages.iter().find(is_reply)
         };
         for (id, result) in outcomes.iter().filter_map(|(id, it)| Some((id, it.as_ref().ok()?))) {
@@ -170,7 +171,7 @@ impl Conversation {
 }
 
 fn id_text(number: usize) -> String {
-    format!("m0abcdef{number:025}")
+    format!("123456789{number}")
 }
 
 fn with_ids(mut line: &[u8]) -> Vec<u8> {

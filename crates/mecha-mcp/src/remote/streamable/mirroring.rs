@@ -94,7 +94,7 @@ fn a_call_is_mirrored_however_many_members_its_objects_have() {
         "arguments": crowded(json!({"a": "value"})),
         "_meta": crowded(json!({PROTOCOL_VERSION: "2026-07-28"})),
     }));
-    let id = mecha_proto::RequestId::random().unwrap().to_string();
+    let id = mecha_proto::RequestId::fresh();
     let call = json!({"id": id, "method": "tools/call", "params": params});
     let mut mirror = Mirror { tools, ..Mirror::default() };
     let headers = mirror.headers(&Outgoing::new(call.to_string())).unwrap();

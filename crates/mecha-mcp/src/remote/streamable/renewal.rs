@@ -39,10 +39,10 @@ impl Streamable {
         http.requests.abort(RequestKey::Listen);
         http.requests.abort(RequestKey::Initialized);
         self.session = self.session.successor();
-        let id = RequestId::random().map_err(|error| not_renewed(&error.to_string()))?;
+        let id = RequestId::fresh();
         let earlier = self.initialize.as_ref().and_then(|text| message::parse(text.as_bytes()));
         let mut initialize = earlier.unwrap_or_default();
-        initialize.set("id", &id.to_string());
+        initialize.set("id", &id);
         self.send(http, Outgoing::new(initialize.to_raw().to_string()));
         self.send_state =
             SendState::Renewing(id, Instant::now() + self.startup.min(MAX_RENEWAL_TIMEOUT));
