@@ -163,9 +163,13 @@ impl<'a> Allowlist<'a> {
             }
             env.set(name, &path, source)?;
         }
-        let expanded = self.server.env_expanded.iter().filter_map(|name| host.get(name));
-        let read = self.server.host_files.iter().flat_map(|file| &file.values).map(OsStr::new);
-        env.expanded = expanded.chain(read).map(to_secret).collect();
+        for name in &self.server.env_expanded {
+            env.expanded.extend(host.get(name).map(|value| (Some(name.clone()), to_secret(value))));
+        }
+        for file in &self.server.host_files {
+            let names = file.variables.iter().cloned().map(Some).chain(std::iter::repeat(None));
+            env.expanded.extend(names.zip(file.values.iter().map(|it| to_secret(it.as_ref()))));
+        }
         Ok(env)
     }
 }
@@ -174,8 +178,8 @@ impl<'a> Allowlist<'a> {
 #[derive(Clone, Debug, Default)]
 pub struct ChildEnv {
     variables: BTreeMap<String, (SecretSlice<u8>, Source)>,
-    /// Host values that reach the child inside its arguments or literals.
-    expanded: Vec<SecretSlice<u8>>,
+    /// Host values that reach the child inside its arguments or literals, each with any name it has.
+    expanded: Vec<(Option<String>, SecretSlice<u8>)>,
 }
 
 impl ChildEnv {
@@ -196,9 +200,18 @@ impl ChildEnv {
 
     /// The values that the user granted, any of which may be a secret.
     pub fn granted(&self) -> impl Iterator<Item = &OsStr> {
-        let named = self.variables.values();
-        let named = named.filter(|(_, source)| matches!(source, Source::Host(_) | Source::Literal));
-        named.map(|(value, _)| value).chain(&self.expanded).map(expose)
+        self.granted_by_name().map(|(_, value)| value)
+    }
+
+    /// The same, each with the child's name for it and the host's. A whole file has neither.
+    pub(crate) fn granted_by_name(&self) -> impl Iterator<Item = ([Option<&String>; 2], &OsStr)> {
+        let named = self.variables.iter().filter_map(|(name, (value, source))| match source {
+            Source::Host(from) => Some(([Some(name), Some(from)], value)),
+            Source::Literal => Some(([Some(name), None], value)),
+            Source::Base | Source::Sandbox(_) => None,
+        });
+        let expanded = self.expanded.iter().map(|(name, value)| ([None, name.as_ref()], value));
+        named.chain(expanded).map(|(names, value)| (names, expose(value)))
     }
 
     /// Whether a value beyond the base was taken from the host.

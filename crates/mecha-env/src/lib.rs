@@ -4,6 +4,7 @@
 #![forbid(unsafe_code)]
 
 mod allowlist;
+mod classify;
 mod inert;
 mod redactor;
 mod remote_secrets;

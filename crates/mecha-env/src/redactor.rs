@@ -1,27 +1,24 @@
-//! Which values are secrets, and the spellings in which each is looked for.
+//! The secrets of one child, and the spellings in which each is looked for.
 
 use std::collections::BTreeSet;
 use std::fmt;
 use std::os::unix::ffi::OsStrExt;
 use std::sync::Arc;
 
+use base64::Engine as _;
+use base64::engine::general_purpose::{STANDARD_NO_PAD, URL_SAFE_NO_PAD};
+
+use crate::classify::{embedded, is_harmless, is_secret_name, is_secret_value};
 use crate::inert::Filter;
+use crate::scrubber::Words;
 use crate::search::Needle;
 use crate::{ChildEnv, Scrubber, inert_line};
 
-/// A shorter secret would be given away by the ordinary words that its redaction breaks.
+/// A shorter secret would be given away by the ordinary words that its redaction breaks, so it is
+/// redacted only where it is a whole word.
 pub(crate) const MIN_SECRET_BYTES: usize = 4;
 
-/// What stands in for all of a child's output when a secret is too short.
-pub(crate) const WITHHELD: &str =
-    "(its words are left out: a granted value is under 4 bytes, too short to redact safely)";
-
-const BOOLEANS: [&str; 6] = ["true", "false", "yes", "no", "on", "off"];
-const LOG_LEVELS: [&str; 12] = [
-    "trace", "debug", "verbose", "info", "notice", "warn", "warning", "error", "critical", "fatal",
-    "silent", "none",
-];
-const CREDENTIAL_FLAGS: [&str; 4] = ["token", "key", "secret", "password"];
+const CREDENTIAL_FLAGS: [&str; 6] = ["token", "key", "secret", "password", "passwd", "-pass"];
 
 /// The secrets to keep out of a child's output.
 ///
@@ -36,53 +33,64 @@ pub struct Redactor {
     pub(crate) exact: Vec<Arc<Needle>>,
     /// Looked for in what is left once escapes and white space are gone.
     pub(crate) visible: Vec<Arc<Needle>>,
-    withholds: bool,
+    /// The short secrets, looked for with the edges of words marked.
+    pub(crate) words: Vec<Arc<Needle>>,
 }
 
 impl Redactor {
-    /// A redactor for every value that was granted to a child.
+    /// A redactor for each value granted to a child that is a secret by its name, shape or length.
     pub fn new(env: &ChildEnv) -> Self {
         let mut redactor = Self::default();
-        env.granted().for_each(|value| redactor.add(value.as_bytes()));
+        for (names, value) in env.granted_by_name() {
+            let is_named = names.iter().flatten().any(|name| is_secret_name(name));
+            if is_named || names == [None, None] || is_secret_value(value.as_bytes()) {
+                redactor.add(value.as_bytes());
+            }
+            embedded(&value.to_string_lossy()).iter().for_each(|secret| redactor.add(secret));
+        }
         redactor
     }
 
     /// Adds a secret, unless it is empty, a boolean, a small number or a log level.
     pub fn add(&mut self, value: impl AsRef<[u8]>) {
         let value = value.as_ref().trim_ascii();
-        if is_harmless(value) {
+        if is_harmless(value) || self.exact.iter().any(|known| known.is(value)) {
             return;
         }
-        self.withholds |= value.len() < MIN_SECRET_BYTES;
+        if value.len() < MIN_SECRET_BYTES {
+            return self.words.extend(Needle::new(Words::whole(value)));
+        }
         for spelling in spellings(value) {
-            self.visible.extend(Needle::new(visible(&spelling)));
-            self.exact.extend(Needle::new(spelling));
+            let (shown, exact) = (visible(&spelling), Needle::new(spelling));
+            let same = exact.clone().filter(|exact| exact.is(&shown));
+            self.visible.extend(same.or_else(|| Needle::new(shown)));
+            self.exact.extend(exact);
         }
     }
 
-    /// Adds the values of flags such as `--api-key VALUE` and `--token=VALUE`, which a child may
-    /// repeat in a usage error.
-    pub fn add_credential_flags(&mut self, args: &[String]) {
-        for (index, arg) in args.iter().enumerate().filter(|(_, arg)| arg.starts_with('-')) {
+    /// Adds the secrets among a child's arguments, which it may repeat in an error: the values of
+    /// flags such as `--api-key VALUE` and `--token=VALUE`, and passwords in URLs and the like.
+    pub fn add_arguments(&mut self, args: &[String]) {
+        for (index, arg) in args.iter().enumerate() {
             let next = args.get(index + 1).filter(|next| !next.starts_with("--"));
             let (flag, value) = arg.split_once('=').unwrap_or((arg, next.map_or("", |next| next)));
-            if CREDENTIAL_FLAGS.iter().any(|end| flag.to_ascii_lowercase().ends_with(end)) {
+            let flag = flag.to_ascii_lowercase();
+            if flag.starts_with('-') && CREDENTIAL_FLAGS.iter().any(|end| flag.ends_with(end)) {
                 self.add(value);
             }
+            embedded(arg).iter().for_each(|secret| self.add(secret));
         }
     }
 
-    /// Whether a secret is too short to redact safely, so that none of the child's output is shown.
-    pub fn withholds(&self) -> bool {
-        self.withholds
+    /// The same without the secrets under 4 bytes, for text that must keep its ordinary words.
+    #[must_use]
+    pub fn without_short(self) -> Self {
+        Self { words: Vec::new(), ..self }
     }
 
     /// A child's output for an error or a log: redacted, inert, on one line, and cut to `max_bytes`
-    /// with `…` after a cut. If it is [withheld](Self::withholds), a sentence that says so.
+    /// with `…` after a cut.
     pub fn quote(&self, output: impl AsRef<[u8]>, max_bytes: usize) -> String {
-        if self.withholds {
-            return WITHHELD.to_owned();
-        }
         let mut scrubber = Scrubber::new(self);
         let mut safe = String::new();
         let mut chunks = output.as_ref().chunks(256);
@@ -100,21 +108,13 @@ impl Redactor {
 
 impl fmt::Debug for Redactor {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("Redactor").field("withholds", &self.withholds).finish_non_exhaustive()
+        f.debug_struct("Redactor").finish_non_exhaustive()
     }
 }
 
-fn is_harmless(value: &[u8]) -> bool {
-    let Ok(text) = str::from_utf8(value) else { return false };
-    // Four digits may be a PIN.
-    let small_number = text.len() < MIN_SECRET_BYTES
-        && text.bytes().all(|byte| matches!(byte, b'0'..=b'9' | b'.' | b'-'));
-    let mut words = BOOLEANS.iter().chain(&LOG_LEVELS);
-    text.is_empty() || small_number || words.any(|word| text.eq_ignore_ascii_case(word))
-}
-
 /// The value, each of its lines (a logger prefixes them), the token of a header such as
-/// `Bearer TOKEN`, and the value as JSON quotes it.
+/// `Bearer TOKEN`, the value as JSON quotes it, and as a form or base64 has it. The scrubber undoes
+/// percent-encoding, since encoders differ in what they escape.
 fn spellings(value: &[u8]) -> BTreeSet<Vec<u8>> {
     let lines = value.split(|&byte| byte == b'\n').map(<[u8]>::trim_ascii);
     let token = ["bearer ", "basic ", "token "].iter().filter_map(|scheme| {
@@ -125,8 +125,25 @@ fn spellings(value: &[u8]) -> BTreeSet<Vec<u8>> {
         b'"' | b'\\' | b'\n' | b'\r' | b'\t' => byte.escape_ascii().collect(),
         _ => vec![byte],
     });
-    let parts = lines.chain(token).filter(|part| part.len() >= MIN_SECRET_BYTES);
-    parts.map(<[u8]>::to_vec).chain([value.to_vec(), quoted.collect()]).collect()
+    let in_form = value.iter().map(|&byte| if byte == b' ' { b'+' } else { byte });
+    let encoded = token.clone().chain([value]).flat_map(in_base64);
+    let parts = lines.chain(token).map(<[u8]>::to_vec).chain(encoded);
+    let whole = [value.to_vec(), quoted.collect(), in_form.collect()];
+    parts.filter(|part| part.len() >= MIN_SECRET_BYTES).chain(whole).collect()
+}
+
+/// The characters that depend on `value` alone, in a base64 text that has it at any offset, in
+/// either alphabet. Where it is the end of that text, its last character counts too.
+fn in_base64(value: &[u8]) -> Vec<Vec<u8>> {
+    let mut found = Vec::new();
+    for offset in 0..3 {
+        let shifted = [&[0; 2][..offset], value].concat();
+        let (start, end) = ((offset * 8).div_ceil(6), shifted.len() * 8 / 6);
+        for text in [STANDARD_NO_PAD.encode(&shifted), URL_SAFE_NO_PAD.encode(&shifted)] {
+            found.extend([&text[start..end], &text[start..]].map(|part| part.as_bytes().to_vec()));
+        }
+    }
+    found
 }
 
 fn visible(value: &[u8]) -> Vec<u8> {
@@ -137,7 +154,13 @@ fn visible(value: &[u8]) -> Vec<u8> {
 
 #[cfg(test)]
 mod tests {
+    use base64::engine::general_purpose::{STANDARD, URL_SAFE};
+    use mecha_config::{HostFile, McpServerConfig};
+    use proptest::prelude::*;
+    use proptest::test_runner::RngSeed;
+
     use super::*;
+    use crate::Allowlist;
 
     fn quote(secrets: &[&str], words: &str) -> String {
         let mut redactor = Redactor::default();
@@ -153,9 +176,79 @@ mod tests {
     }
 
     #[test]
-    fn a_secret_under_four_bytes_withholds_everything_and_says_so() {
-        assert_eq!(quote(&["abc", "long-one"], "unrelated"), WITHHELD);
-        assert_eq!(quote(&["abcd"], "unrelated abcd"), "unrelated [REDACTED]");
+    fn a_secret_under_four_bytes_is_redacted_where_it_is_a_word() {
+        let shown = "[REDACTED] scabcd abcd a bc =[REDACTED], [REDACTED]";
+        assert_eq!(quote(&["abc"], "abc scabcd abcd a bc =a\x1b[1mbc, abc"), shown);
+        assert_eq!(quote(&["a!"], "<a!> ba!"), "<[REDACTED]> ba!");
+        assert_eq!(quote(&["abcd"], "unrelated xabcdx"), "unrelated x[REDACTED]x");
+    }
+
+    #[test]
+    fn a_granted_value_is_a_secret_by_any_of_its_names_or_by_itself() {
+        let env = [("MODE", "ci"), ("STAGE", "production"), ("API_KEY", "one"), ("X", "hunter2")];
+        let mut file = HostFile::default();
+        file.values.push("three".into());
+        let server = McpServerConfig {
+            env: env.map(|(name, value)| (name.into(), value.into())).into(),
+            env_from: [("Y".into(), "MY_TOKEN".into())].into(),
+            env_expanded: vec!["DB".into(), "USER".into()],
+            host_files: vec![file],
+            ..Default::default()
+        };
+        let host = [("MY_TOKEN", "two"), ("DB", "pg://u:four@db"), ("USER", "alice")];
+        let env = Allowlist::new(&server).resolve(&host.into_iter().collect()).unwrap();
+        let shown =
+            Redactor::new(&env).quote("ci production alice one two three four hunter2", 200);
+        assert_eq!(shown, format!("ci production alice{}", " [REDACTED]".repeat(5)));
+    }
+
+    proptest! {
+        #![proptest_config(ProptestConfig { rng_seed: RngSeed::Fixed(1), ..Default::default() })]
+
+        #[test]
+        fn base64_hides_no_secret_at_any_offset(
+            secret in "[!-~é][ -~é]{6,40}[!-~]",
+            before in prop::collection::vec(any::<u8>(), 0..7),
+            after in prop::collection::vec(any::<u8>(), 0..4),
+            is_url_safe: bool,
+            width in 8..80usize,
+        ) {
+            let whole = [&before, secret.as_bytes(), &after].concat();
+            let text = if is_url_safe { URL_SAFE.encode(whole) } else { STANDARD.encode(whole) };
+            let wrapped = text.as_bytes().chunks(width).collect::<Vec<_>>().join(&b'\n');
+            let wrapped = String::from_utf8(wrapped).unwrap();
+            let escaped = text.replace('+', "%2B").replace('/', "%2F");
+            for text in [wrapped, escaped] {
+                let shown = quote(&[&secret], &format!("<{text}>"));
+                let shown = shown.replace(' ', "").replace("%2B", "+").replace("%2F", "/");
+                let (head, tail) = shown.split_once("[REDACTED]").expect(&shown);
+                // Only characters that hold a bit of what is around it are left.
+                prop_assert!(head.len() - 1 <= (before.len() * 8).div_ceil(6), "{}", shown);
+                let room = if after.is_empty() { 0 } else { (after.len() * 8).div_ceil(6) + 1 };
+                prop_assert!(tail.trim_end_matches(['=', '>']).len() <= room, "{}", shown);
+            }
+        }
+
+        #[test]
+        fn percent_encoding_hides_no_secret_whatever_is_escaped(
+            secret in "[!-~é][ -~é]{6,20}[!-~]",
+            choices in prop::collection::vec(0..3u8, 44),
+            plus_for_space: bool,
+            chunk in 1..20usize,
+        ) {
+            let spell = |(byte, choice): (u8, u8)| match (byte, choice) {
+                (b' ', _) if plus_for_space => "+".to_owned(),
+                (b'!'..=b'~', 0) if byte != b'%' => char::from(byte).to_string(),
+                (_, 1) => format!("%{byte:02x}"),
+                _ => format!("%{byte:02X}"),
+            };
+            let encoded: String = secret.bytes().zip(choices).map(spell).collect();
+            let mut redactor = Redactor::default();
+            redactor.add(&secret);
+            let (mut scrubber, text) = (Scrubber::new(&redactor), format!("100%\t{encoded}\t%4"));
+            let shown: String = text.as_bytes().chunks(chunk).map(|it| scrubber.push(it)).collect();
+            prop_assert_eq!(shown + &scrubber.finish(), "100%\t[REDACTED]\t%4");
+        }
     }
 
     #[test]
@@ -192,7 +285,7 @@ mod tests {
     fn the_values_of_credential_flags_are_secrets() {
         let mut redactor = Redactor::default();
         let args = ["--api-key", "first1", "--Token=second2", "--dir", "/srv"];
-        redactor.add_credential_flags(&args.map(String::from));
+        redactor.add_arguments(&args.map(String::from));
         assert_eq!(redactor.quote("first1 second2 /srv", 80), "[REDACTED] [REDACTED] /srv");
     }
 }

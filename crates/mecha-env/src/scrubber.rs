@@ -12,13 +12,13 @@ const MAX_HELD_CHARS: usize = 1 << 18;
 
 /// Turns a child's output, in any chunks, into text that is inert and holds no secret.
 ///
-/// What may be the start of a secret is held back until the next bytes decide. If the redactor
-/// [withholds](Redactor::withholds), nothing comes out.
+/// What may be the start of a secret is held back until the next bytes decide.
 pub struct Scrubber {
-    withholds: bool,
     filter: Filter,
     exact: Search,
     visible: Search,
+    decoded: PercentDecoded,
+    words: Words,
     /// Characters not yet given out, and whether each is part of a secret.
     held: VecDeque<(char, bool)>,
     /// How many characters came before those.
@@ -30,10 +30,11 @@ impl Scrubber {
     /// Starts on a new stream.
     pub fn new(redactor: &Redactor) -> Self {
         Self {
-            withholds: redactor.withholds(),
             filter: Filter::default(),
             exact: Search::new(&redactor.exact),
             visible: Search::new(&redactor.visible),
+            decoded: PercentDecoded { search: Search::new(&redactor.exact), escape: None },
+            words: Words { search: Search::new(&redactor.words), in_word: false },
             held: VecDeque::new(),
             released: 0,
             redacting: false,
@@ -42,9 +43,6 @@ impl Scrubber {
 
     /// Takes the next bytes, and gives the text that is now known to be safe.
     pub fn push(&mut self, bytes: &[u8]) -> String {
-        if self.withholds {
-            return String::new();
-        }
         bytes.iter().for_each(|&byte| self.scan(byte));
         match self.unfinished(1) {
             Some(start) if self.end() - start > MAX_HELD_CHARS => self.finish(),
@@ -54,15 +52,30 @@ impl Scrubber {
 
     /// Gives what was held back. A secret that the stream's end cut short is redacted too.
     pub fn finish(&mut self) -> String {
+        self.end_word(None);
         if let Some(start) = self.unfinished(MIN_SECRET_BYTES) {
             self.mark_secret(start);
         }
         self.release(self.end())
     }
 
+    /// Gives what was held back, unless that is more of a secret than [`finish`](Self::finish) would
+    /// show. For a stream that has paused at the end of a line, which must not wait for the next.
+    pub fn pause(&mut self) -> String {
+        self.release(self.unfinished(MIN_SECRET_BYTES).unwrap_or(self.end()))
+    }
+
+    /// Marks a short secret that ends before the `next` character.
+    fn end_word(&mut self, next: Option<char>) {
+        if let Some(start) = self.words.feed(next, self.end()) {
+            self.mark_secret(start);
+        }
+    }
+
     fn scan(&mut self, byte: u8) {
         let position = self.end();
         if let Some(c) = self.filter.byte(byte) {
+            self.end_word(Some(c));
             self.held.push_back((c, false));
             if !c.is_whitespace() {
                 for &byte in c.encode_utf8(&mut [0; 4]).as_bytes() {
@@ -73,7 +86,8 @@ impl Scrubber {
             }
         }
         // An escape just before a secret swallows its first bytes, which only this search sees.
-        if let Some(start) = self.exact.feed(byte, position) {
+        let found = [self.exact.feed(byte, position), self.decoded.feed(byte, position)];
+        if let Some(start) = found.into_iter().flatten().min() {
             self.mark_secret(start);
         }
     }
@@ -83,7 +97,11 @@ impl Scrubber {
     }
 
     fn unfinished(&self, bytes: usize) -> Option<usize> {
-        self.exact.unfinished(bytes).into_iter().chain(self.visible.unfinished(bytes)).min()
+        let searches = [&self.exact, &self.visible, &self.decoded.search];
+        let sure = searches.into_iter().filter_map(|search| search.unfinished(bytes));
+        // Neither of these is ever as long as a secret that a cut could give away.
+        let short = [self.words.search.unfinished(1), self.decoded.escape.map(|(start, _)| start)];
+        sure.chain(short.into_iter().flatten().filter(|_| bytes < MIN_SECRET_BYTES)).min()
     }
 
     fn mark_secret(&mut self, start: usize) {
@@ -107,6 +125,66 @@ impl Scrubber {
     }
 }
 
+/// A search in a stream with each `%XX` decoded.
+struct PercentDecoded {
+    search: Search,
+    /// Where an unfinished escape began, and its first digit.
+    escape: Option<(usize, Option<u8>)>,
+}
+
+impl PercentDecoded {
+    fn feed(&mut self, byte: u8, position: usize) -> Option<usize> {
+        let digit = char::from(byte).to_digit(16).map(|digit| digit as u8);
+        match (self.escape.take(), digit) {
+            (Some((start, Some(high))), Some(low)) => {
+                return self.search.feed(high << 4 | low, start);
+            }
+            (Some((start, None)), Some(_)) => self.escape = Some((start, digit)),
+            _ if byte == b'%' => self.escape = Some((position, None)),
+            _ => return self.search.feed(byte, position),
+        }
+        None
+    }
+}
+
+/// A search in a stream with a mark between any two characters that are not of one word.
+pub(crate) struct Words {
+    search: Search,
+    in_word: bool,
+}
+
+impl Words {
+    /// No text has this byte.
+    const EDGE: u8 = 0xff;
+
+    /// The needle that finds `word` only where no letter or digit goes on with it.
+    pub(crate) fn whole(word: &[u8]) -> Vec<u8> {
+        let (mut needle, mut in_word) = (Vec::new(), false);
+        for c in String::from_utf8_lossy(word).chars() {
+            needle.extend(Self::is_edge(&mut in_word, Some(c)).then_some(Self::EDGE));
+            needle.extend(c.encode_utf8(&mut [0; 4]).bytes());
+        }
+        needle.push(Self::EDGE);
+        needle
+    }
+
+    fn is_edge(in_word: &mut bool, next: Option<char>) -> bool {
+        !(std::mem::replace(in_word, next.is_some_and(char::is_alphanumeric)) && *in_word)
+    }
+
+    /// Gives the start of a match that ends before `next`.
+    fn feed(&mut self, next: Option<char>, position: usize) -> Option<usize> {
+        let is_edge = Self::is_edge(&mut self.in_word, next);
+        let found = is_edge.then(|| self.search.feed(Self::EDGE, position)).flatten();
+        if let Some(c) = next {
+            c.encode_utf8(&mut [0; 4])
+                .bytes()
+                .for_each(|byte| _ = self.search.feed(byte, position));
+        }
+        found
+    }
+}
+
 #[cfg(test)]
 mod tests {
     use proptest::prelude::*;
@@ -125,6 +203,14 @@ mod tests {
         let mut scrubber = scrubber("hunter2-and-more");
         assert_eq!(scrubber.push(b"key: hunter2-a"), "key: ");
         assert_eq!(scrubber.finish(), "[REDACTED]");
+    }
+
+    #[test]
+    fn a_pause_gives_a_line_that_ends_like_a_secret_only_by_chance() {
+        let mut scrubber = scrubber("hunter2");
+        assert_eq!(scrubber.push(b"a crash\n") + &scrubber.pause(), "a crash\n");
+        assert_eq!(scrubber.push(b"key hunt\n") + &scrubber.pause(), "key ");
+        assert_eq!(scrubber.push(b"er2\n") + &scrubber.pause(), "[REDACTED]\n");
     }
 
     #[test]

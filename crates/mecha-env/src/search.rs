@@ -23,6 +23,10 @@ impl Needle {
         }
         Some(Arc::new(Self { bytes: bytes.into(), fallback }))
     }
+
+    pub(crate) fn is(&self, bytes: &[u8]) -> bool {
+        self.bytes.expose_secret() == bytes
+    }
 }
 
 fn advance(needle: &[u8], fallback: &[usize], mut matched: usize, byte: u8) -> usize {

@@ -1,6 +1,5 @@
-//! The end of a child's standard error, kept for a start-up error.
+//! The end of a child's standard error, kept for the error that says why it ended.
 
-use crate::redactor::WITHHELD;
 use crate::{Redactor, Scrubber};
 
 /// The last bytes and lines of a stream, redacted and inert.
@@ -9,35 +8,41 @@ pub struct Tail {
     text: String,
     max_bytes: usize,
     max_lines: usize,
-    withholds: bool,
-    has_output: bool,
 }
 
 impl Tail {
     /// Keeps at most `max_bytes` and `max_lines`.
     pub fn new(redactor: &Redactor, max_bytes: usize, max_lines: usize) -> Self {
-        let (scrubber, withholds) = (Scrubber::new(redactor), redactor.withholds());
-        Self { scrubber, text: String::new(), max_bytes, max_lines, withholds, has_output: false }
+        Self { scrubber: Scrubber::new(redactor), text: String::new(), max_bytes, max_lines }
     }
 
-    /// Takes the next bytes.
-    pub fn push(&mut self, bytes: &[u8]) {
-        self.has_output |= !bytes.is_empty();
-        self.text += &self.scrubber.push(bytes);
-        self.trim();
-    }
-
-    /// What was kept, which is empty if the child wrote nothing. If its output is
-    /// [withheld](Redactor::withholds), a sentence that says so.
-    pub fn finish(mut self) -> String {
-        if self.withholds && self.has_output {
-            return WITHHELD.to_owned();
+    /// Takes the next bytes, and gives the text that is now known to be safe.
+    pub fn push(&mut self, bytes: &[u8]) -> String {
+        let mut safe = self.scrubber.push(bytes);
+        if bytes.ends_with(b"\n") {
+            safe += &self.scrubber.pause();
         }
-        self.text += &self.scrubber.finish();
-        self.trim();
+        self.keep(safe)
+    }
+
+    /// Takes the end of the stream, and gives the text that was held back.
+    pub fn finish(&mut self) -> String {
+        let safe = self.scrubber.finish();
+        self.keep(safe)
+    }
+
+    /// [Finishes](Self::finish), and gives what was kept. That is empty if the child wrote nothing.
+    pub fn last_lines(&mut self) -> String {
+        self.finish();
         let mut lines: Vec<_> = self.text.trim_end().lines().rev().take(self.max_lines).collect();
         lines.reverse();
         lines.join("\n")
+    }
+
+    fn keep(&mut self, safe: String) -> String {
+        self.text += &safe;
+        self.trim();
+        safe
     }
 
     fn trim(&mut self) {
@@ -54,9 +59,9 @@ mod tests {
         let mut redactor = Redactor::default();
         redactor.add(secret);
         let mut tail = Tail::new(&redactor, max_bytes, max_lines);
-        stream.as_bytes().chunks(3).for_each(|chunk| tail.push(chunk));
+        stream.as_bytes().chunks(3).for_each(|chunk| _ = tail.push(chunk));
         assert!(tail.text.len() <= max_bytes);
-        tail.finish()
+        tail.last_lines()
     }
 
     #[test]
@@ -75,11 +80,5 @@ mod tests {
             }
         }
         assert_eq!(tail(secret, 40, 2, &format!("key\n{secret}\nend\n")), "[REDACTED]\nend");
-    }
-
-    #[test]
-    fn withheld_words_are_announced_and_silence_is_not() {
-        assert_eq!(tail("ci", 100, 2, "words"), WITHHELD);
-        assert_eq!(tail("ci", 100, 2, ""), "");
     }
 }

@@ -23,4 +23,4 @@ pub use mecha_proto::{
     Hints, Object, Revision, RpcError, ServerInfo, ToolDefinition, meta, revision,
 };
 pub use requests::Epoch;
-pub use transport::{ServerProcess, Streams};
+pub use transport::{SERVER_LOG, ServerProcess, Streams};

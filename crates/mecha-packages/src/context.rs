@@ -259,14 +259,15 @@ impl InstallContext<'_> {
         let ended = async {
             let keep =
                 |bytes: &[u8]| stdout.extend(bytes.iter().take(MAX_OUTPUT as usize - stdout.len()));
-            tokio::join!(drain(pipes.0, keep), drain(pipes.1, |bytes| tail.push(bytes)));
+            tokio::join!(drain(pipes.0, keep), drain(pipes.1, |bytes| _ = tail.push(bytes)));
             process.wait().await
         };
         let Ok(exit) = tokio::time::timeout(STEP_TIMEOUT, ended).await else {
             process.kill();
             process.wait().await;
             let (action, minutes) = (step.action, STEP_TIMEOUT.as_secs() / 60);
-            let cause = format!("{action} did not end within {minutes} minutes\n{}", tail.finish());
+            let cause =
+                format!("{action} did not end within {minutes} minutes\n{}", tail.last_lines());
             return Err(failure(cause.trim_end())
                 .with_help("try again, or install the package yourself and name its entry point"));
         };
@@ -274,7 +275,7 @@ impl InstallContext<'_> {
         Ok(StepOutput {
             succeeded: exit.success(),
             stdout: String::from_utf8_lossy(&stdout).into_owned(),
-            diagnostics: format!("{exit}\n{}", tail.finish()).trim_end().to_owned(),
+            diagnostics: format!("{exit}\n{}", tail.last_lines()).trim_end().to_owned(),
             action: step.action,
         })
     }

@@ -12,6 +12,13 @@ use crate::failure::Failure;
 
 pub(crate) fn open(path: Option<&Path>) -> Result<Events, Failure> {
     let Some(path) = path else { return Ok(Events::default()) };
+    if is_standard_error(path) {
+        return Ok(Events::to(|event| {
+            if let Ok(line) = serde_json::to_string(&event) {
+                crate::stderr::relay(line + "\n");
+            }
+        }));
+    }
     // It may lie in a workspace, where a server could have left a link in its place.
     let follow = path.starts_with("/dev") || path.starts_with("/proc");
     let flags = if follow { 0 } else { rustix::fs::OFlags::NOFOLLOW.bits().cast_signed() };
@@ -40,4 +47,8 @@ pub(crate) fn open(path: Option<&Path>) -> Result<Events, Failure> {
                 .call_once(|| tracing::warn!("events are being lost: {}: {error}", path.display()));
         }
     }))
+}
+
+fn is_standard_error(path: &Path) -> bool {
+    ["/dev/stderr", "/dev/fd/2", "/proc/self/fd/2"].iter().any(|name| path == Path::new(name))
 }

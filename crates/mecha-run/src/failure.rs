@@ -29,6 +29,10 @@ impl Code {
     pub(crate) const NOT_EXECUTABLE: Self = Self(126);
     pub(crate) const NOT_FOUND: Self = Self(127);
 
+    pub(crate) fn is_of_a_signal(self) -> bool {
+        self.0 > 128
+    }
+
     pub(crate) fn signal(signal: i32) -> Self {
         Self(u8::try_from(128 + signal).unwrap_or(u8::MAX))
     }

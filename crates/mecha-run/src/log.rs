@@ -1,16 +1,26 @@
-//! The libraries' log, on standard error: warnings as notes, and more with `RUST_LOG`.
+//! The libraries' log, on standard error: warnings as notes, and more with `RUST_LOG`. Under
+//! `serve`, also the servers' own logs.
 
 use std::fmt::{self, Write};
+use std::sync::atomic::{AtomicBool, Ordering};
 
+use mecha_mcp::SERVER_LOG;
 use mecha_sandbox::progress::PROGRESS;
-use tracing::field::Field;
+use tracing::field::{Field, Visit};
 use tracing::{Event, Level, Metadata, Subscriber};
-use tracing_subscriber::filter::Targets;
+use tracing_subscriber::filter::{LevelFilter, Targets};
 use tracing_subscriber::layer::{Context, Layer, SubscriberExt};
 
 use crate::output;
 
-pub(crate) fn install() {
+/// Whether a relayed line starts with its server's name.
+static NAMES_SERVERS: AtomicBool = AtomicBool::new(false);
+
+pub(crate) fn name_servers(several: bool) {
+    NAMES_SERVERS.store(several, Ordering::Relaxed);
+}
+
+pub(crate) fn install(relays_servers: bool) {
     let asked = std::env::var("RUST_LOG").unwrap_or_default();
     // One by one, so that a directive in another logger's syntax does not undo the rest.
     let directives = asked.split(',').map(str::trim).filter(|directive| !directive.is_empty());
@@ -22,6 +32,11 @@ pub(crate) fn install() {
         targets = targets.with_default(Level::WARN);
     }
     targets = targets.with_target(PROGRESS, Level::DEBUG);
+    if !relays_servers {
+        targets = targets.with_target(SERVER_LOG, LevelFilter::OFF);
+    } else if targets.iter().all(|(target, _)| target != SERVER_LOG) {
+        targets = targets.with_target(SERVER_LOG, Level::TRACE);
+    }
     let subscriber = tracing_subscriber::registry().with(Notes).with(targets);
     let _first_and_only = tracing::subscriber::set_global_default(subscriber);
 }
@@ -32,6 +47,11 @@ impl<S: Subscriber> Layer<S> for Notes {
     fn on_event(&self, event: &Event<'_>, _: Context<'_, S>) {
         if !is_ours(event.metadata()) {
             return;
+        }
+        if event.metadata().target() == SERVER_LOG {
+            let mut relayed = Relayed::default();
+            event.record(&mut relayed);
+            return output::relayed(&(relayed.prefix + &relayed.line));
         }
         let (mut message, mut fields) = (String::new(), String::new());
         event.record(&mut |field: &Field, value: &dyn fmt::Debug| {
@@ -54,6 +74,24 @@ impl<S: Subscriber> Layer<S> for Notes {
             Level::TRACE => "trace",
         };
         output::message(label, &(message + &fields));
+    }
+}
+
+#[derive(Default)]
+struct Relayed {
+    prefix: String,
+    line: String,
+}
+
+impl Visit for Relayed {
+    fn record_str(&mut self, _: &Field, server: &str) {
+        if NAMES_SERVERS.load(Ordering::Relaxed) {
+            self.prefix = format!("[{server}] ");
+        }
+    }
+
+    fn record_debug(&mut self, _: &Field, message: &dyn fmt::Debug) {
+        self.line = format!("{message:?}");
     }
 }
 

@@ -23,6 +23,7 @@ mod protect;
 mod serve;
 mod session;
 mod signals;
+mod stderr;
 mod store;
 mod target;
 mod token;
@@ -31,6 +32,7 @@ mod trust;
 
 use std::pin::Pin;
 use std::process::ExitCode;
+use std::time::Duration;
 
 use mecha::config::Backend;
 use mecha_sandbox::Prefork;
@@ -38,16 +40,25 @@ use mecha_sandbox::Prefork;
 use crate::args::{Cli, Command};
 use crate::failure::{Code, Failure};
 
+/// How long the last lines may take to be written to standard error.
+const FLUSH_TIMEOUT: Duration = Duration::from_millis(500);
+
 fn main() -> ExitCode {
     mecha::sandbox::init();
     // `doctor` starts this program as its probe.
     mecha_harness::suite::init();
     let cli = Cli::from_command_line();
     let ahead = fork_ahead(&cli);
-    log::install();
+    let is_serve = matches!(cli.subcommand, Some(Command::Serve(_)));
+    // A client runs these two, and may never read their standard error.
+    let is_for_a_client = is_serve || cli.subcommand.is_none();
+    log::install(is_serve);
     let code = match tokio::runtime::Builder::new_current_thread().enable_all().build() {
         Ok(runtime) => {
             let code = runtime.block_on(run(cli, ahead));
+            if !is_for_a_client && !code.is_of_a_signal() && !stderr::flush(FLUSH_TIMEOUT) {
+                runtime.block_on(flush_for_a_pager());
+            }
             // After a signal, a write to a pipe that nobody reads may still be blocked.
             runtime.shutdown_background();
             code
@@ -57,7 +68,17 @@ fn main() -> ExitCode {
             Failure::new(code, format!("cannot start the event loop: {error}")).report()
         }
     };
+    stderr::flush(FLUSH_TIMEOUT);
     code.0.into()
+}
+
+/// Waits for a person to read the last errors, however long that takes, unless a signal comes.
+async fn flush_for_a_pager() {
+    let _either_way = signals::interruptible(async {
+        let _joined = tokio::task::spawn_blocking(|| stderr::flush(Duration::MAX)).await;
+        Ok(Code::SUCCESS)
+    })
+    .await;
 }
 
 /// Forks the helper while this process has one thread, and has read no file and no variable.

@@ -7,6 +7,7 @@ use mecha::env::inert;
 use serde::Serialize;
 
 use crate::failure::Failure;
+use crate::stderr;
 
 /// Whether a line of progress is on the terminal, for whatever comes next to replace.
 static SHOWING_PROGRESS: AtomicBool = AtomicBool::new(false);
@@ -53,7 +54,7 @@ pub(crate) fn progress(state: &str) {
         && std::env::var_os("TERM").is_none_or(|term| term != "dumb");
     if SHOWING_PROGRESS.swap(showing, Ordering::Relaxed) || showing {
         let state: String = mecha::env::inert_line(state).chars().take(72).collect();
-        let _cannot_be_reported = write!(io::stderr(), "\r\x1b[K{state}");
+        stderr::write(format!("\r\x1b[K{state}"));
     }
 }
 
@@ -65,8 +66,13 @@ pub(crate) fn message(label: &str, text: &str) {
 /// Writes a line to standard error, made inert.
 pub(crate) fn line(text: &str) {
     progress("");
-    let line = format!("{}\n", inert(text).trim_end());
-    let _cannot_be_reported = io::stderr().write_all(line.as_bytes());
+    stderr::write(format!("{}\n", inert(text).trim_end()));
+}
+
+/// Writes a line of a server's log to standard error, made inert.
+pub(crate) fn relayed(text: &str) {
+    progress("");
+    stderr::relay(format!("{}\n", inert(text)));
 }
 
 fn write_failed(error: impl std::fmt::Display) -> Failure {

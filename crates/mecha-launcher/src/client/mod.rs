@@ -60,7 +60,7 @@ impl McpClient {
     ) -> Result<Self, McpError> {
         let grants = launch.plan().details.grants;
         let mut redactor = Redactor::new(&launch.plan().details.env);
-        redactor.add_credential_flags(&server.args);
+        redactor.add_arguments(&server.args);
 
         let failed = |cause: &str| {
             let label = inert_line(server.label());

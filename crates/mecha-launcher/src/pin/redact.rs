@@ -26,12 +26,12 @@ impl PinRedactor {
                 values.add(value.as_bytes());
             }
         }
-        flags.add_credential_flags(&server.args);
-        Self([values, flags].into_iter().filter(|redactor| !redactor.withholds()).collect())
+        flags.add_arguments(&server.args);
+        Self(vec![values, flags.without_short()])
     }
 
     pub(super) fn add(&mut self, redactor: Redactor) {
-        self.0.extend(Some(redactor).filter(|redactor| !redactor.withholds()));
+        self.0.push(redactor.without_short());
     }
 
     /// The same form, or else one that is redacted and has the hash of the whole.

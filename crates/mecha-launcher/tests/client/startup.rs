@@ -88,25 +88,39 @@ async fn an_early_exit_gives_the_status_and_the_end_of_stderr_made_safe() {
 }
 
 #[tokio::test]
-async fn a_secret_too_short_to_redact_withholds_the_childs_words() {
-    let script = r#"log("its own story\n"); sys.exit(3)"#;
-    let control = Scripted::new(script).with_variable("KEY", "abcd");
-    fails(control.connect().await, Start, "its own story");
-    let server = Scripted::new(script).with_variable("KEY", "abc");
-    let message = fails(server.connect().await, Start, "too short to redact");
-    assert!(message.contains("exit status 3") && !message.contains("story"), "{message}");
+async fn a_setting_stays_readable_and_a_secret_is_redacted_however_short_or_encoded() {
+    let mut server = Scripted::new(
+        r#"
+        import base64, urllib.parse
+        key = os.environ["API_TOKEN"]
+        encoded = urllib.parse.quote_plus(key), base64.b64encode(b"me:" + key.encode()).decode()
+        sys.exit(f"ci in production: pin abc, {' '.join(encoded)} {sys.argv[1]}")
+        "#,
+    )
+    .with_variable("MODE", "ci")
+    .with_variable("STAGE", "production")
+    .with_variable("PIN", "abc")
+    .with_variable("API_TOKEN", "se cret/va+lue=");
+    server.config.args.push("postgres://me:pw-word@db.invalid/x".into());
+    let shown = "ci in production: pin [REDACTED], [REDACTED] bWU6[REDACTED] \
+        postgres://me:[REDACTED]@db.invalid/x";
+    fails(server.connect().await, Start, shown);
 }
 
 #[tokio::test]
-async fn a_good_start_keeps_none_of_stderr() {
-    let server = Scripted::new(
+async fn a_crash_in_a_call_gives_the_end_of_stderr_made_safe() {
+    let mut server = Scripted::new(
         r#"
-        log("chatter\n")
-        on_call = lambda request, arguments: sys.exit("more chatter")
+        def on_call(request, arguments):
+            log("chatter\n" * 3000 + f"\x1b[31mFATAL {os.environ['KEY']}\nno newline")
+            os._exit(3)
         "#,
-    );
+    )
+    .with_variable("KEY", "s3cret");
+    server.config.limits.stderr_lines = 2;
     let (tool, _) = server.start().await;
-    assert!(!fails(call(&tool, json!({})).await, Closed, "exit status 1").contains("chatter"));
+    let message = fails(call(&tool, json!({})).await, Closed, "exit status 3");
+    assert!(message.ends_with("error:\n  FATAL [REDACTED]\n  no newline"), "{message}");
 }
 
 #[tokio::test]

@@ -2,7 +2,7 @@
 
 use std::collections::VecDeque;
 use std::fmt;
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::{Arc, Mutex, OnceLock, PoisonError};
 
 use mecha_env::{Redactor, inert_line};
 use mecha_proto::{Fault, Limit, Object, Unanswered};
@@ -48,17 +48,30 @@ pub(crate) enum Operation<'a> {
 /// Formats the errors of one server. All of its text in an error or a log is redacted here.
 #[derive(Clone)]
 pub(crate) struct ErrorFormatter {
+    label: String,
     /// As in `server "notes"`.
     subject: String,
     redactor: Redactor,
     /// The latest secrets that came after the start: tokens and session ids.
     secrets: Arc<Mutex<VecDeque<SecretString>>>,
+    /// The end of its standard error, once it has ended by itself after a good start.
+    last_words: Arc<OnceLock<String>>,
 }
 
 impl ErrorFormatter {
     pub(crate) fn new(label: &str, redactor: Redactor) -> Self {
-        let subject = format!("server {:?}", inert_line(label));
-        Self { subject, redactor, secrets: Arc::default() }
+        let label = inert_line(label);
+        let subject = format!("server {label:?}");
+        Self { label, subject, redactor, secrets: Arc::default(), last_words: Arc::default() }
+    }
+
+    pub(crate) fn label(&self) -> &str {
+        &self.label
+    }
+
+    /// Adds this redacted text to each error that the server's end causes.
+    pub(crate) fn set_last_words(&self, tail: String) {
+        self.last_words.get_or_init(|| tail);
     }
 
     /// Adds a secret for this formatter and its clones to redact.
@@ -66,8 +79,7 @@ impl ErrorFormatter {
     pub(crate) fn add_secret(&self, secret: &str) {
         const MAX_SECRETS: usize = 32;
         let mut secrets = self.secrets.lock().unwrap_or_else(PoisonError::into_inner);
-        // A shorter one, such as the session id `abc`, cannot be redacted, and all of the server's
-        // text would be withheld.
+        // A shorter one, such as the session id `abc`, protects nothing.
         if secret.len() >= 4 && !secrets.iter().any(|known| known.expose_secret() == secret) {
             secrets.push_front(secret.into());
             secrets.truncate(MAX_SECRETS);
@@ -109,7 +121,6 @@ impl ErrorFormatter {
             (Operation::Other(method), _) => format!("failed at '{}'", inert_line(method)),
             (Operation::Nothing, _) => "is gone".into(),
             (Operation::Ping, _) => "failed at 'ping'".into(),
-            (Operation::Call(_), _) if self.redactor.withholds() => "failed in a call".into(),
             (Operation::Call(tool), _) => format!("failed in the call of {:?}", self.quote(tool)),
         };
         let mut message = self.cause(&failure);
@@ -118,6 +129,11 @@ impl ErrorFormatter {
             message = format!("{self} {outcome}: {message}");
         }
         let mut error = McpError::new(kind, message);
+        if let (Failure::Exited(_) | Failure::Closed(_), Some(tail)) =
+            (&failure, self.last_words.get())
+        {
+            error = error.with_stderr(tail);
+        }
         error.0.remedy = remedy(operation, &failure);
         match failure {
             Failure::Exited(exit) => error.0.exit = Some(exit),

@@ -139,7 +139,8 @@ impl Transport for LineTransport {
         let deliver = |frame: Frame<'_>| deliver(Incoming::Frame(frame));
         let exited = matches!(self.ending, Some((_, Failure::Exited(_))));
         let give_up = self.ending.as_ref().map(|&(at, _)| at);
-        let mut is_over = (exited || self.process.is_none()) && self.stdout.pipe.is_none();
+        let is_drained = self.stdout.pipe.is_none() && self.stderr.pipe.is_none();
+        let mut is_over = (exited || self.process.is_none()) && is_drained;
         if !is_over {
             tokio::select! {
                 bytes = self.stdout.read() => match bytes {
@@ -158,13 +159,16 @@ impl Transport for LineTransport {
             }
         }
         match &self.ending {
-            Some((_, failure)) if is_over => Err(failure.clone()),
+            Some((_, failure)) if is_over => {
+                self.sink.ended();
+                Err(failure.clone())
+            }
             _ => Ok(()),
         }
     }
 
     fn started(&mut self) {
-        self.sink.forget_tail();
+        self.sink.started();
     }
 
     async fn abort(self) -> String {

@@ -6,6 +6,7 @@ mod stderr;
 pub(crate) use lines::LineTransport;
 pub use lines::{ServerProcess, Streams};
 use mecha_proto::{Frame, RequestId};
+pub use stderr::SERVER_LOG;
 use tokio::time::{Instant, sleep_until};
 
 use crate::error::Failure;
@@ -47,7 +48,7 @@ pub(crate) trait Transport: Send + 'static {
         deliver: impl FnMut(Incoming<'_>) + Send,
     ) -> impl Future<Output = Result<(), Failure>> + Send;
 
-    /// The start has succeeded, so nothing need be kept to explain a failed one.
+    /// The start has succeeded.
     fn started(&mut self);
 
     /// Ends a server whose start has failed, and returns the end of its standard error, redacted.
