@@ -2,6 +2,7 @@
 //!
 //! This is what `mecha-run` does when it is given no command and no `--config`.
 
+use std::collections::HashSet;
 use std::path::{Path, PathBuf};
 
 use mecha_config::{ConfigErrorKind, ConfigFile, Loader, Snapshot};
@@ -42,10 +43,10 @@ pub fn project_file(loader: &Loader, here: &Path) -> Option<PathBuf> {
 /// Joins the two files. The project's entry replaces the user's of the same name. The interlock
 /// spans both, so a project can only make it stricter, and only by setting it.
 pub fn merge(mut user: ConfigFile, project: ConfigFile) -> ConfigFile {
-    let is_server = |name: &String| project.entries.iter().any(|entry| entry.name == *name);
-    let is_group = |name: &String| project.groups.iter().any(|group| group.name == *name);
+    let servers = project.entries.iter().map(|entry| &entry.name);
+    let taken: HashSet<_> = servers.chain(project.groups.iter().map(|group| &group.name)).collect();
     let mut keep = |name: &String| {
-        let replaced = is_server(name) || is_group(name);
+        let replaced = taken.contains(name);
         user.notes.extend(replaced.then(|| format!("the project's {name:?} replaces your own")));
         !replaced
     };
@@ -53,7 +54,7 @@ pub fn merge(mut user: ConfigFile, project: ConfigFile) -> ConfigFile {
     user.groups.retain(|group| keep(&group.name));
     // A project's server must not join a group of the user's.
     for group in &mut user.groups {
-        group.members.retain(|member| !is_server(member) && !is_group(member));
+        group.members.retain(|member| !taken.contains(member));
     }
     user.groups.retain(|group| !group.members.is_empty());
 

@@ -2,6 +2,7 @@
 
 use std::ffi::{OsStr, OsString};
 use std::os::unix::ffi::OsStringExt;
+use std::time::SystemTime;
 
 use mecha_config::{Credentials, Definition, Grants, McpServerConfig};
 use mecha_env::{HostEnv, RedactFrom};
@@ -10,7 +11,8 @@ use mecha_mcp::{McpError, McpErrorKind};
 use crate::sandbox::Plan;
 
 pub(crate) enum ResolvedTarget {
-    Local(Box<Plan>),
+    /// With the time at which it was planned, which is before its launch.
+    Local(Box<Plan>, SystemTime),
     /// With all that may be a secret in its URL and headers.
     Remote(Vec<OsString>),
 }
@@ -19,7 +21,7 @@ impl ResolvedTarget {
     /// It is kept while the server runs, so the bulk of the plan, which only a launch needs, goes.
     pub(crate) fn local(mut plan: Plan) -> Self {
         (plan.mounts, plan.notes, plan.gaps) = Default::default();
-        Self::Local(plan.into())
+        Self::Local(plan.into(), SystemTime::now())
     }
 
     pub(crate) fn remote(server: &McpServerConfig, env: &HostEnv) -> Self {
@@ -29,7 +31,7 @@ impl ResolvedTarget {
 
     pub(crate) fn plan(&self) -> Option<&Plan> {
         match self {
-            Self::Local(plan) => Some(plan),
+            Self::Local(plan, _) => Some(plan),
             Self::Remote(_) => None,
         }
     }
@@ -41,7 +43,7 @@ impl ResolvedTarget {
     /// What the server is given, and might repeat.
     pub(crate) fn secrets(&self) -> Vec<&OsStr> {
         match self {
-            Self::Local(plan) => plan.details.env.granted().collect(),
+            Self::Local(plan, _) => plan.details.env.granted().collect(),
             Self::Remote(secrets) => secrets.iter().map(OsString::as_os_str).collect(),
         }
     }

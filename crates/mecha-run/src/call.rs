@@ -1,5 +1,6 @@
 //! `mecha-run call`: one call of one tool.
 
+use std::collections::{HashMap, HashSet};
 use std::io::{self, IsTerminal};
 
 use mecha::config::ConfigFile;
@@ -12,7 +13,7 @@ use serde_json::value::RawValue;
 use crate::args::TargetFlags;
 use crate::failure::{Code, Failure};
 use crate::target::Target;
-use crate::{output, session};
+use crate::{content, output, session};
 
 pub(crate) async fn run(
     name: &str,
@@ -67,20 +68,20 @@ fn read_arguments(given: Option<String>) -> Result<Box<RawValue>, Failure> {
 /// Drops the servers whose prefix cannot match `name`, so that none of them is started.
 fn keep_possible_owners(name: &str, target: &mut Target) -> Result<(), Failure> {
     let groups = target.file.groups.clone();
-    let prefixes = |server: &String| -> Vec<String> {
-        let own: Vec<_> = groups
-            .iter()
-            .filter(|group| group.members.contains(server))
-            .map(|group| group.name.clone())
-            .collect();
-        if own.is_empty() { vec![server.clone()] } else { own }
-    };
+    let mut groups_of: HashMap<_, Vec<_>> = HashMap::new();
+    for group in &groups {
+        for member in &group.members {
+            groups_of.entry(member).or_default().push(group.name.clone());
+        }
+    }
+    let prefixes =
+        |server: &String| groups_of.get(server).cloned().unwrap_or_else(|| vec![server.clone()]);
     let fits = |server: &String| prefixes(server).iter().any(|prefix| could_own(prefix, name));
     if target.servers().any(|server| fits(&server.name)) {
         let ConfigFile { entries, groups, .. } = &mut target.file;
         entries.retain(|entry| !entry.enabled || fits(&entry.name));
-        let is_left = |name: &String| entries.iter().any(|entry| entry.name == *name);
-        groups.retain(|group| group.members.iter().all(is_left));
+        let left: HashSet<_> = entries.iter().map(|entry| &entry.name).collect();
+        groups.retain(|group| group.members.iter().all(|member| left.contains(member)));
         return Ok(());
     }
     if let Some(server) = target.disabled().iter().find(|server| fits(server)) {
@@ -103,7 +104,9 @@ fn render(result: ToolOutput, as_json: bool, to_terminal: bool) -> String {
     match (as_json, to_terminal) {
         (true, true) => output::escape_controls(result.raw().get()) + "\n",
         (true, false) => result.raw().get().to_owned() + "\n",
-        (false, false) => result.content,
-        (false, true) => inert(&result.content).lines().flat_map(|line| [line, "\n"]).collect(),
+        (false, false) => content::plain(&result),
+        (false, true) => {
+            inert(&content::plain(&result)).lines().flat_map(|line| [line, "\n"]).collect()
+        }
     }
 }

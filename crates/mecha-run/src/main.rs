@@ -7,6 +7,7 @@ mod args;
 mod call;
 mod check;
 mod completions;
+mod content;
 mod descriptors;
 mod doctor;
 mod events;

@@ -37,6 +37,14 @@ impl Signals {
         signals.iter().map(catch).collect::<Result<_, _>>().map(Self)
     }
 
+    /// Catches these too, and keeps what has arrived of those that it has already.
+    pub(crate) fn and(mut self, signals: &[Signal]) -> Result<Self, Failure> {
+        let mut more = Self::catch(signals)?.0;
+        more.retain(|(number, _)| self.0.iter().all(|(caught, _)| caught != number));
+        self.0.append(&mut more);
+        Ok(self)
+    }
+
     /// The next signal's number. Safe to cancel.
     pub(crate) async fn next(&mut self) -> i32 {
         std::future::poll_fn(|context| {

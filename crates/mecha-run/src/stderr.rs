@@ -1,5 +1,5 @@
-//! The only writer to standard error. It never blocks its caller, since a client may never read
-//! that stream: a thread writes, and lines that find its queue full are dropped and counted.
+//! The only writer to standard error. A client may never read that stream, so no caller writes
+//! to it: a thread does, and lines that find its queue full are dropped and counted.
 
 use std::collections::VecDeque;
 use std::io;

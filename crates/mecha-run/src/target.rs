@@ -1,5 +1,6 @@
 //! TARGET: the servers that the command line names, with its flags applied to each.
 
+use std::collections::HashSet;
 use std::path::{Path, PathBuf};
 
 use mecha::config::{
@@ -30,7 +31,7 @@ pub(crate) struct Target {
 pub(crate) struct Source {
     pub(crate) snapshot: Snapshot,
     /// All of its entries, used or not.
-    pub(crate) names: Vec<String>,
+    pub(crate) names: HashSet<String>,
 }
 
 impl Target {
@@ -91,7 +92,7 @@ impl Target {
             return Err(failure.with_nearest(name, names()));
         }
         groups.retain(|group| group.name == name);
-        let members = groups.first().map_or(&[][..], |group| &group.members);
+        let members: HashSet<_> = groups.iter().flat_map(|group| &group.members).collect();
         entries.retain(|entry| label(entry) == name || members.contains(&entry.name));
         Ok(())
     }

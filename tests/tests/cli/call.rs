@@ -3,6 +3,7 @@
 use std::process::Stdio;
 
 use rustix::process::Signal;
+use serde_json::json;
 
 use crate::run::{
     Ran, SECRET, SERVER, assert_inert, command, entry, marked, run, scene, signal, wait_for,
@@ -48,6 +49,32 @@ fn big_numbers_and_unknown_fields_survive_both_ways() {
 }
 
 #[test]
+fn every_kind_of_content_prints_something() {
+    let scene = scene();
+    let printed = |result: serde_json::Value| {
+        let arguments = json!({"result": result}).to_string();
+        Ran::fed(&mut command(&scene, &format!("call echo - {SERVER}")), &arguments).exits(0)
+    };
+    let image = json!({"type": "image", "data": "AAAAAA==", "mimeType": "image/png"});
+    let all = printed(json!({"structuredContent": {"n": 1}, "content": [
+        {"type": "text", "text": "a chart:"},
+        image,
+        {"type": "audio", "data": "AAAA", "mimeType": "audio/wav"},
+        {"type": "resource_link", "uri": "file:///a", "name": "a"},
+        {"type": "resource", "resource": {"uri": "file:///b", "text": "inside b"}},
+        {"type": "resource", "resource": {"uri": "file:///c", "blob": "AA=="}},
+        {"type": "hologram"},
+    ]}));
+    let expected = "a chart:\n[image: image/png]\n[audio: audio/wav]\n[resource: file:///a]\n\
+        inside b\n[resource: file:///c]\n{\"type\": \"hologram\"}";
+    assert_eq!(all.says("`--json` prints the 4 bytes of image/png").stdout, expected);
+    let textless = printed(json!({"content": [image], "structuredContent": {"n": 1}}));
+    assert_eq!(textless.stdout, "{\"n\": 1}\n[image: image/png]");
+    assert_eq!(printed(json!({"toolResult": 42})).stdout, r#"{"toolResult": 42}"#);
+    assert_eq!(printed(json!({"content": [], "isError": false})).stdout, "");
+}
+
+#[test]
 fn a_tools_own_error_is_printed_and_exits_with_1() {
     let scene = scene();
     assert_eq!(run(&scene, &format!("call fail {SERVER}")).exits(1).stdout, "it broke");
@@ -57,7 +84,8 @@ fn a_tools_own_error_is_printed_and_exits_with_1() {
 #[test]
 fn a_call_that_gets_no_answer_fails_with_the_cause() {
     let scene = scene();
-    run(&scene, &format!("call die {SERVER}")).fails(1, "exit status 7");
+    let died = run(&scene, &format!("call die {SERVER}")).fails(1, "exit status 7");
+    assert!(!died.stderr.contains("help:"), "{died:?}");
     run(&scene, &format!("call hang --call-timeout 1 {SERVER}")).fails(1, "--call-timeout");
 }
 

@@ -40,7 +40,7 @@ def call(tool, arguments):
     if tool == "die":
         os._exit(7)
     return {
-        "echo": text(json.dumps(arguments)),
+        "echo": arguments.get("result") or text(json.dumps(arguments)),
         "env": text(json.dumps(dict(os.environ))),
         "fail": text("it broke", isError=True),
         "hostile": text(HOSTILE),

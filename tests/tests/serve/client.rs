@@ -24,9 +24,15 @@ pub(crate) struct Client {
 }
 
 impl Client {
-    pub(crate) fn start(mut command: Command) -> Self {
+    pub(crate) fn start(command: Command) -> Self {
+        Self::logging_to(command, None)
+    }
+
+    /// The same, with a `log` in place of the file that [`stderr`](Self::stderr) reads.
+    pub(crate) fn logging_to(mut command: Command, log: Option<Stdio>) -> Self {
         let stderr = NamedTempFile::new().unwrap();
-        command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(stderr.reopen().unwrap());
+        let log = log.unwrap_or_else(|| stderr.reopen().unwrap().into());
+        command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(log);
         let mut child = command.spawn().unwrap();
         let (stdout, (sender, lines)) = (child.stdout.take().unwrap(), sync_channel(0));
         std::thread::spawn(move || {

@@ -3,12 +3,15 @@
 
 mod bounds;
 mod bridging;
+mod cache;
 mod client;
 mod failures;
 #[cfg(target_os = "linux")]
 mod helpers;
 mod interlock;
 mod lifetime;
+mod loading;
+mod logs;
 mod merging;
 mod official;
 mod relaying;

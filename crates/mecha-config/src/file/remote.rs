@@ -4,6 +4,9 @@ use super::Result;
 use super::tree::{Node, Value};
 use crate::{ConfigError, Remote, ValueError, parse_header_name, parse_url};
 
+/// Far more than an HTTP server takes. Each is compared with all the others.
+const MAX_HEADERS: usize = 1_024;
+
 /// Checks `text`, the value of `node`.
 pub(super) fn url(node: &Node, text: &str) -> Result<String> {
     parse_url(text).map_err(|error| node.invalid(format_args!("takes {}", error.0)))
@@ -22,6 +25,11 @@ pub(super) fn add_header(remote: &mut Remote, field: &Node, value: Header) -> Re
     let name = parse_header_name(&field.key).map_err(|error| {
         ConfigError::invalid(field.line, format!("a key of `headers` must be {}", error.0))
     })?;
+    if remote.headers.len() + remote.headers_from.len() >= MAX_HEADERS {
+        return Err(
+            field.invalid(format_args!("is one header more than the limit of {MAX_HEADERS}"))
+        );
+    }
     if remote.has_header(&name) {
         return Err(field.invalid("is a duplicate: a header's name has no case"));
     }

@@ -136,12 +136,12 @@ fn every_grant_is_drift() {
     let policy = SandboxConfig { kind: Backend::Auto, ..Default::default() };
     let approved = Definition::new(Default::default(), policy);
     let pin = Pin { grants: grants::of(&approved), ..Pin::default() };
-    assert!(launch_drift(&pin, &approved, &ResolvedTarget::Local(Box::default())).is_empty());
+    assert!(launch_drift(&pin, &approved, &ResolvedTarget::local(Default::default())).is_empty());
     for (index, change) in changes.into_iter().enumerate() {
         let mut now = approved.clone();
         change(&mut now);
         assert_eq!(
-            launch_drift(&pin, &now, &ResolvedTarget::Local(Box::default())).changed,
+            launch_drift(&pin, &now, &ResolvedTarget::local(Default::default())).changed,
             ["(grants)"],
             "{index}"
         );
@@ -167,7 +167,7 @@ fn code_is_judged_by_version_and_hash_and_by_id_or_digest() {
     let changed = |package, image| {
         let mut plan = Plan::default();
         (plan.details.code.package, plan.details.code.image) = (package, image);
-        launch_drift(&pin, &definition, &ResolvedTarget::Local(plan.into())).changed
+        launch_drift(&pin, &definition, &ResolvedTarget::local(plan)).changed
     };
     assert!(changed(Some(package("1", None)), Some(image("j", "d"))).is_empty());
     assert_eq!(changed(Some(package("1", Some("y"))), Some(image("i", "e"))), ["(package)"]);

@@ -1,10 +1,11 @@
 //! Each server's last tool list, on disk, so that listing starts nothing.
 //!
-//! A cached list is only ever shown. The real one is checked before any call.
+//! A cached list is only ever shown. The real one replaces it once the server runs, before any call.
 
 use std::fs;
 use std::io;
 use std::path::PathBuf;
+use std::time::Duration;
 
 use mecha_config::{Definition, Remote};
 use mecha_env::{HostEnv, Redactor};
@@ -15,7 +16,11 @@ use serde_json::value::RawValue;
 use sha2::{Digest, Sha256};
 
 use super::RegistryConfig;
+use super::sources::Sources;
 use crate::target::ResolvedTarget;
+
+/// No key covers all that a list depends on, so a server that is never called is asked this often.
+const MAX_AGE: Duration = Duration::from_secs(24 * 60 * 60);
 
 #[derive(Serialize, Deserialize)]
 struct Stored<'a> {
@@ -63,7 +68,12 @@ impl Cache {
     }
 
     pub(super) fn exists(&self) -> bool {
-        self.path.exists()
+        self.is_younger_than(MAX_AGE)
+    }
+
+    fn is_younger_than(&self, age: Duration) -> bool {
+        let written = self.path.metadata().and_then(|status| status.modified());
+        written.is_ok_and(|written| written.elapsed().is_ok_and(|elapsed| elapsed < age))
     }
 
     pub(super) fn load(
@@ -72,9 +82,9 @@ impl Cache {
         target: &ResolvedTarget,
     ) -> Option<(ServerInfo, Vec<ToolDefinition>)> {
         let text = fs::read_to_string(&self.path).ok()?;
-        let stored = serde_json::from_str::<Stored<'_>>(&text)
-            .ok()
-            .filter(|stored| stored.key == self.key(definition, target))?;
+        let stored = serde_json::from_str::<Stored<'_>>(&text).ok().filter(|stored| {
+            stored.key == self.key(definition, target, &sources(definition, target))
+        })?;
         let tools =
             stored.tools.iter().map(|tool| ToolDefinition::parse(tool, &definition.server.limits));
         Some((
@@ -90,14 +100,20 @@ impl Cache {
         info: &ServerInfo,
         tools: &[ToolDefinition],
     ) {
+        let sources = sources(definition, target);
+        // What is running is older than they are.
+        if matches!(target, ResolvedTarget::Local(_, planned) if sources.changed_since(*planned)) {
+            return self.forget();
+        }
         let stored = Stored {
-            key: self.key(definition, target),
+            key: self.key(definition, target, &sources),
             info: info.raw(),
             tools: tools.iter().map(|tool| &*tool.raw).collect(),
         };
         let write = || {
             let bytes = serde_json::to_vec(&stored)?;
-            if fs::read(&self.path).is_ok_and(|present| present == bytes) {
+            let is_recent = self.is_younger_than(MAX_AGE / 24);
+            if is_recent && fs::read(&self.path).is_ok_and(|present| present == bytes) {
                 return Ok(());
             }
             if repeats_a_secret(&bytes, target) {
@@ -114,7 +130,7 @@ impl Cache {
         let _absent = fs::remove_file(&self.path);
     }
 
-    fn key(&self, definition: &Definition, target: &ResolvedTarget) -> String {
+    fn key(&self, definition: &Definition, target: &ResolvedTarget, sources: &Sources) -> String {
         let server = &definition.server;
         let Some(plan) = target.plan() else {
             let remote = server.remote.as_ref().map(|remote| (&remote.url, remote));
@@ -131,10 +147,15 @@ impl Cache {
             &plan.image,
             &plan.program,
             program,
+            sources,
             env,
             &self.offered,
         ))
     }
+}
+
+fn sources(definition: &Definition, target: &ResolvedTarget) -> Sources {
+    target.plan().map(|plan| Sources::of(&definition.server, plan)).unwrap_or_default()
 }
 
 /// A server may do that in a description. A shorter value would match by chance.

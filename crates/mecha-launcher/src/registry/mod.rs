@@ -30,6 +30,7 @@ mod interlock;
 mod pool;
 mod rounds;
 mod session;
+mod sources;
 mod starter;
 mod supervisor;
 mod table;

@@ -1,5 +1,6 @@
 //! The servers behind one tool prefix: a single one, or a group of interchangeable ones.
 
+use std::collections::HashMap;
 use std::sync::atomic::{AtomicUsize, Ordering};
 use std::sync::{Arc, Mutex, PoisonError};
 
@@ -37,16 +38,19 @@ pub(super) fn all<'a>(
     unprefixed: bool,
 ) -> Vec<Arc<Pool>> {
     let mut pools: Vec<Pool> = Vec::new();
+    let (mut groups_of, mut places) = (HashMap::<_, Vec<_>>::new(), HashMap::new());
+    for group in groups {
+        for member in &group.members {
+            let own = groups_of.entry(member).or_default();
+            own.extend(Some(&group.name).filter(|name| own.last() != Some(name)));
+        }
+    }
     for handle in handles {
-        let own: Vec<_> = groups
-            .iter()
-            .filter(|group| group.members.contains(&handle.name))
-            .map(|group| &group.name)
-            .collect();
-        let is_group = !own.is_empty();
-        for name in if is_group { own } else { vec![&handle.name] } {
-            let group = is_group.then(|| pools.iter_mut().find(|pool| pool.name == *name));
-            match group.flatten() {
+        let own = groups_of.remove(&handle.name);
+        let is_group = own.is_some();
+        for name in own.unwrap_or_else(|| vec![&handle.name]) {
+            let place = is_group.then(|| *places.entry(name).or_insert(pools.len()));
+            match place.and_then(|place| pools.get_mut(place)) {
                 Some(pool) => pool.members.push(handle.clone()),
                 None => {
                     let prefix = if unprefixed { String::new() } else { name.clone() };

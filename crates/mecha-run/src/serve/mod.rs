@@ -3,6 +3,7 @@
 mod http;
 
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 
 use mecha::config::{ConfigFile, Limits};
 use mecha::env::HostEnv;
@@ -20,13 +21,15 @@ use crate::signals::{Signals, TERMINATING};
 use crate::target::Target;
 
 pub(crate) async fn run(flags: ServeFlags) -> Result<Code, Failure> {
-    let mut signals = Signals::catch(TERMINATING)?;
+    // Nothing is running yet, so while a large config is read, the other signals simply end us.
+    let (hang_ups, flags) = (Signals::catch(&[Signal::HUP])?, Arc::new(flags));
     let mut target = resolve(&flags)?;
+    let mut signals = hang_ups.and(TERMINATING)?;
     let listening = Listening::open(&flags.http).await?;
     if flags.pin {
         tokio::select! {
             pinned = pin_on_first_use(&flags, &mut target) => pinned?,
-            code = until_stopped(&mut signals, || ()) => return Ok(code),
+            code = until_stopped(&mut signals, async || ()) => return Ok(code),
         }
     }
     let is_nameless = flags.target.is_one_server() && flags.target.server.name.is_none();
@@ -46,11 +49,13 @@ pub(crate) async fn run(flags: ServeFlags) -> Result<Code, Failure> {
     if let Some(listening) = listening {
         let stop = Notify::new();
         let forced_shutdown = async {
-            code =
-                until_stopped(&mut signals, || reload(&flags, &here, &mut files, &registry)).await;
+            code = until_stopped(&mut signals, async || {
+                reload(&flags, &here, &mut files, &registry).await
+            })
+            .await;
             stop.notify_one();
             // A second signal cuts the drain short.
-            until_stopped(&mut signals, || ()).await;
+            until_stopped(&mut signals, async || ()).await;
             registry.shutdown().await;
         };
         tokio::select! {
@@ -60,7 +65,9 @@ pub(crate) async fn run(flags: ServeFlags) -> Result<Code, Failure> {
         return Ok(code);
     }
     let stop = async {
-        code = until_stopped(&mut signals, || reload(&flags, &here, &mut files, &registry)).await
+        code =
+            until_stopped(&mut signals, async || reload(&flags, &here, &mut files, &registry).await)
+                .await
     };
     let served = gateway.serve_stdio(stop).await;
     // With its lists in the cache, it may have launched nothing.
@@ -123,11 +130,19 @@ fn limits(target: &Target) -> Limits {
 
 /// Reloads the target, unless one of the `files` is now missing. Going on without one
 /// would close its servers, and could lower the interlock.
-fn reload(flags: &ServeFlags, here: &Path, files: &mut Vec<PathBuf>, registry: &Registry) {
+async fn reload(
+    flags: &Arc<ServeFlags>,
+    here: &Path,
+    files: &mut Vec<PathBuf>,
+    registry: &Registry,
+) {
     // The working directory may have been replaced, and this process is still in the old one.
     let entered = std::env::set_current_dir(here)
         .map_err(|error| Failure::usage(format!("cannot enter {}: {error}", here.display())));
-    let reloaded = entered.and_then(|()| resolve(flags)).and_then(|target| {
+    let own = flags.clone();
+    let read = tokio::task::spawn_blocking(move || entered.and_then(|()| resolve(&own))).await;
+    let read = read.unwrap_or_else(|error| Err(Failure::other(error.to_string())));
+    let reloaded = read.and_then(|target| {
         let now = origins(&target);
         match files.iter().find(|file| !now.contains(file)) {
             Some(lost) => {
@@ -148,12 +163,14 @@ fn reload(flags: &ServeFlags, here: &Path, files: &mut Vec<PathBuf>, registry: &
 }
 
 /// Waits for a signal other than SIGHUP. SIGTERM is how a client ends its server, so no failure.
-async fn until_stopped(signals: &mut Signals, mut on_hang_up: impl FnMut()) -> Code {
-    loop {
-        match signals.next().await {
-            signal if signal == Signal::HUP.as_raw() => on_hang_up(),
-            signal if signal == Signal::TERM.as_raw() => return Code::SUCCESS,
-            signal => return Code::signal(signal),
-        }
+/// Any signal cuts `on_hang_up` short, and another SIGHUP begins it anew.
+async fn until_stopped(signals: &mut Signals, mut on_hang_up: impl AsyncFnMut()) -> Code {
+    let mut signal = signals.next().await;
+    while signal == Signal::HUP.as_raw() {
+        signal = tokio::select! {
+            signal = signals.next() => signal,
+            () = on_hang_up() => signals.next().await,
+        };
     }
+    if signal == Signal::TERM.as_raw() { Code::SUCCESS } else { Code::signal(signal) }
 }

@@ -1,6 +1,6 @@
 //! Where a client's file keeps its entries, and which of them are enabled.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::path::Path;
 
 use super::{Dialect, detect};
@@ -49,7 +49,8 @@ pub(super) fn used<'a>(
         return Ok(found);
     };
     let own = of_project(project)?;
-    found.retain(|user| own.iter().all(|own| own.node.key != user.node.key));
+    let replaced: BTreeSet<_> = own.iter().map(|own| &own.node.key).collect();
+    found.retain(|user| !replaced.contains(&user.node.key));
     found.extend(own);
     disable_in(project, found)
 }
@@ -94,7 +95,7 @@ fn disable_in<'a>(project: &Node, mut found: Vec<EntryNode<'a>>) -> Result<Vec<E
 /// Disables the entries that are `listed` in `list`, or those that are not.
 fn disable(found: &mut [EntryNode<'_>], list: Option<&Node>, listed: bool) -> Result<()> {
     let Some(list) = list else { return Ok(()) };
-    let names: std::collections::BTreeSet<_> = list.list(Node::string)?.into_iter().collect();
+    let names: BTreeSet<_> = list.list(Node::string)?.into_iter().collect();
     for entry in found.iter_mut().filter(|entry| names.contains(&entry.node.key) == listed) {
         entry.enabled = entry.enabled.clone().map(|_| false);
     }

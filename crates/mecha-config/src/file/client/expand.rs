@@ -119,7 +119,9 @@ impl<'a> Expander<'a> {
         self.require_host_access(node, "names a file of the host")?;
         let path = self.path(node)?;
         let mut found = host_file::variables(node, &path)?;
-        found.retain(|name, _| own.iter().all(|field| field.key != *name));
+        for field in own {
+            found.remove(&field.key);
+        }
         let (variables, values) = found.clone().into_iter().unzip();
         self.files.push(HostFile { path: self.shown(node, path), variables, values });
         Ok(found.into_iter().collect())
@@ -165,7 +167,7 @@ impl<'a> Expander<'a> {
             }
             Token::Home => text(location.home(), "the home directory"),
             // Only an id that the file declares is sure to be no value.
-            Token::Input(id) if inputs.iter().any(|known| known == id) => {
+            Token::Input(id) if inputs.contains(id) => {
                 Err(for_editor(format!("input:{}", id.escape_debug())))
             }
             Token::Input(_) => Err(for_editor("input:...".to_owned())),

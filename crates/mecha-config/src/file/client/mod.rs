@@ -16,7 +16,7 @@ mod shape;
 mod timeouts;
 mod tools;
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
@@ -40,7 +40,7 @@ struct Context {
     /// An editor's `${workspaceFolder}`.
     workspace: Option<PathBuf>,
     /// The ids of VS Code's `inputs`.
-    inputs: Arc<[String]>,
+    inputs: Arc<BTreeSet<String>>,
     variables: Arc<BTreeMap<String, String>>,
 }
 
@@ -96,7 +96,7 @@ impl Document {
             syntax: Syntax::of(dialect, declared.is_none()),
             location: base.iter().fold(location, |location, base| location.based_at(base)),
             workspace: base.or_else(|| here.clone()),
-            inputs: inputs.filter_map(|input| input.get("id")?.string().ok()).collect(),
+            inputs: Arc::new(inputs.filter_map(|it| it.get("id")?.string().ok()).collect()),
             variables: Arc::clone(&loader.variables),
         };
         Ok(Self { root, context, here })
@@ -107,9 +107,13 @@ impl Document {
         if context.dialect == Dialect::Mecha {
             return mecha_toml::read(root, &context.location);
         }
+        let (zed_timeout, rules) =
+            (root.get("context_server_timeout"), tools::Rules::of(root, context.dialect));
         let entry = |found: entries::EntryNode<'_>| {
             let enabled = found.enabled != Ok(false);
-            let read = |_| server::read(found.node, root, &context.in_project(found.project));
+            let read = |_| {
+                server::read(found.node, zed_timeout, &rules, &context.in_project(found.project))
+            };
             context.location.entry(&found.node.key, enabled, found.enabled.and_then(read))
         };
         let found = entries::used(root, context.dialect, here.as_deref())?;

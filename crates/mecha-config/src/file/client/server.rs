@@ -25,7 +25,12 @@ const KEYS: &[&str] = &[
     "excludeTools",
 ];
 
-pub(super) fn read(entry: &Node, root: &Node, context: &Context) -> Result<Definition> {
+pub(super) fn read(
+    entry: &Node,
+    zed_timeout: Option<&Node>,
+    rules: &Result<tools::Rules<'_>>,
+    context: &Context,
+) -> Result<Definition> {
     let mut definition = context.location.defaults();
     definition.credentials = credentials(entry)?;
     let mut expander = Expander::new(context, definition.credentials == Credentials::Supplied);
@@ -39,8 +44,8 @@ pub(super) fn read(entry: &Node, root: &Node, context: &Context) -> Result<Defin
                 .with_help("give it a `command` or a `url`"));
         }
     }
-    tools::filter(entry, root, context.dialect, server)?;
-    timeouts::read(entry, root, server, &mut expander)?;
+    tools::filter(entry, rules, server)?;
+    timeouts::read(entry, zed_timeout, server, &mut expander)?;
     for field in ["sandbox", "capabilities"].into_iter().filter_map(|key| entry.get(key)) {
         expander.no_effect(field, "only mecha.toml and flags set a policy");
     }

@@ -10,14 +10,13 @@ use crate::{McpServerConfig, ValueError, parse_duration};
 
 pub(super) fn read(
     entry: &Node,
-    root: &Node,
+    zed_default: Option<&Node>,
     server: &mut McpServerConfig,
     expander: &mut Expander<'_>,
 ) -> Result<()> {
     let dialect = expander.context.dialect;
     let zed_timeout = || entry.get("command")?.get("timeout");
-    let zed_timeout =
-        || zed_timeout().or(root.get("context_server_timeout")).filter(|_| dialect == Dialect::Zed);
+    let zed_timeout = || zed_timeout().or(zed_default).filter(|_| dialect == Dialect::Zed);
     if let Some(field) = entry.get("timeout").or_else(zed_timeout) {
         match dialect {
             Dialect::Zed | Dialect::Cline => server.call_timeout = field.parse(seconds)?,

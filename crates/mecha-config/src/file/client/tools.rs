@@ -1,6 +1,7 @@
 //! An entry's filters of tools. They only take away, so every client's spelling holds in every file.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
+use std::ops::Bound;
 
 use super::Dialect;
 use crate::file::Result;
@@ -9,8 +10,7 @@ use crate::{ConfigError, McpServerConfig};
 
 pub(super) fn filter(
     entry: &Node,
-    root: &Node,
-    dialect: Dialect,
+    rules: &Result<Rules<'_>>,
     server: &mut McpServerConfig,
 ) -> Result<()> {
     for field in entry.present()? {
@@ -23,7 +23,7 @@ pub(super) fn filter(
             _ => {}
         }
     }
-    if dialect == Dialect::Opencode { by_rules(root, server) } else { Ok(()) }
+    by_rules(rules.as_ref().map_err(Clone::clone)?, server)
 }
 
 fn keep_only(server: &mut McpServerConfig, mut names: Vec<String>) {
@@ -39,18 +39,18 @@ fn without_arguments(item: &Node) -> Result<String> {
     Ok(item.text()?.split('(').next().unwrap_or_default().to_owned())
 }
 
-/// opencode's `tools` and `permission` hold patterns of `SERVER_TOOL`, and the last match counts.
-fn by_rules(root: &Node, server: &mut McpServerConfig) -> Result<()> {
+/// The last rule that matches counts.
+fn by_rules(rules: &Rules<'_>, server: &mut McpServerConfig) -> Result<()> {
     let legal = |c: char| c.is_ascii_alphanumeric() || c == '-';
     let prefix = server.name.replace(|c| !legal(c), "_") + "_";
     let (mut others_allowed, mut exceptions) = (true, BTreeSet::new());
-    for (pattern, rule) in rules(root)? {
+    for (pattern, rule) in rules.near(&prefix) {
         let allowed = match &rule.value {
             Value::Bool(allowed) => *allowed,
             Value::Text(action) => action != "deny",
             _ => continue,
         };
-        let (head, wild) = pattern.split_at(pattern.find(['*', '?']).unwrap_or(pattern.len()));
+        let (head, wild) = split(pattern);
         match (pattern.strip_prefix(&prefix), wild) {
             (Some(tool), "") if allowed == others_allowed => drop(exceptions.remove(tool)),
             (Some(tool), "") => drop(exceptions.insert(tool.to_owned())),
@@ -73,13 +73,45 @@ fn by_rules(root: &Node, server: &mut McpServerConfig) -> Result<()> {
     Ok(())
 }
 
-fn rules(root: &Node) -> Result<Vec<(&str, &Node)>> {
-    let mut rules = Vec::new();
-    for table in [root.only("tools")?, root.only("permission")?].into_iter().flatten() {
-        match table.value {
-            Value::Text(_) => rules.push(("*", table)),
-            _ => rules.extend(table.fields()?.iter().map(|rule| (rule.key.as_str(), rule))),
+/// A pattern up to its first wildcard, and the rest.
+fn split(pattern: &str) -> (&str, &str) {
+    pattern.split_at(pattern.find(['*', '?']).unwrap_or(pattern.len()))
+}
+
+/// The patterns of `SERVER_TOOL` in opencode's `tools` and `permission`, by their text up to a
+/// wildcard, so that no entry has to read them all.
+#[derive(Default)]
+pub(super) struct Rules<'a>(BTreeMap<&'a str, Vec<Rule<'a>>>);
+
+/// Its place in the file, its pattern and its value.
+type Rule<'a> = (usize, &'a str, &'a Node);
+
+impl<'a> Rules<'a> {
+    pub(super) fn of(root: &'a Node, dialect: Dialect) -> Result<Self> {
+        let (mut all, mut rules) = (Vec::new(), Self::default());
+        if dialect != Dialect::Opencode {
+            return Ok(rules);
         }
+        for table in [root.only("tools")?, root.only("permission")?].into_iter().flatten() {
+            match table.value {
+                Value::Text(_) => all.push(("*", table)),
+                _ => all.extend(table.fields()?.iter().map(|rule| (rule.key.as_str(), rule))),
+            }
+        }
+        for (place, (pattern, rule)) in all.into_iter().enumerate() {
+            rules.0.entry(split(pattern).0).or_default().push((place, pattern, rule));
+        }
+        Ok(rules)
     }
-    Ok(rules)
+
+    /// Those that could match a name which starts with `prefix`, in the file's order.
+    fn near(&self, prefix: &str) -> impl Iterator<Item = (&'a str, &'a Node)> {
+        let shorter = prefix.char_indices().filter_map(|(end, _)| self.0.get(&prefix[..end]));
+        let from = (Bound::Included(prefix), Bound::Unbounded);
+        let longer = self.0.range::<str, _>(from).take_while(|(head, _)| head.starts_with(prefix));
+        let mut found: Vec<_> =
+            shorter.chain(longer.map(|(_, it)| it)).flatten().copied().collect();
+        found.sort_by_key(|&(place, ..)| place);
+        found.into_iter().map(|(_, pattern, rule)| (pattern, rule))
+    }
 }

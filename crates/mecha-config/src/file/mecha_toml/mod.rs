@@ -5,6 +5,8 @@ mod sandbox;
 mod schema;
 mod server;
 
+use std::collections::BTreeSet;
+
 pub use self::schema::MECHA_TOML_SCHEMA;
 use super::location::Location;
 use super::tree::Node;
@@ -36,8 +38,9 @@ pub(super) fn read(root: &Node, location: &Location) -> Result<ConfigFile> {
         let entry = server::read(table, location, defaults.clone());
         file.entries.push(entry.map_err(|error| error.of_server(&table.key))?);
     }
+    let names = servers.iter().map(|server| server.key.as_str()).collect();
     for table in root.fields_of("groups")? {
-        file.groups.push(group(table, servers)?);
+        file.groups.push(group(table, &names)?);
     }
     Ok(file)
 }
@@ -67,18 +70,18 @@ fn limits(table: &Node, limits: &mut Limits) -> Result<()> {
     })
 }
 
-fn group(table: &Node, servers: &[Node]) -> Result<Group> {
-    let is_server = |name: &str| servers.iter().any(|server| server.key == name);
+fn group(table: &Node, servers: &BTreeSet<&str>) -> Result<Group> {
+    let is_server = |name: &str| servers.contains(name);
     if is_server(&table.key) {
         return Err(table.invalid("names both a group and a server"));
     }
     if let Some(other) = table.fields()?.iter().find(|field| field.key != "members") {
         return Err(unknown(other, GROUP_KEYS));
     }
-    let mut members = Vec::new();
+    let (mut members, mut seen) = (Vec::new(), BTreeSet::new());
     let member = |item: &Node| match item.string()? {
         name if !is_server(&name) => Err(item.invalid("is not a server of this file")),
-        name if members.contains(&name) => Err(item.invalid("is in the group already")),
+        name if !seen.insert(name.clone()) => Err(item.invalid("is in the group already")),
         name => {
             members.push(name);
             Ok(())

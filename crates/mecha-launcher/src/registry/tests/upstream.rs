@@ -158,7 +158,7 @@ impl Starter for World {
         let mut plan = Plan::default();
         plan.details.env =
             mecha_env::Allowlist::new(&definition.server).resolve(&Default::default()).ok()?;
-        Some(ResolvedTarget::Local(plan.into()))
+        Some(ResolvedTarget::local(plan))
     }
 
     async fn prepare(
