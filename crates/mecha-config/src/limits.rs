@@ -13,9 +13,9 @@ pub struct Limits {
     pub tools: usize,
     /// Pages in one listing.
     pub pages: usize,
-    /// Bytes of standard error kept for a start-up error.
+    /// Bytes of standard error kept for the error of a failed start or a crash.
     pub stderr_bytes: usize,
-    /// Lines of standard error kept for a start-up error.
+    /// Lines of standard error kept for the error of a failed start or a crash.
     pub stderr_lines: usize,
     /// Requests in flight; further ones wait.
     pub in_flight: usize,
