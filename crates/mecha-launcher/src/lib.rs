@@ -67,18 +67,15 @@ pub mod mcp {
 /// Logging in to remote servers.
 #[cfg(feature = "oauth")]
 pub mod oauth {
-    pub use mecha_mcp::oauth::{Kept, LoggedOut, Login, Store, UserAgent};
+    pub use mecha_oauth::{Kept, LoggedOut, Login, Store, UserAgent};
 }
 
 pub mod discover;
 pub mod pin;
 pub mod registry;
 
-/// Servers that are reached over HTTP.
 #[cfg(feature = "http")]
-pub mod remote {
-    pub use mecha_mcp::remote::{Authorizer, Endpoint};
-}
+pub mod remote;
 
 pub mod sandbox;
 

@@ -3,9 +3,9 @@
 use std::path::Path;
 use std::sync::Arc;
 
-use mecha_config::McpServerConfig;
 #[cfg(feature = "http")]
-use mecha_mcp::remote::Endpoint;
+use crate::remote::Endpoint;
+use mecha_config::McpServerConfig;
 use mecha_mcp::{Host, McpError};
 
 use crate::mcp::McpClient;

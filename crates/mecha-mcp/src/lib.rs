@@ -7,8 +7,6 @@ mod client;
 mod connection;
 mod error;
 mod host;
-#[cfg(feature = "oauth")]
-pub mod oauth;
 #[cfg(feature = "http")]
 pub mod remote;
 mod requests;

@@ -88,7 +88,7 @@ impl McpClient {
         server: &McpServerConfig,
         host: Option<Arc<dyn Host>>,
     ) -> Result<Self, McpError> {
-        Client::reach(endpoint, server, host).await.map(Self::without_sandbox)
+        Client::reach(endpoint.0, server, host).await.map(Self::without_sandbox)
     }
 
     #[cfg(any(test, feature = "http"))]

@@ -21,7 +21,7 @@ pub struct Challenge {
 
 /// Gives the bearer token for one URL, and gets another when that is refused.
 ///
-/// Only mecha implements this, in `oauth::Login`.
+/// Only mecha implements this, in `mecha::oauth::Login`.
 pub trait Authorizer: TokenSource {}
 
 impl<T: TokenSource> Authorizer for T {}

@@ -12,8 +12,6 @@ use reqwest::header::{AUTHORIZATION, HeaderMap, HeaderName, HeaderValue};
 use url::Url;
 
 use super::{Authorizer, web};
-#[cfg(feature = "oauth")]
-use crate::oauth::stored_login;
 use crate::{McpError, McpErrorKind};
 
 /// Headers that frame a request or name a session.
@@ -56,8 +54,7 @@ impl Endpoint {
         // So that a host which never answers is unreachable, and not taken for a silent server.
         let timeout = web::CONNECT_TIMEOUT.min(server.startup_timeout / 4 * 3);
         let client = web::finish(web::builder(env)?.connect_timeout(timeout))?;
-        let authorizer = remote.oauth.as_ref().map(|_| stored_login(server, env)).transpose()?;
-        Ok(Self { url, headers, transport: remote.transport, client, authorizer, redactor })
+        Ok(Self { url, headers, transport: remote.transport, client, authorizer: None, redactor })
     }
 
     /// Takes bearer tokens from `authorizer`.
@@ -153,11 +150,4 @@ fn take_userinfo(url: &mut Url) -> Option<HeaderValue> {
 
 pub(super) fn remove_userinfo(url: &mut Url) {
     let _has_no_host = url.set_username("").and(url.set_password(None));
-}
-
-#[cfg(not(feature = "oauth"))]
-fn stored_login(server: &McpServerConfig, _: &HostEnv) -> Result<Arc<dyn Authorizer>, McpError> {
-    let label = inert_line(server.label());
-    let message = format!("server {label:?} has `oauth` set, which needs the `oauth` feature");
-    Err(McpError::new(McpErrorKind::Policy, message))
 }

@@ -12,7 +12,7 @@ mod roots;
 mod session;
 mod streamable;
 mod transport;
-pub(crate) mod web;
+pub mod web;
 
 use std::sync::Arc;
 

@@ -20,7 +20,8 @@ const IDLE_TIMEOUT: Duration = Duration::from_secs(4);
 const LOOPBACK: &str = "localhost,127.0.0.0/8,::1";
 const PROXY_SCHEMES: [&str; 6] = ["http", "https", "socks4", "socks4a", "socks5", "socks5h"];
 
-pub(crate) fn builder(env: &HostEnv) -> Result<ClientBuilder, McpError> {
+/// The settings that every client of mecha starts from.
+pub fn builder(env: &HostEnv) -> Result<ClientBuilder, McpError> {
     let builder = Client::builder()
         .user_agent(concat!("mecha/", env!("CARGO_PKG_VERSION")))
         .redirect(reqwest::redirect::Policy::none())
@@ -32,12 +33,13 @@ pub(crate) fn builder(env: &HostEnv) -> Result<ClientBuilder, McpError> {
     Ok(proxies(env)?.into_iter().fold(builder, ClientBuilder::proxy))
 }
 
-pub(crate) fn finish(builder: ClientBuilder) -> Result<Client, McpError> {
+/// Builds the client.
+pub fn finish(builder: ClientBuilder) -> Result<Client, McpError> {
     builder.build().map_err(|error| unusable(&error))
 }
 
 /// The innermost cause of an error. The error's own words hold the URL, and are never shown.
-pub(crate) fn cause(error: &reqwest::Error) -> String {
+pub fn cause(error: &reqwest::Error) -> String {
     match std::iter::successors(error.source(), |error| (*error).source()).last() {
         _ if error.is_timeout() => "timed out".into(),
         Some(innermost) => inert_line(&innermost.to_string()),

@@ -153,7 +153,6 @@ async fn a_server_that_gets_an_authorizers_token_sees_private_data() {
     }
 }
 
-#[cfg(feature = "oauth")]
 #[test]
 fn a_login_is_not_sent_under_another_hosts_name() {
     let (mut server, env) =

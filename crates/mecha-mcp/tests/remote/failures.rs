@@ -33,14 +33,6 @@ fn a_wrong_config_is_refused_without_its_secrets() {
     }
 }
 
-#[cfg(not(feature = "oauth"))]
-#[test]
-fn a_login_needs_its_feature() {
-    let mut server = at("https://127.0.0.1/mcp");
-    remote(&mut server).oauth = Some(Default::default());
-    failed(Endpoint::resolve(&server, &HostEnv::default()), Policy, "`oauth` feature");
-}
-
 #[tokio::test]
 async fn a_port_where_nothing_listens_is_unreachable() {
     // Bound and not listening, so that nothing else can take it.

@@ -55,7 +55,7 @@ async fn expect_refusal(
     with: &str,
     env: &HostEnv,
 ) -> Result<String, Failure> {
-    let endpoint = Endpoint::resolve(server, env).map_err(classify::setup)?;
+    let endpoint = mecha_mcp::remote::Endpoint::resolve(server, env).map_err(classify::setup)?;
     let transport = server.remote.as_ref().map(|remote| remote.transport).unwrap_or_default();
     let (mut inconclusive, mut suggests_sse) = (None, false);
     for (probe, request) in PROBES {

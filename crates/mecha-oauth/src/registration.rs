@@ -2,24 +2,24 @@
 
 use mecha_config::OAuth;
 use mecha_env::{HostEnv, Redactor};
+use mecha_mcp::{McpError, McpErrorKind};
 use reqwest::Method;
 use reqwest::header::CONTENT_TYPE;
 use serde::Deserialize;
 use serde_json::json;
 use url::Url;
 
-use super::bearer::{Scopes, join_scopes};
-use super::discovery::{IssuerMetadata, lists};
-use super::fetch::{Fetcher, Reply};
-use super::record::{Client, ClientAuth, Issuer, Secret};
-use super::{quote, refusal};
-use crate::{McpError, McpErrorKind};
+use crate::bearer::{Scopes, join_scopes};
+use crate::discovery::{IssuerMetadata, lists};
+use crate::fetch::{Fetcher, Reply};
+use crate::record::{Client, ClientAuth, Issuer, Secret};
+use crate::{quote, refusal};
 
 const BASIC: &str = "client_secret_basic";
 const POST: &str = "client_secret_post";
 
 /// The client that the config names, if `metadata` can take it.
-pub(super) fn configured(
+pub(crate) fn configured(
     config: &OAuth,
     env: &HostEnv,
     metadata: &IssuerMetadata,
@@ -48,7 +48,7 @@ pub(super) fn configured(
 
 /// Registers a new client. Each login has its own, since an earlier one may have been forgotten,
 /// or be tied to another port or to fewer scopes, and only the browser would be told.
-pub(super) async fn register(
+pub(crate) async fn register(
     fetcher: &Fetcher,
     metadata: &IssuerMetadata,
     redirect_uri: &str,

@@ -2,23 +2,23 @@
 
 use std::time::Duration;
 
+use async_trait::async_trait;
 use base64::Engine;
 use base64::prelude::BASE64_URL_SAFE_NO_PAD;
 use mecha_env::Redactor;
+use mecha_mcp::McpError;
 use sha2::{Digest, Sha256};
 use url::{Position, Url};
 
-use super::bearer::{Scopes, join_scopes};
-use super::callback::{Callback, CallbackParams};
-use super::discovery::IssuerMetadata;
-use super::fetch::Fetcher;
-use super::record::{Issuer, Secret};
-use super::{quote, refusal};
-use crate::McpError;
-use crate::tool::async_trait;
+use crate::bearer::{Scopes, join_scopes};
+use crate::callback::{Callback, CallbackParams};
+use crate::discovery::IssuerMetadata;
+use crate::fetch::Fetcher;
+use crate::record::{Issuer, Secret};
+use crate::{quote, refusal};
 
 const MINUTES_TO_ANSWER: u64 = 10;
-pub(super) const OFFLINE_ACCESS: &str = "offline_access";
+pub(crate) const OFFLINE_ACCESS: &str = "offline_access";
 
 /// Takes the user to the page where they log in.
 #[async_trait]
@@ -30,15 +30,15 @@ pub trait UserAgent: Send + Sync {
 }
 
 /// An authorization code, with what it takes to redeem it.
-pub(super) struct Code {
-    pub(super) code: Secret,
-    pub(super) verifier: Secret,
-    pub(super) redirect_uri: String,
+pub(crate) struct Code {
+    pub(crate) code: Secret,
+    pub(crate) verifier: Secret,
+    pub(crate) redirect_uri: String,
 }
 
 /// Where the user is sent. Some openers, such as WSL's, pass a URL through a shell, so it holds
 /// nothing that one would act on. Its query is encoded anew.
-pub(super) async fn page(fetcher: &Fetcher, metadata: &IssuerMetadata) -> Result<Url, McpError> {
+pub(crate) async fn page(fetcher: &Fetcher, metadata: &IssuerMetadata) -> Result<Url, McpError> {
     let url = fetcher.check_url(&metadata.authorization_endpoint).await?;
     let is_plain = |c: char| c.is_ascii_alphanumeric() || "-._~/%:@[]+=,".contains(c);
     match url[..Position::AfterPath].chars().find(|c| !is_plain(*c)) {
@@ -49,7 +49,7 @@ pub(super) async fn page(fetcher: &Fetcher, metadata: &IssuerMetadata) -> Result
     }
 }
 
-pub(super) async fn ask(
+pub(crate) async fn ask(
     agent: &dyn UserAgent,
     fetcher: &Fetcher,
     metadata: &IssuerMetadata,

@@ -13,13 +13,13 @@ use std::time::Duration;
 use std::{fmt, io, thread};
 
 use mecha_env::HostEnv;
+use mecha_mcp::{McpError, McpErrorKind};
 use mecha_state::{AtomicFile, Dirs};
 use tokio::sync::{OwnedMutexGuard, oneshot};
 
 use self::disk::Entry;
 use self::keyring::Keyring;
-use super::record::Record;
-use crate::{McpError, McpErrorKind};
+use crate::record::Record;
 
 /// Long enough for a user to unlock the keyring.
 const ACCESS_TIMEOUT: Duration = Duration::from_secs(90);
@@ -70,7 +70,7 @@ impl Store {
         Self(Location::Memory(Arc::default()))
     }
 
-    pub(super) fn slot(&self, url: &str) -> Slot {
+    pub(crate) fn slot(&self, url: &str) -> Slot {
         let slot = |content| Slot { url: url.into(), queue: Arc::default(), content };
         match &self.0 {
             Location::Memory(slots) => {
@@ -93,7 +93,7 @@ impl fmt::Debug for Store {
 
 /// Where one URL's login is stored.
 #[derive(Clone)]
-pub(super) struct Slot {
+pub(crate) struct Slot {
     url: Arc<str>,
     queue: Arc<tokio::sync::Mutex<()>>,
     content: Content,
@@ -106,12 +106,12 @@ enum Content {
 }
 
 impl Slot {
-    pub(super) fn url(&self) -> &str {
+    pub(crate) fn url(&self) -> &str {
         &self.url
     }
 
     /// The login, which another process may be about to change. Cheap enough for every request.
-    pub(super) async fn peek(&self) -> Result<Option<Record>, McpError> {
+    pub(crate) async fn peek(&self) -> Result<Option<Record>, McpError> {
         match self.content.clone() {
             Content::Memory(record) => Ok(locked(&record).clone()),
             Content::Disk(entry) => blocking(move || entry.peek()).await,
@@ -119,7 +119,7 @@ impl Slot {
     }
 
     /// Waits until no other task or process holds the lock.
-    pub(super) async fn lock(&self) -> Result<LoginGuard, McpError> {
+    pub(crate) async fn lock(&self) -> Result<LoginGuard, McpError> {
         let wait = async {
             let in_process = self.queue.clone().lock_owned().await;
             let mut on_disk = None;
@@ -140,35 +140,35 @@ impl Slot {
 }
 
 /// Holds the lock on one login, which only its holder changes.
-pub(super) struct LoginGuard {
+pub(crate) struct LoginGuard {
     content: Content,
     locks: Arc<(OwnedMutexGuard<()>, Option<File>)>,
     reserved: Option<AtomicFile>,
 }
 
 impl LoginGuard {
-    pub(super) async fn read(&self) -> Result<Option<Record>, McpError> {
+    pub(crate) async fn read(&self) -> Result<Option<Record>, McpError> {
         self.access(|record| record.clone(), Entry::read).await
     }
 
     /// Reserves disk space for the next write, of `login` and up to `more` bytes.
-    pub(super) async fn reserve(&mut self, login: Record, more: usize) -> Result<(), McpError> {
+    pub(crate) async fn reserve(&mut self, login: Record, more: usize) -> Result<(), McpError> {
         self.reserved =
             self.access(|_| None, move |entry| entry.reserve(&login, more).map(Some)).await?;
         Ok(())
     }
 
     /// Stores a new login, in the keyring if that is possible and wanted.
-    pub(super) async fn replace(self, new: Record) -> Result<Kept, McpError> {
+    pub(crate) async fn replace(self, new: Record) -> Result<Kept, McpError> {
         self.write(new, Entry::replace).await
     }
 
     /// Changes the login where it is.
-    pub(super) async fn update(self, new: Record) -> Result<(), McpError> {
+    pub(crate) async fn update(self, new: Record) -> Result<(), McpError> {
         self.write(new, Entry::update).await.map(drop)
     }
 
-    pub(super) async fn remove(self) -> Result<(), McpError> {
+    pub(crate) async fn remove(self) -> Result<(), McpError> {
         self.access(|record| *record = None, Entry::remove).await
     }
 

@@ -1,5 +1,6 @@
 //! From a server's URL to its authorization server's checked metadata (RFC 9728, RFC 8414).
 
+use mecha_mcp::McpError;
 use mecha_proto::meta::{CLIENT_CAPABILITIES, PROTOCOL_VERSION};
 use reqwest::header::{ACCEPT, CONTENT_TYPE, WWW_AUTHENTICATE};
 use reqwest::{Method, RequestBuilder};
@@ -7,20 +8,19 @@ use serde::Deserialize;
 use serde_json::{Value, json};
 use url::Url;
 
-use super::bearer::{self, Bearer, Scopes};
-use super::fetch::{self, Fetcher, origin};
-use super::{quote, refusal};
-use crate::McpError;
+use crate::bearer::{self, Bearer, Scopes};
+use crate::fetch::{self, Fetcher, origin};
+use crate::{quote, refusal};
 
 const REPLIES: &str = "application/json, text/event-stream";
 
 /// What a login needs to know.
-pub(super) struct Discovered {
+pub(crate) struct Discovered {
     /// The server's name for itself, which is the audience of its tokens.
-    pub(super) resource: String,
+    pub(crate) resource: String,
     /// The scopes that the server lists for basic use.
-    pub(super) scopes: Scopes,
-    pub(super) metadata: IssuerMetadata,
+    pub(crate) scopes: Scopes,
+    pub(crate) metadata: IssuerMetadata,
 }
 
 #[derive(Deserialize)]
@@ -32,26 +32,26 @@ struct Resource {
 
 /// An authorization server's metadata.
 #[derive(Default, Deserialize)]
-pub(super) struct IssuerMetadata {
-    pub(super) issuer: String,
-    pub(super) authorization_endpoint: String,
-    pub(super) token_endpoint: String,
-    pub(super) registration_endpoint: Option<String>,
-    pub(super) revocation_endpoint: Option<String>,
-    pub(super) scopes_supported: Option<Vec<String>>,
-    pub(super) token_endpoint_auth_methods_supported: Option<Vec<String>>,
-    pub(super) client_id_metadata_document_supported: Option<bool>,
-    pub(super) authorization_response_iss_parameter_supported: Option<bool>,
-    pub(super) code_challenge_methods_supported: Option<Vec<String>>,
+pub(crate) struct IssuerMetadata {
+    pub(crate) issuer: String,
+    pub(crate) authorization_endpoint: String,
+    pub(crate) token_endpoint: String,
+    pub(crate) registration_endpoint: Option<String>,
+    pub(crate) revocation_endpoint: Option<String>,
+    pub(crate) scopes_supported: Option<Vec<String>>,
+    pub(crate) token_endpoint_auth_methods_supported: Option<Vec<String>>,
+    pub(crate) client_id_metadata_document_supported: Option<bool>,
+    pub(crate) authorization_response_iss_parameter_supported: Option<bool>,
+    pub(crate) code_challenge_methods_supported: Option<Vec<String>>,
 }
 
 /// Whether an optional list of the metadata holds `word`.
-pub(super) fn lists(list: &Option<Vec<String>>, word: &str) -> bool {
+pub(crate) fn lists(list: &Option<Vec<String>>, word: &str) -> bool {
     list.iter().flatten().any(|listed| listed == word)
 }
 
 /// The challenge that `server` gives to a request without a token, if it gives one.
-pub(super) async fn fetch_challenge(fetcher: &Fetcher, server: &Url) -> Result<Bearer, McpError> {
+pub(crate) async fn fetch_challenge(fetcher: &Fetcher, server: &Url) -> Result<Bearer, McpError> {
     // A stateless server refuses the first for its form, and an HTTP+SSE endpoint takes only a GET.
     let mut response = fetch::send(post(fetcher, server, "ping", json!({})).await?).await?;
     if response.status() == 400 {
@@ -81,7 +81,7 @@ async fn post(
 }
 
 /// Of several authorization servers the first is taken, unless `known` is among them.
-pub(super) async fn discover(
+pub(crate) async fn discover(
     fetcher: &Fetcher,
     server: &Url,
     challenge: &Bearer,

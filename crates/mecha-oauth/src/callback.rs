@@ -4,28 +4,28 @@ use std::collections::BTreeMap;
 use std::net::Ipv4Addr;
 use std::time::Duration;
 
+use mecha_mcp::McpError;
 use tokio::io::{AsyncBufReadExt, AsyncReadExt, AsyncWriteExt, BufReader};
 use tokio::net::{TcpListener, TcpStream};
 use tokio::task::JoinSet;
 use url::form_urlencoded;
 
-use super::record::Secret;
-use crate::McpError;
+use crate::record::Secret;
 
 const MAX_HEAD_BYTES: u64 = 64 << 10;
 const MAX_CONNECTIONS: usize = 32;
 const CONNECTION_TIMEOUT: Duration = Duration::from_secs(10);
 
 /// The parameters of an authorization response.
-pub(super) type CallbackParams = BTreeMap<String, String>;
+pub(crate) type CallbackParams = BTreeMap<String, String>;
 
-pub(super) struct Callback {
+pub(crate) struct Callback {
     listener: TcpListener,
-    pub(super) uri: String,
+    pub(crate) uri: String,
 }
 
 impl Callback {
-    pub(super) async fn listen(port: Option<u16>) -> Result<Self, McpError> {
+    pub(crate) async fn listen(port: Option<u16>) -> Result<Self, McpError> {
         let port = port.unwrap_or(0);
         let failed = |error| {
             McpError::other(format!("cannot listen for the browser on 127.0.0.1:{port}: {error}"))
@@ -37,7 +37,7 @@ impl Callback {
 
     /// The first answer with this `state`. Any page or program can reach the port, so no other
     /// request ends the wait.
-    pub(super) async fn answer(self, state: &Secret) -> CallbackParams {
+    pub(crate) async fn answer(self, state: &Secret) -> CallbackParams {
         let mut connections = JoinSet::new();
         loop {
             tokio::select! {

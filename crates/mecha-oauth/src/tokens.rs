@@ -3,19 +3,19 @@
 use base64::Engine;
 use base64::prelude::BASE64_STANDARD;
 use mecha_env::Redactor;
+use mecha_mcp::McpError;
 use reqwest::Method;
 use reqwest::header::CONTENT_TYPE;
 use serde::Deserialize;
 use serde_json::Value;
 use url::form_urlencoded;
 
-use super::consent::Code;
-use super::fetch::{Fetcher, Reply};
-use super::record::{self, Client, ClientAuth, Issuer, Secret, Tokens};
-use super::refusal;
-use crate::McpError;
+use crate::consent::Code;
+use crate::fetch::{Fetcher, Reply};
+use crate::record::{self, Client, ClientAuth, Issuer, Secret, Tokens};
+use crate::refusal;
 
-pub(super) async fn redeem(
+pub(crate) async fn redeem(
     fetcher: &Fetcher,
     issuer: &Issuer,
     code: &Code,
@@ -32,7 +32,7 @@ pub(super) async fn redeem(
 }
 
 /// New tokens, or `None` if the refresh token is no good any more.
-pub(super) async fn refresh(
+pub(crate) async fn refresh(
     fetcher: &Fetcher,
     issuer: &Issuer,
     token: &Secret,
@@ -50,7 +50,7 @@ pub(super) async fn refresh(
 }
 
 /// Whether the issuer offers revocation, and so has revoked them.
-pub(super) async fn revoke(
+pub(crate) async fn revoke(
     fetcher: &Fetcher,
     issuer: &Issuer,
     tokens: &Tokens,

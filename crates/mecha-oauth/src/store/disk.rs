@@ -15,7 +15,7 @@ use sha2::{Digest, Sha256};
 
 use super::keyring::Keyring;
 use super::{Kept, LOCK_TIMEOUT, locked};
-use crate::oauth::record::{Record, Secret};
+use crate::record::{Record, Secret};
 
 const VERSION: u32 = 1;
 const MAX_BYTES: u64 = 4 << 20;

@@ -2,6 +2,9 @@
 //!
 //! The flow is written by hand: most of it is MCP's discovery, registration and SSRF checks, which
 //! the `oauth2` crate leaves to its caller.
+//!
+//! This is an internal crate of mecha, and its API may change in any release. Use `mecha-launcher`.
+#![forbid(unsafe_code)]
 
 mod authorizer;
 mod bearer;
@@ -16,24 +19,11 @@ mod ssrf;
 mod store;
 mod tokens;
 
-use std::sync::Arc;
-
-use mecha_config::McpServerConfig;
-use mecha_env::HostEnv;
+use mecha_mcp::{McpError, McpErrorKind};
 
 pub use self::consent::UserAgent;
 pub use self::login::{LoggedOut, Login};
 pub use self::store::{Kept, Store};
-use crate::remote::Authorizer;
-use crate::{McpError, McpErrorKind};
-
-/// The user's stored login for `server`. It is refreshed, and nobody is ever asked for a new one.
-pub(crate) fn stored_login(
-    server: &McpServerConfig,
-    env: &HostEnv,
-) -> Result<Arc<dyn Authorizer>, McpError> {
-    Ok(Arc::new(Login::new(server, env, Store::user(env)?)?))
-}
 
 /// A step of OAuth was refused, by the other side or by a check of ours.
 fn refusal(why: impl Into<String>) -> McpError {

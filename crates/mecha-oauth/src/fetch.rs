@@ -4,36 +4,36 @@
 use std::time::Duration;
 
 use mecha_env::{HostEnv, Redactor};
+use mecha_mcp::remote::web;
+use mecha_mcp::{McpError, McpErrorKind};
 use reqwest::header::{ACCEPT, LOCATION};
 use reqwest::{Method, RequestBuilder, Response, StatusCode};
 use serde::Deserialize;
 use serde::de::DeserializeOwned;
 use url::Url;
 
-use super::ssrf::{self, NetworkZone};
-use super::{quote, refusal};
-use crate::remote::web;
-use crate::{McpError, McpErrorKind};
+use crate::ssrf::{self, NetworkZone};
+use crate::{quote, refusal};
 
 const REQUEST_TIMEOUT: Duration = Duration::from_secs(30);
-pub(super) const MAX_REPLY_BYTES: usize = 256 << 10;
+pub(crate) const MAX_REPLY_BYTES: usize = 256 << 10;
 const MAX_REDIRECTS: usize = 3;
 
 /// The HTTP client for the URLs that one server names.
-pub(super) struct Fetcher {
+pub(crate) struct Fetcher {
     client: reqwest::Client,
     server: Url,
     zone: NetworkZone,
 }
 
 impl Fetcher {
-    pub(super) async fn for_server(server: &Url, env: &HostEnv) -> Result<Self, McpError> {
+    pub(crate) async fn for_server(server: &Url, env: &HostEnv) -> Result<Self, McpError> {
         let zone = NetworkZone::of_server(server, &ssrf::addresses(server).await);
         Ok(Self { client: web::finish(web::builder(env)?)?, server: server.clone(), zone })
     }
 
     /// `url`, if the server may send us or the browser there.
-    pub(super) async fn check_url(&self, url: &str) -> Result<Url, McpError> {
+    pub(crate) async fn check_url(&self, url: &str) -> Result<Url, McpError> {
         let url = Url::parse(url).map_err(|_| refusal(format!("{} is not a URL", quote(url))))?;
         // The user chose the server's own origin, wherever it is.
         let is_own = url.origin() == self.server.origin();
@@ -45,7 +45,7 @@ impl Fetcher {
         }
     }
 
-    pub(super) async fn request(
+    pub(crate) async fn request(
         &self,
         method: Method,
         url: &str,
@@ -55,7 +55,7 @@ impl Fetcher {
 
     /// The JSON object at `url`, if there is one. These requests hold no credential, so they alone
     /// follow redirects.
-    pub(super) async fn document<T: DeserializeOwned>(
+    pub(crate) async fn document<T: DeserializeOwned>(
         &self,
         url: &str,
     ) -> Result<Option<T>, McpError> {
@@ -76,8 +76,8 @@ impl Fetcher {
 }
 
 /// A whole reply.
-pub(super) struct Reply {
-    pub(super) status: StatusCode,
+pub(crate) struct Reply {
+    pub(crate) status: StatusCode,
     origin: String,
     location: Option<Url>,
     body: Vec<u8>,
@@ -91,7 +91,7 @@ struct ErrorResponse {
 }
 
 impl Reply {
-    pub(super) async fn to(request: RequestBuilder) -> Result<Self, McpError> {
+    pub(crate) async fn to(request: RequestBuilder) -> Result<Self, McpError> {
         let mut response = send(request.header(ACCEPT, "application/json")).await?;
         let (status, origin) = (response.status(), origin(response.url()));
         let location = response.headers().get(LOCATION).and_then(|value| value.to_str().ok());
@@ -110,7 +110,7 @@ impl Reply {
         Ok(Self { status, origin, location, body })
     }
 
-    pub(super) fn json<T: DeserializeOwned>(&self) -> Result<T, McpError> {
+    pub(crate) fn json<T: DeserializeOwned>(&self) -> Result<T, McpError> {
         serde_json::from_slice(&self.body).map_err(|error| {
             // Other messages of serde's quote a value, which may be a token.
             let why = Some(error.to_string()).filter(|why| why.starts_with("missing field"));
@@ -120,12 +120,12 @@ impl Reply {
         })
     }
 
-    pub(super) fn is_error(&self, code: &str) -> bool {
+    pub(crate) fn is_error(&self, code: &str) -> bool {
         self.json().is_ok_and(|body: ErrorResponse| body.error == code)
     }
 
     /// This reply as an error. It may repeat what was sent, which `sent` takes out.
-    pub(super) fn failure(&self, sent: &Redactor) -> McpError {
+    pub(crate) fn failure(&self, sent: &Redactor) -> McpError {
         let mut message = format!("{} answered with status {}", self.origin, self.status.as_u16());
         if let Ok(ErrorResponse { error, error_description }) = self.json() {
             for words in [Some(error), error_description].iter().flatten() {
@@ -147,12 +147,12 @@ impl Reply {
     }
 }
 
-pub(super) async fn send(request: RequestBuilder) -> Result<Response, McpError> {
+pub(crate) async fn send(request: RequestBuilder) -> Result<Response, McpError> {
     request.send().await.map_err(unreachable)
 }
 
 /// All of a URL that is shown, since a path or a query may hold a key.
-pub(super) fn origin(url: &Url) -> String {
+pub(crate) fn origin(url: &Url) -> String {
     match url.origin() {
         origin if origin.is_tuple() => origin.ascii_serialization(),
         _ => quote(&format!("{}:", url.scheme())),

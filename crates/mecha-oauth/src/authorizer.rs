@@ -1,14 +1,14 @@
 //! Using a login: which token to send, and what to do when it is refused.
 
+use async_trait::async_trait;
+use mecha_mcp::remote::{Challenge, TokenSource};
+use mecha_mcp::{McpError, McpErrorKind};
 use secrecy::{ExposeSecret, SecretString};
 
-use super::bearer::{self, Bearer, join_scopes};
-use super::fetch::MAX_REPLY_BYTES;
-use super::record::{Record, Secret, now};
-use super::{Login, quote, tokens};
-use crate::remote::{Challenge, TokenSource};
-use crate::tool::async_trait;
-use crate::{McpError, McpErrorKind};
+use crate::bearer::{self, Bearer, join_scopes};
+use crate::fetch::MAX_REPLY_BYTES;
+use crate::record::{Record, Secret, now};
+use crate::{Login, quote, tokens};
 
 /// Enough for a refresh, a new login and a step-up in a row.
 const MAX_RETRIES: usize = 3;

@@ -13,7 +13,7 @@ const LOOKUP_TIMEOUT: Duration = Duration::from_secs(5);
 
 /// How close to the user a host is.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub(super) enum NetworkZone {
+pub(crate) enum NetworkZone {
     Public,
     Private,
     Loopback,
@@ -33,7 +33,7 @@ impl NetworkZone {
 
     /// The zone of a server at `url`. Its owner writes its DNS records, so its most distant address
     /// counts, and no record puts it on loopback.
-    pub(super) fn of_server(url: &Url, addresses: &[IpAddr]) -> Self {
+    pub(crate) fn of_server(url: &Url, addresses: &[IpAddr]) -> Self {
         if is_loopback(url) {
             return Self::Loopback;
         }
@@ -41,7 +41,7 @@ impl NetworkZone {
     }
 
     /// Whether a server in this zone may name `url`, whose host has these addresses.
-    pub(super) fn allows(self, url: &Url, addresses: &[IpAddr]) -> Result<(), &'static str> {
+    pub(crate) fn allows(self, url: &Url, addresses: &[IpAddr]) -> Result<(), &'static str> {
         if !is_secure(url) {
             return Err("it is not https");
         }
@@ -62,7 +62,7 @@ impl NetworkZone {
 }
 
 /// Whether `url` uses TLS, or is on loopback.
-pub(super) fn is_secure(url: &Url) -> bool {
+pub(crate) fn is_secure(url: &Url) -> bool {
     url.scheme() == "https" || (url.scheme() == "http" && is_loopback(url))
 }
 
@@ -76,7 +76,7 @@ fn is_loopback(url: &Url) -> bool {
 }
 
 /// The addresses of `url`'s host. A name that only a proxy can resolve has none.
-pub(super) async fn addresses(url: &Url) -> Vec<IpAddr> {
+pub(crate) async fn addresses(url: &Url) -> Vec<IpAddr> {
     match url.host() {
         Some(Host::Ipv4(address)) => vec![address.into()],
         Some(Host::Ipv6(address)) => vec![address.into()],

@@ -6,10 +6,10 @@ use std::collections::BTreeSet;
 const MAX_SCOPES: usize = 256;
 const MAX_SCOPE_BYTES: usize = 256;
 
-pub(super) type Scopes = BTreeSet<String>;
+pub(crate) type Scopes = BTreeSet<String>;
 
 /// Those of `words` that are scopes by RFC 6749 section 3.3.
-pub(super) fn scopes<S: AsRef<str>>(words: impl IntoIterator<Item = S>) -> Scopes {
+pub(crate) fn scopes<S: AsRef<str>>(words: impl IntoIterator<Item = S>) -> Scopes {
     let is_scope = |word: &String| {
         (1..=MAX_SCOPE_BYTES).contains(&word.len())
             && word.bytes().all(|byte| byte.is_ascii_graphic() && !b"\"\\".contains(&byte))
@@ -19,21 +19,21 @@ pub(super) fn scopes<S: AsRef<str>>(words: impl IntoIterator<Item = S>) -> Scope
 }
 
 /// The value of a `scope` parameter.
-pub(super) fn join_scopes(scopes: &Scopes) -> String {
+pub(crate) fn join_scopes(scopes: &Scopes) -> String {
     scopes.iter().map(String::as_str).collect::<Vec<_>>().join(" ")
 }
 
 /// What a server said about the token that it wants.
 #[derive(Debug, Default, PartialEq, Eq)]
-pub(super) struct Bearer {
-    pub(super) resource_metadata: Option<String>,
-    pub(super) scopes: Scopes,
-    pub(super) lacks_scope: bool,
+pub(crate) struct Bearer {
+    pub(crate) resource_metadata: Option<String>,
+    pub(crate) scopes: Scopes,
+    pub(crate) lacks_scope: bool,
 }
 
 impl Bearer {
     /// The first `Bearer` challenge among these header values.
-    pub(super) fn find<S: AsRef<str>>(headers: impl IntoIterator<Item = S>) -> Self {
+    pub(crate) fn find<S: AsRef<str>>(headers: impl IntoIterator<Item = S>) -> Self {
         let found = headers.into_iter().find_map(|header| parameters(header.as_ref()));
         let found = found.unwrap_or_default();
         let get = |wanted: &str| {
@@ -120,7 +120,7 @@ mod tests {
     }
 
     proptest! {
-        #![proptest_config(crate::oauth::seeded())]
+        #![proptest_config(crate::seeded())]
 
         #[test]
         fn a_quoted_value_comes_back_whatever_surrounds_it(

@@ -5,19 +5,19 @@ use std::sync::Arc;
 
 use mecha_config::{McpServerConfig, OAuth};
 use mecha_env::{HostEnv, inert_line};
+use mecha_mcp::{McpError, McpErrorKind};
 use url::Url;
 
-use super::bearer::{Bearer, Scopes};
-use super::callback::Callback;
-use super::consent::{self, OFFLINE_ACCESS, UserAgent};
-use super::discovery::{self, Discovered, lists};
-use super::fetch::Fetcher;
-use super::record::{Issuer, Record};
-use super::store::{Kept, Slot, Store};
-use super::{registration, ssrf, tokens};
-use crate::{McpError, McpErrorKind};
+use crate::bearer::{Bearer, Scopes};
+use crate::callback::Callback;
+use crate::consent::{self, OFFLINE_ACCESS, UserAgent};
+use crate::discovery::{self, Discovered, lists};
+use crate::fetch::Fetcher;
+use crate::record::{Issuer, Record};
+use crate::store::{Kept, Slot, Store};
+use crate::{registration, ssrf, tokens};
 
-/// The login for one server's URL. As an [`Authorizer`](crate::remote::Authorizer) it gives out the
+/// The login for one server's URL. As an [`Authorizer`](mecha_mcp::remote::Authorizer) it gives out the
 /// stored token and refreshes it; with a [`UserAgent`] it also logs in when the server asks.
 #[derive(Clone)]
 pub struct Login {
@@ -27,10 +27,10 @@ pub struct Login {
     url: Url,
     config: OAuth,
     env: Arc<HostEnv>,
-    pub(super) slot: Slot,
-    pub(super) agent: Option<Arc<dyn UserAgent>>,
+    pub(crate) slot: Slot,
+    pub(crate) agent: Option<Arc<dyn UserAgent>>,
     /// Held while the user is being asked, so that they are asked one thing at a time.
-    pub(super) asking: Arc<tokio::sync::Mutex<()>>,
+    pub(crate) asking: Arc<tokio::sync::Mutex<()>>,
 }
 
 /// What [`Login::log_out`] did.
@@ -106,7 +106,7 @@ impl Login {
         }))
     }
 
-    pub(super) async fn authorize(
+    pub(crate) async fn authorize(
         &self,
         agent: &dyn UserAgent,
         challenge: Option<Bearer>,
@@ -177,19 +177,19 @@ impl Login {
         scopes
     }
 
-    pub(super) async fn fetcher(&self) -> Result<Fetcher, McpError> {
+    pub(crate) async fn fetcher(&self) -> Result<Fetcher, McpError> {
         Fetcher::for_server(&self.url, &self.env).await
     }
 
-    pub(super) fn failed(&self, outcome: &str, cause: &McpError) -> McpError {
+    pub(crate) fn failed(&self, outcome: &str, cause: &McpError) -> McpError {
         McpError::new(cause.kind(), format!("server {:?} {outcome}: {cause}", self.name))
     }
 
-    pub(super) fn refuses(&self, what: &str) -> McpError {
-        super::refusal(format!("server {:?} {what}", self.name))
+    pub(crate) fn refuses(&self, what: &str) -> McpError {
+        crate::refusal(format!("server {:?} {what}", self.name))
     }
 
-    pub(super) fn needs_login(&self, why: &str) -> McpError {
+    pub(crate) fn needs_login(&self, why: &str) -> McpError {
         self.refuses(&format!("{why}\n help: run `{}`", self.command))
     }
 }
