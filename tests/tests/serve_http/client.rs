@@ -70,7 +70,7 @@ impl Gateway {
     pub(crate) fn session_of(&self, token: &str, revision: &str) -> Session {
         let post = self.request("POST /mcp").with_token(token);
         let mut response = post.clone().body(hello(revision)).send();
-        assert_eq!(response.json()["result"]["protocolVersion"], revision);
+        assert_eq!(response.reply()["result"]["protocolVersion"], revision);
         let id = response.header("mcp-session-id").unwrap().to_owned();
         let base = post.with("mcp-session-id", &id);
         Session { id, base: base.with("mcp-protocol-version", revision) }

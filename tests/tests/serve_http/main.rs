@@ -5,9 +5,11 @@
 mod access;
 mod bounds;
 mod client;
+mod cors;
 mod credentials;
 mod gateway;
 mod isolation;
+mod keep_alive;
 mod lifetime;
 mod sessions;
 mod sharing;

@@ -107,7 +107,7 @@ fn a_lost_connection_cancels_nothing_but_a_notification_does() {
 fn changes_come_on_the_newest_stream_and_sighup_reloads() {
     let gateway = Gateway::start("--http-limit keep_alive=50ms");
     let session = gateway.session();
-    let list = || session.post(rpc("tools/list", json!({}))).send().text();
+    let list = || session.post(rpc("tools/list", json!({}))).send().reply().to_string();
     assert!(!list().contains("b__work"));
     let (mut old, mut new) = (session.listen(), session.listen());
     while old.message().is_some() {}

@@ -110,8 +110,11 @@ impl Response {
 
     #[track_caller]
     pub(crate) fn text(&mut self) -> String {
-        let length = self.header("content-length").expect("no stream").parse().unwrap();
-        self.connection.bytes(length)
+        assert!(!self.is_stream());
+        match self.header("content-length") {
+            Some(length) => self.connection.bytes(length.parse().unwrap()),
+            None => std::iter::from_fn(|| self.chunk()).collect(),
+        }
     }
 
     #[track_caller]
@@ -120,16 +123,20 @@ impl Response {
         serde_json::from_str(&self.text()).unwrap()
     }
 
+    /// The next piece of a body that has no length, or `None` at its proper end.
+    #[track_caller]
+    pub(crate) fn chunk(&mut self) -> Option<String> {
+        let size = usize::from_str_radix(&self.connection.line(), 16).expect("a chunk");
+        (size > 0).then(|| self.connection.bytes(size + 2)[..size].into())
+    }
+
     /// The next event or comment as it was written, or `None` at the stream's proper end.
     #[track_caller]
     pub(crate) fn event(&mut self) -> Option<String> {
         assert!(self.is_stream(), "{} {:?}", self.status, self.headers);
         while !self.unread.contains("\n\n") {
-            let size = usize::from_str_radix(&self.connection.line(), 16).expect("a chunk");
-            if size == 0 {
-                return None;
-            }
-            self.unread += &self.connection.bytes(size + 2)[..size];
+            let chunk = self.chunk()?;
+            self.unread += &chunk;
         }
         let end = self.unread.find("\n\n").unwrap();
         Some(self.unread.drain(..end + 2).take(end).collect())

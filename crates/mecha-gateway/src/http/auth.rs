@@ -92,7 +92,11 @@ impl HttpConfig {
             is_local(host, local) && port.unwrap_or(80) == local.port()
         };
         origin.strip_prefix("http://").and_then(split_authority).is_some_and(own)
-            || self.origins.iter().any(|allowed| allowed.eq_ignore_ascii_case(origin))
+            || self.names_origin(origin)
+    }
+
+    pub(super) fn names_origin(&self, origin: &str) -> bool {
+        self.origins.iter().any(|allowed| allowed.eq_ignore_ascii_case(origin))
     }
 
     pub(super) fn authenticate(&self, headers: &HeaderMap) -> Result<Credential, Rejection> {

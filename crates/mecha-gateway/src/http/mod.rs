@@ -4,6 +4,8 @@ mod auth;
 mod budget;
 mod config;
 mod connections;
+mod cors;
+mod keep_alive;
 mod quota;
 mod reply;
 mod request;
@@ -108,8 +110,7 @@ async fn serve_connection(state: Arc<State>, mut stream: TcpStream, slot: Slot) 
     let Ok(local) = stream.local_addr() else { return };
     let _only_slower_without = stream.set_nodelay(true);
     let service = service_fn(|request| async {
-        let response = route::route(&state, &slot, local, request).await;
-        Ok::<_, Infallible>(response.unwrap_or_else(|rejection| *rejection.0))
+        Ok::<_, Infallible>(route::route(&state, &slot, local, request).await)
     });
     let serving = async {
         let mut http = http1::Builder::new();

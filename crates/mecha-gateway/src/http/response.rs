@@ -16,6 +16,11 @@ use tokio::time::timeout;
 use super::budget::{Budget, Reservation};
 use crate::protocol::{errors, jsonrpc};
 
+pub(super) const EVENT_START: &str = "event: message\ndata: ";
+pub(super) const EVENT_END: &str = "\n\n";
+pub(super) const COMMENT: Bytes = Bytes::from_static(b":\n\n");
+pub(super) const JSON_PADDING: Bytes = Bytes::from_static(b"\n");
+
 type Events = StreamBody<BoxStream<'static, Result<Frame<Bytes>, Infallible>>>;
 pub(super) type Response = hyper::Response<Either<Full<Bytes>, Events>>;
 
@@ -37,14 +42,31 @@ pub(super) fn events(
     events: impl Stream<Item = Bytes> + Send + 'static,
     keep_alive: Duration,
 ) -> Response {
-    let frames = stream::unfold(Box::pin(events), move |mut events| async move {
-        let comment = Some(Bytes::from_static(b":\n\n"));
-        let next = timeout(keep_alive, events.next()).await.unwrap_or(comment)?;
-        Some((Ok(Frame::data(next)), events))
+    streamed("text/event-stream", events.boxed(), COMMENT, keep_alive)
+}
+
+/// One JSON document, with whitespace before it while it is awaited.
+pub(super) fn padded_json(
+    document: impl Stream<Item = Bytes> + Send + 'static,
+    keep_alive: Duration,
+) -> Response {
+    streamed("application/json", document.boxed(), JSON_PADDING, keep_alive)
+}
+
+/// `filler` is sent after each `keep_alive` without a part.
+fn streamed(
+    content_type: &'static str,
+    parts: BoxStream<'static, Bytes>,
+    filler: Bytes,
+    keep_alive: Duration,
+) -> Response {
+    let frames = stream::unfold((parts, filler), move |(mut parts, filler)| async move {
+        let next = timeout(keep_alive, parts.next()).await.unwrap_or(Some(filler.clone()))?;
+        Some((Ok(Frame::data(next)), (parts, filler)))
     });
     let mut response = Response::new(Either::Right(StreamBody::new(frames.boxed())));
     let headers = response.headers_mut();
-    headers.insert(CONTENT_TYPE, HeaderValue::from_static("text/event-stream"));
+    headers.insert(CONTENT_TYPE, HeaderValue::from_static(content_type));
     headers.insert(CACHE_CONTROL, HeaderValue::from_static("no-store"));
     headers.insert("x-accel-buffering", HeaderValue::from_static("no"));
     response
@@ -52,13 +74,12 @@ pub(super) fn events(
 
 /// One message as an event.
 pub(super) fn event(message: String, budget: &Arc<Budget>) -> Bytes {
-    const HEAD: &str = "event: message\ndata: ";
     let Some(mut reserved) = Reserved::new(message, budget) else {
-        return Bytes::from_static(b":\n\n");
+        return COMMENT;
     };
-    reserved.text.reserve_exact(HEAD.len() + 2);
-    reserved.text.insert_str(0, HEAD);
-    reserved.text.push_str("\n\n");
+    reserved.text.reserve_exact(EVENT_START.len() + EVENT_END.len());
+    reserved.text.insert_str(0, EVENT_START);
+    reserved.text.push_str(EVENT_END);
     Bytes::from_owner(reserved)
 }
 

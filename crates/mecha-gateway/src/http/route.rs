@@ -4,10 +4,12 @@ use std::net::SocketAddr;
 use std::sync::Arc;
 
 use hyper::body::Incoming;
+use hyper::http::request::Parts;
 use hyper::{Method, Request, StatusCode};
 use serde_json::{Value, json};
 
 use super::connections::Slot;
+use super::cors::AllowedOrigin;
 use super::request::Head;
 use super::response::{self, Rejection, Response};
 use super::sessions::Transport;
@@ -20,11 +22,30 @@ pub(super) async fn route(
     slot: &Slot,
     local: SocketAddr,
     request: Request<Incoming>,
-) -> Result<Response, Rejection> {
+) -> Response {
     let (parts, body) = request.into_parts();
+    if let Err(rejection) = state.config.check_host_and_origin(&parts, local) {
+        return *rejection.closing().0;
+    }
+    let origin = AllowedOrigin::of(&parts, &state.config);
+    let mut response = match origin.as_ref().and_then(|origin| origin.preflight(&parts)) {
+        Some(answer) => answer,
+        None => handle(state, slot, &parts, body).await.unwrap_or_else(|rejection| *rejection.0),
+    };
+    if let Some(origin) = origin {
+        origin.share(&mut response);
+    }
+    response
+}
+
+async fn handle(
+    state: &Arc<State>,
+    slot: &Slot,
+    parts: &Parts,
+    body: Incoming,
+) -> Result<Response, Rejection> {
     let path = parts.uri.path();
     let path = path.strip_suffix('/').unwrap_or(path);
-    state.config.check_host_and_origin(&parts, local).map_err(Rejection::closing)?;
     if path == "/healthz" && matches!(parts.method, Method::GET | Method::HEAD) {
         return Ok(response::json(StatusCode::OK, r#"{"status":"ok"}"#.into()));
     }

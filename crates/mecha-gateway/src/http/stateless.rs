@@ -8,6 +8,7 @@ use serde_json::Value;
 use serde_json::value::RawValue;
 
 use super::budget::Reservation;
+use super::keep_alive::respond_within;
 use super::reply::respond;
 use super::request::{Accept, Head, PROTOCOL_VERSION, header};
 use super::response::{self, Rejection, Response};
@@ -114,6 +115,28 @@ fn integer_part(number: &str) -> &str {
 /// Dropping the future, or the response's stream, cancels the request.
 pub(super) async fn post(
     Head { state, who, headers }: Head<'_>,
+    envelope: Envelope,
+    body: Vec<u8>,
+    reservation: Reservation,
+) -> Result<Response, Rejection> {
+    let accept = match envelope.method.as_str() {
+        "subscriptions/listen" => Accept::Either,
+        _ => Accept::of(headers),
+    };
+    let (keep_alive, state, headers) =
+        (state.config.limits.keep_alive, state.clone(), headers.clone());
+    // The check of a call's headers may have to wait for its server to start.
+    let reply = async move {
+        let head = Head { state: &state, who, headers: &headers };
+        let answered = answer(head, accept, envelope, body, reservation).await;
+        Some(answered.unwrap_or_else(|rejection| *rejection.0))
+    };
+    respond_within(keep_alive, accept, reply).await.ok_or_else(Rejection::stopping)
+}
+
+async fn answer(
+    Head { state, who, headers }: Head<'_>,
+    accept: Accept,
     mut envelope: Envelope,
     body: Vec<u8>,
     reservation: Reservation,
@@ -134,10 +157,6 @@ pub(super) async fn post(
             }
         }
     }
-    let accept = match envelope.method.as_str() {
-        "subscriptions/listen" => Accept::Either,
-        _ => Accept::of(headers),
-    };
     let Some(exchange) = session.post(Era::Stateless, &body, ()) else {
         return Ok(response::empty(StatusCode::ACCEPTED));
     };

@@ -1,12 +1,14 @@
 //! `/mcp`: telling the eras apart, and the revisions that have sessions.
 
-use futures_util::stream;
+use futures_util::stream::{self, StreamExt};
+use http_body_util::{Either, StreamBody};
 use hyper::body::Incoming;
 use hyper::header::HeaderValue;
 use hyper::{Method, StatusCode};
 use mecha_proto::{Revision, revision};
 use scopeguard::ScopeGuard;
 
+use super::keep_alive::respond_within;
 use super::reply::respond;
 use super::request::{self, Accept, Head, PROTOCOL_VERSION, SESSION_ID, header};
 use super::response::{self, Rejection, Response};
@@ -73,12 +75,28 @@ async fn initialize(head: Head<'_>, body: Vec<u8>) -> Result<Response, Rejection
     let (entry, guard) = head.state.open_session(head.who, Transport::Streamable)?;
     let (session, id) = (entry.session.clone(), HeaderValue::from_str(&entry.id));
     let mut response = post(head, entry, body, ()).await.ok_or_else(Rejection::stopping)?;
-    if let (Some(_), Ok(id)) = (session.client.revision(), id) {
+    // A stream's headers go out before it is known whether the handshake succeeds.
+    let may_open =
+        session.client.revision().is_some() || matches!(response.body(), Either::Right(_));
+    if let (true, Ok(id)) = (may_open, id) {
         response.headers_mut().insert(SESSION_ID, id);
-        // From now on it lasts until it is deleted or expires.
-        ScopeGuard::into_inner(guard);
     }
-    Ok(response)
+    let keep_if_open = scopeguard::guard(guard, move |guard| {
+        if session.client.revision().is_some() {
+            // From now on it lasts until it is deleted or expires.
+            ScopeGuard::into_inner(guard);
+        }
+    });
+    Ok(response.map(|body| match body {
+        Either::Right(frames) => Either::Right(StreamBody::new(
+            frames
+                .inspect(move |_| {
+                    let _held = &keep_if_open;
+                })
+                .boxed(),
+        )),
+        whole => whole,
+    }))
 }
 
 /// `None` if the request was cancelled, or the session ended, before any message.
@@ -93,7 +111,9 @@ async fn post(
         return Some(response::empty(StatusCode::ACCEPTED));
     };
     drop(body);
-    respond(head.state, &session, Accept::of(head.headers), exchange, entry).await
+    let (state, accept) = (head.state.clone(), Accept::of(head.headers));
+    let reply = async move { respond(&state, &session, accept, exchange, entry).await };
+    respond_within(head.state.config.limits.keep_alive, accept, reply).await
 }
 
 /// The stream of what belongs to no request. A new one ends the last, whose client may be gone.
