@@ -92,6 +92,12 @@ pub struct OAuth {
     pub scopes: Vec<String>,
     /// The loopback port that the browser returns to, in place of a free one.
     pub callback_port: Option<u16>,
+    /// The loopback URL that the browser returns to, in place of `http://127.0.0.1/callback`.
+    /// Without a port, it gets `callback_port` or a free one.
+    pub redirect_uri: Option<String>,
+    /// The issuer that the authorization server's metadata must name, in place of the one that the
+    /// server names.
+    pub issuer: Option<String>,
 }
 
 /// Leaves out the secret.

@@ -58,6 +58,39 @@ pub fn parse_url(text: &str) -> Result<String, ValueError> {
     ))
 }
 
+/// Where the browser returns to after a login: a URL that mecha can listen at.
+pub struct RedirectUri<'a> {
+    /// `localhost`, `127.0.0.1` or `[::1]`.
+    pub host: &'a str,
+    /// The port, if it names one.
+    pub port: Option<u16>,
+    /// Empty, or with a slash first.
+    pub path: &'a str,
+}
+
+impl<'a> RedirectUri<'a> {
+    /// Refuses what a browser would spell in another way, since issuers compare it letter for letter.
+    pub fn parse(text: &'a str) -> Result<Self, ValueError> {
+        let parts = |rest: &'a str| {
+            let (address, path) = rest.split_at(rest.find('/').unwrap_or(rest.len()));
+            let host = ["localhost", "127.0.0.1", "[::1]"]
+                .into_iter()
+                .find(|it| address.starts_with(it))?;
+            let port = match &address[host.len()..] {
+                "" => None,
+                port => Some(port.strip_prefix(':')?.parse().ok().filter(|port| *port > 0)?),
+            };
+            let is_plain = |c: char| c.is_ascii_alphanumeric() || "-._~/%:@+=,".contains(c);
+            let has_dots = path.split('/').any(|segment| matches!(segment, "." | ".."));
+            (path.chars().all(is_plain) && !has_dots).then_some(Self { host, port, path })
+        };
+        text.strip_prefix("http://").and_then(parts).ok_or(ValueError(
+            "an http URL on localhost, 127.0.0.1 or [::1] with no query, such as \
+             \"http://localhost:8976/callback\"",
+        ))
+    }
+}
+
 /// Checks that this can name a header.
 pub fn parse_header_name(text: &str) -> Result<String, ValueError> {
     let legal = |c: char| c.is_ascii_alphanumeric() || "!#$%&'*+-.^_`|~".contains(c);

@@ -1,9 +1,12 @@
 //! Using a login: which token to send, and what to do when it is refused.
 
+use std::time::Duration;
+
 use async_trait::async_trait;
 use mecha_mcp::remote::{Challenge, TokenSource};
 use mecha_mcp::{McpError, McpErrorKind};
 use secrecy::{ExposeSecret, SecretString};
+use tokio::time::sleep;
 
 use crate::bearer::{self, Bearer, join_scopes};
 use crate::fetch::MAX_REPLY_BYTES;
@@ -12,6 +15,11 @@ use crate::{Login, quote, tokens};
 
 /// Enough for a refresh, a new login and a step-up in a row.
 const MAX_RETRIES: usize = 3;
+
+/// How often the store is read for another process's login. After an error it is read rarely,
+/// since a locked keyring prompts each time.
+const POLL_INTERVAL: Duration = Duration::from_secs(1);
+const POLL_INTERVAL_AFTER_ERROR: Duration = Duration::from_secs(300);
 
 #[async_trait]
 impl TokenSource for Login {
@@ -68,6 +76,18 @@ impl TokenSource for Login {
         }
         Ok(())
     }
+
+    async fn replaced(&self, refused: Option<SecretString>) {
+        let is_refused =
+            |token: &Secret| refused.as_ref().is_some_and(|it| token.is(it.expose_secret()));
+        loop {
+            match self.slot.peek().await {
+                Ok(Some(record)) if !is_refused(&record.tokens.access) => return,
+                Ok(_) => sleep(POLL_INTERVAL).await,
+                Err(_) => sleep(POLL_INTERVAL_AFTER_ERROR).await,
+            }
+        }
+    }
 }
 
 impl Login {
@@ -89,7 +109,8 @@ impl Login {
             let Some(token) = record.tokens.refresh.take() else { return Ok(None) };
             // It is not spent unless the disk has room for whatever comes back.
             guard.reserve(record.clone(), MAX_REPLY_BYTES + token.expose().len()).await?;
-            let new = tokens::refresh(&this.fetcher().await?, &record.issuer, &token).await?;
+            let (fetcher, granted) = (this.fetcher().await?, &record.tokens.scopes);
+            let new = tokens::refresh(&fetcher, &record.issuer, &token, granted).await?;
             let access = new.as_ref().map(|tokens| tokens.access.clone());
             guard.update(Record { tokens: new.unwrap_or(record.tokens), ..record }).await?;
             Ok(access)

@@ -55,6 +55,7 @@ pub(crate) async fn ask(
     metadata: &IssuerMetadata,
     issuer: &Issuer,
     scopes: &Scopes,
+    needs_consent: bool,
     callback: Callback,
 ) -> Result<Code, McpError> {
     let (state, verifier) = (Secret::random()?, Secret::random()?);
@@ -70,10 +71,14 @@ pub(crate) async fn ask(
         ("state", state.expose()),
         ("code_challenge", &challenge),
         ("code_challenge_method", "S256"),
+        // Google's spelling of `offline_access`. Others ignore it (RFC 6749 section 3.1).
+        ("access_type", "offline"),
     ];
     query.extend((!scope.is_empty()).then_some(("scope", scope.as_str())));
-    // OpenID Connect ignores that scope without it.
-    query.extend(scopes.contains(OFFLINE_ACCESS).then_some(("prompt", "consent")));
+    // Entra takes this as a request for an administrator, so it is sent only where a refresh token
+    // depends on it. Google gives one only with a consent page, which it skips after the first login.
+    let needs_consent = needs_consent || url.host_str() == Some("accounts.google.com");
+    query.extend(needs_consent.then_some(("prompt", "consent")));
     // The endpoint's own query stays, but cannot override these.
     let own = url.query_pairs().into_owned();
     let own: Vec<_> = own.filter(|(name, _)| query.iter().all(|(ours, _)| name != ours)).collect();

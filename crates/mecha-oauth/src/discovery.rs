@@ -26,7 +26,7 @@ pub(crate) struct Discovered {
 #[derive(Deserialize)]
 struct Resource {
     resource: String,
-    authorization_servers: Vec<String>,
+    authorization_servers: Option<Vec<String>>,
     scopes_supported: Option<Vec<String>>,
 }
 
@@ -43,11 +43,24 @@ pub(crate) struct IssuerMetadata {
     pub(crate) client_id_metadata_document_supported: Option<bool>,
     pub(crate) authorization_response_iss_parameter_supported: Option<bool>,
     pub(crate) code_challenge_methods_supported: Option<Vec<String>>,
+    /// It publishes none, and these are the default endpoints of revision 2025-03-26.
+    #[serde(skip)]
+    pub(crate) is_guessed: bool,
 }
 
 /// Whether an optional list of the metadata holds `word`.
 pub(crate) fn lists(list: &Option<Vec<String>>, word: &str) -> bool {
     list.iter().flatten().any(|listed| listed == word)
+}
+
+/// Whether it holds `word` or says nothing.
+pub(crate) fn allows(list: &Option<Vec<String>>, word: &str) -> bool {
+    list.as_ref().is_none_or(Vec::is_empty) || lists(list, word)
+}
+
+/// Whether two issuers differ by no more than a slash at the end, as Google's names for itself do.
+pub(crate) fn is_same(one: &str, other: &str) -> bool {
+    one.strip_suffix('/').unwrap_or(one) == other.strip_suffix('/').unwrap_or(other)
 }
 
 /// The challenge that `server` gives to a request without a token, if it gives one.
@@ -80,67 +93,67 @@ async fn post(
     Ok(request.header(CONTENT_TYPE, "application/json").body(body.to_string()))
 }
 
-/// Of several authorization servers the first is taken, unless `known` is among them.
+/// `expected` is the config's `issuer`. Of several authorization servers the first is taken, unless
+/// that or the `known` one of an earlier login is among them.
 pub(crate) async fn discover(
     fetcher: &Fetcher,
     server: &Url,
     challenge: &Bearer,
+    expected: Option<&str>,
     known: Option<&str>,
 ) -> Result<Discovered, McpError> {
-    let found = match resource(fetcher, server, challenge).await? {
-        Some(Resource { resource, authorization_servers: issuers, scopes_supported }) => {
-            if !covers(&resource, server) {
-                return Err(refusal("its metadata is for another resource than its URL"));
-            }
-            let issuer = issuers.iter().find(|issuer| Some(issuer.as_str()) == known);
-            let issuer = issuer.or(issuers.first());
-            let issuer = issuer.ok_or_else(|| refusal("it names no authorization server"))?;
-            let metadata = issuer_metadata(fetcher, issuer).await?;
-            same_issuer(issuer, &metadata.issuer)?;
-            let scopes = bearer::scopes(scopes_supported.unwrap_or_default());
-            Discovered { resource, scopes, metadata }
-        }
-        // In revision 2025-03-26 a server is its own authorization server. That revision's default
-        // endpoints are not tried: without metadata, nothing shows that PKCE is enforced.
-        None => {
-            let issuer = origin(server);
-            let metadata = issuer_metadata(fetcher, &issuer).await?;
-            same_issuer(&issuer, metadata.issuer.strip_suffix('/').unwrap_or(&metadata.issuer))?;
-            let path = if server.path() == "/" { "" } else { server.path() };
-            Discovered { resource: issuer + path, scopes: Scopes::new(), metadata }
-        }
-    };
-    if !lists(&found.metadata.code_challenge_methods_supported, "S256") {
-        let issuer = quote(&found.metadata.issuer);
-        return Err(refusal(format!("{issuer} does not offer PKCE with S256")));
+    let Resource { resource, authorization_servers, scopes_supported } =
+        resource(fetcher, server, challenge).await?;
+    let (issuers, own) = (authorization_servers.unwrap_or_default(), origin(server));
+    let wanted = |issuer: &&String| expected.or(known).is_some_and(|it| is_same(it, issuer));
+    // In revision 2025-03-26 a server is its own authorization server.
+    let issuer = issuers.iter().find(wanted).or(issuers.first()).unwrap_or(&own);
+    let metadata = issuer_metadata(fetcher, issuer).await?;
+    check_issuer(issuer, expected, &metadata.issuer)?;
+    // Entra and Cognito do PKCE, and do not say so.
+    if !allows(&metadata.code_challenge_methods_supported, "S256") {
+        return Err(refusal(format!("{} does not offer PKCE with S256", quote(&metadata.issuer))));
     }
-    Ok(found)
+    Ok(Discovered {
+        resource,
+        scopes: bearer::scopes(scopes_supported.unwrap_or_default()),
+        metadata,
+    })
 }
 
 async fn resource(
     fetcher: &Fetcher,
     server: &Url,
     challenge: &Bearer,
-) -> Result<Option<Resource>, McpError> {
-    if let Some(url) = &challenge.resource_metadata {
-        let missing = || refusal("its resource metadata is not where its challenge says");
-        return fetcher.document(url).await?.ok_or_else(missing).map(Some);
-    }
-    for url in resource_locations(server) {
-        if let Some(found) = fetcher.document(&url).await? {
-            return Ok(Some(found));
+) -> Result<Resource, McpError> {
+    let named = challenge.resource_metadata.iter().cloned();
+    let locations: Vec<_> = named.chain(resource_locations(server)).collect();
+    // Some servers answer every path with JSON of their own.
+    let found = fetcher.first_document(&locations).await?.and_then(|it| it.json::<Resource>().ok());
+    match found {
+        Some(found) if covers(&found.resource, server) => Ok(found),
+        Some(_) => Err(refusal("its metadata is for another resource than its URL")),
+        None => {
+            let resource = origin(server) + if server.path() == "/" { "" } else { server.path() };
+            Ok(Resource { resource, authorization_servers: None, scopes_supported: None })
         }
     }
-    Ok(None)
 }
 
 async fn issuer_metadata(fetcher: &Fetcher, issuer: &str) -> Result<IssuerMetadata, McpError> {
-    for url in metadata_locations(&fetcher.check_url(issuer).await?) {
-        if let Some(found) = fetcher.document(&url).await? {
-            return Ok(found);
-        }
+    let url = fetcher.check_url(issuer).await?;
+    if let Some(found) = fetcher.first_document(&metadata_locations(&url)).await? {
+        return found.json();
     }
-    Err(refusal(format!("{} publishes no authorization server metadata", quote(issuer))))
+    let origin = origin(&url);
+    Ok(IssuerMetadata {
+        issuer: issuer.into(),
+        authorization_endpoint: format!("{origin}/authorize"),
+        token_endpoint: format!("{origin}/token"),
+        registration_endpoint: Some(format!("{origin}/register")),
+        is_guessed: true,
+        ..Default::default()
+    })
 }
 
 fn resource_locations(server: &Url) -> Vec<String> {
@@ -163,12 +176,18 @@ fn metadata_locations(issuer: &Url) -> Vec<String> {
     locations
 }
 
-fn same_issuer(named: &str, claimed: &str) -> Result<(), McpError> {
-    if named == claimed {
+fn check_issuer(named: &str, expected: Option<&str>, claimed: &str) -> Result<(), McpError> {
+    if is_same(expected.unwrap_or(named), claimed) {
         return Ok(());
     }
     let (named, claimed) = (quote(named), quote(claimed));
-    Err(refusal(format!("the metadata of {named} claims to be that of the issuer {claimed}")))
+    let advice = match expected {
+        Some(expected) => format!(", and `issuer` expects {}", quote(expected)),
+        None => format!("\n help: if that is right, add `oauth = {{ issuer = {claimed} }}`"),
+    };
+    Err(refusal(format!(
+        "the metadata of {named} claims to be that of the issuer {claimed}{advice}"
+    )))
 }
 
 /// Whether `resource` is `server` or a parent of it. Otherwise a server could have us fetch a token

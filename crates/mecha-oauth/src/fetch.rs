@@ -4,6 +4,7 @@
 use std::time::Duration;
 
 use mecha_env::{HostEnv, Redactor};
+use mecha_mcp::remote::retry_after::Retries;
 use mecha_mcp::remote::web;
 use mecha_mcp::{McpError, McpErrorKind};
 use reqwest::header::{ACCEPT, LOCATION};
@@ -53,22 +54,39 @@ impl Fetcher {
         Ok(self.client.request(method, self.check_url(url).await?).timeout(REQUEST_TIMEOUT))
     }
 
-    /// The JSON object at `url`, if there is one. These requests hold no credential, so they alone
+    /// The first document at these URLs. A 502 is passed over, since a front end may give it for a
+    /// path that it does not know, but is the error if nothing is found.
+    pub(crate) async fn first_document(&self, urls: &[String]) -> Result<Option<Reply>, McpError> {
+        let mut outcome = Ok(None);
+        for url in urls {
+            match self.get(url).await? {
+                Some(reply) if reply.status.is_success() && reply.is_object() => {
+                    return Ok(Some(reply));
+                }
+                Some(reply) if reply.is_transient() => {
+                    outcome = Err(reply.failure(&Redactor::default()));
+                    if reply.status != 502 {
+                        break;
+                    }
+                }
+                _ => {}
+            }
+        }
+        outcome
+    }
+
+    /// `None` if it redirects too often. These requests hold no credential, so they alone
     /// follow redirects.
-    pub(crate) async fn document<T: DeserializeOwned>(
-        &self,
-        url: &str,
-    ) -> Result<Option<T>, McpError> {
+    async fn get(&self, url: &str) -> Result<Option<Reply>, McpError> {
+        let [.., revision] = mecha_proto::revision::WITH_HANDSHAKE;
         let mut url = url.to_owned();
         for _ in 0..=MAX_REDIRECTS {
-            let reply = Reply::to(self.request(Method::GET, &url).await?).await?;
+            let request = self.request(Method::GET, &url).await?;
+            let reply =
+                Reply::to(request.header("mcp-protocol-version", revision.as_str())).await?;
             match reply.location {
                 Some(next) if reply.status.is_redirection() => url = next.into(),
-                _ if reply.status.is_success() && reply.is_object() => {
-                    return reply.json().map(Some);
-                }
-                _ if reply.is_transient() => return Err(reply.failure(&Redactor::default())),
-                _ => return Ok(None),
+                _ => return Ok(Some(reply)),
             }
         }
         Ok(None)
@@ -147,8 +165,18 @@ impl Reply {
     }
 }
 
+/// Sends it again where `Retry-After` asks for a short wait.
 pub(crate) async fn send(request: RequestBuilder) -> Result<Response, McpError> {
-    request.send().await.map_err(unreachable)
+    let (client, request) = request.build_split();
+    let request = request.map_err(unreachable)?;
+    let mut retries = Retries::new(REQUEST_TIMEOUT, request.method() == Method::GET);
+    loop {
+        let copy = request.try_clone().ok_or_else(|| McpError::other("its body is a stream"))?;
+        let response = client.execute(copy).await.map_err(unreachable)?;
+        if let Some(response) = retries.wait_or_return(response).await {
+            return Ok(response);
+        }
+    }
 }
 
 /// All of a URL that is shown, since a path or a query may hold a key.

@@ -11,7 +11,7 @@ use url::Url;
 use crate::bearer::{Bearer, Scopes};
 use crate::callback::Callback;
 use crate::consent::{self, OFFLINE_ACCESS, UserAgent};
-use crate::discovery::{self, Discovered, lists};
+use crate::discovery::{self, Discovered, is_same, lists};
 use crate::fetch::Fetcher;
 use crate::record::{Issuer, Record};
 use crate::store::{Kept, Slot, Store};
@@ -131,30 +131,44 @@ impl Login {
             Some(challenge) => challenge,
             None => discovery::fetch_challenge(&fetcher, &self.url).await?,
         };
-        let found =
-            discovery::discover(&fetcher, &self.url, &challenge, known.map(|it| &*it.id)).await?;
+        let (expected, last) = (self.config.issuer.as_deref(), known.map(|it| &*it.id));
+        let found = discovery::discover(&fetcher, &self.url, &challenge, expected, last).await?;
         let metadata = &found.metadata;
         consent::page(&fetcher, metadata).await?;
         fetcher.check_url(&metadata.token_endpoint).await?;
 
-        let same = earlier.as_ref().filter(|record| record.issuer.id == metadata.issuer);
+        let same = earlier.as_ref().filter(|record| is_same(&record.issuer.id, &metadata.issuer));
         let asked = self.scopes(&challenge, &found, same);
-        let callback = Callback::listen(self.config.callback_port).await?;
+        let callback = Callback::listen(&self.config).await?;
         let client = match registration::configured(&self.config, &self.env, metadata, known)? {
             Some(client) => client,
             None => registration::register(&fetcher, metadata, &callback.uri, &asked).await?,
         };
-        let issuer = Issuer {
+        let other_proof = registration::other_proof(metadata, &client.proof);
+        let mut issuer = Issuer {
             id: metadata.issuer.clone(),
             token_endpoint: metadata.token_endpoint.clone(),
             revocation_endpoint: metadata.revocation_endpoint.clone(),
             resource: found.resource.clone(),
             client,
         };
-        let code = consent::ask(agent, &fetcher, metadata, &issuer, &asked, callback).await?;
-        let tokens = tokens::redeem(&fetcher, &issuer, &code).await?;
+        let mut needs_consent = same.is_some_and(|record| record.needs_consent);
+        let code =
+            consent::ask(agent, &fetcher, metadata, &issuer, &asked, needs_consent, callback)
+                .await?;
+        let tokens = tokens::redeem(&fetcher, &mut issuer, other_proof, &code, &asked).await?;
+        // OpenID Connect lets an issuer ignore that scope without `prompt=consent`.
+        if !needs_consent && asked.contains(OFFLINE_ACCESS) && tokens.refresh.is_none() {
+            needs_consent = true;
+            tracing::warn!(
+                "server {:?}: its issuer gave no refresh token. Run `{}` again, which then asks \
+                 for consent to offline access",
+                self.name,
+                self.command
+            );
+        }
         let wanted = same.map(|record| record.wanted.clone()).unwrap_or_default();
-        Ok(Record { url: self.slot.url().into(), issuer, tokens, asked, wanted })
+        Ok(Record { url: self.slot.url().into(), issuer, tokens, asked, wanted, needs_consent })
     }
 
     fn scopes(&self, challenge: &Bearer, found: &Discovered, earlier: Option<&Record>) -> Scopes {

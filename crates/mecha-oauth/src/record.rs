@@ -22,6 +22,9 @@ pub(crate) struct Record {
     pub(crate) asked: Scopes,
     /// The scopes that the server has since found lacking.
     pub(crate) wanted: Scopes,
+    /// The issuer once gave no refresh token for `offline_access`, so logins ask for consent.
+    #[serde(default)]
+    pub(crate) needs_consent: bool,
 }
 
 /// Where the tokens came from. They and the client's secret go to no other endpoint, whatever the
@@ -60,6 +63,9 @@ pub(crate) struct Tokens {
     pub(crate) lifetime: Option<u64>,
     /// Whether they come from a refresh, and not straight from a login.
     pub(crate) refreshed: bool,
+    /// The scopes that were granted, which a refresh names.
+    #[serde(default)]
+    pub(crate) scopes: Scopes,
 }
 
 impl Tokens {
@@ -120,8 +126,9 @@ mod tests {
     #[test]
     fn a_token_is_due_before_it_expires_but_not_at_once() {
         let first_due = |lifetime| {
-            let access = String::new().into();
-            let tokens = Tokens { access, refresh: None, issued_at: 9, lifetime, refreshed: false };
+            let (access, scopes) = (String::new().into(), Scopes::new());
+            let tokens =
+                Tokens { access, refresh: None, issued_at: 9, lifetime, refreshed: false, scopes };
             (0..4000).find(|age| tokens.is_due(9 + age))
         };
         assert_eq!(first_due(Some(3600)), Some(3540));

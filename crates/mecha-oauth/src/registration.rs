@@ -10,7 +10,7 @@ use serde_json::json;
 use url::Url;
 
 use crate::bearer::{Scopes, join_scopes};
-use crate::discovery::{IssuerMetadata, lists};
+use crate::discovery::{IssuerMetadata, allows, is_same, lists};
 use crate::fetch::{Fetcher, Reply};
 use crate::record::{Client, ClientAuth, Issuer, Secret};
 use crate::{quote, refusal};
@@ -26,9 +26,14 @@ pub(crate) fn configured(
     earlier: Option<&Issuer>,
 ) -> Result<Option<Client>, McpError> {
     if let Some(id) = &config.client_id {
-        if let Some(earlier) = earlier.filter(|it| it.client.id == *id && it.id != metadata.issuer)
-        {
-            let (old, new) = (quote(&earlier.id), quote(&metadata.issuer));
+        // With `issuer`, metadata from anywhere may bear that name, so the endpoint counts too.
+        let moved = earlier.filter(|it| it.client.id == *id).and_then(|it| {
+            let name = Some((&it.id, &metadata.issuer)).filter(|(old, new)| !is_same(old, new));
+            let endpoint = Some((&it.token_endpoint, &metadata.token_endpoint));
+            name.or(endpoint.filter(|(old, new)| config.issuer.is_some() && old != new))
+        });
+        if let Some((old, new)) = moved {
+            let (old, new) = (quote(old), quote(new));
             return Err(refusal(format!(
                 "its `client_id` belongs to {old}, and it now names {new}\n \
                  help: if that is right, log out first"
@@ -69,7 +74,7 @@ pub(crate) async fn register(
         )));
     };
     let offered = &metadata.token_endpoint_auth_methods_supported;
-    let preferred = ["none", BASIC, POST].into_iter().find(|method| lists(offered, method));
+    let preferred = ["none", POST, BASIC].into_iter().find(|method| lists(offered, method));
     let mut body = json!({
         "client_name": "mecha",
         "application_type": "native",
@@ -84,6 +89,12 @@ pub(crate) async fn register(
     let request = fetcher.request(Method::POST, endpoint).await?;
     let request = request.header(CONTENT_TYPE, "application/json").body(body.to_string());
     let reply = Reply::to(request).await?;
+    if metadata.is_guessed && matches!(reply.status.as_u16(), 401 | 404 | 405) {
+        let issuer = quote(&metadata.issuer);
+        return Err(refusal(format!(
+            "{issuer} publishes no authorization server metadata, and registers no client at /register"
+        )));
+    }
     if !reply.status.is_success() {
         let error = reply.failure(&Redactor::default());
         return Err(McpError::new(error.kind(), format!("no client was registered: {error}")));
@@ -94,10 +105,8 @@ pub(crate) async fn register(
     let proof = match (method, secret) {
         (Some("none"), _) | (_, None) => ClientAuth::None,
         (Some(POST), Some(secret)) => ClientAuth::Post(secret),
-        (Some(BASIC) | None, Some(secret)) => ClientAuth::Basic(secret),
-        (Some(other), _) => {
-            return Err(refusal(format!("client authentication by {} is unknown", quote(other))));
-        }
+        (Some(BASIC), Some(secret)) => ClientAuth::Basic(secret),
+        (_, Some(secret)) => proof(metadata, secret),
     };
     Ok(Client { id: registered.client_id, proof })
 }
@@ -111,11 +120,21 @@ fn secret(config: &OAuth, env: &HostEnv) -> Result<Option<Secret>, McpError> {
     Ok(Some(secret.to_owned().into()))
 }
 
+/// The form is preferred: servers on the Python SDK 1.x list Basic, and then miss the `client_id`.
 fn proof(metadata: &IssuerMetadata, secret: Secret) -> ClientAuth {
-    let offered = &metadata.token_endpoint_auth_methods_supported;
-    if lists(offered, POST) && !lists(offered, BASIC) {
-        ClientAuth::Post(secret)
-    } else {
-        ClientAuth::Basic(secret)
+    match lists(&metadata.token_endpoint_auth_methods_supported, POST) {
+        true => ClientAuth::Post(secret),
+        false => ClientAuth::Basic(secret),
     }
+}
+
+/// The other way to send the client's secret, unless the metadata rules it out. Metadata does not
+/// say which of its methods a client was registered for.
+pub(crate) fn other_proof(metadata: &IssuerMetadata, tried: &ClientAuth) -> Option<ClientAuth> {
+    let (method, other) = match tried {
+        ClientAuth::None => return None,
+        ClientAuth::Post(secret) => (BASIC, ClientAuth::Basic(secret.clone())),
+        ClientAuth::Basic(secret) => (POST, ClientAuth::Post(secret.clone())),
+    };
+    allows(&metadata.token_endpoint_auth_methods_supported, method).then_some(other)
 }

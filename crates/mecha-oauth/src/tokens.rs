@@ -10,25 +10,35 @@ use serde::Deserialize;
 use serde_json::Value;
 use url::form_urlencoded;
 
+use crate::bearer::{self, Scopes, join_scopes};
 use crate::consent::Code;
 use crate::fetch::{Fetcher, Reply};
 use crate::record::{self, Client, ClientAuth, Issuer, Secret, Tokens};
 use crate::refusal;
 
+/// If the client's proof is refused, `other_proof` is tried, and takes its place in `issuer`.
 pub(crate) async fn redeem(
     fetcher: &Fetcher,
-    issuer: &Issuer,
+    issuer: &mut Issuer,
+    other_proof: Option<ClientAuth>,
     code: &Code,
+    asked: &Scopes,
 ) -> Result<Tokens, McpError> {
+    let Issuer { token_endpoint, client, resource, .. } = issuer;
     let fields = [
         ("grant_type", "authorization_code"),
         ("redirect_uri", &code.redirect_uri),
-        ("resource", &issuer.resource),
+        ("resource", resource),
     ];
     let secrets = [("code", &code.code), ("code_verifier", &code.verifier)];
-    let (reply, sent) =
-        post(fetcher, &issuer.token_endpoint, &issuer.client, &fields, &secrets).await?;
-    issued(&reply, &sent)
+    let (reply, sent) = post(fetcher, token_endpoint, client, &fields, &secrets).await?;
+    let is_refused = reply.status == 401 || reply.is_error("invalid_client");
+    let Some(other) = other_proof.filter(|_| is_refused) else {
+        return issued(&reply, &sent, asked);
+    };
+    client.proof = other;
+    let (reply, sent) = post(fetcher, token_endpoint, client, &fields, &secrets).await?;
+    issued(&reply, &sent, asked)
 }
 
 /// New tokens, or `None` if the refresh token is no good any more.
@@ -36,17 +46,25 @@ pub(crate) async fn refresh(
     fetcher: &Fetcher,
     issuer: &Issuer,
     token: &Secret,
+    granted: &Scopes,
 ) -> Result<Option<Tokens>, McpError> {
-    let fields = [("grant_type", "refresh_token"), ("resource", &issuer.resource)];
+    let Issuer { token_endpoint, client, resource, .. } = issuer;
+    let scope = join_scopes(granted);
+    let plain = [("grant_type", "refresh_token"), ("resource", resource)];
+    // Entra needs `scope`, and some others refuse it.
+    let scoped: Vec<_> =
+        plain.into_iter().chain((!scope.is_empty()).then_some(("scope", &*scope))).collect();
     let secrets = [("refresh_token", token)];
-    let (reply, sent) =
-        post(fetcher, &issuer.token_endpoint, &issuer.client, &fields, &secrets).await?;
+    let (mut reply, mut sent) = post(fetcher, token_endpoint, client, &scoped, &secrets).await?;
+    if !scope.is_empty() && (reply.is_error("invalid_scope") || reply.is_error("invalid_request")) {
+        (reply, sent) = post(fetcher, token_endpoint, client, &plain, &secrets).await?;
+    }
     if reply.is_error("invalid_grant") {
         return Ok(None);
     }
-    let tokens = issued(&reply, &sent)?;
+    let tokens = issued(&reply, &sent, granted)?;
     let refresh = tokens.refresh.or_else(|| Some(token.clone()));
-    Ok(Some(Tokens { refresh, refreshed: true, ..tokens }))
+    Ok(Some(Tokens { refresh, refreshed: true, scopes: granted.clone(), ..tokens }))
 }
 
 /// Whether the issuer offers revocation, and so has revoked them.
@@ -108,7 +126,7 @@ async fn post(
     Ok((Reply::to(request).await?, sent))
 }
 
-fn issued(reply: &Reply, sent: &Redactor) -> Result<Tokens, McpError> {
+fn issued(reply: &Reply, sent: &Redactor, asked: &Scopes) -> Result<Tokens, McpError> {
     #[derive(Deserialize)]
     struct Issued {
         access_token: Option<Secret>,
@@ -117,25 +135,30 @@ fn issued(reply: &Reply, sent: &Redactor) -> Result<Tokens, McpError> {
         /// Some issuers send the number as a string.
         #[serde(default)]
         expires_in: Value,
+        /// It may be left out if all that was asked for is granted.
+        #[serde(default)]
+        scope: Value,
     }
 
     if !reply.status.is_success() {
         return Err(reply.failure(sent));
     }
-    let Issued { access_token, token_type, refresh_token, expires_in } = reply.json()?;
+    let Issued { access_token, token_type, refresh_token, expires_in, scope } = reply.json()?;
     // Some issuers report an error with status 200.
     let access = access_token.ok_or_else(|| reply.failure(sent))?;
     let fits_a_header =
         !access.expose().is_empty() && access.expose().bytes().all(|byte| byte.is_ascii_graphic());
-    if !fits_a_header || token_type.is_some_and(|kind| !kind.eq_ignore_ascii_case("bearer")) {
+    // Some issuers have names of their own for a bearer token. DPoP needs a key that we lack.
+    if !fits_a_header || token_type.is_some_and(|kind| kind.eq_ignore_ascii_case("dpop")) {
         return Err(refusal("what was issued is not a bearer token"));
     }
-    let lifetime = expires_in.as_u64().or_else(|| expires_in.as_str()?.parse().ok());
+    let lifetime = expires_in.as_f64().or_else(|| expires_in.as_str()?.parse().ok());
     Ok(Tokens {
         access,
         refresh: refresh_token.filter(|token| !token.expose().is_empty()),
         issued_at: record::now(),
-        lifetime: lifetime.filter(|seconds| *seconds > 0),
+        lifetime: lifetime.map(|seconds| seconds as u64).filter(|seconds| *seconds > 0),
         refreshed: false,
+        scopes: scope.as_str().map_or_else(|| asked.clone(), |it| bearer::scopes(it.split(' '))),
     })
 }

@@ -22,7 +22,7 @@ fn set(key: &'static str, value: Value) -> impl FnOnce(&Site) {
 
 #[test]
 fn without_s256_the_user_is_not_asked() {
-    for methods in [Value::Null, json!([]), json!(["plain"])] {
+    for methods in [json!(["plain"]), json!(["plain", "s256"])] {
         let site = refused(set("code_challenge_methods_supported", methods), "PKCE with S256");
         assert!(site.seen("/register").is_empty() && site.asked().is_empty());
     }
@@ -30,8 +30,8 @@ fn without_s256_the_user_is_not_asked() {
 
 #[test]
 fn metadata_about_somebody_else_is_not_used() {
-    let issuer = |site: &Site| site.state().metadata["issuer"] = json!(site.issuer.clone() + "/");
-    assert!(refused(issuer, "claims to be").seen("/register").is_empty());
+    let issuer = |site: &Site| site.state().metadata["issuer"] = json!(site.issuer.clone() + "/x");
+    assert!(refused(issuer, "add `oauth = { issuer = ").seen("/register").is_empty());
     let resource = |site: &Site| site.state().resource_metadata["resource"] = json!(site.issuer);
     assert!(refused(resource, "another resource").seen("/register").is_empty());
 }

@@ -1,5 +1,6 @@
 //! A program that logs in through the library, and keeps running.
 
+use std::fs;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -110,6 +111,31 @@ async fn a_running_client_follows_the_users_logins_and_logouts() {
     call(&client, "write").await.unwrap();
     user.run(&["logout", "docs"]).ok();
     assert_eq!(call(&client, "read").await.unwrap_err().kind(), McpErrorKind::Unauthorized);
+}
+
+#[tokio::test]
+async fn the_notification_stream_opens_again_after_a_new_login_with_no_request() {
+    let user = User::logged_in();
+    let streams = |site: &Site| site.seen("/mcp").into_iter().filter(|it| it.method == "GET");
+    let first = format!("Bearer {}", user.site.state().access.keys().next().unwrap());
+    let old = first.clone();
+    user.site.state().refresh.clear();
+    user.site.state().quirk = Some(Box::new(move |it| {
+        let is_ended = it.method == "GET" && it.headers.get("authorization") == Some(&old);
+        is_ended.then(|| Response::empty(401))
+    }));
+    let env: HostEnv = [("HOME", user.scene.home.to_str().unwrap())].into_iter().collect();
+    let server = config(&user.site.url);
+    let endpoint = Endpoint::resolve(&server, &env).unwrap();
+    let _client = McpClient::reach(endpoint, &server, None).await.unwrap();
+    let story = move || {
+        wait_until(|| !fs::read_to_string(user.file()).unwrap().contains(r#""refresh":""#));
+        user.login().ok();
+        wait_until(|| streams(&user.site).count() >= 2);
+        assert_ne!(streams(&user.site).nth(1).unwrap().headers["authorization"], first);
+        assert_eq!(user.site.refreshes(), 1);
+    };
+    spawn_blocking(story).await.unwrap();
 }
 
 #[test]

@@ -80,10 +80,11 @@ fn read(stream: &TcpStream) -> Option<Request> {
 /// Goes to `url` as a browser would, and gives the status of the last page.
 pub(crate) fn browse(url: &str) -> u16 {
     let url = Url::parse(url).unwrap();
-    assert_eq!(url.host_str(), Some("127.0.0.1"));
+    assert!(matches!(url.host_str(), Some("127.0.0.1" | "localhost")), "{url}");
     let mut stream = TcpStream::connect(("127.0.0.1", url.port().unwrap())).unwrap();
     let target = &url[url::Position::BeforePath..];
-    stream.write_all(format!("GET {target} HTTP/1.1\r\nHost: x\r\n\r\n").as_bytes()).unwrap();
+    let host = url.authority();
+    stream.write_all(format!("GET {target} HTTP/1.1\r\nHost: {host}\r\n\r\n").as_bytes()).unwrap();
     let head = Head::read(&mut BufReader::new(stream)).unwrap();
     head.headers.get("location").map_or_else(|| head.status(), |next| browse(next))
 }

@@ -5,8 +5,10 @@ mod command;
 mod discovery;
 mod embedded;
 mod http;
+mod issuers;
 #[cfg(target_os = "linux")]
 mod keyring;
+mod python_sdk;
 mod refresh;
 mod site;
 mod store;

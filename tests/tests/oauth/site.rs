@@ -26,12 +26,20 @@ pub(crate) struct Site {
     state: Arc<Mutex<State>>,
 }
 
+type Quirk = Box<dyn FnMut(&Request) -> Option<Response> + Send>;
+
 #[derive(Default)]
 pub(crate) struct State {
     pub(crate) resource_metadata: Value,
     pub(crate) metadata: Value,
     /// Replies by path, in place of the usual ones.
     pub(crate) fixed: BTreeMap<&'static str, Response>,
+    /// Sees each request first, and may answer it.
+    pub(crate) quirk: Option<Quirk>,
+    /// The parameter of the authorization request without which there is no refresh token.
+    pub(crate) offline_needs: Option<(&'static str, &'static str)>,
+    /// Members of the token response, over the usual ones.
+    pub(crate) issued: serde_json::Map<String, Value>,
     /// Parameters of the authorization response, over the usual ones.
     pub(crate) answer: Fields,
     /// Whether the next token is said to be due at once.
@@ -102,6 +110,9 @@ impl Site {
     fn respond(&self, request: &Request) -> Response {
         let mut state = self.state();
         state.requests.push(request.clone());
+        if let Some(response) = state.quirk.as_mut().and_then(|quirk| quirk(request)) {
+            return response;
+        }
         if let Some(fixed) = state.fixed.get(&*request.path) {
             return fixed.clone();
         }
@@ -183,8 +194,12 @@ impl State {
     }
 
     fn token(&mut self, form: &Fields) -> Response {
+        let mut is_offline = true;
         let scope = match form.get("code") {
             Some(code) => self.codes.remove(code).and_then(|asked| {
+                let has =
+                    |(name, value): (&str, &str)| asked.get(name).is_some_and(|it| it == value);
+                is_offline = self.offline_needs.is_none_or(has);
                 let proof = BASE64_URL_SAFE_NO_PAD.encode(Sha256::digest(&form["code_verifier"]));
                 let is_same = ["redirect_uri", "resource"].iter().all(|k| asked[*k] == form[*k]);
                 let scope = asked.get("scope").cloned().unwrap_or_default();
@@ -201,10 +216,11 @@ impl State {
         self.access.insert(access.clone(), scope.clone());
         self.refresh.insert(refresh.clone(), scope);
         let lifetime = if std::mem::take(&mut self.short_lived) { 1 } else { 3600 };
-        let issued = json!({
-            "access_token": access, "refresh_token": refresh,
+        let mut issued = json!({
+            "access_token": access, "refresh_token": is_offline.then_some(refresh),
             "token_type": "Bearer", "expires_in": lifetime,
         });
+        issued.as_object_mut().unwrap().extend(self.issued.clone());
         Response::json(200, issued)
     }
 }

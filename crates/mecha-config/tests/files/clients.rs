@@ -154,6 +154,21 @@ fn a_login_is_read_in_each_spelling() {
 }
 
 #[test]
+fn a_registered_client_keeps_its_redirect_uri_if_mecha_can_listen_there() {
+    let own = "http://localhost:7777/oauth/callback";
+    let claude = r#""clientId": "id", "callbackPort": 8080"#;
+    for (dialect, keys, uri, notes) in [
+        (Dialect::Gemini, &*format!(r#""redirectUri": "{own}""#), Some(own), 0),
+        (Dialect::Opencode, r#""redirectUri": "https://a.example/back""#, None, 1),
+        (Dialect::ClaudeCode, claude, Some("http://localhost/callback"), 0),
+    ] {
+        let read = entry(dialect, &format!(r#""url": "http://a", "oauth": {{{keys}}}"#)).unwrap();
+        let oauth = read.server.remote.unwrap().oauth.unwrap();
+        assert_eq!((oauth.redirect_uri.as_deref(), read.notes.len()), (uri, notes), "{dialect}");
+    }
+}
+
+#[test]
 fn codex_names_its_variables_by_key() {
     let keys = "command = 'a'\nenv_vars = ['A', { name = 'B', source = 'local' }]\nenv.C = 'c'
         startup_timeout_sec = 1.5\nenabled_tools = ['x']\ndisabled_tools = ['y']";

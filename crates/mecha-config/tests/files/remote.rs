@@ -31,7 +31,8 @@ fn every_key_of_a_remote_server_is_read() {
         "url = '{URL}'\ntransport = 'sse'\nprotocol = 'legacy'\nshare = false
         headers = {{ X-Team = 'hunter2', X-Key = {{ env = 'KEY' }} }}
         [servers.a.oauth]\nclient_id = 'id'\nclient_secret = {{ env = 'S' }}\nscopes = ['a:b']
-        callback_port = 8123\nclient_metadata_url = 'https://b.example/c.json'"
+        callback_port = 8123\nclient_metadata_url = 'https://b.example/c.json'
+        redirect_uri = 'http://localhost/back'\nissuer = 'https://b.example/{{tenantid}}/v2.0'"
     ))
     .unwrap();
     let oauth = OAuth {
@@ -40,6 +41,8 @@ fn every_key_of_a_remote_server_is_read() {
         client_metadata_url: Some("https://b.example/c.json".into()),
         scopes: vec!["a:b".into()],
         callback_port: Some(8123),
+        redirect_uri: Some("http://localhost/back".into()),
+        issuer: Some("https://b.example/{tenantid}/v2.0".into()),
         ..Default::default()
     };
     let remote = Remote {
@@ -89,6 +92,15 @@ fn a_bad_key_of_a_remote_server_is_blamed_without_its_value() {
         ("oauth = { client_secret = 'hunter2' }", "needs a `client_id`"),
         ("oauth = { scopes = ['a hunter2'] }", "one scope"),
         ("oauth = { callback_port = 0 }", "from 1 to 65535"),
+        ("oauth = { issuer = 'hunter2' }", "an http or https URL"),
+        ("oauth = { redirect_uri = 'http://localhost.hunter2/' }", "on localhost"),
+        ("oauth = { redirect_uri = 'http://localhost:1@hunter2/' }", "on localhost"),
+        ("oauth = { redirect_uri = 'https://localhost/hunter2' }", "on localhost"),
+        ("oauth = { redirect_uri = 'http://localhost/?hunter2' }", "no query"),
+        (
+            "oauth = { redirect_uri = 'http://[::1]:1/', callback_port = 2 }",
+            "excludes `callback_port`",
+        ),
         ("oauth = true\nheaders.authorization = 'hunter2'", "exclude each other"),
         ("args = ['hunter2']", "started here"),
         ("cwd = 'hunter2'", "started here"),

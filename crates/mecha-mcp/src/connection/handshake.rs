@@ -86,6 +86,10 @@ impl<T: Transport> Driver<T> {
         time: Startup,
     ) -> Result<ServerInfo, Failure> {
         match self.discover(offer, time).await {
+            // A stateless server that was only slow refuses `initialize`, and is asked again.
+            Err(Failure::Http(failure)) if failure.is_silence() => {
+                self.initialize_first(offer, time).await
+            }
             Err(failure) if suggests_legacy_server(&failure) => self.initialize(offer, time).await,
             outcome => outcome,
         }
@@ -178,8 +182,8 @@ impl<T: Transport> Driver<T> {
     }
 }
 
-/// Whether this failure of `server/discover` suggests an older revision. A timeout, a broken
-/// connection and a refused credential do not.
+/// Whether this failure of `server/discover` suggests an older revision. An unreachable server
+/// and a refused credential do not.
 fn suggests_legacy_server(failure: &Failure) -> bool {
     match failure {
         Failure::Http(failure) => failure.is_refusal(),

@@ -8,7 +8,7 @@ use tokio::sync::oneshot;
 
 use super::driver::now;
 use super::{Outcome, Relay};
-use crate::error::Failure;
+use crate::error::{Failure, HttpError};
 
 /// The shortest and the longest wait before a subscription is opened again.
 const MIN_BACKOFF: Duration = Duration::from_millis(250);
@@ -177,6 +177,9 @@ impl Subscriptions {
     pub(super) fn ended(&mut self, session: &mut Session, id: RequestId, outcome: Outcome) {
         let Some((topic, subscription)) = self.find(id) else { return };
         let failure = outcome.err().unwrap_or_else(declined);
+        if let Failure::Http(HttpError { retry_after: Some(wait), .. }) = &failure {
+            subscription.backoff = subscription.backoff.max(*wait);
+        }
         let was_new = !subscription.waiters.is_empty();
         subscription.notify_waiters(&Err(failure));
         if was_new && topic != Topic::Lists {

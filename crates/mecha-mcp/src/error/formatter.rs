@@ -54,6 +54,8 @@ pub(crate) struct ErrorFormatter {
     redactor: Redactor,
     /// The latest secrets that came after the start: tokens and session ids.
     secrets: Arc<Mutex<VecDeque<SecretString>>>,
+    /// Kept apart, since a cookie may change with every response and would push those out.
+    cookies: Arc<Mutex<VecDeque<SecretString>>>,
     /// The end of its standard error, once it has ended by itself after a good start.
     last_words: Arc<OnceLock<String>>,
 }
@@ -62,7 +64,14 @@ impl ErrorFormatter {
     pub(crate) fn new(label: &str, redactor: Redactor) -> Self {
         let label = inert_line(label);
         let subject = format!("server {label:?}");
-        Self { label, subject, redactor, secrets: Arc::default(), last_words: Arc::default() }
+        Self {
+            label,
+            subject,
+            redactor,
+            secrets: Arc::default(),
+            cookies: Arc::default(),
+            last_words: Arc::default(),
+        }
     }
 
     pub(crate) fn label(&self) -> &str {
@@ -77,13 +86,12 @@ impl ErrorFormatter {
     /// Adds a secret for this formatter and its clones to redact.
     #[cfg(feature = "http")]
     pub(crate) fn add_secret(&self, secret: &str) {
-        const MAX_SECRETS: usize = 32;
-        let mut secrets = self.secrets.lock().unwrap_or_else(PoisonError::into_inner);
-        // A shorter one, such as the session id `abc`, protects nothing.
-        if secret.len() >= 4 && !secrets.iter().any(|known| known.expose_secret() == secret) {
-            secrets.push_front(secret.into());
-            secrets.truncate(MAX_SECRETS);
-        }
+        remember(&self.secrets, secret);
+    }
+
+    #[cfg(feature = "http")]
+    pub(crate) fn add_cookie(&self, secret: &str) {
+        remember(&self.cookies, secret);
     }
 
     pub(crate) fn redactor(&self) -> &Redactor {
@@ -95,8 +103,10 @@ impl ErrorFormatter {
     }
 
     pub(crate) fn with_added_secrets(&self, mut redactor: Redactor) -> Redactor {
-        for secret in self.secrets.lock().unwrap_or_else(PoisonError::into_inner).iter() {
-            redactor.add(secret.expose_secret());
+        for list in [&self.secrets, &self.cookies] {
+            for secret in list.lock().unwrap_or_else(PoisonError::into_inner).iter() {
+                redactor.add(secret.expose_secret());
+            }
         }
         redactor
     }
@@ -206,6 +216,19 @@ fn remedy(operation: Operation<'_>, failure: &Failure) -> Option<Remedy> {
         (_, Fault::Limit(Limit::Rounds(_) | Limit::Inputs(_) | Limit::Subscriptions(_))) => None,
         (_, Fault::Limit(_)) => Some(Remedy::Limit),
         _ => None,
+    }
+}
+
+/// Puts `secret` first. The list drops the one that was added the longest ago.
+#[cfg(feature = "http")]
+fn remember(list: &Mutex<VecDeque<SecretString>>, secret: &str) {
+    const MAX_SECRETS: usize = 48;
+    // A shorter one, such as the session id `abc`, cannot be redacted.
+    if secret.len() >= 4 {
+        let mut list = list.lock().unwrap_or_else(PoisonError::into_inner);
+        list.retain(|known| known.expose_secret() != secret);
+        list.push_front(secret.into());
+        list.truncate(MAX_SECRETS);
     }
 }
 

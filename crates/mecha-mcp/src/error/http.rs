@@ -1,6 +1,8 @@
 //! Why a request over HTTP got no reply.
 #![cfg_attr(not(feature = "http"), allow(dead_code))]
 
+use std::time::Duration;
+
 use crate::McpErrorKind;
 use crate::error::Operation;
 
@@ -11,6 +13,8 @@ pub(crate) enum HttpErrorKind {
     Refused,
     /// The response was JSON-RPC, and ended without the reply.
     Unanswered,
+    /// The server took the connection, which then broke or timed out.
+    Broken,
     /// An error of this kind, whatever the request was.
     Of(McpErrorKind),
 }
@@ -24,11 +28,14 @@ pub(crate) struct HttpError {
     pub(crate) status: Option<u16>,
     /// The `error` object of the body, as it came.
     pub(crate) rpc: Option<String>,
+    /// How long the server asked us to wait.
+    pub(crate) retry_after: Option<Duration>,
 }
 
 impl HttpError {
     pub(crate) fn new(kind: McpErrorKind, message: impl Into<String>) -> Self {
-        Self { kind: HttpErrorKind::Of(kind), message: message.into(), status: None, rpc: None }
+        let (status, rpc, retry_after) = Default::default();
+        Self { kind: HttpErrorKind::Of(kind), message: message.into(), status, rpc, retry_after }
     }
 
     pub(crate) fn unreachable(message: impl Into<String>) -> Self {
@@ -40,6 +47,11 @@ impl HttpError {
         matches!(self.status, Some(200..=299 | 400 | 402 | 404..=407 | 409..=428 | 430..=501))
     }
 
+    /// Whether the server was reached, and gave no answer at all.
+    pub(crate) fn is_silence(&self) -> bool {
+        self.kind == HttpErrorKind::Broken
+    }
+
     pub(crate) fn mcp_kind(&self, operation: Operation<'_>) -> McpErrorKind {
         match (self.kind, operation) {
             (HttpErrorKind::Of(kind), _) => kind,
@@ -47,7 +59,7 @@ impl HttpError {
             (HttpErrorKind::Refused, _) => McpErrorKind::Rejected,
             (HttpErrorKind::Unanswered, Operation::Initialize) => McpErrorKind::NoInitialize,
             (HttpErrorKind::Unanswered, Operation::ToolList) => McpErrorKind::NoToolList,
-            (HttpErrorKind::Unanswered, _) => McpErrorKind::Unreachable,
+            (HttpErrorKind::Unanswered | HttpErrorKind::Broken, _) => McpErrorKind::Unreachable,
         }
     }
 }

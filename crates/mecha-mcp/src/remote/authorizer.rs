@@ -35,4 +35,7 @@ pub trait TokenSource: Send + Sync {
     /// Called after a 401 or 403. After `Ok`, the request, which had no effect, is sent with a new
     /// [`token`](Self::token).
     async fn refused(&self, challenge: &Challenge) -> Result<(), McpError>;
+
+    /// Waits until there is a token other than `refused`, without asking the user or the issuer.
+    async fn replaced(&self, refused: Option<SecretString>);
 }

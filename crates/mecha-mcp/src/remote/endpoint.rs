@@ -52,7 +52,7 @@ impl Endpoint {
         }
 
         // So that a host which never answers is unreachable, and not taken for a silent server.
-        let timeout = web::CONNECT_TIMEOUT.min(server.startup_timeout / 4 * 3);
+        let timeout = web::CONNECT_TIMEOUT.min(server.startup_timeout / 2);
         let client = web::finish(web::builder(env)?.connect_timeout(timeout))?;
         Ok(Self { url, headers, transport: remote.transport, client, authorizer: None, redactor })
     }

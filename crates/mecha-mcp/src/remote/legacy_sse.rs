@@ -1,13 +1,11 @@
 //! HTTP+SSE: one event stream from the server, which names the URL that takes our messages.
 
-use std::time::Duration;
-
 use mecha_proto::{Frame, RequestId};
 use reqwest::header::HeaderMap;
 use url::Url;
 
 use super::message::{self, INITIALIZE, Outgoing};
-use super::pending::{HttpEvent, RequestKey, ResponseEnd};
+use super::pending::{HttpEvent, RequestKey, ResponseEnd, When};
 use super::response::BufferedResponse;
 use super::session::Session;
 use super::transport::{Delivery, HttpState};
@@ -46,7 +44,7 @@ impl LegacySse {
         let Some(target) = &self.target else {
             self.waiting = Some(message);
             let request = http.origin().get(HeaderMap::new());
-            return http.requests.start(RequestKey::Listen, request, Duration::ZERO);
+            return http.requests.get(RequestKey::Listen, request, When::Now);
         };
         if let Some(id) = message.cancels() {
             http.requests.abort(RequestKey::Request(id));

@@ -3,6 +3,7 @@
 use mecha_proto::{Object, RequestId};
 use serde_json::value::RawValue;
 
+pub(super) const DISCOVER: &str = "server/discover";
 pub(super) const INITIALIZE: &str = "initialize";
 pub(super) const INITIALIZED: &str = "notifications/initialized";
 
@@ -31,6 +32,11 @@ impl Outgoing {
         let id = self.params.get("requestId").filter(|_| self.method == "notifications/cancelled");
         id.and_then(RequestId::parse)
     }
+}
+
+/// Whether a request of this method does no harm if it arrives twice.
+pub(super) fn is_idempotent(method: &str) -> bool {
+    matches!(method, DISCOVER | INITIALIZE | "ping") || method.ends_with("/list")
 }
 
 pub(super) fn parse(text: &[u8]) -> Option<Object> {

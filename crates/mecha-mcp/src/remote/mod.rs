@@ -1,6 +1,7 @@
 //! Servers that are reached over HTTP.
 
 mod authorizer;
+mod cookies;
 mod endpoint;
 mod legacy_sse;
 mod message;
@@ -8,6 +9,7 @@ mod origin;
 mod pending;
 mod probe;
 mod response;
+pub mod retry_after;
 mod roots;
 mod session;
 mod streamable;
@@ -38,7 +40,7 @@ impl Client {
         grants.private_data |= endpoint.authorizer.is_some();
         let origin = OriginClient::new(endpoint, server);
         let formatter = origin.formatter.clone();
-        let transport = HttpTransport::new(origin, server.startup_timeout);
+        let transport = HttpTransport::new(origin, server);
         Self::open(transport, formatter, server, host, grants, Instant::now()).await
     }
 }

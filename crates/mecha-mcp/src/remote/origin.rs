@@ -1,19 +1,22 @@
 //! One HTTP request: its credentials, and the rule that they stay at their origin.
 
-use std::sync::{Mutex, PoisonError};
+use std::sync::{Mutex, MutexGuard, PoisonError};
+use std::time::Duration;
 
 use mecha_config::{Limits, McpServerConfig};
 use reqwest::header::{
-    ACCEPT, AUTHORIZATION, CONTENT_TYPE, HeaderMap, HeaderValue, LOCATION, WWW_AUTHENTICATE,
+    ACCEPT, AUTHORIZATION, CONTENT_ENCODING, CONTENT_TYPE, HeaderMap, HeaderValue, LOCATION,
+    SET_COOKIE, WWW_AUTHENTICATE,
 };
 use reqwest::{Method, Request, Response};
 use secrecy::{ExposeSecret, SecretString};
 use url::Url;
 
+use super::cookies::CookieJar;
 use super::endpoint::{remove_userinfo, secret_value};
 use super::response::BufferedResponse;
 use super::{Challenge, Endpoint, web};
-use crate::error::{ErrorFormatter, HttpError};
+use crate::error::{ErrorFormatter, HttpError, HttpErrorKind};
 use crate::{McpError, McpErrorKind};
 
 const MAX_REDIRECTS: usize = 5;
@@ -29,13 +32,21 @@ pub(super) struct OriginClient {
     pub(super) endpoint: Endpoint,
     pub(super) formatter: ErrorFormatter,
     pub(super) limits: Limits,
+    /// The shorter of the timeouts for a start and for a call.
+    pub(super) timeout: Duration,
     last_token: Mutex<Option<SecretString>>,
+    /// The last token that was refused for good.
+    refused_token: Mutex<Option<SecretString>>,
+    cookies: Mutex<CookieJar>,
 }
 
 impl OriginClient {
     pub(super) fn new(endpoint: Endpoint, server: &McpServerConfig) -> Self {
         let formatter = ErrorFormatter::new(server.label(), endpoint.redactor.clone());
-        Self { endpoint, formatter, limits: server.limits.clone(), last_token: Mutex::default() }
+        let (limits, timeout) =
+            (server.limits.clone(), server.startup_timeout.min(server.call_timeout));
+        let (last_token, refused_token, cookies) = Default::default();
+        Self { endpoint, formatter, limits, timeout, last_token, refused_token, cookies }
     }
 
     /// A request to the server's URL, with the configured headers and then these.
@@ -76,14 +87,14 @@ impl OriginClient {
     }
 
     /// Sends a request, and again only after a redirect or a refusal of its token.
-    pub(super) async fn fetch(&self, mut request: Request) -> Result<Response, HttpError> {
+    pub(super) async fn fetch(&self, request: &mut Request) -> Result<Response, HttpError> {
         let mut earlier = 0;
         loop {
-            let sent = self.add_token(&mut request).await?;
-            let response = self.follow(&request).await?;
+            let sent = self.add_token(request).await?;
+            let response = self.follow(request).await?;
             let status = response.status().as_u16();
             if !matches!(status, 401 | 403) {
-                return Ok(response);
+                return self.decoded(response);
             }
             let challenges = response.headers().get_all(WWW_AUTHENTICATE).iter();
             let www_authenticate =
@@ -94,7 +105,8 @@ impl OriginClient {
                 // The user is not asked to log in just to end a session.
                 Some(_) if earlier == MAX_CHALLENGES || request.method() == Method::DELETE => {}
                 Some(authorizer) => {
-                    let challenge = Challenge { status, www_authenticate, sent, earlier };
+                    let challenge =
+                        Challenge { status, www_authenticate, sent: sent.clone(), earlier };
                     earlier += 1;
                     let Err(error) = authorizer.refused(&challenge).await else { continue };
                     failure = HttpError {
@@ -106,22 +118,48 @@ impl OriginClient {
                 None if status == 401 => failure.message += NO_CREDENTIALS,
                 None => {}
             }
+            *locked(&self.refused_token) = sent;
             return Err(failure);
+        }
+    }
+
+    /// Waits until the authorizer has another token than the last one that was refused.
+    pub(super) async fn new_login(&self) {
+        let refused = locked(&self.refused_token).clone();
+        match &self.endpoint.authorizer {
+            Some(authorizer) => authorizer.replaced(refused).await,
+            None => std::future::pending().await,
+        }
+    }
+
+    /// The HTTP client inflates gzip and deflate as they are read, and removes their header.
+    fn decoded(&self, response: Response) -> Result<Response, HttpError> {
+        let encoding = response.headers().get(CONTENT_ENCODING).map(HeaderValue::as_bytes);
+        let is_plain = |name: &[u8]| name.is_empty() || name.eq_ignore_ascii_case(b"identity");
+        match encoding.filter(|name| response.status() == 200 && !is_plain(name)) {
+            None => Ok(response),
+            Some(name) => {
+                let name = self.formatter.quote(name);
+                let why =
+                    format!("its reply has the encoding {name}; gzip and deflate are supported");
+                Err(HttpError::new(McpErrorKind::Malformed, why))
+            }
         }
     }
 
     /// The error for a connection that failed or broke.
     pub(super) fn connection_error(&self, error: &reqwest::Error) -> HttpError {
         let (origin, cause) = (self.endpoint.origin(), self.formatter.quote(web::cause(error)));
-        HttpError::unreachable(match error.is_connect() {
-            true => format!("no connection to {origin}: {cause}"),
-            false => format!("the connection to {origin} broke: {cause}"),
-        })
+        if error.is_connect() {
+            return HttpError::unreachable(format!("no connection to {origin}: {cause}"));
+        }
+        let message = format!("the connection to {origin} broke: {cause}");
+        HttpError { kind: HttpErrorKind::Broken, ..HttpError::unreachable(message) }
     }
 
     async fn add_token(&self, request: &mut Request) -> Result<Option<SecretString>, HttpError> {
         let Some(authorizer) = &self.endpoint.authorizer else { return Ok(None) };
-        let last = || self.last_token.lock().unwrap_or_else(PoisonError::into_inner);
+        let last = || locked(&self.last_token);
         // The process may be about to end, and a refresh that is cut short costs the login.
         let token = match request.method() == Method::DELETE {
             true => last().clone(),
@@ -142,15 +180,21 @@ impl OriginClient {
         Ok(token)
     }
 
-    /// Sends a request as it is, and follows the redirects that stay at its origin.
+    /// Sends a request with its cookies, and follows the redirects that stay at its origin.
     pub(super) async fn follow(&self, request: &Request) -> Result<Response, HttpError> {
         let (mut url, mut redirects) = (request.url().clone(), 0);
         loop {
             let unrepeatable = || HttpError::new(McpErrorKind::Other, "its body is a stream");
             let mut copy = request.try_clone().ok_or_else(unrepeatable)?;
             *copy.url_mut() = url.clone();
+            locked(&self.cookies).add_to(&mut copy);
             let response = self.endpoint.client.execute(copy).await;
             let response = response.map_err(|error| self.connection_error(&error))?;
+            if response.headers().contains_key(SET_COOKIE) {
+                let mut cookies = locked(&self.cookies);
+                cookies.store(response.headers());
+                cookies.secrets().for_each(|secret| self.formatter.add_cookie(secret));
+            }
             let status = response.status().as_u16();
             let location = response.headers().get(LOCATION).filter(|_| status / 100 == 3);
             let Some(location) = location else { return Ok(response) };
@@ -178,4 +222,8 @@ const NO_CREDENTIALS: &str = "; give it valid credentials in `headers` (--header
 /// Keeps the authorizer's message.
 fn authorizer_error(error: McpError) -> HttpError {
     HttpError::new(error.kind(), error.to_string())
+}
+
+fn locked<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }

@@ -9,11 +9,12 @@ use mecha_proto::sse::{Item, Parser};
 use reqwest::header::{CONTENT_TYPE, HeaderValue};
 use reqwest::{Request, Response};
 use tokio::sync::{mpsc, oneshot};
-use tokio::task::{AbortHandle, JoinSet};
+use tokio::task::{AbortHandle, JoinSet, coop};
 use tokio::time::{sleep, timeout};
 
 use super::origin::OriginClient;
 use super::response::BufferedResponse;
+use super::retry_after::Retries;
 use crate::error::HttpError;
 
 /// Beyond this many unread events, the tasks stop reading.
@@ -64,11 +65,29 @@ pub(super) enum ResponseEnd {
     Failed(HttpError),
 }
 
+impl ResponseEnd {
+    /// How long the server asked us to wait before the next request.
+    pub(super) fn retry_after(&self) -> Duration {
+        match self {
+            Self::Buffered(answer) => answer.retry_after.unwrap_or_default(),
+            Self::Stream(..) | Self::Failed(_) => Duration::ZERO,
+        }
+    }
+}
+
 /// Where to resume a stream, and when.
 #[derive(Default)]
 pub(super) struct Cursor {
     pub(super) id: Option<String>,
     pub(super) retry: Option<Duration>,
+}
+
+/// When a request is sent.
+#[derive(Clone, Copy)]
+pub(super) enum When {
+    Now,
+    After(Duration),
+    AfterNewLogin,
 }
 
 struct Running {
@@ -96,8 +115,13 @@ impl PendingRequests {
         Self { origin, running, one_way: 0, serial: 0, tasks, reports, events }
     }
 
-    /// Sends `request` after `delay`, in place of any other with this key.
-    pub(super) fn start(&mut self, key: RequestKey, request: Request, delay: Duration) {
+    /// Sends the GET that opens or resumes a stream.
+    pub(super) fn get(&mut self, key: RequestKey, request: Request, when: When) {
+        self.start(key, request, when, true);
+    }
+
+    /// Sends `request` in place of any other with this key.
+    fn start(&mut self, key: RequestKey, request: Request, when: When, is_idempotent: bool) {
         while self.tasks.try_join_next().is_some() {}
         self.abort(key);
         self.serial += 1;
@@ -105,7 +129,7 @@ impl PendingRequests {
         let (_wanted, unwanted) = oneshot::channel();
         let task = self.tasks.spawn(async move {
             tokio::select! {
-                () = RequestTask { origin, key, serial, reports }.run(request, delay) => {}
+                () = RequestTask { origin, key, serial, reports, is_idempotent }.run(request, when) => {}
                 () = async { drop(unwanted.await); sleep(LINGER).await } => {}
             }
         });
@@ -120,7 +144,7 @@ impl PendingRequests {
             None if method == super::message::INITIALIZED => RequestKey::Initialized,
             None => RequestKey::OneWay(self.serial),
         };
-        self.start(key, request, Duration::ZERO);
+        self.start(key, request, When::Now, super::message::is_idempotent(method));
     }
 
     /// Closes the request's connection now.
@@ -173,12 +197,15 @@ struct RequestTask {
     key: RequestKey,
     serial: u64,
     reports: mpsc::Sender<(RequestKey, u64, HttpEvent)>,
+    is_idempotent: bool,
 }
 
 impl RequestTask {
-    async fn run(self, request: Request, delay: Duration) {
-        if !delay.is_zero() {
-            sleep(delay).await;
+    async fn run(self, request: Request, when: When) {
+        match when {
+            When::Now => {}
+            When::After(delay) => sleep(delay).await,
+            When::AfterNewLogin => self.origin.new_login().await,
         }
         let end = match is_one_way(self.key) {
             true => timeout(ONE_WAY_TIMEOUT, self.exchange(request)).await.unwrap_or_else(|_| {
@@ -189,8 +216,18 @@ impl RequestTask {
         self.report(HttpEvent::Ended(end.unwrap_or_else(ResponseEnd::Failed))).await;
     }
 
+    async fn send(&self, mut request: Request) -> Result<Response, HttpError> {
+        let mut retries = Retries::new(self.origin.timeout, self.is_idempotent);
+        loop {
+            let response = self.origin.fetch(&mut request).await?;
+            if let Some(response) = retries.wait_or_return(response).await {
+                return Ok(response);
+            }
+        }
+    }
+
     async fn exchange(&self, request: Request) -> Result<ResponseEnd, HttpError> {
-        let (response, limits) = (self.origin.fetch(request).await?, &self.origin.limits);
+        let (response, limits) = (self.send(request).await?, &self.origin.limits);
         let (status, is_stream) = (response.status(), is_event_stream(&response));
         if !status.is_success() {
             return Ok(ResponseEnd::Buffered(BufferedResponse::read_error(response, limits).await));
@@ -200,12 +237,13 @@ impl RequestTask {
         if is_stream {
             return Ok(self.read_events(response).await);
         }
+        let head = BufferedResponse::without_body(&response);
         let answer = BufferedResponse::read(response, self.limit()).await;
         let answer = answer.map_err(|error| self.origin.connection_error(&error))?;
         if answer.is_none() {
             self.report(HttpEvent::TooLong).await;
         }
-        Ok(ResponseEnd::Buffered(answer.unwrap_or(BufferedResponse { status, body: Vec::new() })))
+        Ok(ResponseEnd::Buffered(answer.unwrap_or(head)))
     }
 
     async fn read_events(&self, mut response: Response) -> ResponseEnd {
@@ -219,6 +257,8 @@ impl RequestTask {
             for event in found.drain(..) {
                 self.report(event).await;
             }
+            // One compressed read can inflate to many chunks, with no wait between them.
+            coop::consume_budget().await;
         };
         ResponseEnd::Stream(
             Cursor { id: parser.last_id().map(Into::into), retry: parser.retry() },

@@ -129,7 +129,7 @@ fn request(origin: &OriginClient, probe: Probe) -> Request {
     let method = match probe {
         Probe::Stream => return origin.get(HeaderMap::new()),
         Probe::Initialize => message::INITIALIZE,
-        Probe::Discover => "server/discover",
+        Probe::Discover => message::DISCOVER,
         Probe::List | Probe::StatelessList => "tools/list",
     };
     let mut headers = HeaderMap::new();

@@ -8,6 +8,7 @@ use reqwest::{Response, StatusCode};
 use tokio::time::timeout;
 
 use super::origin::OriginClient;
+use super::retry_after;
 use crate::McpErrorKind;
 use crate::error::{HttpError, HttpErrorKind};
 
@@ -19,6 +20,7 @@ const ERROR_BODY_TIMEOUT: Duration = Duration::from_secs(5);
 pub(super) struct BufferedResponse {
     pub(super) status: StatusCode,
     pub(super) body: Vec<u8>,
+    pub(super) retry_after: Option<Duration>,
 }
 
 /// The JSON-RPC error in a body.
@@ -30,6 +32,11 @@ pub(super) struct ErrorBody {
 }
 
 impl BufferedResponse {
+    pub(super) fn without_body(response: &Response) -> Self {
+        let (status, retry_after) = (response.status(), retry_after::asked(response));
+        Self { status, body: Vec::new(), retry_after }
+    }
+
     /// Gives `None` for a body of more than `limit` bytes.
     pub(super) async fn read(
         mut response: Response,
@@ -42,14 +49,15 @@ impl BufferedResponse {
             }
             body.extend_from_slice(&chunk);
         }
-        Ok(Some(Self { status: response.status(), body }))
+        Ok(Some(Self { body, ..Self::without_body(&response) }))
     }
 
     pub(super) async fn read_error(response: Response, limits: &Limits) -> Self {
-        let (status, limit) = (response.status(), limits.message_bytes.min(MAX_ERROR_BYTES));
+        let (head, limit) =
+            (Self::without_body(&response), limits.message_bytes.min(MAX_ERROR_BYTES));
         match timeout(ERROR_BODY_TIMEOUT, Self::read(response, limit)).await {
             Ok(Ok(Some(answer))) => answer,
-            _ => Self { status, body: Vec::new() },
+            _ => head,
         }
     }
 
@@ -63,7 +71,8 @@ impl BufferedResponse {
     /// The JSON-RPC error as the reply to `id`. The response belongs to that request, whatever id
     /// it names: a server that refuses before it parses knows none.
     pub(super) fn rejection(&self, id: RequestId) -> Option<Vec<u8>> {
-        let is_reply = self.status.is_success() || self.status.is_client_error();
+        let is_reply =
+            self.status.is_success() || (self.status.is_client_error() && self.status != 429);
         let error =
             self.error_body().filter(|found| is_reply && found.code.is_some())?.error.to_raw();
         Some(format!(r#"{{"jsonrpc":"2.0","id":{id},"error":{error}}}"#).into_bytes())
@@ -74,6 +83,7 @@ impl BufferedResponse {
         let (status, error_body) = (self.status.as_u16(), self.error_body());
         let (kind, how) = match status {
             401 | 403 => (HttpErrorKind::Of(McpErrorKind::Unauthorized), ""),
+            429 => (HttpErrorKind::Of(McpErrorKind::Unreachable), ""),
             400..=499 => (HttpErrorKind::Refused, ""),
             200..=299 if status == 202 || super::message::is_rpc(&self.body) => {
                 (HttpErrorKind::Unanswered, " and no reply")
@@ -90,9 +100,12 @@ impl BufferedResponse {
         if !detail.is_empty() && !detail.starts_with(b"<") && !self.status.is_success() {
             message += &format!(": {}", origin.formatter.quote(detail));
         }
+        if let Some(wait) = self.retry_after {
+            message += &format!("; it asks to wait {} s", wait.as_secs());
+        }
         // Without a code it is some other protocol's error, and not fit to be relayed.
         let error_body = error_body.filter(|error_body| error_body.code.is_some());
         let rpc = error_body.map(|error_body| error_body.error.to_raw().to_string());
-        HttpError { kind, message, status: Some(status), rpc }
+        HttpError { kind, message, status: Some(status), rpc, retry_after: self.retry_after }
     }
 }

@@ -5,12 +5,16 @@ use std::path::PathBuf;
 use std::sync::{Arc, OnceLock};
 
 use mecha_env::HostEnv;
-use rustls::client::WebPkiServerVerifier;
 use rustls::client::danger::{HandshakeSignatureValid, ServerCertVerified, ServerCertVerifier};
+use rustls::client::{WebPkiServerVerifier, verify_server_name};
 use rustls::crypto::{CryptoProvider, aws_lc_rs, verify_tls12_signature, verify_tls13_signature};
 use rustls::pki_types::{CertificateDer, ServerName, UnixTime};
-use rustls::{ClientConfig, DigitallySignedStruct, Error, RootCertStore, SignatureScheme};
+use rustls::server::ParsedCertificate;
+use rustls::{
+    CertificateError, ClientConfig, DigitallySignedStruct, Error, RootCertStore, SignatureScheme,
+};
 use rustls_native_certs::load_certs_from_paths;
+use sha2::{Digest, Sha256};
 
 /// It has a provider of its own: the process-wide one is the embedding program's to choose.
 pub(super) fn config(env: &HostEnv) -> Result<ClientConfig, Error> {
@@ -20,38 +24,73 @@ pub(super) fn config(env: &HostEnv) -> Result<ClientConfig, Error> {
         provider: provider.clone(),
         file: named("SSL_CERT_FILE").map(PathBuf::from),
         directories: named("SSL_CERT_DIR").into_iter().flat_map(std::env::split_paths).collect(),
-        verifier: OnceLock::new(),
+        loaded: OnceLock::new(),
     };
     let builder = ClientConfig::builder_with_provider(provider);
     let builder = builder.with_safe_default_protocol_versions()?.dangerous();
     Ok(builder.with_custom_certificate_verifier(Arc::new(roots)).with_no_client_auth())
 }
 
-/// Builds the real verifier on first use, and verifies nothing itself.
+/// Builds the real verifier on first use.
 #[derive(Debug)]
 struct Roots {
     provider: Arc<CryptoProvider>,
     file: Option<PathBuf>,
     directories: Vec<PathBuf>,
-    verifier: OnceLock<Result<Arc<dyn ServerCertVerifier>, Error>>,
+    loaded: OnceLock<Result<Loaded, Error>>,
+}
+
+#[derive(Debug)]
+struct Loaded {
+    verifier: Arc<dyn ServerCertVerifier>,
+    /// The SHA-256 of each certificate that the variables name.
+    named: Vec<[u8; 32]>,
 }
 
 impl Roots {
     /// As in OpenSSL, roots that the variables name replace the platform's.
-    fn load(&self) -> Result<Arc<dyn ServerCertVerifier>, Error> {
+    fn load(&self) -> Result<Loaded, Error> {
         if self.file.is_none() && self.directories.is_empty() {
-            return Ok(Arc::new(rustls_platform_verifier::Verifier::new(self.provider.clone())?));
+            let verifier = rustls_platform_verifier::Verifier::new(self.provider.clone())?;
+            return Ok(Loaded { verifier: Arc::new(verifier), named: Vec::new() });
         }
-        let mut store = RootCertStore::empty();
-        store.add_parsable_certificates(load_certs_from_paths(self.file.as_deref(), None).certs);
+        let mut certificates = load_certs_from_paths(self.file.as_deref(), None).certs;
         for directory in &self.directories {
-            store.add_parsable_certificates(load_certs_from_paths(None, Some(directory)).certs);
+            certificates.extend(load_certs_from_paths(None, Some(directory)).certs);
         }
+        let named = certificates.iter().map(|it| Sha256::digest(it).into()).collect();
+        let mut store = RootCertStore::empty();
+        store.add_parsable_certificates(certificates);
         let builder =
             WebPkiServerVerifier::builder_with_provider(store.into(), self.provider.clone());
         let empty = |_| Error::General("SSL_CERT_FILE and SSL_CERT_DIR hold no certificate".into());
-        Ok(builder.build().map_err(empty)?)
+        Ok(Loaded { verifier: builder.build().map_err(empty)?, named })
     }
+}
+
+/// `openssl req -x509` marks a certificate as an authority's, which webpki refuses from a server.
+/// It has checked the dates by then.
+fn is_authority(error: &Error) -> bool {
+    matches!(error, Error::InvalidCertificate(CertificateError::Other(other))
+        if other.0.downcast_ref() == Some(&webpki::Error::CaUsedAsEndEntity))
+}
+
+/// Whether the certificate's only fault is that it has no alternative names.
+fn lists_no_name(error: &Error) -> bool {
+    matches!(error, Error::InvalidCertificate(
+        CertificateError::NotValidForNameContext { presented, .. }
+    ) if presented.is_empty())
+}
+
+/// Whether the subject's common name is `name`.
+fn has_common_name(leaf: &CertificateDer<'_>, name: &ServerName<'_>) -> bool {
+    const COMMON_NAME: &[u8] = &[0x06, 0x03, 0x55, 0x04, 0x03];
+    let Ok(leaf) = webpki::EndEntityCert::try_from(leaf) else { return false };
+    let (subject, name) = (leaf.subject(), name.to_str());
+    memchr::memmem::find_iter(subject, COMMON_NAME).any(|at| {
+        let [_tag, length, rest @ ..] = &subject[at + COMMON_NAME.len()..] else { return false };
+        rest.get(..usize::from(*length)).is_some_and(|it| it.eq_ignore_ascii_case(name.as_bytes()))
+    })
 }
 
 impl ServerCertVerifier for Roots {
@@ -63,8 +102,24 @@ impl ServerCertVerifier for Roots {
         ocsp: &[u8],
         now: UnixTime,
     ) -> Result<ServerCertVerified, Error> {
-        let verifier = self.verifier.get_or_init(|| self.load()).clone()?;
-        verifier.verify_server_cert(leaf, intermediates, name, ocsp, now)
+        let Loaded { verifier, named } =
+            self.loaded.get_or_init(|| self.load()).as_ref().map_err(Clone::clone)?;
+        let outcome = verifier.verify_server_cert(leaf, intermediates, name, ocsp, now).map(drop);
+        // As in curl, a self-signed certificate that the user has named stands for itself.
+        let is_named = || named.contains(&Sha256::digest(leaf).into());
+        let outcome = match outcome {
+            Err(error) if is_authority(&error) => match is_named() {
+                true => verify_server_name(&ParsedCertificate::try_from(leaf)?, name),
+                false => Err(CertificateError::UnknownIssuer.into()),
+            },
+            outcome => outcome,
+        };
+        match outcome {
+            Err(error) if !(lists_no_name(&error) && is_named() && has_common_name(leaf, name)) => {
+                Err(error)
+            }
+            _ => Ok(ServerCertVerified::assertion()),
+        }
     }
 
     fn verify_tls12_signature(

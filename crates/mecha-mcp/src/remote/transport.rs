@@ -4,7 +4,7 @@
 use std::collections::VecDeque;
 use std::time::Duration;
 
-use mecha_config::Transport as Configured;
+use mecha_config::{McpServerConfig, Transport as Configured};
 use mecha_proto::{Frame, RequestId};
 use tokio::time::timeout;
 
@@ -41,6 +41,7 @@ impl Delivery {
                 message: "it closed the response before the reply".into(),
                 status: Some(200),
                 rpc: None,
+                retry_after: None,
             },
         };
         Self::Lost(id, Failure::Http(failure))
@@ -98,11 +99,10 @@ pub(super) struct HttpTransport {
 }
 
 impl HttpTransport {
-    /// A session that expires gets `startup` to be opened again.
-    pub(super) fn new(origin: OriginClient, startup: Duration) -> Self {
+    pub(super) fn new(origin: OriginClient, server: &McpServerConfig) -> Self {
         let mode = match origin.endpoint.transport {
             Configured::Sse => Mode::LegacySse(Box::default()),
-            choice => Mode::Streamable(Streamable::new(choice == Configured::Auto, startup).into()),
+            choice => Mode::Streamable(Streamable::new(choice == Configured::Auto, server).into()),
         };
         Self {
             http: HttpState { requests: PendingRequests::new(origin), deliveries: VecDeque::new() },
@@ -197,9 +197,9 @@ impl Transport for HttpTransport {
         let origin = self.http.requests.origin.clone();
         drop(self.http);
         if let Mode::Streamable(streamable) = self.mode
-            && let Some(delete) = streamable.delete_request(&origin)
+            && let Some(mut delete) = streamable.delete_request(&origin)
         {
-            let _it_may_refuse = timeout(CLOSE_TIMEOUT, origin.fetch(delete)).await;
+            let _it_may_refuse = timeout(CLOSE_TIMEOUT, origin.fetch(&mut delete)).await;
         }
     }
 }

@@ -42,7 +42,12 @@ pub fn finish(builder: ClientBuilder) -> Result<Client, McpError> {
 pub fn cause(error: &reqwest::Error) -> String {
     match std::iter::successors(error.source(), |error| (*error).source()).last() {
         _ if error.is_timeout() => "timed out".into(),
-        Some(innermost) => inert_line(&innermost.to_string()),
+        Some(innermost) => match inert_line(&innermost.to_string()) {
+            cause if cause.ends_with("UnknownIssuer") => {
+                cause + "; to trust it, name it or its authority's certificate in SSL_CERT_FILE"
+            }
+            cause => cause,
+        },
         None => "the request failed".into(),
     }
 }

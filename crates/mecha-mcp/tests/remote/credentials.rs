@@ -26,6 +26,10 @@ impl TokenSource for Tokens {
         self.0.lock().unwrap().push(challenge.clone());
         Ok(())
     }
+
+    async fn replaced(&self, _: Option<SecretString>) {
+        std::future::pending().await
+    }
 }
 
 async fn authorized(url: &str, tokens: &Arc<Tokens>) -> Result<Client, McpError> {

@@ -12,7 +12,7 @@ async fn older(endpoint: String) -> Mock {
     Mock::start(move |seen| match (&*seen.verb, &*seen.path) {
         ("GET", _) => {
             let (reply, feed) = Reply::open(200, "text/event-stream");
-            feed.send(format!("event: endpoint\ndata: {endpoint}\n\n")).unwrap();
+            feed.send(format!("event: endpoint\ndata: {endpoint}\n\n").into()).unwrap();
             stream = Some(feed);
             reply
         }
@@ -21,7 +21,7 @@ async fn older(endpoint: String) -> Mock {
             if seen.body["params"]["name"] == "quit" {
                 stream = None;
             } else if let Some(feed) = stream.as_ref().filter(|_| !seen.body["id"].is_null()) {
-                feed.send(event(&reply_to(seen))).unwrap();
+                feed.send(event(&reply_to(seen)).into()).unwrap();
             }
             Reply::whole(202, "text/plain", "Accepted")
         }

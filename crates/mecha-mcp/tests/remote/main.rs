@@ -2,6 +2,8 @@
 #![cfg(test)]
 #![cfg(feature = "http")]
 
+mod compression;
+mod cookies;
 mod credentials;
 mod expiry;
 mod failures;
@@ -9,6 +11,8 @@ mod legacy_sse;
 mod mock;
 mod play;
 mod resumption;
+mod retry_after;
+mod silence;
 mod stateless;
 mod streamable;
 mod tls;

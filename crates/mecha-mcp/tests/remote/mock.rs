@@ -44,11 +44,11 @@ impl Seen {
 /// A response, whose body ends when its last sender is dropped.
 pub(crate) struct Reply {
     head: String,
-    body: mpsc::UnboundedReceiver<String>,
+    body: mpsc::UnboundedReceiver<Vec<u8>>,
     delay: Duration,
 }
 
-pub(crate) type Feed = mpsc::UnboundedSender<String>;
+pub(crate) type Feed = mpsc::UnboundedSender<Vec<u8>>;
 
 impl Reply {
     pub(crate) fn open(status: u16, kind: &str) -> (Self, Feed) {
@@ -188,7 +188,7 @@ async fn serve(
     loop {
         tokio::select! {
             piece = body.recv() => match piece {
-                Some(piece) => stream.write_all(piece.as_bytes()).await.and(stream.flush().await).ok()?,
+                Some(piece) => stream.write_all(&piece).await.and(stream.flush().await).ok()?,
                 None => return stream.shutdown().await.ok(),
             },
             _ = stream.read_u8() => break,

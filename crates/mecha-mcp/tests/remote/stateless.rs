@@ -98,7 +98,7 @@ async fn a_subscription_stays_open_beside_other_requests() {
                 "notifications": {"toolsListChanged": true},
             });
             let method = "notifications/subscriptions/acknowledged";
-            own.send(event(&json!({"jsonrpc": "2.0", "method": method, "params": params})))
+            own.send(event(&json!({"jsonrpc": "2.0", "method": method, "params": params})).into())
                 .unwrap();
             stream.take().unwrap()
         }

@@ -46,7 +46,7 @@ async fn requests_run_side_by_side() {
         let (reply, feed) = Reply::open(200, "text/event-stream");
         open.push((feed, seen.text(&seen.body["params"]["arguments"]["n"].to_string())));
         if open.len() == 3 {
-            open.drain(..).rev().for_each(|(feed, reply)| feed.send(event(&reply)).unwrap());
+            open.drain(..).rev().for_each(|(feed, reply)| feed.send(event(&reply).into()).unwrap());
         }
         reply
     })
@@ -106,7 +106,7 @@ async fn a_reply_over_the_limit_fails_its_own_call_only() {
                 return Reply::json(200, seen.text(&"x".repeat(9_000)));
             }
             let (reply, feed) = Reply::open(200, kind);
-            feed.send(format!("{start}{}", "x".repeat(20_000))).unwrap();
+            feed.send(format!("{start}{}", "x".repeat(20_000)).into()).unwrap();
             tokio::spawn(async move { feed.closed().await });
             reply
         })

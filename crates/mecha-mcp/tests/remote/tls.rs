@@ -7,7 +7,9 @@ use base64::Engine as _;
 use mecha_mcp::McpErrorKind::Unreachable;
 use mecha_mcp::remote::Endpoint;
 use mecha_mcp::{Client, McpError};
-use rcgen::{BasicConstraints, CertificateParams, CertifiedIssuer, IsCa, KeyPair};
+use rcgen::{
+    BasicConstraints, Certificate, CertificateParams, CertifiedIssuer, DnType, IsCa, KeyPair,
+};
 use rustls::ServerConfig;
 use rustls::crypto::{CryptoProvider, aws_lc_rs};
 
@@ -19,12 +21,19 @@ async fn certified(name: &str, file: &Path) -> Mock {
     let mut authority = CertificateParams::default();
     authority.is_ca = IsCa::Ca(BasicConstraints::Unconstrained);
     let authority = CertifiedIssuer::self_signed(authority, KeyPair::generate().unwrap()).unwrap();
-    let text = base64::engine::general_purpose::STANDARD.encode(authority.der());
-    let pem = format!("-----BEGIN CERTIFICATE-----\n{text}\n-----END CERTIFICATE-----\n");
-    std::fs::write(file, pem).unwrap();
-
+    write_pem(authority.der(), file);
     let key = KeyPair::generate().unwrap();
     let leaf = CertificateParams::new([name.into()]).unwrap().signed_by(&key, &authority).unwrap();
+    serving(&leaf, &key).await
+}
+
+fn write_pem(der: &[u8], file: &Path) {
+    let text = base64::engine::general_purpose::STANDARD.encode(der);
+    let pem = format!("-----BEGIN CERTIFICATE-----\n{text}\n-----END CERTIFICATE-----\n");
+    std::fs::write(file, pem).unwrap();
+}
+
+async fn serving(leaf: &Certificate, key: &KeyPair) -> Mock {
     let config = ServerConfig::builder_with_provider(aws_lc_rs::default_provider().into());
     let config = config.with_safe_default_protocol_versions().unwrap().with_no_client_auth();
     let key = key.serialize_der().try_into().unwrap();
@@ -62,4 +71,37 @@ async fn missing_roots_fail_https_and_are_nothing_to_plain_http() {
     let secure = certified("127.0.0.1", &directory.path().join("own.pem")).await;
     failed(trusting(&secure, "SSL_CERT_FILE", &missing).await, Unreachable, "SSL_CERT_FILE");
     trusting(&Mock::start(usual).await, "SSL_CERT_FILE", &missing).await.unwrap();
+}
+
+#[tokio::test]
+async fn a_self_signed_certificate_counts_if_it_is_named_in_date_and_for_this_host() {
+    let directory = tempfile::tempdir().unwrap();
+    let [own, other] = ["own.pem", "other.pem"].map(|name| directory.path().join(name));
+    certified("127.0.0.1", &other).await;
+    for is_ca in [IsCa::Ca(BasicConstraints::Unconstrained), IsCa::NoCa] {
+        for (alternative, common, last_year, fault) in [
+            (Some("127.0.0.1"), "a.test", 4000, None),
+            (None, "127.0.0.1", 4000, None),
+            (Some("a.test"), "127.0.0.1", 4000, Some("not valid for name")),
+            (None, "127.0.0.10", 4000, Some("not valid for name")),
+            (Some("127.0.0.1"), "127.0.0.1", 2001, Some("expired")),
+            (None, "127.0.0.1", 2001, Some("expired")),
+        ] {
+            let names = Vec::from_iter(alternative.map(String::from));
+            let (mut params, key) =
+                (CertificateParams::new(names).unwrap(), KeyPair::generate().unwrap());
+            params.distinguished_name.push(DnType::CommonName, common);
+            (params.is_ca, params.not_after) = (is_ca, rcgen::date_time_ymd(last_year, 1, 1));
+            let leaf = params.self_signed(&key).unwrap();
+            write_pem(leaf.der(), &own);
+            let mock = serving(&leaf, &key).await;
+            let outcome = trusting(&mock, "SSL_CERT_FILE", &own).await;
+            if let Some(words) = fault {
+                failed(outcome, Unreachable, words);
+                continue;
+            }
+            assert_eq!(call(&outcome.unwrap()).await.unwrap(), "done");
+            failed(trusting(&mock, "SSL_CERT_FILE", &other).await, Unreachable, "in SSL_CERT_FILE");
+        }
+    }
 }

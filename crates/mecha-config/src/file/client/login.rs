@@ -2,9 +2,9 @@
 
 use super::Dialect;
 use super::expand::Expander;
-use crate::OAuth;
 use crate::file::tree::{Node, Value};
 use crate::file::{Result, remote};
+use crate::{OAuth, RedirectUri};
 
 /// `None` unless the entry asks for a login.
 pub(super) fn read(entry: &Node, expander: &mut Expander<'_>) -> Result<Option<OAuth>> {
@@ -32,7 +32,14 @@ pub(super) fn read(entry: &Node, expander: &mut Expander<'_>) -> Result<Option<O
             "callbackPort" | "callback_port" => {
                 oauth.callback_port = Some(field.parse(remote::port)?);
             }
-            "authServerMetadataUrl" | "authorizationUrl" | "tokenUrl" | "redirectUri" => {
+            "redirectUri" | "redirect_uri" => {
+                let uri = expander.text(field)?;
+                match RedirectUri::parse(&uri) {
+                    Ok(_) => oauth.redirect_uri = Some(uri),
+                    Err(error) => expander.no_effect(field, &format!("mecha needs {}", error.0)),
+                }
+            }
+            "authServerMetadataUrl" | "authorizationUrl" | "tokenUrl" => {
                 expander.no_effect(field, "the endpoints are discovered from the server");
             }
             _ => {}
@@ -40,6 +47,11 @@ pub(super) fn read(entry: &Node, expander: &mut Expander<'_>) -> Result<Option<O
     }
     if oauth.client_secret.is_some() && oauth.client_id.is_none() {
         return Err(setting.invalid("has a client's secret, and no client id"));
+    }
+    // Claude Code listens at this URL, so its client was registered for it.
+    let has_fixed_port = oauth.client_id.is_some() && oauth.callback_port.is_some();
+    if has_fixed_port && expander.context.dialect == Dialect::ClaudeCode {
+        oauth.redirect_uri.get_or_insert_with(|| "http://localhost/callback".into());
     }
     Ok(Some(oauth))
 }

@@ -4,11 +4,18 @@ use super::server::literal;
 use crate::file::Result;
 use crate::file::remote::{self, Header};
 use crate::file::tree::{Node, Value};
-use crate::{OAuth, Remote, Transport};
+use crate::{OAuth, RedirectUri, Remote, Transport};
 
 const LOCAL_KEYS: &[&str] = &["args", "cwd", "env", "env_passthrough", "sandbox"];
-pub(super) const OAUTH_KEYS: &[&str] =
-    &["client_id", "client_secret", "client_metadata_url", "scopes", "callback_port"];
+pub(super) const OAUTH_KEYS: &[&str] = &[
+    "client_id",
+    "client_secret",
+    "client_metadata_url",
+    "scopes",
+    "callback_port",
+    "redirect_uri",
+    "issuer",
+];
 
 /// Where the server of `table` is, unless it is started here.
 pub(super) fn read(table: &Node) -> Result<Option<Remote>> {
@@ -57,6 +64,14 @@ fn oauth(node: &Node) -> Result<Option<OAuth>> {
             }
             "scopes" => oauth.scopes = field.list(remote::scope)?,
             "callback_port" => oauth.callback_port = Some(field.parse(remote::port)?),
+            "redirect_uri" => {
+                let port = field.parse(|text| RedirectUri::parse(text).map(|uri| uri.port))?;
+                if port.is_some() && node.get("callback_port").is_some() {
+                    return Err(field.invalid("has a port, and so excludes `callback_port`"));
+                }
+                oauth.redirect_uri = Some(field.text()?.to_owned());
+            }
+            "issuer" => oauth.issuer = Some(remote::url(field, field.text()?)?),
             _ => return Err(super::unknown(field, OAUTH_KEYS)),
         }
     }

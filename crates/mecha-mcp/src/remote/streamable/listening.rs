@@ -5,7 +5,7 @@ use std::time::Duration;
 use tokio::time::Instant;
 
 use super::resumption::{Resumption, is_transient};
-use crate::remote::pending::{HttpEvent, ResponseEnd};
+use crate::remote::pending::{HttpEvent, ResponseEnd, When};
 use crate::remote::transport::HttpState;
 
 /// The waits between tries double from the first to the last.
@@ -18,7 +18,7 @@ const STABLE_AFTER: Duration = Duration::from_secs(5);
 /// What to do about the stream.
 pub(super) enum Next {
     Nothing,
-    Reconnect(Duration),
+    Reconnect(When),
     /// The session is gone.
     Renew,
 }
@@ -83,13 +83,26 @@ impl Listener {
                 let failure = answer.failure(http.origin());
                 return self.give_up(http, &failure.message);
             }
+            ResponseEnd::Failed(failure)
+                if matches!(failure.status, Some(401 | 403))
+                    && http.origin().endpoint.authorizer.is_some() =>
+            {
+                self.report_loss(http, &failure.message);
+                self.has_gap = true;
+                return Next::Reconnect(When::AfterNewLogin);
+            }
             ResponseEnd::Failed(failure) => return self.give_up(http, &failure.message),
         }
         self.has_gap |= !self.resumption.has_event_id();
-        Next::Reconnect(delay)
+        Next::Reconnect(When::After(delay.max(end.retry_after())))
     }
 
     fn give_up(&self, http: &mut HttpState, why: &str) -> Next {
+        self.report_loss(http, why);
+        Next::Nothing
+    }
+
+    fn report_loss(&self, http: &mut HttpState, why: &str) {
         if self.was_open {
             http.invalidate_tools();
         }
@@ -98,6 +111,5 @@ impl Listener {
             true => tracing::warn!("{formatter}: its notifications can no longer be heard: {why}"),
             false => tracing::debug!("{formatter} offers no stream of notifications: {why}"),
         }
-        Next::Nothing
     }
 }

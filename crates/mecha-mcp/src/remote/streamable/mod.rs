@@ -8,6 +8,7 @@ mod resumption;
 use std::collections::HashMap;
 use std::time::Duration;
 
+use mecha_config::{McpServerConfig, Protocol};
 use mecha_proto::{Fault, Limit, Object, RequestId};
 use reqwest::{Method, Request};
 use tokio::time::Instant;
@@ -16,9 +17,9 @@ use self::listening::{Listener, Next};
 use self::mirroring::Mirror;
 use self::renewal::not_renewed;
 use self::resumption::Resumption;
-use super::message::{self, INITIALIZE, Outgoing};
+use super::message::{self, DISCOVER, INITIALIZE, Outgoing};
 use super::origin::OriginClient;
-use super::pending::{HttpEvent, RequestKey, ResponseEnd};
+use super::pending::{HttpEvent, RequestKey, ResponseEnd, When};
 use super::response::BufferedResponse;
 use super::session::{Expiry, Session};
 use super::transport::{Delivery, HttpState, Stop};
@@ -26,6 +27,10 @@ use super::transport::{Delivery, HttpState, Stop};
 /// How long requests wait for the standalone stream, so that nothing that they cause is missed.
 /// Some servers send its headers only with its first event.
 const STREAM_OPEN_TIMEOUT: Duration = Duration::from_millis(300);
+
+/// How long the first `server/discover` may stay unanswered before `initialize` is tried, unless a
+/// third of the startup timeout is less. A login and a `Retry-After` do not count against it.
+const DISCOVER_TIMEOUT: Duration = Duration::from_secs(5);
 
 /// The errors that only a server of the stateless era gives.
 const MODERN_ERRORS: std::ops::RangeInclusive<i64> =
@@ -50,7 +55,10 @@ enum SendState {
 
 pub(super) struct Streamable {
     may_fall_back: bool,
+    /// A session that expires gets this long to be opened again.
     startup: Duration,
+    /// `None` where `server/discover` has nothing to fall back to.
+    discover_timeout: Option<Duration>,
     send_state: SendState,
     session: Session,
     /// The caller's `initialize`, to open the next session with.
@@ -61,12 +69,16 @@ pub(super) struct Streamable {
 }
 
 impl Streamable {
-    pub(super) fn new(may_fall_back: bool, startup: Duration) -> Self {
+    pub(super) fn new(may_fall_back: bool, server: &McpServerConfig) -> Self {
+        let startup = server.startup_timeout;
+        let discover_timeout =
+            (server.protocol == Protocol::Auto).then(|| DISCOVER_TIMEOUT.min(startup / 3));
         let (session, initialize, in_flight, listener, mirror) = Default::default();
         let send_state = SendState::Open;
         Self {
             may_fall_back,
             startup,
+            discover_timeout,
             send_state,
             session,
             initialize,
@@ -96,7 +108,8 @@ impl Streamable {
         let session = mirrored.is_none().then(|| self.session.clone());
         let headers = mirrored.unwrap_or_else(|| self.session.headers());
         let Outgoing { text, id, method, .. } = message;
-        let request = http.origin().post(headers, text);
+        let mut request = http.origin().post(headers, text);
+        *request.timeout_mut() = self.discover_timeout.take().filter(|_| method == DISCOVER);
         http.requests.post(id, &method, request);
         if let Some(id) = id {
             self.in_flight.insert(id, InFlight { method, session, resumption: Default::default() });
@@ -129,7 +142,7 @@ impl Streamable {
             (RequestKey::Initialized, HttpEvent::Ended(end)) => {
                 http.one_way_ended(end);
                 self.listener = Listener::default();
-                self.listen(http, Duration::ZERO);
+                self.listen(http, When::Now);
                 self.send_state = SendState::Listening(Instant::now() + STREAM_OPEN_TIMEOUT);
             }
             (RequestKey::OneWay(_), HttpEvent::Ended(end)) => http.one_way_ended(end),
@@ -139,7 +152,7 @@ impl Streamable {
                 }
                 match self.listener.handle(http, event, self.session.has_id()) {
                     Next::Nothing => {}
-                    Next::Reconnect(delay) => self.listen(http, delay),
+                    Next::Reconnect(when) => self.listen(http, when),
                     Next::Renew => self.renew(http)?,
                 }
             }
@@ -169,9 +182,9 @@ impl Streamable {
         self.session.has_id().then(|| origin.request(Method::DELETE, self.session.headers()))
     }
 
-    fn listen(&self, http: &mut HttpState, delay: Duration) {
+    fn listen(&self, http: &mut HttpState, when: When) {
         let request = http.origin().get(self.listener.resumption.headers(self.session.headers()));
-        http.requests.start(RequestKey::Listen, request, delay);
+        http.requests.get(RequestKey::Listen, request, when);
     }
 
     /// Takes a message or a batch. A reply may come on any stream.
@@ -230,7 +243,7 @@ impl Streamable {
             && let Some(delay) = sent.resumption.after(&end)
         {
             let request = http.origin().get(sent.resumption.headers(session.headers()));
-            http.requests.start(RequestKey::Request(id), request, delay);
+            http.requests.get(RequestKey::Request(id), request, When::After(delay));
             return Ok(());
         }
         let ResponseEnd::Buffered(answer) = end else {

@@ -4,7 +4,8 @@ use std::time::Duration;
 
 use reqwest::header::HeaderMap;
 
-use crate::error::{Failure, HttpError};
+use crate::McpErrorKind;
+use crate::error::{Failure, HttpError, HttpErrorKind};
 use crate::remote::endpoint::secret_value;
 use crate::remote::origin::OriginClient;
 use crate::remote::pending::{Cursor, ResponseEnd};
@@ -67,7 +68,7 @@ impl Resumption {
             Some(retry) if self.failures == 0 => retry,
             retry => retry.unwrap_or_default().max(backoff),
         };
-        self.has_event_id().then_some(delay)
+        self.has_event_id().then_some(delay.max(end.retry_after()))
     }
 
     pub(super) fn headers(&self, mut headers: HeaderMap) -> HeaderMap {
@@ -82,7 +83,12 @@ impl Resumption {
 pub(super) fn is_transient(end: &ResponseEnd) -> bool {
     match end {
         ResponseEnd::Stream(..) => true,
-        ResponseEnd::Failed(failure) => failure.status.is_none(),
+        // The second is an issuer that could not be reached for a refresh.
+        ResponseEnd::Failed(failure) => {
+            failure.status.is_none()
+                || failure.status == Some(401)
+                    && failure.kind == HttpErrorKind::Of(McpErrorKind::Unreachable)
+        }
         ResponseEnd::Buffered(answer) => {
             matches!(answer.status.as_u16(), 408 | 409 | 429 | 500 | 502..)
         }
