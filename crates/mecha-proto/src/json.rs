@@ -126,7 +126,7 @@ pub(crate) fn integer(raw: Option<&RawValue>) -> Option<i64> {
 
 /// `text` with `null` for each `NaN` and `Infinity` outside its strings, if it has any. Python
 /// writes and reads those, and JavaScript writes `null` for them.
-pub(crate) fn with_finite_numbers(text: &str) -> Option<String> {
+pub fn with_finite_numbers(text: &str) -> Option<String> {
     let (mut repaired, mut copied, mut at) = (String::new(), 0, 0);
     while let Some(rest) = text.as_bytes().get(at..).filter(|rest| !rest.is_empty()) {
         let words = ["NaN", "Infinity", "-Infinity"];

@@ -52,7 +52,7 @@ pub use handshake::{ServerInfo, parse_server_info};
 pub use id::{RequestId, random_token};
 pub use incoming::{NotAMessage, Progress};
 pub use input::{Input, InputRequired, Unanswered};
-pub use json::elements;
+pub use json::{elements, with_finite_numbers};
 pub use listing::{DroppedTool, Hints, Listing, ToolDefinition};
 pub use object::{MAX_MEMBERS, Object, RpcError, pick_members};
 pub use outgoing::{Envelope, Request};

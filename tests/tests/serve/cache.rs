@@ -5,7 +5,7 @@ use std::time::{Duration, SystemTime};
 
 use serde_json::json;
 
-use crate::site::{Site, each};
+use crate::site::{Site, each, entry};
 
 /// Server `a` has `tool` from now on, with no change that a command line shows.
 fn rename(site: &Site, tool: &str) {
@@ -46,6 +46,18 @@ fn a_change_to_a_script_to_one_below_it_or_to_a_named_file_ends_the_cached_list(
         site.0.write(file, text + "\n");
         assert_eq!(first_tool(&site), format!("a__{tool}"));
     }
+}
+
+#[test]
+fn a_confined_servers_list_is_cached_until_its_script_changes() {
+    let Some(()) = mecha_tests::peers::native() else { return };
+    let site = Site::of(&["a", "b"]);
+    site.configure(&(entry("a").replace("'none'", "'native'") + &entry("b")));
+    first_tool(&site);
+    rename(&site, "new");
+    assert_eq!(first_tool(&site), "a__do");
+    site.0.write("server.py", include_str!("server.py"));
+    assert_eq!(first_tool(&site), "a__new");
 }
 
 #[test]

@@ -37,6 +37,7 @@ pub(super) struct Cache {
     path: PathBuf,
     /// The capabilities offered to it, on which some servers' tools depend.
     offered: String,
+    workspace: PathBuf,
 }
 
 impl Cache {
@@ -64,7 +65,8 @@ impl Cache {
             &config.workspace,
             &offered,
         ));
-        Some(Self { path: dir.join("lists/v1").join(whose).with_extension("json"), offered })
+        let path = dir.join("lists/v1").join(whose).with_extension("json");
+        Some(Self { path, offered, workspace: config.workspace.clone() })
     }
 
     pub(super) fn exists(&self) -> bool {
@@ -83,7 +85,7 @@ impl Cache {
     ) -> Option<(ServerInfo, Vec<ToolDefinition>)> {
         let text = fs::read_to_string(&self.path).ok()?;
         let stored = serde_json::from_str::<Stored<'_>>(&text).ok().filter(|stored| {
-            stored.key == self.key(definition, target, &sources(definition, target))
+            stored.key == self.key(definition, target, &self.sources(definition, target))
         })?;
         let tools =
             stored.tools.iter().map(|tool| ToolDefinition::parse(tool, &definition.server.limits));
@@ -100,7 +102,7 @@ impl Cache {
         info: &ServerInfo,
         tools: &[ToolDefinition],
     ) {
-        let sources = sources(definition, target);
+        let sources = self.sources(definition, target);
         // What is running is older than they are.
         if matches!(target, ResolvedTarget::Local(_, planned) if sources.changed_since(*planned)) {
             return self.forget();
@@ -130,6 +132,12 @@ impl Cache {
         let _absent = fs::remove_file(&self.path);
     }
 
+    /// Not by the plan's `cwd`, which an outline lacks.
+    fn sources(&self, definition: &Definition, target: &ResolvedTarget) -> Sources {
+        let Some(plan) = target.plan() else { return Sources::default() };
+        Sources::of(&definition.server, plan.workspace.as_ref().unwrap_or(&self.workspace))
+    }
+
     fn key(&self, definition: &Definition, target: &ResolvedTarget, sources: &Sources) -> String {
         let server = &definition.server;
         let Some(plan) = target.plan() else {
@@ -152,10 +160,6 @@ impl Cache {
             &self.offered,
         ))
     }
-}
-
-fn sources(definition: &Definition, target: &ResolvedTarget) -> Sources {
-    target.plan().map(|plan| Sources::of(&definition.server, plan)).unwrap_or_default()
 }
 
 /// A server may do that in a description. A shorter value would match by chance.

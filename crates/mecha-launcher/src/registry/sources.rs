@@ -8,8 +8,6 @@ use std::time::{Duration, SystemTime};
 
 use mecha_config::McpServerConfig;
 
-use crate::sandbox::Plan;
-
 /// Files with these endings import others from around them.
 const SCRIPTS: [&str; 12] =
     ["py", "js", "mjs", "cjs", "ts", "mts", "rb", "php", "pl", "lua", "go", "sh"];
@@ -24,19 +22,25 @@ pub(super) struct Sources(BTreeMap<PathBuf, (u64, u64, SystemTime)>);
 
 impl Sources {
     /// The files that the command line names, and the scripts beside and below a script or module.
-    pub(super) fn of(server: &McpServerConfig, plan: &Plan) -> Self {
+    /// It starts in `here`, unless it has a `cwd`.
+    pub(super) fn of(server: &McpServerConfig, here: &Path) -> Self {
+        let value_of = |flag| server.args.windows(2).find(|it| it[0] == flag).map(|it| &it[1]);
+        let mut cwd = here.to_owned();
+        cwd.extend(&server.cwd);
+        // As `uv` takes it.
+        cwd.extend(value_of("--directory"));
         let (mut sources, mut dirs) = (Self::default(), BTreeSet::new());
         let args = server.args.iter().chain([&server.command]).map(String::as_str);
         // The parts are for `--config=FILE` and `sh -c 'python server.py'`.
         for word in args.flat_map(|arg| arg.split([' ', '=']).chain([arg])) {
-            let path = plan.cwd.join(word);
+            let path = cwd.join(word);
             if sources.add(&path) && is_script(&path) {
                 dirs.extend(path.parent().map(Path::to_owned));
             }
         }
-        for pair in server.args.windows(2).filter(|pair| pair[0] == "-m") {
-            let top = plan.cwd.join(pair[1].split('.').next().unwrap_or_default());
-            dirs.insert(if top.with_extension("py").is_file() { plan.cwd.clone() } else { top });
+        if let Some(module) = value_of("-m") {
+            let top = cwd.join(module.split('.').next().unwrap_or_default());
+            dirs.insert(if top.with_extension("py").is_file() { cwd } else { top });
         }
         sources.add_scripts(dirs.into_iter().collect());
         sources

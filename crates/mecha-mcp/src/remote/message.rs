@@ -39,8 +39,13 @@ pub(super) fn is_idempotent(method: &str) -> bool {
     matches!(method, DISCOVER | INITIALIZE | "ping") || method.ends_with("/list")
 }
 
+/// It tolerates what the session does: bytes that are not UTF-8, and numbers that are not finite.
 pub(super) fn parse(text: &[u8]) -> Option<Object> {
-    serde_json::from_slice(strip_bom(text)).ok()
+    serde_json::from_slice(strip_bom(text)).ok().or_else(|| {
+        let text = String::from_utf8_lossy(strip_bom(text));
+        serde_json::from_str(mecha_proto::with_finite_numbers(&text).as_deref().unwrap_or(&text))
+            .ok()
+    })
 }
 
 /// The messages of a batch, if `text` is one that holds a reply. Any other travels whole, since

@@ -95,6 +95,24 @@ async fn a_refused_credential_has_no_other_era_or_transport_tried() {
 }
 
 #[tokio::test]
+async fn nan_is_read_and_a_garbled_reply_fails_without_waiting_for_the_timeout() {
+    let answering = async |value: &'static str, reply: fn(String) -> Reply| {
+        let mock = usual_but("tools/call", move |seen| {
+            let result = json!({"structuredContent": {"n": "VALUE"}});
+            reply(seen.result(result).to_string().replace(r#""VALUE""#, value))
+        })
+        .await;
+        call(&connect(&mock).await).await
+    };
+    let whole = |text: String| Reply::whole(200, "application/json", &text);
+    let held = |text: String| Reply::held(&format!("data: {text}\n\n"));
+    for reply in [whole, held] {
+        assert_eq!(answering("NaN", reply).await.unwrap(), r#"{"n":null}"#);
+        assert_ne!(answering("oops", reply).await.unwrap_err().kind(), Timeout);
+    }
+}
+
+#[tokio::test]
 async fn an_error_of_another_protocol_is_not_offered_for_relaying() {
     let body = json!({"error": {"code": "bad_key", "message": "k3y-value is no key"}});
     let mock = usual_but("tools/call", move |_| Reply::json(400, body.clone())).await;
