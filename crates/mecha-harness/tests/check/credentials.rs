@@ -98,8 +98,8 @@ async fn a_login_has_a_wrong_token_in_its_place() {
 
 #[tokio::test]
 async fn with_no_credential_to_give_it_never_passes() {
-    // It would let the session in, whatever that sent.
-    let mut mock = Mock::start(|request| match request.body["id"].is_number() {
+    // It would let the session in, whatever that sent. Only the probes have the id 1.
+    let mut mock = Mock::start(|request| match request.body["id"].as_u64() > Some(1) {
         true => request.served(),
         false => Response::status(401),
     });
