@@ -23,6 +23,7 @@ impl Answer {
         let upstream = error.and_then(|error| error["data"]["upstream_status"].as_u64());
         match (status, upstream) {
             (401 | 403, _) | (502, Some(401 | 403)) => Self::Denied,
+            (429, _) | (502, Some(429)) => Self::Unreachable,
             (400..=499, _) | (502, Some(400..=499)) => Self::Refused,
             (502, _) => Self::Unreachable,
             _ if error.is_some_and(|error| error["code"].is_i64()) => Self::Refused,

@@ -33,11 +33,14 @@ async fn codes(rule: Rule) -> [u8; 3] {
 }
 
 #[tokio::test]
-async fn what_is_neither_a_4xx_nor_json_rpc_is_unreachable() {
+async fn a_rate_limit_and_what_is_neither_a_4xx_nor_json_rpc_are_unreachable() {
     assert_eq!(codes(Request::served).await, [0; 3]);
-    let rules: [Rule; 7] = [
+    let rules: [Rule; 10] = [
         |_| Response::nothing(),
         |_| Response::status(503),
+        |_| Response::status(429),
+        |request| Response::json(429, request.error(Value::Null)),
+        |request| relayed(request, json!(429)),
         |_| Response::new(200, "text/html", "<h1>Starting"),
         |_| Response::json(500, json!({"error": {"message": "oops"}})),
         |request| Response::json(502, request.error(Value::Null)),

@@ -17,7 +17,7 @@ pub(super) fn leak(response: &ProbeResponse) -> Option<&'static str> {
     }
 }
 
-/// The exit code for a response, unless it is a 4xx, or a JSON-RPC error in a 2xx.
+/// The exit code for a response, unless it is a 4xx other than 429, or a JSON-RPC error in a 2xx.
 pub(super) fn inconclusive(response: &ProbeResponse) -> Option<Code> {
     let error = response.messages.iter().find_map(|message| message.get("error"));
     let is_reply = |message: &serde_json::Value| message.get("id").is_some();
