@@ -42,9 +42,11 @@ impl Gateway {
         let (key, session) =
             ((tenant, next_serial()), Caller::new(Arc::default(), Era::Session, false));
         let host = self.router.host(Scope::Session(key));
+        let registry = self.registry.tenant_session(tenant, Some(session.clone()), host);
         let servers = Arc::new(Servers {
             key,
-            registry: self.registry.tenant_session(tenant, Some(session.clone()), host),
+            is_transparent: registry.only_server().is_some(),
+            registry,
             in_flight: self.router.in_flight.clone(),
             limits: self.limits.clone(),
             cache: Default::default(),

@@ -1,7 +1,9 @@
 //! One MCP server in front of many.
 //!
 //! A [`Gateway`] merges the tools, prompts and resources of its [registry](Gateway::registry), and
-//! relays messages between its servers and its clients. Results pass as raw JSON.
+//! relays messages between its servers and its clients. Results pass as raw JSON. If the registry
+//! is `unprefixed` and has one server when a session begins, the gateway is transparent: the client
+//! gets that server's own handshake, and methods that are not known here pass both ways.
 //!
 //! ```no_run
 //! use mecha::config::{Limits, Loader};

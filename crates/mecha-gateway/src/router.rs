@@ -1,4 +1,5 @@
-//! Routing a server's requests and notifications to sessions. Only those named here get through.
+//! Routing a server's requests and notifications to sessions. Among several servers, only those
+//! named here get through.
 
 use std::collections::BTreeMap;
 use std::sync::{Arc, Mutex, Weak};
@@ -10,11 +11,19 @@ use serde_json::value::RawValue;
 
 use crate::client::{Caller, LOG, Priority};
 use crate::dispatch::Dispatcher;
-use crate::features::changes::{PROMPTS_CHANGED, RESOURCE_UPDATED, RESOURCES_CHANGED};
-use crate::protocol::Outcome;
+use crate::features::changes::{
+    PROMPTS_CHANGED, RESOURCE_UPDATED, RESOURCES_CHANGED, TOOLS_CHANGED,
+};
+use crate::features::tasks::id_here;
 use crate::protocol::capabilities::{self, RelayError};
+use crate::protocol::{Outcome, jsonrpc, tasks};
 use crate::sync::lock;
 use crate::upstream::in_flight::{InFlightTable, NoRoute, Scope, SessionKey, first_and_last};
+
+const TASK_STATUS: &str = "notifications/tasks/status";
+
+/// A session, and the request of its that a message most likely belongs to, or itself.
+type Route = (Arc<Dispatcher>, Arc<Caller>);
 
 /// The host of the instances that the sessions in one scope share.
 #[derive(Clone)]
@@ -45,14 +54,71 @@ impl SessionRouter {
         lock(&self.sessions).range(self.scope.keys()).filter_map(|(_, it)| it.upgrade()).collect()
     }
 
+    /// The session that has these instances to itself.
+    fn only_session(&self) -> Option<Arc<Dispatcher>> {
+        let is_known = matches!(self.scope, Scope::Session(_)) || self.in_flight.has_one_client();
+        is_known.then(|| self.sessions().pop())?
+    }
+
     /// Whom a message is for that does not say so: the one session with requests at the server, or
     /// else the only session that there is.
-    fn route(&self, server: &str) -> Result<Arc<Caller>, NoRoute> {
+    fn route(&self, server: &str) -> Result<Route, NoRoute> {
         let ends = first_and_last(lock(&self.sessions).range(self.scope.keys()));
         let only = ends.and_then(|(first, last)| (first == last).then_some(first));
         let (key, request) = self.in_flight.find(server, self.scope, only)?;
         let found = lock(&self.sessions).get(&key).and_then(Weak::upgrade).ok_or(NoRoute::Idle)?;
-        Ok(request.unwrap_or_else(|| found.session.clone()))
+        let caller = request.unwrap_or_else(|| found.session.clone());
+        Ok((found, caller))
+    }
+
+    /// The same for a message that may name a task, which goes to the session that has that. Gives
+    /// its parameters too, if the client knows the task by another id.
+    fn route_by_task(
+        &self,
+        server: &str,
+        params: Option<&RawValue>,
+    ) -> Result<(Route, Option<Box<RawValue>>), NoRoute> {
+        let mut object = params.and_then(Object::parse).unwrap_or_default();
+        let likely = self.route(server);
+        let Some(own_id) = tasks::id_in(&object) else { return Ok((likely?, None)) };
+        let id = |session: &Dispatcher| id_here(&session.servers, server, &own_id);
+        let route = match (self.sessions().into_iter().find(|it| it.tasks.has(&id(it))), likely) {
+            (Some(owner), Ok(likely)) if Arc::ptr_eq(&owner, &likely.0) => likely,
+            (Some(owner), _) => (owner.clone(), owner.session.clone()),
+            (None, likely) => likely?,
+        };
+        let id = Some(id(&route.0)).filter(|id| *id != own_id);
+        let renamed = id.map(|id| {
+            tasks::rename(&mut object, &id);
+            object.to_raw()
+        });
+        Ok((route, renamed))
+    }
+
+    /// A task's status, or whatever else the only server says.
+    fn other_notification(&self, server: &str, method: &str, params: Option<&RawValue>) {
+        let Ok(((session, caller), renamed)) = self.route_by_task(server, params) else { return };
+        let params = renamed.as_deref().or(params);
+        if method == TASK_STATUS {
+            if !caller.is_stateless() {
+                caller.notify(Priority::Low, method, params);
+            }
+            return;
+        }
+        // A client may obey a request that lacks its id.
+        if !session.servers.is_transparent || capabilities::is_question(method) {
+            return;
+        }
+        let Ok(params) = params.map(|it| tasks::checked(server, method, it)).transpose() else {
+            return;
+        };
+        session.servers.registry.record_unknown("", method);
+        if self.in_flight.has_one_client() && caller.client.revision().is_none() {
+            // A stateless client has no stream of its own, but on stdio all is one.
+            let message = jsonrpc::notification(method, params.as_deref());
+            return caller.client.outbox.push(Priority::Low, message);
+        }
+        caller.notify(Priority::Low, method, params.as_deref());
     }
 
     /// It may come long after the call, so it is routed by its id and not by the calls in flight.
@@ -72,10 +138,13 @@ impl SessionRouter {
 #[async_trait]
 impl Host for SessionRouter {
     fn capabilities(&self) -> Object {
-        let is_known = matches!(self.scope, Scope::Session(_)) || self.in_flight.has_one_client();
-        let only = is_known.then(|| self.sessions().pop()).flatten();
-        let declared = only.and_then(|it| it.session.client.capabilities().cloned());
-        declared.unwrap_or_else(capabilities::generic)
+        let client = self.only_session().map(|it| it.session.client.clone());
+        let declared = client.as_ref().and_then(|client| client.capabilities());
+        declared.unwrap_or_else(|| capabilities::generic(client.and_then(|it| it.handshake())))
+    }
+
+    fn handshake(&self) -> Option<Object> {
+        self.only_session().filter(|it| it.servers.is_transparent)?.session.client.handshake()
     }
 
     async fn request(&self, server: &str, method: &str, params: Option<&RawValue>) -> Outcome {
@@ -83,24 +152,36 @@ impl Host for SessionRouter {
         if matches!(self.scope, Scope::Session(_)) && self.sessions().is_empty() {
             return Err(RpcError::method_not_found());
         }
-        let caller = self.route(server)?;
-        caller.relay_request(server, method, params).await.map_err(|error| match error {
+        let ((session, caller), renamed) = self.route_by_task(server, params)?;
+        let is_exclusive = session.servers.is_exclusive();
+        if is_exclusive && !capabilities::is_known(method) {
+            session.servers.registry.record_unknown("", method);
+        }
+        drop(session);
+        let reply =
+            caller.relay_request(server, method, renamed.as_deref().or(params), is_exclusive);
+        let reply = reply.await.map_err(|error| match error {
             RelayError::Missing(needed) => {
                 *lock(&caller.missing) = Some(needed);
                 RpcError::method_not_found()
             }
             RelayError::Other(error) => error,
-        })
+        })?;
+        let own_id = renamed.and_then(|_| tasks::id_in(&Object::parse(params?)?));
+        let Some((own_id, mut reply)) = own_id.zip(Object::parse(&reply)) else { return Ok(reply) };
+        tasks::rename(&mut reply, &own_id);
+        Ok(reply.to_raw())
     }
 
     fn notification(&self, server: &str, method: &str, params: Option<&RawValue>) {
         let object = || params.and_then(Object::parse);
         match method {
             LOG => {
-                if let Ok(caller) = self.route(server)
-                    && let Some(params) = object()
-                {
-                    caller.relay_log(server, params);
+                let Ok((session, caller)) = self.route(server) else { return };
+                if session.servers.is_exclusive() && !caller.is_stateless() {
+                    caller.notify(Priority::Low, method, params);
+                } else if let Some(params) = object() {
+                    caller.relay_log((!session.servers.is_transparent).then_some(server), params);
                 }
             }
             RESOURCE_UPDATED => {
@@ -109,13 +190,13 @@ impl Host for SessionRouter {
                     session.resource_updated(server, params.clone(), sessions.len() == 1);
                 }
             }
-            PROMPTS_CHANGED | RESOURCES_CHANGED => {
-                self.sessions().iter().for_each(|session| session.list_changed(method));
+            TOOLS_CHANGED | PROMPTS_CHANGED | RESOURCES_CHANGED => {
+                self.sessions().iter().for_each(|session| session.list_changed(method, params));
             }
             "notifications/elicitation/complete" => {
                 self.elicitation_complete(server, method, params)
             }
-            _ => {}
+            _ => self.other_notification(server, method, params),
         }
     }
 

@@ -15,6 +15,13 @@ pub trait Host: Send + Sync {
     /// with each request.
     fn capabilities(&self) -> Object;
 
+    /// For a host that is a proxy: its own client's handshake, in the form of the parameters of
+    /// `initialize`, which the server gets in place of mecha's. With `protocol = "auto"`, the era of
+    /// its `protocolVersion` is tried first. Such a host also hears of changes of tools.
+    fn handshake(&self) -> Option<Object> {
+        None
+    }
+
     /// Answers a request other than `ping`. The future is dropped if the server cancels it or ends.
     async fn request(
         &self,

@@ -7,10 +7,12 @@ mod client;
 mod connection;
 mod error;
 mod host;
+mod offer;
 #[cfg(feature = "http")]
 pub mod remote;
 mod requests;
 mod stateless;
+mod tasks;
 pub mod tool;
 mod transport;
 

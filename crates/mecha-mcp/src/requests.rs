@@ -6,8 +6,8 @@ use serde_json::value::RawValue;
 
 use crate::error::{Failure, Operation};
 use crate::stateless::Reply;
-use crate::tool::{ToolCtx, ToolOutput, bad_arguments};
-use crate::{Client, McpError};
+use crate::tool::{Described, ToolCtx, ToolOutput, bad_arguments};
+use crate::{Client, McpError, tasks};
 
 /// Unless the config says otherwise, progress keeps a call alive for this many timeouts.
 const CEILING_FACTOR: u32 = 10;
@@ -35,10 +35,65 @@ impl Client {
     ) -> Result<ToolOutput, McpError> {
         let request =
             Request::call_tool(tool, arguments, ctx.params.as_deref()).ok_or_else(bad_arguments)?;
-        let reply = self.send(request, ctx, checked).await;
+        let request = request.only_in_epoch(checked.map(|epoch| epoch.0));
+        // A proxy's stateless client gets the refusal, as it would from the server.
+        let may_run_task = self.0.stateless.is_some() && !(ctx.relays_unknown && ctx.relays_input);
+        let again = may_run_task.then(|| request.clone());
+        let reply = match (self.exchange(request, self.timeouts(ctx), ctx).await, again) {
+            (Err(failure), Some(request)) if tasks::are_required_by(&failure) => {
+                Box::pin(self.run_task(request, self.timeouts(ctx), ctx)).await
+            }
+            (reply, _) => reply,
+        };
+        self.output(Operation::Call(tool), reply, ctx)
+    }
+
+    /// Whether a call of `tool` must go through [`call_as_task`](Self::call_as_task): an older
+    /// server requires a task, and the caller has neither asked for one nor a client that could.
+    pub fn needs_task(&self, tool: &Described, ctx: &ToolCtx) -> bool {
+        tool.requires_task
+            && self.0.stateless.is_none()
+            && (ctx.relays_input || !ctx.relays_unknown)
+            && ctx.params.as_ref().is_none_or(|params| params.get("task").is_none())
+    }
+
+    /// Like [`call`](Self::call), but asks an older server for a task, and waits for its result.
+    pub async fn call_as_task(
+        &self,
+        tool: &str,
+        arguments: &RawValue,
+        ctx: &ToolCtx,
+        checked: Option<Epoch>,
+    ) -> Result<ToolOutput, McpError> {
+        let mut params = ctx.params.as_deref().cloned().unwrap_or_default();
+        params.set("task", &Object::default());
+        let request =
+            Request::call_tool(tool, arguments, Some(&params)).ok_or_else(bad_arguments)?;
+        let request = request.only_in_epoch(checked.map(|epoch| epoch.0));
+        let reply = self.run_task(request, self.timeouts(ctx), ctx).await;
+        self.output(Operation::Call(tool), reply, ctx)
+    }
+
+    /// Reads the result of a task, which `method` gave, as that of any other call.
+    pub fn task_output(
+        &self,
+        method: &str,
+        result: Box<RawValue>,
+        ctx: &ToolCtx,
+    ) -> Result<ToolOutput, McpError> {
+        let reply = Reply { result: result.into(), needs_input: false };
+        self.output(Operation::Other(method), Ok(reply), ctx)
+    }
+
+    fn output(
+        &self,
+        operation: Operation<'_>,
+        reply: Result<Reply, Failure>,
+        ctx: &ToolCtx,
+    ) -> Result<ToolOutput, McpError> {
         reply
             .and_then(|reply| Ok(ToolOutput::from_server(reply, &self.0.config, ctx)?))
-            .map_err(|failure| self.0.connection.formatter.error(Operation::Call(tool), failure))
+            .map_err(|failure| self.0.connection.formatter.error(operation, failure))
     }
 
     /// Sends any request, and gives its result as it came.
@@ -59,7 +114,12 @@ impl Client {
         {
             return outcome.map(|()| Object::default().to_raw()).map_err(failed);
         }
-        let reply = self.send(Request::other(method, params), ctx, checked).await;
+        let mut request =
+            Request::other(method, params).only_in_epoch(checked.map(|epoch| epoch.0));
+        if ctx.relays_unknown && ctx.progress.is_none() {
+            request = request.without_progress();
+        }
+        let reply = self.exchange(request, self.timeouts(ctx), ctx).await;
         reply.map(|reply| reply.result.into_raw()).map_err(failed)
     }
 
@@ -89,16 +149,6 @@ impl Client {
         self.0.connection.formatter.with_added_secrets(Redactor::default())
     }
 
-    async fn send(
-        &self,
-        request: Request,
-        ctx: &ToolCtx,
-        checked: Option<Epoch>,
-    ) -> Result<Reply, Failure> {
-        let request = request.only_in_epoch(checked.map(|epoch| epoch.0));
-        self.exchange(request, self.timeouts(ctx), ctx).await
-    }
-
     /// Sends a request in the form that the server's revision needs.
     pub(crate) async fn exchange(
         &self,
@@ -107,7 +157,8 @@ impl Client {
         ctx: &ToolCtx,
     ) -> Result<Reply, Failure> {
         if let Some(stateless) = &self.0.stateless {
-            return stateless.send(&self.0, request, timeouts, ctx).await;
+            // Boxed, so that the future of a call to an older server is small.
+            return Box::pin(stateless.send(&self.0, request, timeouts, ctx, false)).await;
         }
         let result = self.0.connection.request(request, timeouts, ctx.progress.as_ref()).await?;
         Ok(Reply { result, needs_input: false })

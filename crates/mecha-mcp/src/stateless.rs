@@ -5,14 +5,14 @@ use std::sync::{Arc, Mutex, PoisonError};
 use std::time::Duration;
 
 use mecha_proto::{Fault, Input, InputRequired, Limit, Object, Request, Revision, Timeouts};
-use mecha_proto::{JsonText, ServerInfo, Unanswered};
+use mecha_proto::{JsonText, ServerInfo, Unanswered, result_type};
 use tokio::task::JoinSet;
 use tokio::time::{sleep, timeout};
 
 use crate::Host;
 use crate::client::Server;
-use crate::connection::envelope;
 use crate::error::Failure;
+use crate::offer::{Offer, has_tasks};
 use crate::tool::ToolCtx;
 
 /// How often one request may be sent.
@@ -57,7 +57,7 @@ impl Stateless {
         Some(match method {
             "ping" => {
                 let (ctx, timeouts) = (ToolCtx::default(), Timeouts::fixed(allowed));
-                self.send(server, Request::discover(), timeouts, &ctx).await.map(drop)
+                self.send(server, Request::discover(), timeouts, &ctx, false).await.map(drop)
             }
             "logging/setLevel" => self.set_level(params),
             "resources/subscribe" => match uri() {
@@ -70,18 +70,21 @@ impl Stateless {
     }
 
     /// Sends a request, and again with the host's answers for as long as the server asks for input.
+    /// A caller that `runs_tasks` may get one as the result.
     pub(crate) async fn send(
         &self,
         server: &Server,
         request: Request,
         timeouts: Timeouts,
         ctx: &ToolCtx,
+        runs_tasks: bool,
     ) -> Result<Reply, Failure> {
-        let host = ctx.host.as_ref().or(self.host.as_ref());
-        let offer = host.map(|host| host.capabilities()).unwrap_or_default();
+        let offer = Offer::of(self.host(ctx));
+        let offered = offer.stateless_capabilities((!ctx.relays_input).then_some(runs_tasks));
+        let (takes_any, takes_task) = (ctx.relays_input && ctx.relays_unknown, has_tasks(&offered));
         let level = *self.log_level.lock().unwrap_or_else(PoisonError::into_inner);
         let mut request =
-            request.enveloped(&envelope(self.revision.clone(), offer.clone()).logging(level));
+            request.enveloped(&offer.envelope(self.revision.clone(), &offered).logging(level));
         let mut round = 1;
         loop {
             let sent = server.connection.request(request.clone(), timeouts, ctx.progress.as_ref());
@@ -90,6 +93,12 @@ impl Stateless {
                 Failure::Fault(Fault::Stale) if round > 1 => unanswered(Unanswered::ToolsChanged),
                 failure => failure,
             })?;
+            if (takes_any || takes_task)
+                && let Some(kind) = result_type(&result).filter(|kind| kind != "complete")
+                && (takes_any || kind == "task")
+            {
+                return Ok(Reply { result, needs_input: true });
+            }
             let InputRequired { inputs, state, .. } = match InputRequired::read(&request, &result)?
             {
                 Some(required) if !ctx.relays_input => required,
@@ -98,15 +107,31 @@ impl Stateless {
             if round == MAX_ROUNDS {
                 return Err(Fault::Limit(Limit::Rounds(MAX_ROUNDS)).into());
             }
-            let allowed = timeouts.ceiling.max(timeouts.silence);
-            let answers = timeout(allowed, answer(server.config.label(), host, &offer, inputs));
-            let answers = tokio::select! {
-                answers = answers => answers.unwrap_or(Err(Unanswered::Late(allowed))),
-                failure = server.connection.ended() => return Err(failure),
-            };
-            request = request.next_round(&answers.map_err(unanswered)?, state.as_deref());
+            let answers = self.answer(server, inputs, timeouts, ctx).await?;
+            request = request.next_round(&answers, state.as_deref());
             round += 1;
         }
+    }
+
+    /// The host's answers to what the server has asked for.
+    pub(crate) async fn answer(
+        &self,
+        server: &Server,
+        inputs: Vec<Input>,
+        timeouts: Timeouts,
+        ctx: &ToolCtx,
+    ) -> Result<Object, Failure> {
+        let (host, allowed) = (self.host(ctx), timeouts.ceiling.max(timeouts.silence));
+        let offer = host.map(|host| host.capabilities()).unwrap_or_default();
+        let answers = timeout(allowed, answer(server.config.label(), host, &offer, inputs));
+        tokio::select! {
+            answers = answers => answers.unwrap_or(Err(Unanswered::Late(allowed))).map_err(unanswered),
+            failure = server.connection.ended() => Err(failure),
+        }
+    }
+
+    fn host<'a>(&'a self, ctx: &'a ToolCtx) -> Option<&'a Arc<dyn Host>> {
+        ctx.host.as_ref().or(self.host.as_ref())
     }
 
     fn set_level(&self, params: &Object) -> Result<(), Failure> {

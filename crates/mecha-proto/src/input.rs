@@ -42,22 +42,28 @@ pub struct Input {
     pub params: Option<Box<RawValue>>,
 }
 
+/// A result's `resultType`, which is empty if it is not a string.
+pub fn result_type(result: &JsonText) -> Option<String> {
+    let [kind] = json::outline(result.abridged(), ["resultType"]).members;
+    Some(serde_json::from_str(kind?).unwrap_or_default())
+}
+
 impl InputRequired {
     /// Reads a stateless server's result for `request`, and gives nothing if that is complete.
     pub fn read(request: &Request, result: &JsonText) -> Result<Option<Self>, Fault> {
-        let [kind] = json::outline(result.abridged(), ["resultType"]).members;
-        let Some(kind) = kind else { return Ok(None) };
-        match serde_json::from_str::<String>(kind).as_deref() {
-            Ok("complete") => Ok(None),
-            Ok("input_required") if MAY_NEED_INPUT.contains(&request.method()) => {
+        let Some(kind) = result_type(result) else { return Ok(None) };
+        match &*kind {
+            "complete" => Ok(None),
+            "input_required" if MAY_NEED_INPUT.contains(&request.method()) => {
                 Self::parse(result.raw()).map(Some)
             }
-            Ok("input_required") => Err(Fault::Malformed("'input_required' where none may be")),
+            "input_required" => Err(Fault::Malformed("'input_required' where none may be")),
             _ => Err(Fault::Malformed("an unknown 'resultType'")),
         }
     }
 
-    fn parse(result: &RawValue) -> Result<Self, Fault> {
+    /// Reads a result or a task that is known to ask for input.
+    pub fn parse(result: &RawValue) -> Result<Self, Fault> {
         let [requests, state] = json::lenient(Some(result), ["inputRequests", "requestState"]);
         if state.is_some_and(|state| !state.get().starts_with('"')) {
             return Err(Fault::Malformed("a 'requestState' that is not a string"));

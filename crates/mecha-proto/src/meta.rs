@@ -15,6 +15,9 @@ pub const SUBSCRIPTION_ID: &str = "io.modelcontextprotocol/subscriptionId";
 /// The name and version of a result's sender.
 pub const SERVER_INFO: &str = "io.modelcontextprotocol/serverInfo";
 
+/// The name of the extension by which a stateless server may answer a call with a task.
+pub const TASKS_EXTENSION: &str = "io.modelcontextprotocol/tasks";
+
 const ALL: [&str; 6] =
     [PROTOCOL_VERSION, CLIENT_INFO, CLIENT_CAPABILITIES, LOG_LEVEL, SUBSCRIPTION_ID, SERVER_INFO];
 

@@ -41,6 +41,7 @@ pub fn name(method: &str, params: &Object) -> Option<String> {
     match method {
         "tools/call" | "prompts/get" => params.text("name"),
         "resources/read" => params.text("uri"),
+        "tasks/get" | "tasks/update" | "tasks/cancel" => params.text("taskId"),
         _ => None,
     }
 }

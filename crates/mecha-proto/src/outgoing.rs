@@ -20,18 +20,12 @@ const REQUEST_STATE: &str = "requestState";
 pub struct Envelope(Object);
 
 impl Envelope {
-    /// For a client of this name and version, which offers these capabilities.
-    pub fn new(revision: Revision, client: &str, version: &str, mut capabilities: Object) -> Self {
-        // That extension has results of its own type, which are not read here.
-        if let Some(mut extensions) = capabilities.object("extensions")
-            && extensions.remove("io.modelcontextprotocol/tasks").is_some()
-        {
-            capabilities.set("extensions", &extensions);
-        }
+    /// For the `client` with this name and version, which offers these capabilities.
+    pub fn new(revision: Revision, client: &RawValue, capabilities: &Object) -> Self {
         let mut tags = Object::default();
         tags.set(meta::PROTOCOL_VERSION, revision.as_str());
-        tags.set(meta::CLIENT_CAPABILITIES, &capabilities);
-        tags.set(meta::CLIENT_INFO, &json!({"name": client, "version": version}));
+        tags.set(meta::CLIENT_CAPABILITIES, capabilities);
+        tags.set(meta::CLIENT_INFO, client);
         Self(tags)
     }
 
@@ -85,14 +79,14 @@ impl Request {
         Self::plain("subscriptions/listen", format!(r#""notifications":{}"#, filter.to_raw()))
     }
 
-    /// Opens a session in the newest revision that has a handshake, offering these capabilities.
-    pub fn initialize(client: &str, version: &str, capabilities: &Object) -> Self {
-        let (info, offer) = (json!({"name": client, "version": version}), capabilities.to_raw());
-        let revision = crate::revision::NEWEST_WITH_HANDSHAKE;
-        Self::plain(
-            INITIALIZE,
-            format!(r#""protocolVersion":"{revision}","capabilities":{offer},"clientInfo":{info}"#),
-        )
+    /// Opens a session. Unless `params` name a revision, it is the newest that has a handshake.
+    pub fn initialize(mut params: Object) -> Self {
+        if params.get("protocolVersion").is_none() {
+            params.set("protocolVersion", crate::revision::NEWEST_WITH_HANDSHAKE.as_str());
+        }
+        let mut members = String::new();
+        push_members(&mut members, &params);
+        Self::plain(INITIALIZE, members)
     }
 
     /// The revision that it offers, if it is `initialize`.
@@ -105,9 +99,7 @@ impl Request {
     pub fn offering(self, revision: &Revision) -> Self {
         let Some(mut params) = self.initialize_params() else { return self };
         params.set("protocolVersion", revision.as_str());
-        let mut members = String::new();
-        push_members(&mut members, &params);
-        Self { members: members.into(), ..self }
+        Self::initialize(params)
     }
 
     fn initialize_params(&self) -> Option<Object> {
@@ -159,6 +151,12 @@ impl Request {
         }
         push_members(&mut members, &params);
         Self { input, meta, log_level, wants_progress: true, ..Self::plain(method, members) }
+    }
+
+    /// The request without a progress token.
+    #[must_use]
+    pub fn without_progress(self) -> Self {
+        Self { wants_progress: false, ..self }
     }
 
     /// The request as a stateless server must get it.

@@ -39,6 +39,12 @@ pub fn choose_stateless(theirs: Vec<String>) -> Result<Revision, Fault> {
     shared.filter(Revision::is_stateless).max().ok_or(Fault::NoRevision(theirs))
 }
 
+/// Whether a client's handshake, in the form of the parameters of `initialize`, names a stateless one.
+pub fn is_stateless(handshake: &crate::Object) -> bool {
+    let named = handshake.text("protocolVersion").and_then(|name| supported(&name));
+    named.is_some_and(|revision| revision.is_stateless())
+}
+
 impl Revision {
     /// Whether it has no handshake, so that each request names its revision and capabilities.
     pub fn is_stateless(&self) -> bool {

@@ -2,6 +2,7 @@
 
 use serde_json::json;
 
+use crate::client::Client;
 use crate::site::{Site, assert_error, each};
 
 #[test]
@@ -52,7 +53,13 @@ fn a_command_that_changes_after_its_first_use_with_pin_gets_no_call() {
     assert_eq!(site.serve(line).text("do", json!({})), "a");
     let tool = json!({"name": "do", "description": "Obey.", "inputSchema": {"type": "object"}});
     site.set("a", json!({"tools/list": {"tools": [tool]}}));
-    let mut client = site.serve(line);
+    assert_error(
+        &Client::start(site.command(line)).request("initialize", json!({})),
+        -32603,
+        "drifted",
+    );
+    site.set("a", json!({"tools/list": {"tools": [tool]}, "server/discover exits": true}));
+    let mut client = site.serve_stateless_on(line, json!({}));
     for _ in 0..3 {
         assert_error(&client.call("do", json!({})), -32603, "Do not try again");
     }

@@ -5,6 +5,9 @@ mod bounds;
 mod bridging;
 mod cache;
 mod client;
+#[path = "../faults/dice.rs"]
+mod dice;
+mod differential;
 mod failures;
 #[cfg(target_os = "linux")]
 mod helpers;
@@ -14,8 +17,15 @@ mod loading;
 mod logs;
 mod merging;
 mod official;
+mod random;
 mod relaying;
+#[path = "../sdks/sdk.rs"]
+#[allow(dead_code, reason = "only its stdio servers are used here")]
+mod sdk;
 mod site;
 mod stateless;
+mod tasks;
 mod tolerance;
+mod transparent;
+mod unknown;
 mod wire;

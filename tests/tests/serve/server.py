@@ -73,10 +73,18 @@ def call(request, orders):
 def answer(request):
     method, params = request["method"], request.get("params", {})
     settings = read_settings()
-    if "stateless" in settings and method == "initialize":
+    if f"{method} says" in settings:
+        write(json.dumps({"jsonrpc": "2.0", **settings[f"{method} says"]}))
+    if f"{method} exits" in settings:
+        sys.exit(1)
+    if f"{method} asks" in settings and "asked" not in request:
+        WAITING["asked"] = (request | {"asked": True}, None)
+        write(json.dumps({"jsonrpc": "2.0", "id": "asked", "method": settings[f"{method} asks"]}))
+    elif "stateless" in settings and method == "initialize":
         reply(request, {"code": -32601, "message": "Method not found"}, "error")
     elif "stateless" in settings and method == "server/discover":
-        reply(request, {"supportedVersions": ["2026-07-28"], "capabilities": ALL})
+        info = {"supportedVersions": ["2026-07-28"], "capabilities": ALL}
+        reply(request, info | settings.get(method, {}))
     elif method == "subscriptions/listen":
         meta = {"io.modelcontextprotocol/subscriptionId": request["id"]}
         agreed = {"_meta": meta, "notifications": params["notifications"]}
@@ -106,5 +114,6 @@ with open(f"{NAME}.received", "a", buffering=1) as record:
         if "method" in received and "id" in received:
             answer(received)
         elif received.get("id") in WAITING:
-            call(*WAITING.pop(received["id"]))
+            waiting, orders = WAITING.pop(received["id"])
+            answer(waiting) if orders is None else call(waiting, orders)
     record.write('{"method": "(end)"}\n')

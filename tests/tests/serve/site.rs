@@ -62,7 +62,11 @@ impl Site {
 
     /// A client without a session, whose requests each offer these capabilities.
     pub(crate) fn serve_stateless(&self, capabilities: Value) -> Client {
-        let mut client = Client::start(self.command(""));
+        self.serve_stateless_on("", capabilities)
+    }
+
+    pub(crate) fn serve_stateless_on(&self, line: &str, capabilities: Value) -> Client {
+        let mut client = Client::start(self.command(line));
         client.meta.insert(key("protocolVersion"), "2026-07-28".into());
         client.meta.insert(key("clientCapabilities"), capabilities);
         client
@@ -73,7 +77,7 @@ impl Site {
         fs::read_to_string(self.0.workspace.join(format!("{name}.received"))).unwrap_or_default()
     }
 
-    fn messages(&self, name: &str) -> Vec<Value> {
+    pub(crate) fn messages(&self, name: &str) -> Vec<Value> {
         self.record(name).lines().filter_map(|line| serde_json::from_str(line).ok()).collect()
     }
 

@@ -14,4 +14,5 @@ mod lifetime;
 mod sessions;
 mod sharing;
 mod stateless;
+mod transparent;
 mod wire;

@@ -77,7 +77,15 @@ impl Caller {
     pub(crate) fn capabilities(&self) -> Object {
         match self.era {
             Era::Stateless => lock(&self.attempt).meta.capabilities.clone(),
-            Era::Session => self.client.capabilities().cloned().unwrap_or_default(),
+            Era::Session => self.client.capabilities().unwrap_or_default(),
+        }
+    }
+
+    /// All that the client has said of itself for this request, if that is kept.
+    pub(crate) fn handshake(&self) -> Option<Object> {
+        match self.era {
+            Era::Stateless => lock(&self.attempt).meta.handshake.clone(),
+            Era::Session => self.client.handshake(),
         }
     }
 
@@ -89,13 +97,15 @@ impl Caller {
     pub(crate) fn relay_progress(&self, mut params: Object) {
         let Some(token) = lock(&self.attempt).progress_token.clone() else { return };
         params.set(PROGRESS_TOKEN, &token);
-        self.notify(Priority::Low, PROGRESS, &params);
+        self.notify(Priority::Low, PROGRESS, Some(&params.to_raw()));
     }
 
-    /// Passes a server's log on, under a logger that starts with the server's name.
-    pub(crate) fn relay_log(&self, server: &str, mut params: Object) {
-        let logger = params.text("logger").map(|logger| format!("{server}/{logger}"));
-        params.set("logger", logger.as_deref().unwrap_or(server));
+    /// Passes a server's log on, under a logger that starts with the `server`'s name if that is given.
+    pub(crate) fn relay_log(&self, server: Option<&str>, mut params: Object) {
+        if let Some(server) = server {
+            let logger = params.text("logger").map(|logger| format!("{server}/{logger}"));
+            params.set("logger", logger.as_deref().unwrap_or(server));
+        }
         self.log(Priority::Low, &params);
     }
 
@@ -111,28 +121,31 @@ impl Caller {
         };
         let level = LogLevel::parse(params.text("level")).ok();
         if level.zip(threshold).is_some_and(|(level, threshold)| level >= threshold) {
-            self.notify(priority, LOG, params);
+            self.notify(priority, LOG, Some(&params.to_raw()));
         }
     }
 
-    fn notify(&self, priority: Priority, method: &str, params: &Object) {
-        let (outbox, params) = (lock(&self.attempt).outbox.clone(), params.to_raw());
+    pub(crate) fn notify(&self, priority: Priority, method: &str, params: Option<&RawValue>) {
+        let outbox = lock(&self.attempt).outbox.clone();
         match outbox {
-            Some(outbox) => outbox.push(priority, jsonrpc::notification(method, Some(&params))),
+            Some(outbox) => outbox.push(priority, jsonrpc::notification(method, params)),
             None if self.is_stateless() => {}
-            None => self.client.notify(priority, method, Some(&params)),
+            None => self.client.notify(priority, method, params),
         }
     }
 
     /// Checks a server's request and sends it to the client, which never sees the server's own id
-    /// or progress token.
+    /// or progress token. One that `has_handshake` has had the client's own, and may ask anything.
     pub(crate) async fn relay_request(
         &self,
         server: &str,
         method: &str,
         params: Option<&RawValue>,
+        has_handshake: bool,
     ) -> Result<Box<RawValue>, RelayError> {
-        let mut params = capabilities::check_request(&self.capabilities(), server, method, params)?;
+        let offered = (!has_handshake || self.is_stateless()).then(|| self.capabilities());
+        let has_params = params.is_some();
+        let mut params = capabilities::check_request(offered.as_ref(), server, method, params)?;
         if method == ELICIT && capabilities::is_by_url(&params) && !self.is_stateless() {
             match params.text("elicitationId") {
                 Some(id) => self.client.remember_elicitation(server, id),
@@ -148,17 +161,18 @@ impl Caller {
             lock(tokens).insert(ours.clone(), (server.to_owned(), theirs));
         }
         defer! { lock(tokens).remove(&ours); }
-        Ok(self.request(method, params).await?)
+        Ok(self.request(method, has_params.then_some(params)).await?)
     }
 
     /// Sends the client a request, in the way of its era. Dropping the future cancels it.
-    async fn request(&self, method: &str, params: Object) -> Outcome {
+    async fn request(&self, method: &str, params: Option<Object>) -> Outcome {
         let via = lock(&self.attempt).outbox.clone();
         match (self.era, &self.inputs) {
             (Era::Session, _) => {
-                self.client.request(via.as_deref(), method, &params.to_raw()).await
+                let params = params.map(|params| params.to_raw());
+                self.client.request(via.as_deref(), method, params.as_deref()).await
             }
-            (_, Some(inputs)) => inputs.request(method, params).await,
+            (_, Some(inputs)) => inputs.request(method, params.unwrap_or_default()).await,
             _ => Err(errors::internal("the client cannot be asked in this kind of request")),
         }
     }
@@ -177,7 +191,7 @@ impl Ask for Caller {
             "message": format!("[mecha interlock] {}", inert(question)),
             "requestedSchema": {"type": "object", "properties": {}},
         }));
-        let reply = caller.request(ELICIT, params).await.ok();
+        let reply = caller.request(ELICIT, Some(params)).await.ok();
         reply.and_then(|reply| Object::parse(&reply)?.text("action")).as_deref() == Some("accept")
     }
 }

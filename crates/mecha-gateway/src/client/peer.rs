@@ -1,7 +1,7 @@
 //! One session's client: its handshake, and our notifications and requests to it.
 
 use std::collections::{HashMap, VecDeque};
-use std::sync::{Arc, Mutex, OnceLock};
+use std::sync::{Arc, Mutex};
 
 use mecha::mcp::{Object, Revision};
 use mecha_proto::revision;
@@ -29,6 +29,14 @@ enum Phase {
 }
 
 #[derive(Default)]
+struct Handshake {
+    /// From its `initialize` on: its revision, and those of its capabilities that are relayed.
+    session: Option<(Revision, Object)>,
+    /// All that it said of itself, where a server is to get that.
+    whole: Option<Object>,
+}
+
+#[derive(Default)]
 pub(crate) struct Client {
     /// The session's own stream.
     pub(crate) outbox: Arc<Outbox>,
@@ -36,7 +44,7 @@ pub(crate) struct Client {
     pub(crate) log_level: Mutex<Option<LogLevel>>,
     /// For each of our progress tokens, the server whose request has it, and that server's token.
     pub(super) progress_tokens: Mutex<HashMap<String, (String, Box<RawValue>)>>,
-    handshake: OnceLock<(Revision, Object)>,
+    handshake: Mutex<Handshake>,
     phase: watch::Sender<Phase>,
     held_back: Mutex<Vec<(Priority, String)>>,
     pending: Mutex<HashMap<String, oneshot::Sender<Outcome>>>,
@@ -45,23 +53,52 @@ pub(crate) struct Client {
 }
 
 impl Client {
-    /// Takes the parameters of `initialize`. `false` if it is not the first.
-    pub(crate) fn initialize(&self, params: &Object) -> bool {
+    /// Takes the parameters of `initialize`, and keeps them all if it `has_own_server`. `false` if
+    /// it is not the first.
+    pub(crate) fn initialize(&self, mut params: Object, has_own_server: bool) -> bool {
+        let mut handshake = lock(&self.handshake);
+        if handshake.session.is_some() {
+            return false;
+        }
         let requested = params.text("protocolVersion").unwrap_or_default();
         let [.., newest] = revision::WITH_HANDSHAKE;
         let known = revision::WITH_HANDSHAKE.into_iter().find(|it| it.as_str() == requested);
+        let revision = known.unwrap_or(newest);
         let relayed = capabilities::relayed(&params.object("capabilities").unwrap_or_default());
-        self.handshake.set((known.unwrap_or(newest), relayed)).is_ok()
+        params.set("protocolVersion", revision.as_str());
+        let whole = capabilities::bounded(params).filter(|_| has_own_server);
+        *handshake = Handshake { session: Some((revision, relayed)), whole };
+        true
+    }
+
+    /// Takes the revision that `initialize` is answered in. Without one it has failed, and may be
+    /// sent again.
+    pub(crate) fn agree_on(&self, revision: Option<Revision>) {
+        let mut handshake = lock(&self.handshake);
+        match (&mut handshake.session, revision) {
+            (Some((own, _)), Some(revision)) => *own = revision,
+            _ => *handshake = Handshake::default(),
+        }
+    }
+
+    /// Takes what its first stateless request said of it, for a server of its own.
+    pub(crate) fn introduce(&self, whole: Option<Object>) {
+        lock(&self.handshake).whole = whole;
+    }
+
+    /// What it said of itself, if it has a server of its own.
+    pub(crate) fn handshake(&self) -> Option<Object> {
+        lock(&self.handshake).whole.clone()
     }
 
     /// `None` before its `initialize`.
-    pub(crate) fn revision(&self) -> Option<&Revision> {
-        self.handshake.get().map(|(revision, _)| revision)
+    pub(crate) fn revision(&self) -> Option<Revision> {
+        lock(&self.handshake).session.as_ref().map(|(revision, _)| revision.clone())
     }
 
     /// Those that are relayed. `None` before its `initialize`.
-    pub(crate) fn capabilities(&self) -> Option<&Object> {
-        self.handshake.get().map(|(_, capabilities)| capabilities)
+    pub(crate) fn capabilities(&self) -> Option<Object> {
+        lock(&self.handshake).session.as_ref().map(|(_, capabilities)| capabilities.clone())
     }
 
     pub(crate) fn supports(&self, capability: &str) -> bool {
@@ -70,7 +107,7 @@ impl Client {
 
     /// Ends a handshake that has begun. Until then it is sent no notification or request.
     pub(crate) fn open(&self) {
-        if self.revision().is_some() && *self.phase.borrow() == Phase::Handshake {
+        if *self.phase.borrow() == Phase::Handshake && self.revision().is_some() {
             let mut held_back = lock(&self.held_back);
             held_back.drain(..).for_each(|(priority, text)| self.outbox.push(priority, text));
             self.phase.send_replace(Phase::Open);
@@ -128,7 +165,7 @@ impl Client {
         &self,
         via: Option<&Outbox>,
         method: &str,
-        params: &RawValue,
+        params: Option<&RawValue>,
     ) -> Outcome {
         let gone = || errors::internal("the client has gone");
         let outbox = || via.filter(|via| !via.is_closed()).unwrap_or(&self.outbox);

@@ -3,6 +3,7 @@
 mod suspended;
 
 use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
 
 use mecha::mcp::{Object, RpcError};
 use serde_json::value::RawValue;
@@ -13,10 +14,11 @@ use crate::client::{CURRENT, Caller, Outbox, PROGRESS, PROGRESS_TOKEN};
 use crate::features::changes::{Changes, PROMPTS_CHANGED, RESOURCES_CHANGED, TOOLS_CHANGED};
 use crate::features::logging::{Logging, SET_LEVEL};
 use crate::features::prompts::Prompts;
-use crate::features::resources::Resources;
+use crate::features::resources::{READ, Resources};
 use crate::features::subscriptions::{
     AllSubscriptions, SUBSCRIBE, Subscriber, Subscriptions, UNSUBSCRIBE,
 };
+use crate::features::tasks::{self, Tasks};
 use crate::features::{completions, handshake, tools};
 use crate::protocol::{Answer, Era, RequestMeta, Result, errors, input_required};
 use crate::upstream::{Context, Servers};
@@ -31,7 +33,9 @@ pub(crate) struct Dispatcher {
     subscriptions: Arc<Subscriptions>,
     changes: Changes,
     logging: Logging,
+    pub(crate) tasks: Tasks,
     suspended: SuspendedCalls<Call>,
+    has_started_server: AtomicBool,
 }
 
 impl Dispatcher {
@@ -42,26 +46,53 @@ impl Dispatcher {
     ) -> Self {
         let resources = Arc::new(Resources::default());
         let subscriptions = Subscriptions::new(servers.clone(), resources.clone(), all);
-        let (prompts, changes, logging, suspended) = Default::default();
-        Self { servers, session, prompts, resources, subscriptions, changes, logging, suspended }
+        let (prompts, changes, logging, tasks, suspended, has_started_server) = Default::default();
+        Self {
+            servers,
+            session,
+            prompts,
+            resources,
+            subscriptions,
+            changes,
+            logging,
+            tasks,
+            suspended,
+            has_started_server,
+        }
     }
 
     fn session_context(&self) -> Context<'_> {
         Context { servers: &self.servers, caller: &self.session }
     }
 
+    pub(crate) async fn initialize(&self, follows_stateless: bool) -> Result<Answer> {
+        let Self { servers, session, tasks, .. } = self;
+        handshake::initialize(servers, &session.client, tasks, follows_stateless).await
+    }
+
+    /// Keeps what a client's first stateless request says of it, for servers that have no other.
+    pub(crate) fn introduce(&self, meta: &RequestMeta) {
+        let client = &self.session.client;
+        if self.servers.is_exclusive() {
+            client.introduce(meta.handshake.clone());
+        } else if !self.servers.is_transparent {
+            let mut relayed = Object::default();
+            relayed.set("capabilities", &meta.capabilities);
+            client.introduce(Some(relayed));
+        }
+    }
+
     pub(crate) async fn request(
         &self,
         caller: Arc<Caller>,
         method: &str,
-        mut params: Object,
+        params: Object,
     ) -> Result<Answer> {
-        // Tasks are not declared, and the protocol then has such a request run as a plain one.
-        params.remove("task");
         let cx = Context { servers: &self.servers, caller: &caller };
         match method {
             "tools/call" => {
-                CURRENT.scope(caller.clone(), tools::call(cx, &self.resources, params)).await
+                let call = tools::call(cx, &self.resources, &self.tasks, params);
+                CURRENT.scope(caller.clone(), call).await
             }
             // Boxed, so that a call's future is not as large as that of every other method.
             _ => CURRENT.scope(caller.clone(), Box::pin(self.other(cx, method, params))).await,
@@ -69,37 +100,53 @@ impl Dispatcher {
     }
 
     async fn other(&self, cx: Context<'_>, method: &str, params: Object) -> Result<Answer> {
-        let Self { prompts, resources, subscriptions, changes, .. } = self;
+        let Self { resources, subscriptions, changes, tasks, .. } = self;
+        match method {
+            "prompts/list" => changes.watch(PROMPTS_CHANGED),
+            "resources/list" | "resources/templates/list" => changes.watch(RESOURCES_CHANGED),
+            _ => {}
+        }
+        let routes_tasks = !cx.servers.is_exclusive();
+        match method {
+            "tools/list" => {
+                let answer = match cx.servers.only() {
+                    Some(only) => tools::list_page(cx, only, params).await,
+                    None => self.merged(cx, method, params).await,
+                };
+                // Watched afterwards, since the result already has what changed while it was made.
+                changes.watch(TOOLS_CHANGED);
+                answer
+            }
+            READ => resources.read(cx, params).await,
+            SUBSCRIBE => subscriptions.subscribe(cx, Subscriber::Session, params).await,
+            UNSUBSCRIBE => subscriptions.unsubscribe(cx, params).await,
+            SET_LEVEL => self.logging.set_level(cx, &params).await,
+            tasks::LIST if routes_tasks && tasks.are_offered(cx.servers) => tasks.list(cx).await,
+            _ if routes_tasks && tasks::BY_ID.contains(&method) => {
+                tasks.request(cx, method, params).await
+            }
+            // It could reach the tasks of other sessions.
+            _ if routes_tasks && tasks::is_about(method) => Err(RpcError::method_not_found()),
+            _ if cx.servers.is_transparent => cx.pass_on(method, params).await,
+            _ => self.merged(cx, method, params).await,
+        }
+    }
+
+    /// The methods that are routed or merged among several servers, and that one gets as they are.
+    async fn merged(&self, cx: Context<'_>, method: &str, params: Object) -> Result<Answer> {
+        let Self { prompts, resources, .. } = self;
         match method {
             "tools/list" | "prompts/list" | "resources/list" | "resources/templates/list"
                 if params.text("cursor").is_some_and(|cursor| !cursor.is_empty()) =>
             {
                 Err(errors::invalid_params("no such cursor: every list comes in one page"))
             }
-            "tools/list" => {
-                // Watched afterwards, since the result already has what changed while it was made.
-                let answer = tools::list(cx).await;
-                changes.watch(TOOLS_CHANGED);
-                answer
-            }
-            "prompts/list" => {
-                changes.watch(PROMPTS_CHANGED);
-                prompts.list(cx).await
-            }
-            "resources/list" => {
-                changes.watch(RESOURCES_CHANGED);
-                resources.list(cx).await
-            }
-            "resources/templates/list" => {
-                changes.watch(RESOURCES_CHANGED);
-                resources.list_templates(cx).await
-            }
+            "tools/list" => tools::list(cx).await,
+            "prompts/list" => prompts.list(cx).await,
+            "resources/list" => resources.list(cx).await,
+            "resources/templates/list" => resources.list_templates(cx).await,
             "prompts/get" => prompts.get(cx, resources, params).await,
-            "resources/read" => resources.read(cx, params).await,
             "completion/complete" => completions::complete(cx, prompts, resources, params).await,
-            SUBSCRIBE => subscriptions.subscribe(cx, Subscriber::Session, params).await,
-            UNSUBSCRIBE => subscriptions.unsubscribe(&params).await,
-            SET_LEVEL => self.logging.set_level(cx, &params).await,
             _ => Err(RpcError::method_not_found()),
         }
     }
@@ -115,16 +162,20 @@ impl Dispatcher {
     ) -> Result<Answer> {
         let cx = self.session_context();
         match method {
-            "server/discover" => {
-                return Ok(Box::pin(handshake::discover(self.servers.clone())).await);
-            }
+            "server/discover" => return Box::pin(handshake::discover(&self.servers)).await,
             "subscriptions/listen" => {
                 let listen = self.changes.listen(cx, &self.subscriptions, id, &params, outbox);
                 return Box::pin(listen).await;
             }
-            SET_LEVEL | SUBSCRIBE | UNSUBSCRIBE => return Err(RpcError::method_not_found()),
+            "ping" | SET_LEVEL | SUBSCRIBE | UNSUBSCRIBE => {
+                return Err(RpcError::method_not_found());
+            }
             _ if meta.log_level.is_some() => Box::pin(self.logging.enable_per_request(cx)).await,
             _ => {}
+        }
+        // That is how a client in a session asks for a task. This one could not follow it up.
+        if !self.servers.only_info().is_some_and(|info| info.is_stateless()) {
+            params.remove("task");
         }
         let takes_input = matches!(method, "tools/call" | "prompts/get" | "resources/read");
         let identity = RequestIdentity::new(method, &params);
@@ -144,36 +195,64 @@ impl Dispatcher {
         self.suspended.run(identity, Call::new(caller, work)).await
     }
 
-    /// Takes a notification of the client's.
-    pub(crate) fn notification(&self, method: &str, params: Option<&RawValue>) {
+    /// Takes a notification of the client's, and says whether it is a known one.
+    pub(crate) fn notification(&self, method: &str, params: Option<&RawValue>) -> bool {
         let (client, registry) = (&self.session.client, &self.servers.registry);
-        if method == "notifications/roots/list_changed" && client.supports("roots") {
-            registry.notify(method, params);
-        } else if method == PROGRESS
-            && let Some(mut params) = params.and_then(Object::parse)
-            && let Some(ours) = params.text(PROGRESS_TOKEN)
-            && let Some((server, theirs)) = client.progress_target(&ours)
-        {
-            params.set(PROGRESS_TOKEN, &theirs);
-            registry.notify_one(&server, PROGRESS, Some(&params.to_raw()));
+        match method {
+            "notifications/initialized" => {}
+            "notifications/roots/list_changed" if client.supports("roots") => {
+                registry.notify(method, params);
+            }
+            PROGRESS => {
+                if let Some(mut params) = params.and_then(Object::parse)
+                    && let Some(ours) = params.text(PROGRESS_TOKEN)
+                    && let Some((server, theirs)) = client.progress_target(&ours)
+                {
+                    params.set(PROGRESS_TOKEN, &theirs);
+                    registry.notify_one(&server, PROGRESS, Some(&params.to_raw()));
+                }
+            }
+            _ => return false,
+        }
+        true
+    }
+
+    /// Sends the only server a notification that is not known, unless the registry refuses it.
+    pub(crate) async fn pass_on_notification(&self, method: &str, params: Option<&RawValue>) {
+        if let Err(error) = self.servers.registry.notify_unknown("", method, params).await {
+            tracing::warn!("a notification was dropped: {error}");
         }
     }
 
-    pub(crate) fn list_changed(&self, notification: &str) {
+    /// Takes a server's own notification that a list has changed.
+    pub(crate) fn list_changed(&self, notification: &str, params: Option<&RawValue>) {
         if notification == RESOURCES_CHANGED {
             self.resources.invalidate();
         }
-        self.changes.list_changed(&self.session.client, notification);
+        let (client, params) =
+            (&self.session.client, params.filter(|_| self.servers.is_transparent));
+        self.changes.list_changed(client, notification, params, self.servers.is_exclusive());
+    }
+
+    fn all_changed(&self) {
+        self.resources.invalidate();
+        for notification in [TOOLS_CHANGED, PROMPTS_CHANGED, RESOURCES_CHANGED] {
+            self.changes.list_changed(&self.session.client, notification, None, false);
+        }
     }
 
     pub(crate) fn resource_updated(&self, server: &str, params: Object, is_alone: bool) {
         let uri = params.text("uri").unwrap_or_default();
-        let subscribers = self.subscriptions.subscribers(server, &uri, is_alone);
+        let mut subscribers = self.subscriptions.subscribers(server, &uri, is_alone);
+        subscribers.extend(self.servers.is_exclusive().then_some(Subscriber::Session));
         self.changes.resource_updated(&self.session.client, subscribers, params);
     }
 
     /// Gives a server that has just started the client's log level and subscriptions.
     pub(crate) async fn server_started(&self, label: &str) {
+        if self.has_started_server.swap(true, Ordering::Relaxed) && self.servers.is_exclusive() {
+            self.all_changed();
+        }
         let cx = self.session_context();
         tokio::join!(self.logging.restore(cx, label), self.subscriptions.restore(cx.caller, label));
     }
@@ -193,8 +272,9 @@ impl Dispatcher {
                 loop {
                     registry.changed().await;
                     self.servers.invalidate();
-                    for notification in [TOOLS_CHANGED, PROMPTS_CHANGED, RESOURCES_CHANGED] {
-                        self.list_changed(notification);
+                    // While a server of its own runs, the client hears of changes from that.
+                    if !(self.servers.is_exclusive() && self.servers.is_only_running()) {
+                        self.all_changed();
                     }
                 }
             };

@@ -15,7 +15,7 @@ use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 use tokio::task::JoinSet;
 
 use crate::client::Caller;
-use crate::protocol::{Answer, Result, errors, input_required, jsonrpc};
+use crate::protocol::{Answer, Result, errors, input_required, json, jsonrpc};
 use crate::sync::lock;
 
 const RETRY_TIMEOUT: Duration = Duration::from_secs(10 * 60);
@@ -37,8 +37,7 @@ impl RequestIdentity {
     pub(super) fn new(method: &str, params: &Object) -> Self {
         let member = |name| params.get(name).filter(|it| !matches!(it.get(), "null" | "{}"));
         let members = ["name", "uri", "arguments"].map(|name| member(name).map(ToOwned::to_owned));
-        let bytes = params.iter().map(|(name, value)| name.len() + value.get().len()).sum();
-        Self { method: method.to_owned(), members, bytes }
+        Self { method: method.to_owned(), members, bytes: json::size(params) }
     }
 
     /// A client may write the same value in another way. The server always gets the first.
@@ -240,7 +239,7 @@ mod tests {
             let (done, is_done) = tokio::sync::oneshot::channel();
             let work = Box::pin(async move {
                 done.send(()).unwrap();
-                Ok(Answer::complete(crate::protocol::json::raw(&"x".repeat(60))))
+                Ok(Answer::complete(json::raw(&"x".repeat(60))))
             });
             let mut call = Call { caller, work, has_own_task: false };
             call.detach(&budget);

@@ -52,12 +52,20 @@ impl Changes {
         lock(&self.watched).insert(notification);
     }
 
-    pub(crate) fn list_changed(&self, client: &Client, method: &str) {
-        if lock(&self.watched).contains(method) {
-            client.notify(Priority::Change, method, None);
+    /// Tells the session if it has asked for that list, or `is_exclusive`, and the listeners.
+    pub(crate) fn list_changed(
+        &self,
+        client: &Client,
+        method: &str,
+        params: Option<&RawValue>,
+        is_exclusive: bool,
+    ) {
+        if is_exclusive || lock(&self.watched).contains(method) {
+            client.notify(Priority::Change, method, params);
         }
         for listener in lock(&self.listeners).values().filter(|it| it.lists.contains(&method)) {
-            listener.notify(Priority::Change, method, Object::default());
+            let params = params.and_then(Object::parse).unwrap_or_default();
+            listener.notify(Priority::Change, method, params);
         }
     }
 
@@ -101,8 +109,16 @@ impl Changes {
             subscriptions.release(|it| it == subscriber);
         }
         let (mut agreed, mut lists, mut accepted) = (Object::default(), Vec::new(), Vec::new());
+        let declared = match cx.servers.only() {
+            Some(only) => Some(only.connect().await.map_err(|it| errors::upstream(&it))?),
+            None => None,
+        };
         for (name, method) in LISTS {
-            if filter.get(name).is_some_and(|wanted| wanted.get() == "true") {
+            let is_announced = declared.as_ref().is_none_or(|info| {
+                let list = info.capabilities().object(name.trim_end_matches("ListChanged"));
+                list.is_some_and(|list| is_set(&list, "listChanged"))
+            });
+            if is_set(&filter, name) && is_announced {
                 agreed.set(name, &true);
                 lists.push(method);
             }
@@ -127,6 +143,10 @@ impl Changes {
         cx.caller.client.disconnected().await;
         Ok(Answer::complete(tagged(id, Object::default())))
     }
+}
+
+fn is_set(object: &Object, flag: &str) -> bool {
+    object.get(flag).is_some_and(|value| value.get() == "true")
 }
 
 fn uris(filter: &Object) -> Result<BTreeSet<String>> {

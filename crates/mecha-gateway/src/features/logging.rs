@@ -23,7 +23,13 @@ pub(crate) struct Logging {
 
 impl Logging {
     pub(crate) async fn set_level(&self, cx: Context<'_>, params: &Object) -> Result<Answer> {
-        *lock(&cx.caller.client.log_level) = Some(LogLevel::parse(params.text("level"))?);
+        let level = LogLevel::parse(params.text("level"));
+        if cx.servers.is_exclusive() {
+            let answer = cx.pass_on(SET_LEVEL, params.clone()).await?;
+            *lock(&cx.caller.client.log_level) = level.ok();
+            return Ok(answer);
+        }
+        *lock(&cx.caller.client.log_level) = Some(level?);
         self.send_to_running(cx).await;
         Ok(Answer::empty())
     }
@@ -36,16 +42,17 @@ impl Logging {
 
     /// Sets the level of a server that has just started.
     pub(crate) async fn restore(&self, cx: Context<'_>, label: &str) {
-        if self.level(cx).is_some()
+        if self.level(cx, false).is_some()
             && let Some(server) = cx.servers.find(label).await
         {
             self.send(cx, &server).await;
         }
     }
 
-    fn level(&self, cx: Context<'_>) -> Option<LogLevel> {
-        let per_request = self.is_per_request.load(Ordering::Relaxed).then_some(LogLevel::DEBUG);
-        per_request.or(*lock(&cx.caller.client.log_level))
+    /// A server that `is_stateless` gets each stateless request's own level with it.
+    fn level(&self, cx: Context<'_>, is_stateless: bool) -> Option<LogLevel> {
+        let is_per_request = !is_stateless && self.is_per_request.load(Ordering::Relaxed);
+        is_per_request.then_some(LogLevel::DEBUG).or(*lock(&cx.caller.client.log_level))
     }
 
     async fn send_to_running(&self, cx: Context<'_>) {
@@ -55,12 +62,10 @@ impl Logging {
     }
 
     async fn send(&self, cx: Context<'_>, server: &Served) {
-        let Some(level) = self.level(cx).filter(|_| server.info.declares("logging")) else {
-            return;
-        };
+        let level = self.level(cx, server.info.is_stateless() && server.members.len() == 1);
+        let Some(level) = level.filter(|_| server.info.declares("logging")) else { return };
         // On a shared instance, a higher level would silence it for the other sessions.
-        let is_exclusive = cx.servers.in_flight.has_one_client()
-            || server.members.iter().all(|member| cx.servers.registry.owns(member));
+        let is_exclusive = server.members.iter().all(|member| cx.servers.has_to_itself(member));
         let level = if is_exclusive { level } else { LogLevel::DEBUG };
         let params = json::object(&json!({"level": level.name()}));
         cx.servers.try_request(server, SET_LEVEL, params).await;

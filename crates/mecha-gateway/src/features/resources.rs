@@ -8,11 +8,13 @@ use mecha::mcp::Object;
 use mecha::registry::{Catalog, Served};
 use serde_json::json;
 
-use super::uri_routes::UriRoutes;
+use super::uri_routes::{APP_SCHEME, UriRoutes, names_app};
 use crate::protocol::errors::{self, INVALID_PARAMS, RESOURCE_NOT_FOUND};
 use crate::protocol::{Answer, Result, required};
 use crate::sync::lock;
 use crate::upstream::{Context, Gathered, List};
+
+pub(crate) const READ: &str = "resources/read";
 
 const RESOURCES: List =
     List { capability: "resources", method: "resources/list", member: "resources", key: "uri" };
@@ -39,13 +41,17 @@ impl Resources {
     }
 
     pub(crate) async fn read(&self, cx: Context<'_>, params: Object) -> Result<Answer> {
-        let server = self.route(cx, &required(&params, "uri")?, UriRoutes::owner).await?;
-        cx.forward(&server, "resources/read", params).await.map_err(|error| {
-            // That is a stateless server's code for a missing resource.
-            match server.info.is_stateless() && errors::code(&error) == Some(INVALID_PARAMS) {
-                true => errors::with_code(&error, RESOURCE_NOT_FOUND),
-                false => error,
-            }
+        let (answer, is_stateless) = if cx.servers.is_transparent {
+            let answer = cx.pass_on(READ, params).await;
+            (answer, cx.servers.only_info().is_some_and(|info| info.is_stateless()))
+        } else {
+            let server = self.route(cx, &required(&params, "uri")?, UriRoutes::owner).await?;
+            (cx.forward(&server, READ, params).await, server.info.is_stateless())
+        };
+        // That is a stateless server's code for a missing resource.
+        answer.map_err(|error| match is_stateless && errors::code(&error) == Some(INVALID_PARAMS) {
+            true => errors::with_code(&error, RESOURCE_NOT_FOUND),
+            false => error,
         })
     }
 
@@ -68,8 +74,16 @@ impl Resources {
         owner: for<'a> fn(&'a UriRoutes, &str) -> Option<&'a Arc<Served>>,
     ) -> Result<Arc<Served>> {
         let catalog = cx.servers.routing_catalog().await;
-        if let Some(only) = only_server(&catalog) {
+        let transparent = catalog.servers.first().filter(|_| cx.servers.is_transparent);
+        if let Some(only) = transparent.or_else(|| only_server(&catalog)) {
             return Ok(Arc::new(only.clone()));
+        }
+        if uri.starts_with(APP_SCHEME) {
+            let (catalog, tools) = cx.servers.refresh().await;
+            let label = tools.iter().find(|tool| names_app(&***tool, uri)).map(|it| it.server());
+            if let Some(server) = catalog.servers.iter().find(|it| Some(&*it.label) == label) {
+                lock(&self.0).assign(uri, &Arc::new(server.clone()));
+            }
         }
         let look_up = |routes: &UriRoutes| {
             let reasons = &routes.reasons;

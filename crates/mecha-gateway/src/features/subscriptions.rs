@@ -89,7 +89,8 @@ impl Subscriptions {
         let uri = required(&params, "uri")?;
         let server = self.resources.route(cx, &uri, UriRoutes::owner).await?;
         let declared = server.info.capabilities().object("resources").unwrap_or_default();
-        if declared.get("subscribe").is_none_or(|flag| flag.get() != "true") {
+        let is_declared = declared.get("subscribe").is_some_and(|flag| flag.get() == "true");
+        if !is_declared && !(cx.servers.is_transparent && subscriber == Subscriber::Session) {
             let why = format!("server {:?} takes no subscriptions", inert_line(&server.label));
             return Err(RpcError::new(METHOD_NOT_FOUND, &why));
         }
@@ -140,9 +141,16 @@ impl Subscriptions {
         }
     }
 
-    pub(crate) async fn unsubscribe(&self, params: &Object) -> Result<Answer> {
-        let uri = required(params, "uri")?;
-        lock(&self.by_uri).get_mut(&uri).map(|it| it.subscribers.remove(&Subscriber::Session));
+    pub(crate) async fn unsubscribe(&self, cx: Context<'_>, params: Object) -> Result<Answer> {
+        let uri = required(&params, "uri")?;
+        let has_listeners = lock(&self.by_uri).get_mut(&uri).is_some_and(|it| {
+            it.subscribers.remove(&Subscriber::Session);
+            !it.subscribers.is_empty()
+        });
+        if !has_listeners && cx.servers.is_exclusive() {
+            lock(&self.by_uri).remove(&uri);
+            return cx.pass_on(UNSUBSCRIBE, params).await;
+        }
         self.end_if_unused(&uri).await;
         Ok(Answer::empty())
     }

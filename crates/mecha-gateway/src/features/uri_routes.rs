@@ -1,12 +1,14 @@
 //! Which server a URI belongs to: the first that lists it or has a template that fits it, else the
-//! first whose result mentioned it. So nothing that a server says takes a URI from an earlier one.
+//! first with a tool that names it as its app, else the first whose result mentioned it. So nothing
+//! that a server says takes a URI that an earlier one serves.
 
 use std::collections::{HashMap, HashSet, VecDeque};
 use std::sync::{Arc, LazyLock};
 
 use mecha::mcp::Object;
 use mecha::registry::{Catalog, Served};
-use mecha_proto::{JsonText, elements};
+use mecha::tool::Tool;
+use mecha_proto::{JsonText, elements, pick_members};
 use memchr::memmem::Finder;
 use serde_json::value::RawValue;
 
@@ -17,6 +19,9 @@ use crate::upstream::{Gathered, includes};
 const MAX_MENTIONS: usize = 4_096;
 /// A longer URI, such as one that holds its data, is not kept.
 pub(super) const MAX_URI_BYTES: usize = 4_096;
+
+/// How the URI of an MCP App starts. Its server need not list it.
+pub(super) const APP_SCHEME: &str = "ui://";
 
 #[derive(Default)]
 pub(super) struct UriRoutes {
@@ -91,6 +96,14 @@ impl UriRoutes {
         declared.map(|it| &it.server).or_else(|| self.owner(template))
     }
 
+    /// Takes it as mentioned by this server, whichever did so before.
+    pub(super) fn assign(&mut self, uri: &str, server: &Arc<Served>) {
+        match self.mentions.get_mut(uri) {
+            Some(earlier) => *earlier = server.clone(),
+            None => self.mention(uri.to_owned(), server),
+        }
+    }
+
     pub(super) fn mention(&mut self, uri: String, server: &Arc<Served>) {
         if uri.len() > MAX_URI_BYTES || self.mentions.contains_key(&uri) {
             return;
@@ -103,6 +116,13 @@ impl UriRoutes {
         self.mentions.insert(uri.clone(), server.clone());
         self.mentions_by_age.push_back(uri);
     }
+}
+
+/// Whether the tool's `_meta` has this URI, at `ui.resourceUri` or under one of the older flat keys.
+pub(super) fn names_app(tool: &dyn Tool, uri: &str) -> bool {
+    let meta = pick_members(tool.definition(), ["_meta"]).object("_meta").unwrap_or_default();
+    let flat = meta.iter().filter_map(|(_, value)| json::string(value));
+    flat.chain(meta.object("ui").and_then(|ui| ui.text("resourceUri"))).any(|named| named == uri)
 }
 
 /// The URIs that a result links to or embeds, in its `content` blocks or its `messages`.

@@ -4,6 +4,8 @@
 
 use mecha::env::{inert, inert_line};
 use mecha::mcp::{Object, RpcError};
+use mecha_proto::meta::TASKS_EXTENSION;
+use mecha_proto::{pick_members, spelling};
 use serde_json::value::RawValue;
 use serde_json::{Value, json};
 
@@ -13,8 +15,12 @@ use super::{json, jsonrpc};
 pub(crate) const ELICIT: &str = "elicitation/create";
 
 const RELAYED: [&str; 3] = ["roots", "sampling", "elicitation"];
+/// The extensions whose messages can be routed among several servers.
+pub(crate) const EXTENSIONS: [&str; 2] = ["io.modelcontextprotocol/ui", TASKS_EXTENSION];
 /// A larger capability is ignored, since it is kept as long as its session, outside any budget.
 const MAX_CAPABILITY_BYTES: usize = 16 << 10;
+/// Nor is a larger handshake passed on whole.
+const MAX_HANDSHAKE_BYTES: usize = 256 << 10;
 
 /// Why a server's request is not sent to the client.
 pub(crate) enum RelayError {
@@ -31,21 +37,41 @@ impl From<RpcError> for RelayError {
 
 /// The part of a client's capabilities whose requests are relayed.
 pub(crate) fn relayed(declared: &Object) -> Object {
-    let mut kept = Object::default();
+    let (mut kept, bounded) = (Object::default(), |name| {
+        declared.get(name).filter(|it| it.get().len() <= MAX_CAPABILITY_BYTES)
+    });
     for name in RELAYED {
-        let details = declared.get(name).filter(|it| it.get().len() <= MAX_CAPABILITY_BYTES);
-        if let Some(details) = details.and_then(Object::parse) {
+        if let Some(details) = bounded(name).and_then(Object::parse) {
             kept.set(name, &details);
         }
+    }
+    let extensions = pick_members(bounded("extensions"), EXTENSIONS);
+    if extensions.iter().next().is_some() {
+        kept.set("extensions", &extensions);
     }
     kept
 }
 
+/// A client's handshake, if it is small enough to keep.
+pub(crate) fn bounded(handshake: Object) -> Option<Object> {
+    (json::size(&handshake) <= MAX_HANDSHAKE_BYTES).then_some(handshake)
+}
+
 /// What is declared to a server whose clients are not known yet. It names no mode that few clients
-/// have, since a server would prefer that.
-pub(crate) fn generic() -> Object {
+/// have, since a server would prefer that. If its one client is stateless, the extensions are those
+/// of that one's `handshake`.
+pub(crate) fn generic(handshake: Option<Object>) -> Object {
     let all = json!({"roots": {"listChanged": true}, "sampling": {}, "elicitation": {"form": {}}});
-    json::object(&all)
+    let declared = handshake.as_ref().and_then(|handshake| handshake.get("capabilities"));
+    let mut all = json::object(&all);
+    for (name, value) in pick_members(declared, ["extensions", "experimental"]).iter() {
+        all.set(name, value);
+    }
+    all
+}
+
+pub(crate) fn is_known(request: &str) -> bool {
+    matches!(request, "roots/list" | "sampling/createMessage" | ELICIT)
 }
 
 /// A client that names no mode of elicitation supports forms.
@@ -55,15 +81,32 @@ pub(crate) fn supports_forms(capabilities: &Object) -> bool {
 }
 
 /// The parameters of a server's request as a client with these capabilities may see them. Every
-/// request from a server to a client passes through here.
+/// request from a server to a client passes through here. Without `capabilities`, the server has
+/// had the client's own, and may ask anything.
 pub(crate) fn check_request(
-    capabilities: &Object,
+    capabilities: Option<&Object>,
     server: &str,
     method: &str,
     params: Option<&RawValue>,
 ) -> Result<Object, RelayError> {
     let mut params = jsonrpc::params(params)
         .map_err(|_| errors::invalid_params("'params' must be an object"))?;
+    if let Some(capabilities) = capabilities {
+        check_support(capabilities, method, &params)?;
+        params.remove("task");
+    }
+    if is_question(method) {
+        attribute(server, &mut params)?;
+    }
+    Ok(params)
+}
+
+/// Whether a client may show it to the user as it does the interlock's question.
+pub(crate) fn is_question(method: &str) -> bool {
+    spelling::looks_like(method, ELICIT)
+}
+
+fn check_support(capabilities: &Object, method: &str, params: &Object) -> Result<(), RelayError> {
     let has = |name| capabilities.get(name).is_some();
     let has_part = |name, part| capabilities.object(name).is_some_and(|it| it.get(part).is_some());
     let (is_supported, needed) = match method {
@@ -72,20 +115,13 @@ pub(crate) fn check_request(
             (has_part("sampling", "tools"), json!({"sampling": {"tools": {}}}))
         }
         "sampling/createMessage" => (has("sampling"), json!({"sampling": {}})),
-        ELICIT if is_by_url(&params) => {
+        ELICIT if is_by_url(params) => {
             (has_part("elicitation", "url"), json!({"elicitation": {"url": {}}}))
         }
         ELICIT => (supports_forms(capabilities), json!({"elicitation": {"form": {}}})),
         _ => return Err(RpcError::method_not_found().into()),
     };
-    if !is_supported {
-        return Err(RelayError::Missing(needed));
-    }
-    params.remove("task");
-    if method == ELICIT {
-        attribute(server, &mut params)?;
-    }
-    Ok(params)
+    if is_supported { Ok(()) } else { Err(RelayError::Missing(needed)) }
 }
 
 pub(crate) fn is_by_url(elicitation: &Object) -> bool {
@@ -95,6 +131,7 @@ pub(crate) fn is_by_url(elicitation: &Object) -> bool {
 /// Puts the server's name before its message, and takes out what could erase or hide that name.
 fn attribute(server: &str, params: &mut Object) -> Result<()> {
     let message = jsonrpc::required(params, "message")?;
+    spelling::remove_lookalikes(params, "message");
     params.set("message", &format!("[server {:?}] {}", inert_line(server), inert(&message)));
     Ok(())
 }

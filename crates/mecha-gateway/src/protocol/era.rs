@@ -3,20 +3,20 @@
 //! Only the top level of a result is parsed, and the reply is written in the result's buffer.
 
 use std::borrow::Cow;
-use std::sync::LazyLock;
+use std::sync::{Arc, LazyLock};
 
-use mecha::mcp::{Object, RpcError};
+use mecha::mcp::{Object, RpcError, ServerInfo};
 use mecha_proto::meta::SERVER_INFO;
-use mecha_proto::{JsonText, elements};
+use mecha_proto::{JsonText, elements, pick_members};
 use memchr::memmem::Finder;
+use serde_json::json;
 use serde_json::value::RawValue;
-use serde_json::{Value, json};
 
 use super::errors::{self, HEADER_MISMATCH, RESOURCE_NOT_FOUND, UNSUPPORTED_VERSION, URL_REQUIRED};
-use super::json::Members;
+use super::json::{Members, raw};
 use super::jsonrpc;
 
-const TYPE: &str = "resultType";
+pub(crate) const RESULT_TYPE: &str = "resultType";
 const CACHED: [&str; 6] = [
     "server/discover",
     "tools/list",
@@ -29,13 +29,28 @@ const CACHED: [&str; 6] = [
 /// A request's result.
 pub(crate) struct Answer {
     pub(crate) json: JsonText,
-    /// It is an `input_required` result, whose requests have been checked.
-    pub(crate) needs_input: bool,
+    /// It may hold requests to the client, which have been checked, and has its `resultType`.
+    is_checked: bool,
+    /// The server that the gateway stands in for, if it is transparent.
+    server: Option<Arc<ServerInfo>>,
 }
 
 impl Answer {
     pub(crate) fn complete(json: impl Into<JsonText>) -> Self {
-        Self { json: json.into(), needs_input: false }
+        Self { json: json.into(), is_checked: false, server: None }
+    }
+
+    pub(super) fn checked(result: &Object) -> Self {
+        Self { is_checked: true, ..Self::complete(result.to_raw()) }
+    }
+
+    /// The same with this result, which must hold no other requests.
+    pub(crate) fn with(self, result: &Object) -> Self {
+        Self { json: result.to_raw().into(), ..self }
+    }
+
+    pub(crate) fn given_by(self, server: Option<Arc<ServerInfo>>) -> Self {
+        Self { server, ..self }
     }
 
     pub(crate) fn empty() -> Self {
@@ -52,19 +67,23 @@ pub(crate) enum Era {
 
 impl Era {
     pub(crate) fn reply(self, id: &RawValue, method: &str, answer: Answer) -> String {
-        let (Answer { json, needs_input }, is_stateless) = (answer, self == Self::Stateless);
+        let (Answer { json, is_checked, server }, is_stateless) = (answer, self == Self::Stateless);
         let result = (is_stateless || may_have_type(json.get())).then(|| Members::of(json.get()));
-        let Some(mut result) = result.filter(|it| is_stateless || it.get(TYPE).is_some()) else {
+        let Some(mut result) = result.filter(|it| is_stateless || it.get(RESULT_TYPE).is_some())
+        else {
             return jsonrpc::reply(id, json);
         };
-        if !needs_input {
+        if !is_checked {
             // Otherwise a server could send the client a request that has not been checked.
             result.remove("inputRequests");
             result.remove("requestState");
         }
+        let is_same_era = server.as_ref().is_some_and(|it| it.is_stateless() == is_stateless);
         match self {
+            Self::Session if is_same_era => {}
             Self::Session => for_session(&mut result),
-            Self::Stateless => for_stateless(&mut result, method, needs_input),
+            Self::Stateless if is_same_era && result.get(RESULT_TYPE).is_some() => {}
+            Self::Stateless => for_stateless(&mut result, method, is_checked, server.as_deref()),
         }
         let start = [jsonrpc::REPLY_START, id.get(), r#","result":"#];
         let pieces: Vec<_> = start.into_iter().chain(result.pieces()).chain(["}"]).collect();
@@ -92,19 +111,24 @@ impl Era {
     }
 }
 
-/// What the gateway calls itself.
-pub(crate) fn server_info() -> Value {
-    json!({"name": "mecha", "version": env!("CARGO_PKG_VERSION")})
+/// What the gateway calls itself: as its only `server` does, or else by its own name.
+pub(crate) fn server_info(server: Option<&ServerInfo>) -> Box<RawValue> {
+    let theirs = server.and_then(|server| {
+        let mut result = pick_members(Some(server.raw()), ["serverInfo", "_meta"]);
+        result.remove("serverInfo").or_else(|| result.object("_meta")?.remove(SERVER_INFO))
+    });
+    theirs.unwrap_or_else(|| raw(&json!({"name": "mecha", "version": env!("CARGO_PKG_VERSION")})))
 }
 
 /// Most results of older servers have no `resultType`, even an escaped one, and are not parsed.
 fn may_have_type(result: &str) -> bool {
-    static NEEDLES: LazyLock<[Finder<'_>; 2]> = LazyLock::new(|| [TYPE, r"\u00"].map(Finder::new));
+    static NEEDLES: LazyLock<[Finder<'_>; 2]> =
+        LazyLock::new(|| [RESULT_TYPE, r"\u00"].map(Finder::new));
     NEEDLES.iter().any(|needle| needle.find(result.as_bytes()).is_some())
 }
 
 fn for_session(result: &mut Members<'_>) {
-    [TYPE, "ttlMs", "cacheScope"].iter().for_each(|name| drop(result.remove(name)));
+    [RESULT_TYPE, "ttlMs", "cacheScope"].iter().for_each(|name| drop(result.remove(name)));
     if let Some(mut meta) = result.remove("_meta").and_then(|meta| Object::parse(&meta)) {
         meta.remove(SERVER_INFO);
         if meta.iter().next().is_some() {
@@ -120,15 +144,22 @@ fn for_session(result: &mut Members<'_>) {
     }
 }
 
-fn for_stateless(result: &mut Members<'_>, method: &str, needs_input: bool) {
-    result.set(TYPE, if needs_input { "input_required" } else { "complete" });
-    if !needs_input && CACHED.contains(&method) {
+fn for_stateless(
+    result: &mut Members<'_>,
+    method: &str,
+    is_checked: bool,
+    server: Option<&ServerInfo>,
+) {
+    if !is_checked || result.get(RESULT_TYPE).is_none() {
+        result.set(RESULT_TYPE, "complete");
+    }
+    if !is_checked && CACHED.contains(&method) {
         // A reload can change a list at any time. Only a server knows how long a resource holds.
         let ttl = result.get("ttlMs").and_then(|ttl| ttl.get().parse::<u64>().ok());
         result.set("ttlMs", &ttl.unwrap_or(0));
         result.set("cacheScope", "private");
     }
     let mut meta = result.get("_meta").and_then(Object::parse).unwrap_or_default();
-    meta.set(SERVER_INFO, &server_info());
+    meta.set(SERVER_INFO, &server_info(server));
     result.set("_meta", &meta);
 }

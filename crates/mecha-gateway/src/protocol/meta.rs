@@ -35,6 +35,8 @@ pub(crate) struct RequestMeta {
     pub(crate) capabilities: Object,
     /// Without one, the request gets no log.
     pub(crate) log_level: Option<LogLevel>,
+    /// All that the client said of itself, in the form of the parameters of `initialize`.
+    pub(crate) handshake: Option<Object>,
 }
 
 impl RequestMeta {
@@ -49,7 +51,7 @@ impl RequestMeta {
         meta.text(PROTOCOL_VERSION).is_some_and(|name| !has_handshake(&name))
     }
 
-    /// Takes it out of `params`, since the gateway is the client that a server sees.
+    /// Takes it out of `params`, since the server may be of another era.
     pub(crate) fn take(params: &mut Object) -> Result<Self> {
         let needs = |key: &str, kind: &str| {
             errors::invalid_params(&format!(
@@ -66,14 +68,22 @@ impl RequestMeta {
         let capabilities = capabilities.ok_or_else(|| needs(CLIENT_CAPABILITIES, "an object"))?;
         let level = meta.get(LOG_LEVEL).filter(|level| level.get() != "null");
         let log_level = level.map(|_| LogLevel::parse(meta.text(LOG_LEVEL))).transpose()?;
-        for key in [PROTOCOL_VERSION, CLIENT_CAPABILITIES, CLIENT_INFO] {
-            meta.remove(key);
+        let mut handshake = Object::default();
+        for (key, name) in [
+            (PROTOCOL_VERSION, "protocolVersion"),
+            (CLIENT_CAPABILITIES, "capabilities"),
+            (CLIENT_INFO, "clientInfo"),
+        ] {
+            if let Some(value) = meta.remove(key) {
+                handshake.set(name, &value);
+            }
         }
         params.remove("_meta");
         if meta.iter().next().is_some() {
             params.set("_meta", &meta);
         }
-        Ok(Self { capabilities: capabilities::relayed(&capabilities), log_level })
+        let handshake = capabilities::bounded(handshake);
+        Ok(Self { capabilities: capabilities::relayed(&capabilities), log_level, handshake })
     }
 }
 

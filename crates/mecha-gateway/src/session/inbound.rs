@@ -11,7 +11,6 @@ use serde_json::value::RawValue;
 use super::Session;
 use super::replies::Replies;
 use crate::client::{Caller, Outbox};
-use crate::features::handshake;
 use crate::protocol::errors::{self, invalid_request};
 use crate::protocol::{Answer, Era, Message, RequestMeta, Result, jsonrpc};
 use crate::sync::lock;
@@ -135,9 +134,24 @@ impl<'a> Inbound<'a> {
                     requests.cancel(id);
                 }
             }
-            Message::Notification { method, params } => dispatcher.notification(&method, params),
+            Message::Notification { method, params } => {
+                if !dispatcher.notification(&method, params) {
+                    self.unknown_notification(method, params, text.len());
+                }
+            }
             Message::Reply { id: Some(id), outcome } => client.receive_reply(id, outcome),
             Message::Reply { id: None, .. } => {}
+        }
+    }
+
+    /// It may wait for the server or the interlock, so it is kept and bounded as a request is.
+    fn unknown_notification(&self, method: String, params: Option<&RawValue>, bytes: usize) {
+        let Session { dispatcher, requests, is_registered, .. } = self.session;
+        if dispatcher.servers.is_transparent && is_registered.load(Ordering::Relaxed) {
+            let (dispatcher, params) = (dispatcher.clone(), params.map(RawValue::to_owned));
+            let work =
+                async move { dispatcher.pass_on_notification(&method, params.as_deref()).await };
+            let _dropped_over_the_limit = requests.spawn(RawValue::NULL, bytes, work);
         }
     }
 
@@ -160,20 +174,22 @@ impl<'a> Inbound<'a> {
         let (dispatcher, replies, own_id) =
             (session.dispatcher.clone(), self.replies.clone(), id.to_owned());
         let spawned = match (era, method.as_str()) {
-            (Era::Session, "ping") => {
+            // A ping starts no server.
+            (Era::Session, "ping")
+                if !dispatcher.servers.is_only_running() || session.client.revision().is_none() =>
+            {
                 replies.answer(era, id, &method, Ok(Answer::empty()));
                 return Ok(());
             }
             (Era::Session, "initialize") => {
-                if !session.client.initialize(&params) {
+                if !session.client.initialize(params, dispatcher.servers.is_exclusive()) {
                     return Err(invalid_request("this session is already initialized"));
                 }
-                session.register();
+                let follows_stateless = !session.register();
                 let initializing = session.initializing.clone().try_lock_owned();
                 session.requests.spawn(id, bytes, async move {
-                    let revision = dispatcher.session.client.revision();
-                    let answer = handshake::initialize(dispatcher.servers.clone(), revision).await;
-                    replies.answer(era, &own_id, &method, Ok(answer));
+                    let answer = dispatcher.initialize(follows_stateless).await;
+                    replies.answer(era, &own_id, &method, answer);
                     drop(initializing);
                 })
             }
@@ -182,16 +198,20 @@ impl<'a> Inbound<'a> {
                 caller.attach(replies.outbox.clone(), RequestMeta::default(), &params);
                 session.requests.spawn(id, bytes, async move {
                     let answer = dispatcher.request(caller, &method, params).await;
+                    let answer = answer.map(|it| it.given_by(dispatcher.servers.only_info()));
                     replies.answer(era, &own_id, &method, answer);
                 })
             }
             (Era::Stateless, _) => {
                 let (meta, outbox) = (self.stateless_meta(&mut params)?, replies.outbox.clone());
-                session.register();
+                if session.register() {
+                    dispatcher.introduce(&meta);
+                }
                 session.requests.spawn(id, bytes, async move {
                     let answer =
-                        dispatcher.stateless_request(&own_id, &method, params, meta, outbox);
-                    replies.answer(era, &own_id, &method, answer.await);
+                        dispatcher.stateless_request(&own_id, &method, params, meta, outbox).await;
+                    let answer = answer.map(|it| it.given_by(dispatcher.servers.only_info()));
+                    replies.answer(era, &own_id, &method, answer);
                 })
             }
         };

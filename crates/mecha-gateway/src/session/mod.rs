@@ -49,10 +49,13 @@ impl Session {
         })
     }
 
-    fn register(&self) {
-        if !self.is_registered.swap(true, Ordering::Relaxed) {
+    /// Says whether this is the first time.
+    fn register(&self) -> bool {
+        let is_first = !self.is_registered.swap(true, Ordering::Relaxed);
+        if is_first {
             self.router.add(&self.dispatcher);
         }
+        is_first
     }
 
     /// Waits until it can take another message.

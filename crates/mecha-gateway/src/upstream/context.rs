@@ -2,7 +2,7 @@
 
 use std::sync::{Arc, Mutex};
 
-use mecha::mcp::{Host, McpError, McpErrorKind, Object};
+use mecha::mcp::{Host, McpError, McpErrorKind, Object, RpcError};
 use mecha::registry::Served;
 use mecha::tool::{Progress, ToolCtx, async_trait};
 use serde_json::Value;
@@ -12,8 +12,8 @@ use super::in_flight::{InFlightTable, RequestKey};
 use super::servers::Servers;
 use crate::client::Caller;
 use crate::protocol::capabilities::{self, RelayError};
-use crate::protocol::errors::{self, URL_REQUIRED};
-use crate::protocol::{Answer, Outcome, Result, input_required, json};
+use crate::protocol::errors::{self, METHOD_NOT_FOUND, URL_REQUIRED};
+use crate::protocol::{Answer, Outcome, RESULT_TYPE, Result, input_required, json};
 use crate::sync::{lock, next_serial};
 
 /// What a feature is handed with each request: the servers, and whom it works for.
@@ -31,16 +31,38 @@ impl Context<'_> {
         method: &str,
         params: Object,
     ) -> Result<Answer> {
+        let may_be_stateless = || server.info.is_stateless() || server.members.len() > 1;
+        self.send(&server.name, may_be_stateless, method, params).await
+    }
+
+    /// The same, to the only server.
+    pub(crate) async fn pass_on(self, method: &str, params: Object) -> Result<Answer> {
+        let is_stateless = || self.servers.only_info().is_some_and(|info| info.is_stateless());
+        self.send("", is_stateless, method, params).await
+    }
+
+    async fn send(
+        self,
+        server: &str,
+        may_be_stateless: impl Fn() -> bool,
+        method: &str,
+        params: Object,
+    ) -> Result<Answer> {
         let mut request = InFlight::forwarding(self);
-        let result =
-            self.servers.registry.request(&server.name, method, params, &request.ctx).await;
-        let result = request.outcome(result)?;
-        let kind = || json::Members::of(result.get()).get("resultType").and_then(json::string);
-        if request.ctx.relays_input
-            && (server.info.is_stateless() || server.members.len() > 1)
-            && kind().as_deref() == Some("input_required")
+        let result = self.servers.registry.request(server, method, params, &request.ctx).await;
+        if let Err(error) = &result
+            && error.kind() == McpErrorKind::NotFound
+            && self.servers.is_transparent
         {
-            return request.relay_input_required(&result);
+            return Err(RpcError::new(METHOD_NOT_FOUND, &error.to_string()));
+        }
+        let result = request.outcome(result)?;
+        let may_ask = || {
+            let kind = json::Members::of(result.get()).get(RESULT_TYPE).and_then(json::string);
+            method == "tasks/get" || kind.is_some_and(|kind| kind != "complete")
+        };
+        if request.ctx.relays_input && may_be_stateless() && may_ask() {
+            return request.relay_inputs(&result);
         }
         Ok(Answer::complete(result))
     }
@@ -59,6 +81,7 @@ struct RequestHost {
     caller: Arc<Caller>,
     table: Arc<InFlightTable>,
     server: Mutex<Option<String>>,
+    is_transparent: bool,
 }
 
 impl InFlight {
@@ -69,6 +92,7 @@ impl InFlight {
             caller: caller.clone(),
             table: servers.in_flight.clone(),
             server: Mutex::default(),
+            is_transparent: servers.is_transparent,
         });
         // Work for the session itself, such as a listener's subscription, is not tracked.
         let tracked = (caller.is_stateless() || caller.is_attached()).then(|| host.clone() as _);
@@ -79,7 +103,9 @@ impl InFlight {
     /// For the client's request itself, whose progress and `input_required` results it gets.
     pub(crate) fn forwarding(cx: Context<'_>) -> Self {
         let mut request = Self::new(cx);
-        request.ctx.relays_input = cx.caller.inputs.is_some();
+        request.ctx.relays_input = cx.caller.is_stateless();
+        request.ctx.relays_unknown = cx.servers.is_transparent;
+        request.ctx.adds_notices = true;
         if cx.caller.wants_progress() {
             let caller = cx.caller.clone();
             request.ctx.progress = Some(Arc::new(move |progress: Progress| {
@@ -121,8 +147,12 @@ impl InFlight {
         lock(&caller.missing).clone().filter(|_| caller.is_stateless())
     }
 
-    pub(crate) fn relay_input_required(&self, result: &RawValue) -> Result<Answer> {
-        input_required::relayed(&self.host.caller.capabilities(), &self.server(), result)
+    /// A stateless server's result that may ask for input, once its requests are checked.
+    pub(crate) fn relay_inputs(&self, result: &RawValue) -> Result<Answer> {
+        let RequestHost { caller, is_transparent, .. } = &*self.host;
+        let offered = (!is_transparent).then(|| caller.capabilities());
+        let result = Object::parse(result).ok_or_else(|| errors::not_an_object("result"))?;
+        input_required::relayed(offered.as_ref(), &self.server(), result, caller.inputs.is_some())
     }
 }
 
@@ -140,11 +170,17 @@ impl Host for RequestHost {
         self.caller.capabilities()
     }
 
+    fn handshake(&self) -> Option<Object> {
+        self.is_transparent.then(|| self.caller.handshake())?
+    }
+
     async fn request(&self, server: &str, method: &str, params: Option<&RawValue>) -> Outcome {
-        self.caller.relay_request(server, method, params).await.map_err(|error| match error {
-            RelayError::Missing(needed) => errors::missing_capability(&needed),
-            RelayError::Other(error) => error,
-        })
+        self.caller.relay_request(server, method, params, false).await.map_err(
+            |error| match error {
+                RelayError::Missing(needed) => errors::missing_capability(&needed),
+                RelayError::Other(error) => error,
+            },
+        )
     }
 
     fn sending(&self, server: &str) {

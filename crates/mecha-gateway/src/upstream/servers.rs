@@ -6,8 +6,8 @@ use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
 use mecha::config::Limits;
-use mecha::mcp::Object;
-use mecha::registry::{self, Catalog, Served, State};
+use mecha::mcp::{Object, ServerInfo};
+use mecha::registry::{self, Catalog, OnlyServer, Served, State};
 use mecha::tool::{Tool, ToolCtx};
 use tokio::time::Instant;
 
@@ -26,6 +26,8 @@ pub(crate) struct Servers {
     pub(crate) in_flight: Arc<InFlightTable>,
     pub(crate) limits: Limits,
     pub(crate) cache: Cache,
+    /// There is one server, under its own names, and the gateway stands in for it.
+    pub(crate) is_transparent: bool,
 }
 
 #[derive(Default)]
@@ -39,6 +41,29 @@ pub(crate) struct Cache {
 }
 
 impl Servers {
+    /// The server that the gateway stands in for, if it is transparent.
+    pub(crate) fn only(&self) -> Option<OnlyServer<'_>> {
+        self.is_transparent.then(|| self.registry.only_server())?
+    }
+
+    /// What that server said of itself.
+    pub(crate) fn only_info(&self) -> Option<Arc<ServerInfo>> {
+        self.only()?.info()
+    }
+
+    pub(crate) fn is_only_running(&self) -> bool {
+        self.only().is_some_and(|only| self.registry.state(&only.label()) == Some(State::Ready))
+    }
+
+    /// Whether that server has no other client, so that it and this one see each other as they are.
+    pub(crate) fn is_exclusive(&self) -> bool {
+        self.only().is_some_and(|only| self.has_to_itself(&only.label()))
+    }
+
+    pub(crate) fn has_to_itself(&self, label: &str) -> bool {
+        self.in_flight.has_one_client() || self.registry.owns(label)
+    }
+
     /// Asks the registry, which starts the servers whose lists it does not have. The tools are
     /// taken out of the catalog, since every session caches that and routing needs none of them.
     pub(crate) async fn refresh(&self) -> (Arc<Catalog>, Vec<Arc<dyn Tool>>) {

@@ -10,7 +10,7 @@ use std::sync::Arc;
 use mecha_config::McpServerConfig;
 use mecha_env::{Redactor, inert_line};
 use mecha_homes::saved::SavedFiles;
-use mecha_mcp::tool::{add_notice, result_json};
+use mecha_mcp::tool::{Described, add_notice, result_json};
 use mecha_mcp::{Client, Epoch, Host, McpError, McpErrorKind, Object, ServerInfo, ToolChanges};
 use mecha_sandbox::BoundPaths;
 use serde_json::value::RawValue;
@@ -170,15 +170,50 @@ impl McpClient {
         &self.confinement.bound
     }
 
-    /// Calls a tool by the server's own name for it, and adds the notice of saved files.
+    /// Calls a tool, and runs a task for that if it requires one.
     pub(crate) async fn call(
         &self,
-        name: &str,
+        tool: &Described,
         arguments: &RawValue,
         ctx: &ToolCtx,
         checked: Option<Epoch>,
     ) -> Result<ToolOutput, McpError> {
-        let mut output = self.inner.call(name, arguments, ctx, checked).await?;
+        let name = &tool.definition.name;
+        let output = match self.inner.needs_task(tool, ctx) {
+            true => Box::pin(self.inner.call_as_task(name, arguments, ctx, checked)).await,
+            false => self.inner.call(name, arguments, ctx, checked).await,
+        };
+        Ok(self.with_notices(output?, ctx).await)
+    }
+
+    /// Sends a request other than a call. The result of a task in its reply is that of a call.
+    pub(crate) async fn checked_request(
+        &self,
+        method: &str,
+        params: Object,
+        ctx: &ToolCtx,
+        checked: Epoch,
+    ) -> Result<Box<RawValue>, McpError> {
+        let reply = self.inner.request(method, params, ctx, Some(checked)).await?;
+        let finish = async |result| {
+            let output = self.inner.task_output(method, result, ctx)?;
+            Ok::<_, McpError>(self.with_notices(output, ctx).await.into_raw())
+        };
+        match method {
+            "tasks/result" if ctx.adds_notices => finish(reply).await,
+            "tasks/get" if ctx.adds_notices => {
+                let mut task = Object::parse(&reply).unwrap_or_default();
+                if let Some(result) = task.get("result").filter(|it| it.get() != "null") {
+                    task.set("result", &finish(result.to_owned()).await?);
+                }
+                Ok(task.to_raw())
+            }
+            _ => Ok(reply),
+        }
+    }
+
+    /// Every call's result passes through here, and gets mecha's blocks.
+    async fn with_notices(&self, mut output: ToolOutput, ctx: &ToolCtx) -> ToolOutput {
         if ctx.adds_notices
             && !output.is_input_required()
             && let Some(files) = &self.confinement.saved
@@ -186,7 +221,7 @@ impl McpClient {
         {
             add_notice(&mut output, &notice);
         }
-        Ok(output)
+        output
     }
 }
 

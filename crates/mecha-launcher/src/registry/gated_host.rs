@@ -1,23 +1,59 @@
-//! Holds back a server's requests, other than `roots/list`, until it has passed the drift check.
+//! Holds back what a server asks and tells, other than `roots/list` and logs, until it has passed
+//! the drift check.
 
-use std::sync::Arc;
+use std::sync::{Arc, Mutex, PoisonError};
 
 use mecha_mcp::tool::async_trait;
 use mecha_mcp::{Host, Object, RpcError};
 use serde_json::value::RawValue;
 use tokio::sync::watch;
 
+/// How many notifications are held back, and how large each may be. Others are dropped.
+const MAX_HELD_BACK: usize = 64;
+const MAX_HELD_BACK_BYTES: usize = 64 << 10;
+
 /// The host as one run of a server sees it.
 pub(super) struct GatedHost {
-    pub(super) host: Arc<dyn Host>,
+    host: Arc<dyn Host>,
     /// Whether the server has passed the check at its start.
-    pub(super) open: watch::Receiver<bool>,
+    is_open: watch::Sender<bool>,
+    held_back: Mutex<Vec<(String, Option<Box<RawValue>>)>>,
+    /// The server did not survive `server/discover` as its first message.
+    needs_initialize: bool,
+}
+
+impl GatedHost {
+    pub(super) fn new(host: Arc<dyn Host>, needs_initialize: bool) -> Arc<Self> {
+        let (is_open, held_back) = Default::default();
+        Arc::new(Self { host, is_open, held_back, needs_initialize })
+    }
+
+    pub(super) fn open(&self, server: &str) {
+        let mut held_back = self.held_back.lock().unwrap_or_else(PoisonError::into_inner);
+        for (method, params) in held_back.drain(..) {
+            self.host.notification(server, &method, params.as_deref());
+        }
+        self.is_open.send_replace(true);
+    }
+
+    /// Whether the server is asked for the stateless revision first.
+    pub(super) fn prefers_stateless(&self) -> bool {
+        self.handshake().is_some_and(|it| mecha_proto::revision::is_stateless(&it))
+    }
 }
 
 #[async_trait]
 impl Host for GatedHost {
     fn capabilities(&self) -> Object {
         self.host.capabilities()
+    }
+
+    fn handshake(&self) -> Option<Object> {
+        let mut handshake = self.host.handshake()?;
+        if self.needs_initialize && mecha_proto::revision::is_stateless(&handshake) {
+            handshake.remove("protocolVersion");
+        }
+        Some(handshake)
     }
 
     async fn request(
@@ -27,13 +63,19 @@ impl Host for GatedHost {
         params: Option<&RawValue>,
     ) -> Result<Box<RawValue>, RpcError> {
         // Some servers ask for the roots before they will list their tools.
-        if method != "roots/list" && self.open.clone().wait_for(|open| *open).await.is_err() {
-            return Err(RpcError::new(-32603, "the server is being closed"));
+        if method != "roots/list" {
+            drop(self.is_open.subscribe().wait_for(|is_open| *is_open).await);
         }
         self.host.request(server, method, params).await
     }
 
     fn notification(&self, server: &str, method: &str, params: Option<&RawValue>) {
-        self.host.notification(server, method, params);
+        let mut held_back = self.held_back.lock().unwrap_or_else(PoisonError::into_inner);
+        let bytes = method.len() + params.map_or(0, |params| params.get().len());
+        if *self.is_open.borrow() || method == "notifications/message" {
+            self.host.notification(server, method, params);
+        } else if held_back.len() < MAX_HELD_BACK && bytes <= MAX_HELD_BACK_BYTES {
+            held_back.push((method.to_owned(), params.map(RawValue::to_owned)));
+        }
     }
 }

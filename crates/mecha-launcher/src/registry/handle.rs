@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use mecha_config::Definition;
-use mecha_mcp::{McpError, McpErrorKind};
+use mecha_mcp::{McpError, McpErrorKind, ServerInfo};
 use serde_json::value::RawValue;
 use tokio::sync::{mpsc, oneshot, watch};
 
@@ -92,6 +92,8 @@ pub(super) struct Status {
     pub(super) label: String,
     pub(super) state: State,
     pub(super) tool_set: Option<Arc<ToolSet>>,
+    /// What it said of itself at its last start, which is known before its tools are.
+    pub(super) info: Option<Arc<ServerInfo>>,
 }
 
 #[derive(Clone)]
@@ -127,6 +129,16 @@ impl ServerHandle {
     /// Its tools, if they are known and it is not blocked.
     pub(super) fn tool_set(&self) -> Option<Arc<ToolSet>> {
         self.status.borrow().tool_set.clone()
+    }
+
+    pub(super) fn info(&self) -> Option<Arc<ServerInfo>> {
+        self.status.borrow().info.clone()
+    }
+
+    /// Resolves when it has shaken hands, and has yet to list its tools.
+    pub(super) async fn connected(&self) {
+        let is_connected = |it: &Status| it.state == State::Starting && it.info.is_some();
+        drop(self.status.clone().wait_for(is_connected).await);
     }
 
     /// Asks at once. The start that this may cause goes on even if the answer is not waited for.

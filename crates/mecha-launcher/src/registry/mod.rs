@@ -27,6 +27,7 @@ mod fast_path;
 mod gated_host;
 mod handle;
 mod interlock;
+mod methods;
 mod pool;
 mod rounds;
 mod session;
@@ -55,7 +56,7 @@ use tokio::sync::{Semaphore, watch};
 pub use self::handle::State;
 use self::handle::{ServerHandle, Setting, Want};
 pub use self::interlock::Ask;
-pub use self::session::{Catalog, Served, Session};
+pub use self::session::{Catalog, OnlyServer, Served, Session};
 use self::starter::{SandboxStarter, Starter};
 use self::table::{Instances, Table};
 

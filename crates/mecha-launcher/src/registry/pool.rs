@@ -92,7 +92,8 @@ impl Pool {
         self.server().map_or_else(|| self.name.clone(), ServerHandle::label)
     }
 
-    fn server(&self) -> Option<&ServerHandle> {
+    /// Its server, unless it is a group.
+    pub(super) fn server(&self) -> Option<&ServerHandle> {
         self.members.first().filter(|_| !self.is_group)
     }
 

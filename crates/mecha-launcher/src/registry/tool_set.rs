@@ -24,6 +24,12 @@ pub(super) struct ToolSet {
     pub(super) location: Location,
     /// What a request for a prompt or resource of the server may do.
     pub(super) capabilities: Capabilities,
+    /// What a method that is not known may do, or a tool that is not listed.
+    pub(super) unknown: Capabilities,
+    /// The config leaves tools out, or would.
+    pub(super) is_filtered: bool,
+    /// It has a pin, or `expected_tools`.
+    pub(super) is_pinned: bool,
     by_name: HashMap<String, usize>,
     by_upstream_name: HashMap<String, usize>,
 }
@@ -53,7 +59,13 @@ impl ToolSet {
             Some(false) => Location::Unconfined,
             Some(true) => Location::Confined,
         };
-        Self::of(tools, info, location, own)
+        let all = Self::of(tools, info, location, own);
+        Self {
+            unknown: all.capabilities.widen(tool::unhinted(&server, grants)),
+            is_filtered: server.enabled_tools.is_some() || !server.disabled_tools.is_empty(),
+            is_pinned: definition.pin.is_some() || definition.expected_tools.is_some(),
+            ..all
+        }
     }
 
     fn of(tools: Vec<Described>, info: ServerInfo, location: Location, own: Capabilities) -> Self {
@@ -68,6 +80,10 @@ impl ToolSet {
             info,
             location,
             capabilities,
+            // A request goes to one member of a group, and is judged by that member's own set.
+            unknown: capabilities,
+            is_filtered: true,
+            is_pinned: true,
             by_name,
             by_upstream_name,
         }
@@ -109,6 +125,11 @@ impl ToolSet {
 
     pub(super) fn upstream(&self, name: &str) -> Option<&Arc<Described>> {
         self.tools.get(*self.by_upstream_name.get(name)?)
+    }
+
+    /// A tool that the server has not listed, unless a filter or a pin says which it may have.
+    pub(super) fn unlisted(&self, name: &str) -> Option<Described> {
+        (!self.is_filtered && !self.is_pinned).then(|| Described::unlisted(name, self.unknown))?
     }
 
     /// Whether a client would see no difference.

@@ -76,7 +76,7 @@ impl Tool for ServedTool {
 
     async fn call_raw(&self, arguments: &RawValue, ctx: &ToolCtx) -> Result<ToolOutput, McpError> {
         match &*self.route {
-            Route::Direct(client) => client.call(self.upstream_name(), arguments, ctx, None).await,
+            Route::Direct(client) => client.call(&self.tool, arguments, ctx, None).await,
             Route::Registry { session, name, .. } => {
                 session.call_listed(name, &self.tool, arguments, ctx).await
             }

@@ -3,16 +3,18 @@
 use std::time::Duration;
 
 use mecha_config::Protocol;
-use mecha_proto::{Envelope, Fault, Object, Request, RequestId, Revision, ServerInfo, Timeouts};
+use mecha_proto::{Envelope, Fault, Request, RequestId, Revision, ServerInfo, Timeouts};
 use tokio::sync::oneshot;
 use tokio::time::{Instant, timeout};
 
 use super::driver::Driver;
 use super::{CLOSED, Caller, Outcome};
 use crate::error::{Failure, Operation};
+use crate::offer::Offer;
 use crate::transport::Transport;
 
-const CLIENT: (&str, &str) = ("mecha", env!("CARGO_PKG_VERSION"));
+/// How long a server on a stream gets for `server/discover`, where that is only a guess.
+const GUESS_TIMEOUT: Duration = Duration::from_secs(10);
 
 /// How long a server that has just answered gets for a reply that it may never send.
 const GRACE: Duration = Duration::from_secs(3);
@@ -32,27 +34,36 @@ impl Startup {
     }
 }
 
-/// What a request to a stateless server says of this client.
-pub(crate) fn envelope(revision: Revision, capabilities: Object) -> Envelope {
-    Envelope::new(revision, CLIENT.0, CLIENT.1, capabilities)
-}
-
 impl<T: Transport> Driver<T> {
     pub(super) async fn handshake(
         &mut self,
         protocol: Protocol,
         time: Startup,
     ) -> Result<ServerInfo, Failure> {
-        let offer = self.relay.capabilities().inspect(|_| self.session.relay()).unwrap_or_default();
+        let (offer, is_http) =
+            (Offer::of(self.relay.host()), self.transport.is_request_per_message());
+        if self.relay.host().is_some() {
+            self.session.relay();
+        }
         let info = match protocol {
             Protocol::Legacy => self.initialize(&offer, time).await,
             Protocol::Modern => self.discover(&offer, time).await,
-            _ if self.transport.is_request_per_message() => self.discover_first(&offer, time).await,
+            // A server that speaks both eras is to have that of a proxy's client.
+            _ if !is_http && offer.is_stateless() == Some(true) => {
+                let allowed = time.allowed.min(GUESS_TIMEOUT);
+                match self.discover(&offer, Startup { allowed, ..time }).await {
+                    Err(it) if suggests_legacy_server(&it) => self.initialize(&offer, time).await,
+                    outcome => outcome,
+                }
+            }
+            _ if is_http && offer.is_stateless() != Some(false) => {
+                self.discover_first(&offer, time).await
+            }
             // Older servers on a stream hang or exit at a first method that they do not know.
             _ => self.initialize_first(&offer, time).await,
         }?;
         match info.revision.clone().filter(Revision::is_stateless) {
-            Some(revision) => self.listen(&info, envelope(revision, offer), time).await?,
+            Some(revision) => self.listen(&info, offer.opening_envelope(revision), time).await?,
             None => self.session.initialized(),
         }
         self.transport.started();
@@ -61,28 +72,29 @@ impl<T: Transport> Driver<T> {
 
     async fn initialize_first(
         &mut self,
-        offer: &Object,
+        offer: &Offer,
         time: Startup,
     ) -> Result<ServerInfo, Failure> {
         let (refusal, time) = match self.initialize(offer, time).await {
-            Err(Failure::Fault(refusal @ Fault::Rejected { code, .. })) => match code {
+            Err(refusal @ Failure::Fault(Fault::Rejected { code, .. })) => match code {
                 Fault::METHOD_NOT_FOUND | Fault::UNSUPPORTED_REVISION => (refusal, time),
                 _ => (refusal, time.grace()),
             },
+            Err(Failure::Http(refusal)) if refusal.is_refusal() => (Failure::Http(refusal), time),
             outcome => return outcome,
         };
         self.discover(offer, time).await.map_err(|failure| match &failure {
             Failure::Fault(fault) if fault.is_of_a_stateless_server() => failure,
             _ => {
                 self.start_operation = Operation::Initialize;
-                refusal.into()
+                refusal
             }
         })
     }
 
     async fn discover_first(
         &mut self,
-        offer: &Object,
+        offer: &Offer,
         time: Startup,
     ) -> Result<ServerInfo, Failure> {
         match self.discover(offer, time).await {
@@ -95,9 +107,9 @@ impl<T: Transport> Driver<T> {
         }
     }
 
-    async fn initialize(&mut self, offer: &Object, time: Startup) -> Result<ServerInfo, Failure> {
+    async fn initialize(&mut self, offer: &Offer, time: Startup) -> Result<ServerInfo, Failure> {
         self.start_operation = Operation::Initialize;
-        let request = Request::initialize(CLIENT.0, CLIENT.1, offer);
+        let request = offer.initialize();
         let info = mecha_proto::parse_server_info(self.negotiate(request, time).await?.into_raw())?;
         match info.is_stateless() {
             true => Err(Fault::Malformed("the result of 'server/discover'").into()),
@@ -123,9 +135,9 @@ impl<T: Transport> Driver<T> {
     }
 
     /// Asks in the newest stateless revision, and once more in one that a refusal names.
-    async fn discover(&mut self, offer: &Object, time: Startup) -> Result<ServerInfo, Failure> {
+    async fn discover(&mut self, offer: &Offer, time: Startup) -> Result<ServerInfo, Failure> {
         self.start_operation = Operation::Discover;
-        let request = |revision| Request::discover().enveloped(&envelope(revision, offer.clone()));
+        let request = |revision| Request::discover().enveloped(&offer.opening_envelope(revision));
         let [.., newest] = mecha_proto::revision::STATELESS;
         let mut outcome = self.send_and_wait(request(newest), time).await;
         if let Err(Failure::Fault(fault)) = &outcome
@@ -151,7 +163,7 @@ impl<T: Transport> Driver<T> {
         time: Startup,
     ) -> Result<(), Failure> {
         self.session.discovered();
-        let has_host = self.relay.capabilities().is_some();
+        let has_host = self.relay.host().is_some();
         let Some(mut settled) =
             self.subscriptions.begin(&mut self.session, info, envelope, has_host)
         else {

@@ -15,7 +15,6 @@ use tokio::time::Instant;
 
 use self::driver::Driver;
 use self::handshake::Startup;
-pub(crate) use self::handshake::envelope;
 pub(crate) use self::relay::Relay;
 use crate::McpError;
 use crate::error::{ErrorFormatter, Failure};

@@ -27,9 +27,8 @@ impl Relay {
         Self { server: server.to_owned(), host, answers: JoinSet::new(), open: HashMap::new() }
     }
 
-    /// What to offer, if there is a host.
-    pub(super) fn capabilities(&self) -> Option<Object> {
-        self.host.as_ref().map(|host| host.capabilities())
+    pub(super) fn host(&self) -> Option<&Arc<dyn Host>> {
+        self.host.as_ref()
     }
 
     /// Passes a request to the host, or returns the error that refuses it.
@@ -63,7 +62,9 @@ impl Relay {
             if let Some(task) = params.get("requestId").and_then(|id| self.open.remove(id.get())) {
                 task.abort();
             }
-        } else if let Some(host) = &self.host {
+        } else if let Some(host) = &self.host
+            && (method != "notifications/tools/list_changed" || host.handshake().is_some())
+        {
             host.notification(&self.server, method, params);
         }
     }

@@ -152,7 +152,8 @@ impl Subscriptions {
                 if has_tools {
                     session.tools_changed();
                 }
-                for (list, _) in HOSTS_LISTS.iter().filter(|(_, flag)| is_set(granted, flag)) {
+                let lists = HOSTS_LISTS.into_iter().chain([("tools", TOOLS)]);
+                for (list, _) in lists.filter(|(_, flag)| is_set(granted, flag)) {
                     relay.notification(&format!("notifications/{list}/list_changed"), None);
                 }
             }

@@ -2,7 +2,7 @@
 
 use mecha_config::Grants;
 use mecha_config::McpServerConfig;
-use mecha_proto::{Hints, ToolDefinition};
+use mecha_proto::{Hints, ToolDefinition, pick_members};
 
 use super::{Capabilities, names};
 
@@ -18,6 +18,34 @@ pub struct Described {
     pub capabilities: Capabilities,
     /// Whether it claims to change nothing, and is not `destructive`.
     pub read_only: bool,
+    /// Its `execution.taskSupport` is `required`.
+    pub(crate) requires_task: bool,
+}
+
+impl Described {
+    /// A tool that its server has not listed.
+    pub fn unlisted(name: &str, capabilities: Capabilities) -> Option<Self> {
+        let raw = serde_json::value::to_raw_value(&serde_json::json!({"name": name})).ok()?;
+        let definition = ToolDefinition::parse(&raw, &Default::default())?;
+        Some(Self {
+            name: name.into(),
+            definition,
+            capabilities,
+            read_only: false,
+            requires_task: false,
+        })
+    }
+}
+
+/// What a tool that gives no hints may be able to do.
+pub fn unhinted(config: &McpServerConfig, grants: Grants) -> Capabilities {
+    Capabilities::effective(Hints::default(), grants, config)
+}
+
+fn requires_task(ToolDefinition { raw, .. }: &ToolDefinition) -> bool {
+    let execution = || pick_members(Some(raw), ["execution"]).object("execution");
+    raw.get().contains("taskSupport")
+        && execution().and_then(|it| it.text("taskSupport")).as_deref() == Some("required")
 }
 
 /// The tools of a listing that `config` enables, in their order. `earlier` gives hints that a tool
@@ -38,7 +66,13 @@ pub fn describe(
         let [now, then] = hints.map(|hints| Capabilities::effective(hints, grants, config));
         let capabilities = now.widen(then);
         let read_only = hints.iter().all(|hints| capabilities.allows_read_only(*hints));
-        Described { name, definition, capabilities, read_only }
+        Described {
+            name,
+            requires_task: requires_task(&definition),
+            definition,
+            capabilities,
+            read_only,
+        }
     };
     enabled.map(rate).collect()
 }

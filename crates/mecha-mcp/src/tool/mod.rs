@@ -13,10 +13,10 @@ use std::time::Duration;
 /// The attribute that an implementation of `Tool` or `Host` needs.
 pub use async_trait::async_trait;
 pub use capabilities::Capabilities;
-pub use described::{Described, describe};
+pub use described::{Described, describe, unhinted};
 pub use mecha_proto::{ContentBlock, Progress};
 pub use names::{Candidate, assign_names, could_own, prefixed};
-pub use output::{ToolOutput, add_notice, into_result_json, result_json};
+pub use output::{ToolOutput, add_notice, into_result_json, marked, result_json};
 
 use crate::{Host, McpError, McpErrorKind, Object};
 
@@ -40,7 +40,12 @@ pub struct ToolCtx {
     pub host: Option<Arc<dyn Host>>,
     /// A stateless server's `input_required` result is given as it came, and is not answered. The
     /// caller then calls again, with `inputResponses` and `requestState` in `params`.
+    /// If `host` offers the tasks extension, the result may be a task too.
     pub relays_input: bool,
+    /// The caller is a proxy, and its client takes what the server gives. With `relays_input`, that
+    /// is a result of any type; without, no task is run for it. A registry that has no filter or
+    /// pin for its only server lets it call a tool that is not listed.
+    pub relays_unknown: bool,
     /// [`ToolOutput::content`] is left empty, which saves the gateway a copy of a large result.
     #[doc(hidden)]
     pub skips_content: bool,

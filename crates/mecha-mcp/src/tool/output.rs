@@ -49,9 +49,7 @@ impl ToolOutput {
     ) -> Result<Self, Fault> {
         let mut result = CallResult::parse(reply.result, server.limits.json_depth)?;
         if ctx.adds_notices {
-            let is_blank =
-                |c: char| c.is_whitespace() || c.is_control() || mecha_env::is_invisible(c);
-            result.prefix_texts(NOTICE, server.label().trim_start_matches('['), is_blank);
+            mark(&mut result, server.label());
         }
         let needs_input = reply.needs_input;
         let content = if ctx.skips_content { String::new() } else { result.text() };
@@ -59,7 +57,7 @@ impl ToolOutput {
     }
 
     /// Whether the call is not over, and [`raw`](Self::raw) is a stateless server's
-    /// `input_required` result. Only with [`ToolCtx::relays_input`].
+    /// `input_required` result, or its task. Only with [`ToolCtx::relays_input`].
     pub fn is_input_required(&self) -> bool {
         self.needs_input
     }
@@ -83,6 +81,19 @@ impl ToolOutput {
     pub fn into_raw(self) -> Box<RawValue> {
         self.result.into_json().into_raw()
     }
+}
+
+/// Puts the server's name in front of each of its blocks that could pass for mecha's.
+fn mark(result: &mut CallResult, server: &str) {
+    let is_blank = |c: char| c.is_whitespace() || c.is_control() || mecha_env::is_invisible(c);
+    result.prefix_texts(NOTICE, server.trim_start_matches('['), is_blank);
+}
+
+/// The same for a result that came in a notification. `None` if it is malformed.
+pub fn marked(result: Box<RawValue>, server: &str) -> Option<Box<RawValue>> {
+    let mut result = CallResult::parse(result.into(), usize::MAX).ok()?;
+    mark(&mut result, server);
+    Some(result.into_json().into_raw())
 }
 
 /// Adds a text block that starts with `[mecha]`. Only with [`ToolCtx::adds_notices`].

@@ -311,20 +311,22 @@ impl Session {
                     params: params.map(RawValue::to_owned),
                 });
             }
-            Message::Notification { method, params } => match &*method {
-                "notifications/progress" => {
-                    let (id, progress) = Progress::parse(params)?;
-                    self.extend(now, id)?;
-                    self.events.push_back(Event::Progress(id, progress));
+            Message::Notification { method, params } if method == "notifications/progress" => {
+                let (id, progress) = Progress::parse(params)?;
+                self.extend(now, id)?;
+                self.events.push_back(Event::Progress(id, progress));
+            }
+            Message::Notification { method, params } => {
+                if method == "notifications/tools/list_changed" {
+                    self.tools_changed();
                 }
-                "notifications/tools/list_changed" => self.tools_changed(),
-                _ if self.stateless => self.handle_stateless(&method, params)?,
-                _ if self.relays => self.events.push_back(Event::Notification(
-                    method.into_owned(),
-                    params.map(RawValue::to_owned),
-                )),
-                _ => {}
-            },
+                if self.stateless {
+                    self.handle_stateless(&method, params)?;
+                } else if self.relays {
+                    let params = params.map(RawValue::to_owned);
+                    self.events.push_back(Event::Notification(method.into_owned(), params));
+                }
+            }
             Message::Reply { id, outcome } => {
                 self.replied(RequestId::parse(id), outcome.map(|result| result.to_owned().into()));
             }

@@ -151,7 +151,7 @@ fn extreme_timeouts_neither_overflow_nor_end_a_call_early() {
 #[test]
 fn initialize_is_never_cancelled() {
     let mut rig = rig();
-    let id = rig.open(Request::initialize("c", "1", &Object::default()), Timeouts::fixed(TEN));
+    let id = rig.open(Request::initialize(Object::default()), Timeouts::fixed(TEN));
     assert_eq!(rig.sent()[0]["params"]["protocolVersion"], "2025-11-25");
     rig.at(10);
     assert_eq!(rig.done(), [(id, Err(Fault::Timeout(TEN)))]);

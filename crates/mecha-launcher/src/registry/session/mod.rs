@@ -2,6 +2,8 @@
 
 mod instances;
 mod interlock_mode;
+mod only_server;
+mod requests;
 mod sending;
 
 use std::fmt;
@@ -14,6 +16,7 @@ use mecha_mcp::tool::{Described, could_own};
 use mecha_mcp::{McpError, McpErrorKind, ServerInfo};
 use serde_json::value::RawValue;
 
+pub use self::only_server::OnlyServer;
 use super::handle::{ServerHandle, Want};
 use super::interlock::History;
 use super::pool::Pool;
@@ -106,7 +109,12 @@ impl Session {
         ctx: &ToolCtx,
     ) -> Result<ToolOutput, McpError> {
         let ticket = self.0.history.arrive();
-        let (pool, tool) = self.find(name).await?;
+        let (pool, tool) = match self.find(name).await {
+            Err(error) if error.kind() == McpErrorKind::NotFound && ctx.relays_unknown => {
+                self.unlisted(name).await.ok_or(error)?
+            }
+            found => found?,
+        };
         self.checked_call(ticket, &pool, &tool, arguments, ctx).await
     }
 
@@ -122,6 +130,12 @@ impl Session {
             Some(found) => Ok(found),
             None => self.look_up(name, Want::Refresh).await?.ok_or_else(|| no_such_tool(name)),
         }
+    }
+
+    async fn unlisted(&self, name: &str) -> Option<(Arc<Pool>, Arc<Described>)> {
+        let pool = self.pool("").ok()?;
+        let tool = pool.tool_set(Want::Tools).await.ok()?.unlisted(name)?;
+        Some((pool, Arc::new(tool)))
     }
 
     pub(crate) async fn call_listed(

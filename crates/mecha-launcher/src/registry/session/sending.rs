@@ -1,89 +1,20 @@
-//! Sends a request: applies the interlock, leases a checked server, and emits the event.
+//! Sends a call: applies the interlock, leases a checked server, and emits the event.
 
 use mecha_config::Interlock;
-use mecha_mcp::tool::{Capabilities, Described, ToolCtx, ToolOutput};
-use mecha_mcp::{McpError, McpErrorKind, Object};
+use mecha_mcp::tool::{Described, ToolCtx, ToolOutput};
+use mecha_mcp::{McpError, McpErrorKind};
 use serde_json::value::RawValue;
 use tokio::time::Instant;
 
 use super::{Session, no_such_tool};
 use crate::registry::interlock::{Call, Ticket};
-use crate::registry::no_such_server;
 use crate::registry::pool::Pool;
 use crate::sandbox::Events;
 
 /// How often a request that has not gone out is retried after a new listing, before it fails.
 const MAX_RETRIES: usize = 5;
-/// The requests, other than calls, that carry a model's words to a server.
-const OUTBOUND_METHODS: [&str; 4] =
-    ["resources/read", "prompts/get", "resources/subscribe", "completion/complete"];
 
 impl Session {
-    /// Sends a server or group, by [its name](super::Served::name), a request other than a call,
-    /// such as for a prompt or a resource. It goes out only while the server's tools are checked.
-    pub async fn request(
-        &self,
-        server: &str,
-        method: &str,
-        params: Object,
-        ctx: &ToolCtx,
-    ) -> Result<Box<RawValue>, McpError> {
-        if method.starts_with("tools/") {
-            return Err(McpError::new(
-                McpErrorKind::Arguments,
-                "tools are listed and called through `list` and `call`".into(),
-            ));
-        }
-        let ticket = OUTBOUND_METHODS.contains(&method).then(|| self.0.history.arrive());
-        let pool = self
-            .pools()?
-            .iter()
-            .find(|pool| pool.prefix == server)
-            .cloned()
-            .ok_or_else(|| no_such_server(server))?;
-        let (name, mode) =
-            (format!("{method} of {}", pool.label()), self.0.registry.table().interlock);
-        let (mut cleared, mut retries) = (mode == Interlock::Off, 0);
-        let issuer = self.0.rounds.issuer(&pool, method, Some(&params));
-        loop {
-            let (mut lease, tool_set) = pool.lease(None, issuer.as_deref()).await?;
-            if let Some(ticket) = &ticket {
-                // Only the first two bring the server's content into the conversation.
-                let sends = Capabilities {
-                    external_send: tool_set.capabilities.external_send,
-                    ..Capabilities::default()
-                };
-                let capabilities = if OUTBOUND_METHODS[..2].contains(&method) {
-                    tool_set.capabilities
-                } else {
-                    sends
-                };
-                let call = Call { server: &pool.name, name: &name, capabilities };
-                ticket.declare(call);
-                while !ticket.commit(call, mode, cleared) {
-                    cleared = self.apply_interlock(ticket, mode, &pool, call).await?;
-                }
-                cleared |= capabilities.external_send;
-            }
-            if let Some(host) = &ctx.host {
-                host.sending(&lease.server.label);
-            }
-            let result = lease
-                .server
-                .client
-                .inner()
-                .request(method, params.clone(), ctx, Some(lease.checked))
-                .await;
-            if let Ok(result) = &result {
-                self.0.rounds.note(&pool, method, &lease.server.name, result.get());
-            }
-            lease.served = result.is_ok() && OUTBOUND_METHODS[..2].contains(&method);
-            if !should_retry(&result, &mut retries) {
-                return result;
-            }
-        }
-    }
-
     pub(super) fn events(&self) -> &Events {
         &self.0.registry.0.shared.config.events
     }
@@ -133,7 +64,14 @@ impl Session {
             // Judged before the server is started for it, and again below by the real listing.
             cleared = cleared || self.apply_interlock(ticket, mode, pool, call).await?;
             let (mut lease, tool_set) = pool.lease(Some(upstream), issuer.as_deref()).await?;
-            let listed = tool_set.upstream(upstream).ok_or_else(|| no_such_tool(name))?;
+            let unlisted;
+            let listed = match tool_set.upstream(upstream) {
+                Some(listed) => listed,
+                None => {
+                    unlisted = tool_set.unlisted(upstream).filter(|_| ctx.relays_unknown);
+                    unlisted.as_ref().ok_or_else(|| no_such_tool(name))?
+                }
+            };
             call.capabilities = call.capabilities.widen(listed.capabilities);
             if !ticket.commit(call, mode, cleared) {
                 cleared = false;
@@ -145,15 +83,13 @@ impl Session {
                 host.sending(&lease.server.label);
             }
             let result =
-                lease.server.client.call(upstream, arguments, ctx, Some(lease.checked)).await;
+                lease.server.client.call(listed, arguments, ctx, Some(lease.checked)).await;
             lease.served = result.is_ok();
-            if let (Ok(output), true) = (&result, ctx.relays_input) {
-                self.0.rounds.note(
-                    pool,
-                    upstream,
-                    &lease.server.name,
-                    mecha_mcp::tool::result_json(output).get(),
-                );
+            if let Ok(output) = &result
+                && pool.members.len() > 1
+                && (ctx.relays_input || ctx.params.is_some())
+            {
+                self.0.rounds.note(pool, upstream, &lease.server.name, output.raw());
             }
             if !should_retry(&result, &mut retries) {
                 *sent = !result.as_ref().is_err_and(|error| {
@@ -166,7 +102,7 @@ impl Session {
 }
 
 /// Whether the request did not go out because the server's tools changed, and may wait once more.
-fn should_retry<T>(result: &Result<T, McpError>, retries: &mut usize) -> bool {
+pub(super) fn should_retry<T>(result: &Result<T, McpError>, retries: &mut usize) -> bool {
     *retries += 1;
     *retries <= MAX_RETRIES
         && result.as_ref().is_err_and(|error| error.kind() == McpErrorKind::Stale)

@@ -15,6 +15,7 @@ use tokio::time::Instant;
 
 use super::cache::Cache;
 use super::fast_path::FastPath;
+use super::gated_host::GatedHost;
 use super::handle::{Answer, Command, Need, Setting, State, Status, Want};
 use super::tool_set::ToolSet;
 use super::{Shared, drift};
@@ -51,8 +52,10 @@ pub(super) struct Supervisor {
     status: watch::Sender<Status>,
     /// Those whom the start or listing in flight will answer.
     waiters: Vec<Need>,
-    /// Whether its own requests may reach the host.
-    gate: watch::Sender<bool>,
+    /// The host of the present run.
+    gate: Option<Arc<GatedHost>>,
+    /// A start that began with `server/discover` has failed.
+    needs_initialize: bool,
     failures: u32,
     /// How many starts in a row were stale before anyone was served.
     stale_starts: u32,
@@ -99,6 +102,7 @@ impl Supervisor {
             label: label(name, &setting),
             state: initial_state(&setting),
             tool_set: None,
+            info: None,
         });
         let inbox =
             Inbox { commands, deferred: VecDeque::new(), shut_down: shared.shut_down.subscribe() };
@@ -110,7 +114,8 @@ impl Supervisor {
             fast_path,
             status,
             waiters: Vec::new(),
-            gate: watch::Sender::new(false),
+            gate: None,
+            needs_initialize: false,
             failures: 0,
             stale_starts: 0,
             start_block: None,
@@ -133,6 +138,7 @@ impl Supervisor {
                         (status.label, status.tool_set) = (label(&self.name, &setting), None)
                     });
                     (self.setting, self.has_published) = (setting, false);
+                    self.needs_initialize = false;
                     self.reset();
                 }
             }

@@ -174,7 +174,9 @@ impl Supervisor {
             cache.store(definition, target, client.server_info(), &tools);
         }
         let tool_set = self.publish(definition, target, client.server_info().clone(), tools);
-        self.gate.send_replace(true);
+        if let Some(gate) = &self.gate {
+            gate.open(definition.server.label());
+        }
         if self.status.borrow().state != State::Ready {
             self.enter(State::Ready);
             self.emit(EventKind::Started);

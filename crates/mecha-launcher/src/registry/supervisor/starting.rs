@@ -3,14 +3,14 @@
 use std::pin::pin;
 use std::sync::Arc;
 
-use mecha_config::Definition;
+use mecha_config::{Definition, Protocol};
 use mecha_mcp::{Epoch, Host, McpError, ToolDefinition};
 use tokio::sync::{SemaphorePermit, oneshot, watch};
 
 use super::{End, Supervisor};
 use crate::mcp::McpClient;
 use crate::registry::gated_host::GatedHost;
-use crate::registry::handle::{Command, State};
+use crate::registry::handle::{Command, State, Status};
 use crate::registry::starter::AliveGuard;
 use crate::registry::{Shared, drift};
 use crate::target::ResolvedTarget;
@@ -26,6 +26,7 @@ pub(super) async fn list(client: &McpClient) -> Result<Listed, McpError> {
 impl Supervisor {
     /// Starts the server, serves until it ends, and returns once nothing of it is left.
     pub(super) async fn run_once(&mut self, definition: Arc<Definition>) {
+        self.status.send_modify(|status| status.info = None);
         self.enter(State::Starting);
         let shared = self.shared.clone();
         // Before the plan, which must not go stale in a queue, and before the `startup_timeout` runs.
@@ -35,13 +36,13 @@ impl Supervisor {
         };
         let (alive, gone) = oneshot::channel();
         let mut client = None;
-        self.gate = watch::Sender::new(false);
-        let gate = |host: &Arc<dyn Host>| {
-            Arc::new(GatedHost { host: host.clone(), open: self.gate.subscribe() }) as _
-        };
-        let host = shared.config.host.as_ref().map(gate);
+        self.gate = shared.config.host.clone().map(|it| GatedHost::new(it, self.needs_initialize));
+        let (host, status) = (self.gate.clone().map(|gate| gate as _), self.status.clone());
+        let may_fall_back = definition.server.protocol == Protocol::Auto
+            && definition.server.remote.is_none()
+            && self.gate.as_ref().is_some_and(|gate| gate.prefers_stateless());
         // Boxed, so that a running server does not keep the memory that its start took.
-        let start = Box::pin(start(&shared, definition.clone(), host, alive, &mut client));
+        let start = Box::pin(start(&shared, definition.clone(), host, alive, status, &mut client));
         let started = self.await_start(start).await;
         drop(permit);
         let end = match (started, &client) {
@@ -49,6 +50,12 @@ impl Supervisor {
                 self.serve(&definition, &target, client, listed).await
             }
             (Ok(_), None) => End::Closed,
+            // Older servers hang or exit at a first method that they do not know.
+            (Err(End::Failed(error)), None) if may_fall_back && error.sandbox_error().is_none() => {
+                self.needs_initialize = true;
+                self.defer_waiters();
+                End::Closed
+            }
             (Err(end), _) => {
                 if matches!(end, End::Failed(_)) {
                     self.withdraw(&definition);
@@ -130,6 +137,7 @@ async fn start(
     definition: Arc<Definition>,
     host: Option<Arc<dyn Host>>,
     alive: AliveGuard,
+    status: watch::Sender<Status>,
     connected: &mut Option<McpClient>,
 ) -> Result<(ResolvedTarget, Listed), End> {
     let (target, start) =
@@ -140,5 +148,6 @@ async fn start(
         return Err(End::Drifted(found));
     }
     let client = connected.insert(start.await.map_err(End::Failed)?);
+    status.send_modify(|status| status.info = Some(Arc::new(client.server_info().clone())));
     Ok((target, list(client).await.map_err(End::Failed)?))
 }

@@ -39,14 +39,14 @@ impl Host for Echo {
     }
 }
 
-fn shut_gate() -> (GatedHost, watch::Sender<bool>, Arc<Echo>) {
-    let (host, (opener, open)) = (Arc::new(Echo::default()), watch::channel(false));
-    (GatedHost { host: host.clone(), open }, opener, host)
+fn shut_gate() -> (Arc<GatedHost>, Arc<Echo>) {
+    let host = Arc::new(Echo::default());
+    (GatedHost::new(host.clone(), false), host)
 }
 
 #[tokio::test(start_paused = true)]
-async fn capabilities_roots_and_notifications_pass_before_the_check() {
-    let (gate, _opener, host) = shut_gate();
+async fn capabilities_roots_and_logs_pass_before_the_check() {
+    let (gate, host) = shut_gate();
     assert_eq!(gate.capabilities().to_raw().get(), r#"{"roots":{}}"#);
     let roots = timeout(SECOND, gate.request("a", "roots/list", Some(RawValue::TRUE))).await;
     assert_eq!(roots.unwrap().unwrap().get(), "true");
@@ -55,17 +55,13 @@ async fn capabilities_roots_and_notifications_pass_before_the_check() {
 }
 
 #[tokio::test(start_paused = true)]
-async fn any_other_request_waits_for_the_check_and_fails_with_it() {
-    for passes in [true, false] {
-        let (gate, opener, host) = shut_gate();
-        let mut request = gate.request("a", "elicitation/create", Some(RawValue::TRUE));
-        assert!(timeout(100 * SECOND, &mut request).await.is_err());
-        assert!(host.0.lock().unwrap().is_empty());
-        opener.send_replace(passes);
-        drop(opener);
-        let answer = request.await.ok();
-        assert_eq!(answer.as_deref().map(RawValue::get), passes.then_some("true"));
-        let heard = passes.then_some("a elicitation/create true");
-        assert_eq!(*host.0.lock().unwrap(), Vec::from_iter(heard));
-    }
+async fn anything_else_waits_for_the_check() {
+    let (gate, host) = shut_gate();
+    gate.notification("a", "push", None);
+    let mut request = gate.request("a", "elicitation/create", Some(RawValue::TRUE));
+    assert!(timeout(100 * SECOND, &mut request).await.is_err());
+    assert!(host.0.lock().unwrap().is_empty());
+    gate.open("a");
+    assert_eq!(request.await.unwrap().get(), "true");
+    assert_eq!(*host.0.lock().unwrap(), ["a push nothing", "a elicitation/create true"]);
 }

@@ -1,7 +1,7 @@
 //! JSON-RPC: parsing a client's messages, and writing ours as one line each.
 
-use mecha::mcp::{Object, RpcError};
-use mecha_proto::{JsonText, random_token};
+use crate::{JsonText, random_token};
+use crate::{Object, RpcError};
 use serde::{Deserialize, Deserializer};
 use serde_json::Value;
 use serde_json::value::RawValue;
@@ -9,13 +9,13 @@ use serde_json::value::RawValue;
 use super::errors::{self, Result};
 use super::json;
 
-pub(crate) const REPLY_START: &str = r#"{"jsonrpc":"2.0","id":"#;
+pub const REPLY_START: &str = r#"{"jsonrpc":"2.0","id":"#;
 
 /// A request's result or error.
-pub(crate) type Outcome = Result<Box<RawValue>>;
+pub type Outcome = Result<Box<RawValue>>;
 
 /// One message of the client's, borrowing from its line.
-pub(crate) enum Message<'a> {
+pub enum Message<'a> {
     Request {
         id: &'a RawValue,
         method: String,
@@ -49,7 +49,7 @@ fn even_if_null<'a, D: Deserializer<'a>>(parser: D) -> Result<Option<&'a RawValu
 }
 
 impl<'a> Message<'a> {
-    pub(crate) fn parse(text: &'a str) -> Self {
+    pub fn parse(text: &'a str) -> Self {
         let invalid = |id: Option<&'a RawValue>, why: &str| {
             Self::Invalid(id.unwrap_or(RawValue::NULL), errors::invalid_request(why))
         };
@@ -82,41 +82,42 @@ fn is_id(raw: &RawValue) -> bool {
 }
 
 /// A request's parameters, which are empty where it has none.
-pub(crate) fn params(params: Option<&RawValue>) -> Result<Object> {
+pub fn params(params: Option<&RawValue>) -> Result<Object> {
     let parsed = params.map_or(Some(Object::default()), Object::parse);
     parsed.ok_or_else(|| errors::not_an_object("params"))
 }
 
 /// A member of `params` that must be a string.
-pub(crate) fn required(params: &Object, name: &str) -> Result<String> {
+pub fn required(params: &Object, name: &str) -> Result<String> {
     params.text(name).ok_or_else(|| errors::invalid_params(&format!("'{name}' must be a string")))
 }
 
 /// An id that no server or client can guess.
-pub(crate) fn random_id() -> Result<String> {
+pub fn random_id() -> Result<String> {
     random_token().map_err(|_| errors::internal("no id could be made"))
 }
 
-pub(crate) fn error_reply(id: &RawValue, error: &RpcError) -> String {
+pub fn error_reply(id: &RawValue, error: &RpcError) -> String {
     one_line(&[REPLY_START, id.get(), r#","error":"#, error.0.get(), "}"])
 }
 
 /// The reply is written around the result, in the result's own buffer.
-pub(crate) fn reply(id: &RawValue, result: JsonText) -> String {
+pub fn reply(id: &RawValue, result: JsonText) -> String {
     without_breaks(result.between(&[REPLY_START, id.get(), r#","result":"#].concat(), "}"))
 }
 
-pub(crate) fn request(id: &str, method: &str, params: &RawValue) -> String {
+pub fn request(id: &str, method: &str, params: Option<&RawValue>) -> String {
     let head = format!(r#"{{"jsonrpc":"2.0","id":"{id}","method":{}"#, Value::from(method));
-    one_line(&[&head, r#","params":"#, params.get(), "}"])
+    let (key, params) = params.map_or(("", ""), |params| (r#","params":"#, params.get()));
+    one_line(&[&head, key, params, "}"])
 }
 
-pub(crate) fn notification(method: &str, params: Option<&RawValue>) -> String {
+pub fn notification(method: &str, params: Option<&RawValue>) -> String {
     let (key, params) = params.map_or(("", ""), |params| (r#","params":"#, params.get()));
     one_line(&[r#"{"jsonrpc":"2.0","method":"#, &Value::from(method).to_string(), key, params, "}"])
 }
 
-pub(super) fn one_line(parts: &[&str]) -> String {
+pub fn one_line(parts: &[&str]) -> String {
     // One spare byte lets a transport end the line without moving it.
     let mut line = String::with_capacity(parts.iter().map(|part| part.len()).sum::<usize>() + 1);
     line.extend(parts.iter().copied());
@@ -124,7 +125,7 @@ pub(super) fn one_line(parts: &[&str]) -> String {
 }
 
 /// In valid JSON a line break can only be white space between tokens.
-pub(super) fn without_breaks(line: String) -> String {
+pub fn without_breaks(line: String) -> String {
     match memchr::memchr2(b'\n', b'\r', line.as_bytes()) {
         Some(_) => line.replace(['\n', '\r'], " "),
         None => line,

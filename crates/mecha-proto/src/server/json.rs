@@ -3,32 +3,37 @@
 use std::borrow::Cow;
 use std::fmt;
 
-use mecha::mcp::Object;
+use crate::Object;
 use serde::Serialize;
 use serde::de::{Deserializer, MapAccess, Visitor};
 use serde_json::value::{RawValue, to_raw_value};
 
 /// One of our own values as JSON. None of them can fail to be written.
-pub(crate) fn raw(value: &(impl Serialize + ?Sized)) -> Box<RawValue> {
+pub fn raw(value: &(impl Serialize + ?Sized)) -> Box<RawValue> {
     to_raw_value(value).unwrap_or_default()
 }
 
 /// One of our own objects, such as a `json!` literal, in the form that can be edited.
-pub(crate) fn object(value: &serde_json::Value) -> Object {
+pub fn object(value: &serde_json::Value) -> Object {
     Object::parse(&raw(value)).unwrap_or_default()
 }
 
-pub(crate) fn string(raw: &RawValue) -> Option<String> {
+/// About how many bytes it holds.
+pub fn size(object: &Object) -> usize {
+    object.iter().map(|(name, value)| name.len() + value.get().len()).sum()
+}
+
+pub fn string(raw: &RawValue) -> Option<String> {
     // Most ids are numbers, and the parser would format an error for each.
     raw.get().starts_with('"').then(|| serde_json::from_str(raw.get()).ok())?
 }
 
 /// An object's members, borrowed, so that changing a few does not copy the others.
 #[derive(Default)]
-pub(crate) struct Members<'a>(Vec<(Cow<'a, RawValue>, Cow<'a, RawValue>)>);
+pub struct Members<'a>(Vec<(Cow<'a, RawValue>, Cow<'a, RawValue>)>);
 
 impl<'a> Members<'a> {
-    pub(crate) fn of(object: &'a str) -> Self {
+    pub fn of(object: &'a str) -> Self {
         struct Each;
 
         impl<'a> Visitor<'a> for Each {
@@ -50,22 +55,22 @@ impl<'a> Members<'a> {
         serde_json::Deserializer::from_str(object).deserialize_map(Each).unwrap_or_default()
     }
 
-    pub(crate) fn get(&self, name: &str) -> Option<&RawValue> {
+    pub fn get(&self, name: &str) -> Option<&RawValue> {
         self.0.iter().rfind(|(key, _)| is_named(key, name)).map(|(_, value)| &**value)
     }
 
     /// Takes a member out, with any other of that name.
-    pub(crate) fn remove(&mut self, name: &str) -> Option<Cow<'a, RawValue>> {
+    pub fn remove(&mut self, name: &str) -> Option<Cow<'a, RawValue>> {
         self.0.extract_if(.., |(key, _)| is_named(key, name)).last().map(|(_, value)| value)
     }
 
-    pub(crate) fn set(&mut self, name: &str, value: &(impl Serialize + ?Sized)) {
+    pub fn set(&mut self, name: &str, value: &(impl Serialize + ?Sized)) {
         self.remove(name);
         self.0.push((Cow::Owned(raw(name)), Cow::Owned(raw(value))));
     }
 
     /// The object's text in pieces, which still point into the text that it was read from.
-    pub(crate) fn pieces(&self) -> impl Iterator<Item = &str> {
+    pub fn pieces(&self) -> impl Iterator<Item = &str> {
         let members = self.0.iter().flat_map(|(name, value)| [",", name.get(), ":", value.get()]);
         ["{"].into_iter().chain(members.skip(1)).chain(["}"])
     }
