@@ -16,7 +16,7 @@ use crate::features::changes::{
 };
 use crate::features::tasks::id_here;
 use crate::protocol::capabilities::{self, RelayError};
-use crate::protocol::{Outcome, jsonrpc, tasks};
+use crate::protocol::{Outcome, jsonrpc, notifications, tasks};
 use crate::sync::lock;
 use crate::upstream::in_flight::{InFlightTable, NoRoute, Scope, SessionKey, first_and_last};
 
@@ -105,13 +105,10 @@ impl SessionRouter {
             }
             return;
         }
-        // A client may obey a request that lacks its id.
-        if !session.servers.is_transparent || capabilities::is_question(method) {
+        if !session.servers.is_transparent {
             return;
         }
-        let Ok(params) = params.map(|it| tasks::checked(server, method, it)).transpose() else {
-            return;
-        };
+        let Ok(params) = notifications::checked(server, method, params) else { return };
         session.servers.registry.record_unknown("", method);
         if self.in_flight.has_one_client() && caller.client.revision().is_none() {
             // A stateless client has no stream of its own, but on stdio all is one.

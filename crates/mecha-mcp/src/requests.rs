@@ -160,7 +160,7 @@ impl Client {
             // Boxed, so that the future of a call to an older server is small.
             return Box::pin(stateless.send(&self.0, request, timeouts, ctx, false)).await;
         }
-        let result = self.0.connection.request(request, timeouts, ctx.progress.as_ref()).await?;
+        let result = self.0.connection.request(request, timeouts, ctx).await?;
         Ok(Reply { result, needs_input: false })
     }
 

@@ -87,7 +87,7 @@ impl Stateless {
             request.enveloped(&offer.envelope(self.revision.clone(), &offered).logging(level));
         let mut round = 1;
         loop {
-            let sent = server.connection.request(request.clone(), timeouts, ctx.progress.as_ref());
+            let sent = server.connection.request(request.clone(), timeouts, ctx);
             let result = sent.await.map_err(|failure| match failure {
                 // `Stale` says that nothing was sent, and invites the caller to start over.
                 Failure::Fault(Fault::Stale) if round > 1 => unanswered(Unanswered::ToolsChanged),

@@ -95,6 +95,11 @@ impl<'de> Deserialize<'de> for Object {
                     }
                     members.push(member);
                 }
+                // Most objects are small and repeat no name, which shows without a set.
+                let is_new = |at: usize| members[..at].iter().all(|it| it.0 != members[at].0);
+                if members.len() <= 8 && (1..members.len()).all(is_new) {
+                    return Ok(Object(members));
+                }
                 let mut later = BTreeSet::new();
                 let mut counts: Vec<_> =
                     members.iter().rev().map(|it| later.insert(&it.0)).collect();

@@ -190,7 +190,8 @@ impl Request {
         self.is_checked() && !self.is_later_round
     }
 
-    pub(crate) fn method(&self) -> &str {
+    /// Its method.
+    pub fn method(&self) -> &str {
         &self.method
     }
 

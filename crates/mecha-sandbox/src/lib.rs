@@ -27,6 +27,7 @@ mod request;
 mod stale;
 pub mod tmp;
 
+pub use backend::growing_pipe::poll_read_pipe;
 pub use backend::native::Prefork;
 pub use backend::streams::{Pipes, Stdio, Streams};
 pub use host::{Files, Host, Program};

@@ -90,6 +90,9 @@ def answer(request):
         agreed = {"_meta": meta, "notifications": params["notifications"]}
         method = "notifications/subscriptions/acknowledged"
         write(json.dumps({"jsonrpc": "2.0", "method": method, "params": agreed}))
+        for name in params["notifications"]:
+            if name.startswith("x/"):
+                write(json.dumps({"jsonrpc": "2.0", "method": name, "params": {"_meta": meta}}))
     elif f"{method} hangs" in settings:
         pass
     elif f"{method} error" in settings:

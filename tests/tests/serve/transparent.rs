@@ -142,3 +142,28 @@ fn the_handshake_is_translated_where_the_eras_differ() {
         );
     }
 }
+
+#[test]
+fn a_subscription_to_what_mecha_does_not_know_is_the_servers_own() {
+    let site = Site::of(&["a"]);
+    site.set("a", json!({"stateless": true}));
+    let filter = json!({"x/mail": ["inbox"]});
+    let mut client = site.serve_stateless_on("a", json!({}));
+    let id = client.send("subscriptions/listen", json!({"notifications": filter}));
+    let tag = json!({key("subscriptionId"): id});
+    let agreed = client.hears("notifications/subscriptions/acknowledged");
+    assert_eq!(agreed["params"], json!({"_meta": tag, "notifications": filter}));
+    assert_eq!(client.hears("x/mail")["params"], json!({"_meta": tag}));
+    client.notify("notifications/cancelled", json!({"requestId": id}));
+    let listen = site.receives("a", "subscriptions/listen", 1);
+    assert_eq!(
+        site.receives("a", "notifications/cancelled", 1)["params"]["requestId"],
+        listen["id"]
+    );
+
+    site.configure(&(entry("a") + "disabled_tools = ['secret']"));
+    let mut client = site.serve_stateless_on("a", json!({}));
+    client.send("subscriptions/listen", json!({"notifications": filter}));
+    let agreed = client.hears("notifications/subscriptions/acknowledged");
+    assert_eq!(agreed["params"]["notifications"], json!({}), "a filter lets nothing unknown by");
+}

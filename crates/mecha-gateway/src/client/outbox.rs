@@ -54,6 +54,9 @@ struct Queue {
     bytes: [usize; 3],
     changes: HashSet<String>,
     closed: bool,
+    /// Its reader has written all that it took, and waits for more.
+    is_idle: bool,
+    write_directly: Option<fn(&str) -> bool>,
 }
 
 impl Outbox {
@@ -61,8 +64,16 @@ impl Outbox {
         self.send(Outgoing { text, priority, ..Outgoing::default() });
     }
 
+    /// While the reader is idle, a message is first offered to `write`, which saves waking it.
+    pub(crate) fn write_directly(&self, write: Option<fn(&str) -> bool>) {
+        lock(&self.queue).write_directly = write;
+    }
+
     pub(crate) fn send(&self, message: Outgoing) {
         let (mut queue, Outgoing { text, priority, .. }) = (lock(&self.queue), &message);
+        if queue.is_idle && !queue.closed && queue.write_directly.is_some_and(|write| write(text)) {
+            return;
+        }
         let queued = queue.bytes[*priority as usize];
         let is_kept = match priority {
             Priority::Low => queued < MAX_LOW_BYTES,
@@ -71,7 +82,7 @@ impl Outbox {
         };
         if is_kept && !queue.closed {
             queue.bytes[*priority as usize] += text.len();
-            queue.closed = message.is_last;
+            (queue.closed, queue.is_idle) = (message.is_last, false);
             queue.messages.push_back(message);
             self.filled.notify_one();
         }
@@ -93,6 +104,7 @@ impl Outbox {
                 if queue.closed {
                     return None;
                 }
+                queue.is_idle = true;
             }
             self.filled.notified().await;
         }

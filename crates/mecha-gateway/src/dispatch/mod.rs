@@ -11,7 +11,9 @@ use tokio::sync::Notify;
 
 use self::suspended::{Call, RequestIdentity, SuspendedCalls};
 use crate::client::{CURRENT, Caller, Outbox, PROGRESS, PROGRESS_TOKEN};
-use crate::features::changes::{Changes, PROMPTS_CHANGED, RESOURCES_CHANGED, TOOLS_CHANGED};
+use crate::features::changes::{
+    Changes, PROMPTS_CHANGED, RESOURCES_CHANGED, TOOLS_CHANGED, has_unknown_filter,
+};
 use crate::features::logging::{Logging, SET_LEVEL};
 use crate::features::prompts::Prompts;
 use crate::features::resources::{READ, Resources};
@@ -164,6 +166,14 @@ impl Dispatcher {
         match method {
             "server/discover" => return Box::pin(handshake::discover(&self.servers)).await,
             "subscriptions/listen" => {
+                if has_unknown_filter(&params) && self.has_stateless_server_to_itself().await {
+                    let caller = Caller::new(self.session.client.clone(), Era::Stateless, false);
+                    caller.attach(outbox.clone(), meta, &params);
+                    let listen = Context { caller: &caller, ..cx }.listen(id, params.clone());
+                    if let Some(ended) = CURRENT.scope(caller.clone(), Box::pin(listen)).await {
+                        return ended;
+                    }
+                }
                 let listen = self.changes.listen(cx, &self.subscriptions, id, &params, outbox);
                 return Box::pin(listen).await;
             }
@@ -174,7 +184,7 @@ impl Dispatcher {
             _ => {}
         }
         // That is how a client in a session asks for a task. This one could not follow it up.
-        if !self.servers.only_info().is_some_and(|info| info.is_stateless()) {
+        if method == "tools/call" && !self.servers.only_info().is_some_and(|it| it.is_stateless()) {
             params.remove("task");
         }
         let takes_input = matches!(method, "tools/call" | "prompts/get" | "resources/read");
@@ -193,6 +203,13 @@ impl Dispatcher {
         let (this, its_caller, method) = (self.clone(), caller.clone(), method.to_owned());
         let work = async move { this.request(its_caller, &method, params).await };
         self.suspended.run(identity, Call::new(caller, work)).await
+    }
+
+    async fn has_stateless_server_to_itself(&self) -> bool {
+        let Some(only) = self.servers.only().filter(|_| self.servers.is_exclusive()) else {
+            return false;
+        };
+        Box::pin(only.connect()).await.is_ok_and(|info| info.is_stateless())
     }
 
     /// Takes a notification of the client's, and says whether it is a known one.

@@ -10,7 +10,7 @@ use serde_json::value::RawValue;
 
 use super::subscriptions::{MAX_SUBSCRIPTIONS, Subscriber, Subscriptions, params_for};
 use crate::client::{Client, Outbox, Priority};
-use crate::protocol::{Answer, Result, errors, json, jsonrpc};
+use crate::protocol::{Answer, Result, errors, json, jsonrpc, tagged};
 use crate::sync::{lock, next_serial};
 use crate::upstream::Context;
 
@@ -160,9 +160,8 @@ fn uris(filter: &Object) -> Result<BTreeSet<String>> {
     })
 }
 
-fn tagged(id: &RawValue, mut params: Object) -> Box<RawValue> {
-    let mut meta = params.object("_meta").unwrap_or_default();
-    meta.set(SUBSCRIPTION_ID, id);
-    params.set("_meta", &meta);
-    params.to_raw()
+/// Whether a `subscriptions/listen` asks for something that only its server knows of.
+pub(crate) fn has_unknown_filter(params: &Object) -> bool {
+    let is_known = |name| name == RESOURCES || LISTS.iter().any(|(known, _)| *known == name);
+    params.object("notifications").unwrap_or_default().iter().any(|(name, _)| !is_known(name))
 }

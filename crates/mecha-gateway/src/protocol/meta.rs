@@ -1,9 +1,12 @@
 //! What a stateless request says of its client in `_meta`, in place of a handshake.
 
 use mecha::mcp::{Object, RpcError};
-use mecha_proto::meta::{CLIENT_CAPABILITIES, CLIENT_INFO, LOG_LEVEL, PROTOCOL_VERSION};
+use mecha_proto::meta::{
+    CLIENT_CAPABILITIES, CLIENT_INFO, LOG_LEVEL, PROTOCOL_VERSION, SUBSCRIPTION_ID,
+};
 use mecha_proto::revision;
 use serde_json::json;
+use serde_json::value::RawValue;
 
 use super::capabilities;
 use super::errors::{self, Result};
@@ -85,6 +88,14 @@ impl RequestMeta {
         let handshake = capabilities::bounded(handshake);
         Ok(Self { capabilities: capabilities::relayed(&capabilities), log_level, handshake })
     }
+}
+
+/// A notification's parameters, or a result, as those of the subscription with this id.
+pub(crate) fn tagged(id: &RawValue, mut params: Object) -> Box<RawValue> {
+    let mut meta = params.object("_meta").unwrap_or_default();
+    meta.set(SUBSCRIPTION_ID, id);
+    params.set("_meta", &meta);
+    params.to_raw()
 }
 
 /// Every revision that is served, newest first.

@@ -1,11 +1,6 @@
 //! Where a message names a task, in either era.
 
 use mecha::mcp::Object;
-use mecha_proto::spelling;
-use serde_json::value::RawValue;
-
-use super::errors::{self, Result};
-use super::input_required;
 
 pub(crate) const TASK_ID: &str = "taskId";
 const RELATED: &str = "io.modelcontextprotocol/related-task";
@@ -27,20 +22,6 @@ pub(crate) fn id_in(object: &Object) -> Option<String> {
 /// Gives that task this id, wherever it is named.
 pub(crate) fn rename(object: &mut Object, id: &str) {
     PLACES.into_iter().for_each(|path| rename_at(object, path, id));
-}
-
-/// The parameters of a notification as a client may see them. That of a stateless server's task
-/// holds its questions or its result, which are marked as any others are.
-pub(crate) fn checked(server: &str, method: &str, params: &RawValue) -> Result<Box<RawValue>> {
-    if !spelling::looks_like(method, "notifications/tasks") {
-        return Ok(params.to_owned());
-    }
-    let mut task = Object::parse(params).ok_or_else(|| errors::not_an_object("params"))?;
-    input_required::check_requests(None, server, &mut task)?;
-    if let Some(result) = task.remove("result") {
-        task.set("result", &mecha_mcp::tool::marked(result, server));
-    }
-    Ok(task.to_raw())
 }
 
 fn rename_at(object: &mut Object, path: &[&str], id: &str) {

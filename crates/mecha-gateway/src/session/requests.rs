@@ -1,6 +1,6 @@
 //! The client's requests that are not answered yet.
 
-use std::collections::HashMap;
+use std::collections::BTreeMap;
 use std::sync::{Arc, Mutex};
 
 use futures_util::FutureExt;
@@ -26,7 +26,7 @@ pub(super) struct PendingRequests {
 #[derive(Default)]
 struct Table {
     /// Each one's id and task, by serial number, since some clients give every request the same id.
-    open: HashMap<u64, (String, AbortHandle)>,
+    open: BTreeMap<u64, (String, AbortHandle)>,
     bytes: usize,
     is_closed: bool,
 }

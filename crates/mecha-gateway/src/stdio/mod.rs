@@ -32,6 +32,7 @@ impl Gateway {
         let (input, output, _restore_flags) = streams::take()?;
         self.router.in_flight.has_one_client.store(true, Ordering::Relaxed);
         let session = Session::new(&self, None);
+        session.client.outbox.write_directly(streams::direct_writer());
         let mut writing = pin!(maybe_done(in_own_task(write(output, session.clone()))));
         let serving = async {
             in_own_task(read(input, session.clone(), self.limits.message_bytes)).await?;

@@ -3,16 +3,42 @@
 
 use std::io;
 use std::os::fd::{AsFd, BorrowedFd};
+use std::pin::Pin;
+use std::task::{Context, Poll};
 use std::time::Duration;
 
 use rustix::event::{PollFd, PollFlags, Timespec, poll};
 use rustix::fs::{FileType, fcntl_getfl, fcntl_setfl, fstat};
-use tokio::io::{AsyncRead, AsyncWrite};
+use tokio::io::{AsyncRead, AsyncWrite, ReadBuf};
 use tokio::net::UnixStream;
 use tokio::net::unix::pipe;
 
 pub(super) type Input = Box<dyn AsyncRead + Send + Unpin>;
 pub(super) type Output = Box<dyn AsyncWrite + Send + Unpin>;
+
+/// A pipe takes a write of up to this many bytes whole or not at all.
+const MAX_ATOMIC_BYTES: usize = rustix::pipe::PIPE_BUF;
+
+struct Pipe(pipe::Receiver);
+
+impl AsyncRead for Pipe {
+    fn poll_read(
+        self: Pin<&mut Self>,
+        context: &mut Context<'_>,
+        buffer: &mut ReadBuf<'_>,
+    ) -> Poll<io::Result<()>> {
+        mecha_sandbox::poll_read_pipe(&self.0, context, buffer)
+    }
+}
+
+/// Where the output is a pipe: writes a short line at once if there is room, and says whether it did.
+pub(super) fn direct_writer() -> Option<fn(&str) -> bool> {
+    let write = |line: &str| {
+        let parts = [line, "\n"].map(|part| io::IoSlice::new(part.as_bytes()));
+        line.len() < MAX_ATOMIC_BYTES && rustix::io::writev(io::stdout(), &parts).is_ok()
+    };
+    (kind(io::stdout().as_fd()).ok()? == FileType::Fifo).then_some(write)
+}
 
 /// Makes both non-blocking until the guard drops. Whoever shares them expects them to block.
 pub(super) fn take() -> io::Result<(Input, Output, impl Sized)> {
@@ -22,7 +48,9 @@ pub(super) fn take() -> io::Result<(Input, Output, impl Sized)> {
         let _best_effort = (fcntl_setfl(io::stdin(), flags.0), fcntl_setfl(io::stdout(), flags.1));
     });
     let input: Input = match kind(stdin)? {
-        FileType::Fifo => Box::new(pipe::Receiver::from_owned_fd(stdin.try_clone_to_owned()?)?),
+        FileType::Fifo => {
+            Box::new(Pipe(pipe::Receiver::from_owned_fd(stdin.try_clone_to_owned()?)?))
+        }
         FileType::Socket => Box::new(socket(stdin)?),
         _ => Box::new(tokio::io::stdin()),
     };

@@ -1,6 +1,7 @@
 //! Sending a request to a server on a caller's behalf.
 
-use std::sync::{Arc, Mutex};
+use std::sync::{Arc, Mutex, OnceLock};
+use std::time::Duration;
 
 use mecha::mcp::{Host, McpError, McpErrorKind, Object, RpcError};
 use mecha::registry::Served;
@@ -10,10 +11,12 @@ use serde_json::value::RawValue;
 
 use super::in_flight::{InFlightTable, RequestKey};
 use super::servers::Servers;
-use crate::client::Caller;
+use crate::client::{Caller, Priority};
 use crate::protocol::capabilities::{self, RelayError};
 use crate::protocol::errors::{self, METHOD_NOT_FOUND, URL_REQUIRED};
-use crate::protocol::{Answer, Outcome, RESULT_TYPE, Result, input_required, json};
+use crate::protocol::{
+    Answer, Outcome, RESULT_TYPE, Result, input_required, json, notifications, tagged,
+};
 use crate::sync::{lock, next_serial};
 
 /// What a feature is handed with each request: the servers, and whom it works for.
@@ -39,6 +42,23 @@ impl Context<'_> {
     pub(crate) async fn pass_on(self, method: &str, params: Object) -> Result<Answer> {
         let is_stateless = || self.servers.only_info().is_some_and(|info| info.is_stateless());
         self.send("", is_stateless, method, params).await
+    }
+
+    /// Passes the `subscriptions/listen` with this id on to the only server, and its notifications
+    /// back. `None` if the registry refuses it as unknown.
+    pub(crate) async fn listen(self, id: &RawValue, params: Object) -> Option<Result<Answer>> {
+        let mut request = InFlight::forwarding(self);
+        request.ctx.timeout = Some(Duration::MAX);
+        request.host.subscription.get_or_init(|| id.to_owned());
+        let ended = tokio::select! {
+            ended = self.servers.registry.request("", "subscriptions/listen", params, &request.ctx) => ended,
+            () = self.caller.client.disconnected() => Ok(Object::default().to_raw()),
+        };
+        if ended.as_ref().is_err_and(|error| error.kind() == McpErrorKind::NotFound) {
+            return None;
+        }
+        let retag = |it: Box<RawValue>| tagged(id, Object::parse(&it).unwrap_or_default());
+        Some(request.outcome(ended).map(retag).map(Answer::complete))
     }
 
     async fn send(
@@ -82,6 +102,8 @@ struct RequestHost {
     table: Arc<InFlightTable>,
     server: Mutex<Option<String>>,
     is_transparent: bool,
+    /// The client's id for the request, if that is a `subscriptions/listen`.
+    subscription: OnceLock<Box<RawValue>>,
 }
 
 impl InFlight {
@@ -93,6 +115,7 @@ impl InFlight {
             table: servers.in_flight.clone(),
             server: Mutex::default(),
             is_transparent: servers.is_transparent,
+            subscription: OnceLock::new(),
         });
         // Work for the session itself, such as a listener's subscription, is not tracked.
         let tracked = (caller.is_stateless() || caller.is_attached()).then(|| host.clone() as _);
@@ -181,6 +204,15 @@ impl Host for RequestHost {
                 RelayError::Other(error) => error,
             },
         )
+    }
+
+    fn notification(&self, server: &str, method: &str, params: Option<&RawValue>) {
+        if let Some(id) = self.subscription.get()
+            && let Ok(Some(params)) = notifications::checked(server, method, params)
+        {
+            let params = tagged(id, Object::parse(&params).unwrap_or_default());
+            self.caller.notify(Priority::Low, method, Some(&params));
+        }
     }
 
     fn sending(&self, server: &str) {

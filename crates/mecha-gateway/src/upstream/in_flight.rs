@@ -3,8 +3,8 @@
 //! A server of an older revision does not say which request its own request or log belongs to. So
 //! it goes to a session only where no other could be meant.
 
+use std::collections::BTreeMap;
 use std::collections::btree_map::Range;
-use std::collections::{BTreeMap, HashMap};
 use std::ops::Bound::{self, Included, Unbounded};
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, Mutex};
@@ -65,7 +65,7 @@ impl From<NoRoute> for RpcError {
 #[derive(Default)]
 pub(crate) struct InFlightTable {
     /// By the server's label.
-    servers: Mutex<HashMap<String, AtServer>>,
+    servers: Mutex<BTreeMap<String, AtServer>>,
     /// There will be one client only, as on stdio.
     pub(crate) has_one_client: AtomicBool,
 }

@@ -16,10 +16,14 @@ const MAX_FILES: usize = 100;
 
 /// From this size on, searching a result costs more than a look at a directory.
 const LARGE_BYTES: usize = 64 << 10;
+const SHORT_BYTES: usize = 1 << 10;
 
 /// The notice for a result, given as JSON, if it names a file of the server's `/tmp` or home.
 pub(super) async fn notice(saved: &SavedFiles, result: &str) -> Option<String> {
+    // Making a searcher costs more than a plain look at a short result, which mostly has no path.
     let prefixes = SavedFiles::PREFIXES.into_iter();
+    let prefixes =
+        prefixes.filter(|it| result.len() > SHORT_BYTES || result.contains(first_name(it)));
     let prefixes = prefixes.filter(|it| result.len() < LARGE_BYTES || saved.has_files_under(it));
     let mentions = prefixes.flat_map(|prefix| mentions(result, prefix));
     let mentions = mentions.filter(|text| ends(text).any(|path| saved.is_private(path)));
@@ -49,8 +53,7 @@ pub(super) async fn notice(saved: &SavedFiles, result: &str) -> Option<String> {
 /// The texts in `json` that start with a path below `prefix`, each to the end of its line. One in
 /// a URL or in further JSON is given decoded as well.
 fn mentions<'a>(json: &'a str, prefix: &'a str) -> impl Iterator<Item = String> + 'a {
-    // JSON may write `/` as `\/`, so only the first name is searched for.
-    let first = prefix.match_indices('/').nth(1).map_or(prefix, |(at, _)| &prefix[..at]);
+    let first = first_name(prefix);
     let matches = memmem::find_iter(json.as_bytes(), first.as_bytes()).take(MAX_MATCHES);
     let starts = matches.filter(move |&at| {
         json[at + first.len()..].starts_with(['/', '\\']) && starts_path(&json[..at])
@@ -64,6 +67,12 @@ fn mentions<'a>(json: &'a str, prefix: &'a str) -> impl Iterator<Item = String> 
             .flatten()
             .filter_map(line)
     })
+}
+
+/// JSON may write `/` as `\/`, so only this is searched for.
+fn first_name(prefix: &str) -> &str {
+    let end = prefix.bytes().skip(1).position(|byte| byte == b'/');
+    end.map_or(prefix, |end| &prefix[..=end])
 }
 
 /// Whether a path can start after `before`, unlike in `/var/tmp`.

@@ -5,11 +5,12 @@
 //! each is judged as if those before it had finished.
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::sync::{Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
 
 use mecha_config::Interlock;
 use mecha_mcp::tool::{Capabilities, async_trait};
-use tokio::sync::watch;
+use tokio::sync::Notify;
 
 /// How long a call that can send waits to learn what the calls before it are. One that is still
 /// unknown after that has not gone out, so it has brought nothing in.
@@ -24,7 +25,11 @@ pub trait Ask: Send + Sync {
 
 /// One session's history.
 #[derive(Default)]
-pub(super) struct History(watch::Sender<Taint>);
+pub(super) struct History {
+    taint: Mutex<Taint>,
+    /// A call that waits has become known, or has gone.
+    changed: Notify,
+}
 
 /// A request, as the interlock sees it.
 #[derive(Clone, Copy)]
@@ -95,19 +100,21 @@ impl Taint {
 impl History {
     /// Gives a call its sequence number.
     pub(super) fn arrive(&self) -> Ticket<'_> {
-        let mut sequence = 0;
-        self.0.send_modify(|taint| {
-            taint.arrivals += 1;
-            sequence = taint.arrivals;
-            taint.waiting.insert(sequence, None);
-        });
-        Ticket { history: &self.0, sequence }
+        let mut taint = self.taint();
+        taint.arrivals += 1;
+        let sequence = taint.arrivals;
+        taint.waiting.insert(sequence, None);
+        Ticket { history: self, sequence }
+    }
+
+    fn taint(&self) -> MutexGuard<'_, Taint> {
+        self.taint.lock().unwrap_or_else(PoisonError::into_inner)
     }
 }
 
 /// A call's entry in the history. One that is dropped before it is committed leaves no trace.
 pub(super) struct Ticket<'a> {
-    history: &'a watch::Sender<Taint>,
+    history: &'a History,
     sequence: u64,
 }
 
@@ -115,52 +122,62 @@ impl Ticket<'_> {
     /// Says what the call is.
     pub(super) fn declare(&self, Call { server, name, capabilities }: Call<'_>) {
         let known = Some((server.to_owned(), name.to_owned(), capabilities));
-        self.history.send_modify(|taint| _ = taint.waiting.insert(self.sequence, known));
+        self.history.taint().waiting.insert(self.sequence, known);
+        self.history.changed.notify_waiters();
     }
 
     /// What arms the interlock against this call, if anything does.
     pub(super) async fn armed(&self, call: Call<'_>) -> Option<Armed> {
-        let known =
-            |taint: &Taint| taint.waiting.range(..self.sequence).all(|(_, call)| call.is_some());
-        if call.capabilities.external_send && !known(&self.history.borrow()) {
-            let mut history = self.history.subscribe();
-            let _unknown =
-                tokio::time::timeout(ORDER_TIMEOUT, history.wait_for(known)).await.is_err();
+        let are_known =
+            || self.history.taint().waiting.range(..self.sequence).all(|(_, call)| call.is_some());
+        if call.capabilities.external_send && !are_known() {
+            let wait = async {
+                while let changed = self.history.changed.notified()
+                    && !are_known()
+                {
+                    changed.await;
+                }
+            };
+            let _unknown = Box::pin(tokio::time::timeout(ORDER_TIMEOUT, wait)).await;
         }
-        self.history.borrow().armed(self.sequence, call)
+        self.history.taint().armed(self.sequence, call)
     }
 
     /// Records that `sender` may have the private data of `sources` for the rest of the session.
     pub(super) fn approve(&self, sender: &str, sources: Vec<String>) {
-        self.history
-            .send_modify(|taint| taint.approved.entry(sender.into()).or_default().extend(sources));
+        self.history.taint().approved.entry(sender.into()).or_default().extend(sources);
     }
 
     /// Records that the call goes out now, unless the interlock is armed against it and it is not
     /// `cleared`. The check and the record are one step. Returns whether it may go.
     pub(super) fn commit(&self, call: Call<'_>, mode: Interlock, cleared: bool) -> bool {
-        self.history.send_if_modified(|taint| {
-            // `auto` clears a call only for the servers whose data was there when it was judged.
-            let stops = |armed: Armed| {
-                !cleared || (mode == Interlock::Auto && !armed.unapproved.is_empty())
-            };
-            if taint.armed(self.sequence, call).is_some_and(stops) {
-                return false;
-            }
-            if call.capabilities.private_data && !taint.private.contains_key(call.server) {
-                taint.private.insert(call.server.to_owned(), call.name.to_owned());
-            }
-            if call.capabilities.untrusted_input {
-                taint.untrusted.get_or_insert_with(|| call.name.to_owned());
-            }
-            taint.waiting.remove(&self.sequence);
-            true
-        })
+        let mut taint = self.history.taint();
+        // `auto` clears a call only for the servers whose data was there when it was judged.
+        let stops =
+            |armed: Armed| !cleared || (mode == Interlock::Auto && !armed.unapproved.is_empty());
+        if taint.armed(self.sequence, call).is_some_and(stops) {
+            return false;
+        }
+        if call.capabilities.private_data && !taint.private.contains_key(call.server) {
+            taint.private.insert(call.server.to_owned(), call.name.to_owned());
+        }
+        if call.capabilities.untrusted_input {
+            taint.untrusted.get_or_insert_with(|| call.name.to_owned());
+        }
+        self.stop_waiting(taint);
+        true
+    }
+
+    fn stop_waiting(&self, mut taint: MutexGuard<'_, Taint>) {
+        if let Some(None) = taint.waiting.remove(&self.sequence) {
+            drop(taint);
+            self.history.changed.notify_waiters();
+        }
     }
 }
 
 impl Drop for Ticket<'_> {
     fn drop(&mut self) {
-        self.history.send_if_modified(|taint| taint.waiting.remove(&self.sequence).is_some());
+        self.stop_waiting(self.history.taint());
     }
 }

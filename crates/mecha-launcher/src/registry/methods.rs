@@ -20,7 +20,7 @@ pub(super) enum Effect {
     Unknown,
 }
 
-const REQUESTS: [(&str, Effect); 15] = [
+const REQUESTS: [(&str, Effect); 16] = [
     ("ping", Effect::None),
     ("logging/setLevel", Effect::None),
     ("prompts/list", Effect::None),
@@ -36,14 +36,15 @@ const REQUESTS: [(&str, Effect); 15] = [
     ("tasks/result", Effect::Reads),
     ("prompts/get", Effect::SendsAndReads),
     ("resources/read", Effect::SendsAndReads),
+    // The client subscribes by itself to all that it knows.
+    ("subscriptions/listen", Effect::Unknown),
 ];
 
 /// The methods that mecha sends itself, or that have a way of their own through the checks.
-const RESERVED: [&str; 6] = [
+const RESERVED: [&str; 5] = [
     "initialize",
     "notifications/cancelled",
     "notifications/initialized",
-    "subscriptions/listen",
     "tools/call",
     "tools/list",
 ];

@@ -1,7 +1,8 @@
 //! The task that owns one server: it joins the session to the transport, the clock and the callers.
 
-use std::collections::HashMap;
+use std::collections::BTreeMap;
 use std::pin::Pin;
+use std::task::{Context, Poll};
 use std::time::Duration;
 
 use mecha_config::Limits;
@@ -31,7 +32,7 @@ pub(super) struct Driver<T> {
     pub(super) session: Session,
     pub(super) subscriptions: Subscriptions,
     inbox: mpsc::UnboundedReceiver<Command>,
-    pub(super) callers: HashMap<RequestId, Caller>,
+    pub(super) callers: BTreeMap<RequestId, Caller>,
     tools_changed: watch::Sender<u64>,
     pub(super) relay: Relay,
     /// The request whose failure a failed start reports.
@@ -74,15 +75,19 @@ impl<T: Transport> Driver<T> {
     /// Serves callers until the server ends, one of them closes it, or the last is gone.
     pub(super) async fn run(mut self, ended: watch::Sender<Option<Failure>>) {
         let failure = loop {
+            let waiting = self.callers.len();
             if let Err(failure) = self.step().await {
                 break failure;
+            }
+            if self.callers.len() < waiting {
+                let_others_run().await;
             }
         };
         // Callers find the reason here when their channels are dropped, so it is set first.
         ended.send_replace(Some(failure));
         self.inbox.close();
         while self.inbox.recv().await.is_some() {}
-        self.callers.drain().for_each(|(id, _)| self.session.cancel(now(), id));
+        std::mem::take(&mut self.callers).into_keys().for_each(|id| self.session.cancel(now(), id));
         self.subscriptions.close(&mut self.session);
         let _timed_out = timeout(FLUSH_TIMEOUT, self.flush()).await;
         self.transport.close().await;
@@ -178,12 +183,11 @@ impl<T: Transport> Driver<T> {
         Ok(())
     }
 
-    /// Hands the transport the next message, if it has room.
+    /// Hands the transport the next messages, while it has room.
     fn transmit(&mut self) {
-        if self.transport.is_ready()
-            && let Some(message) = self.session.poll_transmit()
+        while self.transport.is_ready()
+            && self.session.poll_transmit().is_some_and(|message| self.transport.send(message))
         {
-            self.transport.send(message);
         }
     }
 
@@ -202,6 +206,11 @@ impl<T: Transport> Driver<T> {
                 Event::Progress(id, report) => {
                     if let Some(Caller { progress: Some(reports), .. }) = self.callers.get(&id) {
                         let _behind = reports.try_send(report);
+                    }
+                }
+                Event::Subscribed(id, method, params) => {
+                    if let Some(Caller { listener: Some(host), .. }) = self.callers.get(&id) {
+                        host.notification(&self.relay.server, &method, Some(&params.to_raw()));
                     }
                 }
                 Event::ToolsChanged => self.tools_changed.send_modify(|epoch| *epoch += 1),
@@ -230,6 +239,20 @@ impl<T: Transport> Driver<T> {
             self.transmit();
         }
     }
+}
+
+/// Lets a caller take its reply before the driver looks for more work. Unlike tokio's `yield_now`,
+/// this costs no system call.
+async fn let_others_run() {
+    let mut has_yielded = false;
+    let yield_once = |context: &mut Context<'_>| {
+        if std::mem::replace(&mut has_yielded, true) {
+            return Poll::Ready(());
+        }
+        context.waker().wake_by_ref();
+        Poll::Pending
+    };
+    std::future::poll_fn(yield_once).await;
 }
 
 /// The runtime's clock, which a test can pause.

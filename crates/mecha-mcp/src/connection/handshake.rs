@@ -184,7 +184,7 @@ impl<T: Transport> Driver<T> {
         Startup { began, allowed }: Startup,
     ) -> Outcome {
         let (id, (outcome, mut reply)) = (RequestId::fresh(), oneshot::channel());
-        self.callers.insert(id, Caller { outcome, progress: None });
+        self.callers.insert(id, Caller { outcome, progress: None, listener: None });
         self.session.request(began.into_std(), id, request, Timeouts::fixed(allowed));
         self.dispatch();
         while !self.callers.is_empty() {

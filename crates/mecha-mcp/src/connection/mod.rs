@@ -5,6 +5,7 @@ mod handshake;
 mod relay;
 mod subscriptions;
 
+use std::sync::Arc;
 use std::time::Duration;
 
 use mecha_config::McpServerConfig;
@@ -16,10 +17,10 @@ use tokio::time::Instant;
 use self::driver::Driver;
 use self::handshake::Startup;
 pub(crate) use self::relay::Relay;
-use crate::McpError;
 use crate::error::{ErrorFormatter, Failure};
-use crate::tool::ProgressCallback;
+use crate::tool::ToolCtx;
 use crate::transport::Transport;
+use crate::{Host, McpError};
 
 /// Progress reports beyond this many are dropped while the caller does not take them.
 const MAX_PROGRESS_BACKLOG: usize = 1_024;
@@ -46,6 +47,8 @@ enum Command {
 struct Caller {
     outcome: oneshot::Sender<Outcome>,
     progress: Option<mpsc::Sender<Progress>>,
+    /// It hears the notifications of a `subscriptions/listen` that the caller has sent.
+    listener: Option<Arc<dyn Host>>,
 }
 
 /// A started server. Dropping this ends it gracefully.
@@ -93,27 +96,30 @@ impl Connection {
         &self,
         request: Request,
         timeouts: Timeouts,
-        on_progress: Option<&ProgressCallback>,
+        ctx: &ToolCtx,
     ) -> Outcome {
         for _ in 0..if request.is_checked() { 0 } else { MAX_RESENDS } {
-            match self.request_once(request.clone(), timeouts, on_progress).await {
+            match self.request_once(request.clone(), timeouts, ctx).await {
                 Err(Failure::Fault(Fault::Stale)) => {}
                 outcome => return outcome,
             }
         }
-        self.request_once(request, timeouts, on_progress).await
+        self.request_once(request, timeouts, ctx).await
     }
 
-    async fn request_once(
-        &self,
-        request: Request,
-        timeouts: Timeouts,
-        on_progress: Option<&ProgressCallback>,
-    ) -> Outcome {
+    async fn request_once(&self, request: Request, timeouts: Timeouts, ctx: &ToolCtx) -> Outcome {
         let id = RequestId::fresh();
         let (outcome, reply) = oneshot::channel();
+        let on_progress = ctx.progress.as_ref();
+        let listener =
+            ctx.host.as_ref().filter(|_| request.method() == "subscriptions/listen").cloned();
         let (progress, reports) = on_progress.map(|_| mpsc::channel(MAX_PROGRESS_BACKLOG)).unzip();
-        self.send_command(Command::Request(id, request, timeouts, Caller { outcome, progress }));
+        self.send_command(Command::Request(
+            id,
+            request,
+            timeouts,
+            Caller { outcome, progress, listener },
+        ));
         let mut guard = CancelOnDrop(self, Some(id));
         // The callback runs here, so that a slow or panicking one harms no other call.
         if let Some((mut reports, on_progress)) = reports.zip(on_progress) {

@@ -16,7 +16,7 @@ const MAX_OPEN: usize = 64;
 pub(super) type Answer = (Box<RawValue>, Result<Box<RawValue>, RpcError>);
 
 pub(crate) struct Relay {
-    server: String,
+    pub(super) server: String,
     host: Option<Arc<dyn Host>>,
     answers: JoinSet<Answer>,
     open: HashMap<String, AbortHandle>,

@@ -156,12 +156,13 @@ impl Transport for HttpTransport {
         is_open && is_settled && requests.has_room() && !self.took
     }
 
-    fn send(&mut self, message: String) {
+    fn send(&mut self, message: String) -> bool {
         self.took = true;
         match &mut self.mode {
             Mode::Streamable(streamable) => streamable.send(&mut self.http, Outgoing::new(message)),
             Mode::LegacySse(legacy) => legacy.send(&mut self.http, Outgoing::new(message)),
         }
+        false
     }
 
     async fn drive(&mut self, mut deliver: impl FnMut(Incoming<'_>) + Send) -> Result<(), Failure> {

@@ -1,8 +1,9 @@
 //! Newline-delimited JSON over byte streams, which are usually a child's standard streams.
 
 use std::future::pending;
-use std::pin::Pin;
+use std::pin::{Pin, pin};
 use std::sync::Arc;
+use std::task::{Context, Poll, Waker};
 use std::time::Duration;
 
 use async_trait::async_trait;
@@ -129,10 +130,17 @@ impl Transport for LineTransport {
         self.ending.is_none() && self.input.line.is_empty()
     }
 
-    fn send(&mut self, message: String) {
-        if self.process.as_ref().is_none_or(|process| process.may_receive()) {
-            self.input.line = (message + "\n").into_bytes();
+    fn send(&mut self, message: String) -> bool {
+        if self.process.as_ref().is_some_and(|process| !process.may_receive()) {
+            return false;
         }
+        self.input.line = (message + "\n").into_bytes();
+        // A pipe mostly has room, and trying at once saves the driver a round.
+        let wrote = pin!(self.input.write()).poll(&mut Context::from_waker(Waker::noop()));
+        if wrote == Poll::Ready(false) {
+            self.broke("it closed its standard input");
+        }
+        self.is_ready()
     }
 
     async fn drive(&mut self, mut deliver: impl FnMut(Incoming<'_>) + Send) -> Result<(), Failure> {

@@ -39,8 +39,8 @@ pub(crate) trait Transport: Send + 'static {
     /// Whether it has room for another message.
     fn is_ready(&self) -> bool;
 
-    /// Takes a message, which [`drive`](Self::drive) then writes.
-    fn send(&mut self, message: String);
+    /// Takes a message, and says whether it is written already. If not, [`drive`](Self::drive) does that.
+    fn send(&mut self, message: String) -> bool;
 
     /// Reads or writes a little, and fails once the connection is over. Safe to cancel.
     fn drive(

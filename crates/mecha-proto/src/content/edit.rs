@@ -1,5 +1,8 @@
 //! Adds to a result's content, and leaves every other byte as the server wrote it.
 
+use std::sync::LazyLock;
+
+use memchr::memmem::Finder;
 use serde_json::json;
 use serde_json::value::RawValue;
 
@@ -59,7 +62,8 @@ fn starts_plainly_otherwise(result: &str, start: &str) -> bool {
         let plain = text.bytes().take_while(|byte| byte.is_ascii_graphic() && *byte != b'\\');
         plain.zip(start.bytes()).any(|(found, wanted)| found != wanted)
     };
-    let values = result.split(r#""text""#).skip(1);
+    static NAME: LazyLock<Finder<'_>> = LazyLock::new(|| Finder::new(r#""text""#));
+    let values = NAME.find_iter(result.as_bytes()).map(|at| &result[at + NAME.needle().len()..]);
     let values = values.filter_map(|after| after.trim_start().strip_prefix(':'));
     // Only `\u` can hide a member's name.
     !result.contains(r"\u00")

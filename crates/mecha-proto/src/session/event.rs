@@ -24,6 +24,8 @@ pub enum Event {
         /// Its parameters.
         params: Option<Box<RawValue>>,
     },
+    /// A notification, by method and parameters, that names an open request as its subscription.
+    Subscribed(RequestId, String, Object),
     /// The server tells something else, by method and parameters.
     Notification(String, Option<Box<RawValue>>),
 }

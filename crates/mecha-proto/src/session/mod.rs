@@ -72,7 +72,7 @@ enum Stage {
 /// the transport can write, so that a request which ends first is never sent.
 pub struct Session {
     limits: Limits,
-    open: HashMap<RequestId, Open>,
+    open: BTreeMap<RequestId, Open>,
     waiting: BTreeMap<u64, (RequestId, String)>,
     requests_made: u64,
     /// One entry for each request in flight.
@@ -98,7 +98,7 @@ impl Session {
     pub fn new(limits: &Limits) -> Self {
         Self {
             limits: limits.clone(),
-            open: HashMap::new(),
+            open: BTreeMap::new(),
             waiting: BTreeMap::new(),
             requests_made: 0,
             deadlines: BTreeSet::new(),

@@ -54,7 +54,11 @@ impl Session {
             json::lenient(params, ["_meta", "notifications", "requestId"]);
         let [tag] = json::lenient(tags, [meta::SUBSCRIPTION_ID]);
         let open = |id| RequestId::parse(id).filter(|id| self.subscriptions.contains_key(id));
+        let sent = tag.and_then(RequestId::parse).filter(|id| self.was_sent(id));
         let event = match (method, tag) {
+            _ if let Some(id) = sent => {
+                Event::Subscribed(id, method.to_owned(), Object::parse(params?)?)
+            }
             ("notifications/cancelled", _) => {
                 let id = open(request?)?;
                 self.subscriptions.remove(&id);

@@ -9,31 +9,32 @@ use std::pin::Pin;
 use std::task::{Context, Poll, ready};
 
 use tokio::io::{AsyncRead, ReadBuf};
+use tokio::net::unix::pipe::Receiver;
 
 const USUAL_BYTES: usize = 64 << 10;
 const WIDE_BYTES: usize = 1 << 20;
 
-pub(super) struct GrowingPipe<P> {
-    pipe: P,
+pub(super) struct GrowingPipe {
+    pipe: Receiver,
     /// How much has come since a read last ended with a line.
     line_bytes: usize,
     is_wide: bool,
 }
 
-impl<P> GrowingPipe<P> {
-    pub(super) fn new(pipe: P) -> Self {
+impl GrowingPipe {
+    pub(super) fn new(pipe: Receiver) -> Self {
         Self { pipe, line_bytes: 0, is_wide: false }
     }
 }
 
-impl<P: AsyncRead + AsFd + Unpin> AsyncRead for GrowingPipe<P> {
+impl AsyncRead for GrowingPipe {
     fn poll_read(
         mut self: Pin<&mut Self>,
         context: &mut Context<'_>,
         buffer: &mut ReadBuf<'_>,
     ) -> Poll<io::Result<()>> {
         let before = buffer.filled().len();
-        ready!(Pin::new(&mut self.pipe).poll_read(context, buffer))?;
+        ready!(poll_read_pipe(&self.pipe, context, buffer))?;
         let read = &buffer.filled()[before..];
         self.line_bytes =
             if read.ends_with(b"\n") { 0 } else { self.line_bytes.saturating_add(read.len()) };
@@ -46,6 +47,29 @@ impl<P: AsyncRead + AsFd + Unpin> AsyncRead for GrowingPipe<P> {
         }
         Poll::Ready(Ok(()))
     }
+}
+
+/// Reads as tokio does, but takes a short read to have emptied the pipe. tokio learns that from one
+/// more system call for each message.
+pub fn poll_read_pipe(
+    pipe: &Receiver,
+    context: &mut Context<'_>,
+    buffer: &mut ReadBuf<'_>,
+) -> Poll<io::Result<()>> {
+    let mut outcome = None;
+    while outcome.is_none() {
+        ready!(pipe.poll_read_ready(context))?;
+        // `WouldBlock` clears the readiness from before the read, so none that came since is lost.
+        let _is_empty = pipe.try_io(|| {
+            let read = pipe.try_read_buf(buffer);
+            let is_short = matches!(read, Ok(1..)) && buffer.remaining() > 0;
+            if !read.as_ref().is_err_and(|error| error.kind() == io::ErrorKind::WouldBlock) {
+                outcome = Some(read.map(drop));
+            }
+            if is_short { Err(io::ErrorKind::WouldBlock.into()) } else { Ok(()) }
+        });
+    }
+    Poll::Ready(outcome.unwrap_or(Ok(())))
 }
 
 #[cfg(target_os = "linux")]

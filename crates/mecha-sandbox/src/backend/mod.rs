@@ -1,7 +1,7 @@
 //! The [`Backend`] trait, and the two backends that need no engine.
 
 mod check;
-mod growing_pipe;
+pub(crate) mod growing_pipe;
 pub mod native;
 pub mod none;
 mod platform;

@@ -149,7 +149,9 @@ impl Conversation {
                     outcome.iter().for_each(results::check);
                     outcomes.push((id, outcome));
                 }
-                Event::Progress(id, _) => assert_eq!(self.entry(id).state, State::Sent),
+                Event::Progress(id, _) | Event::Subscribed(id, ..) => {
+                    assert_eq!(self.entry(id).state, State::Sent)
+                }
                 Event::Acknowledged(id, _) => assert!(self.entry(id).is_subscription),
                 Event::ToolsChanged => self.epoch += 1,
                 Event::Request { id, params, .. } => {

@@ -34,7 +34,7 @@ pub(super) fn stdio(fixture: &Fixture, runs: usize) -> Result<Vec<Row>> {
         contenders.push(on_stdio(name, socat, TOOL)?);
     }
     let table = table("a call through `serve` on stdio, guards on", contenders, runs)?;
-    Ok(vec![table.compare(SERVE, SOCAT, Target::AtMost(1.25))])
+    Ok(vec![table.compare(SERVE, SOCAT, Target::AtMost(1.2))])
 }
 
 pub(super) fn http(fixture: &Fixture, runs: usize) -> Result<Vec<Row>> {
