@@ -5,6 +5,7 @@
 mod bench;
 mod cargo;
 mod check;
+mod clients;
 mod conformance;
 mod dist;
 mod engine;
@@ -39,6 +40,8 @@ enum Task {
     Soak(soak::Options),
     /// Run the official conformance suite
     Conformance(conformance::Options),
+    /// Run the real agent clients in front of protected servers
+    Clients(clients::Options),
     /// Fuzz the parsers
     Fuzz(fuzz::Options),
     /// Make a release archive
@@ -63,6 +66,7 @@ fn main() -> ExitCode {
         Task::Bench(options) => bench::run(&options),
         Task::Soak(options) => soak::run(options),
         Task::Conformance(options) => conformance::run(&options),
+        Task::Clients(options) => clients::run(options),
         Task::Fuzz(options) => fuzz::run(&options),
         Task::Dist(options) => dist::run(options),
         Task::Package { verify } => package::run(verify),

@@ -1,7 +1,7 @@
 //! `cargo xtask test`: everything, with a list of what had to be skipped.
 
 pub(crate) mod peers;
-mod unprivileged;
+pub(crate) mod unprivileged;
 
 use std::collections::BTreeMap;
 use std::fs;

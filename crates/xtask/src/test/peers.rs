@@ -37,6 +37,8 @@ const GROUPS: &[Group] = &[
 const CONFORMANCE: Group =
     Group { name: "conformance", source: "conformance", pins: NPM_PINS, install: npm };
 
+const CLIENTS: Group = Group { name: "clients", source: "clients", pins: NPM_PINS, install: npm };
+
 const MCP_PROXY: Group =
     Group { name: "mcp-proxy", source: "mcp-proxy", pins: PIP_PINS, install: pip };
 
@@ -67,6 +69,14 @@ pub(crate) fn fetch_conformance_suite(peers: &Path) -> Result<()> {
     }
     let _lock = lock(peers)?;
     refresh(&CONFORMANCE, &peers.join(CONFORMANCE.name))
+}
+
+/// Brings the agent clients among `peers` up to date, and returns their `node_modules`. Install
+/// scripts stay off, since some start the client.
+pub(crate) fn fetch_clients(peers: &Path) -> Result<PathBuf> {
+    let (_lock, dir) = (lock(peers)?, peers.join(CLIENTS.name));
+    refresh(&CLIENTS, &dir)?;
+    Ok(dir.join("node_modules"))
 }
 
 /// Brings mcp-proxy among `peers` up to date, and returns its program.

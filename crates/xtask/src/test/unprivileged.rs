@@ -12,7 +12,7 @@ use crate::cargo::{self, Artifact};
 use crate::{Result, engine, process, registries};
 
 /// No account has it. `nobody` would not do: in a user namespace every unmapped owner has that id.
-const ID: u32 = 61_000;
+pub(crate) const ID: u32 = 61_000;
 
 const INHERITED: &[&str] =
     &["LANG", "RUST_BACKTRACE", "RUST_TEST_THREADS", super::REQUIRE, engine::HOST, engine::IMAGE];
@@ -66,7 +66,7 @@ pub(super) fn run(
     Ok(outcome)
 }
 
-fn copy_into(stage: &Path, program: &Path) -> Result<PathBuf> {
+pub(crate) fn copy_into(stage: &Path, program: &Path) -> Result<PathBuf> {
     let copy = stage.join(program.file_name().ok_or("a program without a name")?);
     fs::copy(program, &copy)?;
     fs::set_permissions(&copy, Permissions::from_mode(0o755))?;
@@ -74,7 +74,7 @@ fn copy_into(stage: &Path, program: &Path) -> Result<PathBuf> {
 }
 
 /// The directories of `PATH` that every user can enter.
-fn open_part_of_path() -> Vec<PathBuf> {
+pub(crate) fn open_part_of_path() -> Vec<PathBuf> {
     let is_open = |dir: &Path| dir.metadata().is_ok_and(|m| m.permissions().mode() & 0o001 != 0);
     let path = std::env::var_os("PATH").unwrap_or_default();
     std::env::split_paths(&path).filter(|dir| dir.ancestors().all(is_open)).collect()
