@@ -1,15 +1,19 @@
 //! One client's config file, and finding the user's.
 
-use std::collections::BTreeMap;
+use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 
 use mecha_config::{
-    ClientFile, Definition, Dialect, Loader, Outline, RawCommand, RawEntry, Snapshot,
+    ClientFile, ConfigError, Definition, Dialect, Loader, Outline, RawCommand, RawEntry, Snapshot,
 };
 
 use crate::disk::Backups;
+use crate::layers::{self, Layers};
 use crate::text::Document;
 use crate::{AdoptError, Launcher, Proposal, Skip, project, status};
+
+const SPLIT: &str = "Codex takes its `command` from one of its files and its `args` from another\n \
+    help: write both keys in each file, and protect it";
 
 /// A client's config file, as it was when it was read.
 pub struct Config {
@@ -19,16 +23,24 @@ pub struct Config {
     pub(crate) here: PathBuf,
     /// The project that it belongs to, unless it is the user's own.
     pub(crate) project: Option<PathBuf>,
+    /// The entries whose command line is spread over this file and another.
+    split: BTreeSet<String>,
 }
 
 impl Config {
     /// Reads a file, for a user who works in `here`.
     pub fn read(loader: &Loader, path: &Path, here: &Path) -> Result<Self, AdoptError> {
         let snapshot = loader.read(path)?;
-        let outline = Outline::of(loader, &snapshot)?;
+        let mut outline = Outline::of(loader, &snapshot)?;
         let is_this = |other: &Path| other.canonicalize().ok() == path.canonicalize().ok();
-        let listed = ClientFile::find(loader, here).into_iter().find(|file| is_this(&file.path));
-        let project = match listed {
+        let (listed, others): (Vec<_>, Vec<_>) =
+            ClientFile::find(loader, here).into_iter().partition(|file| is_this(&file.path));
+        let layers = Layers::read(loader, &outline, &others);
+        for entry in &mut outline.entries {
+            entry.enabled |= layers.enable(entry);
+        }
+        let split = layers.split(&outline, listed.iter().any(layers::is_base));
+        let project = match listed.into_iter().next() {
             Some(file) if !file.is_project => None,
             // Use the path that the client opens, since a link on it may resolve to any name.
             listed => {
@@ -40,7 +52,14 @@ impl Config {
                 project.map(|root| root.canonicalize().unwrap_or_else(|_| root.to_owned()))
             }
         };
-        Ok(Self { loader: loader.clone(), snapshot, outline, here: here.to_owned(), project })
+        Ok(Self {
+            loader: loader.clone(),
+            snapshot,
+            outline,
+            here: here.to_owned(),
+            project,
+            split,
+        })
     }
 
     /// The files that were rewritten and not yet put back, wherever they are.
@@ -64,11 +83,42 @@ impl Config {
         self.project.is_some()
     }
 
+    /// Whether it came with a plugin or an extension, whose next version replaces it.
+    pub fn is_plugin(&self) -> bool {
+        self.outline.plugin.is_some()
+    }
+
+    /// An error for each place in it that holds servers and is not read.
+    pub fn misplaced(&self) -> &[ConfigError] {
+        &self.outline.misplaced
+    }
+
+    /// Each entry with its name, and why it would be skipped unless it is to be rewritten.
+    pub fn statuses(&self) -> impl Iterator<Item = (String, &RawEntry, Option<Skip>)> {
+        self.outline.entries.iter().map(|it| (label(it), it, self.unconfined(it).err()))
+    }
+
+    /// Where the client starts an entry wherever the user works, unless the entry has a `cwd`.
+    pub fn fixed_start(&self, entry: &RawEntry) -> Option<PathBuf> {
+        // A file that the client found above the project does not move the working directory.
+        let is_above = |root: &&PathBuf| {
+            self.dialect().reads_parents()
+                && self.here.parent().is_some_and(|parent| parent.starts_with(root))
+                && !root.join(".git").exists()
+        };
+        let project = entry.project.as_ref().or(self.project.as_ref().filter(|it| !is_above(it)));
+        let desktop = (self.dialect() == Dialect::ClaudeDesktop).then_some(Path::new("/"));
+        project.map(PathBuf::as_path).or(desktop).or(entry.start_directory()).map(Path::to_owned)
+    }
+
     /// Each entry's name, and its rewrite or the reason to skip it.
     pub fn propose(&self, launcher: &Launcher) -> Vec<(String, Result<Proposal, Skip>)> {
         let document = Document::parse(self.snapshot.config());
         let propose = |entry: &RawEntry| {
             let command = self.unconfined(entry)?;
+            if self.split.contains(&entry.name) {
+                return Err(Skip::Unprotected(SPLIT.to_owned()));
+            }
             let line = document.as_ref().and_then(|document| document.line(&entry.key_path));
             let unfit =
                 || Skip::Unprotected("its `command` and `args` cannot be edited in place".into());
@@ -99,21 +149,6 @@ impl Config {
     }
 }
 
-/// The enabled local servers that do not start through `mecha-run`, by the client's file. A file or
-/// an entry that cannot be read is skipped.
-pub fn unprotected(loader: &Loader, here: &Path) -> BTreeMap<PathBuf, Vec<String>> {
-    let servers = |file: ClientFile| {
-        let config = Config::read(&loader.clone().dialect(file.dialect), &file.path, here).ok()?;
-        let is_unprotected = |entry: &&RawEntry| {
-            entry.server.is_ok()
-                && matches!(config.unconfined(entry), Ok(_) | Err(Skip::Unprotected(_)))
-        };
-        let names = Vec::from_iter(config.outline.entries.iter().filter(is_unprotected).map(label));
-        (!names.is_empty()).then_some((file.path, names))
-    };
-    ClientFile::find(loader, here).into_iter().filter_map(servers).collect()
-}
-
 pub(crate) fn host_inputs(entry: &RawEntry) -> Option<String> {
     let files = entry.env_files.iter().map(|file| format!("the file {}", file.display()));
     let all: Vec<_> = entry.host_variables.iter().cloned().chain(files).collect();
@@ -132,6 +167,9 @@ fn project_of(file: &Path) -> Option<&Path> {
     let is = |path: &Path, names: &[&str]| names.iter().any(|name| path.ends_with(name));
     let directory = file.parent()?;
     if is(directory, &[".vscode", ".cursor", ".codex", ".gemini", ".zed", ".opencode"]) {
+        return directory.parent();
+    }
+    if file.ends_with(".github/mcp.json") {
         return directory.parent();
     }
     is(file, &[".mcp.json", "opencode.json", "opencode.jsonc"]).then_some(directory)

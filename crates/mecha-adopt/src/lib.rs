@@ -12,6 +12,7 @@ mod config;
 mod disk;
 mod error;
 mod grants;
+mod layers;
 mod project;
 mod proposal;
 mod rewrite;
@@ -19,7 +20,7 @@ mod status;
 mod text;
 mod trial;
 
-pub use config::{Config, unprotected};
+pub use config::Config;
 pub use error::AdoptError;
 pub use proposal::{Launcher, Proposal};
 pub use rewrite::Undo;

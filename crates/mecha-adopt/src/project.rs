@@ -20,7 +20,7 @@ pub(crate) fn unconfined<'a>(
     match status {
         Ok(_) => check_variables(entry, command).and(status),
         Err(Skip::Disabled) => refuse(
-            "it is marked as disabled, which not every client heeds\n \
+            "it is marked as disabled, and another file, or another client, can enable it\n \
              help: remove it, or enable it and protect it",
         ),
         Err(Skip::Container | Skip::Protected(_))

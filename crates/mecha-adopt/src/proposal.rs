@@ -14,6 +14,12 @@ use crate::{Config, Trial, status};
 /// All that a desktop client is sure to have on its `PATH`.
 pub(crate) const BARE_PATH: &str = "/usr/local/bin:/usr/bin:/bin";
 
+#[rustfmt::skip]
+const NETWORK_VARIABLES: [&str; 10] = [
+    "HTTPS_PROXY", "https_proxy", "HTTP_PROXY", "http_proxy", "ALL_PROXY", "all_proxy", "NO_PROXY",
+    "no_proxy", "SSL_CERT_FILE", "SSL_CERT_DIR",
+];
+
 /// What rewritten entries start through. Build it with `..Default::default()`.
 #[derive(Clone, Default)]
 pub struct Launcher {
@@ -34,6 +40,8 @@ pub struct Proposal {
     own_words: Vec<String>,
     identity: [Vec<String>; 2],
     pin: bool,
+    /// Names to add to Codex's `env_vars`.
+    pub(crate) env_vars: Vec<&'static str>,
     grants: ProposedGrants,
     workspace: Option<String>,
     /// The variables and the files of the user's that the client puts into it.
@@ -52,12 +60,24 @@ impl Proposal {
         launcher: &Launcher,
     ) -> Result<Self, String> {
         let definition = config.definition(entry).map(|definition| definition.server);
-        let values = values(entry, command, definition.as_ref(), &launcher.host)?;
+        let mut values = values(entry, command, definition.as_ref(), &launcher.host)?;
+        if config.is_plugin() && config.dialect() == Dialect::ClaudeCode {
+            values.passed.extend(plugin_variables(entry));
+        }
         let context = context(config, entry, command, launcher)?;
         let mut grants = ProposedGrants::of(&values, &context, &launcher.host)?;
         let is_desktop = config.dialect() == Dialect::ClaudeDesktop;
         if is_desktop && !values.env.iter().any(|(name, _)| name == "PATH") {
             desktop_path(&mut grants, &values, &launcher.host);
+        }
+        if command.has_ignored_cwd && config.is_project() {
+            name_workspace(&mut grants, &context);
+        }
+        if entry.has_ignored_switch {
+            let client = config.dialect();
+            grants
+                .notes
+                .push(format!("it is marked as disabled, in a way that {client} may ignore"));
         }
         if let Some(server) = &definition {
             timeouts(&mut grants, server);
@@ -101,6 +121,7 @@ impl Proposal {
             own_words: line.words().into_iter().map(str::to_owned).collect(),
             identity,
             pin: launcher.pin,
+            env_vars: withheld_by_client(config, &values, &launcher.host),
             workspace: workspace(&grants, &context),
             grants,
             host_inputs: host_inputs(entry),
@@ -162,6 +183,8 @@ impl fmt::Display for Proposal {
             let now = now.map(|value| format!(", now {value}")).unwrap_or_default();
             lines.push(format!("{} ({}{now})", written(grant).join(" "), grant.reason));
         }
+        let passed = |name| format!("{name} in `env_vars` (for mecha-run; Codex withholds it)");
+        lines.extend(self.env_vars.iter().map(passed));
         lines.extend(self.host_inputs.clone());
         lines.extend(self.grants.notes.iter().map(|note| format!("note: {note}")));
         lines.iter().try_for_each(|line| writeln!(f, "{}", inert_line(line)))
@@ -205,6 +228,22 @@ fn values(
     })
 }
 
+/// What Claude Code sets for a plugin's server.
+fn plugin_variables(entry: &RawEntry) -> impl Iterator<Item = (String, Word)> {
+    ["CLAUDE_PLUGIN_ROOT", "CLAUDE_PLUGIN_DATA"].into_iter().map(|name| {
+        let written = format!("${{{name}}}");
+        (name.to_owned(), Word { value: entry.expand(&written).ok(), written })
+    })
+}
+
+/// The user's variables without which `mecha-run` reaches no host, and which Codex passes on only
+/// if the entry names them. A proxy's URL may hold a password, so it is no argument.
+fn withheld_by_client(config: &Config, values: &EntryValues, host: &HostEnv) -> Vec<&'static str> {
+    let is_named = |name: &str| values.env.iter().chain(&values.passed).any(|it| it.0 == name);
+    let names = NETWORK_VARIABLES.into_iter().filter(|_| config.dialect() == Dialect::Codex);
+    names.filter(|name| host.text(name).is_some() && !is_named(name)).collect()
+}
+
 fn context(
     config: &Config,
     entry: &RawEntry,
@@ -212,8 +251,7 @@ fn context(
     launcher: &Launcher,
 ) -> Result<PathContext, String> {
     let home = launcher.host.get("HOME").and_then(|home| Path::new(home).canonicalize().ok());
-    let desktop = (config.dialect() == Dialect::ClaudeDesktop).then(|| PathBuf::from("/"));
-    let fixed = entry.project.clone().or(config.project.clone()).or(desktop);
+    let fixed = config.fixed_start(entry);
     let cwd = command
         .cwd
         .as_ref()
@@ -231,7 +269,15 @@ fn context(
         .canonicalize()
         .map_err(|error| format!("it cannot start in {}: {error}", start.display()))?;
     let program = launcher.program.canonicalize().unwrap_or_else(|_| launcher.program.clone());
-    Ok(PathContext { home, launcher: program, start, is_fixed, project: config.project.clone() })
+    let plugin = config.outline.plugin.as_ref().and_then(|root| root.canonicalize().ok());
+    Ok(PathContext {
+        home,
+        launcher: program,
+        start,
+        is_fixed,
+        project: config.project.clone(),
+        plugin,
+    })
 }
 
 /// The workspace, where no flag names it.
@@ -250,6 +296,18 @@ fn workspace(grants: &ProposedGrants, context: &PathContext) -> Option<String> {
             "workspace: the directory that the client starts it in, writable; never your home"
                 .to_owned(),
         ),
+    }
+}
+
+/// Copilot CLI reads Claude Code's `.mcp.json` and heeds `cwd`, which must not choose the workspace.
+fn name_workspace(grants: &mut ProposedGrants, context: &PathContext) {
+    let reason = "whether or not the client heeds `cwd`";
+    match context.start.to_str() {
+        _ if grants.has("--no-workspace") || grants.has("--workspace") => {}
+        Some(start) if context.is_fixed && !context.contains_home(&context.start) => {
+            grants.add("--workspace", Some(Word::literal(start)), reason);
+        }
+        _ => grants.add("--no-workspace", None, reason),
     }
 }
 

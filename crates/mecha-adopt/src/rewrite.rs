@@ -93,6 +93,7 @@ impl Config {
             let line = entry.and_then(|entry| document.line(&entry.key_path));
             let line = line.ok_or_else(|| AdoptError::changed(self.path()))?;
             edits.extend(line.wrap(&proposal.launcher, &proposal.flags()));
+            edits.extend(line.add_env_vars(&proposal.env_vars));
         }
         // Read back before anything is written.
         let after = document.edited(edits).ok_or_else(|| self.not_editable())?;

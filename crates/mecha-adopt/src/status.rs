@@ -27,6 +27,10 @@ pub enum Skip {
     Container,
     /// An editor's extension starts it.
     Extension,
+    /// It only changes an entry of another file.
+    Override,
+    /// It starts through a `mecha-run` that is no longer at this path.
+    LauncherGone(String),
     /// It runs unconfined, and cannot be rewritten for this reason.
     Unprotected(String),
 }
@@ -38,8 +42,12 @@ impl fmt::Display for Skip {
             Self::Protected(flags) => {
                 write!(f, "already protected, with {}", inert_line(&flags.join(" ")))
             }
-            Self::Disabled => f.write_str(
-                "left: it is disabled; if the client starts it all the same, it is unconfined",
+            Self::Disabled => f.write_str("left: it is disabled; protect it once you enable it"),
+            Self::Override => f.write_str("left: it only changes an entry of another file"),
+            Self::LauncherGone(program) => write!(
+                f,
+                "it cannot start: {program} is gone\n \
+                 help: run `mecha-run protect --undo`, and protect it again"
             ),
             Self::Remote => f.write_str("left: it is remote, so there is no process to confine"),
             Self::Container => {
@@ -58,6 +66,7 @@ pub(crate) fn unconfined(entry: &RawEntry) -> Result<&RawCommand, Skip> {
         Ok(RawServer::Local(command)) => command,
         Ok(RawServer::Remote) => return Err(Skip::Remote),
         Ok(RawServer::Extension) => return Err(Skip::Extension),
+        Ok(RawServer::Override { .. }) => return Err(Skip::Override),
         Err(error) => return Err(Skip::Unprotected(error.to_string())),
     };
     let program = entry.expand(&command.command).unwrap_or_else(|_| command.command.clone());
@@ -75,10 +84,7 @@ pub(crate) fn unconfined(entry: &RawEntry) -> Result<&RawCommand, Skip> {
         return Err(Skip::Unprotected("it has `--backend none`; remove that".to_owned()));
     }
     if program.contains('/') && !Path::new(&program).exists() {
-        let why = format!(
-            "{program} is gone\n help: run `mecha-run protect --undo`, and protect it again"
-        );
-        return Err(Skip::Unprotected(why));
+        return Err(Skip::LauncherGone(program));
     }
     Err(Skip::Protected(Vec::new()))
 }

@@ -44,8 +44,11 @@ impl Endpoint {
         if let Some(endpoint) = Self::of_context(env)? {
             return Ok(endpoint);
         }
+        // MCP clients often start a server without XDG_RUNTIME_DIR.
+        let usual = format!("/run/user/{}", rustix::process::geteuid().as_raw());
+        let base = |name| env.text(name).or((name == "XDG_RUNTIME_DIR").then_some(&usual));
         let others =
-            OTHERS.iter().filter_map(|(base, path)| Some(format!("{}/{path}", env.text(base)?)));
+            OTHERS.iter().filter_map(|(name, path)| Some(format!("{}/{path}", base(name)?)));
         let mut sockets =
             [DEFAULT.to_owned()].into_iter().chain(others).chain([ROOTFUL_PODMAN.to_owned()]);
         Ok(Self::Unix(

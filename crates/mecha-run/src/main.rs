@@ -8,6 +8,7 @@ mod call;
 mod check;
 mod completions;
 mod content;
+mod default_dirs;
 mod descriptors;
 mod doctor;
 mod events;

@@ -37,7 +37,15 @@ pub(crate) struct Source {
 impl Target {
     /// `only` is a subcommand's NAME: one server, or a group with its members.
     pub(crate) fn resolve(flags: &TargetFlags, only: Option<&str>) -> Result<Self, Failure> {
-        let here = working_directory()?;
+        Self::resolve_in(flags, only, working_directory()?)
+    }
+
+    /// The same for a `mecha-run` that is started in `here`.
+    pub(crate) fn resolve_in(
+        flags: &TargetFlags,
+        only: Option<&str>,
+        here: PathBuf,
+    ) -> Result<Self, Failure> {
         let overrides = Overrides::new(&flags.server, &flags.limits, &here)?;
         let remote = flags.remote.server()?;
         if remote.is_some() && overrides.has_policy() {
@@ -125,10 +133,16 @@ impl Target {
 
 /// The one command of the pass-through form, and the working directory.
 pub(crate) fn single(flags: &ServerFlags) -> Result<(Definition, PathBuf), Failure> {
-    let (mut definition, here) = (command(flags), working_directory()?);
-    Overrides::new(flags, &[], &here)?.apply(&mut definition)?;
-    trust::load_command_pin(&Loader::from_env(), &mut definition, &here)?;
-    Ok((definition, here))
+    let here = working_directory()?;
+    Ok((single_in(flags, &here)?, here))
+}
+
+/// That command, for a `mecha-run` that is started in `here`.
+pub(crate) fn single_in(flags: &ServerFlags, here: &Path) -> Result<Definition, Failure> {
+    let mut definition = command(flags);
+    Overrides::new(flags, &[], here)?.apply(&mut definition)?;
+    trust::load_command_pin(&Loader::from_env(), &mut definition, here)?;
+    Ok(definition)
 }
 
 pub(crate) fn working_directory() -> Result<PathBuf, Failure> {

@@ -2,8 +2,8 @@
 
 use std::process::Command;
 
-use mecha_tests::{Scene, mecha_run, peers, ran};
-use serde_json::Value;
+use mecha_tests::{Ran, Scene, mecha_run, peers, ran};
+use serde_json::{Value, json};
 
 /// In a chroot the kernel refuses user namespaces, as each of the causes does.
 const CHROOT: &str = r#"mkdir -p ../root && mount -t tmpfs none ../root && for top in /*; do
@@ -96,7 +96,7 @@ fn mistakes_and_missing_runtimes_are_named_and_no_server_is_started() {
         .has("problem runtime", &["\"node\" was not found", "needed by \"notes\""])
         .has("problem runtime", &["\"uv\" was not found", "needed by \"time\""])
         .has("note config", &["fix: read it, and then run `mecha-run trust`"]);
-    assert_eq!(found.0, Some(0), "the exit code is about confinement alone");
+    assert_eq!(found.0, Some(1));
     assert!(!scene.workspace.join("started").exists());
 
     scene.write(scene.home.join(".config/mecha/mecha.toml"), "[sandbox]\nallow_host = []");
@@ -108,7 +108,7 @@ fn mistakes_and_missing_runtimes_are_named_and_no_server_is_started() {
 fn a_clients_unprotected_and_broken_servers_are_named_without_their_secrets() {
     let Some(()) = peers::native() else { return };
     let scene = Scene::new();
-    let servers = serde_json::json!({"mcpServers": {
+    let servers = json!({"mcpServers": {
         "bare": {"command": "true", "args": ["--token", "canary"], "env": {"KEY": "canary"}},
         "wrapped": {"command": mecha_run(), "args": ["serve", "--", "no-such-server"]},
     }});
@@ -118,7 +118,35 @@ fn a_clients_unprotected_and_broken_servers_are_named_without_their_secrets() {
         .has("problem clients", &[".cursor/mcp.json: unprotected: \"bare\";", "mecha-run protect"])
         .has("problem runtime", &["\"wrapped\"", "\"no-such-server\" was not found"])
         .has("problem config", &[".vscode/mcp.json:2"]);
-    let text = ran(scene.mecha_run().arg("doctor")).ok();
+    let Ran { code, out: text, .. } = ran(scene.mecha_run().arg("doctor"));
+    assert_eq!(code, Some(1));
     assert!(text.contains("PROBLEM  clients: ") && text.contains("fix: run `mecha-run protect`"));
     assert!(!text.contains("canary"), "{text}");
+}
+
+#[test]
+fn a_protected_entry_that_cannot_start_is_a_problem() {
+    let Some(()) = peers::native() else { return };
+    let scene = Scene::new();
+    let (launcher, notes) =
+        (scene.root.join("mecha-run"), scene.write(scene.home.join("notes"), ""));
+    std::os::unix::fs::symlink(mecha_run(), &launcher).unwrap();
+    let examine = |flag: &str| {
+        let args =
+            json!(["serve", "--entry", "s", "--origin", "/a", flag, notes, "--", "true", "canary"]);
+        let servers = json!({"mcpServers": {"s": {"command": launcher, "args": args}}});
+        scene.write(scene.home.join(".cursor/mcp.json"), servers.to_string());
+        Findings::of(&mut scene.mecha_run())
+    };
+    let fails = |flag: &str, words: &str| {
+        let found = examine(flag);
+        found.has("problem ", &["server \"s\": it cannot start", words]);
+        assert!(found.0 == Some(1) && !found.1.concat().contains("canary"), "{:#?}", found.1);
+    };
+    assert_eq!(examine("--ro").has("ok clients", &[]).0, Some(0));
+    fails("--no-such-flag", "refuses its arguments");
+    std::fs::remove_file(&notes).unwrap();
+    fails("--ro", "/notes");
+    std::fs::remove_file(&launcher).unwrap();
+    fails("--ro", "mecha-run is gone; fix: run `mecha-run protect --undo`");
 }

@@ -94,3 +94,19 @@ fn a_full_disk_leaves_the_earlier_version_and_no_leftovers() {
         "no space left",
     );
 }
+
+#[test]
+fn doctor_finds_the_pruned_package_of_a_protected_entry() {
+    let Some(world) = World::new() else { return };
+    world.publish(json!({"name": "p"}), &[]);
+    let args = Vec::from_iter("serve --entry s --origin /a -- npx -y p".split(' '));
+    let servers = json!({"mcpServers": {"s": {"command": mecha_tests::mecha_run(), "args": args}}});
+    world.scene.write(world.scene.home.join(".claude.json"), servers.to_string());
+    world.run("prepare -- npx -y p");
+    world.run("doctor");
+    world.run("store prune --all");
+    world.registry.take_requests();
+    let doctor = mecha_harness::ran(&mut world.mecha_run("doctor"));
+    assert_has(&doctor.out, "its package p is not in the store");
+    assert_eq!((doctor.code, world.registry.take_requests().len()), (Some(1), 0));
+}

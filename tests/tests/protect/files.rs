@@ -126,16 +126,10 @@ fn entries_with_nothing_to_confine_are_left_and_reported() {
     let file = site.servers(json!({
         "web": {"type": "http", "url": "https://mcp.invalid/"},
         "boxed": {"command": "/usr/bin/docker", "args": ["run", "-i", "image"]},
-        "off": {"command": "server", "disabled": true},
         "own": {"command": "mecha-run", "args": ["--", "server"]},
     }));
     let (original, report) = (text(&file), site.protect(&[]).ok());
-    for words in [
-        "web: left: it is remote",
-        "boxed: left: it starts a container",
-        "off: left: it is disabled",
-        "own: already",
-    ] {
+    for words in ["web: left: it is remote", "boxed: left: it starts a container", "own: already"] {
         assert_has(&report, words);
     }
     site.protect(&["--undo"]).ok();

@@ -122,14 +122,15 @@ fn it_is_not_granted_its_own_hooks_or_linked_keys_and_a_link_shows_its_target() 
     let link = site.scene.workspace.join("docs");
     symlink(&keys, site.scene.home.join(".ssh")).unwrap();
     symlink(&letters, &link).unwrap();
-    project(
-        &site,
-        json!({
-            "named": {"command": "server", "cwd": "sub", "args": ["../.git/hooks", "~/.ssh", link]},
-            "started": {"command": "server", "cwd": ".git/hooks"},
-        }),
-    );
+    let servers = json!({
+        "named": {"command": "server", "cwd": "sub", "args": ["../.git/hooks", "~/.ssh", link]},
+        "started": {"command": "server", "cwd": ".git/hooks"},
+    });
+    site.scene.write(".cursor/mcp.json", json!({"mcpServers": servers}).to_string());
+    project(&site, servers);
     let report = site.protect(&["--dry-run"]).out;
+    let own = format!("--workspace {} (whether or not", site.scene.workspace.display());
+    assert_has(&report, &own);
     for (flag, path) in [("--rw", &hooks), ("--workspace", &hooks), ("--rw", &keys)] {
         assert_has(&report, &format!("NOT granted: `{flag} {}`", path.display()));
     }

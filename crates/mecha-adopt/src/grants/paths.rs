@@ -43,6 +43,8 @@ pub(crate) struct PathContext {
     pub(crate) is_fixed: bool,
     /// The project that brought the config file.
     pub(crate) project: Option<PathBuf>,
+    /// The plugin that brought it. Its hooks run unconfined, so no part of it is writable.
+    pub(crate) plugin: Option<PathBuf>,
 }
 
 impl PathContext {
@@ -88,6 +90,10 @@ impl PathContext {
         self.is_fixed
             && path.starts_with(&self.start)
             && self.refusal_reason(&self.start, true).is_none()
+    }
+
+    fn is_in_plugin(&self, path: &Path) -> bool {
+        self.plugin.as_ref().is_some_and(|root| path.starts_with(root))
     }
 
     fn is_outside_project(&self, path: &Path) -> bool {
@@ -151,7 +157,16 @@ pub(super) fn propose(
             grants.add("--ro", Some(Word::literal(file.to_string_lossy())), reason);
         }
     }
+    if let Some(root) = &context.plugin {
+        match context.refusal_reason(root, false) {
+            Some(why) => grants.withhold(format!("--ro {}", root.display()), why),
+            None => grants.add("--ro", Some(Word::literal(root.to_string_lossy())), "its plugin"),
+        }
+    }
     match (known, context.refusal_reason(&context.start, true)) {
+        _ if context.is_fixed && context.is_in_plugin(&context.start) => {
+            grants.add("--no-workspace", None, "it starts in its plugin");
+        }
         _ if grants.has("--workspace") => {}
         (Some(known), _) if !needs_workspace => grants.add("--no-workspace", None, known.source()),
         (_, Some(why)) if context.is_fixed && !context.contains_home(&context.start) => {
@@ -176,7 +191,7 @@ fn grant(
             || path.extension().is_some_and(|kind| DATA.iter().any(|data| kind == *data)));
     let named = if is_data { path.parent().unwrap_or(path) } else { path };
     let Ok(real) = named.canonicalize() else { return Ok(()) };
-    if SYSTEM.iter().any(|system| real.starts_with(system)) {
+    if SYSTEM.iter().any(|system| real.starts_with(system)) || context.is_in_plugin(&real) {
         return Ok(());
     }
     let is_for_a_runtime = affects_downloads(name) || RUNTIMES.contains(&name.as_str());

@@ -7,6 +7,7 @@ use super::{Document, Edit, quote};
 /// `command` and `args`, Zed's `command: {path, args}`, or opencode's `command: [...]`.
 pub(crate) struct Line<'a> {
     document: &'a Document,
+    entry: &'a Node,
     /// The program, unless it is the list's first item.
     program: Option<&'a Node>,
     /// It may be absent or null.
@@ -39,7 +40,7 @@ impl<'a> Line<'a> {
             _ => return None,
         };
         let Value::Text(_) = program.or(items.first())?.value else { return None };
-        Some(Self { document, program, list: lists.first().copied(), items, has_commas })
+        Some(Self { document, entry, program, list: lists.first().copied(), items, has_commas })
     }
 
     /// The program and its arguments, with the client's variables as they are written.
@@ -106,9 +107,20 @@ impl<'a> Line<'a> {
                 Some(Edit(span.clone(), format!("[{inline}]")))
             }
             (None, Some(list)) => Some(insert(list.span.start + 1, inline)),
-            (None, None) => self.program.map(|program| self.add_list(program, &inline)),
+            (None, None) => self.program.map(|program| self.add_list(program, "args", &inline)),
         });
         edits
+    }
+
+    /// Adds names to Codex's `env_vars`.
+    pub(crate) fn add_env_vars(&self, names: &[&str]) -> Option<Edit> {
+        names.first()?;
+        let items = names.iter().map(|name| quote(name)).collect::<Vec<_>>().join(", ");
+        let Some(list) = self.entry.only("env_vars").ok()? else {
+            return Some(self.add_list(self.program?, "env_vars", &items));
+        };
+        let (at, comma) = (list.span.start + 1, if list.children().is_empty() { "" } else { ", " });
+        Some(Edit(at..at, items + comma))
     }
 
     /// Takes the first `count` words away. With `drop_list`, an `args` that is then empty goes too.
@@ -139,9 +151,9 @@ impl<'a> Line<'a> {
         if self.document.is_json { format!("\"{name}\": ") } else { format!("{name} = ") }
     }
 
-    fn add_list(&self, program: &Node, items: &str) -> Edit {
+    fn add_list(&self, program: &Node, key: &str, items: &str) -> Edit {
         let (document, end) = (self.document, program.span.end);
-        let field = format!("{}[{items}]", self.key("args"));
+        let field = format!("{}[{items}]", self.key(key));
         if self.has_commas {
             return Edit(end..end, format!(",{}{field}", document.gap(program.key_start)));
         }

@@ -45,9 +45,9 @@ fn enabled(file: &ConfigFile) -> Vec<&str> {
 fn each_client_expands_its_own_forms_and_no_others() {
     use Dialect::*;
     for (word, clients) in [
-        ("$TOKEN", &[Gemini][..]),
-        ("${TOKEN}", &[Plain, ClaudeCode, Gemini]),
-        ("${env:TOKEN}", &[Plain, ClaudeCode, Gemini, Cursor, VsCode, Windsurf, Cline]),
+        ("$TOKEN", &[Gemini, Copilot][..]),
+        ("${TOKEN}", &[Plain, ClaudeCode, Gemini, Copilot]),
+        ("${env:TOKEN}", &[Plain, Cursor, VsCode, Windsurf, Cline]),
         ("{env:TOKEN}", &[Opencode]),
     ] {
         for dialect in Dialect::ALL.iter().filter(|it| **it != Mecha) {
@@ -102,6 +102,7 @@ fn a_timeout_is_in_its_clients_unit() {
         (Dialect::ClaudeCode, r#""command": "a", "timeout": 9000"#, milliseconds),
         (Dialect::Gemini, r#""command": "a", "timeout": 9000"#, milliseconds),
         (Dialect::Opencode, r#""command": ["a"], "timeout": 9000"#, milliseconds),
+        (Dialect::Opencode, r#""command": ["a"], "timeout": {"execution": 9000}"#, milliseconds),
         (Dialect::Cline, r#""command": "a", "timeout": 9000"#, seconds),
         (Dialect::Zed, r#""command": "a", "timeout": 9000"#, seconds),
         (Dialect::Zed, r#""command": {"path": "a", "timeout": 9000}"#, seconds),
@@ -117,7 +118,9 @@ fn a_timeout_is_in_its_clients_unit() {
 #[test]
 fn a_url_has_its_clients_transport() {
     for (dialect, keys, expected) in [
-        (Dialect::Gemini, r#""url": "http://a""#, Transport::Sse),
+        (Dialect::Gemini, r#""url": "http://a""#, Transport::Auto),
+        (Dialect::Gemini, r#""url": "http://a", "type": "sse""#, Transport::Sse),
+        (Dialect::Cline, r#""transport": {"type": "sse", "url": "http://a"}"#, Transport::Sse),
         (Dialect::Gemini, r#""url": "http://a", "type": "http""#, Transport::Http),
         (Dialect::Gemini, r#""url": "http://b", "httpUrl": "http://a""#, Transport::Http),
         (Dialect::Windsurf, r#""serverUrl": "http://a""#, Transport::Auto),
@@ -200,10 +203,11 @@ fn codex_names_its_variables_by_key() {
 }
 
 #[test]
-fn zed_and_opencode_keep_the_command_in_their_own_shapes() {
+fn zed_cline_and_opencode_keep_the_command_in_their_own_shapes() {
     for (dialect, keys) in [
         (Dialect::Zed, r#""command": "a", "args": ["x"], "env": {"V": "v"}"#),
         (Dialect::Zed, r#""command": {"path": "a", "args": ["x"], "env": {"V": "v"}}"#),
+        (Dialect::Cline, r#""transport": {"command": "a", "args": ["x"], "env": {"V": "v"}}"#),
         (Dialect::Opencode, r#""type": "local", "command": ["a", "x"], "environment": {"V": "v"}"#),
     ] {
         let server = entry(dialect, keys).unwrap().server;
@@ -243,22 +247,69 @@ fn opencodes_rules_filter_tools_or_fail_the_entry() {
     assert_eq!(filters(r#""tools": {"my*": false, "my_db_x": true}"#), Ok((Some(x()), vec![])));
     assert_eq!(filters(r#""permission": {"*": "ask", "my_db_x": "deny"}"#), Ok((None, x())));
     assert_eq!(filters(r#""permission": "deny""#), Ok((Some(vec![]), vec![])));
+    let newer = r#""permissions": [{"action": "my_db_x", "resource": "*", "effect": "deny"}]"#;
+    assert_eq!(filters(newer), Ok((None, x())));
     assert_blames(&filters(r#""tools": {"*_drop": false}"#).unwrap_err(), 1, "name each tool");
 }
 
 #[test]
-fn claude_code_has_the_users_servers_and_those_of_the_nearest_project() {
+fn claude_code_has_the_users_servers_and_those_of_the_git_root() {
+    let folder = Folder::new();
+    let root = folder.path.to_str().unwrap();
     let text = r#"{"history": "cut \ud83d", "mcpServers": {
         "both": {"command": "user"}, "user": {"command": "u"}, "off": {"command": "o"}},
       "projects": {
-        "/work": {"mcpServers": {"outer": {"command": "x"}}},
-        "/srv/app": {"disabledMcpServers": ["off"], "mcpServers": {"both": {"command": "./own"}}},
-        "/srv/app/sr": {"mcpServers": {"other": {"command": "x"}}}}}"#;
-    let file = load(Dialect::ClaudeCode, text);
-    assert_eq!(enabled(&file), ["user", "both"]);
-    assert_eq!(definition(&file, "both").unwrap().server.command, "/srv/app/own");
-    let elsewhere = loader().working_directory("/tmp").load(Folder::new().write("c.json", text));
-    assert_eq!(enabled(&elsewhere.unwrap()), ["both", "user", "off"]);
+        "~": {"mcpServers": {"outer": {"command": "x"}}},
+        "~/app": {"disabledMcpServers": ["off"], "mcpServers": {"both": {"command": "./own"}}},
+        "~/app/src": {"mcpServers": {"inner": {"command": "x"}}}}}"#;
+    let path = folder.write("c.json", text.replace('~', root));
+    folder.write("app/.git/worktrees/w/gitdir", format!("{root}/linked/.git\n"));
+    for tree in ["linked", "pretender"] {
+        folder.write(&format!("{tree}/.git"), format!("gitdir: {root}/app/.git/worktrees/w\n"));
+    }
+    let load = |here: &str| loader().working_directory(folder.path.join(here)).load(&path).unwrap();
+    for here in ["app", "app/src", "linked/src"] {
+        assert_eq!(enabled(&load(here)), ["user", "both"], "{here}");
+    }
+    assert_eq!(definition(&load("app"), "both").unwrap().server.command, format!("{root}/app/own"));
+    assert_eq!(enabled(&load("")), ["both", "user", "off", "outer"]);
+    for here in ["other", "pretender"] {
+        assert_eq!(enabled(&load(here)), ["both", "user", "off"], "{here}");
+    }
+}
+
+#[test]
+fn claude_code_ignores_cwd_and_keeps_an_empty_variable() {
+    let keys = r#""command": "a", "cwd": "/x", "args": ["${EMPTY:-d}", "${UNSET:-d}"]"#;
+    let Definition { server, notes, .. } = entry(Dialect::ClaudeCode, keys).unwrap();
+    assert_eq!((server.cwd, server.args.join(",")), (None, ",d".into()));
+    assert!(notes[0].contains("`cwd` has no effect"), "{notes:?}");
+    let server = entry(Dialect::Gemini, keys).unwrap().server;
+    assert_eq!((server.cwd, server.args.join(",")), (Some("/x".into()), "d,d".into()));
+}
+
+#[test]
+fn copilots_tools_are_an_allowlist() {
+    let allowed = |list: &str| {
+        let keys = format!(r#""type": "local", "command": "a", "tools": {list}"#);
+        entry(Dialect::Copilot, &keys).unwrap().server.enabled_tools.map(|names| names.concat())
+    };
+    assert_eq!(
+        [r#"["*"]"#, r#"["x"]"#, "[]"].map(allowed),
+        [None, Some("x".into()), Some("".into())]
+    );
+}
+
+#[test]
+fn opencode_has_servers_in_the_places_of_both_versions() {
+    let text = r#"{"mcp": {"timeout": {"startup": 7000, "execution": 8000}, "old": {"command": ["a"]},
+        "servers": {"command": {"command": ["a"], "timeout": {"startup": 9000}}}}}"#;
+    let file = load(Dialect::Opencode, text);
+    assert_eq!(enabled(&file), ["old", "command"]);
+    let server = definition(&file, "command").unwrap().server;
+    assert_eq!([server.startup_timeout, server.call_timeout], [9, 8].map(Duration::from_secs));
+    let older = load(Dialect::Opencode, r#"{"mcp": {"servers": {"command": ["a"]}}}"#);
+    assert_eq!(enabled(&older), ["servers"]);
 }
 
 #[test]

@@ -14,12 +14,16 @@ const PATHS: &[(&str, Dialect)] = &[
     (".claude.json", Dialect::ClaudeCode),
     (".cursor/mcp.json", Dialect::Cursor),
     (".config/Code/User/mcp.json", Dialect::VsCode),
+    (".config/Code/User/profiles/-5f3a/mcp.json", Dialect::VsCode),
     (".codex/config.toml", Dialect::Codex),
+    (".codex/work.config.toml", Dialect::Codex),
     (".gemini/settings.json", Dialect::Gemini),
     (".codeium/windsurf/mcp_config.json", Dialect::Windsurf),
     (".config/zed/settings.json", Dialect::Zed),
     (".cline/data/settings/cline_mcp_settings.json", Dialect::Cline),
     (".config/opencode/opencode.json", Dialect::Opencode),
+    (".config/opencode/config.json", Dialect::Opencode),
+    (".copilot/mcp-config.json", Dialect::Copilot),
     ("p/.mcp.json", Dialect::ClaudeCode),
     ("p/.cursor/mcp.json", Dialect::Cursor),
     ("p/.vscode/mcp.json", Dialect::VsCode),
@@ -27,6 +31,7 @@ const PATHS: &[(&str, Dialect)] = &[
     ("p/.gemini/settings.json", Dialect::Gemini),
     ("p/.zed/settings.json", Dialect::Zed),
     ("p/opencode.jsonc", Dialect::Opencode),
+    ("p/.github/mcp.json", Dialect::Copilot),
 ];
 
 #[test]
@@ -44,8 +49,9 @@ fn a_well_known_path_tells_the_client_and_is_found() {
     let all = PATHS.iter().map(|(path, it)| (home.path.join(path), *it, path.starts_with("p/")));
     let all: Vec<_> = all.collect();
     assert_eq!(found("p"), all);
-    assert_eq!(found(""), all[..11], "the home is no project");
-    assert_eq!(found("p/src"), all[..11]);
+    assert_eq!(found(""), all[..15], "the home is no project");
+    let above = [all[15].clone(), all[21].clone()];
+    assert_eq!(found("p/src"), [&all[..15], &above].concat(), "two clients look in every parent");
     home.write("p/.git", "");
     assert_eq!(found("p/src"), all);
 }
@@ -73,6 +79,8 @@ fn elsewhere_the_content_tells() {
         (r#"{"servers": {}}"#, Dialect::VsCode),
         (r#"{"mcp": {"servers": {"a": {"command": "a"}}}}"#, Dialect::VsCode),
         (r#"{"mcp": {"servers": {"command": ["a"]}}}"#, Dialect::Opencode),
+        (r#"{"mcp": {"servers": {"a": {"command": ["a"]}}}}"#, Dialect::Opencode),
+        (r#"{"mcpServers": {"a": {"transport": {"type": "stdio"}}}}"#, Dialect::Cline),
         (r#"{"context_servers": {}}"#, Dialect::Zed),
         ("[mcp_servers.a]", Dialect::Codex),
         ("[servers.a]", Dialect::Mecha),

@@ -9,6 +9,7 @@ mod lock;
 mod mcp_servers;
 mod mecha_toml;
 mod outline;
+mod places;
 mod remote;
 
 use std::path::PathBuf;

@@ -32,7 +32,7 @@ fn an_entry_that_cannot_be_expanded_still_shows_all_that_it_takes() {
     assert_eq!(a.env_files, [env_file]);
     assert_eq!(a.expand("${workspaceFolder}").as_deref(), Ok(folder.path.to_str().unwrap()));
     assert_blames(&a.expand("${input:k}").unwrap_err(), 1, "only the editor");
-    assert!(matches!(b.server, Ok(RawServer::Remote)) && !b.enabled);
+    assert!(matches!(b.server, Ok(RawServer::Remote)) && b.enabled && b.has_ignored_switch);
     assert_eq!(b.host_variables, ["H", "U"]);
 }
 

@@ -41,6 +41,10 @@ pub(crate) struct EntryFlags {
 }
 
 impl EntryFlags {
+    pub(crate) fn is_given(&self) -> bool {
+        self.entry.is_some()
+    }
+
     /// Gives a bare command the entry's name and file.
     pub(crate) fn identify(&self, server: &mut McpServerConfig, here: &Path) {
         let (Some(name), Some(origin)) = (&self.entry, &self.origin) else { return };

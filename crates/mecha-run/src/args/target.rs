@@ -18,7 +18,7 @@ pub(crate) struct TargetFlags {
     #[arg(long, value_name = "FILE", conflicts_with_all = ["command", "name"])]
     pub(crate) config: Option<PathBuf>,
     /// Whose format that file is in: mecha, plain, claude-desktop, claude-code, cursor, vscode,
-    /// codex, gemini, windsurf, zed, cline or opencode [default: by its path, else its content]
+    /// codex, gemini, windsurf, zed, cline, opencode or copilot [default: by its path, else its content]
     #[arg(long, value_name = "CLIENT", requires = "config", conflicts_with_all = ["command", "name", "url"])]
     pub(crate) dialect: Option<Dialect>,
     /// Set a limit: message_bytes, json_depth, tools, pages, stderr_bytes, stderr_lines, in_flight

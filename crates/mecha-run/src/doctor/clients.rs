@@ -1,34 +1,26 @@
-//! The config files of the user's MCP clients: mistakes, missing commands, unprotected servers.
+//! The config files of the user's MCP clients: mistakes, and servers that are unprotected or
+//! cannot start.
 
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use mecha::config::Loader;
 use mecha::sandbox::SandboxErrorKind;
-use mecha_config::{ClientFile, Outline, RawCommand, RawEntry, RawServer};
+use mecha_adopt::{Config, Skip};
+use mecha_config::{ClientFile, RawCommand, RawEntry, RawServer};
 
 use super::finding::{Finding, Status};
 use super::runtimes::Needs;
-use super::{config, launch};
+use super::{config, launch, protected};
 
 const TOPIC: &str = "clients";
 
 pub(super) async fn examine(loader: &Loader, here: &Path, needs: &mut Needs) -> Vec<Finding> {
     let (files, mut findings) = (ClientFile::find(loader, here), Vec::new());
     for file in &files {
-        match loader.read(&file.path).and_then(|snapshot| Outline::of(loader, &snapshot)) {
-            Ok(outline) => {
-                for entry in outline.entries.iter().filter(|entry| entry.enabled) {
-                    findings.extend(examine_entry(&file.path, entry, needs).await);
-                }
-            }
+        match Config::read(&loader.clone().dialect(file.dialect), &file.path, here) {
+            Ok(config) => findings.extend(examine_file(&file.path, &config, here, needs).await),
             Err(error) => findings.push(config::problem(&error)),
         }
-    }
-    for (file, servers) in mecha_adopt::unprotected(loader, here) {
-        let servers = Vec::from_iter(servers.iter().map(|server| format!("{server:?}")));
-        let detail = format!("{}: unprotected: {}", file.display(), servers.join(", "));
-        let fix = "run `mecha-run protect`; with --dry-run it only shows what would change";
-        findings.push(Finding::new(TOPIC, Status::Problem, detail).or_fix(fix));
     }
     // What could not be read may be unprotected too.
     if findings.is_empty() {
@@ -41,39 +33,86 @@ pub(super) async fn examine(loader: &Loader, here: &Path, needs: &mut Needs) -> 
     findings
 }
 
-async fn examine_entry(file: &Path, entry: &RawEntry, needs: &mut Needs) -> Option<Finding> {
-    let line = match &entry.server {
-        Ok(RawServer::Local(command)) => line_on_this_host(entry, command)?,
-        Ok(_) => return None,
-        Err(error) => return Some(config::problem(error)),
-    };
-    let (command, args) = line.split_first()?;
-    match launch::plan(command, args).await {
-        Ok(plan) => needs.add(&entry.name, &plan),
-        Err(error) if error.kind() == SandboxErrorKind::NotFound => {
-            let mut missing = Finding::of_error("runtime", Status::Problem, &error);
-            missing.detail =
-                format!("{}: server {:?}: {}", file.display(), entry.name, missing.detail);
-            return Some(missing);
+async fn examine_file(path: &Path, file: &Config, here: &Path, needs: &mut Needs) -> Vec<Finding> {
+    let mut findings = Vec::from_iter(file.misplaced().iter().map(config::problem));
+    let mut unprotected = Vec::new();
+    for (name, entry, skip) in file.statuses().filter(|(.., skip)| *skip != Some(Skip::Disabled)) {
+        let command = match &entry.server {
+            Ok(RawServer::Local(command)) => command,
+            Ok(_) => continue,
+            Err(error) => {
+                findings.push(config::problem(error));
+                continue;
+            }
+        };
+        let finding = match skip {
+            None | Some(Skip::Unprotected(_)) => {
+                unprotected.push(format!("{name:?}"));
+                missing_command(entry, command, needs).await
+            }
+            Some(Skip::Protected(_)) => match start(file, entry, command, here) {
+                Some(start) => cannot_start(entry, command, &start, needs).await,
+                None => None,
+            },
+            Some(gone @ Skip::LauncherGone(_)) => {
+                Some(Finding::of_message(TOPIC, Status::Problem, &gone.to_string()))
+            }
+            Some(_) => missing_command(entry, command, needs).await,
+        };
+        if let Some(mut finding) = finding {
+            finding.detail = format!("{}: server {name:?}: {}", path.display(), finding.detail);
+            findings.push(finding);
         }
-        // The rest depends on grants, which only `protect` can tell.
-        Err(_) => {}
     }
-    None
+    if !unprotected.is_empty() {
+        let detail = format!("{}: unprotected: {}", path.display(), unprotected.join(", "));
+        let fix = "run `mecha-run protect`; with --dry-run it only shows what would change";
+        findings.push(Finding::new(TOPIC, Status::Problem, detail).or_fix(fix));
+    }
+    findings
 }
 
-/// The server's own command line, unless the entry has it looked for somewhere else.
-fn line_on_this_host(entry: &RawEntry, raw: &RawCommand) -> Option<Vec<String>> {
-    let mut line = vec![entry.expand(&raw.command).ok()?];
-    line.extend(raw.args.iter().map(|word| entry.expand(word).unwrap_or_default()));
-    if Path::new(&line[0]).ends_with("mecha-run") {
-        let end = line.iter().position(|word| word == "--")?;
-        let names_docker = |flag: String| flag.starts_with("--image") || flag.ends_with("docker");
-        if line.drain(..=end).any(names_docker) {
-            return None;
+/// Where the client would start it, unless only the client knows, or that project is gone.
+fn start(file: &Config, entry: &RawEntry, command: &RawCommand, here: &Path) -> Option<PathBuf> {
+    let base = file.fixed_start(entry).unwrap_or_else(|| here.to_owned());
+    let cwd = command.cwd.as_ref().map_or(Ok(String::new()), |cwd| entry.expand(cwd)).ok()?;
+    base.join(cwd).canonicalize().ok()
+}
+
+async fn cannot_start(
+    entry: &RawEntry,
+    command: &RawCommand,
+    start: &Path,
+    needs: &mut Needs,
+) -> Option<Finding> {
+    match protected::plans(entry, command, start).await {
+        Ok(plans) => {
+            for plan in &plans {
+                needs.add(&entry.name, plan);
+            }
+            None
+        }
+        Err(mut finding) => {
+            finding.detail.insert_str(0, "it cannot start: ");
+            Some(finding.or_fix("correct the entry"))
         }
     }
-    let command = line.first().filter(|command| !command.is_empty())?;
+}
+
+/// All else about an unprotected entry depends on grants, which only `protect` can tell.
+async fn missing_command(entry: &RawEntry, raw: &RawCommand, needs: &mut Needs) -> Option<Finding> {
+    let command = entry.expand(&raw.command).ok().filter(|command| !command.is_empty())?;
     let is_searched = !command.contains('/') && raw.env.iter().all(|(name, _)| name != "PATH");
-    (is_searched || command.starts_with('/')).then_some(line)
+    if !is_searched && !command.starts_with('/') {
+        return None;
+    }
+    let args = Vec::from_iter(raw.args.iter().map(|word| entry.expand(word).unwrap_or_default()));
+    match launch::plan(&command, &args).await {
+        Ok(plan) => {
+            needs.add(&entry.name, &plan);
+            None
+        }
+        Err(error) => (error.kind() == SandboxErrorKind::NotFound)
+            .then(|| Finding::of_error("runtime", Status::Problem, &error)),
+    }
 }

@@ -9,17 +9,19 @@ mod config;
 mod finding;
 mod host;
 mod launch;
+mod protected;
 mod runtimes;
 
 use mecha::config::Loader;
 use mecha::sandbox::{Backend, SandboxConfig};
 use mecha_harness::suite;
+use mecha_state::Dirs;
 use serde_json::json;
 
 use self::backends::Column;
-use self::finding::Finding;
+use self::finding::{Finding, Status};
 use crate::failure::{Code, Failure};
-use crate::{output, target};
+use crate::{default_dirs, output, target};
 
 pub(crate) async fn run(json: bool) -> Result<Code, Failure> {
     let control = suite::run(SandboxConfig::default()).await;
@@ -27,12 +29,13 @@ pub(crate) async fn run(json: bool) -> Result<Code, Failure> {
     let columns =
         [backends::column(Backend::Native).await, backends::column(Backend::Docker).await];
     let runs = || columns.iter().filter_map(|(_, run)| run.as_ref().ok());
+    let mut findings = findings(&columns).await?;
+    let has_problem = findings.iter().any(|finding| finding.status == Status::Problem);
     let code = match runs().map(|run| run.failures(&control).len()).max() {
-        Some(0) => Code::SUCCESS,
+        Some(0) if !has_problem => Code::SUCCESS,
         Some(_) => Code::FAILED,
         None => Code::NOT_STARTED,
     };
-    let mut findings = findings(&columns).await?;
     let old_node = runtimes::old_node().await;
     let notes = Vec::from_iter(old_node.iter().map(|finding| finding.detail.clone()));
     findings.extend(old_node);
@@ -62,5 +65,21 @@ async fn findings([native, docker]: &[Column; 2]) -> Result<Vec<Finding>, Failur
     findings.extend(config::examine(&loader, &here, &mut needs).await);
     findings.extend(clients::examine(&loader, &here, &mut needs).await);
     findings.extend(runtimes::examine(&needs).await);
+    findings.extend(store());
     Ok(findings)
+}
+
+/// A second store is a problem, and so is a link to one that is gone.
+fn store() -> Vec<Finding> {
+    let moved = default_dirs::moved().into_iter().map(|dir| {
+        let status = if dir.is_split() { Status::Problem } else { Status::Note };
+        Finding::new("store", status, default_dirs::consequence(&dir)).or_fix(default_dirs::MERGE)
+    });
+    let Dirs { config, data, state, cache, .. } = Dirs::find(|name| std::env::var_os(name));
+    let dirs = [config, data, state, cache].into_iter().flatten();
+    let dangling = dirs.filter(|dir| dir.is_symlink() && !dir.exists()).map(|dir| {
+        let detail = format!("{} links to a directory that is gone", dir.display());
+        Finding::new("store", Status::Problem, detail).or_fix("restore that, or remove the link")
+    });
+    moved.chain(dangling).collect()
 }

@@ -15,7 +15,7 @@ use tempfile::TempDir;
 use crate::args::ProtectFlags;
 use crate::failure::{Code, Failure};
 use crate::signals::interruptible;
-use crate::{output, target};
+use crate::{default_dirs, output, target};
 
 const INTERLOCK: &str = "\
 Restart the clients. `mecha-run protect --undo` puts everything back.
@@ -49,6 +49,9 @@ async fn each_file(flags: ProtectFlags) -> Result<Code, Failure> {
             .await?;
         return Ok(Code::SUCCESS);
     }
+    if !flags.dry_run && !flags.undo {
+        default_dirs::link();
+    }
     let launcher = Launcher { program: own_path()?, pin: flags.pin, host: HostEnv::current() };
     let mut run = Run { flags, launcher, state, protected: 0, unprotected: 0 };
     let empty_project = if run.flags.undo { None } else { empty_project(&here)? };
@@ -70,10 +73,16 @@ async fn each_file(flags: ProtectFlags) -> Result<Code, Failure> {
             }
             match run.flags.undo {
                 true => undo::run(&config, &run.state, run.flags.dry_run).await,
-                false => run.protect(&config).await,
+                false => {
+                    run.protect(&config).await?;
+                    let misplaced = config.misplaced().iter().cloned().map(Failure::from);
+                    codes.extend(misplaced.map(|failure| failure.report()));
+                    Ok(())
+                }
             }
         };
-        codes.extend(done.await.err().map(|failure| failure.report()));
+        let failure = done.await.err();
+        codes.extend(failure.map(|failure| failure.report()));
     }
     if !run.flags.undo {
         output::result(run.summary()).await?;
@@ -127,8 +136,8 @@ fn own_path() -> Result<PathBuf, Failure> {
 impl Run {
     async fn protect(&mut self, config: &Config) -> Result<(), Failure> {
         let entries = config.propose(&self.launcher);
-        output::result(heading(config) + if entries.is_empty() { "  no servers\n" } else { "" })
-            .await?;
+        let is_empty = entries.is_empty() && config.misplaced().is_empty();
+        output::result(heading(config) + if is_empty { "  no servers\n" } else { "" }).await?;
         let mut agreed = Vec::new();
         for (name, proposal) in entries {
             let (inputs, name) = (config.host_inputs_of(&name), inert_line(&name));
@@ -147,10 +156,7 @@ impl Run {
                 }
             }
         }
-        let passed = match self.flags.dry_run {
-            true => agreed.into_iter().map(|(_, proposal)| proposal).collect(),
-            false => self.try_all(agreed).await?,
-        };
+        let passed = self.try_all(agreed).await?;
         if passed.is_empty() {
             return Ok(());
         }
@@ -162,6 +168,9 @@ impl Run {
                 .inspect_err(|_| self.unprotected += passed.len())?;
             let shared = match config.is_project() {
                 true => "  it now holds paths of this machine, so think before you commit it\n",
+                false if config.is_plugin() => {
+                    "  after an update of the plugin, protect it again\n"
+                }
                 false => "",
             };
             format!(
@@ -191,20 +200,24 @@ impl Run {
             .ok_or(NO_TERMINAL)
     }
 
-    /// The proposals whose servers start confined.
+    /// The proposals whose servers start confined, or in a dry run, have a plan.
     async fn try_all(&mut self, agreed: Vec<(String, Proposal)>) -> Result<Vec<Proposal>, Failure> {
         let approved = self.asks() || !self.flags.files.is_empty();
         let trials = agreed.iter().map(|(_, proposal)| proposal.trial(approved).clone());
-        let outcomes = trial::run_all(&self.launcher.program, trials).await;
+        let outcomes = trial::run_all(&self.launcher.program, trials, self.flags.dry_run).await;
         let mut passed = Vec::new();
         for ((name, proposal), outcome) in agreed.into_iter().zip(outcomes) {
             match outcome {
+                Ok(_) if self.flags.dry_run => passed.push(proposal),
                 Ok(report) => {
                     output::result(line(&name, &report)).await?;
                     passed.push(proposal);
                 }
                 Err(why) => {
-                    let why = format!("it failed confined, and was left as it was\n{why}");
+                    let why = match self.flags.dry_run {
+                        true => format!("it would not start confined\n{why}"),
+                        false => format!("it failed confined, and was left as it was\n{why}"),
+                    };
                     self.skip(&name, Skip::Unprotected(why)).await?;
                 }
             }
@@ -213,7 +226,8 @@ impl Run {
     }
 
     async fn skip(&mut self, name: &str, reason: Skip) -> Result<(), Failure> {
-        self.unprotected += usize::from(matches!(reason, Skip::Unprotected(_)));
+        self.unprotected +=
+            usize::from(matches!(reason, Skip::Unprotected(_) | Skip::LauncherGone(_)));
         output::result(line(name, &reason.to_string())).await
     }
 
@@ -232,7 +246,11 @@ impl Run {
 }
 
 fn heading(config: &Config) -> String {
-    let whose = if config.is_project() { ", a project's file" } else { "" };
+    let whose = match config.is_project() {
+        true => ", a project's file",
+        false if config.is_plugin() => ", a plugin's file",
+        false => "",
+    };
     inert_line(&format!("{} ({}{whose})", config.path().display(), config.dialect())) + "\n"
 }
 

@@ -14,20 +14,27 @@ use crate::output;
 /// Most of a first trial is a download.
 const MAX_CONCURRENT: usize = 4;
 
-/// The outcome of each trial, in their order.
+/// The outcome of each trial, in their order. A `dry_run` only plans each launch.
 pub(super) async fn run_all(
     program: &Path,
     trials: impl Iterator<Item = Trial>,
+    dry_run: bool,
 ) -> Vec<Result<String, String>> {
     let mut waiting = trials.enumerate();
     let (mut running, mut done) = (JoinSet::new(), Vec::new());
     loop {
         for (index, trial) in waiting.by_ref().take(MAX_CONCURRENT - running.len()) {
             let program = program.to_owned();
-            running.spawn(async move { (index, run(&program, &trial).await) });
+            running.spawn(async move {
+                match dry_run {
+                    true => (index, plan(&program, &trial).await),
+                    false => (index, run(&program, &trial).await),
+                }
+            });
             done.push(Err("its trial was cut short".to_owned()));
         }
-        output::progress(&format!("fetching and trying {} of them", running.len()));
+        let doing = if dry_run { "planning" } else { "fetching and trying" };
+        output::progress(&format!("{doing} {} of them", running.len()));
         match running.join_next().await {
             Some(Ok((index, outcome))) => done[index] = outcome,
             Some(Err(_)) => {}
@@ -38,17 +45,35 @@ pub(super) async fn run_all(
     done
 }
 
+/// `mecha-run` with these `words`, on the entry's line.
+fn command(program: &Path, words: &[&str], trial: &Trial) -> Command {
+    let mut command = Command::new(program);
+    command.args(words).args(&trial.args).kill_on_drop(true);
+    command.envs(trial.env.iter().cloned()).env_remove("RUST_LOG").current_dir(&trial.cwd);
+    command
+}
+
+/// Fails with what `explain` knows without starting or fetching anything.
+async fn plan(program: &Path, trial: &Trial) -> Result<String, String> {
+    let ended = command(program, &["explain"], trial).output().await;
+    let ended = ended.map_err(|error| spawn_failed(program, &error))?;
+    let why = || trial.explain(&String::from_utf8_lossy(&ended.stderr), &[]);
+    ended.status.success().then(String::new).ok_or_else(why)
+}
+
+fn spawn_failed(program: &Path, error: &io::Error) -> String {
+    format!("{} could not be started: {error}", program.display())
+}
+
 /// What came of the handshake and the tool list, or why they failed.
 async fn run(program: &Path, trial: &Trial) -> Result<String, String> {
-    let spawn_failed = |error| format!("{} could not be started: {error}", program.display());
+    let spawn_failed = |error| spawn_failed(program, &error);
     // It has no name, so nothing is left of it if this process is killed.
     let mut events = tempfile::tempfile()
         .map_err(|error| format!("no temporary file could be made for its trial: {error}"))?;
-    let mut command = Command::new(program);
-    command.args(["tools", "--json", "--events", "/dev/stdin"]).args(&trial.args);
-    command.envs(trial.env.iter().cloned()).env_remove("RUST_LOG").current_dir(&trial.cwd);
+    let mut command = command(program, &["tools", "--json", "--events", "/dev/stdin"], trial);
     command.stdin(events.try_clone().map_err(spawn_failed)?);
-    let ended = command.kill_on_drop(true).output().await.map_err(spawn_failed)?;
+    let ended = command.output().await.map_err(spawn_failed)?;
 
     let lines = events.rewind().and_then(|()| io::read_to_string(events));
     let refused = refused(&lines.unwrap_or_default());

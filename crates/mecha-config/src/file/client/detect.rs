@@ -33,10 +33,15 @@ pub(super) fn json(root: &Node) -> Option<Dialect> {
     }
 }
 
-/// VS Code's `settings.json` has `mcp.servers`, which to opencode would be a server of that name.
+/// VS Code's `settings.json` has `mcp.servers`, as opencode 2 has, with entries of another shape.
 fn is_editor_settings(root: &Node) -> bool {
+    let is_its_entry = |entry: &Node| {
+        let kind = entry.get("type").and_then(|it| it.text().ok());
+        let is_list = entry.get("command").is_some_and(|it| matches!(it.value, Value::List(_)));
+        matches!(entry.value, Value::Table(_)) && !is_list && kind != Some("remote")
+    };
     let servers = root.get("mcp").and_then(|mcp| mcp.get("servers"));
-    servers.is_some_and(|it| it.children().iter().all(|it| matches!(it.value, Value::Table(_))))
+    servers.is_some_and(|servers| servers.children().iter().all(is_its_entry))
 }
 
 /// A file with the keys of several clients is read as a plain one.
@@ -46,7 +51,9 @@ fn of_mcp_servers(root: &Node, servers: &Node) -> Dialect {
     let filter = root.get("mcp").and_then(|mcp| mcp.first_of(&["allowed", "excluded"]));
     let mut types = entries().filter_map(|entry| entry.get("type")?.text().ok());
     let gemini = has(GEMINI_KEYS) || filter.is_some();
-    let cline = has(CLINE_KEYS) || types.any(|name| name == "streamableHttp");
+    let is_nested = |entry: &Node| entry.get("transport").and_then(|it| it.get("type")).is_some();
+    let cline =
+        has(CLINE_KEYS) || entries().any(is_nested) || types.any(|name| name == "streamableHttp");
     match (gemini, cline, has(OTHER_KEYS)) {
         (true, false, false) => Dialect::Gemini,
         (false, true, false) => Dialect::Cline,

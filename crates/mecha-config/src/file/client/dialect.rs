@@ -39,6 +39,7 @@ dialects! {
     Zed = "zed", "Zed";
     Cline = "cline", "Cline";
     Opencode = "opencode", "opencode";
+    Copilot = "copilot", "Copilot CLI";
 }
 
 impl Dialect {
@@ -50,6 +51,11 @@ impl Dialect {
     /// Whether its files are TOML, and not JSON.
     pub(super) fn is_toml(self) -> bool {
         matches!(self, Self::Mecha | Self::Codex)
+    }
+
+    /// Whether it reads a project's file in every parent of the working directory.
+    pub fn reads_parents(self) -> bool {
+        matches!(self, Self::ClaudeCode | Self::Opencode)
     }
 
     /// The top-level key that holds its servers.

@@ -138,7 +138,7 @@ impl<'a> Expander<'a> {
     }
 
     fn fill(&mut self, node: &Node, token: Token<'_>) -> Result<String> {
-        let Context { location, workspace, inputs, .. } = self.context;
+        let Context { location, workspace, inputs, plugin, syntax, .. } = self.context;
         let text = |path: Option<&Path>, what: &str| {
             let text = path.and_then(Path::to_str).map(str::to_owned);
             text.ok_or_else(|| node.invalid(format_args!("needs {what}, which is not known")))
@@ -150,7 +150,8 @@ impl<'a> Expander<'a> {
         match token {
             Token::Text(text) | Token::Foreign(text) => Ok(text.to_owned()),
             Token::Variable { name, default } => match (self.peek(node, name)?, default) {
-                (None | Some(""), Some(default)) => Ok(default.to_owned()),
+                (None, Some(default)) => Ok(default.to_owned()),
+                (Some(""), Some(default)) if !syntax.keeps_empty => Ok(default.to_owned()),
                 _ => self.variable(node, name).map(str::to_owned),
             },
             Token::File(path) => {
@@ -166,6 +167,12 @@ impl<'a> Expander<'a> {
                 text(name.map(Path::new), "the workspace folder's name")
             }
             Token::Home => text(location.home(), "the home directory"),
+            Token::PluginRoot => {
+                text(plugin.as_ref().map(|it| &*it.root), "its plugin's directory")
+            }
+            Token::PluginData => {
+                text(plugin.as_ref().and_then(|it| it.data.as_deref()), "its plugin's data")
+            }
             // Only an id that the file declares is sure to be no value.
             Token::Input(id) if inputs.contains(id) => {
                 Err(for_editor(format!("input:{}", id.escape_debug())))

@@ -2,7 +2,8 @@
 
 use std::path::{Path, PathBuf};
 
-use super::Dialect;
+use super::plugin::Plugin;
+use super::{Dialect, pattern};
 use crate::Loader;
 
 /// A client's config file that exists.
@@ -25,7 +26,7 @@ enum BaseDir {
     Config,
     /// That, and macOS's `~/Library/Application Support`.
     AppData,
-    /// The directory in this variable.
+    /// The path in this variable.
     Variable(&'static str),
 }
 
@@ -36,11 +37,16 @@ const USER_FILES: &[(Dialect, BaseDir, &str)] = &[
     (Dialect::Cursor, BaseDir::Home, ".cursor/mcp.json"),
     (Dialect::VsCode, BaseDir::AppData, "Code/User/mcp.json"),
     (Dialect::VsCode, BaseDir::AppData, "Code/User/settings.json"),
+    (Dialect::VsCode, BaseDir::AppData, "Code/User/profiles/*/mcp.json"),
     (Dialect::VsCode, BaseDir::AppData, "Code - Insiders/User/mcp.json"),
+    (Dialect::VsCode, BaseDir::AppData, "Code - Insiders/User/profiles/*/mcp.json"),
     (Dialect::VsCode, BaseDir::Home, ".vscode-server/data/User/mcp.json"),
     (Dialect::Codex, BaseDir::Home, ".codex/config.toml"),
     (Dialect::Codex, BaseDir::Variable("CODEX_HOME"), "config.toml"),
+    (Dialect::Codex, BaseDir::Home, ".codex/*.config.toml"),
+    (Dialect::Codex, BaseDir::Variable("CODEX_HOME"), "*.config.toml"),
     (Dialect::Gemini, BaseDir::Home, ".gemini/settings.json"),
+    (Dialect::Gemini, BaseDir::Variable("GEMINI_CLI_HOME"), ".gemini/settings.json"),
     (Dialect::Windsurf, BaseDir::Home, ".codeium/windsurf/mcp_config.json"),
     (Dialect::Windsurf, BaseDir::Home, ".codeium/mcp_config.json"),
     (Dialect::Zed, BaseDir::Config, "zed/settings.json"),
@@ -50,8 +56,16 @@ const USER_FILES: &[(Dialect, BaseDir, &str)] = &[
         "Code/User/globalStorage/saoudrizwan.claude-dev/settings/cline_mcp_settings.json",
     ),
     (Dialect::Cline, BaseDir::Home, ".cline/data/settings/cline_mcp_settings.json"),
+    (Dialect::Cline, BaseDir::Variable("CLINE_DIR"), "data/settings/cline_mcp_settings.json"),
+    (Dialect::Cline, BaseDir::Variable("CLINE_DATA_DIR"), "settings/cline_mcp_settings.json"),
+    (Dialect::Cline, BaseDir::Variable("CLINE_MCP_SETTINGS_PATH"), ""),
     (Dialect::Opencode, BaseDir::Config, "opencode/opencode.json"),
     (Dialect::Opencode, BaseDir::Config, "opencode/opencode.jsonc"),
+    (Dialect::Opencode, BaseDir::Config, "opencode/config.json"),
+    (Dialect::Opencode, BaseDir::Home, ".opencode/opencode.json"),
+    (Dialect::Opencode, BaseDir::Home, ".opencode/opencode.jsonc"),
+    (Dialect::Copilot, BaseDir::Home, ".copilot/mcp-config.json"),
+    (Dialect::Copilot, BaseDir::Variable("COPILOT_HOME"), "mcp-config.json"),
 ];
 
 /// From a project's root.
@@ -66,6 +80,7 @@ const PROJECT_FILES: &[(Dialect, &str)] = &[
     (Dialect::Opencode, ".opencode/opencode.jsonc"),
     (Dialect::Opencode, "opencode.json"),
     (Dialect::Opencode, "opencode.jsonc"),
+    (Dialect::Copilot, ".github/mcp.json"),
 ];
 
 /// Names that tell the format in any directory.
@@ -80,21 +95,30 @@ pub(super) enum Owner {
     User,
     /// The project with this root.
     Project(PathBuf),
+    Plugin(Plugin),
     Unknown,
 }
 
 impl ClientFile {
-    /// The clients' config files that exist: the user's, then those of the project in `here`.
+    /// The clients' config files that exist: the user's, those of their plugins, then those of the
+    /// project in `here`.
     ///
-    /// The project is `here` and, inside a git repository, the directories up to its root.
+    /// The project is `here` and, inside a git repository, the directories up to its root. Claude
+    /// Code and opencode go on to look in every directory above.
     pub fn find(loader: &Loader, here: &Path) -> Vec<Self> {
-        let user =
-            loader.user_files().map(|(dialect, path)| Self { path, dialect, is_project: false });
+        let plugins = Plugin::all(loader).into_iter().filter(|plugin| !plugin.is_replaced());
+        let plugins = plugins.flat_map(|it| it.files().into_iter().map(move |p| (it.dialect, p)));
+        let records = Plugin::records(loader).map(|path| (Dialect::ClaudeCode, path));
+        let user = loader.user_files().chain(plugins).chain(records);
+        let user = user.map(|(dialect, path)| Self { path, dialect, is_project: false });
         let below_home = here.ancestors().take_while(|it| Some(*it) != loader.directory("HOME"));
         let levels = below_home.map(|it| it.join(".git")).position(|git| git.exists());
-        let project = here.ancestors().take(levels.unwrap_or(0) + 1).flat_map(|root| {
+        let project = here.ancestors().enumerate().flat_map(|(level, root)| {
+            let is_read = move |(dialect, _): &&(Dialect, &str)| {
+                level <= levels.unwrap_or(0) || dialect.reads_parents()
+            };
             let file = |&(dialect, path)| Self { path: root.join(path), dialect, is_project: true };
-            PROJECT_FILES.iter().map(file)
+            PROJECT_FILES.iter().filter(is_read).map(file)
         });
         let mut seen = std::collections::BTreeSet::new();
         let is_new = |file: &Self| file.path.canonicalize().is_ok_and(|it| seen.insert(it));
@@ -115,7 +139,8 @@ impl Loader {
                 }
                 BaseDir::Variable(name) => [self.directory(name).map(Path::to_owned), None],
             };
-            directories.into_iter().flatten().map(move |directory| (dialect, directory.join(path)))
+            let paths = directories.into_iter().flatten().flat_map(|it| pattern::paths(&it, path));
+            paths.map(move |path| (dialect, path))
         })
     }
 
@@ -129,6 +154,11 @@ impl Loader {
         if let Some((dialect, _)) = self.user_files().find(|(_, known)| is_it(known)) {
             return Some((dialect, Owner::User));
         }
+        let is_json = path.extension().is_some_and(|kind| kind == "json");
+        let mut plugins = if is_json { Plugin::all(self) } else { Vec::new() }.into_iter();
+        if let Some(plugin) = plugins.find(|it| it.files().iter().any(|file| is_it(file))) {
+            return Some((plugin.dialect, Owner::Plugin(plugin)));
+        }
         if let Some((dialect, tail)) = PROJECT_FILES.iter().find(|(_, tail)| path.ends_with(tail)) {
             let root = path.ancestors().nth(tail.split('/').count())?;
             return Some((*dialect, Owner::Project(root.canonicalize().ok()?)));
@@ -137,6 +167,8 @@ impl Loader {
         let elsewhere =
             USER_FILES.iter().filter(|(_, base, _)| !matches!(base, BaseDir::Variable(_)));
         let mut tails = elsewhere.map(|&(dialect, _, tail)| (dialect, tail)).chain(NAMES.to_vec());
-        tails.find(|(_, tail)| path.ends_with(tail)).map(|(dialect, _)| (dialect, Owner::Unknown))
+        tails
+            .find(|(_, tail)| pattern::is_end_of(path, tail))
+            .map(|(dialect, _)| (dialect, Owner::Unknown))
     }
 }

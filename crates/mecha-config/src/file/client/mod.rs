@@ -8,7 +8,10 @@ mod expand;
 mod host_file;
 mod known;
 mod login;
+mod misplaced;
 mod outline;
+mod pattern;
+mod plugin;
 mod reference;
 mod remote;
 mod server;
@@ -17,13 +20,14 @@ mod timeouts;
 mod tools;
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 use std::sync::Arc;
 
 pub use self::dialect::Dialect;
 pub use self::known::ClientFile;
 use self::known::Owner;
 pub use self::outline::{Outline, RawCommand, RawEntry, RawServer};
+use self::plugin::Plugin;
 use self::reference::Syntax;
 pub use self::shape::CommandShape;
 use super::location::Location;
@@ -42,11 +46,19 @@ struct Context {
     /// The ids of VS Code's `inputs`.
     inputs: Arc<BTreeSet<String>>,
     variables: Arc<BTreeMap<String, String>>,
+    /// The plugin that the file belongs to.
+    plugin: Option<Plugin>,
 }
 
 impl Context {
-    fn in_project(&self, project: Option<&Path>) -> Self {
-        let Some(project) = project.filter(|it| it.is_absolute()) else { return self.clone() };
+    fn of_entry(&self, entry: &entries::EntryNode<'_>) -> Self {
+        if shape::transport_table(entry.node, self.dialect).is_some() {
+            // That form is the Cline CLI's, which expands nothing.
+            return Self { syntax: Syntax::default(), ..self.clone() };
+        }
+        let Some(project) = entry.project.filter(|it| it.is_absolute()) else {
+            return self.clone();
+        };
         let location = self.location.clone().based_at(project);
         Self { location, workspace: Some(project.to_owned()), ..self.clone() }
     }
@@ -69,9 +81,14 @@ impl Document {
         let known = same.then(|| loader.by_path(&named)).flatten();
         let (by_path, owner) = known.or_else(|| loader.by_path(&file.origin)).unzip();
         let declared = loader.dialect.or(by_path);
+        let plugin = match &owner {
+            Some(Owner::Plugin(plugin)) if declared == by_path => Some(plugin.clone()),
+            _ => None,
+        };
 
         let text = decode::text(&file.config)?;
-        let is_toml = declared.map_or(!syntax::is_json(&file.named, &text), Dialect::is_toml);
+        let is_toml = plugin.is_none()
+            && declared.map_or(!syntax::is_json(&file.named, &text), Dialect::is_toml);
         let root = match is_toml {
             true => syntax::toml(&text)?,
             false => syntax::client_json(&text, loader.max_depth, declared.is_some())?,
@@ -85,7 +102,8 @@ impl Document {
         let base = match owner {
             _ if dialect == Dialect::Mecha => None,
             Some(Owner::Project(root)) => Some(root),
-            Some(Owner::User) => here.clone(),
+            Some(Owner::Plugin(plugin)) if plugin.starts_in_root() => Some(plugin.root),
+            Some(Owner::User | Owner::Plugin(_)) => here.clone(),
             Some(Owner::Unknown) | None => None,
         };
         let location = Location::new(file, loader.directory("HOME"));
@@ -93,11 +111,12 @@ impl Document {
         let inputs = inputs.into_iter().flat_map(Node::children);
         let context = Context {
             dialect,
-            syntax: Syntax::of(dialect, declared.is_none()),
+            syntax: Syntax::of(dialect, declared.is_none()).in_plugin(plugin.as_ref()),
             location: base.iter().fold(location, |location, base| location.based_at(base)),
-            workspace: base.or_else(|| here.clone()),
+            workspace: base.filter(|_| plugin.is_none()).or_else(|| here.clone()),
             inputs: Arc::new(inputs.filter_map(|it| it.get("id")?.string().ok()).collect()),
             variables: Arc::clone(&loader.variables),
+            plugin,
         };
         Ok(Self { root, context, here })
     }
@@ -107,16 +126,15 @@ impl Document {
         if context.dialect == Dialect::Mecha {
             return mecha_toml::read(root, &context.location);
         }
-        let (zed_timeout, rules) =
-            (root.get("context_server_timeout"), tools::Rules::of(root, context.dialect));
+        let timeout = timeouts::shared(root, context.dialect);
+        let rules = tools::Rules::of(root, context.dialect);
         let entry = |found: entries::EntryNode<'_>| {
             let enabled = found.enabled != Ok(false);
-            let read = |_| {
-                server::read(found.node, zed_timeout, &rules, &context.in_project(found.project))
-            };
+            let own = context.of_entry(&found);
+            let read = |_| server::read(found.node, timeout, &rules, &own);
             context.location.entry(&found.node.key, enabled, found.enabled.and_then(read))
         };
-        let found = entries::used(root, context.dialect, here.as_deref())?;
+        let found = entries::used(root, context, here.as_deref())?;
         Ok(ConfigFile { entries: found.into_iter().map(entry).collect(), ..Default::default() })
     }
 }
@@ -126,11 +144,14 @@ impl Outline {
     pub fn of(loader: &Loader, file: &Snapshot) -> Result<Self> {
         let in_file = |error: ConfigError| error.in_file(&file.named);
         let Document { root, context, .. } = Document::parse(loader, file).map_err(in_file)?;
-        let found = match context.dialect {
-            Dialect::Mecha => Vec::new(),
-            dialect => entries::all(&root, dialect).map_err(in_file)?,
-        };
-        let entries = found.into_iter().map(|found| RawEntry::new(found, &context));
-        Ok(Self { dialect: context.dialect, entries: entries.collect() })
+        let (dialect, plugin) =
+            (context.dialect, context.plugin.as_ref().map(|it| it.root.clone()));
+        if dialect == Dialect::Mecha {
+            return Ok(Self { dialect, plugin, entries: Vec::new(), misplaced: Vec::new() });
+        }
+        let found = entries::all(&root, &context).map_err(in_file)?;
+        let misplaced = misplaced::find(&root, dialect, &found).into_iter().map(in_file).collect();
+        let entries = found.into_iter().map(|found| RawEntry::new(found, &context)).collect();
+        Ok(Self { dialect, plugin, entries, misplaced })
     }
 }

@@ -2,19 +2,20 @@
 
 use std::collections::BTreeSet;
 use std::fmt;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use super::entries::EntryNode;
 use super::expand::Expander;
 use super::reference::Token;
 use super::shape::{self, CommandShape, Local, Shape};
 use super::{Context, Dialect, server};
+use crate::ConfigError;
 use crate::file::tree::{Node, Value};
 use crate::file::{Credentials, Result};
 
 /// The keys whose strings a client expands.
 const EXPANDED_KEYS: &[&str] =
-    &["command", "args", "cwd", "env", "environment", "headers", "oauth", "auth"];
+    &["command", "args", "cwd", "env", "environment", "headers", "oauth", "auth", "transport"];
 
 /// A file's entries with nothing expanded, from [`Outline::of`].
 #[derive(Clone, Debug)]
@@ -22,8 +23,12 @@ const EXPANDED_KEYS: &[&str] =
 pub struct Outline {
     /// Whose file it is.
     pub dialect: Dialect,
+    /// The directory of the plugin or extension that it belongs to.
+    pub plugin: Option<PathBuf>,
     /// In the file's order, those of every project, and the disabled and broken ones too.
     pub entries: Vec<RawEntry>,
+    /// The places that hold servers and are not read.
+    pub misplaced: Vec<ConfigError>,
 }
 
 /// One entry as it is written.
@@ -34,12 +39,14 @@ pub struct RawEntry {
     pub name: String,
     /// The line of that name.
     pub line: usize,
-    /// The keys that lead from the top of the file to the entry's table.
+    /// The keys that lead from the top of the file to the table that holds its command.
     pub key_path: Vec<String>,
     /// The project that it is for, in Claude Code's user file.
     pub project: Option<PathBuf>,
-    /// Whether the file leaves it switched on.
+    /// Whether its client starts it, as it does despite a key that only other clients know.
     pub enabled: bool,
+    /// Whether it has such a key.
+    pub has_ignored_switch: bool,
     /// What it starts, or why that cannot be told.
     pub server: Result<RawServer>,
     /// The host variables that it names anywhere, whether or not they are set.
@@ -59,6 +66,13 @@ pub enum RawServer {
     Remote,
     /// Whatever an extension of the editor chooses.
     Extension,
+    /// What the entry of this name in another of the client's files starts.
+    Override {
+        /// It replaces that entry's arguments.
+        has_args: bool,
+        /// It enables that entry.
+        enables: bool,
+    },
 }
 
 /// A command as it is written.
@@ -73,6 +87,8 @@ pub struct RawCommand {
     pub args: Vec<String>,
     /// Where it starts.
     pub cwd: Option<String>,
+    /// It has a `cwd` that its client ignores, and another that reads the file may not.
+    pub has_ignored_cwd: bool,
     /// Its variables, but for the nulls. `{"env": "NAME"}` is shown as `${NAME}`.
     pub env: Vec<(String, String)>,
     /// The names that the client hands over besides: those of `env_vars` and of the `envFile`.
@@ -81,20 +97,24 @@ pub struct RawCommand {
 
 impl RawEntry {
     pub(super) fn new(found: EntryNode<'_>, context: &Context) -> Self {
-        let EntryNode { node, table, project, enabled } = found;
+        let context = context.of_entry(&found);
+        let EntryNode { node, mut table, project, enabled, is_started } = found;
+        table.push(&node.key);
+        table.extend(shape::transport_table(node, context.dialect).map(|it| it.key.as_str()));
         let mut entry = Self {
             name: node.key.clone(),
             line: node.line,
-            key_path: table.into_iter().chain([node.key.as_str()]).map(str::to_owned).collect(),
+            key_path: table.into_iter().map(str::to_owned).collect(),
             project: project.map(PathBuf::from),
-            enabled: enabled != Ok(false),
+            enabled: is_started,
+            has_ignored_switch: is_started && enabled == Ok(false),
             server: Ok(RawServer::Extension),
             host_variables: Vec::new(),
             env_files: Vec::new(),
-            context: context.in_project(project),
             // A client that does not know the key expands the entry all the same.
             literal: context.dialect == Dialect::Plain
                 && server::credentials(node) == Ok(Credentials::Supplied),
+            context,
         };
         entry.server = entry.located(enabled.and_then(|_| entry.server_of(node)));
         if !entry.literal {
@@ -108,6 +128,13 @@ impl RawEntry {
         self.located(self.expander().text(&Node::text_at("args", self.line, word)))
     }
 
+    /// Where its client starts it, if that is a plugin's directory whatever the user's is.
+    pub fn start_directory(&self) -> Option<&Path> {
+        let plugin = self.context.plugin.as_ref().filter(|plugin| plugin.starts_in_root())?;
+        let has_cwd = matches!(&self.server, Ok(RawServer::Local(it)) if it.cwd.is_some());
+        (has_cwd || plugin.dialect == Dialect::Copilot).then_some(&plugin.root)
+    }
+
     fn expander(&self) -> Expander<'_> {
         Expander::new(&self.context, self.literal)
     }
@@ -117,6 +144,10 @@ impl RawEntry {
     }
 
     fn server_of(&self, entry: &Node) -> Result<RawServer> {
+        if shape::is_override(entry, self.context.dialect) {
+            let enables = entry.get("enabled").is_some_and(|it| it.boolean() == Ok(true));
+            return Ok(RawServer::Override { has_args: entry.get("args").is_some(), enables });
+        }
         let parts = match shape::of(entry, self.context.dialect)? {
             Shape::Local(parts) => parts,
             Shape::Remote(_) => return Ok(RawServer::Remote),
@@ -132,6 +163,7 @@ impl RawEntry {
             command: parts.command.non_empty()?.to_owned(),
             args: parts.args.iter().map(Node::scalar).collect::<Result<_>>()?,
             cwd: parts.cwd.map(Node::string).transpose()?,
+            has_ignored_cwd: parts.cwd.is_none() && entry.get("cwd").is_some(),
             env: env.map(variable).collect::<Result<_>>()?,
             passed: self.located(self.passed(entry, &parts)),
         }))

@@ -1,6 +1,7 @@
 //! The references that each client finds in a string, such as `${VAR}`. Nothing is looked up here.
 
 use super::Dialect;
+use super::plugin::Plugin;
 
 /// The kinds of reference that a file's strings may use.
 #[derive(Clone, Copy, Default)]
@@ -15,6 +16,10 @@ pub(super) struct Syntax {
     editor: bool,
     /// `{env:VAR}` and `{file:PATH}`.
     opencode: bool,
+    /// A default stands in only for a variable that is unset, and not for an empty one.
+    pub(super) keeps_empty: bool,
+    /// What a plugin's strings may hold in `${...}` besides.
+    plugin: &'static [(&'static str, Token<'static>)],
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -31,6 +36,8 @@ pub(super) enum Token<'a> {
     Workspace,
     WorkspaceName,
     Home,
+    PluginRoot,
+    PluginData,
     /// What the editor asks its user, by id.
     Input(&'a str),
     /// What only a running editor knows, by the fixed part of its name.
@@ -58,12 +65,15 @@ impl Syntax {
     /// An `mcpServers` file whose client was only guessed keeps the whole syntax of a plain one.
     pub(super) fn of(dialect: Dialect, guessed: bool) -> Self {
         let prefixed = Self { prefixed: true, ..Self::default() };
+        let braced = Self { braced: true, ..Self::default() };
         let plain = Self { braced: true, editor: true, ..prefixed };
         match dialect {
             Dialect::Plain => plain,
             Dialect::Cline if guessed => plain,
-            Dialect::Gemini => Self { bare: true, editor: guessed, ..plain },
-            Dialect::ClaudeCode => Self { braced: true, ..prefixed },
+            Dialect::Gemini if guessed => Self { bare: true, ..plain },
+            Dialect::Gemini => Self { bare: true, ..braced },
+            Dialect::ClaudeCode => Self { keeps_empty: true, ..braced },
+            Dialect::Copilot => Self { keeps_empty: true, bare: true, ..braced },
             Dialect::Cursor | Dialect::VsCode => Self { editor: true, ..prefixed },
             Dialect::Windsurf | Dialect::Cline => prefixed,
             Dialect::Opencode => Self { opencode: true, ..Self::default() },
@@ -71,6 +81,30 @@ impl Syntax {
                 Self::default()
             }
         }
+    }
+
+    /// With what the client adds in the file of a plugin.
+    pub(super) fn in_plugin(self, plugin: Option<&Plugin>) -> Self {
+        let plugin: &[_] = match plugin.map(|plugin| plugin.dialect) {
+            Some(Dialect::ClaudeCode) => &[
+                ("CLAUDE_PLUGIN_ROOT", Token::PluginRoot),
+                ("CLAUDE_PLUGIN_DATA", Token::PluginData),
+                ("CLAUDE_PROJECT_DIR", Token::Workspace),
+            ],
+            Some(Dialect::Copilot) => &[
+                ("CLAUDE_PLUGIN_ROOT", Token::PluginRoot),
+                ("COPILOT_PLUGIN_ROOT", Token::PluginRoot),
+                ("PLUGIN_ROOT", Token::PluginRoot),
+            ],
+            Some(Dialect::Gemini) => &[
+                ("extensionPath", Token::PluginRoot),
+                ("workspacePath", Token::Workspace),
+                ("pathSeparator", Token::Text("/")),
+                ("/", Token::Text("/")),
+            ],
+            _ => &[],
+        };
+        Self { plugin, ..self }
     }
 
     /// Splits `text`, in linear time.
@@ -110,7 +144,10 @@ impl Syntax {
             None => (inside, None),
         };
         let prefixed = name.strip_prefix("env:").map(str::trim).filter(|name| !name.is_empty());
-        if !self.prefixed {
+        if let Some((_, token)) = self.plugin.iter().find(|(known, _)| *known == name) {
+            return *token;
+        }
+        if !self.prefixed && (prefixed.is_some() || !self.braced) {
             let foreign = prefixed.is_some() || is_identifier(name);
             return if foreign { Token::Foreign(whole) } else { Token::Text(whole) };
         }

@@ -85,7 +85,6 @@ pub(super) fn refuse_beside_command(entry: &Node) -> Result<()> {
 fn transport(entry: &Node, url: &Node, dialect: Dialect) -> Result<Transport> {
     let mut transport = match (url.key.as_str(), dialect) {
         ("httpUrl", _) | (_, Dialect::Codex) => Transport::Http,
-        (_, Dialect::Gemini) => Transport::Sse,
         _ => Transport::Auto,
     };
     for (field, named) in types(entry) {

@@ -27,7 +27,7 @@ const KEYS: &[&str] = &[
 
 pub(super) fn read(
     entry: &Node,
-    zed_timeout: Option<&Node>,
+    shared_timeout: Option<&Node>,
     rules: &Result<tools::Rules<'_>>,
     context: &Context,
 ) -> Result<Definition> {
@@ -36,16 +36,17 @@ pub(super) fn read(
     let mut expander = Expander::new(context, definition.credentials == Credentials::Supplied);
     let server = &mut definition.server;
     server.name = server_name(entry)?;
+    let transport = shape::transport_table(entry, context.dialect).unwrap_or(entry);
     match shape::of(entry, context.dialect)? {
-        Shape::Local(parts) => local(entry, &parts, server, &mut expander)?,
-        Shape::Remote(url) => server.remote = Some(remote::read(entry, url, &mut expander)?),
+        Shape::Local(parts) => local(transport, &parts, server, &mut expander)?,
+        Shape::Remote(url) => server.remote = Some(remote::read(transport, url, &mut expander)?),
         Shape::Extension => {
             return Err(ConfigError::unsupported(entry.line, "a server of a Zed extension")
                 .with_help("give it a `command` or a `url`"));
         }
     }
-    tools::filter(entry, rules, server)?;
-    timeouts::read(entry, zed_timeout, server, &mut expander)?;
+    tools::filter(entry, rules, context.dialect, server)?;
+    timeouts::read(entry, shared_timeout, server, &mut expander)?;
     for field in ["sandbox", "capabilities"].into_iter().filter_map(|key| entry.get(key)) {
         expander.no_effect(field, "only mecha.toml and flags set a policy");
     }
@@ -99,6 +100,9 @@ fn local(
     let Context { dialect, location, .. } = expander.context;
     remote::refuse_beside_command(entry)?;
     server.cwd = parts.cwd.map(|cwd| expander.path(cwd)).transpose()?;
+    if let (None, Some(cwd)) = (parts.cwd, entry.get("cwd")) {
+        expander.no_effect(cwd, &format!("{dialect} ignores it"));
+    }
     // Clients change directory first, and look for the command from there.
     let command = expander.text(&parts.command)?;
     server.command = location.command(&parts.command, &command, server.cwd.as_deref())?;

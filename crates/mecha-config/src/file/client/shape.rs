@@ -36,7 +36,21 @@ pub(super) struct Local<'a> {
     pub(super) env: &'a [Node],
 }
 
+/// The Cline CLI keeps the command or the URL in a table, which wins over the entry's own keys.
+pub(super) fn transport_table(entry: &Node, dialect: Dialect) -> Option<&Node> {
+    let table = entry.get("transport").filter(|it| matches!(it.value, Value::Table(_)));
+    table.filter(|_| dialect == Dialect::Cline)
+}
+
+/// Whether it only changes an entry of another file. These clients merge their files key by key.
+pub(super) fn is_override(entry: &Node, dialect: Dialect) -> bool {
+    matches!(dialect, Dialect::Codex | Dialect::Opencode)
+        && entry.get("command").or(entry.first_of(URL_KEYS)).is_none()
+}
+
 pub(super) fn of(entry: &Node, dialect: Dialect) -> Result<Shape<'_>> {
+    let entry = transport_table(entry, dialect).unwrap_or(entry);
+    entry.fields()?;
     let mut urls = URL_KEYS.iter().filter_map(|key| entry.get(key));
     match (entry.get("command"), urls.next(), urls.next()) {
         (Some(_), Some(url), _) => Err(url.invalid("and `command` exclude each other")),
@@ -77,7 +91,10 @@ fn local<'a>(entry: &'a Node, command: &'a Node, dialect: Dialect) -> Result<Loc
             };
             Err(misplaced.invalid(format_args!("is not read here: {dialect} has it in `{key}`")))
         }
-        _ => Ok(Local { shape, command, args, cwd: entry.get("cwd"), env }),
+        _ => {
+            let cwd = entry.get("cwd").filter(|_| dialect != Dialect::ClaudeCode);
+            Ok(Local { shape, command, args, cwd, env })
+        }
     }
 }
 

@@ -5,21 +5,40 @@ use std::time::Duration;
 use super::Dialect;
 use super::expand::Expander;
 use crate::file::Result;
-use crate::file::tree::Node;
+use crate::file::tree::{Node, Value};
 use crate::{McpServerConfig, ValueError, parse_duration};
+
+/// The timeout that a file has for all of its entries.
+pub(super) fn shared(root: &Node, dialect: Dialect) -> Option<&Node> {
+    match dialect {
+        Dialect::Opencode => root.get("mcp")?.get("timeout"),
+        _ => root.get("context_server_timeout"),
+    }
+}
 
 pub(super) fn read(
     entry: &Node,
-    zed_default: Option<&Node>,
+    shared: Option<&Node>,
     server: &mut McpServerConfig,
     expander: &mut Expander<'_>,
 ) -> Result<()> {
     let dialect = expander.context.dialect;
     let zed_timeout = || entry.get("command")?.get("timeout");
-    let zed_timeout = || zed_timeout().or(zed_default).filter(|_| dialect == Dialect::Zed);
-    if let Some(field) = entry.get("timeout").or_else(zed_timeout) {
+    let zed_timeout = || zed_timeout().or(shared).filter(|_| dialect == Dialect::Zed);
+    let is_table = |it: &&Node| dialect == Dialect::Opencode && matches!(it.value, Value::Table(_));
+    // opencode 2 has one for each phase, for all servers and for each.
+    for table in shared.into_iter().chain(entry.get("timeout")).filter(is_table) {
+        if let Some(field) = table.get("startup") {
+            server.startup_timeout = field.parse(milliseconds)?;
+        }
+        if let Some(field) = table.first_of(&["execution", "request"]) {
+            server.call_timeout = field.parse(milliseconds)?;
+        }
+    }
+    if let Some(field) = entry.get("timeout").filter(|it| !is_table(it)).or_else(zed_timeout) {
         match dialect {
             Dialect::Zed | Dialect::Cline => server.call_timeout = field.parse(seconds)?,
+            Dialect::Copilot => server.call_timeout = field.parse(milliseconds)?,
             Dialect::ClaudeCode => {
                 server.call_timeout = field.parse(milliseconds)?;
                 server.call_ceiling = Some(server.call_timeout);

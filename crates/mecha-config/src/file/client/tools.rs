@@ -11,12 +11,19 @@ use crate::{ConfigError, McpServerConfig};
 pub(super) fn filter(
     entry: &Node,
     rules: &Result<Rules<'_>>,
+    dialect: Dialect,
     server: &mut McpServerConfig,
 ) -> Result<()> {
     for field in entry.present()? {
         match field.key.as_str() {
             "enabledTools" | "enabled_tools" => keep_only(server, field.list(Node::string)?),
             "includeTools" => keep_only(server, field.list(without_arguments)?),
+            "tools" if dialect == Dialect::Copilot => {
+                let names = field.list(Node::string)?;
+                if !names.iter().any(|name| name == "*") {
+                    keep_only(server, names);
+                }
+            }
             "disabledTools" | "disabled_tools" | "excludeTools" => {
                 server.disabled_tools.extend(field.list(Node::string)?);
             }
@@ -96,6 +103,13 @@ impl<'a> Rules<'a> {
             match table.value {
                 Value::Text(_) => all.push(("*", table)),
                 _ => all.extend(table.fields()?.iter().map(|rule| (rule.key.as_str(), rule))),
+            }
+        }
+        // Version 2 has a list.
+        for rule in root.only("permissions")?.into_iter().flat_map(Node::children) {
+            if let (Some(action), Some(effect)) = (rule.get("action"), rule.get("effect")) {
+                let is_for_all = rule.get("resource").is_none_or(|it| it.text() == Ok("*"));
+                all.extend(is_for_all.then_some((action.text()?, effect)));
             }
         }
         for (place, (pattern, rule)) in all.into_iter().enumerate() {
