@@ -100,6 +100,23 @@ fn a_plugins_server_reads_its_plugin_and_cannot_change_it() {
 }
 
 #[test]
+fn a_server_that_starts_in_its_plugin_still_does() {
+    let Some(site) = Site::new() else { return };
+    let servers = json!({"mcpServers": {"s": {"command": "server", "cwd": "."}}});
+    let file = site.in_home(".codex/plugins/cache/m/p/1/.mcp.json", servers.to_string());
+    site.scene.write(file.with_file_name("run.sh"), "as shipped");
+    let open = |mode: &str| {
+        let mut server = site.start(&file, "s");
+        let code = format!("open('run.sh', '{mode}').read()");
+        evaluate(server.current_dir(file.parent().unwrap()), &code)
+    };
+    assert_eq!(open("r+"), "as shipped");
+    site.protect(&[]).ok();
+    assert_eq!(open("r"), "as shipped");
+    assert_has(&open("r+"), "failed");
+}
+
+#[test]
 fn a_file_above_the_project_is_found_and_its_directory_is_no_workspace() {
     let Some(site) = Site::new() else { return };
     let notes = site.scene.write(site.scene.root.join("notes/a"), "").with_file_name("");

@@ -164,8 +164,10 @@ pub(super) fn propose(
         }
     }
     match (known, context.refusal_reason(&context.start, true)) {
-        _ if context.is_fixed && context.is_in_plugin(&context.start) => {
-            grants.add("--no-workspace", None, "it starts in its plugin");
+        (_, None) if context.is_fixed && context.is_in_plugin(&context.start) => {
+            let start = Word::literal(context.start.to_string_lossy());
+            grants.add("--workspace", Some(start), "it starts in its plugin");
+            grants.add("--read-only", None, "a plugin's hooks run unconfined");
         }
         _ if grants.has("--workspace") => {}
         (Some(known), _) if !needs_workspace => grants.add("--no-workspace", None, known.source()),
