@@ -167,3 +167,14 @@ fn a_subscription_to_what_mecha_does_not_know_is_the_servers_own() {
     let agreed = client.hears("notifications/subscriptions/acknowledged");
     assert_eq!(agreed["params"]["notifications"], json!({}), "a filter lets nothing unknown by");
 }
+
+#[test]
+fn pings_neither_keep_a_server_running_nor_start_it() {
+    let site = Site::of(&["a"]);
+    site.configure(&(entry("a") + "idle_timeout = 1"));
+    let mut client = site.serve("a");
+    eventually(|| (client.result("ping", json!({})) == json!({})).then_some(()));
+    site.receives("a", "(end)", 1);
+    assert_eq!(client.result("ping", json!({})), json!({}));
+    assert_eq!(site.received("a", "(start)").len(), 1);
+}

@@ -37,6 +37,8 @@ pub(super) struct Lease {
     pub(super) checked: Epoch,
     /// Whether the server gave a result.
     pub(super) served: bool,
+    /// It is only for a ping, which does not keep a server from being idle.
+    pub(super) is_ping: bool,
 }
 
 /// What a caller gets of a server whose tools were found to be `tool_set` in the epoch `checked`.
@@ -88,8 +90,10 @@ impl Drop for Lease {
         let mut usage = lock(&self.server.usage);
         usage.leases_out -= 1;
         usage.has_served |= self.served;
-        if usage.leases_out == 0 {
+        if !self.is_ping {
             usage.last_return = Instant::now();
+        }
+        if usage.leases_out == 0 {
             self.server.returned.notify_one();
         }
     }
@@ -99,7 +103,12 @@ impl ReadyState {
     pub(super) fn answer(&self, want: Want) -> Answer {
         let lease = (want != Want::Tools).then(|| {
             lock(&self.running.usage).leases_out += 1;
-            Lease { server: self.running.clone(), checked: self.checked, served: false }
+            Lease {
+                server: self.running.clone(),
+                checked: self.checked,
+                served: false,
+                is_ping: false,
+            }
         });
         Answer { tool_set: self.tool_set.clone(), lease }
     }

@@ -87,6 +87,7 @@ impl Session {
         let issuer = self.0.rounds.issuer(pool, method, Some(&params));
         loop {
             let mut lease = self.clear(&mut outbound, issuer.as_deref()).await?;
+            lease.is_ping = method == "ping";
             if let Some(host) = &ctx.host {
                 host.sending(&lease.server.label);
             }
