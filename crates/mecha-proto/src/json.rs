@@ -104,7 +104,11 @@ pub fn elements(raw: &RawValue, max: usize) -> Option<Vec<&RawValue>> {
 
 /// The text of `raw`, if it is a string.
 pub(crate) fn text(raw: &RawValue) -> Option<Cow<'_, str>> {
-    serde_json::from_str(raw.get()).ok().map(|Text(text)| text)
+    let inner = raw.get().strip_prefix('"')?.strip_suffix('"')?;
+    match inner.contains('\\') {
+        true => serde_json::from_str(raw.get()).ok().map(|Text(text)| text),
+        false => Some(inner.into()),
+    }
 }
 
 /// The text of a member, if it is there and is a string.
