@@ -44,14 +44,22 @@ struct Gateway {
 
 impl Gateway {
     fn start(backend: &Backend, scene: &Scene, flags: &[&str]) -> Self {
+        let mut gateway = Self::spawn(backend, scene, flags);
+        gateway.initialize();
+        gateway
+    }
+
+    fn spawn(backend: &Backend, scene: &Scene, flags: &[&str]) -> Self {
         let mut command = backend.subcommand(scene, &["serve"], flags);
         command.args(["sh", "-c", SERVER]).stdin(Stdio::piped()).stdout(Stdio::piped());
         let mut process = command.stderr(Stdio::null()).spawn().unwrap();
         let replies = BufReader::new(process.stdout.take().unwrap());
-        let mut gateway = Self { process, replies, last_id: 0 };
-        gateway.send("initialize", json!({"capabilities": {}}));
-        gateway.reply();
-        gateway
+        Self { process, replies, last_id: 0 }
+    }
+
+    fn initialize(&mut self) -> String {
+        self.send("initialize", json!({"capabilities": {}}));
+        self.reply()
     }
 
     fn send(&mut self, method: &str, params: Value) {
@@ -151,22 +159,21 @@ fn a_call_in_flight_finishes_and_one_during_a_save_waits_for_it() {
     eventually("the call is in flight", || scene.workspace.join("busy").exists());
     fs::rename(&file, file.with_extension("bak")).unwrap();
     gateway.begin(&format!("cat {}", text(&file)));
-    // Requests are read in order, so the call has met the missing file once this is answered.
-    gateway.send("ping", json!({}));
-    gateway.reply();
+    // Requests are read in order, so the call has met the missing file once this is refused.
+    assert_has(&gateway.initialize(), "already initialized");
     save_by_rename(&file, "new");
     scene.write("go", "");
     assert_eq!([gateway.reply(), gateway.reply()], ["finished", "new"]);
 }
 
 #[test]
-fn a_path_that_is_replaced_during_every_start_fails_the_call() {
+fn a_path_that_is_replaced_during_every_start_fails_the_handshake() {
     let Some(native) = Backend::native() else { return };
     let scene = Scene::new();
     let (file, hold) = (scene.write(scene.root.join("data"), ""), scene.write("hold", ""));
-    let mut gateway = Gateway::start(&native, &scene, &["--ro", text(&file)]);
+    let mut gateway = Gateway::spawn(&native, &scene, &["--ro", text(&file)]);
     let reply = std::thread::scope(|scope| {
-        let call = scope.spawn(|| gateway.call("echo served"));
+        let call = scope.spawn(|| gateway.initialize());
         let held = hold.with_file_name("held");
         eventually("the call ends", || {
             if held.exists() {
