@@ -49,6 +49,11 @@ pub fn rmcp() -> Option<PathBuf> {
     Some(fetched("rmcp")?.join("bin/rmcp-peer"))
 }
 
+/// The directory of databases and their clients, Node.js 20, Java, a Go client and the PostgreSQL server.
+pub fn network() -> Option<PathBuf> {
+    fetched("network")
+}
+
 fn runnable(venv: PathBuf) -> Option<PathBuf> {
     let runs = printed(Command::new(venv.join("bin/python")).arg("--version"));
     or_skip(runs.map(|_| venv), "this user cannot run the Python of the peers")

@@ -13,7 +13,6 @@ pub(crate) struct KnownServer {
     checked: Checked,
     pub(crate) workspace: bool,
     pub(crate) hosts: Vec<String>,
-    pub(crate) network: Option<String>,
     pub(crate) git_write: bool,
     pub(crate) variables: Vec<String>,
     pub(crate) writes: Vec<String>,

@@ -99,7 +99,7 @@ pub fn parse_host(text: &str) -> Result<String, ValueError> {
         _ => text,
     };
     let bracketed = host.strip_prefix('[').and_then(|host| host.strip_suffix(']'));
-    if is_ipv6(text) || bracketed.is_some_and(is_ipv6) || is_name(host) {
+    if is_ipv6(text) || bracketed.is_some_and(is_ipv6) || is_name(host) || host == "*" {
         return Ok(text.to_owned());
     }
     Err(ValueError(r#"HOST[:PORT] and no URL, such as "example.com" or "*.example.com:8443""#))
@@ -162,14 +162,21 @@ mod tests {
 
     #[test]
     fn a_host_is_no_url() {
-        for good in
-            ["a.example", "*.example.com:8443", "example.com.", "127.0.0.1:80", "[::1]:80", "::1"]
-        {
+        for good in [
+            "*",
+            "*:22",
+            "a.example",
+            "*.example.com:8443",
+            "example.com.",
+            "127.0.0.1:80",
+            "[::1]:80",
+            "::1",
+        ] {
             assert_eq!(parse_host(good).as_deref(), Ok(good));
         }
         for bad in [
             "",
-            "*",
+            "*:",
             "a.*.example",
             "https://a.example",
             "a.example/x",

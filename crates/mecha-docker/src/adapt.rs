@@ -23,7 +23,7 @@ pub(crate) fn adapt(plan: &mut Plan, Request { server, host, .. }: Request<'_>, 
     plan.details.code.image = facts.image.id.clone().map(|id| PinnedImage { name, id, digest });
     // The engine generates these itself. Links cannot be added to the image's root.
     let mut engine_made = vec![Path::new("/etc/hostname"), Path::new("/etc/nsswitch.conf")];
-    if plan.network == Network::Host || facts.engine.podman {
+    if plan.network == Network::Host || (facts.engine.podman && plan.network == Network::None) {
         engine_made.push(Path::new(HOSTS));
     }
     plan.mounts.retain(|mount| match mount.kind {

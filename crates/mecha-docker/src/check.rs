@@ -4,6 +4,7 @@ use mecha_config::SandboxConfig;
 use mecha_sandbox::host::Paths;
 use mecha_state::SandboxError;
 
+use crate::network::NEEDS_LOCAL_ENGINE;
 use crate::{Facts, Result};
 
 pub(crate) fn engine(policy: &SandboxConfig, paths: &Paths, facts: &Facts) -> Result<()> {
@@ -16,6 +17,11 @@ pub(crate) fn engine(policy: &SandboxConfig, paths: &Paths, facts: &Facts) -> Re
             "the engine is on another machine, where the server's private home is not",
         )
         .with_help("use --ephemeral, or an engine on this machine"));
+    }
+    let has_hosts = !policy.allow_hosts.is_empty() && !policy.network;
+    if has_hosts && (facts.image.is_remote || !cfg!(target_os = "linux")) {
+        return Err(SandboxError::confinement("this engine cannot enforce --allow-host")
+            .with_help(NEEDS_LOCAL_ENGINE));
     }
     let is_root = policy.user.map_or(facts.engine.rootless, |user| user.uid == 0);
     let is_limited = policy.memory.is_some() || policy.cpus.is_some() || policy.pids.is_some();

@@ -8,6 +8,7 @@ use bollard::errors::Error;
 use bollard::models::ContainerWaitResponse;
 use bollard::query_parameters::{AttachContainerOptions, KillContainerOptions};
 use futures_util::StreamExt;
+use mecha_sandbox::backend::egress::Egress;
 use mecha_sandbox::fallback::{Covered, Watcher};
 use mecha_sandbox::{
     OUT_OF_MEMORY, Pipes, Plan, Process, Report, SIGKILL, Signals, Streams, backend,
@@ -20,7 +21,7 @@ use crate::owner_lock::{self, ContainerRef, OwnerLock};
 use crate::reaper::Reaper;
 use crate::sources::Sources;
 use crate::streams::{self, Output};
-use crate::{Engine, Result, create, layout};
+use crate::{Engine, Result, create, layout, network};
 
 /// `image` is an id, so that what runs is what was planned for.
 pub(crate) async fn start(
@@ -28,12 +29,14 @@ pub(crate) async fn start(
     image: String,
     volumes: Vec<PathBuf>,
     plan: Plan,
+    egress: Option<Egress>,
     wanted: Streams,
 ) -> Result<Process> {
     let (answer, started) = oneshot::channel();
     tokio::spawn(async move {
         // If nobody waits any more, this drops the process, which ends it.
-        let _cancelled = answer.send(launch(&tracker, &image, &volumes, &plan, wanted).await);
+        let _cancelled =
+            answer.send(launch(&tracker, &image, &volumes, &plan, egress, wanted).await);
     });
     started.await.unwrap_or_else(|_| Err(SandboxError::confinement("the runtime is shutting down")))
 }
@@ -43,23 +46,53 @@ async fn launch(
     image: &str,
     volumes: &[PathBuf],
     plan: &Plan,
+    egress: Option<Egress>,
     stdio: Streams,
 ) -> Result<Process> {
     let Tracker { engine, state, .. } = tracker;
     let files = Files::at(state).map_err(|error| unwritable(state, &error))?;
     owner_lock::sweep(state, engine).await;
     layout::check(plan, image, volumes, tracker).await?;
+    let Some(mut egress) = egress else {
+        let (pipes, report, running) = run(tracker, image, &files, plan, None, stdio).await?;
+        return Ok(Process::spawn(pipes, report, |signals| running.wait_for_exit(signals)));
+    };
+    let network = tracker.register().await?;
+    let started = async {
+        let _until_joined = network::start(&network, tracker, plan, &mut egress).await?;
+        run(tracker, image, &files, plan, Some(&network.reference.name), stdio).await
+    };
+    match started.await {
+        Ok((pipes, report, running)) => Ok(Process::spawn(pipes, report, |signals| async move {
+            let exit = egress.serve_until(running.wait_for_exit(signals)).await;
+            // Podman keeps a container for as long as another has joined it.
+            network.remove().await;
+            exit
+        })),
+        Err(error) => {
+            network.remove().await;
+            Err(error)
+        }
+    }
+}
 
+/// Starts the server's own container.
+async fn run(
+    tracker: &Tracker,
+    image: &str,
+    files: &Files,
+    plan: &Plan,
+    network_of: Option<&str>,
+    stdio: Streams,
+) -> Result<(Pipes, Report, Running)> {
     // Nothing can be mounted into a running container.
     let covered = Covered::now(plan, false);
-    let request = create::request(plan, &engine.kind, image, &files, &covered)?;
+    let request = create::request(plan, &tracker.engine.kind, image, files, &covered, network_of)?;
     let watcher = Watcher::start(plan, covered)?;
     let container = tracker.register().await?;
     match container.run(plan, &request, stdio).await {
         Ok((pipes, output)) => {
-            let report = report(plan, &container);
-            let wait_for_exit = |signals| container.wait_for_exit(watcher, output, signals);
-            Ok(Process::spawn(pipes, report, wait_for_exit))
+            Ok((pipes, report(plan, &container), Running { container, watcher, output }))
         }
         Err(error) => {
             container.remove().await;
@@ -141,13 +174,30 @@ impl Container {
         })
     }
 
-    async fn wait_for_exit(
-        self,
-        mut watcher: Watcher,
-        output: Output,
-        mut signals: Signals,
-    ) -> Exit {
-        let (engine, name) = (&self.engine, &self.reference.name);
+    /// Removes the container. If the engine does not answer, the lock file stays, so that the
+    /// reaper or the next launch tries again.
+    pub(crate) async fn remove(self) {
+        let name = &self.reference.name;
+        if let Err(error) = self.engine.remove(name).await {
+            return tracing::warn!("the container {name} could not be removed: {error}");
+        }
+        self.lock.release();
+        if let Some(reaper) = self.reaper {
+            reaper.cancel().await;
+        }
+    }
+}
+
+struct Running {
+    container: Container,
+    watcher: Watcher,
+    output: Output,
+}
+
+impl Running {
+    async fn wait_for_exit(self, mut signals: Signals) -> Exit {
+        let Self { container, mut watcher, output } = self;
+        let (engine, name) = (&container.engine, &container.reference.name);
         let mut ended = Box::pin(engine.api.wait_container(name, None));
         let mut killed = false;
         let ended = loop {
@@ -164,23 +214,10 @@ impl Container {
             exit = exit.with_cause(OUT_OF_MEMORY);
         }
         let hint = output.finish(&mut signals, killed).await.filter(|_| exit.code != Some(0));
-        self.remove().await;
+        container.remove().await;
         let mut exit = watcher.finish(exit).await;
         exit.cause = exit.cause.or(hint);
         exit
-    }
-
-    /// Removes the container. If the engine does not answer, the lock file stays, so that the
-    /// reaper or the next launch tries again.
-    pub(crate) async fn remove(self) {
-        let name = &self.reference.name;
-        if let Err(error) = self.engine.remove(name).await {
-            return tracing::warn!("the container {name} could not be removed: {error}");
-        }
-        self.lock.release();
-        if let Some(reaper) = self.reaper {
-            reaper.cancel().await;
-        }
     }
 }
 

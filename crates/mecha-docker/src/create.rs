@@ -13,12 +13,14 @@ use crate::facts::EngineKind;
 use crate::mounts::{self, Files};
 use crate::{Result, seccomp};
 
+/// `network_of` is the container whose network namespace it joins.
 pub(super) fn request(
     plan: &Plan,
     engine: &EngineKind,
     image: &str,
     files: &Files,
     covered: &Covered,
+    network_of: Option<&str>,
 ) -> Result<Value> {
     // Docker gives a tmpfs the mode of the directory below it, so the server must own it. Podman
     // keeps the mode, and does not know these options.
@@ -60,7 +62,14 @@ pub(super) fn request(
     // The container still gets a network namespace, with only loopback. But the engine does not set
     // that up, which is slow, and writes no `/etc/hosts`.
     let has_hosts = plan.mounts.iter().any(|mount| mount.path == Path::new(HOSTS));
-    let skips_networking = plan.network != Network::Host && has_hosts && !engine.podman;
+    let skips_networking = plan.network == Network::None && has_hosts && !engine.podman;
+    let network = match network_of {
+        Some(container) => format!("container:{container}"),
+        None if plan.network == Network::Host => "host".into(),
+        None => "none".into(),
+    };
+    // An engine refuses these for a container that joins another.
+    let hostname = network_of.is_none().then_some(HOSTNAME);
     Ok(json!({
         "Image": image,
         "Entrypoint": command.map(|program| [program]),
@@ -68,7 +77,7 @@ pub(super) fn request(
         "Env": env,
         "WorkingDir": mounts::text(&plan.cwd)?,
         "User": plan.user.map(|user| user.to_string()),
-        "Hostname": HOSTNAME,
+        "Hostname": hostname,
         "Labels": labels(plan),
         "Healthcheck": { "Test": ["NONE"] },
         "NetworkDisabled": skips_networking,
@@ -79,8 +88,8 @@ pub(super) fn request(
         "AttachStdout": true,
         "AttachStderr": true,
         "HostConfig": {
-            "NetworkMode": if plan.network == Network::Host { "host" } else { "none" },
-            "ExtraHosts": [format!("{HOSTNAME}:127.0.0.1")],
+            "NetworkMode": network,
+            "ExtraHosts": hostname.map(|name| [format!("{name}:127.0.0.1")]),
             "Mounts": binds,
             "Tmpfs": scratch,
             "ReadonlyRootfs": true,

@@ -67,6 +67,12 @@ impl Engine {
             .with_help("check its name and the network; a private image needs `docker pull` first; --image names another"))
     }
 
+    /// The id of an image with no files.
+    pub(crate) async fn empty_image(&self) -> Result<String> {
+        let mut facts = Facts { reference: SCRATCH.into(), ..Facts::default() };
+        self.find_or_pull(&mut facts, false).await.map(|()| facts.image.id.unwrap_or_default())
+    }
+
     async fn pull(&self, image: &str) -> Result<(), Error> {
         let (options, content) = if image == SCRATCH {
             let import = CreateImageOptions {

@@ -15,8 +15,8 @@ mod image;
 mod info;
 mod layout;
 mod mounts;
+mod network;
 mod owner_lock;
-
 mod pin;
 mod reaper;
 mod seccomp;
@@ -27,9 +27,10 @@ mod user;
 use std::path::PathBuf;
 
 use mecha_env::HostEnv;
+use mecha_sandbox::backend::egress::Egress;
 use mecha_sandbox::backend::{Backend, Identity, Kind, Platform, Restriction, async_trait};
-use mecha_sandbox::{Fetch, Plan, Process, Request, Streams, helper};
-use mecha_state::{SandboxError, SandboxErrorKind};
+use mecha_sandbox::{Fetch, Network, Plan, Process, Request, Streams, helper};
+use mecha_state::{Events, SandboxError, SandboxErrorKind};
 
 use self::container::Tracker;
 use self::endpoint::Endpoint;
@@ -38,8 +39,9 @@ use self::facts::Facts;
 
 type Result<T, E = SandboxError> = std::result::Result<T, E>;
 
-/// The helper's role for this backend, for [`helper::init`].
-pub const HELPER_ROLE: (&str, fn() -> !) = (reaper::ROLE, reaper::run);
+/// The helper's roles for this backend, for [`helper::init`].
+pub const HELPER_ROLES: &[(&str, fn() -> !)] =
+    &[(reaper::ROLE, reaper::run), (network::ROLE, network::run)];
 
 /// The engine that these variables, and the contexts that they name, lead to, in the form of
 /// `DOCKER_HOST`.
@@ -55,6 +57,9 @@ pub struct Docker {
     engine: Option<Engine>,
     helper: Option<PathBuf>,
     data_dir: Option<PathBuf>,
+    /// For the user's own proxy.
+    env: HostEnv,
+    events: Events,
 }
 
 #[async_trait]
@@ -74,6 +79,7 @@ impl Backend for Docker {
             DiscardWrites,
             Image,
             User,
+            AllowHosts,
             Memory,
             Cpus,
             Pids,
@@ -86,6 +92,7 @@ impl Backend for Docker {
         self.facts = Facts::new(request, endpoint.is_remote());
         self.helper = helper::find(policy, host).ok();
         self.data_dir = host.paths.data_dir.clone();
+        (self.env, self.events) = (host.env.clone(), request.events.clone());
         check::engine(policy, &host.paths, &self.facts)?;
         let is_optional = fetch == Fetch::Never && policy.kind != Kind::Auto;
         let note = match self.connect(endpoint, request).await {
@@ -121,7 +128,17 @@ impl Backend for Docker {
                     .with_help("set HOME or XDG_DATA_HOME to a directory of yours")
             })?;
         let tracker = Tracker { engine, state, helper: self.helper.clone() };
-        container::start(tracker, image, self.facts.volumes.clone(), plan, streams).await
+        let egress =
+            (plan.network == Network::Proxy).then(|| Egress::new(&plan, &self.env, &self.events));
+        container::start(
+            tracker,
+            image,
+            self.facts.volumes.clone(),
+            plan,
+            egress.transpose()?,
+            streams,
+        )
+        .await
     }
 }
 

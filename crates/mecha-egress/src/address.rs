@@ -6,6 +6,11 @@ use std::net::{IpAddr, Ipv4Addr, Ipv6Addr};
 pub(crate) const LOCALHOST: [IpAddr; 2] =
     [IpAddr::V4(Ipv4Addr::LOCALHOST), IpAddr::V6(Ipv6Addr::LOCALHOST)];
 
+const PRIVATE: &str = "private";
+const CARRIER_GRADE_NAT: &str = "carrier-grade NAT";
+/// The kinds that a company's network or a VPN uses.
+pub(crate) const INTERNAL: [&str; 2] = [PRIVATE, CARRIER_GRADE_NAT];
+
 /// The kind of `address`, unless it is an ordinary one on the internet.
 pub fn restricted(address: IpAddr) -> Option<&'static str> {
     match address.to_canonical() {
@@ -18,11 +23,11 @@ fn restricted_v4(octets: [u8; 4]) -> Option<&'static str> {
     Some(match octets {
         [0, ..] => "unspecified",
         [127, ..] => "loopback",
-        [10, ..] | [172, 16..=31, ..] | [192, 168, ..] => "private",
-        [100, 64..=127, ..] => "carrier-grade NAT",
+        // Azure's and Alibaba's. The other clouds' are link-local or reserved.
+        [168, 63, 129, 16] | [100, 100, 100, 200] => "cloud metadata",
+        [10, ..] | [172, 16..=31, ..] | [192, 168, ..] => PRIVATE,
+        [100, 64..=127, ..] => CARRIER_GRADE_NAT,
         [169, 254, ..] => "link-local",
-        // Azure serves each machine's own configuration there.
-        [168, 63, 129, 16] => "cloud host",
         [224..=239, ..] => "multicast",
         [192, 0, 0 | 2, _] | [198, 18 | 19, ..] | [198, 51, 100, _] | [203, 0, 113, _] => {
             "reserved"
@@ -43,7 +48,13 @@ fn restricted_v6(segments: [u16; 8]) -> Option<&'static str> {
         // Protocol assignments, Teredo among them, and documentation.
         [0x2001, 0..=0x1ff | 0xdb8, ..] | [0x3fff, 0..=0xfff, ..] => "reserved",
         [0x2000..=0x3fff, ..] => return None,
-        [0xfc00..=0xfdff | 0xfec0..=0xfeff, ..] => "private",
+        // Amazon's, Google's, Oracle's, Scaleway's and Akamai's.
+        [0xfd00, 0xec2, ..]
+        | [0xfd20, 0xce, 0, 0, 0, 0, 0, 0x254]
+        | [0xfd00, 0xc1, 0, 0, 0, 0, 0xa9fe, 0xa9fe]
+        | [0xfd00, 0x42, 0, 0, 0, 0, 0, 0x42]
+        | [0xfd00, 0xa9fe, 0xa9fe, 0, 0, 0, 0, 1] => "cloud metadata",
+        [0xfc00..=0xfdff | 0xfec0..=0xfeff, ..] => PRIVATE,
         [0xfe80..=0xfebf, ..] => "link-local",
         [0xff00..=0xffff, ..] => "multicast",
         _ => "reserved",
@@ -99,11 +110,6 @@ mod tests {
         fn local_and_multicast_ipv6_is_restricted(first in 0xfc00..=0xffff_u128, rest: u128) {
             prop_assert!(restricted(Ipv6Addr::from_bits(first << 112 | rest >> 16).into()).is_some());
         }
-    }
-
-    #[test]
-    fn a_clouds_host_endpoint_is_restricted() {
-        assert_eq!(restricted([168, 63, 129, 16].into()), Some("cloud host"));
     }
 
     #[test]

@@ -1,112 +1,190 @@
 //! One connection, from its first byte to its last.
 
 use std::io;
-use std::sync::Arc;
+use std::net::{IpAddr, SocketAddr};
 use std::time::Duration;
 
-use tokio::io::{AsyncWriteExt, BufReader};
+use tokio::io::{AsyncBufReadExt, AsyncWriteExt, BufReader};
 use tokio::net::TcpStream;
 use tokio::time::timeout;
 
 use crate::dial::dial;
 use crate::http::request::{self, Intent, Request};
 use crate::http::{exchange, head, response};
+use crate::inspect::{self, Check, Claim};
 use crate::refusal::{Cause, Refusal};
-use crate::report::{Report, Reporter};
-use crate::resolve::Resolver;
+use crate::relay;
+use crate::report::Report;
 use crate::route::{self, Route};
+use crate::shared::Shared;
 use crate::target::{Host, Target};
-use crate::upstream::Upstreams;
-use crate::{Rules, relay};
 
-const HEAD_TIMEOUT: Duration = Duration::from_secs(30);
+/// How long to wait for the server to say which of an address's names it means.
+const NAME_TIMEOUT: Duration = Duration::from_millis(250);
 
-/// What a server's connections share.
-pub(crate) struct Shared {
-    pub(crate) rules: Rules,
-    pub(crate) upstreams: Upstreams,
-    pub(crate) resolver: Resolver,
-    pub(crate) reporter: Reporter,
+/// Serves a connection to the HTTP proxy's port, or to any other. `sending` is dropped once all that
+/// the server sent has been passed on.
+pub(crate) async fn handle(
+    shared: &Shared,
+    client: TcpStream,
+    proxy_port: Option<u16>,
+    sending: impl Sized,
+) -> io::Result<()> {
+    let _only_slower = client.set_nodelay(true);
+    // Every address is local inside, so this is the one that the server dialled.
+    let local = client.local_addr()?;
+    let dialled = SocketAddr::new(local.ip().to_canonical(), local.port());
+    if dialled.ip().is_loopback() && Some(dialled.port()) == proxy_port {
+        proxied(shared, BufReader::new(client), sending).await
+    } else {
+        direct(shared, BufReader::new(client), dialled, sending).await
+    }
 }
 
-impl Shared {
-    pub(crate) async fn handle(self: Arc<Self>, client: TcpStream, forwarded: Option<u16>) {
-        let _only_slower = client.set_nodelay(true);
-        let (client, report) = (BufReader::new(client), self.reporter.begin());
-        let ended = match forwarded {
-            Some(port) => self.forward(client, port, report).await,
-            None => self.proxy(client, report).await,
-        };
-        if let Err(error) = ended {
-            tracing::debug!("a connection through the proxy failed: {error}");
+async fn direct(
+    shared: &Shared,
+    mut client: BufReader<TcpStream>,
+    dialled: SocketAddr,
+    sending: impl Sized,
+) -> io::Result<()> {
+    let mut names = shared.answers().of(dialled.ip());
+    // An upstream is asked for a name, and may compare it with the one in the TLS hello.
+    if names.len() > 1
+        && shared.upstreams.any()
+        && let Ok(Ok(first_bytes)) = timeout(NAME_TIMEOUT, client.fill_buf()).await
+        && let Some(meant) = inspect::first_host(first_bytes)
+    {
+        names.sort_by_key(|name| name.host != meant);
+    }
+    let (target, route) = match shared.route_to(dialled, names) {
+        Ok(passed) => passed,
+        Err(refusal) => {
+            shared.reporter.refused(&refusal);
+            return client.get_ref().set_zero_linger();
         }
-    }
-
-    async fn forward(
-        &self,
-        client: BufReader<TcpStream>,
-        port: u16,
-        report: Report<'_>,
-    ) -> io::Result<()> {
-        let target = Target { host: Host::localhost(), port };
-        let Ok(route) = self.authorize(&target, &Intent::Tunnel, report).await else {
-            return Ok(());
-        };
-        relay::join(client, dial(route, &target, true, &self.resolver).await?).await
-    }
-
-    async fn proxy(&self, mut client: BufReader<TcpStream>, report: Report<'_>) -> io::Result<()> {
-        let Request { target, intent } = match read_request(&mut client).await {
-            Ok(request) => request,
-            Err((status, reason)) => {
-                report.send(false);
-                return response::fail(&mut client, status, &reason).await;
-            }
-        };
-        let route = match self.authorize(&target, &intent, report).await {
-            Ok(route) => route,
-            Err(refusal) => return response::fail(&mut client, 403, &refusal.to_string()).await,
-        };
-        let upstream = if let Route::Through(upstream) = route { Some(upstream) } else { None };
-        let origin = match dial(route, &target, intent.is_tunnel(), &self.resolver).await {
-            Ok(origin) => origin,
-            Err(error) => {
-                let reason = format!("{target} is allowed, but could not be reached: {error}");
-                return response::fail(&mut client, 502, &reason).await;
-            }
-        };
-        if let Intent::Plain(plain) = intent {
-            return exchange::run(client, origin, &plain.head(&target, upstream), plain.body).await;
+    };
+    let report = shared.reporter.begin(target.clone());
+    let is_direct = matches!(route, Route::Direct(_));
+    let origin = match dial(route, &target, true, &shared.resolver, &shared.descriptors).await {
+        Ok(origin) => origin,
+        Err(error) => {
+            drop(report);
+            shared.reporter.unreachable(&target, &error);
+            return client.get_ref().set_zero_linger();
         }
-        client.write_all(b"HTTP/1.1 200 Connection established\r\n\r\n").await?;
-        relay::join(client, origin).await
-    }
+    };
+    let peer = is_direct.then(|| origin.get_ref().peer_addr()).transpose()?;
+    let check = NameCheck { shared, target, dialled: Some(dialled.ip()), peer, report };
+    relay::join(client, origin, &check, sending).await
+}
 
-    async fn authorize(
-        &self,
-        target: &Target,
-        intent: &Intent,
-        mut report: Report<'_>,
-    ) -> Result<Route<'_>, Refusal> {
-        report.target = Some(target.clone());
-        let decision = match intent {
-            Intent::Unsupported(reason) if self.rules.allows(target) => Err(Cause::Request(reason)),
-            Intent::Unsupported(_) => Err(Cause::Host),
-            Intent::Tunnel | Intent::Plain(_) => {
-                let upstream = self.upstreams.pick(target, intent.is_tunnel());
-                route::decide(&self.rules, target, upstream, &self.resolver).await
-            }
-        };
-        report.send(decision.is_ok());
-        let decision = decision.map_err(|cause| Refusal { target: target.clone(), cause });
-        decision.inspect_err(|refusal| self.reporter.log(refusal))
+async fn proxied(
+    shared: &Shared,
+    mut client: BufReader<TcpStream>,
+    sending: impl Sized,
+) -> io::Result<()> {
+    let Request { target, intent } = match read_request(&mut client).await {
+        Ok(request) => request,
+        Err((status, reason)) => {
+            shared.reporter.malformed();
+            return response::fail(&mut client, status, &reason).await;
+        }
+    };
+    let route = match authorize(shared, &target, &intent).await {
+        Ok(route) => route,
+        Err(cause) => {
+            let refusal = Refusal { target, cause };
+            shared.reporter.refused(&refusal);
+            return response::fail(&mut client, 403, &refusal.to_string()).await;
+        }
+    };
+    let report = shared.reporter.begin(target.clone());
+    let upstream = if let Route::Through(upstream) = route { Some(upstream) } else { None };
+    let dialled = dial(route, &target, intent.is_tunnel(), &shared.resolver, &shared.descriptors);
+    let origin = match dialled.await {
+        Ok(origin) => origin,
+        Err(error) => {
+            drop(report);
+            let reason = format!("{target} is allowed, but could not be reached: {error}");
+            return response::fail(&mut client, 502, &reason).await;
+        }
+    };
+    if let Intent::Plain(plain) = intent {
+        drop(report);
+        return exchange::run(client, origin, &plain.head(&target, upstream), plain.body).await;
     }
+    client.write_all(b"HTTP/1.1 200 Connection established\r\n\r\n").await?;
+    let peer = upstream.is_none().then(|| origin.get_ref().peer_addr()).transpose()?;
+    let check = NameCheck { shared, target, dialled: None, peer, report };
+    relay::join(client, origin, &check, sending).await
 }
 
 /// The request, or the status and reason to answer with.
 async fn read_request(client: &mut BufReader<TcpStream>) -> Result<Request, (u16, String)> {
-    let late = |_| (408, format!("no request arrived within {} seconds", HEAD_TIMEOUT.as_secs()));
-    let head = timeout(HEAD_TIMEOUT, head::read(client)).await.map_err(late)?;
+    let late = |_| (408, format!("no request arrived within {} seconds", head::TIMEOUT.as_secs()));
+    let head = timeout(head::TIMEOUT, head::read(client)).await.map_err(late)?;
     let head = head.map_err(|error| (400, error.to_string()))?;
     request::parse(&head).map_err(|reason| (400, reason.to_owned()))
+}
+
+async fn authorize<'a>(
+    shared: &'a Shared,
+    target: &Target,
+    intent: &Intent,
+) -> Result<Route<'a>, Cause> {
+    match intent {
+        Intent::Unsupported(reason) if shared.rules.allows(target) => Err(Cause::Request(reason)),
+        Intent::Unsupported(_) => Err(Cause::Host),
+        Intent::Tunnel | Intent::Plain(_) => {
+            let upstream = shared.upstreams.pick(target, intent.is_tunnel());
+            route::decide(&shared.rules, target, upstream, &shared.resolver).await
+        }
+    }
+}
+
+/// Checks the hosts that the server names inside a connection to `target`.
+struct NameCheck<'a> {
+    shared: &'a Shared,
+    target: Target,
+    dialled: Option<IpAddr>,
+    peer: Option<SocketAddr>,
+    report: Report<'a>,
+}
+
+impl NameCheck<'_> {
+    /// Whether `named` is the connection's own target, by name or by address.
+    fn is_own(&self, named: &Target) -> bool {
+        let addresses = self.dialled.into_iter().chain(self.peer.map(|peer| peer.ip()));
+        let mut hosts = addresses.map(Host::Address).chain([self.target.host.clone()]);
+        named.port == self.target.port && hosts.any(|host| host == named.host)
+    }
+}
+
+impl Check for NameCheck<'_> {
+    fn passes(&self, claim: Claim) -> bool {
+        let (named, checked) = match claim {
+            Claim::Nothing => (None, Ok(())),
+            Claim::Unreadable(reason) => (None, Err(Cause::Request(reason))),
+            Claim::Host(host, port) => {
+                match (Target { host, port: port.unwrap_or(self.target.port) }) {
+                    named if self.is_own(&named) => (None, Ok(())),
+                    named => {
+                        let checked = self.shared.check_name(&named, self.peer);
+                        (Some(named), checked)
+                    }
+                }
+            }
+        };
+        let Err(cause) = checked else {
+            self.report.send(named.as_ref());
+            return true;
+        };
+        self.report
+            .refuse(&Refusal { target: named.unwrap_or_else(|| self.target.clone()), cause });
+        false
+    }
+
+    fn in_use(&self) {
+        self.report.send(None);
+    }
 }

@@ -9,6 +9,7 @@ use tokio::net::TcpStream;
 use tokio::task::JoinSet;
 use tokio::time::timeout;
 
+use crate::budget::Share;
 use crate::http::{head, response};
 use crate::resolve::Resolve;
 use crate::route::Route;
@@ -25,15 +26,16 @@ pub(crate) async fn dial(
     target: &Target,
     is_tunnel: bool,
     resolver: &impl Resolve,
+    share: &Share,
 ) -> io::Result<BufReader<TcpStream>> {
     let upstream = match route {
-        Route::Direct(addresses) => return connect(addresses, target.port).await,
+        Route::Direct(addresses) => return connect(addresses, target.port, share).await,
         Route::Unresolved(error) => return Err(error),
         Route::Through(upstream) => upstream,
     };
     let chain = async {
         let addresses = resolver.resolve(&upstream.address.host, CONNECT_TIMEOUT).await?;
-        let mut stream = connect(addresses, upstream.address.port).await?;
+        let mut stream = connect(addresses, upstream.address.port, share).await?;
         if is_tunnel {
             timeout(CONNECT_TIMEOUT, tunnel(&mut stream, target, &upstream.authorization))
                 .await??;
@@ -59,21 +61,27 @@ async fn tunnel(
     }
 }
 
-async fn connect(addresses: Vec<IpAddr>, port: u16) -> io::Result<BufReader<TcpStream>> {
-    let stream = timeout(CONNECT_TIMEOUT, race(alternating(addresses), port)).await??;
+async fn connect(
+    addresses: Vec<IpAddr>,
+    port: u16,
+    share: &Share,
+) -> io::Result<BufReader<TcpStream>> {
+    let stream = timeout(CONNECT_TIMEOUT, race(alternating(addresses), port, share)).await??;
     stream.set_nodelay(true)?;
     Ok(BufReader::new(stream))
 }
 
 /// The first of `addresses` to answer, so that one which drops packets costs little.
-async fn race(addresses: Vec<IpAddr>, port: u16) -> io::Result<TcpStream> {
+async fn race(addresses: Vec<IpAddr>, port: u16, share: &Share) -> io::Result<TcpStream> {
     let mut waiting = addresses.into_iter();
     let mut attempts = JoinSet::new();
-    let mut failure = None;
+    let (mut failure, mut further) = (None, Vec::new());
     loop {
-        if attempts.len() < MAX_PARALLEL_ATTEMPTS
+        if (attempts.is_empty() || (attempts.len() < MAX_PARALLEL_ATTEMPTS && share.has_room()))
             && let Some(address) = waiting.next()
         {
+            // The connection's own descriptors include one attempt.
+            further.extend((!attempts.is_empty()).then(|| share.take(1)));
             attempts.spawn(TcpStream::connect((address, port)));
         }
         match timeout(ATTEMPT_DELAY, attempts.join_next()).await {

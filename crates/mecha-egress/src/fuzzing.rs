@@ -1,16 +1,15 @@
 //! Entry points for the fuzz targets. Nothing here resolves or connects.
 
-use std::pin::pin;
-use std::task::{Context, Poll, Waker};
-
 use tokio::io::BufReader;
 
-use crate::Rules;
 use crate::http::request::{Intent, Request};
 use crate::http::{head, request};
+use crate::inspect::{self, Claim, now};
 use crate::refusal::{Cause, Refusal};
+use crate::shared::Shared;
 use crate::target::Target;
 use crate::upstream::Upstream;
+use crate::{Rules, dns};
 
 /// `HOST[:PORT]` in the spelling that is checked.
 pub fn target(text: &str) -> Option<String> {
@@ -45,10 +44,19 @@ pub fn handle(bytes: &[u8], step: usize, upstream: Option<&str>) -> Option<Handl
     Some(handled)
 }
 
-/// Memory is always ready, so no runtime is needed.
-fn now<T>(future: impl Future<Output = T>) -> Option<T> {
-    match pin!(future).poll(&mut Context::from_waker(Waker::noop())) {
-        Poll::Ready(value) => Some(value),
-        Poll::Pending => None,
-    }
+/// What the origin is sent of `bytes`, read `step` at a time, where only `allowed` may be named.
+pub fn inspected(bytes: &[u8], step: usize, allowed: &str) -> Vec<u8> {
+    let check = |claim: Claim| match claim {
+        Claim::Host(host, _) => host.to_string() == allowed,
+        Claim::Nothing => true,
+        Claim::Unreadable(_) => false,
+    };
+    let mut sent = Vec::new();
+    inspect::copy_now(&mut BufReader::with_capacity(step, bytes), &mut sent, &check);
+    sent
+}
+
+/// The reply to a DNS query from a server that is allowed nothing.
+pub fn dns_reply(query: &[u8]) -> Option<Vec<u8>> {
+    now(dns::reply(&Shared::new("s", Rules::default(), Default::default(), Box::new(drop)), query))?
 }

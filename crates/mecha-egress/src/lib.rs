@@ -1,25 +1,32 @@
-//! The allowlisting proxy: a confined server's only way to the network.
+//! The allowlist: a confined server's only way to the network.
 //!
 //! This is an internal crate of mecha, and its API may change in any release. Use `mecha-launcher`.
 //!
-//! It runs on the host and accepts on listeners that were opened inside the server's network
-//! namespace. A connection passes `rules` (is the host allowed?), then `route` (are its addresses,
-//! and is there an upstream proxy?), and only then is anything connected.
+//! It runs on the host, on sockets that were opened inside the server's network namespace, where
+//! every address leads to loopback. A server names a host to the HTTP proxy, or looks it up (`dns`)
+//! and connects to the answer. Either way the connection passes `rules` (is the host allowed?) and
+//! `route` (are its addresses, and is there an upstream proxy?) before anything is connected. Then
+//! `inspect` checks the host names in what the server sends.
 //!
 //! ```
 //! let rules = mecha_egress::Rules::parse(&["*.example.com".into(), "localhost:5432".into()])?;
-//! assert_eq!(rules.forwarded_ports(), [5432]);
+//! assert_eq!(rules.ports(), [80, 443, 5432]);
 //! # Ok::<(), mecha_egress::RuleError>(())
 //! ```
 #![forbid(unsafe_code)]
 
 mod address;
+mod answers;
+mod budget;
 mod connection;
 mod dial;
+mod dns;
 mod error;
 #[cfg(fuzzing)]
 pub mod fuzzing;
 mod http;
+mod inspect;
+mod machine;
 mod proxy;
 mod refusal;
 mod relay;
@@ -27,6 +34,8 @@ mod report;
 mod resolve;
 mod route;
 mod rules;
+mod shared;
+mod sockets;
 mod target;
 mod upstream;
 
@@ -35,6 +44,7 @@ pub use error::RuleError;
 pub use proxy::Proxy;
 pub use report::Connection;
 pub use rules::Rules;
+pub use sockets::Sockets;
 
 /// Property tests that try the same cases on every run.
 #[cfg(test)]

@@ -1,11 +1,15 @@
 //! Copying bytes between two streams.
 
 use std::io;
+use std::pin::Pin;
+use std::task::{Context, Poll, ready};
 use std::time::Duration;
 
-use tokio::io::{AsyncRead, AsyncReadExt, AsyncWrite, AsyncWriteExt, BufReader};
+use tokio::io::{AsyncRead, AsyncReadExt, AsyncWrite, AsyncWriteExt, BufReader, ReadBuf};
 use tokio::net::TcpStream;
 use tokio::sync::Notify;
+
+use crate::inspect::{self, Check, NextReply};
 
 /// A buffer grows while reads fill it, so only bulk transfers pay for a big one.
 const MIN_BUFFER: usize = 8 << 10;
@@ -13,31 +17,73 @@ const MAX_BUFFER: usize = 256 << 10;
 /// How long a half-closed tunnel may be idle. It counts toward the limit on connections.
 const HALF_CLOSED_TIMEOUT: Duration = Duration::from_secs(5 * 60);
 
-/// Joins two streams until both directions have ended, or either fails.
-pub(crate) async fn join(one: BufReader<TcpStream>, other: BufReader<TcpStream>) -> io::Result<()> {
-    let (one_early, other_early) = (one.buffer().to_vec(), other.buffer().to_vec());
-    let (mut one, mut other) = (one.into_inner(), other.into_inner());
-    let ((from_one, to_one), (from_other, to_other)) = (one.split(), other.split());
-    let from_one = one_early.as_slice().chain(from_one);
-    let from_other = other_early.as_slice().chain(from_other);
-    tunnel((from_one, to_one), (from_other, to_other)).await
+/// Joins the server's connection to the origin's until both directions have ended, or either fails.
+/// `sending` is dropped once all that the server sent has been passed on.
+pub(crate) async fn join(
+    client: BufReader<TcpStream>,
+    origin: BufReader<TcpStream>,
+    check: &impl Check,
+    sending: impl Sized,
+) -> io::Result<()> {
+    let (client_early, origin_early) = (client.buffer().to_vec(), origin.buffer().to_vec());
+    let (mut client, mut origin) = (client.into_inner(), origin.into_inner());
+    let ((from_client, to_client), (from_origin, to_origin)) = (client.split(), origin.split());
+    let from_client = client_early.as_slice().chain(from_client);
+    let from_origin = origin_early.as_slice().chain(from_origin);
+    let ended = tunnel((from_client, to_client), (from_origin, to_origin), check, sending).await;
+    if ended.as_ref().is_err_and(inspect::is_refusal) {
+        client.set_zero_linger()?;
+    }
+    ended
 }
 
 async fn tunnel(
-    (from_one, to_one): (impl AsyncRead + Unpin, impl AsyncWrite + Unpin),
-    (from_other, to_other): (impl AsyncRead + Unpin, impl AsyncWrite + Unpin),
+    (from_client, mut to_client): (impl AsyncRead + Unpin, impl AsyncWrite + Unpin),
+    (from_origin, mut to_origin): (impl AsyncRead + Unpin, impl AsyncWrite + Unpin),
+    check: &impl Check,
+    sending: impl Sized,
 ) -> io::Result<()> {
-    let moved = Notify::new();
-    let (outward, inward) =
-        (copy_and_close(from_one, to_other, &moved), copy_and_close(from_other, to_one, &moved));
+    let (moved, next_reply) = (Notify::new(), NextReply::default());
+    let mut from_client = BufReader::new(Observed(from_client, |_: &[u8]| moved.notify_one()));
+    let mut from_origin = Observed(from_origin, |bytes: &[u8]| {
+        moved.notify_one();
+        next_reply.offer(bytes);
+        check.in_use();
+    });
+    let outward = async {
+        let _sending = sending;
+        let copied = inspect::copy(&mut from_client, &mut to_origin, check, &next_reply).await;
+        copied.and(to_origin.shutdown().await)
+    };
+    let inward =
+        async { copy(&mut from_origin, &mut to_client).await.and(to_client.shutdown().await) };
     tokio::pin!(outward, inward);
-    // A peer that answers and closes without reading everything still has its answer delivered.
     tokio::select! {
-        _sent = &mut outward => until_idle(inward, &moved).await,
+        sent = &mut outward => match sent {
+            Err(error) if inspect::is_refusal(&error) => Err(error),
+            // An origin that answers and closes without reading everything has its answer delivered.
+            _ => until_idle(inward, &moved).await,
+        },
         received = &mut inward => match received {
             Ok(()) => until_idle(outward, &moved).await,
             Err(error) => Err(error),
         },
+    }
+}
+
+/// A reader that shows a function all that it reads.
+struct Observed<R, F>(R, F);
+
+impl<R: AsyncRead + Unpin, F: Fn(&[u8]) + Unpin> AsyncRead for Observed<R, F> {
+    fn poll_read(
+        mut self: Pin<&mut Self>,
+        context: &mut Context<'_>,
+        buffer: &mut ReadBuf<'_>,
+    ) -> Poll<io::Result<()>> {
+        let start = buffer.filled().len();
+        ready!(Pin::new(&mut self.0).poll_read(context, buffer))?;
+        self.1(&buffer.filled()[start..]);
+        Poll::Ready(Ok(()))
     }
 }
 
@@ -52,33 +98,13 @@ async fn until_idle(rest: impl Future<Output = io::Result<()>>, moved: &Notify) 
     }
 }
 
-/// Copies to the end, and passes the end on.
-async fn copy_and_close(
-    mut from: impl AsyncRead + Unpin,
-    mut to: impl AsyncWrite + Unpin,
-    moved: &Notify,
-) -> io::Result<()> {
-    let copied = copy_with_progress(&mut from, &mut to, || moved.notify_one()).await;
-    let closed = to.shutdown().await;
-    copied.and(closed)
-}
-
 pub(crate) async fn copy(
     from: &mut (impl AsyncRead + Unpin),
     to: &mut (impl AsyncWrite + Unpin),
 ) -> io::Result<()> {
-    copy_with_progress(from, to, || ()).await
-}
-
-async fn copy_with_progress(
-    from: &mut (impl AsyncRead + Unpin),
-    to: &mut (impl AsyncWrite + Unpin),
-    moved: impl Fn(),
-) -> io::Result<()> {
     let mut buffer = Vec::with_capacity(MIN_BUFFER);
     while from.read_buf(&mut buffer).await? > 0 {
         to.write_all(&buffer).await?;
-        moved();
         if buffer.len() == buffer.capacity() && buffer.len() < MAX_BUFFER {
             buffer = Vec::with_capacity(buffer.len() * 2);
         }
@@ -105,7 +131,8 @@ mod tests {
             let ((client, one), (origin, other)) = (duplex(64), duplex(64));
             let (mut closing, mut talking) =
                 if client_closes { (client, origin) } else { (origin, client) };
-            let tunnel = tokio::spawn(tunnel(split(one), split(other)));
+            let tunnel =
+                tokio::spawn(async { tunnel(split(one), split(other), &|_| true, ()).await });
             sleep(HALF_CLOSED_TIMEOUT * 10).await;
             closing.shutdown().await.unwrap();
             for _ in 0..3 {

@@ -13,6 +13,8 @@ use crate::target::Host;
 
 /// A look-up cannot be cancelled, so those that were given up on count too.
 const MAX_LOOKUPS: usize = 32;
+/// Under `*`, the server can pick a name that has thousands.
+const MAX_ADDRESSES: usize = 32;
 
 pub(crate) trait Resolve {
     async fn resolve(&self, host: &Host, timeout: Duration) -> io::Result<Vec<IpAddr>>;
@@ -35,7 +37,7 @@ impl Resolver {
             drop(permit);
         })?;
         let found = answer.await.map_err(io::Error::other)??;
-        Ok(found.map(|address| address.ip().to_canonical()).collect())
+        Ok(found.take(MAX_ADDRESSES).map(|address| address.ip().to_canonical()).collect())
     }
 }
 

@@ -22,6 +22,7 @@ pub(crate) enum Route<'a> {
     Unresolved(io::Error),
 }
 
+/// The route to a target that the server has named.
 pub(crate) async fn decide<'a>(
     rules: &Rules,
     target: &Target,
@@ -32,13 +33,29 @@ pub(crate) async fn decide<'a>(
     if !rules.allows(target) {
         return Err(Cause::Host);
     }
-    let timeout = if upstream.is_some() { UPSTREAM_LOOKUP_TIMEOUT } else { LOOKUP_TIMEOUT };
-    let mut addresses = match resolver.resolve(&target.host, timeout).await {
+    check(rules, target, upstream, resolver.resolve(&target.host, lookup_timeout(upstream)).await)
+}
+
+pub(crate) fn lookup_timeout(upstream: Option<&Upstream>) -> Duration {
+    if upstream.is_some() { UPSTREAM_LOOKUP_TIMEOUT } else { LOOKUP_TIMEOUT }
+}
+
+/// The route to a target whose look-up gave `resolved`.
+pub(crate) fn check<'a>(
+    rules: &Rules,
+    target: &Target,
+    upstream: Option<&'a Upstream>,
+    resolved: io::Result<Vec<IpAddr>>,
+) -> Result<Route<'a>, Cause> {
+    if !rules.allows(target) {
+        return Err(Cause::Host);
+    }
+    let mut addresses = match resolved {
         Ok(addresses) => addresses,
         Err(error) => return Ok(upstream.map_or(Route::Unresolved(error), Route::Through)),
     };
     let deny =
-        |&address: &IpAddr| Some(Cause::Address(address, rules.restricted(address, target.port)?));
+        |&address: &IpAddr| Some(Cause::Address(address, rules.restricted(target, address)?));
     let denied = addresses.iter().find_map(deny);
     addresses.retain(|address| deny(address).is_none());
     // An upstream's loopback is not ours.

@@ -3,15 +3,15 @@
 use std::collections::BTreeSet;
 use std::net::IpAddr;
 
-use crate::RuleError;
-use crate::address::{self, LOCALHOST};
-use crate::target::{Host, Name, Target};
+use crate::address::{self, INTERNAL, LOCALHOST};
+use crate::target::{Host, Name, Target, parse_port};
+use crate::{RuleError, machine};
 
 /// The ports of an entry that names none.
 pub(crate) const DEFAULT_PORTS: [u16; 2] = [443, 80];
 
 /// The hosts and ports that a server may reach.
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Rules(Vec<Rule>);
 
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -24,10 +24,11 @@ struct Rule {
 enum Pattern {
     Exactly(Host),
     Below(Name),
+    AnyPublic,
 }
 
 impl Rules {
-    /// Reads entries of the form `HOST[:PORT]` or `*.DOMAIN[:PORT]`.
+    /// Reads entries of the form `HOST[:PORT]`, `*.DOMAIN[:PORT]` or `*[:PORT]`.
     pub fn parse(hosts: &[String]) -> Result<Self, RuleError> {
         let parse = |entry: &String| {
             Rule::parse(entry).map_err(|reason| RuleError::Host {
@@ -38,13 +39,15 @@ impl Rules {
         hosts.iter().map(parse).collect::<Result<_, _>>().map(Self)
     }
 
-    /// The ports named with `localhost`, `127.0.0.1` or `[::1]`, sorted, each once.
-    pub fn forwarded_ports(&self) -> Vec<u16> {
-        let forwarded = |rule: &Rule| match &rule.pattern {
-            Pattern::Exactly(host) if is_localhost(host) => rule.port,
-            _ => None,
-        };
-        self.0.iter().filter_map(forwarded).collect::<BTreeSet<_>>().into_iter().collect()
+    /// Every port that an entry allows, sorted, each once.
+    pub fn ports(&self) -> Vec<u16> {
+        self.0.iter().flat_map(Rule::ports).copied().collect::<BTreeSet<_>>().into_iter().collect()
+    }
+
+    /// `host` with each port that it is allowed on.
+    pub(crate) fn targets(&self, host: &Host) -> Vec<Target> {
+        let targets = self.ports().into_iter().map(|port| Target { host: host.clone(), port });
+        targets.filter(|target| self.allows(target)).collect()
     }
 
     /// Whether `target` may be asked for. `localhost` and its two addresses stand for each other.
@@ -56,12 +59,28 @@ impl Rules {
             || (*host == Host::localhost() && LOCALHOST.map(Host::Address).into_iter().any(has))
     }
 
-    /// The kind of `address`, if an allowed host may not lead to it.
-    pub(crate) fn restricted(&self, address: IpAddr, port: u16) -> Option<&'static str> {
-        let address = address.to_canonical();
-        let is_granted = self.has(&Host::Address(address), port)
-            || (address.is_loopback() && self.has(&Host::localhost(), port));
-        address::restricted(address).filter(|_| !is_granted)
+    /// Whether an entry other than `*` allows `target`.
+    pub(crate) fn names(&self, target: &Target) -> bool {
+        self.matching(&target.host, target.port).any(|rule| rule.pattern != Pattern::AnyPublic)
+    }
+
+    /// The kind of `address`, if the allowed `target` may not lead to it.
+    pub(crate) fn restricted(&self, target: &Target, address: IpAddr) -> Option<&'static str> {
+        let (address, port) = (address.to_canonical(), target.port);
+        if self.names(&Target { host: Host::Address(address), port })
+            || (address.is_loopback() && self.has(&Host::localhost(), port))
+        {
+            return None;
+        }
+        let is_full =
+            |rule: &Rule| matches!(rule.pattern, Pattern::Exactly(_)) && rule.port.is_some();
+        match address::restricted(address) {
+            Some(kind) if INTERNAL.contains(&kind) => {
+                (!self.matching(&target.host, port).any(is_full)).then_some(kind)
+            }
+            None if !self.names(target) && machine::is_on_link(address) => Some("local network"),
+            kind => kind,
+        }
     }
 
     /// Whether every entry means this machine.
@@ -69,11 +88,16 @@ impl Rules {
         self.0.iter().all(|rule| match &rule.pattern {
             Pattern::Exactly(host) => host.is_loopback(),
             Pattern::Below(domain) => domain.is_within("localhost"),
+            Pattern::AnyPublic => false,
         })
     }
 
     fn has(&self, host: &Host, port: u16) -> bool {
-        self.0.iter().any(|rule| rule.matches(host, port))
+        self.matching(host, port).next().is_some()
+    }
+
+    fn matching(&self, host: &Host, port: u16) -> impl Iterator<Item = &Rule> {
+        self.0.iter().filter(move |rule| rule.matches(host, port))
     }
 }
 
@@ -89,10 +113,14 @@ impl Rule {
         if entry.contains(['/', '@']) {
             return Err("write HOST or HOST:PORT, not a URL or a range");
         }
+        if entry == "*" || entry.starts_with("*:") {
+            let port = entry.strip_prefix("*:").map(parse_port).transpose()?;
+            return Ok(Self { pattern: Pattern::AnyPublic, port });
+        }
         let domain = entry.strip_prefix("*.");
         let text = domain.unwrap_or(entry);
         if text.contains('*') {
-            return Err("a wildcard is written *.example.com; --network allows every host");
+            return Err("a wildcard is written *.example.com, or * for any public host");
         }
         let (host, port) = Host::parse_with_port(text)?;
         let pattern = match (domain, host) {
@@ -108,8 +136,17 @@ impl Rule {
             (Pattern::Exactly(allowed), host) => allowed == host,
             (Pattern::Below(domain), Host::Name(name)) => name.is_below(domain.as_str()),
             (Pattern::Below(_), Host::Address(_)) => false,
+            // A name without a dot can only be a local one.
+            (Pattern::AnyPublic, Host::Name(name)) => {
+                name.as_str().contains('.') && !host.is_loopback()
+            }
+            (Pattern::AnyPublic, Host::Address(address)) => address::restricted(*address).is_none(),
         };
-        is_host && self.port.map_or(DEFAULT_PORTS.contains(&port), |allowed| allowed == port)
+        is_host && self.ports().contains(&port)
+    }
+
+    fn ports(&self) -> &[u16] {
+        if self.port.is_some() { self.port.as_slice() } else { &DEFAULT_PORTS }
     }
 }
 
@@ -134,6 +171,12 @@ pub(crate) mod tests {
             ("example.com", "example.com.", "badexample.com example.com.evil.test"),
             ("example.com:8443", "example.com:8443", "example.com example.com:80"),
             ("*.example.com", "a.example.com a.b.example.com:80", "example.com badexample.com"),
+            (
+                "*",
+                "a.test 1.2.3.4:80 [2606::1]",
+                "a.test:22 wiki localhost a.localhost 10.0.0.1 ::1",
+            ),
+            ("*:22", "a.test:22", "a.test 169.254.169.254:22"),
             ("localhost:5", "localhost:5 127.1:5 [::1]:5", "127.0.0.2:5 0:5 a.localhost:5 ::1"),
             ("127.0.0.1:5", "localhost:5 2130706433:5 [::ffff:127.0.0.1]:5", "[::1]:5"),
         ] {
@@ -143,16 +186,28 @@ pub(crate) mod tests {
     }
 
     #[test]
-    fn only_localhost_with_a_port_is_forwarded() {
-        let line = "LOCALHOST.:9 127.0.0.1:9 [::1]:3 localhost 127.0.0.2:4 a.test:5 *.localhost:6";
-        assert_eq!(rules(line).forwarded_ports(), [3, 9]);
+    fn only_a_full_name_with_a_port_leads_to_an_internal_address() {
+        let target = Target::parse("db.corp.test", 443).unwrap();
+        let kind = |line, address: &str| rules(line).restricted(&target, address.parse().unwrap());
+        for internal in ["10.0.0.1", "100.64.0.1", "fd12::1", "::ffff:192.168.0.1"] {
+            assert_eq!(kind("db.corp.test:443", internal), None);
+            for line in ["db.corp.test", "*.corp.test:443", "*:443", "* db.corp.test:80 b.test:443"]
+            {
+                assert!(kind(line, internal).is_some(), "{line} {internal}");
+            }
+        }
+        let never = "127.0.0.1 ::1 0.0.0.0 169.254.169.254 fe80::1 168.63.129.16 100.100.100.200 \
+                     192.0.0.192 fd00:ec2::254 fd00:ec2::23 fd20:ce::254 64:ff9b::6464:64c8";
+        for address in never.split(' ') {
+            assert!(kind("db.corp.test:443 *", address).is_some(), "{address}");
+        }
     }
 
     #[test]
     fn a_bad_entry_says_what_to_write() {
         for (entry, words) in [
-            ("*", "--network"),
-            ("a*.example.com", "*.example.com;"),
+            ("*:", "1 to 65535"),
+            ("a*.example.com", "*.example.com,"),
             ("*.1.2.3", "an address"),
             ("https://me:hunter2@example.com/", "not a URL"),
             ("example.com:http", "1 to 65535"),
@@ -178,12 +233,15 @@ pub(crate) mod tests {
         #[test]
         fn a_grant_opens_one_address_on_one_port(last in 0..255u8, port in 1..u16::MAX) {
             let rules = rules(&format!("10.0.0.{last}:{port} localhost:{port}"));
+            let kind = |address: [u8; 4], port| {
+                rules.restricted(&Target::parse("a.test", port).unwrap(), address.into())
+            };
             for granted in [[10, 0, 0, last], [127, 0, 0, last]] {
-                prop_assert_eq!(rules.restricted(granted.into(), port), None);
-                prop_assert!(rules.restricted(granted.into(), port + 1).is_some());
+                prop_assert_eq!(kind(granted, port), None);
+                prop_assert!(kind(granted, port + 1).is_some());
             }
-            prop_assert!(rules.restricted([10, 0, 0, last + 1].into(), port).is_some());
-            prop_assert!(rules.restricted([0, 0, 0, 0].into(), port).is_some());
+            prop_assert!(kind([10, 0, 0, last + 1], port).is_some());
+            prop_assert!(kind([0, 0, 0, 0], port).is_some());
         }
     }
 }

@@ -61,9 +61,7 @@ impl Host {
         let (host, port) = text.rsplit_once(':').ok_or(NOT_A_HOST)?;
         let is_ambiguous = host.contains(':') && !host.starts_with('[');
         let host = Self::parse(host).filter(|_| !is_ambiguous).ok_or(NOT_A_HOST)?;
-        let digits = Some(port).filter(|port| port.bytes().all(|byte| byte.is_ascii_digit()));
-        let port = digits.and_then(|port| port.parse().ok()).filter(|&port| port != 0);
-        Ok((host, Some(port.ok_or(NOT_A_PORT)?)))
+        Ok((host, Some(parse_port(port)?)))
     }
 
     /// Whether it means this machine whatever a resolver says.
@@ -73,6 +71,11 @@ impl Host {
             Self::Address(address) => address.is_loopback(),
         }
     }
+}
+
+pub(crate) fn parse_port(text: &str) -> Result<u16, &'static str> {
+    let digits = Some(text).filter(|text| text.bytes().all(|byte| byte.is_ascii_digit()));
+    digits.and_then(|text| text.parse().ok()).filter(|&port| port != 0).ok_or(NOT_A_PORT)
 }
 
 fn is_label(label: &str) -> bool {

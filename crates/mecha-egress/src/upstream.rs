@@ -70,6 +70,10 @@ impl Upstreams {
         })
     }
 
+    pub(crate) fn any(&self) -> bool {
+        self.https.is_some() || self.http.is_some()
+    }
+
     pub(crate) fn pick(&self, target: &Target, is_tunnel: bool) -> Option<&Upstream> {
         // Some clients tunnel plain HTTP too.
         let upstream = if is_tunnel && target.port != 80 { &self.https } else { &self.http };

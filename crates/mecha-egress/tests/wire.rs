@@ -5,7 +5,7 @@ use std::net::SocketAddr;
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
-use mecha_egress::{Connection, Proxy, Rules};
+use mecha_egress::{Connection, Proxy, Rules, Sockets};
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
 use tokio::net::{TcpListener, TcpStream};
 use tokio::task::JoinHandle;
@@ -13,12 +13,10 @@ use tokio::time::timeout;
 
 struct Rig {
     proxy: SocketAddr,
-    /// Leads to `site`.
-    forward: SocketAddr,
     site: TcpListener,
     port: u16,
     events: Arc<Mutex<Vec<String>>>,
-    task: JoinHandle<std::convert::Infallible>,
+    task: JoinHandle<()>,
 }
 
 async fn listen() -> (TcpListener, SocketAddr) {
@@ -30,8 +28,7 @@ async fn listen() -> (TcpListener, SocketAddr) {
 impl Rig {
     /// In `hosts`, `env`, requests and events, `PORT` stands for the site's port.
     async fn start(hosts: &str, env: &[(&str, &str)]) -> Self {
-        let ((site, at), (front, proxy), (side, forward)) =
-            (listen().await, listen().await, listen().await);
+        let ((site, at), (front, proxy)) = (listen().await, listen().await);
         let port = at.port();
         let fill = |text: &str| text.replace("PORT", &port.to_string());
         let rules = Rules::parse(&hosts.split(' ').map(fill).collect::<Vec<_>>()).unwrap();
@@ -42,9 +39,10 @@ impl Rig {
             let asked = if asked == port { "PORT".to_owned() } else { asked.to_string() };
             seen.lock().unwrap().push(format!("{host}:{asked} {allowed}"));
         });
-        let served =
-            Proxy::new("s", rules, &env, observer).unwrap().serve(front, vec![(port, side)]);
-        Self { proxy, forward, site, port, events, task: tokio::spawn(served) }
+        let sockets = Sockets::new(vec![front.into_std().unwrap().into()]).unwrap();
+        let served = Proxy::new("s", rules, Some(proxy.port()), &env, observer).unwrap();
+        let task = tokio::spawn(served.serve_until(sockets, std::future::pending()));
+        Self { proxy, site, port, events, task }
     }
 
     async fn ask(&self, request: &str) -> TcpStream {
@@ -57,8 +55,10 @@ impl Rig {
         soon(self.site.accept()).await.unwrap().0
     }
 
-    async fn forwarded(&self) -> (TcpStream, TcpStream) {
-        (TcpStream::connect(self.forward).await.unwrap(), self.accept().await)
+    async fn tunnel(&self) -> (TcpStream, TcpStream) {
+        let mut client = self.ask("CONNECT localhost:PORT HTTP/1.1\r\n\r\n").await;
+        expect(&mut client, ESTABLISHED).await;
+        (client, self.accept().await)
     }
 
     fn events(&self) -> Vec<String> {
@@ -106,9 +106,9 @@ async fn a_tunnel_carries_early_bytes_and_outlives_a_half_close() {
 }
 
 #[tokio::test]
-async fn a_forward_carries_megabytes_after_the_site_has_half_closed() {
+async fn a_tunnel_carries_megabytes_after_the_site_has_half_closed() {
     let rig = Rig::start("127.0.0.1:PORT", &[]).await;
-    let (mut client, mut site) = rig.forwarded().await;
+    let (mut client, mut site) = rig.tunnel().await;
     send(&mut site, "greeting").await;
     site.shutdown().await.unwrap();
     assert_eq!(rest(&mut client).await, "greeting");
@@ -177,8 +177,6 @@ async fn every_failure_says_why_reaches_nothing_and_is_one_event() {
         assert_eq!(answer.matches(words).count(), 2, "as the reason and the body: {answer}");
     }
     assert_eq!(rig.events(), cases.map(|(.., event)| event));
-    assert_eq!(rest(&mut TcpStream::connect(rig.forward).await.unwrap()).await, "");
-    assert_eq!(rig.events()[cases.len()..], ["localhost:PORT false"]);
     assert!(is_idle(&rig.site).await);
 }
 
@@ -214,7 +212,8 @@ async fn an_upstream_gets_credentials_and_its_refusal_is_not_passed_on() {
 #[test]
 fn an_unusable_upstream_is_an_error_only_where_it_would_be_used() {
     let env = [("all_proxy", "socks5://proxy.invalid")].into_iter().collect();
-    let new = |host: &str| Proxy::new("s", Rules::parse(&[host.into()])?, &env, Box::new(drop));
+    let new =
+        |host: &str| Proxy::new("s", Rules::parse(&[host.into()])?, None, &env, Box::new(drop));
     assert!(new("a.invalid").is_err());
     assert!(new("localhost:5432").is_ok());
 }
@@ -227,7 +226,7 @@ async fn connections_beyond_the_limit_wait_for_a_place() {
     let rig = Rig::start("127.0.0.1:PORT", &[]).await;
     let mut open = Vec::new();
     for _ in 0..256 {
-        open.push(rig.forwarded().await);
+        open.push(rig.tunnel().await);
     }
     let mut waiting = rig.ask("CONNECT 127.0.0.1:PORT HTTP/1.1\r\n\r\n").await;
     assert!(is_idle(&rig.site).await);
@@ -238,7 +237,7 @@ async fn connections_beyond_the_limit_wait_for_a_place() {
 #[tokio::test]
 async fn dropping_the_proxy_ends_its_connections() {
     let rig = Rig::start("127.0.0.1:PORT", &[]).await;
-    let (mut client, mut site) = rig.forwarded().await;
+    let (mut client, mut site) = rig.tunnel().await;
     send(&mut client, "alive").await;
     expect(&mut site, "alive").await;
     rig.task.abort();

@@ -100,13 +100,20 @@ pub struct Allowlist<'a> {
     server: &'a McpServerConfig,
     base_left_out: Vec<&'static str>,
     sandbox: Vec<(String, OsString, &'static str)>,
+    substituted: Vec<&'static str>,
     prepended: Vec<(&'static str, OsString, &'static str)>,
 }
 
 impl<'a> Allowlist<'a> {
     /// The base variables and those that `server` names.
     pub fn new(server: &'a McpServerConfig) -> Self {
-        Self { server, base_left_out: Vec::new(), sandbox: Vec::new(), prepended: Vec::new() }
+        Self {
+            server,
+            base_left_out: Vec::new(),
+            sandbox: Vec::new(),
+            substituted: Vec::new(),
+            prepended: Vec::new(),
+        }
     }
 
     /// Leaves out a base variable, unless it was named.
@@ -117,6 +124,23 @@ impl<'a> Allowlist<'a> {
     /// Adds a variable that the sandbox needs, unless it was named. The value is no secret.
     pub fn provide(&mut self, name: &str, value: impl Into<OsString>, reason: &'static str) {
         self.sandbox.push((name.to_owned(), value.into(), reason));
+    }
+
+    /// The same, for a value that stands for the host's: it also holds where that is passed through.
+    pub fn substitute(
+        &mut self,
+        name: &'static str,
+        value: impl Into<OsString>,
+        reason: &'static str,
+    ) {
+        self.provide(name, value, reason);
+        self.substituted.push(name);
+    }
+
+    /// Whether the user named this variable.
+    pub fn is_named(&self, name: &str) -> bool {
+        let McpServerConfig { env, env_from, env_passthrough, .. } = self.server;
+        env.keys().chain(env_from.keys()).chain(env_passthrough).any(|named| named == name)
     }
 
     /// Puts a directory at the front of a search path such as `PATH`, even if that was named.
@@ -137,7 +161,7 @@ impl<'a> Allowlist<'a> {
         }
         for name in &self.server.env_passthrough {
             check_name(name)?;
-            if let Some(value) = host.get(name) {
+            if let Some(value) = host.get(name).filter(|_| !self.substituted.contains(&&**name)) {
                 env.set(name, value, Source::Host(name.clone()))?;
             }
         }

@@ -36,7 +36,7 @@ impl fmt::Display for Step {
             Self::Root => "making a new root",
             Self::Mount => "mounting",
             Self::Restrict => "protecting",
-            Self::Network => "setting up the loopback interface",
+            Self::Network => "setting up the network namespace",
             Self::Fork => "starting a process",
             Self::Privileges => "dropping privileges",
             Self::Seccomp => "installing the seccomp filter",

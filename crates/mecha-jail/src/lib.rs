@@ -18,6 +18,8 @@ mod enforce;
 mod error;
 pub mod filter;
 #[cfg(target_os = "linux")]
+mod network;
+#[cfg(target_os = "linux")]
 mod prefork;
 #[cfg(target_os = "linux")]
 mod remount;
@@ -31,7 +33,7 @@ pub use spec::{Enforced, Entry, Ids, Op, Reply, Request, Restriction, Role, Spec
 #[cfg(target_os = "linux")]
 pub use {
     availability::can_supervise, availability::landlock_abi, enforce::monitor::run,
-    prefork::prefork,
+    network::open_network, prefork::prefork,
 };
 
 /// There is no seccomp supervisor on this system.
@@ -44,4 +46,15 @@ pub fn can_supervise() -> Result<(), &'static str> {
 #[cfg(not(target_os = "linux"))]
 pub fn prefork(_: Role) -> std::io::Result<(rustix::process::Pid, std::os::unix::net::UnixStream)> {
     Err(std::io::ErrorKind::Unsupported.into())
+}
+
+/// There is no network namespace on this system.
+#[cfg(not(target_os = "linux"))]
+pub fn open_network(_: &[u16]) -> Result<Vec<std::os::fd::OwnedFd>, SetupError> {
+    Err(SetupError {
+        step: Step::Network,
+        subject: None,
+        call: "socket".into(),
+        errno: libc::ENOSYS,
+    })
 }

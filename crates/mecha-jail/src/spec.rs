@@ -44,7 +44,7 @@ pub struct Spec {
     pub hostname: String,
     /// Whether the host's network namespace is kept.
     pub host_network: bool,
-    /// Loopback ports to listen on inside. The listeners travel back with [`Reply::Started`].
+    /// Ports to listen on in its own network namespace. The sockets travel back with [`Reply::Started`].
     pub listen: Vec<u16>,
     /// The Landlock ABI to enforce, if any. It is an error if the kernel cannot.
     pub landlock_abi: Option<u32>,

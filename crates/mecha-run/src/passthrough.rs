@@ -52,6 +52,7 @@ async fn prepare(flags: &ServerFlags) -> Result<(Launch, Duration), Failure> {
         tracing::warn!("`--call-timeout` has no effect without a subcommand: no message is read");
     }
     let events = crate::events::open(flags.events.as_deref()).map_err(not_confined)?;
+    crate::descriptors::raise_limit([&definition.sandbox].into_iter(), 1);
     let sandbox = Sandbox::new(definition.sandbox).with_events(events);
     let launch = sandbox.prepare(&server, &here).await.map_err(refused)?;
     Ok((launch, server.startup_timeout))

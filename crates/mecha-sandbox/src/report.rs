@@ -3,7 +3,7 @@
 use mecha_config::{Backend, User};
 use serde::Serialize;
 
-use crate::{Plan, Protection};
+use crate::{Network, Plan, Protection};
 
 /// What a launch really enforced.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize)]
@@ -33,6 +33,7 @@ impl Report {
 /// The report of `plan`, from a backend that has put these `layers` in force.
 pub fn report(plan: &Plan, layers: impl IntoIterator<Item = String>) -> Report {
     let limits = [
+        (plan.network == Network::Proxy).then(|| "a proxy for the allowed hosts".to_owned()),
         plan.resources.memory.map(|bytes| format!("at most {bytes} bytes of memory")),
         plan.resources.cpus.map(|cpus| format!("at most {cpus} cores")),
         plan.resources.pids.map(|pids| format!("at most {pids} processes")),

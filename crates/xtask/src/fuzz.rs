@@ -6,8 +6,10 @@ use std::path::Path;
 
 use crate::{Result, cargo, process};
 
-const TARGETS: [&str; 8] =
-    ["framing", "protocol", "abridged", "sse", "proxy", "hosts", "config", "packages"];
+const TARGETS: [&str; 10] = [
+    "framing", "protocol", "abridged", "sse", "proxy", "inspect", "dns", "hosts", "config",
+    "packages",
+];
 
 /// Coverage and no sanitizer: the parsers are safe Rust, and a sanitizer needs a nightly compiler.
 const RUSTFLAGS: &str = "--cfg=fuzzing -Cpasses=sancov-module \

@@ -35,6 +35,15 @@ enum Host {
 }
 
 fn grants(entry: &str, (asked, asked_port): &(Host, u16)) -> bool {
+    if entry == "*" || entry.starts_with("*:") {
+        let is_public = match asked {
+            Host::Labels(name) => name.len() > 1 && name.last().unwrap() != "localhost",
+            Host::Address(address) => mecha_egress::restricted(*address).is_none(),
+        };
+        let port = entry.strip_prefix("*:").map(|port| port.parse::<u16>().unwrap());
+        return is_public
+            && port.map_or(matches!(asked_port, 80 | 443), |port| port == *asked_port);
+    }
     let (host, port) = model(entry.strip_prefix("*.").unwrap_or(entry));
     let is_host = match (&host, asked) {
         (Host::Labels(domain), Host::Labels(name)) if entry.starts_with('*') => {

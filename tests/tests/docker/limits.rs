@@ -39,12 +39,12 @@ fn a_kill_for_lack_of_memory_is_named_and_no_other_is() {
 }
 
 #[test]
-fn an_allowed_host_is_refused_and_nothing_starts() {
+fn both_containers_of_a_server_with_allowed_hosts_are_removed() {
     let Some(site) = Site::new() else { return };
-    let started = site.scene.workspace.join("started");
-    site.sh(&["--allow-host=api.invalid"], "touch started")
-        .failed(125, &["cannot enforce --allow-host"]);
-    assert!(!started.exists());
-    site.sh(&[], "touch started").ok();
-    assert!(started.exists());
+    let (name, label) = (format!("--name={}", site.name), format!("mecha.server={}", site.name));
+    let flags = [&*name, "--allow-host=api.invalid"];
+    let inside = site.sh(&flags, "grep CapEff /proc/self/status; ls /sys/class/net; hostname").ok();
+    assert_eq!(inside, "CapEff:\t0000000000000000\nlo\nmecha");
+    site.sh(&flags, "exit 3").failed(3, &[]);
+    assert_eq!(site.containers(&label), [""; 0]);
 }

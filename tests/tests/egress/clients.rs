@@ -20,8 +20,7 @@ fn assert_reaches_only_the_allowed_site(world: &World, client: &[&str]) {
 
         let before = other.log();
         assert_has(&failure(&mut get(&grant, &other.at)), &format!("--allow-host {}", other.at));
-        let direct = failure(&mut get(&around, &other.at));
-        assert!(!direct.contains("--allow-host"), "it did not go around the proxy: {direct}");
+        assert_has(&failure(&mut get(&around, &other.at)), &format!("--allow-host {}", other.at));
         assert_eq!(other.log(), before);
 
         assert_eq!(printed(&mut get("--backend none", &other.at)), page, "the control");

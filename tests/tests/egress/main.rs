@@ -1,9 +1,15 @@
-//! Real clients behind `--allow-host`. Every site is a loopback listener of the test's own.
+//! Real clients behind `--allow-host`. Every site is a listener of the test's own, on loopback or in
+//! a network namespace of its own.
 #![cfg(test)]
 #![cfg(target_os = "linux")]
 
+mod budget;
 mod clients;
+mod company;
 mod forwards;
+mod lab;
+mod names;
+mod programs;
 mod reports;
 mod site;
 mod upstream;

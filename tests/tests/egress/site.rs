@@ -8,7 +8,7 @@ use std::process::{Child, Command, Stdio};
 pub(crate) use mecha_harness::{assert_has, printed};
 use mecha_tests::{Scene, peers};
 
-/// A loopback address that is never forwarded, so only the proxy leads to it.
+/// A loopback address that `localhost` does not stand for.
 pub(crate) const PROXIED: &str = "127.0.0.2";
 pub(crate) const FORWARDED: &str = "127.0.0.1";
 
@@ -30,7 +30,9 @@ impl World {
             mecha_harness::skip("curl and openssl are not both installed");
             return None;
         }
-        let names = format!("DNS:localhost,DNS:site.invalid,IP:{FORWARDED},IP:{PROXIED}");
+        let names = format!(
+            "DNS:localhost,DNS:site.invalid,DNS:site.test,DNS:second.test,IP:{FORWARDED},IP:{PROXIED}"
+        );
         let line = format!(
             "req -x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes -subj /CN=site \
              -addext subjectAltName={names} -keyout ../site.key -out site.pem"

@@ -4,9 +4,6 @@ use url::{Host, Url};
 
 use super::{Candidate, ProposedGrants, Word, affects_downloads};
 
-/// Schemes whose clients use a proxy, and whose ports a bare host opens.
-const WEB: [&str; 4] = ["http", "https", "ws", "wss"];
-
 const PORTS: [(&str, u16); 9] = [
     ("amqp", 5672),
     ("bolt", 7687),
@@ -24,9 +21,6 @@ const FOR_DOWNLOADS: [&str; 5] =
     ["--from", "--registry", "--index-url", "--extra-index-url", "--default-index"];
 
 pub(super) fn propose(grants: &mut ProposedGrants, candidates: &[Candidate]) {
-    if grants.has("--network") {
-        return;
-    }
     for Candidate { word, name, source, is_argument } in candidates {
         let is_for_downloads = if *is_argument {
             FOR_DOWNLOADS.contains(&name.as_str())
@@ -42,7 +36,6 @@ pub(super) fn propose(grants: &mut ProposedGrants, candidates: &[Candidate]) {
         else {
             continue;
         };
-        let is_web = WEB.contains(&url.scheme());
         let Some((host, scope)) = entry(&url) else {
             grants.notes.push(format!("the host or port of the URL in {source} is not known; it may need `--allow-host HOST:PORT`"));
             continue;
@@ -53,9 +46,6 @@ pub(super) fn propose(grants: &mut ProposedGrants, candidates: &[Candidate]) {
                 "such an address can serve a machine's credentials",
             );
             continue;
-        }
-        if !is_web && scope != Scope::Loopback {
-            grants.notes.push(format!("it reaches {host} only through a proxy, which few clients of that kind can use; if it cannot, it needs `--network`"));
         }
         grants.add("--allow-host", Some(Word::literal(host)), format!("a URL in {source}"));
     }

@@ -130,9 +130,6 @@ impl ProposedGrants {
         if known.git_write {
             self.add("--git-write", None, known.source());
         }
-        if let Some(why) = &known.network {
-            self.add("--network", None, format!("{why}; {}", known.source()));
-        }
         for host in &known.hosts {
             self.add("--allow-host", Some(Word::literal(host)), known.source());
         }

@@ -17,7 +17,7 @@ pub(crate) enum Body {
 
 impl Body {
     /// Only a request that states its length in at most one way has one.
-    pub(super) fn of(headers: &[Header<'_>], minor_version: u8) -> Result<Self, &'static str> {
+    pub(crate) fn of(headers: &[Header<'_>], minor_version: u8) -> Result<Self, &'static str> {
         let values = |name: &str| -> Vec<&[u8]> {
             let named = headers.iter().filter(|header| header.name.eq_ignore_ascii_case(name));
             named.map(|header| header.value).collect()

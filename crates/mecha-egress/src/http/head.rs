@@ -1,12 +1,15 @@
 //! What the heads of requests and responses share.
 
 use std::io;
+use std::time::Duration;
 
 use httparse::Header;
 use tokio::io::{AsyncBufRead, AsyncBufReadExt, AsyncReadExt};
 
-const MAX_BYTES: usize = 64 << 10;
-pub(super) const MAX_HEADERS: usize = 256;
+/// How long a head may take, once it has begun.
+pub(crate) const TIMEOUT: Duration = Duration::from_secs(30);
+pub(crate) const MAX_BYTES: usize = 64 << 10;
+pub(crate) const MAX_HEADERS: usize = 256;
 
 /// Reads up to and including an empty line, and nothing after it.
 pub(crate) async fn read(from: &mut (impl AsyncBufRead + Unpin)) -> io::Result<Vec<u8>> {

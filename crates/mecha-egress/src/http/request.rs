@@ -7,6 +7,9 @@ use super::head;
 use crate::target::Target;
 use crate::upstream::Upstream;
 
+const NO_TUNNEL: &str = "the client must use CONNECT for an https:// URL; \
+                         with --env no_proxy='*' it would connect without the proxy";
+
 pub(crate) struct Request {
     pub(crate) target: Target,
     pub(crate) intent: Intent,
@@ -54,7 +57,7 @@ pub(crate) fn parse(head: &[u8]) -> Result<Request, &'static str> {
             let plain = Plain::new(method, path, minor_version, request.headers);
             (80, plain.map_or_else(Intent::Unsupported, Intent::Plain))
         }
-        "https" => (443, Intent::Unsupported("the client must use CONNECT for an https:// URL")),
+        "https" => (443, Intent::Unsupported(NO_TUNNEL)),
         _ => return Err(NOT_FOR_A_PROXY),
     };
     Ok(Request { target: Target::parse(authority, default_port)?, intent })

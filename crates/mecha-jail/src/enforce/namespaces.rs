@@ -1,7 +1,5 @@
 //! Entering the namespaces, as a user who is not root there.
 
-use std::net::{Ipv4Addr, Ipv6Addr, TcpListener};
-
 use nix::sched::{CloneFlags, unshare};
 use rustix::fs::{Gid, Mode, OFlags, Uid};
 use rustix::io::Errno;
@@ -9,9 +7,9 @@ use rustix::mount::{MountPropagationFlags, mount_change};
 use rustix::process::{DumpableBehavior, getegid, geteuid, set_dumpable_behavior};
 use rustix::thread;
 
-use super::{privileges, sys};
+use super::privileges;
 use crate::context::{Call, During, SysResult};
-use crate::{Ids, SetupError, Spec, Step};
+use crate::{Ids, SetupError, Spec, Step, network};
 
 /// Enters the user, IPC, UTS and network namespaces. They copy nothing from the host, so they can
 /// be made before the plan is known. Returns this process's ids on the host.
@@ -28,7 +26,7 @@ pub(super) fn begin(switch_to: Option<Ids>, host_network: bool) -> Result<Ids, S
     namespaces.set(CloneFlags::CLONE_NEWNET, !host_network);
     unshare(namespaces).call("unshare").during(Step::Namespaces)?;
     if !host_network {
-        sys::loopback_up().during(Step::Network)?;
+        network::route().during(Step::Network)?;
     }
     privileges::clear_bounding_set().during(Step::Privileges)?;
     Ok(outside)
@@ -65,15 +63,4 @@ fn isolate(hostname: &str) -> SysResult {
     rustix::system::sethostname(hostname.as_bytes()).call("sethostname")?;
     // What the host mounts later must not appear inside, writable, below a read-only mount.
     mount_change("/", MountPropagationFlags::PRIVATE | MountPropagationFlags::REC).call("mount")
-}
-
-/// Listens on each port in the server's network namespace, for the launcher to accept on.
-pub(super) fn listen(ports: &[u16]) -> SysResult<Vec<TcpListener>> {
-    let mut listeners = Vec::new();
-    for &port in ports {
-        listeners.push(TcpListener::bind((Ipv4Addr::LOCALHOST, port)).call("bind")?);
-        // `localhost` may also resolve to this, if the kernel has IPv6.
-        listeners.extend(TcpListener::bind((Ipv6Addr::LOCALHOST, port)));
-    }
-    Ok(listeners)
 }

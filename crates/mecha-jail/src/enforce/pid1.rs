@@ -9,9 +9,9 @@ use nix::sys::signalfd::{SfdFlags, SignalFd};
 use rustix::event::{PollFd, PollFlags};
 use rustix::process::{self, Pid, Signal, WaitOptions, set_parent_process_death_signal};
 
-use super::{CONTROL, landlock, namespaces, privileges, root, seccomp, server};
+use super::{CONTROL, landlock, privileges, root, seccomp, server};
 use crate::context::{Call, During};
-use crate::{Reply, Request, SetupError, Spec, Step, wire};
+use crate::{Reply, Request, SetupError, Spec, Step, network, wire};
 
 /// Confines this process, starts the server, and returns when the sandbox is to end.
 pub(super) fn run(
@@ -26,7 +26,8 @@ pub(super) fn run(
     let enforced = root::enter(&spec.entries, sources, host_root)?;
     let ruleset = spec.landlock_abi.map(|abi| landlock::ruleset(abi, &spec.entries, &streams));
     let ruleset = ruleset.transpose().during(Step::Landlock)?;
-    let ports = namespaces::listen(&spec.listen).during(Step::Network)?;
+    let sockets = (!spec.host_network).then(|| network::listen(&spec.listen));
+    let sockets = sockets.transpose().during(Step::Network)?;
     let is_supervised = spec.rules.is_some();
     privileges::drop_all(is_supervised).during(Step::Privileges)?;
     let listener = seccomp::install(host_root, is_supervised).during(Step::Seccomp)?;
@@ -37,9 +38,9 @@ pub(super) fn run(
     let sigchld = SignalFd::with_flags(&SIGCHLD.into(), SfdFlags::SFD_CLOEXEC);
     let sigchld = sigchld.call("signalfd").during(Step::Fork)?;
     let server = server::start(spec, streams, ruleset)?;
-    let fds: Vec<_> = ports.iter().map(AsFd::as_fd).collect();
+    let fds: Vec<_> = sockets.iter().flatten().map(AsFd::as_fd).collect();
     let sent = wire::send(CONTROL, &Reply::Started(enforced), &fds);
-    drop(ports);
+    drop(sockets);
     if let Some(status) = sent.ok().and_then(|()| wait(server, &sigchld)) {
         let _gone = monitor.write_all(&status.to_le_bytes());
     }

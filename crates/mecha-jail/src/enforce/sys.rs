@@ -8,7 +8,6 @@ use nix::errno::Errno;
 use nix::sched::CloneFlags;
 use nix::sys::signal::{SIGCHLD, SigHandler, SigSet};
 use rustix::mount::MountAttrFlags;
-use rustix::net::{AddressFamily, SocketFlags, SocketType, socket_with};
 use rustix::process::Pid;
 
 use crate::context::{Call, SysResult};
@@ -67,19 +66,6 @@ pub(super) fn mount_setattr(mount: impl AsFd, add: MountAttrFlags, recursive: bo
     // SAFETY: the path and `attr` outlive the call, and the size is that of `attr`.
     let result = unsafe { syscall(libc::SYS_mount_setattr, fd, path, flags, &attr, size) };
     Errno::result(result).call("mount_setattr").map(drop)
-}
-
-/// Brings up the loopback interface of this network namespace.
-pub(super) fn loopback_up() -> SysResult {
-    nix::ioctl_write_ptr_bad!(set_flags, libc::SIOCSIFFLAGS, libc::ifreq);
-    let socket = socket_with(AddressFamily::INET, SocketType::DGRAM, SocketFlags::CLOEXEC, None);
-    let socket = socket.call("socket")?;
-    // SAFETY: all zeroes is a valid `ifreq`.
-    let mut request: libc::ifreq = unsafe { std::mem::zeroed() };
-    request.ifr_name[..2].copy_from_slice(&b"lo".map(|byte| byte as libc::c_char));
-    request.ifr_ifru.ifru_flags = (libc::IFF_UP | libc::IFF_LOOPBACK) as libc::c_short;
-    // SAFETY: this request reads one `ifreq`, which outlives the call.
-    unsafe { set_flags(socket.as_raw_fd(), &request) }.call("ioctl").map(drop)
 }
 
 pub(crate) fn block_signals() {

@@ -25,10 +25,10 @@ use self::pipeline::{NewBackend, Options};
 /// Call it first in `main`. It returns at once, unless this process was started as the helper: then
 /// it never returns. Whatever runs before it runs again at every launch.
 pub fn init() {
-    mecha_sandbox::helper::init(&[
-        #[cfg(feature = "docker")]
-        mecha_docker::HELPER_ROLE,
-    ]);
+    mecha_sandbox::helper::init(cfg_select! {
+        feature = "docker" => mecha_docker::HELPER_ROLES,
+        _ => &[],
+    });
 }
 
 /// A policy, ready to start processes under.

@@ -41,7 +41,7 @@ pub(crate) struct PolicyFlags {
     /// The repository is writable; its hooks and config are not
     #[arg(long)]
     git_write: bool,
-    /// Let it reach this host, such as *.example.com; ports 443 and 80 unless one is named
+    /// Let it reach this host, such as *.example.com, or * for any public one; ports 443 and 80 unless one is named
     #[arg(long, value_name = "HOST[:PORT]", value_parser = parse_host)]
     allow_host: Vec<String>,
     /// Give it the host's whole network

@@ -36,9 +36,8 @@ pub(crate) async fn run(json: bool) -> Result<Code, Failure> {
         Some(_) => Code::FAILED,
         None => Code::NOT_STARTED,
     };
-    let old_node = runtimes::old_node().await;
-    let notes = Vec::from_iter(old_node.iter().map(|finding| finding.detail.clone()));
-    findings.extend(old_node);
+    let notes = findings.iter().filter(|finding| finding.status == Status::Note);
+    let notes = Vec::from_iter(notes.map(|finding| finding.detail.clone()));
     findings.sort_by_key(|finding| finding.status);
 
     if json {

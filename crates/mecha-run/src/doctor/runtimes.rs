@@ -56,28 +56,3 @@ async fn find(command: &str) -> Finding {
         Err(error) => Finding::of_error(TOPIC, Status::Note, &error),
     }
 }
-
-/// Says so if the Node.js on `PATH` is one that cannot be told to use the proxy.
-pub(super) async fn old_node() -> Option<Finding> {
-    let version = launch::version("node", launch::policy()).await.ok()?;
-    ignores_proxy(&version)?.then(|| {
-        let detail = format!(
-            "Node.js {version} ignores the proxy variables, so with --allow-host its `fetch` \
-             reaches nothing"
-        );
-        Finding::new(TOPIC, Status::Note, detail).or_fix("install Node.js 22.21, 24 or later")
-    })
-}
-
-fn ignores_proxy(version: &str) -> Option<bool> {
-    let mut parts = version.strip_prefix('v')?.split('.').map(str::parse::<u32>);
-    Some(!matches!((parts.next()?.ok()?, parts.next()?.ok()?), (24.., _) | (22, 21..)))
-}
-
-#[cfg(test)]
-#[test]
-fn only_newer_nodes_use_the_proxy() {
-    let ignoring =
-        ["v20.20.2", "v22.20.0", "v22.21.0", "v23.11.1", "v24.0.0", "what"].map(ignores_proxy);
-    assert_eq!(ignoring, [Some(true), Some(true), Some(false), Some(true), Some(false), None]);
-}

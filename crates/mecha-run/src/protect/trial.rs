@@ -88,13 +88,13 @@ async fn run(program: &Path, trial: &Trial) -> Result<String, String> {
     Ok(report)
 }
 
-/// The first few hosts that the proxy refused, as `--allow-host` takes them.
+/// The first few hosts that it was refused, as `--allow-host` takes them.
 fn refused(events: &str) -> Vec<String> {
     let host = |line: &str| {
         let event: Value = serde_json::from_str(line).ok()?;
         let host = event["host"].as_str().filter(|_| event["allowed"] == false)?;
         let entry = match event["port"].as_u64()? {
-            80 | 443 => host.to_owned(),
+            0 | 80 | 443 => host.to_owned(),
             port => format!("{host}:{port}"),
         };
         mecha_config::parse_host(&entry).ok()

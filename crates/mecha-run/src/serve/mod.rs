@@ -107,7 +107,10 @@ fn origins(target: &Target) -> Vec<PathBuf> {
 }
 
 fn config(flags: &ServeFlags, target: Target) -> ConfigFile {
-    descriptors::raise_limit(target.servers().count() * flags.http.token_env.len().max(1));
+    descriptors::raise_limit(
+        target.definitions().map(|it| &it.sandbox),
+        flags.http.token_env.len().max(1),
+    );
     crate::log::name_servers(target.servers().nth(1).is_some());
     target.log_notes();
     let mut file = target.file;

@@ -1,6 +1,7 @@
 //! The [`Backend`] trait, and the two backends that need no engine.
 
 mod check;
+pub mod egress;
 pub(crate) mod growing_pipe;
 pub mod native;
 pub mod none;

@@ -1,6 +1,7 @@
 //! What a plan depends on, read from this machine. Nothing here changes a file.
 
 mod caller;
+mod certificates;
 mod files;
 mod git;
 mod look;

@@ -9,6 +9,7 @@ use mecha_env::{Allowlist, ChildEnv, Source};
 use mecha_homes::DataFile;
 use mecha_runtimes::{Installation, Query};
 
+use super::certificates::{self, Certificates};
 use crate::backend::FileSystem;
 use crate::{Ecosystem, Package, Planner, Request, SandboxError};
 
@@ -23,6 +24,10 @@ pub struct Program {
     pub(crate) provided: Vec<(String, OsString, &'static str)>,
     /// Those, and the variables that it was granted.
     pub(super) env: ChildEnv,
+    /// The user's CA certificates, if it has a network.
+    pub(crate) certificates: Certificates,
+    /// It is no tool that mecha runs itself.
+    pub(crate) is_server: bool,
     pub(crate) notes: Vec<String>,
 }
 
@@ -34,7 +39,8 @@ impl Program {
         package: Option<Package>,
         untrusted_args: bool,
     ) -> Result<Self, SandboxError> {
-        let mut this = Self::default();
+        let mut this = Self { is_server: true, ..Self::new(planner) };
+        this.notes.append(&mut this.certificates.notes);
         if let Some(path) = package.as_ref().and_then(|package| package.path.clone()) {
             this.provided.push(("PATH".into(), path, "the package's commands come first"));
         }
@@ -71,11 +77,22 @@ impl Program {
     ) -> Result<Self, SandboxError> {
         let provide = |(name, value): (_, String)| (name, value.into(), "for the package manager");
         let this =
-            Self { provided: variables.into_iter().map(provide).collect(), ..Self::default() };
+            Self { provided: variables.into_iter().map(provide).collect(), ..Self::new(planner) };
         this.look_up(planner.request, false, |query| match planner.platform().image() {
             Some(_) => Ok(mecha_runtimes::as_given(query)),
             None => mecha_runtimes::discover(query),
         })
+    }
+
+    fn new(planner: &Planner<'_>) -> Self {
+        let Request { policy, host, .. } = planner.request;
+        let certificates = match &planner.platform().file_system {
+            _ if !policy.network && policy.allow_hosts.is_empty() => Certificates::default(),
+            FileSystem::Host => Certificates::find(&host.env, true),
+            FileSystem::Image(image) if !image.is_remote => Certificates::find(&host.env, false),
+            FileSystem::Image(_) | FileSystem::Unconfined => Certificates::default(),
+        };
+        Self { certificates, ..Self::default() }
     }
 
     fn look_up(
@@ -126,6 +143,9 @@ impl Program {
     /// The variables that `server` may have, with those that the program needs.
     pub(crate) fn allowlist<'a>(&self, server: &'a McpServerConfig) -> Allowlist<'a> {
         let mut allowlist = Allowlist::new(server);
+        for (name, value) in &self.certificates.variables {
+            allowlist.substitute(name, value, certificates::REASON);
+        }
         for (name, value, reason) in &self.provided {
             allowlist.provide(name, value, reason);
         }

@@ -2,7 +2,7 @@
 
 use mecha_rules::search::{Finding, Findings};
 
-use super::{Plan, Planner, Protection};
+use super::{Network, Plan, Planner, Protection};
 use crate::Request;
 use crate::host::SOCKETS_ABI;
 
@@ -48,8 +48,8 @@ pub(super) fn of(plan: &Plan, planner: &Planner<'_>) -> Vec<String> {
             "a host socket inside a mount can be reached, unless it lay at the mount's top at launch",
         ),
         (
-            plan.details.egress.is_some(),
-            "it can send anything to an allowed host, and reach other sites that share that host's address",
+            plan.network == Network::Proxy,
+            "it can send anything to an allowed host, and ask that host inside TLS for another site that it serves",
         ),
         (
             policy.network,

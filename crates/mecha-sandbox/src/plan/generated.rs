@@ -5,24 +5,24 @@ use std::path::Path;
 use mecha_config::User;
 use mecha_rules::rules::system::{GIT_CONFIG, HOME, HOSTNAME};
 
-use super::{Mount, MountKind};
+use super::{Mount, MountKind, Network, Plan};
 use crate::host::Paths;
 use crate::{Files, Program};
 
 const GIT_IGNORE: &str = "/mecha/gitignore";
 
-pub(super) fn all(
-    user: Option<User>,
-    paths: &Paths,
-    program: &Program,
-    files: &Files,
-) -> Vec<Mount> {
+pub(super) fn all(plan: &Plan, paths: &Paths, program: &Program, files: &Files) -> Vec<Mount> {
     let host_names = files.system.iter().find_map(|mount| match &mount.kind {
         MountKind::Generated(table) if mount.path == Path::new("/etc/hosts") => Some(&table[..]),
         _ => None,
     });
     let for_runtime = program.installation.start.file;
-    (user.into_iter().flat_map(accounts).chain(names(host_names)).chain(git(paths, files)))
+    // A resolver asks this address by default, but some DNS libraries insist on the file.
+    let resolver = (plan.network == Network::Proxy).then(|| {
+        generated("/etc/resolv.conf", "nameserver 127.0.0.1\n", "--allow-host: mecha's name server")
+    });
+    (plan.user.into_iter().flat_map(accounts).chain(names(host_names)).chain(git(paths, files)))
+        .chain(resolver)
         .chain(for_runtime.map(|(path, content, reason)| generated(path, content, reason)))
         .collect()
 }
@@ -49,16 +49,11 @@ fn accounts(User { uid, gid }: User) -> [Mount; 2] {
 /// What makes `localhost` and the sandbox's own name resolve. `on_host` is the host's table.
 fn names(on_host: Option<&[u8]>) -> [Mount; 3] {
     let own = format!("\n127.0.0.1 localhost {HOSTNAME}\n::1 localhost\n");
-    let sources = if on_host.is_some() { "files dns" } else { "files" };
     let reason = "so that names resolve";
     [
         generated("/etc/hosts", [on_host.unwrap_or_default(), own.as_bytes()].concat(), reason),
         generated("/etc/hostname", format!("{HOSTNAME}\n"), reason),
-        generated(
-            "/etc/nsswitch.conf",
-            format!("passwd: files\ngroup: files\nhosts: {sources}\n"),
-            reason,
-        ),
+        generated("/etc/nsswitch.conf", "passwd: files\ngroup: files\nhosts: files dns\n", reason),
     ]
 }
 

@@ -1,9 +1,9 @@
 //! The plan: what a server gets, as plain data, each part with its reason.
 
-mod egress;
 mod gaps;
 mod generated;
 mod mounts;
+mod network;
 mod package;
 mod planner;
 mod rules;
@@ -20,8 +20,8 @@ use mecha_homes::PrivateHome;
 use mecha_state::walk::Link;
 use serde::Serialize;
 
-pub(crate) use self::egress::Egress;
 pub(crate) use self::gaps::of_search as gaps_of_search;
+use self::network::AllowedHosts;
 pub use self::package::{Ecosystem, Package};
 pub use self::planner::Planner;
 
@@ -106,7 +106,7 @@ pub struct Details {
     /// What a search found of them, where no seccomp supervisor runs.
     pub(crate) found: mecha_rules::search::Findings,
     pub(crate) landlock_abi: Option<u32>,
-    pub(crate) egress: Option<Egress>,
+    pub(crate) allowed_hosts: AllowedHosts,
 }
 
 /// A command's arguments. They may hold secrets, so `Debug` shows only their number.
@@ -182,7 +182,7 @@ pub enum Network {
     /// Its own loopback only.
     #[default]
     None,
-    /// The allowed hosts, through a proxy.
+    /// The allowed hosts.
     Proxy,
     /// The host's whole network.
     Host,
@@ -192,7 +192,7 @@ impl fmt::Display for Network {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.pad(match self {
             Self::None => "none",
-            Self::Proxy => "the allowed hosts, through a proxy",
+            Self::Proxy => "the allowed hosts",
             Self::Host => "the host's whole network",
         })
     }

@@ -19,8 +19,9 @@ pub(super) fn add(
     let (Request { policy, host, .. }, platform) = (planner.request, planner.platform());
     let own = [
         home(files),
-        generated::all(plan.user, &host.paths, program, files),
+        generated::all(plan, &host.paths, program, files),
         sandbox(host, program, files),
+        program.certificates.mounts.clone(),
     ];
     let mut requests = granted(&host.paths);
     requests.extend(own.into_iter().flatten().map(|mount| (Rank::Sandbox, mount)));

@@ -6,7 +6,7 @@ use mecha_config::Grants;
 use mecha_env::{Allowlist, ChildEnv};
 use mecha_rules::rules::system::HOME;
 
-use super::{Arguments, Egress, Network, Plan, Protection, Resources, gaps, mounts};
+use super::{AllowedHosts, Arguments, Network, Plan, Protection, Resources, gaps, mounts, network};
 use crate::backend::{self, Identity, Platform, Probed};
 use crate::{Files, Launch, Program, Request, SandboxError, fallback};
 
@@ -78,9 +78,9 @@ impl<'a> Planner<'a> {
         details.code.package = program.package.as_ref().and_then(|package| package.pin.clone());
         details.host_user = self.identity.and_then(|identity| identity.outside);
         details.landlock_abi = platform.landlock_abi;
-        details.egress = Egress::of(policy)?;
+        details.allowed_hosts = AllowedHosts::of(policy)?;
         if platform.confines() {
-            details.env = self.environment(program, details.egress.as_ref())?;
+            details.env = self.environment(program, &details.allowed_hosts, &mut plan.notes)?;
         } else {
             details.env = Allowlist::new(server).resolve(&host.env)?;
             plan.cwd = program.cwd.clone().unwrap_or_else(|| host.paths.given.clone());
@@ -89,7 +89,7 @@ impl<'a> Planner<'a> {
             private_data: host.paths.granted().next().is_some() || details.env.takes_from_host(),
             network: policy.network || !policy.allow_hosts.is_empty(),
         };
-        plan.network = match details.egress {
+        plan.network = match details.allowed_hosts.proxy_port {
             Some(_) => Network::Proxy,
             None if policy.network || !platform.confines() => Network::Host,
             None => Network::None,
@@ -107,12 +107,15 @@ impl<'a> Planner<'a> {
     fn environment(
         &self,
         program: &Program,
-        egress: Option<&Egress>,
+        allowed_hosts: &AllowedHosts,
+        notes: &mut Vec<String>,
     ) -> Result<ChildEnv, SandboxError> {
         let (installation, image) = (&program.installation, self.platform().image());
-        let mut allowlist = program.allowlist(self.request.server);
-        if let Some(egress) = egress {
-            egress.provide(&mut allowlist);
+        let Request { policy, server, host, .. } = self.request;
+        let mut allowlist = program.allowlist(server);
+        allowed_hosts.provide(&mut allowlist);
+        if policy.network && program.is_server {
+            notes.extend(network::provide_users_proxy(&host.env, &mut allowlist));
         }
         if !program.provided.iter().any(|(name, ..)| name == "HOME") {
             allowlist.provide("HOME", HOME, "the server's private home");
@@ -140,6 +143,6 @@ impl<'a> Planner<'a> {
             }
             allowlist.prepend(name, dir, reason);
         }
-        Ok(allowlist.resolve(&self.request.host.env)?)
+        Ok(allowlist.resolve(&host.env)?)
     }
 }

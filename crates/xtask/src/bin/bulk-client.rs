@@ -1,30 +1,23 @@
-//! The client of the benchmark of bulk transfers.
+//! The client of the benchmarks of the allowlist.
 //!
-//! For each line of its input, `bulk-client PORT` downloads all that this port of the loopback
-//! sends, through `HTTP_PROXY` if that is set, and prints how many bytes there were.
+//! For each line of its input, `bulk-client PORT` connects to this port of the loopback as often as
+//! the line says, downloads all that it sends, and prints how many bytes there were.
 #![forbid(unsafe_code)]
 
 use std::error::Error;
-use std::io::{self, BufRead, BufReader, Write};
-use std::net::TcpStream;
+use std::io::{self, Read, Write};
+use std::net::{Ipv4Addr, TcpStream};
 
 fn main() -> Result<(), Box<dyn Error>> {
-    let target = format!("127.0.0.1:{}", std::env::args().nth(1).ok_or("usage: bulk-client PORT")?);
-    let proxy = std::env::var("HTTP_PROXY").ok();
-    let proxy = proxy.as_deref().map(|url| url.trim_start_matches("http://").trim_end_matches('/'));
+    let port: u16 = std::env::args().nth(1).ok_or("usage: bulk-client PORT")?.parse()?;
+    let mut buffer = vec![0; 256 << 10];
     for line in io::stdin().lines() {
-        line?;
-        let stream = TcpStream::connect(proxy.unwrap_or(&target))?;
-        let mut reader = BufReader::with_capacity(256 << 10, &stream);
-        if proxy.is_some() {
-            (&stream).write_all(format!("CONNECT {target} HTTP/1.1\r\n\r\n").as_bytes())?;
-            let mut head = String::new();
-            while !head.ends_with("\r\n\r\n") && reader.read_line(&mut head)? > 0 {}
-        }
         let mut total = 0;
-        while let count @ 1.. = reader.fill_buf()?.len() {
-            reader.consume(count);
-            total += count;
+        for _ in 0..line?.parse::<u32>()? {
+            let mut stream = TcpStream::connect((Ipv4Addr::LOCALHOST, port))?;
+            while let count @ 1.. = stream.read(&mut buffer)? {
+                total += count;
+            }
         }
         writeln!(io::stdout(), "{total}")?;
     }

@@ -26,12 +26,15 @@ struct Group {
 const NPM_PINS: &[&str] = &["package.json", "package-lock.json"];
 const PIP_PINS: &[&str] = &["requirements.txt"];
 const RMCP_FILES: &[&str] = &["Cargo.toml", "Cargo.lock", "main.rs", "client.rs", "server.rs"];
+const NETWORK_FILES: &[&str] =
+    &["conda.txt", "package.json", "package-lock.json", "get.go", "Get.java"];
 
 const GROUPS: &[Group] = &[
     Group { name: "npm", source: "", pins: NPM_PINS, install: npm },
     Group { name: "python", source: "", pins: PIP_PINS, install: pip },
     Group { name: "python-1.9", source: "python-1.9", pins: PIP_PINS, install: pip },
     Group { name: "rmcp", source: "rmcp", pins: RMCP_FILES, install: compile },
+    Group { name: "network", source: "network", pins: NETWORK_FILES, install: network },
 ];
 
 const CONFORMANCE: Group =
@@ -122,6 +125,24 @@ fn compile(dir: &Path) -> Result<()> {
     let mut cargo = cargo::command();
     cargo.args(["install", "--quiet", "--locked", "--debug", "--path"]).arg(dir);
     process::run(cargo.arg("--root").arg(dir).arg("--target-dir").arg(target.path()))
+}
+
+/// Databases and clients from conda-forge in `programs`, and an npm server beside that.
+fn network(dir: &Path) -> Result<()> {
+    let conda = |prefix: &Path, packages: &[&str]| {
+        let mut create = Command::new("micromamba");
+        create.args(["create", "--yes", "--quiet", "--channel", "conda-forge", "--prefix"]);
+        process::run(create.arg(prefix).args(packages).current_dir(dir))
+    };
+    let (programs, scratch) = (dir.join("programs"), tempfile::tempdir_in(dir)?);
+    conda(&programs, &["--file", "conda.txt"])?;
+    conda(&scratch.path().join("go"), &["go-nocgo=1.26"])?;
+    let mut go = Command::new(scratch.path().join("go/bin/go"));
+    go.env("CGO_ENABLED", "0").env("GOCACHE", scratch.path().join("cache"));
+    process::run(go.args(["build", "-o", "programs/bin/get", "get.go"]).current_dir(dir))?;
+    let mut javac = Command::new(programs.join("bin/javac"));
+    process::run(javac.args(["-d", "programs", "Get.java"]).current_dir(dir))?;
+    npm(dir)
 }
 
 fn has_node(major: u32) -> bool {

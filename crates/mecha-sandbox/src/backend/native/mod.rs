@@ -5,7 +5,6 @@ mod availability;
 mod cgroup;
 mod control;
 mod diagnosis;
-mod egress;
 mod monitor;
 mod prefork;
 mod spec;
@@ -22,6 +21,7 @@ use self::cgroup::Cgroup;
 pub(super) use self::control::Control;
 use self::monitor::Monitor;
 pub use self::prefork::Prefork;
+use super::egress::Egress;
 use super::{Backend, FileSystem, Identity, Kind, Platform, Restriction, async_trait, streams};
 use crate::fallback::{Covered, Watcher};
 use crate::{
@@ -82,12 +82,10 @@ impl Backend for Native {
 
 async fn start(native: &Native, plan: &Plan, wanted: Streams) -> Result<Process, SandboxError> {
     let Native { helper, env, tainted, events } = native;
-    let failed = |what: &'static str| {
-        move |error| SandboxError::confinement(format!("its {what} could not be made: {error}"))
-    };
-    let proxy = |egress| egress::Prepared::new(&plan.server, egress, env, events.clone());
-    let proxy = plan.details.egress.as_ref().map(proxy).transpose()?;
-    let (streams, pipes) = streams::open(wanted).map_err(failed("streams"))?;
+    let mut egress = Egress::new(plan, env, events)?;
+    let (streams, pipes) = streams::open(wanted).map_err(|error| {
+        SandboxError::confinement(format!("its streams could not be made: {error}"))
+    })?;
     let spec = spec::of(plan);
     let watcher = Watcher::start(plan, Covered::now(plan, true))?;
     let (child, socket) = Monitor::start(helper, &spec)?;
@@ -108,16 +106,10 @@ async fn start(native: &Native, plan: &Plan, wanted: Streams) -> Result<Process,
     drop((spec, streams));
     let error = match control.receive().await {
         Ok(Some(Reply::Started(enforced))) => {
-            let proxy = proxy
-                .map(|proxy| proxy.serve(control.take_descriptors()))
-                .transpose()
-                .map_err(failed("proxy"))?;
+            egress.attach(control.take_descriptors())?;
             let report = report(plan, enforced);
             return Ok(Process::spawn(pipes, report, |signals| async move {
-                let exit = tokio::select! {
-                    exit = child.run(control, watcher, signals) => exit,
-                    never = or_never(proxy) => match never {},
-                };
+                let exit = egress.serve_until(child.run(control, watcher, signals)).await;
                 let hit_limit =
                     exit.code != Some(0) && cgroup.is_some_and(|cgroup| cgroup.was_out_of_memory());
                 if hit_limit { exit.with_cause(OUT_OF_MEMORY) } else { exit }
@@ -136,13 +128,6 @@ async fn start(native: &Native, plan: &Plan, wanted: Streams) -> Result<Process,
     Err(error)
 }
 
-async fn or_never<T>(future: Option<impl Future<Output = T>>) -> T {
-    match future {
-        Some(future) => future.await,
-        None => std::future::pending().await,
-    }
-}
-
 fn report(plan: &Plan, enforced: Enforced) -> Report {
     let network = if plan.network == Network::Host { "" } else { "network, " };
     let mut layers = vec![
@@ -152,9 +137,6 @@ fn report(plan: &Plan, enforced: Enforced) -> Report {
     ];
     layers.extend(plan.details.landlock_abi.map(|abi| format!("Landlock ABI {abi}")));
     let mut report = super::report(plan, layers);
-    report
-        .layers
-        .extend(plan.details.egress.as_ref().map(|_| "a proxy for the allowed hosts".to_owned()));
     if !enforced.proc {
         tracing::warn!(
             "the server has no /proc: a fresh one cannot be mounted here, as in most containers"

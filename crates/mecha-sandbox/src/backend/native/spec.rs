@@ -4,7 +4,6 @@ use mecha_config::User;
 use mecha_jail::{Entry, Ids, Op, Restriction, Spec};
 use mecha_rules::rules::system::HOSTNAME;
 
-use crate::plan::Egress;
 use crate::{Mount, MountKind, Network, Plan, Protection};
 
 pub(super) fn of(plan: &Plan) -> Spec {
@@ -29,7 +28,7 @@ pub(super) fn of(plan: &Plan) -> Spec {
         outside: plan.details.host_user.map(ids),
         hostname: HOSTNAME.to_owned(),
         host_network: plan.network == Network::Host,
-        listen: plan.details.egress.as_ref().map(Egress::ports).unwrap_or_default(),
+        listen: plan.details.allowed_hosts.ports(),
         landlock_abi: plan.details.landlock_abi,
         rules: is_supervised.then(|| plan.details.rules.clone()),
     }
