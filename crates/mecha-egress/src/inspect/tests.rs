@@ -140,7 +140,7 @@ proptest! {
 
     #[test]
     fn another_protocol_passes_unchanged(
-        start in "(|\r\n|\\*1\r\n|GET key\r\n|EHLO b.test\r\n|SSH-2.0-x\r\n|PRI \\* HTTP/2.0\r\n\r\n|\x16|\x16\x03\x00\x00)",
+        start in "(|\r\n|\\*1\r\n|GET key\r\n|EHLO b.test\r\n|SSH-2.0-x\r\n|PRI \\* HTTP/2\\.0\r\n\r\n|\x16|\x16\x03\x00\x00)",
         rest in prop::collection::vec(0x20..=0xffu8, 0..100),
         step in 1..100usize,
     ) {

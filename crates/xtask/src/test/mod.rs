@@ -26,11 +26,17 @@ pub(crate) fn run(args: &[String]) -> Result<()> {
     let mut cargo = cargo::command();
     cargo.args(["test", "--workspace", "--no-fail-fast", "--"]).args(args);
     cargo.env("MECHA_TEST_PEERS", &peers).env("MECHA_TEST_SKIP_LOG", log.path());
-    let mut failed = Vec::from_iter(process::run(&mut cargo).err().map(|_| "cargo test".into()));
+    // Many tests mostly wait, so the two runs together take far less than one after the other.
+    let (own, again) = std::thread::scope(|scope| {
+        let own = scope.spawn(|| process::run(&mut cargo).is_ok());
+        let again = is_root.then(|| unprivileged::run(&artifacts, &mecha_run, &peers, args));
+        (own.join().unwrap_or(false), again)
+    });
+    let mut failed = Vec::from_iter((!own).then(|| "cargo test".to_owned()));
     skipped.extend(fs::read_to_string(log.path())?.lines().map(str::to_owned));
 
-    if is_root {
-        let again = unprivileged::run(&artifacts, &mecha_run, &peers, args)?;
+    if let Some(again) = again.transpose()? {
+        print!("{}", again.output);
         let label = |what: String| format!("{what} (unprivileged)");
         failed.extend(again.failed.into_iter().map(label));
         skipped.extend(again.skipped.into_iter().map(label));

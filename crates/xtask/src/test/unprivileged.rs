@@ -9,7 +9,7 @@ use std::path::{Path, PathBuf};
 use std::process::Command;
 
 use crate::cargo::{self, Artifact};
-use crate::{Result, engine, process, registries};
+use crate::{Result, engine, registries};
 
 /// No account has it. `nobody` would not do: in a user namespace every unmapped owner has that id.
 pub(crate) const ID: u32 = 61_000;
@@ -19,6 +19,8 @@ const INHERITED: &[&str] =
 
 #[derive(Default)]
 pub(super) struct Outcome {
+    /// What the tests printed.
+    pub(super) output: String,
     pub(super) failed: Vec<String>,
     pub(super) skipped: Vec<String>,
 }
@@ -50,15 +52,16 @@ pub(super) fn run(
         copy_into(stage.path(), &program.path)?;
     }
     for test in tests {
-        eprintln!("     Running {} as user {ID}", test.name);
         let mut command = Command::new(copy_into(stage.path(), &test.path)?);
         command.args(args).uid(ID).gid(ID).current_dir(&home).env_clear();
         command.envs(INHERITED.iter().filter_map(|name| Some((name, std::env::var_os(name)?))));
         command.envs(registries::variables());
         command.env("HOME", &home).env("PATH", std::env::join_paths(open_part_of_path())?);
         command.env("MECHA_TEST_BIN", &mecha_run).env("MECHA_TEST_PEERS", peers);
-        if let Err(error) = process::run(command.env("MECHA_TEST_SKIP_LOG", &log)) {
-            eprintln!("{error}");
+        let ended = command.env("MECHA_TEST_SKIP_LOG", &log).output()?;
+        let printed = String::from_utf8_lossy(&[ended.stdout, ended.stderr].concat()).into_owned();
+        outcome.output += &format!("     Running {} as user {ID}\n{printed}", test.name);
+        if !ended.status.success() {
             outcome.failed.push(test.name.clone());
         }
     }
