@@ -55,7 +55,11 @@ pub(crate) async fn initialize(
 pub(crate) async fn discover(servers: &Arc<Servers>) -> Result<Answer> {
     let mut result = match servers.only() {
         Some(only) => match connect(only).await? {
-            (result, info) if info.is_stateless() => return Ok(Answer::complete(result.to_raw())),
+            (result, info) if info.is_stateless() && servers.in_flight.has_one_client() => {
+                return Ok(Answer::complete(result.to_raw()));
+            }
+            // Over HTTP the gateway refuses a revision itself, and must name the same ones there.
+            (result, info) if info.is_stateless() => result,
             (mut result, info) => {
                 // A stateless client cannot use those, so the gateway runs them for it.
                 let mut capabilities = info.capabilities();

@@ -90,7 +90,8 @@ impl Subscriptions {
         let server = self.resources.route(cx, &uri, UriRoutes::owner).await?;
         let declared = server.info.capabilities().object("resources").unwrap_or_default();
         let is_declared = declared.get("subscribe").is_some_and(|flag| flag.get() == "true");
-        if !is_declared && !(cx.servers.is_transparent && subscriber == Subscriber::Session) {
+        let server_decides = cx.servers.is_transparent && subscriber == Subscriber::Session;
+        if !is_declared && !server_decides {
             let why = format!("server {:?} takes no subscriptions", inert_line(&server.label));
             return Err(RpcError::new(METHOD_NOT_FOUND, &why));
         }

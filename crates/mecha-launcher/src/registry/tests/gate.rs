@@ -5,7 +5,6 @@ use std::sync::Mutex;
 use mecha_mcp::tool::async_trait;
 use mecha_mcp::{Host, Object, RpcError};
 use serde_json::value::RawValue;
-use tokio::sync::watch;
 use tokio::time::timeout;
 
 use super::*;
