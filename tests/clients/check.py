@@ -67,6 +67,7 @@ class Checks:
         is_right = shows(failed, "broken") and not shows(failed, "good")
         is_right = is_right and (not connected or shows(connected, "good"))
         self.expect("it shows the broken server as failed", is_right, output)
+        self.expect("it blanks no word of the reason", "[redacted]" not in output, output)
 
 
 def main(name, modules):

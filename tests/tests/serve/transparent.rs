@@ -50,7 +50,9 @@ fn a_server_that_cannot_start_fails_the_handshake_with_its_last_words_even_if_it
     site.serve("a").list("tools");
     site.set("a", json!({"refuse": "no database"}));
     let mut client = Client::start(site.command("a"));
-    assert_error(&client.request("initialize", json!({})), -32603, "no database");
+    let failed = client.request("initialize", json!({}));
+    assert_error(&failed, -32603, "no database");
+    assert!(failed["error"]["message"].as_str().unwrap().starts_with("it "), "{failed}");
     assert_error(&client.call("do", json!({})), -32602, "_meta");
     site.set("a", json!({}));
     assert_eq!(client.result("initialize", hello())["serverInfo"]["name"], "a");

@@ -80,9 +80,19 @@ pub(crate) async fn discover(servers: &Arc<Servers>) -> Result<Answer> {
 async fn connect(only: OnlyServer<'_>) -> Result<(Object, Arc<ServerInfo>)> {
     let info = only.connect().await.map_err(|error| {
         tracing::warn!("{error}");
-        errors::internal(&error.to_string())
+        errors::internal(&without_name(&error.to_string()))
     })?;
     Ok((Object::parse(info.raw()).unwrap_or_default(), info))
+}
+
+/// The client shows the name itself. Claude Code also blanks each of an entry's arguments in an
+/// error, and `serve` and the name are two of them.
+fn without_name(message: &str) -> String {
+    let rest = message.strip_prefix("server \"").and_then(|named| named.split_once('"'));
+    match rest {
+        Some((_, rest)) if rest.starts_with(' ') => format!("it{rest}"),
+        _ => message.to_owned(),
+    }
 }
 
 /// What the gateway offers in front of several servers. Only a session has `tasks` to declare.
