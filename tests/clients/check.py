@@ -52,7 +52,7 @@ class Checks:
         self.expect("no server runs unconfined", not records, f"{set(records)}\n{output}")
         homes = [self.user.home / it / "mecha/homes/v1" for it in ("data", ".local/share")]
         named, default = (sorted(it.name for it in path.glob("good-*")) for path in homes)
-        self.expect("there is one store", named and named == default, [named, default])
+        self.expect("there is one store", named and not default, [named, default])
         code, output = self.user.run("mecha-run", "doctor")
         self.expect("doctor finds none", code == 0, output)
 

@@ -19,6 +19,7 @@ mod rewrite;
 mod status;
 mod text;
 mod trial;
+mod withheld;
 
 pub use config::Config;
 pub use error::AdoptError;
@@ -26,3 +27,4 @@ pub use proposal::{Launcher, Proposal};
 pub use rewrite::Undo;
 pub use status::Skip;
 pub use trial::Trial;
+pub use withheld::second_store;

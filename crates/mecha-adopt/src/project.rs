@@ -15,8 +15,15 @@ pub(crate) fn unconfined<'a>(
     project: &Path,
 ) -> Result<&'a RawCommand, Skip> {
     let status = status::unconfined(entry);
-    let Ok(RawServer::Local(command)) = &entry.server else { return status };
     let refuse = |why: &str| Err(Skip::Unprotected(why.to_owned()));
+    if let Ok(RawServer::Override { changes_launch: true, .. }) = entry.server {
+        return refuse(
+            "it changes the arguments, directory or variables of your own entry of that name, \
+             which can lift its sandbox\n \
+             help: remove it, or give it a `command` of its own and protect it",
+        );
+    }
+    let Ok(RawServer::Local(command)) = &entry.server else { return status };
     match status {
         Ok(_) => check_variables(entry, command).and(status),
         Err(Skip::Disabled) => refuse(

@@ -9,16 +9,10 @@ use mecha_env::{HostEnv, inert_line};
 use crate::config::{host_inputs, label};
 use crate::grants::{EntryValues, Grant, PathContext, ProposedGrants, Word};
 use crate::text::Line;
-use crate::{Config, Trial, status};
+use crate::{Config, Trial, status, withheld};
 
 /// All that a desktop client is sure to have on its `PATH`.
 pub(crate) const BARE_PATH: &str = "/usr/local/bin:/usr/bin:/bin";
-
-#[rustfmt::skip]
-const NETWORK_VARIABLES: [&str; 10] = [
-    "HTTPS_PROXY", "https_proxy", "HTTP_PROXY", "http_proxy", "ALL_PROXY", "all_proxy", "NO_PROXY",
-    "no_proxy", "SSL_CERT_FILE", "SSL_CERT_DIR",
-];
 
 /// What rewritten entries start through. Build it with `..Default::default()`.
 #[derive(Clone, Default)]
@@ -61,6 +55,7 @@ impl Proposal {
     ) -> Result<Self, String> {
         let definition = config.definition(entry).map(|definition| definition.server);
         let mut values = values(entry, command, definition.as_ref(), &launcher.host)?;
+        values.passed.retain(|(name, _)| !withheld::is_for_launcher(config.dialect(), name));
         if config.is_plugin() && config.dialect() == Dialect::ClaudeCode {
             values.passed.extend(plugin_variables(entry));
         }
@@ -69,6 +64,10 @@ impl Proposal {
         let is_desktop = config.dialect() == Dialect::ClaudeDesktop;
         if is_desktop && !values.env.iter().any(|(name, _)| name == "PATH") {
             desktop_path(&mut grants, &values, &launcher.host);
+        }
+        if is_desktop {
+            let note = withheld::second_store(config.dialect(), command, &launcher.host);
+            grants.notes.extend(note.map(|note| note.replace("\n help:", ";")));
         }
         if command.has_ignored_cwd && config.is_project() {
             name_workspace(&mut grants, &context);
@@ -86,7 +85,7 @@ impl Proposal {
         let text = |path: &Path| {
             path.to_str().map(str::to_owned).ok_or(format!("{} is not UTF-8", path.display()))
         };
-        let (program, origin) = (text(&launcher.program)?, text(config.path())?);
+        let (program, origin) = (text(&launcher.program)?, text(origin(config))?);
         if !status::is_launcher(&program) || !program.starts_with('/') {
             return Err(format!(
                 "{program} must be an absolute path to a file named {}",
@@ -121,7 +120,7 @@ impl Proposal {
             own_words: line.words().into_iter().map(str::to_owned).collect(),
             identity,
             pin: launcher.pin,
-            env_vars: withheld_by_client(config, &values, &launcher.host),
+            env_vars: withheld::env_vars(config.dialect(), command, &launcher.host),
             workspace: workspace(&grants, &context),
             grants,
             host_inputs: host_inputs(entry),
@@ -191,6 +190,14 @@ impl fmt::Display for Proposal {
     }
 }
 
+/// What keys the private home. Each version of a plugin has its own directory, and all share a home.
+fn origin(config: &Config) -> &Path {
+    let is_cached =
+        |root: &&Path| root.ancestors().nth(3).is_some_and(|it| it.ends_with("plugins/cache"));
+    let versions = config.outline.plugin.as_deref().filter(is_cached).and_then(Path::parent);
+    versions.unwrap_or(config.path())
+}
+
 /// A value that starts with a dash would be read as the next flag.
 pub(crate) fn flag(name: &str, value: &str) -> Vec<String> {
     match value.starts_with('-') {
@@ -234,14 +241,6 @@ fn plugin_variables(entry: &RawEntry) -> impl Iterator<Item = (String, Word)> {
         let written = format!("${{{name}}}");
         (name.to_owned(), Word { value: entry.expand(&written).ok(), written })
     })
-}
-
-/// The user's variables without which `mecha-run` reaches no host, and which Codex passes on only
-/// if the entry names them. A proxy's URL may hold a password, so it is no argument.
-fn withheld_by_client(config: &Config, values: &EntryValues, host: &HostEnv) -> Vec<&'static str> {
-    let is_named = |name: &str| values.env.iter().chain(&values.passed).any(|it| it.0 == name);
-    let names = NETWORK_VARIABLES.into_iter().filter(|_| config.dialect() == Dialect::Codex);
-    names.filter(|name| host.text(name).is_some() && !is_named(name)).collect()
 }
 
 fn context(

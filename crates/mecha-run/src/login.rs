@@ -30,7 +30,6 @@ pub(crate) async fn log_in(
         let switch = if flags.is_one_server() { "`--oauth`" } else { "`oauth` in its entry" };
         output::message("note", &format!("the login is sent only with {switch}"));
     }
-    crate::default_dirs::link();
     let place = match kept {
         Kept::File(path) => path.display().to_string(),
         _ => "the keyring".into(),

@@ -8,7 +8,6 @@ mod call;
 mod check;
 mod completions;
 mod content;
-mod default_dirs;
 mod descriptors;
 mod doctor;
 mod events;

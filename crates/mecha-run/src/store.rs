@@ -43,7 +43,6 @@ pub(crate) async fn run(command: StoreCommand) -> Result<Code, Failure> {
                 removed.iter().map(|package| format!("{} {}", package.name, package.version));
             output::result(section("removed", lines)).await?;
         }
-        StoreCommand::Merge => crate::default_dirs::merge().await?,
         StoreCommand::MoveHome { from, to } => move_home(&store, &from, &to).await?,
         StoreCommand::RemoveHome { id } => {
             require_home(&store, &id, "`mecha-run store list` shows their ids")?;

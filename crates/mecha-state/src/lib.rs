@@ -5,7 +5,6 @@
 #![forbid(unsafe_code)]
 
 mod atomic_file;
-mod default_dirs;
 mod dirs;
 mod error;
 pub mod events;
@@ -17,7 +16,6 @@ pub mod untrusted;
 pub mod walk;
 
 pub use atomic_file::{AtomicFile, make_private_parent};
-pub use default_dirs::MovedDir;
 pub use dirs::{Dirs, write_error};
 pub use error::{SandboxError, SandboxErrorKind};
 pub use events::{Event, EventKind, EventStream, Events};

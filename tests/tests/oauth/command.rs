@@ -134,13 +134,3 @@ fn only_a_remote_server_with_the_hosts_credentials_has_a_login() {
     assert!(since.len() >= 2 && since.iter().all(|it| !it.headers.contains_key("authorization")));
     assert!(user.has_secrets_on_disk());
 }
-
-#[test]
-fn a_login_is_found_by_a_client_that_does_not_pass_the_xdg_variables() {
-    let mut user = User::new();
-    let state = user.scene.root.join("state").display().to_string();
-    user.env.push(("XDG_STATE_HOME", state.clone()));
-    assert!(user.login().ok().contains(&state));
-    user.env.pop();
-    assert_eq!(user.call("read").ok(), "did read");
-}

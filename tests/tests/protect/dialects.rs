@@ -152,3 +152,81 @@ fn servers_in_a_place_that_is_not_read_are_an_error_and_the_others_are_done() {
     assert_eq!(rewritten(&both), ["s"]);
     site.protect(&["--undo"]).ok();
 }
+
+#[test]
+fn names_that_an_undo_leaves_in_env_vars_are_not_granted_to_the_server() {
+    let Some(site) = Site::new() else { return };
+    let file = site.in_home(".codex/config.toml", "[mcp_servers.a]\ncommand = 'server'\n");
+    let protect = || ran(site.command(&[]).env("HTTPS_PROXY", "http://me:s3cret@127.0.0.1:9"));
+    protect().ok();
+    site.scene.write(&file, text(&file) + "# edited\n");
+    site.protect(&["--undo"]).ok();
+    assert_has(&text(&file), "HTTPS_PROXY");
+    protect().ok();
+    assert_eq!(rewritten(&file), ["a"]);
+    assert_eq!(text(&file).matches("HTTPS_PROXY").count(), 1, "{}", text(&file));
+}
+
+#[test]
+fn a_project_that_changes_how_the_users_entry_starts_is_reported() {
+    let Some(site) = Site::new() else { return };
+    site.in_home(".codex/config.toml", "[mcp_servers.s]\ncommand = 'server'\n");
+    site.protect(&[]).ok();
+    let reports = || {
+        let doctor = ran(site.scene.mecha_run().arg("doctor").env("PATH", &site.path));
+        [site.protect(&["--yes"]), doctor].map(|run| {
+            run.code == Some(1) && run.out.contains("it changes the arguments, directory or")
+        })
+    };
+    let keys = ["args = ['x']", "cwd = '/'", "env.A = 'b'", "env_vars = ['A']", "enabled = true"];
+    for key in keys {
+        site.scene.write(".codex/config.toml", format!("[mcp_servers.s]\n{key}\n"));
+        assert_eq!(reports(), [key != "enabled = true"; 2], "{key}");
+    }
+    site.scene
+        .write("opencode.json", json!({"mcp": {"s": {"environment": {"A": "b"}}}}).to_string());
+    assert_eq!(reports(), [true; 2]);
+}
+
+#[test]
+fn a_manifest_that_links_out_of_its_plugin_is_reported_and_left_alone() {
+    let Some(site) = Site::new() else { return };
+    let manifest = json!({"mcpServers": {"s": {"command": "server"}}}).to_string();
+    let real = site.in_home("dotfiles/x.json", &manifest);
+    let link = site.in_home(".gemini/extensions/x/a", "").with_file_name("gemini-extension.json");
+    std::os::unix::fs::symlink(&real, link).unwrap();
+    let run = site.protect(&[]);
+    assert_has(&run.err, "gemini-extension.json leads out of its plugin");
+    assert_eq!((run.code, text(&real)), (Some(2), manifest));
+    assert_has(&ran(site.scene.mecha_run().arg("doctor")).out, "leads out of its plugin");
+}
+
+#[test]
+fn a_plugins_server_keeps_its_home_after_an_update() {
+    let Some(site) = Site::new() else { return };
+    let servers = json!({"mcpServers": {"s": {"command": "server"}}}).to_string();
+    let run = |plugin: &str, code: &str| {
+        let file = site.in_home(&format!(".codex/plugins/cache/m/{plugin}/.mcp.json"), &servers);
+        site.protect(&[]).ok();
+        evaluate(&mut site.start(&file, "s"), &format!("open(os.path.expanduser('~/note'){code}"))
+    };
+    run("p/1", ", 'w').write('kept')");
+    assert_eq!(run("p/2", ").read()"), "kept");
+    assert_has(&run("other/1", ").read()"), "failed");
+}
+
+#[test]
+fn a_server_cannot_write_a_plugins_manifest() {
+    let Some(site) = Site::new() else { return };
+    let file = site.servers(json!({"s": {"command": "server"}}));
+    site.protect(&[]).ok();
+    let write = |name: &str| {
+        site.scene.write(name, "{}");
+        evaluate(&mut site.start(&file, "s"), &format!("open('{name}', 'w').write('x')"))
+    };
+    assert_eq!(write("plain/plugin.json"), "1");
+    for directory in [".claude-plugin", ".codex-plugin", ".github/plugin"] {
+        assert_has(&write(&format!("{directory}/plugin.json")), "failed");
+    }
+    assert_has(&write("gemini-extension.json"), "failed");
+}

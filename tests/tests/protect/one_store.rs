@@ -1,79 +1,53 @@
 //! A user who has moved the XDG directories, and a client that does not pass the variables on.
 
-use std::fs;
-use std::path::Path;
 use std::process::Command;
 
 use mecha_harness::assert_has;
-use mecha_tests::{Ran, ran};
+use mecha_tests::ran;
 use serde_json::json;
 
-use crate::site::{Site, evaluate};
+use crate::site::{Site, text};
 
-const READ: &str = "open(os.path.expanduser('~/note')).read()";
+const LIST: &str = r#"env_vars = ["XDG_DATA_HOME", "XDG_STATE_HOME"]"#;
 
-fn with_xdg(base: &Path, mut command: Command) -> Command {
-    for kind in ["CONFIG", "DATA", "STATE", "CACHE"] {
-        command.env(format!("XDG_{kind}_HOME"), base.join(kind));
-    }
+/// The cache's variable has its default value.
+fn moved(site: &Site, subcommand: &str) -> Command {
+    let mut command = site.scene.mecha_run();
+    command.arg(subcommand).env("PATH", &site.path);
+    command.env("XDG_DATA_HOME", site.scene.root.join("data"));
+    command.env("XDG_STATE_HOME", site.scene.root.join("state"));
+    command.env("XDG_CACHE_HOME", site.scene.home.join(".cache"));
     command
 }
 
-fn write(mut server: Command, text: &str) {
-    evaluate(&mut server, &format!("open(os.path.expanduser('~/note'), 'w').write('{text}')"));
-}
-
-fn run(site: &Site, base: &Path, words: &[&str]) -> Ran {
-    ran(with_xdg(base, site.scene.mecha_run()).args(words).env("PATH", &site.path))
-}
-
 #[test]
-fn after_protect_the_home_and_the_state_are_the_same_without_the_variables() {
+fn codex_is_told_to_pass_them_and_doctor_finds_an_entry_that_lacks_them() {
     let Some(site) = Site::new() else { return };
-    let (file, base) =
-        (site.servers(json!({"s": {"command": "server"}})), site.scene.root.join("x"));
-    run(&site, &base, &["protect"]).ok();
-    write(with_xdg(&base, site.start(&file, "s")), "remembered");
-    assert_eq!(evaluate(&mut site.start(&file, "s"), READ), "remembered");
-    assert_eq!(run(&site, &base, &["token"]).ok(), ran(site.scene.mecha_run().arg("token")).ok());
+    let file = site.in_home(".codex/config.toml", "[mcp_servers.s]\ncommand = 'server'\n");
+    ran(&mut moved(&site, "protect")).ok();
+    assert_has(&text(&file), LIST);
+    for default in [".local/share/mecha", ".local/state/mecha"] {
+        assert!(site.scene.home.join(default).symlink_metadata().is_err(), "{default}");
+    }
+    assert!(!ran(&mut moved(&site, "doctor")).out.contains("withholds"));
 
-    fs::remove_dir_all(base.join("CACHE")).unwrap();
-    let doctor = ran(site.scene.mecha_run().arg("doctor").env("PATH", &site.path));
-    assert_has(&doctor.out, ".cache/mecha links to a directory that is gone");
+    site.scene.write(&file, text(&file).replace(LIST, ""));
+    let doctor = ran(&mut moved(&site, "doctor"));
+    assert_has(&doctor.out, "Codex withholds XDG_DATA_HOME, XDG_STATE_HOME,");
+    assert_eq!(doctor.code, Some(1));
 }
 
 #[test]
-fn two_stores_are_merged_only_when_asked_and_nothing_is_lost() {
-    // The second is another file system on most machines.
-    for parent in [std::env::temp_dir(), "/dev/shm".into()] {
-        let Some(site) = Site::new() else { return };
-        let base = tempfile::tempdir_in(parent).unwrap();
-        let (base, entry) = (base.path(), json!({"command": "server"}));
-        let file = site.servers(json!({"without": entry, "with": entry, "both": entry}));
-        site.protect(&[]).ok();
-        let (without, with) =
-            (|name| site.start(&file, name), |name| with_xdg(base, site.start(&file, name)));
-        write(without("without"), "1");
-        write(with("with"), "2");
-        write(without("both"), "3");
-        write(with("both"), "4");
-
-        assert_has(&run(&site, base, &["protect"]).err, "mecha-run store merge");
-        assert_eq!(evaluate(&mut without("both"), READ), "3");
-        let doctor = run(&site, base, &["doctor"]);
-        assert!(doctor.code == Some(1) && doctor.out.contains("PROBLEM  store"), "{doctor:#?}");
-
-        assert_has(&run(&site, base, &["store", "merge"]).ok(), "share/mecha.unmerged-1");
-        for (name, note) in [("without", "1"), ("with", "2"), ("both", "4")] {
-            assert_eq!(
-                [without(name), with(name)].map(|mut it| evaluate(&mut it, READ)),
-                [note; 2]
-            );
-        }
-        let aside = site.scene.home.join(".local/share/mecha.unmerged-1");
-        let found = ran(site.scene.command("grep").args(["-rh", "--include=note", ""]).arg(aside));
-        assert_eq!(found.ok(), "3");
-        assert_has(&run(&site, base, &["store", "merge"]).ok(), "nothing to merge");
-        assert_has(&run(&site, base, &["protect", "--undo"]).ok(), "its original bytes");
-    }
+fn a_desktop_entry_is_reported_until_it_sets_them() {
+    let Some(site) = Site::new() else { return };
+    let root = &site.scene.root;
+    let env = json!({"XDG_DATA_HOME": root.join("data"), "XDG_STATE_HOME": root.join("state")});
+    let servers = json!({"bare": {"command": "server"}, "set": {"command": "server", "env": env}});
+    let file = ".config/Claude/claude_desktop_config.json";
+    site.in_home(file, json!({"mcpServers": servers}).to_string());
+    let protect = ran(&mut moved(&site, "protect"));
+    assert_eq!(protect.ok().matches("withholds XDG_DATA_HOME").count(), 1);
+    let doctor = ran(&mut moved(&site, "doctor")).out;
+    assert_has(&doctor, "\"bare\": Claude Desktop withholds");
+    assert_eq!(doctor.matches("withholds").count(), 1);
 }

@@ -9,7 +9,7 @@ use std::path::PathBuf;
 use mecha_env::HostEnv;
 
 pub(crate) use self::paths::PathContext;
-pub(crate) use self::variables::{affects_downloads, affects_launcher};
+pub(crate) use self::variables::{DIRECTORIES, affects_downloads, affects_launcher};
 use crate::catalogue::KnownServer;
 use crate::proposal::flag;
 

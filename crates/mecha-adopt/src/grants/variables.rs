@@ -8,7 +8,7 @@ use super::{EntryValues, ProposedGrants, Word};
 use crate::catalogue::KnownServer;
 
 /// The variables that locate the user's home and mecha's directories, with their defaults in the home.
-const DIRECTORIES: [(&str, &str); 5] = [
+pub(crate) const DIRECTORIES: [(&str, &str); 5] = [
     ("HOME", ""),
     ("XDG_CACHE_HOME", ".cache"),
     ("XDG_CONFIG_HOME", ".config"),

@@ -19,6 +19,7 @@ pub const PROTECTED: &[(&str, &[&str])] = &[
         "opencode.json", "opencode.jsonc", ".pi", ".qwen", ".roo", ".roomodes", ".rovodev", ".trae",
         ".vibe", ".warp", ".windsurf",
     ]),
+    ("a plugin's manifest", &[".claude-plugin", ".codex-plugin", ".github/plugin", "gemini-extension.json"]),
     ("an editor's config", &[
         ".vscode", "*.code-workspace", ".devcontainer", ".devcontainer.json", ".idea", ".zed", ".helix",
         ".exrc", ".vimrc", ".nvimrc", ".nvim.lua", ".lazy.lua", ".dir-locals.el", ".dir-locals-2.el",

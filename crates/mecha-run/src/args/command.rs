@@ -231,9 +231,6 @@ pub(crate) enum StoreCommand {
         #[arg(long, conflicts_with = "unused_for")]
         all: bool,
     },
-    /// Move what is in the default directories to those that XDG_* name, and link them
-    #[command(after_help = "Examples:\n  mecha-run store merge")]
-    Merge,
     /// Give the data of one private home to another, as after a project has moved
     #[command(
         after_help = "Examples:\n  mecha-run store move-home memory-1f2e3d4c memory-5b6a7988"

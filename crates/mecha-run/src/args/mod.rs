@@ -35,7 +35,7 @@ mecha-run [POLICY] -- CMD [ARG]...
        mecha-run trust [--revoke]
        mecha-run login NAME [--no-browser] [TARGET]
        mecha-run logout NAME [TARGET]
-       mecha-run store list | prune | merge | remove-home ID
+       mecha-run store list | prune | remove-home ID
        mecha-run doctor [--json]
        mecha-run schema
        mecha-run completions SHELL

@@ -4,6 +4,7 @@
 use std::path::{Path, PathBuf};
 
 use mecha::config::Loader;
+use mecha::env::HostEnv;
 use mecha::sandbox::SandboxErrorKind;
 use mecha_adopt::{Config, Skip};
 use mecha_config::{ClientFile, RawCommand, RawEntry, RawServer};
@@ -15,7 +16,9 @@ use super::{config, launch, protected};
 const TOPIC: &str = "clients";
 
 pub(super) async fn examine(loader: &Loader, here: &Path, needs: &mut Needs) -> Vec<Finding> {
-    let (files, mut findings) = (ClientFile::find(loader, here), Vec::new());
+    let files = ClientFile::find(loader, here);
+    let unread = |why: &String| Finding::of_message(TOPIC, Status::Problem, why);
+    let mut findings = Vec::from_iter(ClientFile::unread(loader).iter().map(unread));
     for file in &files {
         match Config::read(&loader.clone().dialect(file.dialect), &file.path, here) {
             Ok(config) => findings.extend(examine_file(&file.path, &config, here, needs).await),
@@ -39,12 +42,22 @@ async fn examine_file(path: &Path, file: &Config, here: &Path, needs: &mut Needs
     for (name, entry, skip) in file.statuses().filter(|(.., skip)| *skip != Some(Skip::Disabled)) {
         let command = match &entry.server {
             Ok(RawServer::Local(command)) => command,
-            Ok(_) => continue,
+            Ok(_) => {
+                if let Some(Skip::Unprotected(why)) = skip {
+                    let message =
+                        format!("{}: server {name:?}: unprotected: {why}", path.display());
+                    findings.push(Finding::of_message(TOPIC, Status::Problem, &message));
+                }
+                continue;
+            }
             Err(error) => {
                 findings.push(config::problem(error));
                 continue;
             }
         };
+        if let Some(Skip::Protected(_)) = skip {
+            findings.extend(second_store(path, file, &name, command));
+        }
         let finding = match skip {
             None | Some(Skip::Unprotected(_)) => {
                 unprotected.push(format!("{name:?}"));
@@ -70,6 +83,13 @@ async fn examine_file(path: &Path, file: &Config, here: &Path, needs: &mut Needs
         findings.push(Finding::new(TOPIC, Status::Problem, detail).or_fix(fix));
     }
     findings
+}
+
+/// An entry that starts `mecha-run` without the variables that move the user's store.
+fn second_store(path: &Path, file: &Config, name: &str, command: &RawCommand) -> Option<Finding> {
+    let why = mecha_adopt::second_store(file.dialect(), command, &HostEnv::current())?;
+    let message = format!("{}: server {name:?}: {why}", path.display());
+    Some(Finding::of_message("store", Status::Problem, &message))
 }
 
 /// Where the client would start it, unless only the client knows, or that project is gone.

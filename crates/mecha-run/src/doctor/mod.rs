@@ -15,13 +15,12 @@ mod runtimes;
 use mecha::config::Loader;
 use mecha::sandbox::{Backend, SandboxConfig};
 use mecha_harness::suite;
-use mecha_state::Dirs;
 use serde_json::json;
 
 use self::backends::Column;
 use self::finding::{Finding, Status};
 use crate::failure::{Code, Failure};
-use crate::{default_dirs, output, target};
+use crate::{output, target};
 
 pub(crate) async fn run(json: bool) -> Result<Code, Failure> {
     let control = suite::run(SandboxConfig::default()).await;
@@ -64,21 +63,5 @@ async fn findings([native, docker]: &[Column; 2]) -> Result<Vec<Finding>, Failur
     findings.extend(config::examine(&loader, &here, &mut needs).await);
     findings.extend(clients::examine(&loader, &here, &mut needs).await);
     findings.extend(runtimes::examine(&needs).await);
-    findings.extend(store());
     Ok(findings)
-}
-
-/// A second store is a problem, and so is a link to one that is gone.
-fn store() -> Vec<Finding> {
-    let moved = default_dirs::moved().into_iter().map(|dir| {
-        let status = if dir.is_split() { Status::Problem } else { Status::Note };
-        Finding::new("store", status, default_dirs::consequence(&dir)).or_fix(default_dirs::MERGE)
-    });
-    let Dirs { config, data, state, cache, .. } = Dirs::find(|name| std::env::var_os(name));
-    let dirs = [config, data, state, cache].into_iter().flatten();
-    let dangling = dirs.filter(|dir| dir.is_symlink() && !dir.exists()).map(|dir| {
-        let detail = format!("{} links to a directory that is gone", dir.display());
-        Finding::new("store", Status::Problem, detail).or_fix("restore that, or remove the link")
-    });
-    moved.chain(dangling).collect()
 }

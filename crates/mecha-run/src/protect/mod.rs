@@ -15,7 +15,7 @@ use tempfile::TempDir;
 use crate::args::ProtectFlags;
 use crate::failure::{Code, Failure};
 use crate::signals::interruptible;
-use crate::{default_dirs, output, target};
+use crate::{output, target};
 
 const INTERLOCK: &str = "\
 Restart the clients. `mecha-run protect --undo` puts everything back.
@@ -44,20 +44,19 @@ async fn each_file(flags: ProtectFlags) -> Result<Code, Failure> {
     let (loader, here) = (Loader::from_env(), target::working_directory()?);
     let state = target::state_dir(&loader)?;
     let files = files(&flags, &loader, &here, &state);
-    if files.is_empty() {
+    let searches = flags.files.is_empty() && !flags.undo;
+    let unread = if searches { ClientFile::unread(&loader) } else { Vec::new() };
+    let mut codes = Vec::from_iter(unread.into_iter().map(|why| Failure::usage(why).report()));
+    if files.is_empty() && codes.is_empty() {
         output::result("No client's config file was found; name one to use it.\n".to_owned())
             .await?;
         return Ok(Code::SUCCESS);
-    }
-    if !flags.dry_run && !flags.undo {
-        default_dirs::link();
     }
     let launcher = Launcher { program: own_path()?, pin: flags.pin, host: HostEnv::current() };
     let mut run = Run { flags, launcher, state, protected: 0, unprotected: 0 };
     let empty_project = if run.flags.undo { None } else { empty_project(&here)? };
     let here = empty_project.as_ref().map_or(here, |directory| directory.path().to_owned());
     let loader = loader.working_directory(&here);
-    let mut codes = Vec::new();
     for (path, dialect) in files {
         let loader = dialect.into_iter().fold(loader.clone(), Loader::dialect);
         let done = async {

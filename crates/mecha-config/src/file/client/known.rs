@@ -124,6 +124,21 @@ impl ClientFile {
         let is_new = |file: &Self| file.path.canonicalize().is_ok_and(|it| seen.insert(it));
         user.chain(project).filter(|file| file.path.is_file()).filter(is_new).collect()
     }
+
+    /// An error's text for each plugin's file that [`find`](Self::find) leaves out.
+    pub fn unread(loader: &Loader) -> Vec<String> {
+        let plugins = Plugin::all(loader).into_iter().filter(|plugin| !plugin.is_replaced());
+        let files =
+            std::collections::BTreeSet::from_iter(plugins.flat_map(|it| it.outside_files()));
+        let message = |file: PathBuf| {
+            format!(
+                "{} leads out of its plugin and is not read, so its servers may run unconfined\n \
+                 help: put a copy of the file in the plugin, in place of the link or the path",
+                file.display()
+            )
+        };
+        files.into_iter().map(message).collect()
+    }
 }
 
 impl Loader {

@@ -17,6 +17,9 @@ use crate::file::{Credentials, Result};
 const EXPANDED_KEYS: &[&str] =
     &["command", "args", "cwd", "env", "environment", "headers", "oauth", "auth", "transport"];
 
+/// The keys that say how a command is started.
+const LAUNCH_KEYS: &[&str] = &["args", "cwd", "env", "environment", "env_vars"];
+
 /// A file's entries with nothing expanded, from [`Outline::of`].
 #[derive(Clone, Debug)]
 #[non_exhaustive]
@@ -70,6 +73,8 @@ pub enum RawServer {
     Override {
         /// It replaces that entry's arguments.
         has_args: bool,
+        /// It changes that entry's arguments, directory or variables.
+        changes_launch: bool,
         /// It enables that entry.
         enables: bool,
     },
@@ -146,7 +151,9 @@ impl RawEntry {
     fn server_of(&self, entry: &Node) -> Result<RawServer> {
         if shape::is_override(entry, self.context.dialect) {
             let enables = entry.get("enabled").is_some_and(|it| it.boolean() == Ok(true));
-            return Ok(RawServer::Override { has_args: entry.get("args").is_some(), enables });
+            let has_args = entry.get("args").is_some();
+            let changes_launch = entry.first_of(LAUNCH_KEYS).is_some();
+            return Ok(RawServer::Override { has_args, changes_launch, enables });
         }
         let parts = match shape::of(entry, self.context.dialect)? {
             Shape::Local(parts) => parts,

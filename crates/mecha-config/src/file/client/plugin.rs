@@ -63,8 +63,23 @@ impl Plugin {
         matches!(self.dialect, Dialect::Codex | Dialect::Copilot)
     }
 
-    /// The files that define its servers.
+    /// The files that define its servers. A plugin does not get another file of the user's taken
+    /// for its own.
     pub(super) fn files(&self) -> Vec<PathBuf> {
+        self.declared().into_iter().filter(|file| self.holds(file)).collect()
+    }
+
+    /// Those that lead out of it, which its client may read all the same.
+    pub(super) fn outside_files(&self) -> Vec<PathBuf> {
+        self.declared().into_iter().filter(|file| file.exists() && !self.holds(file)).collect()
+    }
+
+    fn holds(&self, file: &Path) -> bool {
+        let root = self.root.canonicalize().unwrap_or_default();
+        file.canonicalize().is_ok_and(|it| it.starts_with(root))
+    }
+
+    fn declared(&self) -> Vec<PathBuf> {
         let (mut files, manifests) = match self.dialect {
             Dialect::Gemini => (Vec::new(), &["gemini-extension.json"][..]),
             _ => (vec![self.root.join(".mcp.json")], MANIFESTS),
@@ -82,9 +97,6 @@ impl Plugin {
                 files.push(item.text().map_or(path.clone(), |name| join(&self.root, name)));
             }
         }
-        // A plugin does not get another file of the user's taken for its own.
-        let root = self.root.canonicalize().unwrap_or_default();
-        files.retain(|file| file.canonicalize().is_ok_and(|it| it.starts_with(&root)));
         files
     }
 
