@@ -1,6 +1,7 @@
 //! Which values are secrets: by their name, their shape or their length.
 
 use percent_encoding::percent_decode_str;
+use serde_json::{Deserializer, Value};
 
 /// A name that holds one of these says that its value is a secret.
 const NAME_PARTS: [&str; 14] = [
@@ -45,6 +46,14 @@ pub(crate) fn is_secret_name(name: &str) -> bool {
         })
 }
 
+/// Whether the argument after this one is a secret. `--auth-type` and `--no-auth` take none.
+pub(crate) fn is_secret_flag(flag: &str) -> bool {
+    flag.starts_with('-')
+        && !flag.starts_with("--no-")
+        && !flag.contains('=')
+        && flag.rsplit(['-', '_']).next().is_some_and(is_secret_name)
+}
+
 /// Whether a value may be a secret, whatever its name. `ci`, `us-east-1`, `/srv/data/app.db` and
 /// `https://api.example.com/v1` are not.
 pub(crate) fn is_secret_value(value: &[u8]) -> bool {
@@ -76,27 +85,58 @@ pub(crate) fn is_harmless(value: &[u8]) -> bool {
 }
 
 /// The secrets inside an argument or a value: the password of a URL, and the value of each
-/// `NAME=VALUE`, or of one `NAME: VALUE`, whose name is a secret's.
+/// `NAME=VALUE`, of one `NAME:VALUE`, or of each member of a JSON object, whose name is a secret's.
 pub(crate) fn embedded(text: &str) -> Vec<Vec<u8>> {
-    let passwords = text.split("://").skip(1).filter_map(url_password);
+    let passwords = text.split("://").skip(1).flat_map(url_passwords);
     let pairs = text.split(['?', '&', ';', ' ']).flat_map(|part| {
         // As in `--env=TOKEN=VALUE`.
         let pair = part.split_once('=');
         pair.into_iter().chain(pair.and_then(|(_, rest)| rest.split_once('=')))
     });
     let is_name = |name: &str| !name.contains(['/', ' ', ':']) && is_secret_name(name);
-    let named = pairs.chain(text.split_once(": ")).filter(|(name, _)| is_name(name));
-    let found = passwords.chain(named.map(|(_, value)| value));
-    found.flat_map(|it| [it.as_bytes().to_vec(), percent_decode_str(it).collect()]).collect()
+    let is_address = |rest: &str| rest.starts_with("//") || rest.parse::<u16>().is_ok();
+    let header = text.split_once(':').filter(|(_, rest)| !is_address(rest));
+    let named = pairs.chain(header).filter(|(name, _)| is_name(name));
+    let found = passwords.chain(named.map(|(_, value)| value.trim_start()));
+    let found = found.flat_map(|it| [it.as_bytes().to_vec(), percent_decode_str(it).collect()]);
+    let json = text
+        .find('{')
+        .and_then(|start| Deserializer::from_str(&text[start..]).into_iter::<Value>().next()?.ok());
+    found.chain(json.iter().flat_map(|json| in_json(json, false, false))).collect()
 }
 
-/// The password in a URL without its scheme, or a token in place of its user. People leave `/` and
-/// `@` in a password unescaped, and that is just when a server prints the URL.
-fn url_password(rest: &str) -> Option<&str> {
-    let authority = rest.split('/').next()?;
-    let has_port = authority.rsplit_once(':').is_some_and(|(_, it)| it.parse::<u16>().is_ok());
-    let is_cut_short = authority.contains(':') && !authority.contains('@') && !has_port;
-    let (userinfo, _) = if is_cut_short { rest } else { authority }.rsplit_once('@')?;
+/// Deeper below a secret's name, as in `{"auth": {"type": "basic"}}`, a string's shape decides.
+fn in_json(json: &Value, is_named: bool, is_below: bool) -> Vec<Vec<u8>> {
+    match json {
+        Value::String(text) => {
+            let is_secret = is_named || (is_below && is_secret_value(text.as_bytes()));
+            embedded(text).into_iter().chain(is_secret.then(|| text.as_bytes().to_vec())).collect()
+        }
+        Value::Array(items) => {
+            items.iter().flat_map(|it| in_json(it, is_named, is_below)).collect()
+        }
+        Value::Object(members) => members
+            .iter()
+            .flat_map(|(name, it)| in_json(it, is_secret_name(name), is_named || is_below))
+            .collect(),
+        _ => Vec::new(),
+    }
+}
+
+/// What may be the password in a URL without its scheme. People leave `/` and `@` in a password
+/// unescaped, and that is just when a server prints the URL, so it may run to the last `@`.
+fn url_passwords(rest: &str) -> impl Iterator<Item = &str> {
+    let authority = rest.split('/').next().unwrap_or_default();
+    let may_run_on = match authority.split_once('@') {
+        Some((userinfo, _)) => userinfo.contains(':'),
+        None => authority.rsplit_once(':').is_some_and(|(_, it)| it.parse::<u16>().is_err()),
+    };
+    [authority].into_iter().chain(may_run_on.then_some(rest)).filter_map(password)
+}
+
+/// The password before the last `@`, or a token in place of the user.
+fn password(text: &str) -> Option<&str> {
+    let (userinfo, _) = text.rsplit_once('@')?;
     match userinfo.split_once(':').unwrap_or((userinfo, "")) {
         (user, "" | "x-oauth-basic") => is_secret_value(user.as_bytes()).then_some(user),
         (_, password) => Some(password),
@@ -142,10 +182,21 @@ mod tests {
             ("Server=db;Password=word;Pooling=1", "word"),
             ("--env=DB_PASS=word", "word"),
             ("Authorization: Bearer word", "Bearer word"),
+            ("X-API-Key:word", "word"),
+            ("postgres://u:p@ss/w0rd@db.invalid/x", "p@ss/w0rd"),
+            ("https://u:word@x.invalid/@scope/p", "word"),
+            (r#"--config={"a": [{"apiKey":"wo\u0072d"}]}"#, "word"),
+            (r#"{"credentials": {"work": "hunter2"}}"#, "hunter2"),
         ] {
             assert!(embedded(text).contains(&secret.into()), "{text}");
         }
-        for text in ["https://x.invalid:8080/@scope/p", "ssh://git@x.invalid", "--mode=ci"] {
+        for text in [
+            "https://x.invalid:8080/@scope/p",
+            "ssh://git@x.invalid",
+            "--mode=ci",
+            "keycloak:8080",
+            r#"{"a": {"mode": "production"}}"#,
+        ] {
             assert_eq!(embedded(text), [[0; 0]; 0], "{text}");
         }
     }

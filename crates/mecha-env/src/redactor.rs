@@ -8,7 +8,7 @@ use std::sync::Arc;
 use base64::Engine as _;
 use base64::engine::general_purpose::{STANDARD_NO_PAD, URL_SAFE_NO_PAD};
 
-use crate::classify::{embedded, is_harmless, is_secret_name, is_secret_value};
+use crate::classify::{embedded, is_harmless, is_secret_flag, is_secret_name, is_secret_value};
 use crate::inert::Filter;
 use crate::scrubber::Words;
 use crate::search::Needle;
@@ -18,7 +18,8 @@ use crate::{ChildEnv, Scrubber, inert_line};
 /// redacted only where it is a whole word.
 pub(crate) const MIN_SECRET_BYTES: usize = 4;
 
-const CREDENTIAL_FLAGS: [&str; 6] = ["token", "key", "secret", "password", "passwd", "-pass"];
+/// How much is looked for in base64 of a secret whose length a server chooses.
+const MAX_ENCODED_BYTES: usize = 256;
 
 /// The secrets to keep out of a child's output.
 ///
@@ -53,14 +54,33 @@ impl Redactor {
 
     /// Adds a secret, unless it is empty, a boolean, a small number or a log level.
     pub fn add(&mut self, value: impl AsRef<[u8]>) {
-        let value = value.as_ref().trim_ascii();
+        self.insert(value.as_ref(), usize::MAX);
+    }
+
+    /// A redactor for a token or cookie that a server has issued. It finds only the first 256 bytes
+    /// in base64, which has 12 spellings.
+    pub fn of_issued(value: &str) -> Self {
+        let mut redactor = Self::default();
+        redactor.insert(value.as_bytes(), MAX_ENCODED_BYTES);
+        redactor
+    }
+
+    /// Adds the secrets of `other`, and shares its search tables.
+    pub fn merge(&mut self, other: &Self) {
+        self.exact.extend_from_slice(&other.exact);
+        self.visible.extend_from_slice(&other.visible);
+        self.words.extend_from_slice(&other.words);
+    }
+
+    fn insert(&mut self, value: &[u8], max_encoded: usize) {
+        let value = value.trim_ascii();
         if is_harmless(value) || self.exact.iter().any(|known| known.is(value)) {
             return;
         }
         if value.len() < MIN_SECRET_BYTES {
             return self.words.extend(Needle::new(Words::whole(value)));
         }
-        for spelling in spellings(value) {
+        for spelling in spellings(value, max_encoded) {
             let (shown, exact) = (visible(&spelling), Needle::new(spelling));
             let same = exact.clone().filter(|exact| exact.is(&shown));
             self.visible.extend(same.or_else(|| Needle::new(shown)));
@@ -73,9 +93,9 @@ impl Redactor {
     pub fn add_arguments(&mut self, args: &[String]) {
         for (index, arg) in args.iter().enumerate() {
             let next = args.get(index + 1).filter(|next| !next.starts_with("--"));
-            let (flag, value) = arg.split_once('=').unwrap_or((arg, next.map_or("", |next| next)));
-            let flag = flag.to_ascii_lowercase();
-            if flag.starts_with('-') && CREDENTIAL_FLAGS.iter().any(|end| flag.ends_with(end)) {
+            let joined = arg.split_once('=');
+            let pair = joined.or(next.map(|next| (arg.as_str(), next.as_str())));
+            if let Some((_, value)) = pair.filter(|(flag, _)| is_secret_flag(flag)) {
                 self.add(value);
             }
             embedded(arg).iter().for_each(|secret| self.add(secret));
@@ -114,8 +134,8 @@ impl fmt::Debug for Redactor {
 
 /// The value, each of its lines (a logger prefixes them), the token of a header such as
 /// `Bearer TOKEN`, the value as JSON quotes it, and as a form or base64 has it. The scrubber undoes
-/// percent-encoding, since encoders differ in what they escape.
-fn spellings(value: &[u8]) -> BTreeSet<Vec<u8>> {
+/// percent-encoding and JSON escapes, since encoders differ in what they escape.
+fn spellings(value: &[u8], max_encoded: usize) -> BTreeSet<Vec<u8>> {
     let lines = value.split(|&byte| byte == b'\n').map(<[u8]>::trim_ascii);
     let token = ["bearer ", "basic ", "token "].iter().filter_map(|scheme| {
         let (start, rest) = value.split_at_checked(scheme.len())?;
@@ -126,7 +146,8 @@ fn spellings(value: &[u8]) -> BTreeSet<Vec<u8>> {
         _ => vec![byte],
     });
     let in_form = value.iter().map(|&byte| if byte == b' ' { b'+' } else { byte });
-    let encoded = token.clone().chain([value]).flat_map(in_base64);
+    let encoded =
+        token.clone().chain([value]).flat_map(|it| in_base64(&it[..it.len().min(max_encoded)]));
     let parts = lines.chain(token).map(<[u8]>::to_vec).chain(encoded);
     let whole = [value.to_vec(), quoted.collect(), in_form.collect()];
     parts.filter(|part| part.len() >= MIN_SECRET_BYTES).chain(whole).collect()
@@ -287,5 +308,38 @@ mod tests {
         let args = ["--api-key", "first1", "--Token=second2", "--dir", "/srv"];
         redactor.add_arguments(&args.map(String::from));
         assert_eq!(redactor.quote("first1 second2 /srv", 80), "[REDACTED] [REDACTED] /srv");
+    }
+
+    #[test]
+    fn secrets_are_found_in_headers_json_and_after_short_flags() {
+        let args = r#"--header X-API-Key:abc123def --pat first --auth second --pwd third
+            --config {"apiKey":"fourth"} --no-auth /srv --auth-type basic"#;
+        let mut args: Vec<_> = args.split_whitespace().map(String::from).collect();
+        args.push(r#"HEADERS={"Accept":"*/*","Authorization":"Bearer fifth"}"#.into());
+        let mut redactor = Redactor::default();
+        redactor.add_arguments(&args);
+        let shown = redactor.quote("/srv basic abc123def first second third fourth fifth", 200);
+        assert_eq!(shown, format!("/srv basic{}", " [REDACTED]".repeat(6)));
+    }
+
+    #[test]
+    fn json_hides_no_secret_whatever_is_escaped() {
+        let mut redactor = Redactor::default();
+        redactor.add("é/a<b😀\"c");
+        for text in [r#"\u00e9\/a<b\ud83d\ude00\"c"#, r"\u00E9/a\u003Cb😀\u0022c"] {
+            let (mut scrubber, text) = (Scrubber::new(&redactor), format!(r"\u1 \n<{text}>\"));
+            let shown: String = text.bytes().map(|byte| scrubber.push(&[byte])).collect();
+            assert_eq!(shown + &scrubber.finish(), r"\u1 \n<[REDACTED]>\");
+        }
+    }
+
+    #[test]
+    fn only_an_issued_secret_is_cut_before_it_is_encoded() {
+        let secret: String = (0..200).map(|it| format!("{it:03}")).collect();
+        let (issued, encoded) = (Redactor::of_issued(&secret), STANDARD.encode(&secret));
+        assert_eq!(issued.quote(&secret, 999), "[REDACTED]");
+        let shown = issued.quote(&encoded, 999);
+        assert!(shown.starts_with("[REDACTED]") && shown.ends_with(&encoded[344..]), "{shown}");
+        assert_eq!(quote(&[&secret], &encoded), "[REDACTED]");
     }
 }

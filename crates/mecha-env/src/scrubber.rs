@@ -18,6 +18,7 @@ pub struct Scrubber {
     exact: Search,
     visible: Search,
     decoded: PercentDecoded,
+    unescaped: JsonUnescaped,
     words: Words,
     /// Characters not yet given out, and whether each is part of a secret.
     held: VecDeque<(char, bool)>,
@@ -34,6 +35,12 @@ impl Scrubber {
             exact: Search::new(&redactor.exact),
             visible: Search::new(&redactor.visible),
             decoded: PercentDecoded { search: Search::new(&redactor.exact), escape: None },
+            unescaped: JsonUnescaped {
+                search: Search::new(&redactor.exact),
+                start: None,
+                digits: None,
+                high: None,
+            },
             words: Words { search: Search::new(&redactor.words), in_word: false },
             held: VecDeque::new(),
             released: 0,
@@ -86,7 +93,11 @@ impl Scrubber {
             }
         }
         // An escape just before a secret swallows its first bytes, which only this search sees.
-        let found = [self.exact.feed(byte, position), self.decoded.feed(byte, position)];
+        let found = [
+            self.exact.feed(byte, position),
+            self.decoded.feed(byte, position),
+            self.unescaped.feed(byte, position),
+        ];
         if let Some(start) = found.into_iter().flatten().min() {
             self.mark_secret(start);
         }
@@ -97,10 +108,14 @@ impl Scrubber {
     }
 
     fn unfinished(&self, bytes: usize) -> Option<usize> {
-        let searches = [&self.exact, &self.visible, &self.decoded.search];
+        let searches = [&self.exact, &self.visible, &self.decoded.search, &self.unescaped.search];
         let sure = searches.into_iter().filter_map(|search| search.unfinished(bytes));
-        // Neither of these is ever as long as a secret that a cut could give away.
-        let short = [self.words.search.unfinished(1), self.decoded.escape.map(|(start, _)| start)];
+        // None of these is ever as long as a secret that a cut could give away.
+        let short = [
+            self.words.search.unfinished(1),
+            self.decoded.escape.map(|(start, _)| start),
+            self.unescaped.high.map(|(start, _)| start).or(self.unescaped.start),
+        ];
         sure.chain(short.into_iter().flatten().filter(|_| bytes < MIN_SECRET_BYTES)).min()
     }
 
@@ -144,6 +159,58 @@ impl PercentDecoded {
             _ => return self.search.feed(byte, position),
         }
         None
+    }
+}
+
+/// A search in a stream with each of JSON's escapes decoded.
+struct JsonUnescaped {
+    search: Search,
+    /// Where an unfinished escape began.
+    start: Option<usize>,
+    /// After its `\u`: how many digits have come, and their value.
+    digits: Option<(u8, u16)>,
+    /// The first half of a surrogate pair, and where it began.
+    high: Option<(usize, u16)>,
+}
+
+impl JsonUnescaped {
+    fn feed(&mut self, byte: u8, position: usize) -> Option<usize> {
+        let Some(start) = self.start else {
+            if byte == b'\\' {
+                self.start = Some(position);
+                return None;
+            }
+            self.high = None;
+            return self.search.feed(byte, position);
+        };
+        match (self.digits.take(), char::from(byte).to_digit(16)) {
+            (None, _) if byte == b'u' => self.digits = Some((0, 0)),
+            (None, _) => {
+                (self.start, self.high) = (None, None);
+                let control = b"bfnrt".iter().position(|&letter| letter == byte);
+                return self.search.feed(control.map_or(byte, |at| b"\x08\x0c\n\r\t"[at]), start);
+            }
+            (Some((3, unit)), Some(digit)) => return self.unit(unit << 4 | digit as u16, start),
+            (Some((count, unit)), Some(digit)) => {
+                self.digits = Some((count + 1, unit << 4 | digit as u16))
+            }
+            (Some(_), None) => {
+                self.start = None;
+                return self.feed(byte, position);
+            }
+        }
+        None
+    }
+
+    fn unit(&mut self, unit: u16, start: usize) -> Option<usize> {
+        self.start = None;
+        let high = self.high.take();
+        let (start, first) = high.unwrap_or((start, unit));
+        let Some(Ok(c)) = char::decode_utf16([first, unit]).next() else {
+            self.high = high.is_none().then_some((start, unit));
+            return None;
+        };
+        c.encode_utf8(&mut [0; 4]).bytes().filter_map(|byte| self.search.feed(byte, start)).min()
     }
 }
 

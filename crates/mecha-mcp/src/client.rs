@@ -17,6 +17,9 @@ use crate::tool::{self, Described, ToolCtx};
 use crate::transport::{LineTransport, Transport};
 use crate::{Host, McpError, Streams};
 
+/// How many of a listing's dropped tools get a warning of their own.
+const MAX_WARNINGS: usize = 10;
+
 /// The connection to one MCP server.
 ///
 /// Clones share it. It lives until [`close`](Self::close), or until the last of them is
@@ -103,8 +106,11 @@ impl Client {
             }
             listing => listing.map_err(|failure| formatter.error(Operation::ToolList, failure))?,
         };
-        for DroppedTool { name, reason, .. } in &dropped {
+        for DroppedTool { name, reason, .. } in dropped.iter().take(MAX_WARNINGS) {
             tracing::warn!("{formatter}: dropped the tool {:?}: {reason}", formatter.quote(name));
+        }
+        if let more @ 1.. = dropped.len().saturating_sub(MAX_WARNINGS) {
+            tracing::warn!("{formatter}: dropped {more} more of its tools");
         }
         Ok((definitions, dropped.into_iter().map(|tool| tool.name).collect()))
     }

@@ -6,11 +6,11 @@ use async_trait::async_trait;
 use mecha_mcp::remote::{Challenge, TokenSource};
 use mecha_mcp::{McpError, McpErrorKind};
 use secrecy::{ExposeSecret, SecretString};
-use tokio::time::sleep;
+use tokio::time::{Instant, sleep};
 
 use crate::bearer::{self, Bearer, join_scopes};
 use crate::fetch::MAX_REPLY_BYTES;
-use crate::record::{Record, Secret, now};
+use crate::record::{Record, Secret, Tokens, now};
 use crate::{Login, quote, tokens};
 
 /// Enough for a refresh, a new login and a step-up in a row.
@@ -20,6 +20,10 @@ const MAX_RETRIES: usize = 3;
 /// since a locked keyring prompts each time.
 const POLL_INTERVAL: Duration = Duration::from_secs(1);
 const POLL_INTERVAL_AFTER_ERROR: Duration = Duration::from_secs(300);
+
+/// How long a refreshed token waits to be tried where its predecessor was refused. A refusal causes
+/// a refresh, so processes that share a login would otherwise keep waking each other.
+const REFRESHED_DELAY: Duration = Duration::from_secs(15 * 60);
 
 #[async_trait]
 impl TokenSource for Login {
@@ -80,9 +84,13 @@ impl TokenSource for Login {
     async fn replaced(&self, refused: Option<SecretString>) {
         let is_refused =
             |token: &Secret| refused.as_ref().is_some_and(|it| token.is(it.expose_secret()));
+        let began = Instant::now();
+        let is_worth_trying = |tokens: &Tokens| {
+            !is_refused(&tokens.access) && (!tokens.refreshed || began.elapsed() >= REFRESHED_DELAY)
+        };
         loop {
             match self.slot.peek().await {
-                Ok(Some(record)) if !is_refused(&record.tokens.access) => return,
+                Ok(Some(record)) if is_worth_trying(&record.tokens) => return,
                 Ok(_) => sleep(POLL_INTERVAL).await,
                 Err(_) => sleep(POLL_INTERVAL_AFTER_ERROR).await,
             }

@@ -110,6 +110,9 @@ pub(crate) async fn discover(
     let issuer = issuers.iter().find(wanted).or(issuers.first()).unwrap_or(&own);
     let metadata = issuer_metadata(fetcher, issuer).await?;
     check_issuer(issuer, expected, &metadata.issuer)?;
+    if !is_same(issuer, &metadata.issuer) {
+        check_endpoints(fetcher, &metadata).await?;
+    }
     // Entra and Cognito do PKCE, and do not say so.
     if !allows(&metadata.code_challenge_methods_supported, "S256") {
         return Err(refusal(format!("{} does not offer PKCE with S256", quote(&metadata.issuer))));
@@ -188,6 +191,26 @@ fn check_issuer(named: &str, expected: Option<&str>, claimed: &str) -> Result<()
     Err(refusal(format!(
         "the metadata of {named} claims to be that of the issuer {claimed}{advice}"
     )))
+}
+
+/// Metadata from elsewhere must not lead an issuer's codes and our secret away from it. The origin
+/// of its login page proves nothing, since that page can redirect to the issuer's.
+async fn check_endpoints(fetcher: &Fetcher, metadata: &IssuerMetadata) -> Result<(), McpError> {
+    let origin_of = |url: &str| Url::parse(url).ok().map(|url| url.origin());
+    let endpoints = [&metadata.token_endpoint].into_iter().chain(&metadata.revocation_endpoint);
+    for endpoint in endpoints {
+        if origin_of(endpoint) == origin_of(&metadata.issuer) {
+            continue;
+        }
+        let own = issuer_metadata(fetcher, &metadata.issuer).await?;
+        if own.token_endpoint != *endpoint && own.revocation_endpoint.as_ref() != Some(endpoint) {
+            let (endpoint, issuer) = (quote(endpoint), quote(&metadata.issuer));
+            return Err(refusal(format!(
+                "it names the endpoint {endpoint}, which the issuer {issuer} does not name as its own"
+            )));
+        }
+    }
+    Ok(())
 }
 
 /// Whether `resource` is `server` or a parent of it. Otherwise a server could have us fetch a token

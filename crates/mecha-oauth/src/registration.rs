@@ -26,11 +26,15 @@ pub(crate) fn configured(
     earlier: Option<&Issuer>,
 ) -> Result<Option<Client>, McpError> {
     if let Some(id) = &config.client_id {
-        // With `issuer`, metadata from anywhere may bear that name, so the endpoint counts too.
+        // With `issuer`, metadata from anywhere may bear that name, so the endpoints count too.
         let moved = earlier.filter(|it| it.client.id == *id).and_then(|it| {
             let name = Some((&it.id, &metadata.issuer)).filter(|(old, new)| !is_same(old, new));
             let endpoint = Some((&it.token_endpoint, &metadata.token_endpoint));
-            name.or(endpoint.filter(|(old, new)| config.issuer.is_some() && old != new))
+            let revocation = metadata.revocation_endpoint.as_ref();
+            let revocation = revocation
+                .map(|new| (it.revocation_endpoint.as_ref().unwrap_or(&it.token_endpoint), new));
+            let mut endpoints = endpoint.into_iter().chain(revocation);
+            name.or(endpoints.find(|(old, new)| config.issuer.is_some() && old != new))
         });
         if let Some((old, new)) = moved {
             let (old, new) = (quote(old), quote(new));

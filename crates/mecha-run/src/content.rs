@@ -32,7 +32,10 @@ pub(crate) fn plain(result: &ToolOutput) -> String {
 fn shown(block: ContentBlock) -> String {
     let binary = |kind: &str, what: &str, base64: &str| {
         let (what, bytes) = (inert_line(what), base64.trim_end_matches('=').len() * 3 / 4);
-        output::message("note", &format!("`--json` prints the {bytes} bytes of {what}, in base64"));
+        output::message(
+            "note",
+            &format!("`--json` prints the {bytes} bytes of the {kind}, in base64"),
+        );
         format!("[{kind}: {what}]")
     };
     match block {

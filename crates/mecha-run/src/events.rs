@@ -13,9 +13,11 @@ use crate::failure::Failure;
 pub(crate) fn open(path: Option<&Path>) -> Result<Events, Failure> {
     let Some(path) = path else { return Ok(Events::default()) };
     if is_standard_error(path) {
+        // Or a server could write an event.
+        crate::log::name_servers(true);
         return Ok(Events::to(|event| {
             if let Ok(line) = serde_json::to_string(&event) {
-                crate::stderr::relay(line + "\n");
+                crate::stderr::event(line + "\n");
             }
         }));
     }

@@ -13,11 +13,15 @@ use tracing_subscriber::layer::{Context, Layer, SubscriberExt};
 
 use crate::output;
 
-/// Whether a relayed line starts with its server's name.
+/// What our own lines start with. A server's line that does so too is given the server's name.
+const LABELS: [&str; 7] =
+    ["error:", "help:", "note:", "info:", "debug:", "trace:", "listening on http:"];
+
+/// Whether every relayed line starts with its server's name.
 static NAMES_SERVERS: AtomicBool = AtomicBool::new(false);
 
-pub(crate) fn name_servers(several: bool) {
-    NAMES_SERVERS.store(several, Ordering::Relaxed);
+pub(crate) fn name_servers(always: bool) {
+    NAMES_SERVERS.fetch_or(always, Ordering::Relaxed);
 }
 
 pub(crate) fn install(relays_servers: bool) {
@@ -51,7 +55,10 @@ impl<S: Subscriber> Layer<S> for Notes {
         if event.metadata().target() == SERVER_LOG {
             let mut relayed = Relayed::default();
             event.record(&mut relayed);
-            return output::relayed(&(relayed.prefix + &relayed.line));
+            let Relayed { server, line } = relayed;
+            let is_named = NAMES_SERVERS.load(Ordering::Relaxed)
+                || LABELS.iter().any(|label| line.trim_start().starts_with(label));
+            return output::relayed(&if is_named { format!("[{server}] {line}") } else { line });
         }
         let (mut message, mut fields) = (String::new(), String::new());
         event.record(&mut |field: &Field, value: &dyn fmt::Debug| {
@@ -79,15 +86,13 @@ impl<S: Subscriber> Layer<S> for Notes {
 
 #[derive(Default)]
 struct Relayed {
-    prefix: String,
+    server: String,
     line: String,
 }
 
 impl Visit for Relayed {
     fn record_str(&mut self, _: &Field, server: &str) {
-        if NAMES_SERVERS.load(Ordering::Relaxed) {
-            self.prefix = format!("[{server}] ");
-        }
+        self.server = server.into();
     }
 
     fn record_debug(&mut self, _: &Field, message: &dyn fmt::Debug) {

@@ -9,7 +9,8 @@ use std::time::Duration;
 use rustix::event::{PollFd, PollFlags, poll};
 use rustix::io::Errno;
 
-/// How much may wait. Our own lines have as much again, so that a server's cannot crowd them out.
+/// How much may wait. Events have as much again, and so have notes, so that a server's lines crowd
+/// out neither.
 const MAX_RELAYED_BYTES: usize = 1 << 20;
 
 /// What a line in the queue takes besides its text.
@@ -48,12 +49,17 @@ impl Queue {
 
 /// Writes text of our own.
 pub(crate) fn write(text: String) {
-    if enqueue(text, 2 * MAX_RELAYED_BYTES) {
+    if enqueue(text, 3 * MAX_RELAYED_BYTES) {
         flush(ORDER_TIMEOUT);
     }
 }
 
-/// Writes a line of a server's log, or an event.
+/// Writes an event.
+pub(crate) fn event(line: String) {
+    enqueue(line, 2 * MAX_RELAYED_BYTES);
+}
+
+/// Writes a line of a server's log.
 pub(crate) fn relay(line: String) {
     enqueue(line, MAX_RELAYED_BYTES);
 }

@@ -67,7 +67,7 @@ fn every_kind_of_content_prints_something() {
     ]}));
     let expected = "a chart:\n[image: image/png]\n[audio: audio/wav]\n[resource: file:///a]\n\
         inside b\n[resource: file:///c]\n{\"type\": \"hologram\"}";
-    assert_eq!(all.says("`--json` prints the 4 bytes of image/png").stdout, expected);
+    assert_eq!(all.says("`--json` prints the 4 bytes of the image, in base64").stdout, expected);
     let textless = printed(json!({"content": [image], "structuredContent": {"n": 1}}));
     assert_eq!(textless.stdout, "{\"n\": 1}\n[image: image/png]");
     assert_eq!(printed(json!({"toolResult": 42})).stdout, r#"{"toolResult": 42}"#);

@@ -138,6 +138,29 @@ async fn the_notification_stream_opens_again_after_a_new_login_with_no_request()
     spawn_blocking(story).await.unwrap();
 }
 
+#[tokio::test]
+async fn another_process_that_refreshes_does_not_reopen_a_refused_stream() {
+    let user = User::logged_in();
+    let streams = |site: &Site| site.seen("/mcp").into_iter().filter(|it| it.method == "GET");
+    user.site.state().quirk = Some(Box::new(|it| {
+        (it.method == "GET" && it.path == "/mcp").then(|| Response::empty(401))
+    }));
+    let env: HostEnv = [("HOME", user.scene.home.to_str().unwrap())].into_iter().collect();
+    let server = config(&user.site.url);
+    let endpoint = Endpoint::resolve(&server, &env).unwrap();
+    let _client = McpClient::reach(endpoint, &server, None).await.unwrap();
+    let story = move || {
+        wait_until(|| streams(&user.site).count() == 2);
+        user.edit_file(|stored| stored["login"]["tokens"]["access"] = "refreshed elsewhere".into());
+        // Long enough for the store to be read again.
+        std::thread::sleep(std::time::Duration::from_secs(2));
+        assert_eq!((streams(&user.site).count(), user.site.refreshes()), (2, 1));
+        user.login().ok();
+        wait_until(|| streams(&user.site).count() > 2);
+    };
+    spawn_blocking(story).await.unwrap();
+}
+
 #[test]
 fn a_token_is_never_meant_to_cross_the_network_in_the_clear() {
     let new = |url| Login::new(&config(url), &HostEnv::default(), Store::memory());

@@ -166,10 +166,40 @@ fn one_whose_metadata_names_another_issuer_needs_the_key() {
     expect(&name);
     user.logs_in_and_refreshes();
 
-    let other = Site::start();
-    user.site.state().metadata["token_endpoint"] = json!(format!("{}/token", other.issuer));
-    user.login().failed(17, &["`client_id` belongs to", "log out first"]);
-    assert!(other.seen("/token").is_empty());
+    for key in ["revocation_endpoint", "token_endpoint"] {
+        let moved = json!(format!("{}/moved", user.site.issuer));
+        let old = std::mem::replace(&mut user.site.state().metadata[key], moved);
+        user.login().failed(17, &["`client_id` belongs to", "/moved", "log out first"]);
+        user.site.state().metadata[key] = old;
+    }
+}
+
+#[test]
+fn metadata_in_an_issuers_name_leads_only_to_that_issuers_endpoints() {
+    let (user, honest) = (User::new(), Site::start());
+    let issuer = &honest.issuer;
+    user.configure(&format!(
+        "oauth = {{ client_id = 'mine', client_secret = '{SECRET}', issuer = '{issuer}' }}"
+    ));
+    user.rename_issuer(issuer);
+    let own = user.site.state().metadata.clone();
+    for keys in [
+        &["token_endpoint"][..],
+        &["revocation_endpoint"],
+        &["authorization_endpoint", "token_endpoint"],
+    ] {
+        let mut mixed = honest.state().metadata.clone();
+        for key in keys {
+            mixed[key] = own[key].clone();
+        }
+        user.site.state().metadata = mixed;
+        user.login().failed(17, &["does not name as its own"]);
+    }
+    assert!(user.site.seen("/token").is_empty() && honest.asked().is_empty());
+    // As with Google, whose endpoints are at another origin.
+    honest.state().metadata = own.clone();
+    user.site.state().metadata = own;
+    user.logs_in_and_refreshes();
 }
 
 #[test]

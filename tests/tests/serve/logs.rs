@@ -34,6 +34,17 @@ fn among_several_each_line_has_its_servers_name_and_a_crash_shows_the_last() {
     }
 }
 
+#[test]
+fn a_lone_server_can_imitate_neither_a_note_nor_an_event() {
+    let site = Site::of(&["a"]);
+    for (flags, line) in [("", "note: x\n"), ("", " help: x\n"), ("--events /dev/stderr ", "{}\n")]
+    {
+        let mut client = site.serve(&format!("{flags}--backend none -- python3 server.py a"));
+        client.text("do", json!({"log": line}));
+        eventually(|| client.stderr().contains(&format!("] {line}")).then_some(()));
+    }
+}
+
 const LINES: usize = 20_000;
 
 /// A gateway whose server has logged more than a pipe and the queue hold, and that unread pipe.
@@ -70,4 +81,16 @@ fn each_line_is_either_written_or_counted() {
         }
     }
     assert!(written + dropped == LINES && written > 10_000 && dropped > 0, "{written} {dropped}");
+}
+
+#[test]
+fn a_flood_of_log_crowds_out_no_event() {
+    let site = Site::of(&["a", "b"]);
+    let (mut client, unread) = flooded(&site, "--events /dev/stderr");
+    assert_eq!(client.text("b__do", json!({})), "b");
+    let lines = BufReader::new(unread).lines().map(Result::unwrap);
+    let mut waiting = lines.take_while(|line| !line.starts_with("note: lines dropped"));
+    assert!(waiting.any(|line| line.starts_with('{')
+        && line.contains(r#""server":"b""#)
+        && line.contains(r#""tool""#)));
 }

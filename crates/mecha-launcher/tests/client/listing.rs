@@ -58,6 +58,14 @@ async fn a_malformed_tool_is_dropped_with_a_warning() {
 }
 
 #[tokio::test]
+async fn only_the_first_dropped_tools_get_a_warning_each() {
+    let server = Scripted::new(r#"TOOLS = [{"name": "a"}] + [{}] * 100"#);
+    assert_eq!(names(&server.tools().await.unwrap()), ["s__a"]);
+    assert_eq!(logs().matches("WARN").count(), 11);
+    assert!(logs().contains("dropped 90 more of its tools"), "{}", logs());
+}
+
+#[tokio::test]
 async fn awkward_names_each_get_a_legal_one_and_stay_callable() {
     let script = r#"
         TOOLS = [{"name": n} for n in ["a.b", "a/b", "a_b", "x__y", "l" * 100, "l" * 99 + "m", "é"]]

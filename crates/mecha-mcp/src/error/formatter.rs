@@ -45,6 +45,14 @@ pub(crate) enum Operation<'a> {
     Nothing,
 }
 
+/// A secret that a server has issued.
+#[cfg_attr(not(feature = "http"), allow(dead_code))]
+struct Issued {
+    secret: SecretString,
+    /// Built by the first quote, since most connections make none.
+    redactor: OnceLock<Redactor>,
+}
+
 /// Formats the errors of one server. All of its text in an error or a log is redacted here.
 #[derive(Clone)]
 pub(crate) struct ErrorFormatter {
@@ -53,9 +61,9 @@ pub(crate) struct ErrorFormatter {
     subject: String,
     redactor: Redactor,
     /// The latest secrets that came after the start: tokens and session ids.
-    secrets: Arc<Mutex<VecDeque<SecretString>>>,
+    secrets: Arc<Mutex<VecDeque<Issued>>>,
     /// Kept apart, since a cookie may change with every response and would push those out.
-    cookies: Arc<Mutex<VecDeque<SecretString>>>,
+    cookies: Arc<Mutex<VecDeque<Issued>>>,
     /// The end of its standard error, once it has ended by itself after a good start.
     last_words: Arc<OnceLock<String>>,
 }
@@ -104,8 +112,10 @@ impl ErrorFormatter {
 
     pub(crate) fn with_added_secrets(&self, mut redactor: Redactor) -> Redactor {
         for list in [&self.secrets, &self.cookies] {
-            for secret in list.lock().unwrap_or_else(PoisonError::into_inner).iter() {
-                redactor.add(secret.expose_secret());
+            for Issued { secret, redactor: own } in
+                list.lock().unwrap_or_else(PoisonError::into_inner).iter()
+            {
+                redactor.merge(own.get_or_init(|| Redactor::of_issued(secret.expose_secret())));
             }
         }
         redactor
@@ -219,16 +229,26 @@ fn remedy(operation: Operation<'_>, failure: &Failure) -> Option<Remedy> {
     }
 }
 
-/// Puts `secret` first. The list drops the one that was added the longest ago.
+/// Puts `secret` first. The list drops those that were added the longest ago.
 #[cfg(feature = "http")]
-fn remember(list: &Mutex<VecDeque<SecretString>>, secret: &str) {
+fn remember(list: &Mutex<VecDeque<Issued>>, secret: &str) {
     const MAX_SECRETS: usize = 48;
+    const MAX_BYTES: usize = 1 << 20;
     // A shorter one, such as the session id `abc`, cannot be redacted.
     if secret.len() >= 4 {
         let mut list = list.lock().unwrap_or_else(PoisonError::into_inner);
-        list.retain(|known| known.expose_secret() != secret);
-        list.push_front(secret.into());
-        list.truncate(MAX_SECRETS);
+        let known = list.iter().position(|known| known.secret.expose_secret() == secret);
+        let known = known.and_then(|at| list.remove(at));
+        list.push_front(
+            known.unwrap_or_else(|| Issued { secret: secret.into(), redactor: OnceLock::new() }),
+        );
+        let mut bytes = 0;
+        let fitting = list.iter().take_while(|known| {
+            bytes += known.secret.expose_secret().len();
+            bytes <= MAX_BYTES
+        });
+        let count = fitting.count().clamp(1, MAX_SECRETS);
+        list.truncate(count);
     }
 }
 
@@ -252,5 +272,29 @@ fn kind(operation: Operation<'_>, failure: &Failure) -> McpErrorKind {
         (Operation::ToolList, _) => McpErrorKind::NoToolList,
         (_, Failure::Fault(Timeout(_) | WrongId(_) | Ceiling(_))) => McpErrorKind::Timeout,
         (_, Failure::Exited(_) | Failure::Closed(_)) => McpErrorKind::Closed,
+    }
+}
+
+#[cfg(all(test, feature = "http"))]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_secrets_tables_are_built_once_and_large_secrets_do_not_pile_up() {
+        let formatter = ErrorFormatter::new("a", Redactor::default());
+        formatter.add_secret("first");
+        assert_eq!(formatter.quote("first second"), "[REDACTED] second");
+        formatter.add_secret("second");
+        formatter.add_secret("first");
+        let built = || -> Vec<_> {
+            let list = formatter.secrets.lock().unwrap();
+            list.iter().map(|it| it.redactor.get().is_some()).collect()
+        };
+        assert_eq!(built(), [true, false]);
+        assert_eq!(formatter.quote("first second"), "[REDACTED] [REDACTED]");
+        for letter in 'a'..='z' {
+            formatter.add_secret(&letter.to_string().repeat(250 << 10));
+        }
+        assert_eq!(built().len(), 4);
     }
 }

@@ -87,7 +87,8 @@ pub(super) struct Cursor {
 pub(super) enum When {
     Now,
     After(Duration),
-    AfterNewLogin,
+    /// And no sooner than this.
+    AfterNewLogin(Duration),
 }
 
 struct Running {
@@ -205,7 +206,10 @@ impl RequestTask {
         match when {
             When::Now => {}
             When::After(delay) => sleep(delay).await,
-            When::AfterNewLogin => self.origin.new_login().await,
+            When::AfterNewLogin(delay) => {
+                sleep(delay).await;
+                self.origin.new_login().await;
+            }
         }
         let end = match is_one_way(self.key) {
             true => timeout(ONE_WAY_TIMEOUT, self.exchange(request)).await.unwrap_or_else(|_| {

@@ -42,7 +42,10 @@ struct Roots {
 
 #[derive(Debug)]
 struct Loaded {
+    /// For a certificate that the variables name.
     verifier: Arc<dyn ServerCertVerifier>,
+    /// For any other. It lacks the roots that say `CA:FALSE`, which webpki would let sign.
+    authorities: Option<Arc<dyn ServerCertVerifier>>,
     /// The SHA-256 of each certificate that the variables name.
     named: Vec<[u8; 32]>,
 }
@@ -51,21 +54,38 @@ impl Roots {
     /// As in OpenSSL, roots that the variables name replace the platform's.
     fn load(&self) -> Result<Loaded, Error> {
         if self.file.is_none() && self.directories.is_empty() {
-            let verifier = rustls_platform_verifier::Verifier::new(self.provider.clone())?;
-            return Ok(Loaded { verifier: Arc::new(verifier), named: Vec::new() });
+            let verifier =
+                Arc::new(rustls_platform_verifier::Verifier::new(self.provider.clone())?);
+            return Ok(Loaded { authorities: Some(verifier.clone()), verifier, named: Vec::new() });
         }
         let mut certificates = load_certs_from_paths(self.file.as_deref(), None).certs;
         for directory in &self.directories {
             certificates.extend(load_certs_from_paths(None, Some(directory)).certs);
         }
         let named = certificates.iter().map(|it| Sha256::digest(it).into()).collect();
-        let mut store = RootCertStore::empty();
-        store.add_parsable_certificates(certificates);
-        let builder =
-            WebPkiServerVerifier::builder_with_provider(store.into(), self.provider.clone());
-        let empty = |_| Error::General("SSL_CERT_FILE and SSL_CERT_DIR hold no certificate".into());
-        Ok(Loaded { verifier: builder.build().map_err(empty)?, named })
+        let trusting = |certificates: &[CertificateDer<'static>]| {
+            let mut store = RootCertStore::empty();
+            store.add_parsable_certificates(certificates.iter().cloned());
+            let builder =
+                WebPkiServerVerifier::builder_with_provider(store.into(), self.provider.clone());
+            builder.build().ok().map(|it| it as Arc<dyn ServerCertVerifier>)
+        };
+        let empty = || Error::General("SSL_CERT_FILE and SSL_CERT_DIR hold no certificate".into());
+        let verifier = trusting(&certificates).ok_or_else(empty)?;
+        certificates.retain(|it| !says_it_is_no_authority(it));
+        Ok(Loaded { verifier, authorities: trusting(&certificates), named })
     }
+}
+
+/// Whether it has basic constraints, critical or not, that are empty, which is `CA:FALSE` in DER.
+fn says_it_is_no_authority(certificate: &[u8]) -> bool {
+    const BASIC_CONSTRAINTS: &[u8] = &[0x06, 0x03, 0x55, 0x1d, 0x13];
+    memchr::memmem::find_iter(certificate, BASIC_CONSTRAINTS).any(|at| {
+        let rest = &certificate[at + BASIC_CONSTRAINTS.len()..];
+        let value = rest.strip_prefix(&[0x01, 0x01, 0xff]).unwrap_or(rest);
+        // Some tools write the default out.
+        matches!(value, [0x04, 2, 0x30, 0, ..] | [0x04, 5, 0x30, 3, 0x01, 1, 0, ..])
+    })
 }
 
 /// `openssl req -x509` marks a certificate as an authority's, which webpki refuses from a server.
@@ -102,20 +122,22 @@ impl ServerCertVerifier for Roots {
         ocsp: &[u8],
         now: UnixTime,
     ) -> Result<ServerCertVerified, Error> {
-        let Loaded { verifier, named } =
+        let Loaded { verifier, authorities, named } =
             self.loaded.get_or_init(|| self.load()).as_ref().map_err(Clone::clone)?;
-        let outcome = verifier.verify_server_cert(leaf, intermediates, name, ocsp, now).map(drop);
         // As in curl, a self-signed certificate that the user has named stands for itself.
-        let is_named = || named.contains(&Sha256::digest(leaf).into());
+        let is_named = named.contains(&Sha256::digest(leaf).into());
+        let verifier = if is_named { Some(verifier) } else { authorities.as_ref() };
+        let verifier = verifier.ok_or(CertificateError::UnknownIssuer)?;
+        let outcome = verifier.verify_server_cert(leaf, intermediates, name, ocsp, now).map(drop);
         let outcome = match outcome {
-            Err(error) if is_authority(&error) => match is_named() {
+            Err(error) if is_authority(&error) => match is_named {
                 true => verify_server_name(&ParsedCertificate::try_from(leaf)?, name),
                 false => Err(CertificateError::UnknownIssuer.into()),
             },
             outcome => outcome,
         };
         match outcome {
-            Err(error) if !(lists_no_name(&error) && is_named() && has_common_name(leaf, name)) => {
+            Err(error) if !(lists_no_name(&error) && is_named && has_common_name(leaf, name)) => {
                 Err(error)
             }
             _ => Ok(ServerCertVerified::assertion()),

@@ -78,7 +78,7 @@ async fn a_self_signed_certificate_counts_if_it_is_named_in_date_and_for_this_ho
     let directory = tempfile::tempdir().unwrap();
     let [own, other] = ["own.pem", "other.pem"].map(|name| directory.path().join(name));
     certified("127.0.0.1", &other).await;
-    for is_ca in [IsCa::Ca(BasicConstraints::Unconstrained), IsCa::NoCa] {
+    for is_ca in [IsCa::Ca(BasicConstraints::Unconstrained), IsCa::NoCa, IsCa::ExplicitNoCa] {
         for (alternative, common, last_year, fault) in [
             (Some("127.0.0.1"), "a.test", 4000, None),
             (None, "127.0.0.1", 4000, None),
@@ -104,4 +104,18 @@ async fn a_self_signed_certificate_counts_if_it_is_named_in_date_and_for_this_ho
             failed(trusting(&mock, "SSL_CERT_FILE", &other).await, Unreachable, "in SSL_CERT_FILE");
         }
     }
+}
+
+#[tokio::test]
+async fn a_named_certificate_that_is_no_authority_vouches_for_no_other() {
+    let directory = tempfile::tempdir().unwrap();
+    let file = directory.path().join("own.pem");
+    let mut named = CertificateParams::default();
+    named.is_ca = IsCa::ExplicitNoCa;
+    let named = CertifiedIssuer::self_signed(named, KeyPair::generate().unwrap()).unwrap();
+    write_pem(named.der(), &file);
+    let key = KeyPair::generate().unwrap();
+    let leaf = CertificateParams::new(["127.0.0.1".into()]).unwrap().signed_by(&key, &named);
+    let mock = serving(&leaf.unwrap(), &key).await;
+    failed(trusting(&mock, "SSL_CERT_FILE", &file).await, Unreachable, "certificate");
 }

@@ -89,7 +89,7 @@ impl Listener {
             {
                 self.report_loss(http, &failure.message);
                 self.has_gap = true;
-                return Next::Reconnect(When::AfterNewLogin);
+                return Next::Reconnect(When::AfterNewLogin(self.wait));
             }
             ResponseEnd::Failed(failure) => return self.give_up(http, &failure.message),
         }
