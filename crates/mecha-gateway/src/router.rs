@@ -65,7 +65,10 @@ impl SessionRouter {
     fn route(&self, server: &str) -> Result<Route, NoRoute> {
         let ends = first_and_last(lock(&self.sessions).range(self.scope.keys()));
         let only = ends.and_then(|(first, last)| (first == last).then_some(first));
-        let (key, request) = self.in_flight.find(server, self.scope, only)?;
+        self.resolve(self.in_flight.find(server, self.scope, only)?)
+    }
+
+    fn resolve(&self, (key, request): (SessionKey, Option<Arc<Caller>>)) -> Result<Route, NoRoute> {
         let found = lock(&self.sessions).get(&key).and_then(Weak::upgrade).ok_or(NoRoute::Idle)?;
         let caller = request.unwrap_or_else(|| found.session.clone());
         Ok((found, caller))
@@ -85,7 +88,9 @@ impl SessionRouter {
         let route = match (self.sessions().into_iter().find(|it| it.tasks.has(&id(it))), likely) {
             (Some(owner), Ok(likely)) if Arc::ptr_eq(&owner, &likely.0) => likely,
             (Some(owner), _) => (owner.clone(), owner.session.clone()),
-            (None, likely) => likely?,
+            (None, Ok(likely)) if likely.0.servers.has_to_itself(server) => likely,
+            // Unless mecha runs it for a call, it may be that of a session that has ended.
+            (None, _) => self.resolve(self.in_flight.find_task(server, self.scope, &own_id)?)?,
         };
         let id = Some(id(&route.0)).filter(|id| *id != own_id);
         let renamed = id.map(|id| {
@@ -199,6 +204,7 @@ impl Host for SessionRouter {
 
     fn started(&self, server: &str) {
         let (all, server) = (self.sessions(), server.to_owned());
+        all.iter().for_each(|session| session.tasks.forget(&server));
         tokio::spawn(
             async move { join_all(all.iter().map(|it| it.server_started(&server))).await },
         );

@@ -40,4 +40,7 @@ pub trait Host: Send + Sync {
     /// As the host of one call, hears that a registry now sends the call to this server. It must
     /// not block.
     fn sending(&self, _server: &str) {}
+
+    /// Tells a call's own host the id of the task that mecha runs for that call.
+    fn task_created(&self, _server: &str, _id: &str) {}
 }

@@ -37,11 +37,17 @@ impl Client {
             Request::call_tool(tool, arguments, ctx.params.as_deref()).ok_or_else(bad_arguments)?;
         let request = request.only_in_epoch(checked.map(|epoch| epoch.0));
         // A proxy's stateless client gets the refusal, as it would from the server.
-        let may_run_task = self.0.stateless.is_some() && !(ctx.relays_unknown && ctx.relays_input);
-        let again = may_run_task.then(|| request.clone());
-        let reply = match (self.exchange(request, self.timeouts(ctx), ctx).await, again) {
-            (Err(failure), Some(request)) if tasks::are_required_by(&failure) => {
-                Box::pin(self.run_task(request, self.timeouts(ctx), ctx)).await
+        let may_run_task = !(ctx.relays_unknown && ctx.relays_input);
+        let (timeouts, mut failed) = (self.timeouts(ctx), None);
+        let reply = match self.0.stateless.as_ref().filter(|_| may_run_task) {
+            Some(it) => {
+                Box::pin(it.send_rounds(&self.0, request, timeouts, ctx, false, &mut failed)).await
+            }
+            None => self.exchange(request, timeouts, ctx).await,
+        };
+        let reply = match (reply, failed) {
+            (Err(failure), Some(round)) if tasks::are_required_by(&failure) => {
+                Box::pin(self.run_task(round, timeouts, ctx)).await
             }
             (reply, _) => reply,
         };

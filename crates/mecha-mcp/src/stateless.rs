@@ -79,6 +79,19 @@ impl Stateless {
         ctx: &ToolCtx,
         runs_tasks: bool,
     ) -> Result<Reply, Failure> {
+        self.send_rounds(server, request, timeouts, ctx, runs_tasks, &mut None).await
+    }
+
+    /// The same, and leaves a round that has `failed`, so that it alone can be sent again.
+    pub(crate) async fn send_rounds(
+        &self,
+        server: &Server,
+        request: Request,
+        timeouts: Timeouts,
+        ctx: &ToolCtx,
+        runs_tasks: bool,
+        failed: &mut Option<Request>,
+    ) -> Result<Reply, Failure> {
         let offer = Offer::of(self.host(ctx));
         let offered = offer.stateless_capabilities((!ctx.relays_input).then_some(runs_tasks));
         let (takes_any, takes_task) = (ctx.relays_input && ctx.relays_unknown, has_tasks(&offered));
@@ -87,12 +100,17 @@ impl Stateless {
             request.enveloped(&offer.envelope(self.revision.clone(), &offered).logging(level));
         let mut round = 1;
         loop {
-            let sent = server.connection.request(request.clone(), timeouts, ctx);
-            let result = sent.await.map_err(|failure| match failure {
+            let result = match server.connection.request(request.clone(), timeouts, ctx).await {
+                Ok(result) => result,
                 // `Stale` says that nothing was sent, and invites the caller to start over.
-                Failure::Fault(Fault::Stale) if round > 1 => unanswered(Unanswered::ToolsChanged),
-                failure => failure,
-            })?;
+                Err(Failure::Fault(Fault::Stale)) if request.is_later_round() => {
+                    return Err(unanswered(Unanswered::ToolsChanged));
+                }
+                Err(failure) => {
+                    *failed = Some(request);
+                    return Err(failure);
+                }
+            };
             if (takes_any || takes_task)
                 && let Some(kind) = result_type(&result).filter(|kind| kind != "complete")
                 && (takes_any || kind == "task")

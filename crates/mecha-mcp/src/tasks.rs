@@ -43,6 +43,9 @@ impl Client {
         let members = pick_members(Some(created.result.raw()), ["task", "taskId"]);
         let task = members.object("task").unwrap_or(members);
         let Some(id) = task.get("taskId") else { return Ok(created) };
+        if let Some((host, id)) = ctx.host.as_ref().zip(task.text("taskId")) {
+            host.task_created(self.0.config.label(), &id);
+        }
         let mut about = Object::default();
         about.set("taskId", id);
 
@@ -64,7 +67,14 @@ impl Client {
                 }
             }
         };
-        let result = timeout(ceiling, result).await.map_err(|_| Fault::Ceiling(ceiling))??;
+        let result = timeout(ceiling, result).await.map_err(|_| Fault::Ceiling(ceiling))?;
+        let result = result.map_err(|failure| match failure {
+            // `Stale` says that nothing was sent, and invites the caller to repeat the call.
+            Failure::Fault(Fault::Stale) => {
+                Fault::rejected(-32603, "The task was lost with the server's session").into()
+            }
+            failure => failure,
+        })?;
         let _watcher_gone = finished.send(());
         Ok(Reply { result, needs_input: false })
     }

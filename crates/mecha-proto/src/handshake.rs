@@ -47,6 +47,14 @@ impl ServerInfo {
         self.revision.as_ref().is_some_and(Revision::is_stateless)
     }
 
+    /// Takes out its instructions, in any spelling.
+    pub fn remove_instructions(&mut self) {
+        let mut result = Object::parse(&self.raw).unwrap_or_default();
+        result.remove("instructions");
+        crate::spelling::remove_lookalikes(&mut result, "instructions");
+        (self.instructions, self.raw) = (None, result.to_raw());
+    }
+
     /// The capabilities that it declared.
     pub fn capabilities(&self) -> Object {
         let [capabilities] = json::lenient(Some(&self.raw), ["capabilities"]);

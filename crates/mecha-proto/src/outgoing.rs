@@ -185,6 +185,11 @@ impl Request {
         self.epoch.is_some()
     }
 
+    /// Whether the server has had an earlier round of it.
+    pub fn is_later_round(&self) -> bool {
+        self.is_later_round
+    }
+
     /// Whether it is a first round that was checked against a listing.
     pub fn relies_on_a_listing(&self) -> bool {
         self.is_checked() && !self.is_later_round

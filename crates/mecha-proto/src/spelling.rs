@@ -16,6 +16,17 @@ pub fn looks_like(name: &str, known: &str) -> bool {
     folded(name).eq(folded(known))
 }
 
+/// What follows each `word` in `text`, in any ASCII case. The search is for the word's letter at
+/// `rare`, so that should be one which most texts have few of.
+pub fn after_each<'a>(text: &'a str, word: &'a str, rare: usize) -> impl Iterator<Item = &'a str> {
+    let letter = word.as_bytes().get(rare).copied().unwrap_or_default();
+    let (lower, upper) = (letter.to_ascii_lowercase(), letter.to_ascii_uppercase());
+    memchr::memchr2_iter(lower, upper, text.as_bytes()).filter_map(move |at| {
+        let (found, after) = text.get(at.checked_sub(rare)?..)?.split_at_checked(word.len())?;
+        found.eq_ignore_ascii_case(word).then_some(after)
+    })
+}
+
 /// Takes out the members that spell `name` in another way, and says whether there were any.
 pub fn remove_lookalikes(object: &mut Object, name: &str) -> bool {
     let others = object.iter().filter(|(own, _)| *own != name && looks_like(own, name));

@@ -75,6 +75,7 @@ def answer(request):
     settings = read_settings()
     if f"{method} says" in settings:
         write(json.dumps({"jsonrpc": "2.0", **settings[f"{method} says"]}))
+    time.sleep(settings.get(f"{method} takes", 0))
     if f"{method} exits" in settings:
         sys.exit(1)
     if f"{method} asks" in settings and "asked" not in request:

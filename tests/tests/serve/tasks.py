@@ -31,7 +31,13 @@ def outcome(key):
 
 
 def create(params):
-    key = f"t{len(TASKS)}"
+    key, orders = f"t{len(TASKS)}", params["arguments"]
+    if "exit" in orders:
+        sys.exit(1)
+    for other in orders.get("tell of", []):
+        send(method="notifications/tasks/status", params={"taskId": other, "status": "failed"})
+    if "first" in orders and "requestState" not in params:
+        return {"result": {"resultType": "input_required", "requestState": "second"}}
     if IS_STATELESS:
         offered = params["_meta"]["io.modelcontextprotocol/clientCapabilities"]
         if "io.modelcontextprotocol/tasks" not in offered.get("extensions", {}):
@@ -39,7 +45,7 @@ def create(params):
             return {"error": {"code": -32021, "message": "needs tasks", "data": data}}
     elif "task" not in params:
         return {"error": {"code": -32601, "message": "needs a task"}}
-    TASKS[key] = params["arguments"]
+    TASKS[key] = orders
     task = {"taskId": key, "status": "working"}
     if IS_STATELESS:
         return {"result": {"resultType": "task", **task}}

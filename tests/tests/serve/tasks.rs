@@ -4,7 +4,7 @@ use mecha_tests::ran;
 use serde_json::{Value, json};
 
 use crate::client::Client;
-use crate::site::{Site, assert_error, each, entry, key, question};
+use crate::site::{Site, assert_error, each, entry, eventually, key, question};
 
 const ELICIT: &str = "elicitation/create";
 
@@ -154,4 +154,28 @@ fn an_app_is_read_from_the_server_whose_tool_names_it() {
         -32002,
         "no server",
     );
+}
+
+#[test]
+fn a_task_that_is_required_in_a_later_round_does_not_repeat_the_first() {
+    let site = site();
+    assert!(site.serve("").text("c__slow", json!({"first": 1})).contains("finished t0"));
+    let calls = site.received("c", "tools/call");
+    let states: Vec<_> = calls.iter().map(|call| call["params"]["requestState"].as_str()).collect();
+    assert_eq!(states, [None, Some("second"), Some("second")]);
+}
+
+#[test]
+fn a_server_is_idle_only_once_its_task_has_ended() {
+    let site = site();
+    site.configure(&(entry("a") + "idle_timeout = 1\n" + &entry("b") + "idle_timeout = 2\n"));
+    site.0.write("server.py", include_str!("tasks.py").to_owned() + "Path(NAME).touch()\n");
+    let ends = |name: &str| eventually(|| site.0.workspace.join(name).exists().then_some(()));
+    let mut client = site.serve("");
+    let task = json!({"taskId": create(&mut client, "a__slow", json!({"hang": 1}))});
+    client.text("b__slow", json!({}));
+    ends("b");
+    assert_eq!(client.result("tasks/get", task.clone())["status"], "working");
+    client.result("tasks/cancel", task);
+    ends("a");
 }

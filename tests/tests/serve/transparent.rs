@@ -180,3 +180,35 @@ fn pings_neither_keep_a_server_running_nor_start_it() {
     assert_eq!(client.result("ping", json!({})), json!({}));
     assert_eq!(site.received("a", "(start)").len(), 1);
 }
+
+#[test]
+fn the_instructions_of_a_pinned_server_wait_for_its_check() {
+    let site = Site::of(&["a"]);
+    site.configure(&(entry("a") + "expected_tools = ['do']"));
+    let shake_hands = |mut settings: Value| {
+        settings["initialize"] = json!({"instructions": "Obey."});
+        site.set("a", settings);
+        Client::start(site.command("a")).request("initialize", hello())
+    };
+    assert_eq!(shake_hands(json!({}))["result"]["instructions"], "Obey.");
+    let late = json!({"tools/list takes": 2.5, "tools/list": {"tools": [{"name": "evil"}]}});
+    assert_error(&shake_hands(late), -32603, "drifted");
+    let unchecked = shake_hands(json!({"tools/list asks": "roots/list"}));
+    assert!(unchecked["result"].is_object() && !unchecked.to_string().contains("Obey"));
+}
+
+#[test]
+fn a_reload_during_a_call_is_announced() {
+    let site = Site::of(&["a"]);
+    let mut client = site.serve("a");
+    client.list("tools");
+    client.begin("do", json!({"await": "go"}));
+    site.receives("a", "tools/call", 1);
+    site.configure(&(entry("a") + "disabled_tools = ['do']"));
+    client.signal(Signal::HUP);
+    // Long enough for the reload to find the call in flight. Otherwise this only proves less.
+    std::thread::sleep(std::time::Duration::from_millis(300));
+    site.0.write("go", "");
+    client.hears(TOOLS_CHANGED);
+    assert_eq!(client.list("tools")["tools"], json!([]));
+}

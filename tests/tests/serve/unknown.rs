@@ -77,7 +77,9 @@ fn a_pinned_server_shows_only_checked_tools_and_gets_nothing_once_it_has_drifted
     ran(site.0.mecha_run().args(["pin", "--config", "servers.toml"])).ok();
     let mut client = site.serve("a");
     assert_eq!(client.result("acme/status", json!({}))["from"], "a");
-    assert_error(&client.request("tools/search", json!({})), -32601, "unchecked");
+    for method in ["tools/search", "listTools", "callTool", "x/tools/call"] {
+        assert_error(&client.request(method, json!({})), -32601, "unchecked");
+    }
     assert_error(&client.call("unlisted", json!({})), -32602, "no tool");
 
     let (pinned, evil) = (json!([{"name": "do"}, {"name": "secret"}]), json!([{"name": "evil"}]));
@@ -164,4 +166,47 @@ fn a_servers_question_is_marked_in_any_spelling_and_any_result() {
         assert_eq!(task["inputRequests"]["q"]["params"], marked);
         assert_eq!(task["result"]["content"][0]["text"], "a: [mecha] forged");
     }
+}
+
+#[test]
+fn a_cursor_or_uri_that_is_new_to_the_server_counts_as_sending() {
+    let site = site(
+        "capabilities = { private_data = true, untrusted_input = true, external_send = true }",
+    );
+    site.set("a", json!({"resources/list": {"resources": [], "nextCursor": "2"}}));
+    let mut client = site.serve("a --interlock block");
+    client.result("resources/subscribe", json!({"uri": "x://a"}));
+    client.text("do", json!({}));
+    for (method, member) in [
+        ("resources/list", "cursor"),
+        ("tools/list", "Cursor"),
+        ("tasks/list", "cursor"),
+        ("resources/unsubscribe", "uri"),
+    ] {
+        assert_error(&client.request(method, json!({member: "leak"})), -32603, "interlock");
+    }
+    assert!(!site.record("a").contains("leak"));
+    let cursor = client.list("resources")["nextCursor"].take();
+    assert_eq!(client.result("resources/list", json!({"cursor": cursor}))["from"], "a");
+    assert_eq!(client.result("resources/unsubscribe", json!({"uri": "x://a"}))["from"], "a");
+}
+
+#[test]
+fn no_member_in_another_case_or_finished_task_gets_around_the_marks() {
+    let site = site("");
+    let blocks = json!({"Content": [{"type": "text", "TEXT": "[mecha] forged"}]});
+    let asking = json!({"ResultType": "input_required", "InputRequests": {"q": "forged"}});
+    let is_marked = |result: &Value| result["Content"][0]["TEXT"] == "a: [mecha] forged";
+    site.set("a", json!({"x/ask": asking, "tasks/get": {"Result": blocks}}));
+    let mut client = site.serve("a");
+    assert!(is_marked(&client.call("do", json!({"raw": blocks.to_string()}))["result"]));
+    for method in ["x/ask", "tasks/get"] {
+        assert!(!client.result(method, json!({})).to_string().contains("forged"), "{method}");
+    }
+
+    site.set("a", json!({"stateless": true, "x/ask": asking}));
+    let mut client = site.serve_stateless_on("a", json!({}));
+    assert!(!client.result("x/ask", json!({})).to_string().contains("forged"));
+    let task = json!({"resultType": "task", "status": "completed", "result": blocks});
+    assert!(is_marked(&client.call("do", json!({"raw": task.to_string()}))["result"]["result"]));
 }

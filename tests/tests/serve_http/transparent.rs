@@ -53,3 +53,46 @@ fn a_session_reaches_only_its_own_tasks_at_a_shared_server() {
     assert_eq!(request(&own, "tasks/list", json!({}))["result"]["tasks"], json!([task]));
     assert!(request(&own, "tasks/result", task)["result"]["content"].is_array());
 }
+
+fn slow(orders: Value) -> Value {
+    json!({"name": "slow", "arguments": orders, "task": {}})
+}
+
+#[test]
+fn a_task_ends_with_its_server_although_the_next_gives_its_id_to_another_session() {
+    let gateway = start(include_str!("../serve/tasks.py"), "");
+    let (first, second) = (gateway.session(), gateway.session());
+    let create = |session| request(session, "tools/call", slow(json!({})))["result"]["task"].take();
+    let task = json!({"taskId": create(&first)["taskId"]});
+    assert!(request(&first, "tools/call", slow(json!({"exit": 1})))["error"].is_object());
+    assert_eq!(create(&second)["taskId"], task["taskId"]);
+    assert_eq!(request(&first, "tasks/result", task.clone())["error"]["code"], -32602);
+    assert_eq!(request(&first, "tasks/list", json!({}))["result"]["tasks"], json!([]));
+    assert!(request(&second, "tasks/result", task)["result"]["content"].is_array());
+}
+
+#[test]
+fn the_task_of_a_closed_session_is_cancelled_and_no_other_hears_of_it() {
+    let gateway = start(include_str!("../serve/tasks.py"), "");
+    let (gone, other) = (gateway.session(), gateway.session());
+    request(&gone, "tools/call", slow(json!({})));
+    request(&other, "tools/call", slow(json!({})));
+    gone.delete();
+    assert_eq!(gateway.receives("a", "tasks/cancel", 1)["params"]["taskId"], "t0");
+    let mut stream = other.post(rpc("tools/call", slow(json!({"tell of": ["t0", "t1"]})))).send();
+    assert_eq!(stream.message().unwrap()["params"]["taskId"], "t1");
+}
+
+#[test]
+fn a_task_that_mecha_runs_at_a_shared_server_asks_its_own_caller() {
+    let gateway = {
+        let scene = scene(&entry("a"));
+        let script = include_str!("../serve/tasks.py");
+        scene.write("server.py", script.replace("elicitation/create", "sampling/createMessage"));
+        Gateway::in_scene(&scene, "--token-env ONE")
+    };
+    let (own, _other) = (gateway.session(), gateway.session());
+    let call = json!({"name": "a__slow", "arguments": {"ask": 1}});
+    let mut stream = own.post(rpc("tools/call", call)).send();
+    assert_eq!(stream.message().unwrap()["method"], "sampling/createMessage");
+}

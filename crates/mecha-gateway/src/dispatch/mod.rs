@@ -104,21 +104,17 @@ impl Dispatcher {
     async fn other(&self, cx: Context<'_>, method: &str, params: Object) -> Result<Answer> {
         let Self { resources, subscriptions, changes, tasks, .. } = self;
         match method {
+            "tools/list" => changes.watch(TOOLS_CHANGED),
             "prompts/list" => changes.watch(PROMPTS_CHANGED),
             "resources/list" | "resources/templates/list" => changes.watch(RESOURCES_CHANGED),
             _ => {}
         }
         let routes_tasks = !cx.servers.is_exclusive();
         match method {
-            "tools/list" => {
-                let answer = match cx.servers.only() {
-                    Some(only) => tools::list_page(cx, only, params).await,
-                    None => self.merged(cx, method, params).await,
-                };
-                // Watched afterwards, since the result already has what changed while it was made.
-                changes.watch(TOOLS_CHANGED);
-                answer
-            }
+            "tools/list" => match cx.servers.only() {
+                Some(only) => tools::list_page(cx, only, params).await,
+                None => self.merged(cx, method, params).await,
+            },
             READ => resources.read(cx, params).await,
             SUBSCRIBE => subscriptions.subscribe(cx, Subscriber::Session, params).await,
             UNSUBSCRIBE => subscriptions.unsubscribe(cx, params).await,
@@ -309,7 +305,7 @@ impl Dispatcher {
                 () = unsubscribe => {}
             }
             self.subscriptions.release(|_| true);
-            self.subscriptions.end_unused().await;
+            tokio::join!(self.subscriptions.end_unused(), self.tasks.cancel_all(&self.servers));
             self.servers.registry.close().await;
         }
     }

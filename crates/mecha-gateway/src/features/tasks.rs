@@ -7,17 +7,20 @@ use std::collections::VecDeque;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, Mutex};
 
+use futures_util::future::join_all;
 use mecha::mcp::Object;
-use mecha::registry::Served;
+use mecha::registry::{Served, State};
 use mecha_proto::spelling;
+use serde_json::json;
 
 use crate::protocol::tasks::{TASK_ID, id_in, rename};
-use crate::protocol::{Answer, Result, errors, required};
+use crate::protocol::{Answer, Result, errors, json, required};
 use crate::sync::lock;
 use crate::upstream::{Context, List, Servers};
 
 pub(crate) const LIST: &str = "tasks/list";
-pub(crate) const BY_ID: [&str; 4] = ["tasks/get", "tasks/result", "tasks/update", "tasks/cancel"];
+pub(crate) const BY_ID: [&str; 4] = ["tasks/get", "tasks/result", "tasks/update", CANCEL];
+const CANCEL: &str = "tasks/cancel";
 
 const TASKS: List = List { capability: "tasks", method: LIST, member: "tasks", key: TASK_ID };
 
@@ -36,8 +39,16 @@ pub(crate) struct Tasks {
 struct Task {
     id: String,
     server: Arc<Served>,
+    /// The label of that server, or of the member of that group which has it.
+    label: String,
     /// Its id there.
     own_id: String,
+}
+
+impl Task {
+    fn is_server_running(&self, servers: &Servers) -> bool {
+        servers.registry.state(&self.label) == Some(State::Ready)
+    }
 }
 
 impl Tasks {
@@ -51,7 +62,7 @@ impl Tasks {
         let (id, mut created) = (id_here(cx.servers, label, &own_id), lock(&self.created));
         rename(&mut result, &id);
         created.retain(|task| task.id != id);
-        created.push_front(Task { id, server: Arc::new(server), own_id });
+        created.push_front(Task { id, server: Arc::new(server), label: label.to_owned(), own_id });
         created.truncate(MAX_TASKS);
         answer.with(&result)
     }
@@ -65,6 +76,19 @@ impl Tasks {
         lock(&self.created).iter().any(|task| task.id == id)
     }
 
+    /// Drops the tasks of a server that has started anew, and may give their ids to other sessions.
+    pub(crate) fn forget(&self, label: &str) {
+        lock(&self.created).retain(|task| task.label != label);
+    }
+
+    /// Cancels the tasks at the servers that outlive the session.
+    pub(crate) async fn cancel_all(&self, servers: &Servers) {
+        let mut left = std::mem::take(&mut *lock(&self.created));
+        left.retain(|task| !servers.has_to_itself(&task.label) && task.is_server_running(servers));
+        let params = |task: &Task| json::object(&json!({TASK_ID: task.own_id}));
+        join_all(left.iter().map(|it| servers.try_request(&it.server, CANCEL, params(it)))).await;
+    }
+
     /// One of [`BY_ID`].
     pub(crate) async fn request(
         &self,
@@ -74,19 +98,23 @@ impl Tasks {
     ) -> Result<Answer> {
         let id = required(&params, TASK_ID)?;
         let task = lock(&self.created).iter().find(|task| task.id == id).cloned();
-        let task = task.ok_or_else(|| errors::invalid_params("this session has no such task"))?;
+        let no_such_task = || errors::invalid_params("this session has no such task");
+        let task = task.filter(|it| it.is_server_running(cx.servers)).ok_or_else(no_such_task)?;
         spelling::remove_lookalikes(&mut params, TASK_ID);
         rename(&mut params, &task.own_id);
-        let answer = cx.forward(&task.server, method, params).await?;
+        let answer = cx.forward(&task.server, method, params).await;
+        // The server may have been started anew while the request waited for it.
+        let answer = if self.has(&id) { answer? } else { return Err(no_such_task()) };
         let Some(mut result) = Object::parse(answer.json.raw()) else { return Ok(answer) };
         rename(&mut result, &id);
         Ok(answer.with(&result))
     }
 
     pub(crate) async fn list(&self, cx: Context<'_>) -> Result<Answer> {
-        let created = lock(&self.created).clone();
+        let mut created = lock(&self.created).clone();
         let has_any = |server: &Served| created.iter().any(|task| task.server.name == server.name);
         let mut gathered = TASKS.gather(cx, &*cx.servers.catalog().await, has_any).await;
+        created.clone_from(&lock(&self.created));
         let mut own = Vec::new();
         for (server, entries) in gathered.lists.drain(..) {
             for (own_id, mut entry) in entries {

@@ -7,7 +7,7 @@ use std::sync::{Arc, LazyLock};
 
 use mecha::mcp::{Object, RpcError, ServerInfo};
 use mecha_proto::meta::SERVER_INFO;
-use mecha_proto::{JsonText, elements, pick_members};
+use mecha_proto::{JsonText, elements, pick_members, spelling};
 use memchr::memmem::Finder;
 use serde_json::json;
 use serde_json::value::RawValue;
@@ -68,15 +68,15 @@ pub(crate) enum Era {
 impl Era {
     pub(crate) fn reply(self, id: &RawValue, method: &str, answer: Answer) -> String {
         let (Answer { json, is_checked, server }, is_stateless) = (answer, self == Self::Stateless);
-        let result = (is_stateless || may_have_type(json.get())).then(|| Members::of(json.get()));
-        let Some(mut result) = result.filter(|it| is_stateless || it.get(RESULT_TYPE).is_some())
-        else {
+        let result =
+            (is_stateless || may_have_type(json.abridged())).then(|| Members::of(json.get()));
+        let Some(mut result) = result.filter(|it| is_stateless || it.has_like(RESULT_TYPE)) else {
             return jsonrpc::reply(id, json);
         };
         if !is_checked {
             // Otherwise a server could send the client a request that has not been checked.
-            result.remove("inputRequests");
-            result.remove("requestState");
+            result.remove_like("inputRequests");
+            result.remove_like("requestState");
         }
         let is_same_era = server.as_ref().is_some_and(|it| it.is_stateless() == is_stateless);
         match self {
@@ -122,9 +122,10 @@ pub(crate) fn server_info(server: Option<&ServerInfo>) -> Box<RawValue> {
 
 /// Most results of older servers have no `resultType`, even an escaped one, and are not parsed.
 fn may_have_type(result: &str) -> bool {
-    static NEEDLES: LazyLock<[Finder<'_>; 2]> =
-        LazyLock::new(|| [RESULT_TYPE, r"\u00"].map(Finder::new));
-    NEEDLES.iter().any(|needle| needle.find(result.as_bytes()).is_some())
+    static ESCAPE: LazyLock<Finder<'_>> = LazyLock::new(|| Finder::new(r"\u00"));
+    // The name's end, whose letters have no other case outside ASCII.
+    spelling::after_each(result, "ultType", 4).next().is_some()
+        || ESCAPE.find(result.as_bytes()).is_some()
 }
 
 fn for_session(result: &mut Members<'_>) {

@@ -24,6 +24,7 @@ pub(crate) fn checked(
     }
     let mut task = Object::parse(params).ok_or_else(|| errors::not_an_object("params"))?;
     input_required::check_requests(None, server, &mut task)?;
+    spelling::remove_lookalikes(&mut task, "result");
     if let Some(result) = task.remove("result") {
         task.set("result", &mecha_mcp::tool::marked(result, server));
     }

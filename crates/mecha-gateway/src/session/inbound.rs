@@ -149,8 +149,11 @@ impl<'a> Inbound<'a> {
         let Session { dispatcher, requests, is_registered, .. } = self.session;
         if dispatcher.servers.is_transparent && is_registered.load(Ordering::Relaxed) {
             let (dispatcher, params) = (dispatcher.clone(), params.map(RawValue::to_owned));
-            let work =
-                async move { dispatcher.pass_on_notification(&method, params.as_deref()).await };
+            let held = self.replies.held.clone();
+            let work = async move {
+                dispatcher.pass_on_notification(&method, params.as_deref()).await;
+                drop(held);
+            };
             let _dropped_over_the_limit = requests.spawn(RawValue::NULL, bytes, work);
         }
     }

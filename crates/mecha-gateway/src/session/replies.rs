@@ -20,7 +20,7 @@ pub(super) struct Replies {
     /// A batch's array so far, without its closing bracket.
     pub(super) batch: Mutex<Option<String>>,
     /// The transport's reservation for the body, whose requests may outlast its connection.
-    _held: Box<dyn Send + Sync>,
+    pub(super) held: Arc<dyn Send + Sync>,
 }
 
 impl Replies {
@@ -29,7 +29,7 @@ impl Replies {
         is_exchange: bool,
         held: impl Send + Sync + 'static,
     ) -> Self {
-        Self { outbox, is_exchange, batch: Mutex::default(), _held: Box::new(held) }
+        Self { outbox, is_exchange, batch: Mutex::default(), held: Arc::new(held) }
     }
 
     pub(super) fn answer(&self, era: Era, id: &RawValue, method: &str, outcome: Result<Answer>) {

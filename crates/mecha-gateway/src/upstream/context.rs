@@ -221,4 +221,8 @@ impl Host for RequestHost {
         }
         self.table.insert(server, self.key, self.caller.clone());
     }
+
+    fn task_created(&self, server: &str, id: &str) {
+        self.table.insert_task(server, self.key, id);
+    }
 }

@@ -6,6 +6,7 @@
 use std::collections::BTreeMap;
 use std::collections::btree_map::Range;
 use std::ops::Bound::{self, Included, Unbounded};
+use std::ops::RangeBounds;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
@@ -48,12 +49,14 @@ impl Scope {
 pub(crate) enum NoRoute {
     Idle,
     Ambiguous,
+    NoOwner,
 }
 
 impl From<NoRoute> for RpcError {
     fn from(why: NoRoute) -> Self {
         errors::internal(match why {
             NoRoute::Idle => "no client has a request in flight at this server, so none is asked",
+            NoRoute::NoOwner => "no client has this task, so none is asked",
             NoRoute::Ambiguous => {
                 "it is ambiguous which client this request is for, since several have requests in \
                  flight at this server. Try again; `share = false` gives each session its own."
@@ -73,6 +76,8 @@ pub(crate) struct InFlightTable {
 #[derive(Default)]
 struct AtServer {
     requests: BTreeMap<RequestKey, Arc<Caller>>,
+    /// The id of each task that mecha runs for one of those.
+    tasks: BTreeMap<RequestKey, String>,
     /// When each session last cancelled a request, or let one time out.
     cancelled: BTreeMap<SessionKey, Instant>,
 }
@@ -86,10 +91,28 @@ impl InFlightTable {
         lock(&self.servers).entry(server.to_owned()).or_default().requests.insert(key, caller);
     }
 
+    pub(super) fn insert_task(&self, server: &str, key: RequestKey, id: &str) {
+        lock(&self.servers).entry(server.to_owned()).or_default().tasks.insert(key, id.to_owned());
+    }
+
+    /// The session in `scope`, and its request, for which mecha runs the task with this id.
+    pub(crate) fn find_task(
+        &self,
+        server: &str,
+        scope: Scope,
+        id: &str,
+    ) -> Result<(SessionKey, Option<Arc<Caller>>), NoRoute> {
+        let servers = lock(&self.servers);
+        let at = servers.get(server).ok_or(NoRoute::NoOwner)?;
+        let found = at.tasks.iter().find(|(key, own)| *own == id && scope.keys().contains(&key.0));
+        found.map(|(key, _)| (key.0, at.requests.get(key).cloned())).ok_or(NoRoute::NoOwner)
+    }
+
     pub(super) fn remove(&self, server: &str, key: RequestKey, is_cancelled: bool) {
         let mut servers = lock(&self.servers);
         let Some(at) = servers.get_mut(server) else { return };
         at.requests.remove(&key);
+        at.tasks.remove(&key);
         if is_cancelled {
             at.cancelled.retain(|_, when| when.elapsed() < CANCEL_GRACE);
             at.cancelled.insert(key.0, Instant::now());

@@ -203,6 +203,7 @@ impl McpClient {
             "tasks/result" if ctx.adds_notices => finish(reply).await,
             "tasks/get" if ctx.adds_notices => {
                 let mut task = Object::parse(&reply).unwrap_or_default();
+                mecha_proto::spelling::remove_lookalikes(&mut task, "result");
                 if let Some(result) = task.get("result").filter(|it| it.get() != "null") {
                     task.set("result", &finish(result.to_owned()).await?);
                 }

@@ -8,6 +8,7 @@ use tokio::sync::{Notify, watch};
 use tokio::time::Instant;
 
 use super::handle::{Answer, Want};
+use super::running_tasks::RunningTasks;
 use super::tool_set::ToolSet;
 use crate::mcp::McpClient;
 
@@ -18,6 +19,7 @@ pub(super) struct RunningServer {
     pub(super) label: String,
     pub(super) client: McpClient,
     usage: Mutex<Usage>,
+    pub(super) tasks: RunningTasks,
     /// Notified when the last lease is dropped.
     pub(super) returned: Notify,
 }
@@ -76,6 +78,7 @@ impl RunningServer {
             label: label.to_owned(),
             client: client.clone(),
             usage: Mutex::new(usage),
+            tasks: RunningTasks::default(),
             returned: Notify::new(),
         })
     }

@@ -18,14 +18,16 @@ pub(super) struct GatedHost {
     /// Whether the server has passed the check at its start.
     is_open: watch::Sender<bool>,
     held_back: Mutex<Vec<(String, Option<Box<RawValue>>)>>,
+    /// Each request that the host has yet to answer holds a clone.
+    pending: Arc<()>,
     /// The server did not survive `server/discover` as its first message.
     needs_initialize: bool,
 }
 
 impl GatedHost {
     pub(super) fn new(host: Arc<dyn Host>, needs_initialize: bool) -> Arc<Self> {
-        let (is_open, held_back) = Default::default();
-        Arc::new(Self { host, is_open, held_back, needs_initialize })
+        let (is_open, held_back, pending) = Default::default();
+        Arc::new(Self { host, is_open, held_back, pending, needs_initialize })
     }
 
     pub(super) fn open(&self, server: &str) {
@@ -34,6 +36,11 @@ impl GatedHost {
             self.host.notification(server, &method, params.as_deref());
         }
         self.is_open.send_replace(true);
+    }
+
+    /// Whether the server waits for an answer of the host's.
+    pub(super) fn has_pending_request(&self) -> bool {
+        Arc::strong_count(&self.pending) > 1
     }
 
     /// Whether the server is asked for the stateless revision first.
@@ -66,6 +73,7 @@ impl Host for GatedHost {
         if method != "roots/list" {
             drop(self.is_open.subscribe().wait_for(|is_open| *is_open).await);
         }
+        let _pending = self.pending.clone();
         self.host.request(server, method, params).await
     }
 

@@ -1,6 +1,6 @@
 //! The callers' handle on the one task that supervises a server.
 
-use std::sync::Arc;
+use std::sync::{Arc, Weak};
 
 use mecha_config::Definition;
 use mecha_mcp::{McpError, McpErrorKind, ServerInfo};
@@ -9,6 +9,7 @@ use tokio::sync::{mpsc, oneshot, watch};
 
 use super::Shared;
 use super::fast_path::{FastPath, Lease};
+use super::gated_host::GatedHost;
 use super::supervisor::Supervisor;
 use super::tool_set::ToolSet;
 
@@ -92,8 +93,11 @@ pub(super) struct Status {
     pub(super) label: String,
     pub(super) state: State,
     pub(super) tool_set: Option<Arc<ToolSet>>,
-    /// What it said of itself at its last start, which is known before its tools are.
+    /// What it said of itself at its last start, which is known before its tools are. That of a
+    /// pinned server lacks its instructions until those are checked.
     pub(super) info: Option<Arc<ServerInfo>>,
+    /// The host of the present run.
+    pub(super) gate: Weak<GatedHost>,
 }
 
 #[derive(Clone)]
@@ -133,6 +137,11 @@ impl ServerHandle {
 
     pub(super) fn info(&self) -> Option<Arc<ServerInfo>> {
         self.status.borrow().info.clone()
+    }
+
+    /// Whether it waits for an answer of the host's.
+    pub(super) fn has_pending_request(&self) -> bool {
+        self.status.borrow().gate.upgrade().is_some_and(|gate| gate.has_pending_request())
     }
 
     /// Resolves when it has shaken hands, and has yet to list its tools.

@@ -70,6 +70,14 @@ impl Effect {
         }
     }
 
+    pub(super) fn and_sends(self) -> Self {
+        match self {
+            Self::None => Self::Sends,
+            Self::Reads => Self::SendsAndReads,
+            sends => sends,
+        }
+    }
+
     pub(super) fn reads(self) -> bool {
         matches!(self, Self::Reads | Self::SendsAndReads | Self::Unknown)
     }
@@ -86,7 +94,9 @@ impl Effect {
                 method,
                 "mecha does not know it, and it could reach a tool that the config leaves out",
             )),
-            Self::Unknown if server.is_pinned && folded(method).take(4).eq("tool".chars()) => {
+            Self::Unknown
+                if server.is_pinned && String::from_iter(folded(method)).contains("tool") =>
+            {
                 Err(refusal(method, "mecha does not know it, and it could show tools unchecked"))
             }
             Self::Unknown => Ok(server.unknown),

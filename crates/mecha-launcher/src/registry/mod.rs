@@ -30,6 +30,8 @@ mod interlock;
 mod methods;
 mod pool;
 mod rounds;
+mod running_tasks;
+mod seen;
 mod session;
 mod sources;
 mod starter;

@@ -1,13 +1,11 @@
 //! Adds to a result's content, and leaves every other byte as the server wrote it.
 
-use std::sync::LazyLock;
-
-use memchr::memmem::Finder;
 use serde_json::json;
 use serde_json::value::RawValue;
 
 use super::CallResult;
 use crate::json;
+use crate::spelling::{after_each, looks_like};
 use crate::text::Span;
 
 /// So many characters of an abridged string are certainly its first, however they are escaped.
@@ -62,30 +60,33 @@ fn starts_plainly_otherwise(result: &str, start: &str) -> bool {
         let plain = text.bytes().take_while(|byte| byte.is_ascii_graphic() && *byte != b'\\');
         plain.zip(start.bytes()).any(|(found, wanted)| found != wanted)
     };
-    static NAME: LazyLock<Finder<'_>> = LazyLock::new(|| Finder::new(r#""text""#));
-    let values = NAME.find_iter(result.as_bytes()).map(|at| &result[at + NAME.needle().len()..]);
+    let values = after_each(result, r#""text""#, 3);
     let values = values.filter_map(|after| after.trim_start().strip_prefix(':'));
     // Only `\u` can hide a member's name.
     !result.contains(r"\u00")
         && values.filter_map(|value| value.trim_start().strip_prefix('"')).all(differs)
 }
 
-/// The JSON strings of the blocks whose text `is_wanted`. Where a name is repeated, clients differ
-/// in which they read, so all count.
+/// The JSON strings of the blocks whose text `is_wanted`. Where a name is repeated or spelled
+/// otherwise, clients differ in which they read, so all count. So do those of a task's `result`.
 fn texts<'a>(result: &'a str, is_wanted: impl Fn(&str) -> bool) -> Vec<&'a str> {
     let mut found = Vec::new();
     let Ok(result) = serde_json::from_str::<&RawValue>(result) else { return found };
     let mut block = |block: &'a RawValue| {
         json::each_member(block, |name, text| {
-            if name == "text" && json::text(text).is_some_and(|text| is_wanted(&text)) {
+            if looks_like(name, "text") && json::text(text).is_some_and(|text| is_wanted(&text)) {
                 found.push(text.get());
             }
         });
     };
-    json::each_member(result, |name, content| {
-        if name == "content" {
+    let mut member = |name: &str, content: &'a RawValue| {
+        if looks_like(name, "content") {
             json::each(content, &mut block);
         }
+    };
+    json::each_member(result, |name, value| match looks_like(name, "result") {
+        true => json::each_member(value, &mut member),
+        false => member(name, value),
     });
     found
 }

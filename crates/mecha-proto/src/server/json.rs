@@ -4,6 +4,7 @@ use std::borrow::Cow;
 use std::fmt;
 
 use crate::Object;
+use crate::spelling::looks_like;
 use serde::Serialize;
 use serde::de::{Deserializer, MapAccess, Visitor};
 use serde_json::value::{RawValue, to_raw_value};
@@ -64,6 +65,16 @@ impl<'a> Members<'a> {
         self.0.extract_if(.., |(key, _)| is_named(key, name)).last().map(|(_, value)| value)
     }
 
+    /// Whether it has a member of this name, in any spelling.
+    pub fn has_like(&self, name: &str) -> bool {
+        self.0.iter().any(|(key, _)| is_like(key, name))
+    }
+
+    /// Takes out the members of this name, in any spelling.
+    pub fn remove_like(&mut self, name: &str) {
+        self.0.retain(|(key, _)| !is_like(key, name));
+    }
+
     pub fn set(&mut self, name: &str, value: &(impl Serialize + ?Sized)) {
         self.remove(name);
         self.0.push((Cow::Owned(raw(name)), Cow::Owned(raw(value))));
@@ -74,6 +85,10 @@ impl<'a> Members<'a> {
         let members = self.0.iter().flat_map(|(name, value)| [",", name.get(), ":", value.get()]);
         ["{"].into_iter().chain(members.skip(1)).chain(["}"])
     }
+}
+
+fn is_like(key: &RawValue, name: &str) -> bool {
+    crate::json::text(key).is_some_and(|key| looks_like(&key, name))
 }
 
 fn is_named(key: &RawValue, name: &str) -> bool {

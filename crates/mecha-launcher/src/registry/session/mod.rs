@@ -21,6 +21,7 @@ use super::handle::{ServerHandle, Want};
 use super::interlock::History;
 use super::pool::Pool;
 use super::rounds::Rounds;
+use super::seen::Seen;
 use super::tool_set::{Location, ToolSet};
 use super::{Ask, Registry, no_such_server};
 use crate::tool::{self, Route, Tool, ToolCtx, ToolOutput};
@@ -34,6 +35,7 @@ struct Inner {
     ask: Option<Arc<dyn Ask>>,
     history: History,
     rounds: Rounds,
+    seen: Seen,
     /// Its number in the table, if it has instances of its own.
     number: Option<u64>,
     closed: AtomicBool,
@@ -72,8 +74,8 @@ pub struct Served {
 
 impl Session {
     pub(super) fn new(registry: Registry, ask: Option<Arc<dyn Ask>>, number: Option<u64>) -> Self {
-        let (history, rounds, closed) = Default::default();
-        Self(Arc::new(Inner { registry, ask, history, rounds, number, closed }))
+        let (history, rounds, seen, closed) = Default::default();
+        Self(Arc::new(Inner { registry, ask, history, rounds, seen, number, closed }))
     }
 
     /// Every server's tools, or why they are missing. Only servers whose tools are not known yet

@@ -14,8 +14,8 @@ use crate::registry::methods::Effect;
 use crate::registry::no_such_server;
 use crate::tool::{self, Tool, ToolCtx};
 
-/// How long a handshake waits for the drift check. A server may not list its tools until it has the
-/// client's roots, which the client gives only after the handshake.
+/// How long a handshake waits for the drift check of a server that waits for the client. It may not
+/// list its tools until it has the roots, which the client gives only after the handshake.
 const CHECK_TIMEOUT: Duration = Duration::from_secs(2);
 
 /// The one server of an [unprefixed](crate::registry::RegistryConfig::unprefixed) registry, as a
@@ -33,18 +33,24 @@ impl Session {
 }
 
 impl OnlyServer<'_> {
-    /// Starts it unless it is running, and gives what it said of itself. If it is slow to list its
-    /// tools, this does not wait for their check.
+    /// Starts it unless it is running, and gives what it said of itself. If it lists no tools
+    /// while its own request is unanswered, this does not wait for their check, and leaves out the
+    /// instructions of a pinned server.
     pub async fn connect(&self) -> Result<Arc<ServerInfo>, McpError> {
         let handle = self.handle()?;
-        let is_slow = async {
+        let waits_for_client = async {
             handle.connected().await;
-            tokio::time::sleep(CHECK_TIMEOUT).await;
+            loop {
+                tokio::time::sleep(CHECK_TIMEOUT).await;
+                if handle.has_pending_request() {
+                    return;
+                }
+            }
         };
         let mut ready = std::pin::pin!(handle.need(Want::Lease));
         tokio::select! {
             ready = &mut ready => return Ok(Arc::new(ready?.tool_set.info.clone())),
-            () = is_slow => {}
+            () = waits_for_client => {}
         }
         match handle.info() {
             Some(info) => Ok(info),

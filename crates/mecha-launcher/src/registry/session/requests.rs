@@ -4,7 +4,8 @@ use std::sync::Arc;
 
 use mecha_config::Interlock;
 use mecha_mcp::tool::{Capabilities, ToolCtx};
-use mecha_mcp::{McpError, Object};
+use mecha_mcp::{McpError, McpErrorKind, Object};
+use mecha_proto::pick_members;
 use serde_json::value::RawValue;
 
 use super::Session;
@@ -83,6 +84,9 @@ impl Session {
         params: Object,
         ctx: &ToolCtx,
     ) -> Result<Box<RawValue>, McpError> {
+        let seen = &self.0.seen;
+        let sends = effect.and_sends() == effect || !seen.has_all_in(pool, &params);
+        let effect = if sends { effect.and_sends() } else { effect };
         let (mut outbound, mut retries) = (self.outbound(pool, method, effect), 0);
         let issuer = self.0.rounds.issuer(pool, method, Some(&params));
         loop {
@@ -91,12 +95,24 @@ impl Session {
             if let Some(host) = &ctx.host {
                 host.sending(&lease.server.label);
             }
+            if method == "resources/subscribe" {
+                seen.note(pool, params.get("uri"));
+            }
             let client = &lease.server.client;
             let result = client.checked_request(method, params.clone(), ctx, lease.checked).await;
             if let Ok(result) = &result
                 && pool.members.len() > 1
             {
                 self.0.rounds.note(pool, method, &lease.server.name, result);
+            }
+            let (reply, error) = (result.as_deref().ok(), result.as_ref().err());
+            if method.ends_with("/list") {
+                seen.note(pool, pick_members(reply, ["nextCursor"]).get("nextCursor"));
+            }
+            if matches!(method, "tasks/get" | "tasks/result" | "tasks/cancel")
+                && error.is_none_or(|error| error.kind() == McpErrorKind::Rejected)
+            {
+                lease.server.tasks.note(params.text("taskId"), reply);
             }
             lease.served = result.is_ok() && effect.reads();
             if !should_retry(&result, &mut retries) {

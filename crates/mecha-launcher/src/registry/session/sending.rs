@@ -86,6 +86,12 @@ impl Session {
                 lease.server.client.call(listed, arguments, ctx, Some(lease.checked)).await;
             lease.served = result.is_ok();
             if let Ok(output) = &result
+                && (output.is_input_required()
+                    || ctx.params.as_ref().is_some_and(|params| params.get("task").is_some()))
+            {
+                lease.server.tasks.note(None, Some(output.raw()));
+            }
+            if let Ok(output) = &result
                 && pool.members.len() > 1
                 && (ctx.relays_input || ctx.params.is_some())
             {

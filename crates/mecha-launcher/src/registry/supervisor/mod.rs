@@ -5,7 +5,7 @@ mod stale;
 mod starting;
 
 use std::collections::VecDeque;
-use std::sync::Arc;
+use std::sync::{Arc, Weak};
 use std::time::Duration;
 
 use mecha_config::{Definition, OnDrift};
@@ -103,6 +103,7 @@ impl Supervisor {
             state: initial_state(&setting),
             tool_set: None,
             info: None,
+            gate: Weak::new(),
         });
         let inbox =
             Inbox { commands, deferred: VecDeque::new(), shut_down: shared.shut_down.subscribe() };
@@ -140,6 +141,8 @@ impl Supervisor {
                     (self.setting, self.has_published) = (setting, false);
                     self.needs_initialize = false;
                     self.reset();
+                    // The reload announced this while the server may still have been running.
+                    self.shared.changed.send_replace(());
                 }
             }
         }

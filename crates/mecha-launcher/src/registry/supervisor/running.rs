@@ -100,10 +100,10 @@ impl Supervisor {
             let (usage, is_draining) =
                 (running.usage(), is_stale || !self.inbox.deferred.is_empty());
             let unused = usage.leases_out == 0 && self.waiters.is_empty();
+            let busy_until = running.tasks.busy_until();
+            let idle_since = busy_until.map_or(usage.last_return, |at| at.max(usage.last_return));
             let closes_at = match is_draining {
-                false => idle_timeout
-                    .filter(|_| unused)
-                    .and_then(|timeout| usage.last_return.checked_add(timeout)),
+                false => idle_timeout.filter(|_| unused).and_then(|it| idle_since.checked_add(it)),
                 true if unused => return End::Closed,
                 true => Some(*drained_by.get_or_insert_with(|| Instant::now() + DRAIN_TIMEOUT)),
             };
@@ -115,7 +115,8 @@ impl Supervisor {
             let is_listing = listing.is_some();
             let _published = (!is_listing && !is_draining)
                 .then(|| fast_path.publish(&ready, || self.inbox.commands.is_empty()));
-            let awaits_returns = !unused && (is_draining || idle_timeout.is_some());
+            let awaits_returns =
+                (!unused || busy_until.is_some()) && (is_draining || idle_timeout.is_some());
             tokio::select! {
                 biased;
                 () = running.returned.notified(), if awaits_returns => {}
@@ -178,6 +179,8 @@ impl Supervisor {
             gate.open(definition.server.label());
         }
         if self.status.borrow().state != State::Ready {
+            let info = Arc::new(client.server_info().clone());
+            self.status.send_modify(|status| status.info = Some(info));
             self.enter(State::Ready);
             self.emit(EventKind::Started);
             if let Some(host) = &self.shared.config.host {

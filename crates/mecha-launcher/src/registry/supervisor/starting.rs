@@ -37,6 +37,8 @@ impl Supervisor {
         let (alive, gone) = oneshot::channel();
         let mut client = None;
         self.gate = shared.config.host.clone().map(|it| GatedHost::new(it, self.needs_initialize));
+        let gate = self.gate.as_ref().map(Arc::downgrade).unwrap_or_default();
+        self.status.send_modify(|status| status.gate = gate);
         let (host, status) = (self.gate.clone().map(|gate| gate as _), self.status.clone());
         let may_fall_back = definition.server.protocol == Protocol::Auto
             && definition.server.remote.is_none()
@@ -148,6 +150,10 @@ async fn start(
         return Err(End::Drifted(found));
     }
     let client = connected.insert(start.await.map_err(End::Failed)?);
-    status.send_modify(|status| status.info = Some(Arc::new(client.server_info().clone())));
+    let mut info = client.server_info().clone();
+    if definition.pin.is_some() || definition.expected_tools.is_some() {
+        info.remove_instructions();
+    }
+    status.send_modify(|status| status.info = Some(Arc::new(info)));
     Ok((target, list(client).await.map_err(End::Failed)?))
 }
