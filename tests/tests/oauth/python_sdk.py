@@ -36,9 +36,7 @@ class Provider:
         self.codes[code] = AuthorizationCode(
             code=code, client_id=client.client_id, expires_at=time.time() + 600, **asked
         )
-        return construct_redirect_uri(
-            str(params.redirect_uri), code=code, state=params.state
-        )
+        return construct_redirect_uri(str(params.redirect_uri), code=code, state=params.state)
 
     async def load_authorization_code(self, client, code):
         return self.codes.pop(code, None)

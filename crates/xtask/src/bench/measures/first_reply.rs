@@ -13,17 +13,26 @@ use crate::bench::summary::{Row, Target};
 use crate::bench::table::Table;
 
 pub(super) const OURS: &str = "mecha-run";
+pub(super) const BEFORE: &str = "the earlier build";
 const BUBBLEWRAP: &str = "lean bubblewrap";
 
 pub(super) fn take(fixture: &Fixture, runs: usize) -> Result<Vec<Row>> {
-    let mut mecha = fixture.command(&fixture.mecha_run);
-    mecha.arg("--").arg(&fixture.server);
-    let mut contenders =
-        vec![contender("unconfined", fixture.command(&fixture.server)), contender(OURS, mecha)];
+    let confined = |name, mecha_run: &Path| {
+        let mut command = fixture.command(mecha_run);
+        command.arg("--").arg(&fixture.server);
+        contender(name, command)
+    };
+    let mut contenders = vec![
+        contender("unconfined", fixture.command(&fixture.server)),
+        confined(OURS, &fixture.mecha_run),
+    ];
+    let before = fixture.built.before.as_ref();
+    contenders.extend(before.map(|before| confined(BEFORE, before)));
     contenders
         .extend(on_path("bwrap").map(|bwrap| contender(BUBBLEWRAP, bubblewrap(fixture, &bwrap))));
     let table = table("spawn to first reply", contenders, runs)?;
-    Ok(vec![table.compare(OURS, BUBBLEWRAP, Target::AtMost(1.0))])
+    let before = before.map(|_| Row { target: Target::AtMost(1.03), ..table.also(OURS, BEFORE) });
+    Ok([table.compare(OURS, BUBBLEWRAP, Target::AtMost(1.0))].into_iter().chain(before).collect())
 }
 
 /// Times `command`, which starts a server.

@@ -2,12 +2,10 @@
 
 use std::path::PathBuf;
 
-use super::first_reply::{OURS, contender, table};
+use super::first_reply::{BEFORE, OURS, contender, table};
 use crate::bench::fixture::{Fixture, on_path};
 use crate::bench::summary::{Row, Target};
 use crate::{Result, registries};
-
-const BEFORE: &str = "the last release";
 
 pub(super) fn npx(fixture: &Fixture, runs: usize) -> Result<Vec<Row>> {
     pair(fixture, runs, "npx", &["-y", "@modelcontextprotocol/server-filesystem", "."])
