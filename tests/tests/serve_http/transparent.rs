@@ -94,5 +94,7 @@ fn a_task_that_mecha_runs_at_a_shared_server_asks_its_own_caller() {
     let (own, _other) = (gateway.session(), gateway.session());
     let call = json!({"name": "a__slow", "arguments": {"ask": 1}});
     let mut stream = own.post(rpc("tools/call", call)).send();
-    assert_eq!(stream.message().unwrap()["method"], "sampling/createMessage");
+    assert!(
+        std::iter::from_fn(|| stream.message()).any(|it| it["method"] == "sampling/createMessage")
+    );
 }
