@@ -132,7 +132,8 @@ async fn a_long_script_is_planned_without_a_crash_or_a_hang() {
     let Some(confined) = by_default() else { return };
     let scene = Scene::new();
     for long in ["/x".repeat(60_000), format!("env {}", "-S".repeat(60_000))] {
-        let script = format!("{long} 2>/dev/null; echo ran");
+        // The missing input keeps it from running, which would take `env` gigabytes.
+        let script = format!("{long} 2>/dev/null </missing; echo ran");
         assert_eq!(printed(&sh(&scene, &confined, &script)).await, "ran\n");
     }
 }
