@@ -35,6 +35,8 @@ pub(crate) fn run(args: &[String]) -> Result<()> {
     let mut failed = Vec::from_iter((!own).then(|| "cargo test".to_owned()));
     skipped.extend(fs::read_to_string(log.path())?.lines().map(str::to_owned));
 
+    // Node.js can leave a stream that it inherited non-blocking, and a long print would then fail.
+    let _may_be_a_file = rustix::io::ioctl_fionbio(std::io::stdout(), false);
     if let Some(again) = again.transpose()? {
         print!("{}", again.output);
         let label = |what: String| format!("{what} (unprivileged)");
