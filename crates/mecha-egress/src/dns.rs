@@ -24,7 +24,7 @@ const FORWARD_TIMEOUT: Duration = Duration::from_secs(4);
 const PORT: u16 = 53;
 const REVERSE: [&str; 2] = ["in-addr.arpa", "ip6.arpa"];
 
-/// The reply to a query, unless that is too short to have an id.
+/// The reply to a query, unless that is shorter than a header.
 pub(crate) async fn reply(shared: &Shared, query: &[u8]) -> Option<Vec<u8>> {
     let mut reply = Packet::new_reply(simple_dns::header_buffer::id(query).ok()?);
     reply.set_flags(PacketFlag::RECURSION_DESIRED | PacketFlag::RECURSION_AVAILABLE);

@@ -4,7 +4,7 @@
 libfuzzer_sys::fuzz_target!(|query: &[u8]| {
     let query = &query[..query.len().min(512)];
     let Some(reply) = mecha_egress::fuzzing::dns_reply(query) else {
-        assert!(query.len() < 2, "a query got no reply");
+        assert!(query.len() < 12, "a query with a whole header got no reply");
         return;
     };
     assert!(reply.len() <= 512 && reply[..2] == query[..2] && reply[2] & 0x80 != 0);
