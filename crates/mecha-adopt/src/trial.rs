@@ -161,7 +161,10 @@ impl Trial {
             refused.iter().map(|host| format!("--allow-host {host}")).collect();
         likely.extend(self.withheld.iter().cloned());
         let errors = stderr.lines().filter(|line| !self.is_refused_write(line));
-        likely.extend(errors.filter_map(|line| self.suggest_grant(line)));
+        // An error about a refused name has its placeholder address, and only the event has the name.
+        let is_known = |grant: &String| grant.starts_with("--allow-host") && !refused.is_empty();
+        likely
+            .extend(errors.filter_map(|line| self.suggest_grant(line)).filter(|it| !is_known(it)));
         let words = error.split(|c: char| !c.is_ascii_alphanumeric() && c != '_');
         let missed = words.filter(|word| self.unpassed.iter().any(|name| name == word));
         likely.extend(missed.map(|name| format!("--env {name}")));

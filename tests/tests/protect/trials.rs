@@ -25,6 +25,17 @@ print(seen.decode())
 ";
 
 #[test]
+fn the_likely_grant_is_the_refused_name_and_not_its_placeholder() {
+    const DIAL: &str = "(lambda s: (lambda at: (s.socket().connect_ex((at, 5432)), \
+        sys.exit('connect ECONNREFUSED ' + at + ':5432')))(s.gethostbyname('db.invalid')))(__import__('socket'))";
+    let Some(site) = Site::new() else { return };
+    site.servers(json!({"dials": {"command": "server", "args": ["--first", DIAL]}}));
+    let run = ran(&mut site.command(&[]));
+    assert_has(&run.out, "ECONNREFUSED 198.18.");
+    assert_has(&run.out, "likely grant: --allow-host db.invalid:5432\n");
+}
+
+#[test]
 fn a_server_that_fails_confined_is_left_as_it_was_with_the_likely_grant() {
     let Some(site) = Site::new() else { return };
     let needed = site.in_home("data/needed", "");
