@@ -3,15 +3,13 @@
 use std::path::Path;
 
 use mecha_config::{Dialect, RawCommand};
-use mecha_env::HostEnv;
+use mecha_env::{HostEnv, PROXY_VARIABLES};
 
 use crate::grants::DIRECTORIES;
 
-#[rustfmt::skip]
-const NETWORK: [&str; 10] = [
-    "HTTPS_PROXY", "https_proxy", "HTTP_PROXY", "http_proxy", "ALL_PROXY", "all_proxy", "NO_PROXY",
-    "no_proxy", "SSL_CERT_FILE", "SSL_CERT_DIR",
-];
+fn network() -> impl Iterator<Item = &'static str> {
+    PROXY_VARIABLES.into_iter().chain(["SSL_CERT_FILE", "SSL_CERT_DIR"])
+}
 
 /// The names to add to a Codex entry's `env_vars`. A proxy's URL may hold a password, so it is no
 /// argument.
@@ -20,14 +18,15 @@ pub(crate) fn env_vars(
     command: &RawCommand,
     host: &HostEnv,
 ) -> Vec<&'static str> {
-    let names = NETWORK.into_iter().filter(|name| host.text(name).is_some()).chain(moved(host));
+    let names = network().filter(|name| host.text(name).is_some()).chain(moved(host));
     names.filter(|name| dialect == Dialect::Codex && !is_named(command, name)).collect()
 }
 
 /// Whether a name in `env_vars` is there for `mecha-run`, and so is no reason for a grant.
 pub(crate) fn is_for_launcher(dialect: Dialect, name: &str) -> bool {
     dialect == Dialect::Codex
-        && (NETWORK.contains(&name) || DIRECTORIES.iter().any(|(variable, _)| *variable == name))
+        && (network().any(|variable| variable == name)
+            || DIRECTORIES.iter().any(|(variable, _)| *variable == name))
 }
 
 /// What to tell a user whose client starts this entry without the variables that move the store.

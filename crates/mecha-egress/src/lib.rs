@@ -39,12 +39,18 @@ mod sockets;
 mod target;
 mod upstream;
 
+use std::sync::{Mutex, MutexGuard, PoisonError};
+
 pub use address::restricted;
 pub use error::RuleError;
 pub use proxy::Proxy;
 pub use report::Connection;
 pub use rules::Rules;
 pub use sockets::Sockets;
+
+fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(PoisonError::into_inner)
+}
 
 /// Property tests that try the same cases on every run.
 #[cfg(test)]

@@ -3,7 +3,7 @@
 use std::fs::File;
 use std::io::{BufRead, BufReader};
 use std::net::IpAddr;
-use std::sync::{Mutex, PoisonError};
+use std::sync::Mutex;
 use std::time::{Duration, Instant};
 
 use nix::ifaddrs::{InterfaceAddress, getifaddrs};
@@ -33,7 +33,7 @@ pub(crate) fn listens_on(port: u16) -> bool {
     /// A server can ask as often as it likes, and the kernel's tables are slow to read.
     const MAX_AGE: Duration = Duration::from_secs(1);
     static KNOWN: Mutex<Option<(Instant, Vec<u16>)>> = Mutex::new(None);
-    let mut known = KNOWN.lock().unwrap_or_else(PoisonError::into_inner);
+    let mut known = crate::lock(&KNOWN);
     known.take_if(|(read, _)| read.elapsed() > MAX_AGE);
     known.get_or_insert_with(|| (Instant::now(), listening_ports())).1.contains(&port)
 }

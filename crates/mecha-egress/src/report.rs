@@ -2,13 +2,14 @@
 
 use std::collections::{HashSet, VecDeque};
 use std::convert::Infallible;
-use std::sync::{Mutex, MutexGuard, PoisonError};
+use std::sync::Mutex;
 use std::time::Duration;
 use std::{fmt, io};
 
 use tokio::sync::Notify;
 use tokio::time::{Instant, sleep_until};
 
+use crate::lock;
 use crate::refusal::Refusal;
 use crate::target::Target;
 
@@ -148,10 +149,6 @@ impl Drop for Report<'_> {
     fn drop(&mut self) {
         self.send(None);
     }
-}
-
-fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }
 
 #[cfg(test)]

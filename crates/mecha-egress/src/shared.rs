@@ -2,7 +2,7 @@
 
 use std::io;
 use std::net::SocketAddr;
-use std::sync::{Mutex, MutexGuard, PoisonError};
+use std::sync::{Mutex, MutexGuard};
 
 use crate::address::{self, LOCALHOST};
 use crate::answers::{Answers, Lookup};
@@ -46,7 +46,7 @@ impl Shared {
     }
 
     pub(crate) fn answers(&self) -> MutexGuard<'_, Answers> {
-        self.answers.lock().unwrap_or_else(PoisonError::into_inner)
+        crate::lock(&self.answers)
     }
 
     /// The route for a connection to `dialled`: that of the first of `names` that may lead there, or

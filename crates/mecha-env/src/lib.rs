@@ -18,3 +18,9 @@ pub use redactor::Redactor;
 pub use remote_secrets::{RedactFrom, basic_credentials};
 pub use scrubber::Scrubber;
 pub use tail::Tail;
+
+/// The variables that name the user's proxy, and the hosts that go around it.
+#[rustfmt::skip]
+pub const PROXY_VARIABLES: [&str; 8] = [
+    "HTTPS_PROXY", "https_proxy", "HTTP_PROXY", "http_proxy", "ALL_PROXY", "all_proxy", "NO_PROXY", "no_proxy",
+];

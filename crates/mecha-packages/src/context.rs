@@ -11,7 +11,7 @@ use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use mecha_config::{McpServerConfig, SandboxConfig, User, Workspace};
-use mecha_env::{HostEnv, Redactor, Tail};
+use mecha_env::{HostEnv, PROXY_VARIABLES, Redactor, Tail};
 use mecha_rules::rules::system::DEFAULT_PATH;
 use mecha_sandbox::backend::Probed;
 use mecha_sandbox::host::Caller;
@@ -25,8 +25,6 @@ use crate::Result;
 /// The help for a store that cannot be written.
 pub(super) const DISK_FULL_HELP: &str =
     "make room there, or set XDG_CACHE_HOME to a directory that you can write";
-/// The user's proxy settings, which a download gets.
-const PROXY_VARIABLES: [&str; 4] = ["HTTP_PROXY", "HTTPS_PROXY", "ALL_PROXY", "NO_PROXY"];
 /// Each names a file or directory of CA certificates.
 const CA_VARIABLES: [&str; 7] = [
     "SSL_CERT_FILE",
@@ -124,8 +122,7 @@ impl InstallContext<'_> {
 
     /// Runs a package manager with the host's network, and the user's proxy and CA certificates.
     pub(crate) async fn download(&self, mut step: Step) -> Result<StepOutput> {
-        let proxies =
-            PROXY_VARIABLES.iter().flat_map(|name| [name.to_string(), name.to_lowercase()]);
+        let proxies = PROXY_VARIABLES.into_iter().map(str::to_owned);
         let has_login = |name: &str| self.env.text(name).is_some_and(|url| url.contains('@'));
         step.passthrough
             .extend(proxies.filter(|name| !(step.expands_variables && has_login(name))));

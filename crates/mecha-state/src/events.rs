@@ -68,12 +68,12 @@ pub enum EventKind {
         /// `alert`, `block`, or for a question `approved` or `refused`.
         action: &'static str,
     },
-    /// The server asked the proxy for a connection.
+    /// The server tried to reach a host.
     #[non_exhaustive]
     Egress {
         /// The name or address that it asked for.
         host: String,
-        /// The port.
+        /// The port, or 0 for a refused name that it only looked up.
         port: u16,
         /// Whether the policy allows it.
         allowed: bool,

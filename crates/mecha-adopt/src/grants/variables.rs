@@ -47,8 +47,6 @@ const DOWNLOAD_PREFIXES: [&str; 22] = [
     "XDG_",
 ];
 
-const PROXIES: [&str; 4] = ["HTTP_PROXY", "HTTPS_PROXY", "ALL_PROXY", "NO_PROXY"];
-
 /// Refuses a variable that would change `mecha-run` itself, which runs outside the sandbox.
 pub(super) fn check(values: &EntryValues, host: &HostEnv) -> Result<(), String> {
     for (name, word) in values.env.iter().chain(&values.passed) {
@@ -130,5 +128,5 @@ pub(crate) fn affects_launcher(name: &str) -> bool {
 }
 
 fn is_proxy(name: &str) -> bool {
-    PROXIES.iter().any(|proxy| proxy.eq_ignore_ascii_case(name))
+    mecha_env::PROXY_VARIABLES.iter().any(|proxy| proxy.eq_ignore_ascii_case(name))
 }

@@ -1,7 +1,7 @@
 //! Checking the host of every HTTP/1 request on a connection.
 
 use std::io;
-use std::sync::{Mutex, PoisonError};
+use std::sync::Mutex;
 
 use httparse::{EMPTY_HEADER, Status};
 use tokio::io::{AsyncBufRead, AsyncBufReadExt, AsyncReadExt, AsyncWrite, AsyncWriteExt};
@@ -149,7 +149,7 @@ impl NextReply {
     }
 
     pub(crate) fn offer(&self, bytes: &[u8]) {
-        let waiting = self.waiting.lock().unwrap_or_else(PoisonError::into_inner).take();
+        let waiting = crate::lock(&self.waiting).take();
         if let (Some(waiting), Some(&[_, b' ', a, b, c, ..])) =
             (waiting, bytes.strip_prefix(b"HTTP/1."))
         {
@@ -159,8 +159,7 @@ impl NextReply {
 
     fn subscribe(&self) -> oneshot::Receiver<[u8; 3]> {
         let (sender, receiver) = oneshot::channel();
-        *self.waiting.lock().unwrap_or_else(PoisonError::into_inner) =
-            (!self.is_closed).then_some(sender);
+        *crate::lock(&self.waiting) = (!self.is_closed).then_some(sender);
         receiver
     }
 }

@@ -2,7 +2,7 @@
 
 use mecha_config::SandboxConfig;
 use mecha_egress::Rules;
-use mecha_env::{Allowlist, HostEnv};
+use mecha_env::{Allowlist, HostEnv, PROXY_VARIABLES};
 
 use crate::SandboxError;
 
@@ -10,16 +10,6 @@ use crate::SandboxError;
 const FIRST_PROXY_PORT: u16 = 61_080;
 /// Each has a listener, and all of the sandbox's sockets travel in one frame.
 const MAX_PORTS: usize = mecha_jail::wire::MAX_FDS - 8;
-const USERS_PROXY: [&str; 8] = [
-    "HTTP_PROXY",
-    "HTTPS_PROXY",
-    "ALL_PROXY",
-    "NO_PROXY",
-    "http_proxy",
-    "https_proxy",
-    "all_proxy",
-    "no_proxy",
-];
 
 /// It is empty where no host is allowed, and where all are.
 #[derive(Clone, Debug, Default)]
@@ -64,7 +54,7 @@ impl AllowedHosts {
 
 /// Gives a server with `--network` the user's proxy. Returns a note if a variable had to be left out.
 pub(super) fn provide_users_proxy(host: &HostEnv, allowlist: &mut Allowlist<'_>) -> Option<String> {
-    let set = USERS_PROXY.into_iter().filter_map(|name| Some((name, host.text(name)?)));
+    let set = PROXY_VARIABLES.into_iter().filter_map(|name| Some((name, host.text(name)?)));
     let (with_login, plain): (Vec<_>, Vec<_>) = set.partition(|(_, value)| value.contains('@'));
     for (name, value) in plain {
         allowlist.provide(name, value, "--network: your proxy");
