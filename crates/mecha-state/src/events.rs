@@ -1,4 +1,5 @@
-//! What happens to a server, for a log or a monitor. No event holds arguments, results or secrets.
+//! What happens to a server, for a log or a monitor. No event holds arguments, results or secrets,
+//! but for the host or path that a denial names.
 
 use std::fmt;
 use std::sync::Arc;
@@ -78,6 +79,16 @@ pub enum EventKind {
         /// Whether the policy allows it.
         allowed: bool,
     },
+    /// The sandbox stopped the server from doing something. A repeat may be left out.
+    #[non_exhaustive]
+    Denied {
+        /// `host`, `path` or `limit`.
+        kind: &'static str,
+        /// What was stopped, such as `reaching example.com:443` or `writing /srv/notes`.
+        what: String,
+        /// The flag that would allow it, quoted for a shell, such as `--allow-host example.com`.
+        flag: Option<String>,
+    },
 }
 
 /// An [`EventKind::StateChanged`]. The variants may gain fields, so other crates make them here.
@@ -108,6 +119,11 @@ pub fn interlock(tool: String, action: &'static str) -> EventKind {
 /// An [`EventKind::Egress`].
 pub fn egress(host: String, port: u16, allowed: bool) -> EventKind {
     EventKind::Egress { host, port, allowed }
+}
+
+/// An [`EventKind::Denied`].
+pub fn denied(kind: &'static str, what: String, flag: Option<String>) -> EventKind {
+    EventKind::Denied { kind, what, flag }
 }
 
 fn rfc3339<S: Serializer>(time: &SystemTime, serializer: S) -> Result<S::Ok, S::Error> {
