@@ -13,18 +13,10 @@
 //! # }
 //! ```
 
-mod diff;
-mod drift;
-mod form;
-mod grants;
 mod prepared;
-mod redact;
 mod take;
-#[cfg(test)]
-mod tests;
 
-pub use self::diff::diff;
-pub use self::drift::{Drift, code_drift, compare, tool_drift};
-pub(crate) use self::drift::{launch_drift, pinned_hints};
+pub use mecha_pins::{Drift, code_drift, compare, diff, tool_drift};
+
 pub use self::prepared::Prepared;
 pub use self::take::{take, take_with};

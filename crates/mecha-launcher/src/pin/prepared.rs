@@ -4,8 +4,8 @@ use std::path::Path;
 
 use mecha_config::{Definition, McpServerConfig};
 use mecha_mcp::McpError;
+use mecha_pins::{Drift, launch_drift};
 
-use super::{Drift, launch_drift};
 use crate::mcp::McpClient;
 use crate::prepared::PreparedServer;
 use crate::sandbox::Sandbox;
@@ -27,7 +27,7 @@ impl Prepared {
     ) -> Result<Self, McpError> {
         let server = apply_credential_policy(definition)?;
         let (target, prepared) = PreparedServer::with_target(&server, sandbox, here).await?;
-        Ok(Self { server, drift: launch_drift(definition, &target), prepared })
+        Ok(Self { server, drift: launch_drift(definition, target.plan()), prepared })
     }
 
     /// How its grants, image and package differ from its pin, if it has one.

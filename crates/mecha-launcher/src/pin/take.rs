@@ -1,19 +1,17 @@
 //! Taking a pin from the live server.
 
-use std::collections::BTreeMap;
 use std::path::Path;
 use std::sync::Arc;
 use std::time::Duration;
 
-use mecha_config::{Definition, McpServerConfig, Pin, PinnedCode, PinnedTool};
+use mecha_config::{Definition, McpServerConfig, Pin, PinnedCode};
 use mecha_env::HostEnv;
 use mecha_mcp::tool::async_trait;
 use mecha_mcp::{Host, McpError, Object, RpcError, ToolDefinition};
+use mecha_pins::{PinRedactor, grants, pinned_tools};
 use serde_json::json;
 use serde_json::value::RawValue;
 
-use super::redact::PinRedactor;
-use super::{form, grants};
 use crate::prepared::PreparedServer;
 use crate::sandbox::{Events, Sandbox};
 use crate::target::apply_credential_policy;
@@ -46,24 +44,15 @@ pub async fn take_with(
 
     let (target, prepared) = PreparedServer::with_target(&server, &sandbox, here).await?;
     let code = target.plan().map(|plan| plan.details.code.clone()).unwrap_or_default();
-    let mut redactor = PinRedactor::new(&server, &target);
+    let workspace = target.plan().and_then(|plan| plan.workspace.as_deref());
+    let mut redactor = PinRedactor::new(&server, &target.secrets(), workspace);
     let mut listings = collect_listings(prepared, &server, None, &mut redactor).await?;
     let (_, prepared) = PreparedServer::with_target(&server, &sandbox, here).await?;
     listings.extend(
         collect_listings(prepared, &server, Some(Arc::new(OffersAll)), &mut redactor).await?,
     );
 
-    let mut tools: BTreeMap<String, (usize, PinnedTool)> = BTreeMap::new();
-    for listed in listings.iter().flatten() {
-        let (seen, tool) = tools.entry(listed.name.clone()).or_default();
-        *seen += 1;
-        tool.optional = *seen < listings.len();
-        let form = redactor.apply(form::of(listed.raw.get()));
-        if !tool.forms.contains(&form) {
-            tool.forms.push(form);
-        }
-    }
-    let tools = tools.into_iter().map(|(name, (_, tool))| (name, tool)).collect();
+    let tools = pinned_tools(&listings, &redactor);
     Ok(Pin { code, grants: grants::of(definition), tools })
 }
 

@@ -21,7 +21,7 @@ pub(super) fn of(
 ) -> Drift {
     let mut drift =
         definition.pin.as_ref().map(|pin| pin::tool_drift(pin, tools)).unwrap_or_default();
-    drift.changed.extend(pin::launch_drift(definition, target).changed);
+    drift.changed.extend(mecha_pins::launch_drift(definition, target.plan()).changed);
     if let Some(expected) = &definition.expected_tools {
         let expected: HashSet<_> = expected.iter().collect();
         drift.added.extend(
@@ -40,12 +40,15 @@ pub(super) fn blocks(definition: &Definition, drift: &Drift) -> bool {
 
 /// `drift` with the server's names as `quote` makes them.
 pub(super) fn quoted(drift: &Drift, quote: impl Fn(&str) -> String) -> Drift {
-    let all = |names: &[String]| names.iter().map(|name| quote(name)).collect();
-    Drift { added: all(&drift.added), removed: all(&drift.removed), changed: all(&drift.changed) }
+    let mut drift = drift.clone();
+    for name in [&mut drift.added, &mut drift.removed, &mut drift.changed].into_iter().flatten() {
+        *name = quote(name);
+    }
+    drift
 }
 
 pub(super) fn violation(definition: &Definition, drift: Drift) -> EventKind {
-    let Drift { added, removed, changed } = drift;
+    let Drift { added, removed, changed, .. } = drift;
     mecha_state::events::violation(definition.on_drift.to_string(), added, removed, changed)
 }
 

@@ -7,7 +7,6 @@ use mecha_config::{Definition, McpServerConfig};
 use mecha_mcp::tool::{self, Capabilities, Described};
 use mecha_mcp::{ServerInfo, ToolDefinition};
 
-use crate::pin;
 use crate::target::ResolvedTarget;
 
 /// Where a server runs. A group reports the greatest of its members.
@@ -45,7 +44,7 @@ impl ToolSet {
         let name = if unprefixed { String::new() } else { definition.server.name.clone() };
         let server = McpServerConfig { name, ..definition.server.clone() };
         // Where a drifted tool is still served, it keeps the capabilities that were pinned.
-        let pinned = |tool: &str| pin::pinned_hints(definition.pin.as_ref()?, tool);
+        let pinned = |tool: &str| mecha_pins::pinned_hints(definition.pin.as_ref()?, tool);
         let grants = target.grants(&server);
         let tools = tool::describe(&server, grants, listed, pinned);
         let own = Capabilities {

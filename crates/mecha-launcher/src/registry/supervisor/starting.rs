@@ -145,7 +145,7 @@ async fn start(
     let (target, start) =
         shared.starter.prepare(definition.clone(), host, alive).await.map_err(End::Failed)?;
     // Wider grants or another package than was pinned must not even be launched.
-    let found = crate::pin::launch_drift(&definition, &target);
+    let found = mecha_pins::launch_drift(&definition, target.plan());
     if drift::blocks(&definition, &found) {
         return Err(End::Drifted(found));
     }

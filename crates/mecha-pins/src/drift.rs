@@ -4,10 +4,9 @@ use std::collections::HashSet;
 
 use mecha_config::{Backend, Definition, Pin, PinnedCode, PinnedImage, PinnedPackage, ToolForm};
 use mecha_mcp::{Hints, ToolDefinition};
+use mecha_sandbox::Plan;
 
 use super::{form, grants};
-use crate::sandbox::Plan;
-use crate::target::ResolvedTarget;
 
 /// How a Python package's hash starts. npm's has a dash.
 const PYTHON_HASH: &str = "sha256:";
@@ -31,7 +30,7 @@ impl Drift {
     }
 }
 
-/// How the server of `definition`, of which `live` was just [taken](super::take()), has drifted
+/// How the server of `definition`, of which `live` was just taken, has drifted
 /// from `pin`.
 pub fn compare(pin: &Pin, live: &Pin, definition: &Definition) -> Drift {
     let tools = live.tools.iter().map(|(name, tool)| (name.as_str(), tool.forms.clone()));
@@ -60,10 +59,11 @@ pub fn code_drift(pin: &Pin, definition: &Definition, plan: &Plan) -> Drift {
     Drift { changed: of_code(&pin.code, &code, definition), ..Drift::default() }
 }
 
-/// What can be told before anything is started: the grants, the image and the package.
-pub(crate) fn launch_drift(definition: &Definition, target: &ResolvedTarget) -> Drift {
+/// What can be told before anything is started: the grants, the image and the package. A
+/// remote server has no plan.
+pub fn launch_drift(definition: &Definition, plan: Option<&Plan>) -> Drift {
     let Some(pin) = &definition.pin else { return Drift::default() };
-    let mut drift = target.plan().map(|plan| code_drift(pin, definition, plan)).unwrap_or_default();
+    let mut drift = plan.map(|plan| code_drift(pin, definition, plan)).unwrap_or_default();
     if pin.grants != grants::of(definition) {
         drift.changed.insert(0, "(grants)".to_owned());
     }
@@ -78,7 +78,7 @@ pub fn tool_drift(pin: &Pin, tools: &[ToolDefinition]) -> Drift {
 }
 
 /// The hints that `tool` had, from the most cautious of its forms.
-pub(crate) fn pinned_hints(pin: &Pin, tool: &str) -> Option<Hints> {
+pub fn pinned_hints(pin: &Pin, tool: &str) -> Option<Hints> {
     pin.tools.get(tool)?.forms.iter().map(form::hints).reduce(form::most_cautious)
 }
 

@@ -5,7 +5,8 @@ use std::path::Path;
 
 use mecha_config::{Backend, Definition, McpServerConfig, Remote, SandboxConfig, Workspace};
 
-pub(super) fn of(definition: &Definition) -> BTreeSet<String> {
+/// What a pin records of the policy of `definition`.
+pub fn of(definition: &Definition) -> BTreeSet<String> {
     match &definition.server.remote {
         Some(remote) => of_remote(&definition.server, remote),
         None => of_local(definition),

@@ -1,5 +1,6 @@
 //! Keeps secrets, and this machine's paths, out of a pin, though a tool may repeat them.
 
+use std::ffi::OsStr;
 use std::os::unix::ffi::OsStrExt;
 use std::path::Path;
 
@@ -7,21 +8,21 @@ use mecha_config::{Json, McpServerConfig, ToolForm};
 use mecha_env::Redactor;
 
 use super::form;
-use crate::target::ResolvedTarget;
 
 /// A shorter value cannot be told from ordinary words.
 const MIN_SECRET_BYTES: usize = 4;
 
-pub(super) struct PinRedactor(pub(super) Vec<Redactor>);
+/// Withholds from a pin what must not be committed.
+pub struct PinRedactor(pub(super) Vec<Redactor>);
 
 impl PinRedactor {
-    pub(super) fn new(server: &McpServerConfig, target: &ResolvedTarget) -> Self {
+    /// For a server that is given `secrets`, and works in `workspace`.
+    pub fn new(server: &McpServerConfig, secrets: &[&OsStr], workspace: Option<&Path>) -> Self {
         let home = std::env::home_dir();
         let project = server.origin.as_deref().and_then(Path::parent);
-        let workspace = target.plan().and_then(|plan| plan.workspace.as_deref());
         let places = [home.as_deref(), project, workspace].into_iter().flatten();
         let (mut values, mut flags) = (Redactor::default(), Redactor::default());
-        for value in target.secrets().into_iter().chain(places.map(Path::as_os_str)) {
+        for value in secrets.iter().copied().chain(places.map(Path::as_os_str)) {
             if value.as_bytes().trim_ascii().len() >= MIN_SECRET_BYTES {
                 values.add(value.as_bytes());
             }
@@ -30,7 +31,8 @@ impl PinRedactor {
         Self(vec![values, flags.without_short()])
     }
 
-    pub(super) fn add(&mut self, redactor: Redactor) {
+    /// Also withholds what `redactor` finds.
+    pub fn add(&mut self, redactor: Redactor) {
         self.0.push(redactor.without_short());
     }
 

@@ -6,19 +6,18 @@ use mecha_config::{
 };
 use mecha_env::Redactor;
 use mecha_mcp::Hints;
+use mecha_sandbox::Plan;
 use proptest::prelude::*;
 use proptest::test_runner::RngSeed;
 use serde_json::json;
 
 use super::redact::PinRedactor;
 use super::{Drift, compare, diff, drift, form, grants, pinned_hints};
-use crate::sandbox::Plan;
-use crate::target::ResolvedTarget;
 
-fn launch_drift(pin: &Pin, definition: &Definition, target: &ResolvedTarget) -> Drift {
+fn launch_drift(pin: &Pin, definition: &Definition, plan: &Plan) -> Drift {
     let mut pinned = definition.clone();
     pinned.pin = Some(pin.clone());
-    super::launch_drift(&pinned, target)
+    super::launch_drift(&pinned, Some(plan))
 }
 
 fn pin_of(tools: &[(&str, &str)]) -> Pin {
@@ -136,15 +135,11 @@ fn every_grant_is_drift() {
     let policy = SandboxConfig { kind: Backend::Auto, ..Default::default() };
     let approved = Definition::new(Default::default(), policy);
     let pin = Pin { grants: grants::of(&approved), ..Pin::default() };
-    assert!(launch_drift(&pin, &approved, &ResolvedTarget::local(Default::default())).is_empty());
+    assert!(launch_drift(&pin, &approved, &Plan::default()).is_empty());
     for (index, change) in changes.into_iter().enumerate() {
         let mut now = approved.clone();
         change(&mut now);
-        assert_eq!(
-            launch_drift(&pin, &now, &ResolvedTarget::local(Default::default())).changed,
-            ["(grants)"],
-            "{index}"
-        );
+        assert_eq!(launch_drift(&pin, &now, &Plan::default()).changed, ["(grants)"], "{index}");
     }
 }
 
@@ -167,7 +162,7 @@ fn code_is_judged_by_version_and_hash_and_by_id_or_digest() {
     let changed = |package, image| {
         let mut plan = Plan::default();
         (plan.details.code.package, plan.details.code.image) = (package, image);
-        launch_drift(&pin, &definition, &ResolvedTarget::local(plan)).changed
+        launch_drift(&pin, &definition, &plan).changed
     };
     assert!(changed(Some(package("1", None)), Some(image("j", "d"))).is_empty());
     assert_eq!(changed(Some(package("1", Some("y"))), Some(image("i", "e"))), ["(package)"]);

@@ -1,0 +1,16 @@
+//! What a pin records of a server, and how a server differs from its pin. Nothing here starts one.
+#![forbid(unsafe_code)]
+
+mod diff;
+mod drift;
+mod form;
+pub mod grants;
+mod record;
+mod redact;
+#[cfg(test)]
+mod tests;
+
+pub use self::diff::diff;
+pub use self::drift::{Drift, code_drift, compare, launch_drift, pinned_hints, tool_drift};
+pub use self::record::pinned_tools;
+pub use self::redact::PinRedactor;
