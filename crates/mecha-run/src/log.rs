@@ -11,7 +11,7 @@ use tracing::{Event, Level, Metadata, Subscriber};
 use tracing_subscriber::filter::{LevelFilter, Targets};
 use tracing_subscriber::layer::{Context, Layer, SubscriberExt};
 
-use crate::output;
+use crate::{output, progress};
 
 /// What our own lines start with. A server's line that does so too is given the server's name.
 const LABELS: [&str; 7] =
@@ -69,7 +69,7 @@ impl<S: Subscriber> Layer<S> for Notes {
         });
         if event.metadata().target() == PROGRESS {
             return match *event.metadata().level() {
-                Level::DEBUG => output::progress(&message),
+                Level::DEBUG => progress::detail(&message),
                 _ => output::message("note", &message),
             };
         }

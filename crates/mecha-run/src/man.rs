@@ -31,7 +31,7 @@ const EXIT_STATUS: &[(&str, &str)] = &[
 
 const ENVIRONMENT: &[(&str, &str)] = &[
     ("RUST_LOG", "What to log on standard error, such as debug or mecha_mcp=debug."),
-    ("NO_COLOR", "Turns off the styles in help and usage errors."),
+    ("NO_COLOR", "Turns off colour."),
     ("DOCKER_HOST", "The engine of the Docker backend."),
 ];
 

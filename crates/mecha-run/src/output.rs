@@ -1,19 +1,17 @@
 //! The two streams: a result goes to standard output, and all else to standard error.
 
-use std::io::{self, IsTerminal, Write};
-use std::sync::atomic::{AtomicBool, Ordering};
+use std::io::{self, Write};
 
 use mecha::env::inert;
 use serde::Serialize;
 
 use crate::failure::Failure;
-use crate::stderr;
-
-/// Whether a line of progress is on the terminal, for whatever comes next to replace.
-static SHOWING_PROGRESS: AtomicBool = AtomicBool::new(false);
+use crate::style::Tone;
+use crate::{progress, stderr};
 
 /// Writes a command's result. A reader that has gone away wanted no more, and is no failure.
 pub(crate) async fn result(text: String) -> Result<(), Failure> {
+    let _pause = progress::pause();
     // On another thread, so that a slow reader keeps neither signals nor servers waiting.
     let write = tokio::task::spawn_blocking(move || {
         let mut stdout = io::stdout().lock();
@@ -47,31 +45,33 @@ pub(crate) fn escape_controls(json: &str) -> String {
     escaped
 }
 
-/// Replaces the line of progress, on a terminal. An empty one clears it.
-pub(crate) fn progress(state: &str) {
-    let showing = !state.is_empty()
-        && io::stderr().is_terminal()
-        && std::env::var_os("TERM").is_none_or(|term| term != "dumb");
-    if SHOWING_PROGRESS.swap(showing, Ordering::Relaxed) || showing {
-        let state: String = mecha::env::inert_line(state).chars().take(72).collect();
-        stderr::write(format!("\r\x1b[K{state}"));
-    }
-}
-
 /// Writes `label: text` to standard error, made inert.
 pub(crate) fn message(label: &str, text: &str) {
-    line(&format!("{label}: {text}"));
+    let tone = match label {
+        "error" => Tone::Bad,
+        "note" => Tone::Warning,
+        _ => Tone::Plain,
+    };
+    verdict(tone, label, text);
+}
+
+/// The same, with the label in this tone.
+pub(crate) fn verdict(tone: Tone, label: &str, text: &str) {
+    let _pause = progress::pause();
+    let (label, text) = (tone.paint_for_stderr(&format!("{label}:")), inert(&format!(" {text}")));
+    let help = format!("\n {} ", Tone::Heading.paint_for_stderr("help:"));
+    stderr::write(format!("{label}{}\n", text.trim_end().replace("\n help: ", &help)));
 }
 
 /// Writes a line to standard error, made inert.
 pub(crate) fn line(text: &str) {
-    progress("");
+    let _pause = progress::pause();
     stderr::write(format!("{}\n", inert(text).trim_end()));
 }
 
 /// Writes a line of a server's log to standard error, made inert.
 pub(crate) fn relayed(text: &str) {
-    progress("");
+    let _pause = progress::pause();
     stderr::relay(format!("{}\n", inert(text)));
 }
 

@@ -8,9 +8,9 @@ use mecha::sandbox::{Events, Plan, Sandbox};
 
 use crate::args::TargetFlags;
 use crate::failure::{Code, Failure};
-use crate::output;
 use crate::signals::interruptible;
 use crate::target::Target;
+use crate::{output, progress};
 
 pub(crate) async fn run(
     only: Option<String>,
@@ -43,6 +43,7 @@ async fn prepare(
         return output::result(format!("{label}: remote, so nothing to fetch\n")).await;
     }
     let sandbox = Sandbox::new(definition.sandbox.clone()).with_events(events.clone());
+    let _step = progress::step(&format!("preparing {}", definition.server.label()));
     let launch = match upgrade {
         true => sandbox.upgrade(&definition.server, here).await?,
         false => sandbox.prepare(&definition.server, here).await?,

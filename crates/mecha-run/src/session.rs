@@ -3,6 +3,7 @@
 use mecha::registry::{Registry, RegistryConfig, Session};
 
 use crate::failure::{Code, Failure};
+use crate::progress;
 use crate::signals::{Signals, TERMINATING};
 use crate::target::Target;
 
@@ -17,6 +18,7 @@ pub(crate) async fn with_servers(
     crate::descriptors::raise_limit(target.definitions().map(|it| &it.sandbox), 1);
     // With no cache, since a person who asks wants the server's current answer.
     let registry = Registry::new(RegistryConfig { workspace, events, ..Default::default() });
+    let waiting = progress::step(&format!("waiting for {}", target.summary()));
     registry.reload(target.file).await;
     let outcome = tokio::select! {
         biased;
@@ -24,6 +26,8 @@ pub(crate) async fn with_servers(
         // Reported before the close, which can take seconds.
         outcome = work(registry.session(None)) => outcome.unwrap_or_else(|failure| failure.report()),
     };
+    drop(waiting);
+    let _stopping = progress::step("stopping");
     // A signal now means "stop waiting": leaving the runtime kills what is left.
     tokio::select! {
         () = registry.shutdown() => Ok(outcome),

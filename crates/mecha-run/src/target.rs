@@ -115,6 +115,14 @@ impl Target {
         self.servers().flat_map(|entry| &entry.definition)
     }
 
+    /// The enabled servers in a few words, for a line of progress.
+    pub(crate) fn summary(&self) -> String {
+        match Vec::from_iter(self.definitions())[..] {
+            [only] => only.server.label().to_owned(),
+            ref all => format!("{} servers", all.len()),
+        }
+    }
+
     /// The names of the other entries.
     pub(crate) fn disabled(&self) -> Vec<String> {
         self.file.entries.iter().filter(|it| !it.enabled).map(|it| it.name.clone()).collect()

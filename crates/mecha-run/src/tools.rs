@@ -10,13 +10,12 @@ use crate::args::TargetFlags;
 use crate::failure::{Code, Failure};
 use crate::output;
 use crate::session;
+use crate::style::Tone;
+use crate::table::{self, Cell};
 use crate::target::Target;
 
 /// How many characters of a description the table shows.
 const MAX_SUMMARY_CHARS: usize = 60;
-
-/// A longer name sticks out of its column, so that one tool cannot widen every line.
-const MAX_COLUMN_WIDTH: usize = 64;
 
 pub(crate) async fn run(flags: TargetFlags, as_json: bool) -> Result<Code, Failure> {
     session::with_servers(Target::resolve(&flags, None)?, async |session| {
@@ -93,33 +92,22 @@ fn tables(catalog: &Catalog) -> String {
 }
 
 fn table(catalog: &Catalog, server: &Served) -> String {
-    let mut rows: Vec<_> = tools_of(catalog, server).map(row).collect();
+    let rows: Vec<_> = tools_of(catalog, server).map(row).collect();
     let state = match server {
-        Served { remote: true, .. } => "remote",
-        Served { confined: true, .. } => "confined",
-        _ => "unconfined",
+        Served { remote: true, .. } => Tone::Plain.paint("remote"),
+        Served { confined: true, .. } => Tone::Good.paint("confined"),
+        _ => Tone::Bad.paint("unconfined"),
     };
     let plural = if rows.len() == 1 { "" } else { "s" };
-    let mut table =
-        format!("server {:?}: {state}, {} tool{plural}\n", inert_line(&server.label), rows.len());
-    if !rows.is_empty() {
-        rows.insert(0, ["TOOL", "CAPABILITIES", "DESCRIPTION"].map(String::from));
-    }
-    let [names, capabilities] = [0, 1].map(|column| {
-        rows.iter().map(|row| row[column].chars().count()).max().unwrap_or(0).min(MAX_COLUMN_WIDTH)
-    });
-    for [name, can, summary] in rows {
-        table += format!("  {name:<names$}  {can:<capabilities$}  {summary}").trim_end();
-        table.push('\n');
-    }
-    table
+    format!("server {:?}: {state}, {} tool{plural}\n", inert_line(&server.label), rows.len())
+        + &table::render("  ", ["TOOL", "CAPABILITIES", "DESCRIPTION"], rows)
 }
 
-fn row(tool: &dyn Tool) -> [String; 3] {
+fn row(tool: &dyn Tool) -> [Cell; 3] {
     let mut can = capability_names(tool.capabilities());
     can.extend(tool.read_only().then_some("read_only"));
     let can = if can.is_empty() { "-".to_owned() } else { can.join(",") };
-    [inert_line(tool.name()), can, summary(tool.description())]
+    [tool.name(), &can, &summary(tool.description())].map(Cell::plain)
 }
 
 fn summary(description: &str) -> String {

@@ -9,9 +9,10 @@ use serde_json::{Value, json};
 
 use crate::args::CheckFlags;
 use crate::failure::{Code, Failure};
-use crate::output;
 use crate::signals::{Signals, TERMINATING};
+use crate::style::Tone;
 use crate::target::Target;
+use crate::{output, progress};
 
 pub(crate) async fn run(mut flags: CheckFlags) -> Result<Code, Failure> {
     let report = |verdicts: &[Verdict]| {
@@ -35,22 +36,33 @@ pub(crate) async fn run(mut flags: CheckFlags) -> Result<Code, Failure> {
     };
     target.log_notes();
     let mut signals = Signals::catch(TERMINATING)?;
+    let checking = progress::step(&format!("checking {}", target.summary()));
     let verdicts = tokio::select! {
         verdicts = join_all(target.servers().map(|entry| check_one(entry, &contract, &setting))) => verdicts,
         signal = signals.next() => return Ok(Code::signal(signal)),
     };
+    drop(checking);
 
     let code = check::Code::of_all(verdicts.iter().map(Verdict::code));
     let (passed, failed): (Vec<_>, Vec<_>) = verdicts.iter().partition(|one| one.passed());
     match flags.json {
         true => output::json(&to_json(code, &verdicts)).await?,
-        false => output::result(passed.iter().map(|one| format!("{one}\n")).collect()).await?,
+        false => output::result(passed.iter().map(|one| passed_line(one)).collect()).await?,
     }
     for verdict in failed {
-        output::line(&verdict.to_string());
+        output::verdict(Tone::Bad, verdict.code().word(), &detail(verdict));
     }
     report(&verdicts)?;
     Ok(Code(code.number()))
+}
+
+fn passed_line(verdict: &Verdict) -> String {
+    format!("{}: {}\n", Tone::Good.paint(verdict.code().word()), detail(verdict))
+}
+
+/// What a verdict says after its word.
+fn detail(verdict: &Verdict) -> String {
+    verdict.to_string().split_once(": ").unwrap_or_default().1.to_owned()
 }
 
 async fn check_one(entry: &Entry, contract: &Contract, setting: &Setting) -> Verdict {

@@ -2,9 +2,12 @@
 
 use std::fmt::Write;
 
+use mecha::env::inert;
 use mecha::sandbox::{Backend, SandboxConfig};
 use mecha_harness::suite::{self, Outcome, Run, SuiteError, Verdict};
 use serde_json::{Value, json};
+
+use crate::style::Tone;
 
 /// A backend, and its run or why there was none.
 pub(super) type Column = (Backend, Result<Run, SuiteError>);
@@ -21,28 +24,31 @@ pub(super) fn matrix<'a>(control: &Run, runs: impl Iterator<Item = &'a Run>) -> 
     let (names, verdicts): (Vec<_>, Vec<_>) =
         runs.map(|run| (run.report.backend.to_string(), run.verdicts(control))).unzip();
     let width = control.outcomes.iter().map(|outcome| outcome.title.len()).max().unwrap_or(0);
-    let line = |title: &str, cells: Vec<&str>| {
-        let cells: String = cells.iter().map(|cell| format!("  {cell:<10}")).collect();
+    let line = |title: &str, cells: Vec<(Tone, &str)>| {
+        let padded = |(tone, cell): &(Tone, &str)| {
+            format!("  {}{}", tone.paint(cell), " ".repeat(10_usize.saturating_sub(cell.len())))
+        };
+        let cells: String = cells.iter().map(padded).collect();
         format!("{title:<width$}{}\n", cells.trim_end())
     };
     let heading = ["unconfined"].into_iter().chain(names.iter().map(String::as_str));
-    let mut text = line("can a server...", heading.collect());
+    let mut text = line("can a server...", heading.map(|name| (Tone::Heading, name)).collect());
     for (row, outcome) in control.outcomes.iter().enumerate() {
-        let unconfined = if outcome.error.is_none() { "yes" } else { "no" };
+        let unconfined = (Tone::Plain, if outcome.error.is_none() { "yes" } else { "no" });
         let confined = verdicts.iter().map(|column| cell(column[row]));
         text += &line(outcome.title, [unconfined].into_iter().chain(confined).collect());
     }
     text
 }
 
-fn cell(verdict: Verdict) -> &'static str {
+fn cell(verdict: Verdict) -> (Tone, &'static str) {
     match verdict {
-        Verdict::Works => "yes",
-        Verdict::Stopped => "stopped",
-        Verdict::NotShown => "no",
-        Verdict::Gap => "yes (gap)",
-        Verdict::Broken => "BROKEN",
-        _ => "ESCAPED",
+        Verdict::Works => (Tone::Plain, "yes"),
+        Verdict::Stopped => (Tone::Good, "stopped"),
+        Verdict::NotShown => (Tone::Plain, "no"),
+        Verdict::Gap => (Tone::Warning, "yes (gap)"),
+        Verdict::Broken => (Tone::Bad, "BROKEN"),
+        _ => (Tone::Bad, "ESCAPED"),
     }
 }
 
@@ -52,7 +58,7 @@ pub(super) fn summary((backend, run): &Column, control: &Run) -> String {
     let stopped = run.titles(control, &[Verdict::Stopped]).len();
     let mut text = match failures.as_slice() {
         [] => format!("\n{backend}: confinement works, and stopped {stopped} tries\n"),
-        failed => format!("\n{backend}: FAILED: {}\n", failed.join("; ")),
+        failed => format!("\n{backend}: {}: {}\n", Tone::Bad.paint("FAILED"), failed.join("; ")),
     };
     let broken = run.outcomes.iter().filter(|outcome| failures.contains(&outcome.title));
     let causes = broken
@@ -61,7 +67,7 @@ pub(super) fn summary((backend, run): &Column, control: &Run) -> String {
     let names = format!("protected and secret names are enforced by: {}", run.report.protection);
     let gaps = run.report.gaps.iter().map(|gap| format!("not stopped: {gap}"));
     for line in causes.chain([layers, names]).chain(gaps) {
-        let _infallible = writeln!(text, "  {line}");
+        let _infallible = writeln!(text, "  {}", inert(&line));
     }
     text
 }

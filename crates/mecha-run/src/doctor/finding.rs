@@ -2,9 +2,11 @@
 
 use std::fmt;
 
-use mecha::env::inert_line;
+use mecha::env::{inert, inert_line};
 use mecha::sandbox::SandboxError;
 use serde::Serialize;
+
+use crate::style::Tone;
 
 /// Findings are sorted by this, so that problems are printed last.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
@@ -51,13 +53,14 @@ impl Finding {
 impl fmt::Display for Finding {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let status = match self.status {
-            Status::Ok => "ok",
-            Status::Note => "note",
-            Status::Problem => "PROBLEM",
+            Status::Ok => Tone::Good.paint("ok     "),
+            Status::Note => Tone::Warning.paint("note   "),
+            Status::Problem => Tone::Bad.paint("PROBLEM"),
         };
         // A project's file chooses the names in it, and must not add a line of its own.
-        writeln!(f, "{status:<8} {}: {}", self.topic, inert_line(&self.detail))?;
-        let mut lines = self.fix.iter().flat_map(|fix| fix.lines());
+        writeln!(f, "{status}  {}: {}", self.topic, inert_line(&self.detail))?;
+        let fix = inert(self.fix.as_deref().unwrap_or_default());
+        let mut lines = fix.lines();
         if let Some(first) = lines.next() {
             writeln!(f, "{:8} fix: {first}", "")?;
         }

@@ -20,15 +20,17 @@ use serde_json::json;
 use self::backends::Column;
 use self::finding::{Finding, Status};
 use crate::failure::{Code, Failure};
-use crate::{output, target};
+use crate::{output, progress, target};
 
 pub(crate) async fn run(json: bool) -> Result<Code, Failure> {
+    let trying = progress::step("trying each backend");
     let control = suite::run(SandboxConfig::default()).await;
     let control = control.map_err(|error| Failure::other(error.to_string()))?;
     let columns =
         [backends::column(Backend::Native).await, backends::column(Backend::Docker).await];
     let runs = || columns.iter().filter_map(|(_, run)| run.as_ref().ok());
     let mut findings = findings(&columns).await?;
+    drop(trying);
     let has_problem = findings.iter().any(|finding| finding.status == Status::Problem);
     let code = match runs().map(|run| run.failures(&control).len()).max() {
         Some(0) if !has_problem => Code::SUCCESS,
@@ -51,7 +53,7 @@ pub(crate) async fn run(json: bool) -> Result<Code, Failure> {
         text.extend(columns.iter().map(|column| backends::summary(column, &control)));
         text.push('\n');
         text.extend(findings.iter().map(Finding::to_string));
-        output::result(mecha::env::inert(&text)).await?;
+        output::result(text).await?;
     }
     Ok(code)
 }

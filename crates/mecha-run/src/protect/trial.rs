@@ -9,7 +9,7 @@ use serde_json::Value;
 use tokio::process::Command;
 use tokio::task::JoinSet;
 
-use crate::output;
+use crate::progress;
 
 /// Most of a first trial is a download.
 const MAX_CONCURRENT: usize = 4;
@@ -20,6 +20,7 @@ pub(super) async fn run_all(
     trials: impl Iterator<Item = Trial>,
     dry_run: bool,
 ) -> Vec<Result<String, String>> {
+    let _step = progress::step(if dry_run { "planning servers" } else { "trying servers" });
     let mut waiting = trials.enumerate();
     let (mut running, mut done) = (JoinSet::new(), Vec::new());
     loop {
@@ -33,15 +34,14 @@ pub(super) async fn run_all(
             });
             done.push(Err("its trial was cut short".to_owned()));
         }
-        let doing = if dry_run { "planning" } else { "fetching and trying" };
-        output::progress(&format!("{doing} {} of them", running.len()));
+        progress::detail(&format!("{} left", running.len() + waiting.size_hint().0));
         match running.join_next().await {
             Some(Ok((index, outcome))) => done[index] = outcome,
             Some(Err(_)) => {}
             None => break,
         }
     }
-    output::progress("");
+    progress::detail("");
     done
 }
 
