@@ -41,6 +41,8 @@ pub struct PolicyLayer {
     pub hide: Vec<PathBuf>,
     /// The repository is writable.
     pub git_write: Option<bool>,
+    /// It can start the installed browser.
+    pub browser: Option<bool>,
     /// More reachable hosts.
     pub allow_hosts: Vec<String>,
     /// The host's whole network.
@@ -78,6 +80,7 @@ impl PolicyLayer {
         policy.user = self.user.or(policy.user);
         policy.read_only = self.read_only.unwrap_or(policy.read_only);
         policy.git_write = self.git_write.unwrap_or(policy.git_write);
+        policy.browser = self.browser.unwrap_or(policy.browser);
         policy.network = self.network.unwrap_or(policy.network);
         policy.ephemeral = self.ephemeral.unwrap_or(policy.ephemeral);
         policy.discard_writes |= self.discard_writes;

@@ -72,6 +72,8 @@ pub struct SandboxConfig {
     pub hide: Vec<PathBuf>,
     /// The repository is writable; its hooks and config are not.
     pub git_write: bool,
+    /// It can start the installed Chrome or Chromium, headless.
+    pub browser: bool,
     /// Reachable hosts, each `HOST[:PORT]`.
     pub allow_hosts: Vec<String>,
     /// The host's whole network.

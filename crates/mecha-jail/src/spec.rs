@@ -48,6 +48,8 @@ pub struct Spec {
     pub listen: Vec<u16>,
     /// The Landlock ABI to enforce, if any. It is an error if the kernel cannot.
     pub landlock_abi: Option<u32>,
+    /// Whether the server may make the namespaces of a browser's sandbox. It takes a supervisor.
+    pub nested_namespaces: bool,
     /// The seccomp supervisor's rules, if one is wanted. It is an error if none can run.
     pub rules: Option<mecha_rules::Policy>,
 }

@@ -30,7 +30,7 @@ fn of_local(definition: &Definition) -> BTreeSet<String> {
     // No `..`: a new field does not compile until it is listed here.
     #[rustfmt::skip]
     let SandboxConfig {
-        kind, user, workspace, read_only, ro, rw, hide, git_write, allow_hosts, network,
+        kind, user, workspace, read_only, ro, rw, hide, git_write, browser, allow_hosts, network,
         // The image is pinned as code, and the rest let a server reach nothing more.
         image: _, memory: _, cpus: _, pids: _, ephemeral: _, discard_writes: _, helper: _,
         data_dir: _, max_landlock_abi: _,
@@ -52,8 +52,12 @@ fn of_local(definition: &Definition) -> BTreeSet<String> {
     grants.extend(variables.chain(server.env_from.values()).map(|name| format!("env {name}")));
     grants.extend(server.host_files.iter().map(|file| format!("file {}", portable(&file.path))));
     grants.extend(user.map(|user| format!("user {user}")));
-    let switches =
-        [("unconfined", *kind == Backend::None), ("network", *network), ("git_write", *git_write)];
+    let switches = [
+        ("unconfined", *kind == Backend::None),
+        ("network", *network),
+        ("git_write", *git_write),
+        ("browser", *browser),
+    ];
     grants.extend(switches.into_iter().filter(|(_, on)| *on).map(|(name, _)| name.to_owned()));
     grants
 }

@@ -125,6 +125,7 @@ fn every_grant_is_drift() {
         |it| it.sandbox.rw.push("/srv".into()),
         |it| it.sandbox.hide.push("/srv".into()),
         |it| it.sandbox.git_write = true,
+        |it| it.sandbox.browser = true,
         |it| it.sandbox.network = true,
         |it| it.sandbox.user = "0:0".parse().ok(),
         |it| it.sandbox.allow_hosts.push("example.com".into()),

@@ -91,6 +91,7 @@ fn every_key_of_the_sandbox_arrives() {
         rw = ["/srv"]
         hide = ["~/.ssh/"]
         git_write = true
+        browser = true
         allow_hosts = ["*.example.com:8443"]
         network = true
         memory = "1g"
@@ -108,6 +109,7 @@ fn every_key_of_the_sandbox_arrives() {
         rw: vec!["/srv".into()],
         hide: vec!["/home/u/.ssh".into()],
         git_write: true,
+        browser: true,
         allow_hosts: vec!["*.example.com:8443".into()],
         network: true,
         memory: Some(1 << 30),

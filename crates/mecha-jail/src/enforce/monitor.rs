@@ -101,7 +101,8 @@ fn supervise(
     let Ok(Some(())) = receiver.receive(pid1.as_fd()) else { return Ok(()) };
     if let Some((mounts, rules)) = mounts.zip(spec.rules.clone()) {
         let listener = receiver.fds.pop().ok_or(Errno::MFILE).call("recvmsg");
-        listener.and_then(|fd| supervisor::start(fd, rules, mounts)).during(Step::Supervisor)?;
+        let start = |fd| supervisor::start(fd, rules, mounts, spec.nested_namespaces);
+        listener.and_then(start).during(Step::Supervisor)?;
     }
     watcher.run_until(pid1.as_fd())
 }

@@ -28,9 +28,8 @@ pub(super) fn run(
     let ruleset = ruleset.transpose().during(Step::Landlock)?;
     let sockets = (!spec.host_network).then(|| network::listen(&spec.listen));
     let sockets = sockets.transpose().during(Step::Network)?;
-    let is_supervised = spec.rules.is_some();
-    privileges::drop_all(is_supervised).during(Step::Privileges)?;
-    let listener = seccomp::install(host_root, is_supervised).during(Step::Seccomp)?;
+    privileges::drop_all(spec.rules.is_some()).during(Step::Privileges)?;
+    let listener = seccomp::install(spec, host_root).during(Step::Seccomp)?;
     let sent = wire::send(monitor.as_fd(), &(), listener.as_ref().map(AsFd::as_fd).as_slice());
     sent.call("sendmsg").during(Step::Fork)?;
     drop(listener);

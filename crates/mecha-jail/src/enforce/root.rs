@@ -184,7 +184,8 @@ impl Root {
     fn file(&mut self, path: &Path, content: &[u8]) -> SysResult {
         let (parent, name) = self.own_parent(path)?;
         let flags = OFlags::WRONLY | OFlags::CREATE | OFlags::EXCL | OFlags::CLOEXEC;
-        let file = rustix::fs::openat(parent, name, flags, Mode::from(0o644)).call("openat")?;
+        let mode = Mode::from(if content.starts_with(b"#!") { 0o755 } else { 0o644 });
+        let file = rustix::fs::openat(parent, name, flags, mode).call("openat")?;
         std::fs::File::from(file).write_all(content).call("write")
     }
 

@@ -4,7 +4,7 @@ use std::os::fd::OwnedFd;
 
 use super::{bpf, sys};
 use crate::context::SysResult;
-use crate::filter;
+use crate::{Spec, filter};
 
 /// Once the supervisor has received a call, no signal interrupts it, so no call is made twice.
 pub(crate) const LISTENER: libc::c_ulong =
@@ -13,12 +13,15 @@ pub(crate) const LISTENER: libc::c_ulong =
 const RESTART_BEFORE_RECV: libc::c_ulong = 1 << 6;
 
 /// Installs the filter on this process and all that it starts. Returns the supervisor's listener.
-pub(super) fn install(host_root: bool, is_supervised: bool) -> SysResult<Option<OwnedFd>> {
+pub(super) fn install(spec: &Spec, host_root: bool) -> SysResult<Option<OwnedFd>> {
     let mut rules = filter::rules(host_root);
-    if !is_supervised {
+    if spec.rules.is_none() {
         return sys::seccomp(&bpf::assemble(&rules, &[])?, 0);
     }
     rules.extend(filter::rules_under_supervisor());
+    if spec.nested_namespaces {
+        filter::allow_nested_namespaces(&mut rules);
+    }
     let best = LISTENER | RESTART_BEFORE_RECV;
     let flags = if sys::supports_seccomp_flags(best) { best } else { LISTENER };
     sys::seccomp(&bpf::assemble(&rules, filter::SUPERVISED)?, flags)

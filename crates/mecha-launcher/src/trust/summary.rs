@@ -73,6 +73,7 @@ fn local(definition: &Definition) -> Rows {
         ("writes", list(&sandbox.rw)),
         ("hidden", list(&sandbox.hide)),
         ("git", sandbox.git_write.then(|| "the repository is writable".to_owned())),
+        ("browser", sandbox.browser.then(|| "your Chrome or Chromium, headless".to_owned())),
         ("network", sandbox.network.then(|| "the host's whole network".to_owned())),
         ("hosts", list(&sandbox.allow_hosts)),
         ("host variables", list(server.env_passthrough.iter().chain(server.env_from.values()))),

@@ -10,6 +10,9 @@ const LIFECYCLE =
   ['preinstall', 'install', 'postinstall', 'prepublish', 'preprepare', 'prepare', 'postprepare']
 
 const env = {
+  // A browser would be saved in a home that is thrown away. A server gets one from --browser.
+  PUPPETEER_SKIP_DOWNLOAD: '1',
+  PLAYWRIGHT_SKIP_BROWSER_DOWNLOAD: '1',
   ...process.env,
   npm_config_loglevel: 'error',
   npm_config_logs_max: '0',

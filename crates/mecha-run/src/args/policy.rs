@@ -41,6 +41,9 @@ pub(crate) struct PolicyFlags {
     /// The repository is writable; its hooks and config are not
     #[arg(long)]
     git_write: bool,
+    /// Let it start the installed Chrome or Chromium: headless, with a private profile, and only its hosts
+    #[arg(long)]
+    browser: bool,
     /// Let it reach this host, such as *.example.com, or * for any public one; ports 443 and 80 unless one is named
     #[arg(long, value_name = "HOST[:PORT]", value_parser = parse_host)]
     allow_host: Vec<String>,
@@ -84,6 +87,7 @@ impl PolicyFlags {
             rw: all(&self.rw),
             hide: all(&self.hide),
             git_write: self.git_write.then_some(true),
+            browser: self.browser.then_some(true),
             allow_hosts: self.allow_host.clone(),
             network: self.network.then_some(true),
             memory: self.memory,
@@ -111,7 +115,7 @@ mod tests {
     fn every_flag_reaches_the_policy() {
         let flags = "--backend docker --image i --user 1:2 --workspace ./w --read-only --ro a --ro /b \
             --rw c --hide d --git-write --allow-host h:1 --network --memory 1k --cpus 0.5 --pids 9 \
-            --ephemeral --discard-writes -- x";
+            --browser --ephemeral --discard-writes -- x";
         let expected = PolicyLayer {
             backend: Some(Backend::Docker),
             image: Some("i".into()),
@@ -122,6 +126,7 @@ mod tests {
             rw: vec!["/here/c".into()],
             hide: vec!["/here/d".into()],
             git_write: Some(true),
+            browser: Some(true),
             allow_hosts: vec!["h:1".into()],
             network: Some(true),
             memory: Some(1024),

@@ -58,7 +58,7 @@ fn launch(plan: &Plan, policy: &SandboxConfig) -> Rows {
         allow_hosts, memory, cpus, pids,
         // The plan shows what came of these, in its rows or as mounts with their reasons.
         kind: _, image: _, user: _, workspace: _, network: _, read_only: _, ro: _, rw: _, hide: _,
-        git_write: _, ephemeral: _, discard_writes: _, data_dir: _,
+        git_write: _, browser: _, ephemeral: _, discard_writes: _, data_dir: _,
         // These are no grants.
         helper: _, max_landlock_abi: _,
     } = policy;
@@ -94,6 +94,7 @@ fn launch(plan: &Plan, policy: &SandboxConfig) -> Rows {
         ("workspace", Some(plan.workspace.as_deref().map_or_else(|| "none".to_owned(), shown))),
         ("home", Some(home)),
         ("user", plan.user.map(|user| user.to_string())),
+        ("browser", plan.details.browser.as_deref().map(|it| format!("{}, headless", shown(it)))),
         ("network", Some(plan.network.to_string())),
         ("hosts", list(allow_hosts)),
         ("memory", memory.map(|bytes| format!("{bytes} bytes"))),

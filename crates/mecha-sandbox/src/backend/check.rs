@@ -22,6 +22,7 @@ pub enum Restriction {
     Memory,
     Cpus,
     Pids,
+    Browser,
 }
 
 /// What `policy` asks for, each with its flag.
@@ -30,6 +31,7 @@ fn asked(policy: &SandboxConfig) -> impl Iterator<Item = (Restriction, &'static 
     #[rustfmt::skip]
     let SandboxConfig {
         read_only, ro, hide, ephemeral, discard_writes, image, user, allow_hosts, memory, cpus, pids,
+        browser,
         // These only give, which every backend can.
         workspace: _, rw: _, git_write: _, network: _,
         // These say how it is run.
@@ -47,6 +49,7 @@ fn asked(policy: &SandboxConfig) -> impl Iterator<Item = (Restriction, &'static 
         (memory.is_some(), Restriction::Memory, "--memory"),
         (cpus.is_some(), Restriction::Cpus, "--cpus"),
         (pids.is_some(), Restriction::Pids, "--pids"),
+        (*browser, Restriction::Browser, "--browser"),
     ];
     all.into_iter()
         .filter_map(|(is_asked, restriction, flag)| is_asked.then_some((restriction, flag)))

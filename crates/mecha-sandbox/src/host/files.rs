@@ -49,7 +49,7 @@ impl Files {
         }
         let cwd = program.cwd.as_deref().unwrap_or(&host.paths.given);
         this.mentions = mentions::find(&server.args, &program.env, cwd, &host.caller);
-        if host.paths.granted().any(|granted| granted.is_dir) {
+        if policy.browser || host.paths.granted().any(|granted| granted.is_dir) {
             let watcher = |why: &str| Protection::Watcher { because: why.into() };
             this.protection = platform.no_supervisor.map_or(Protection::Supervisor, watcher);
         }

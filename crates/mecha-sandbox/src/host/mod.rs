@@ -1,5 +1,6 @@
 //! What a plan depends on, read from this machine. Nothing here changes a file.
 
+mod browser;
 mod caller;
 mod certificates;
 mod files;

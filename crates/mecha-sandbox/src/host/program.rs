@@ -9,6 +9,7 @@ use mecha_env::{Allowlist, ChildEnv, Source};
 use mecha_homes::DataFile;
 use mecha_runtimes::{Installation, Query};
 
+use super::browser::{self, Browser};
 use super::certificates::{self, Certificates};
 use crate::backend::FileSystem;
 use crate::{Ecosystem, Package, Planner, Request, SandboxError};
@@ -26,6 +27,7 @@ pub struct Program {
     pub(super) env: ChildEnv,
     /// The user's CA certificates, if it has a network.
     pub(crate) certificates: Certificates,
+    pub(crate) browser: Browser,
     /// It is no tool that mecha runs itself.
     pub(crate) is_server: bool,
     pub(crate) notes: Vec<String>,
@@ -45,6 +47,10 @@ impl Program {
             this.provided.push(("PATH".into(), path, "the package's commands come first"));
         }
         this.package = package;
+        if planner.request.policy.browser {
+            this.browser = Browser::find(planner, &this.certificates)?;
+            this.provided.extend(browser::variables());
+        }
         if let FileSystem::Host = planner.platform().file_system {
             this.order_path(planner.request)?;
         }

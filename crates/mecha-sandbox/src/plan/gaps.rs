@@ -52,6 +52,14 @@ pub(super) fn of(plan: &Plan, planner: &Planner<'_>) -> Vec<String> {
             "it can send anything to an allowed host, and ask that host inside TLS for another site that it serves",
         ),
         (
+            policy.browser,
+            "with --browser it can make user, PID and network namespaces, and so reach more of the kernel",
+        ),
+        (
+            policy.browser && policy.network,
+            "with --network it can drive your own browser, if that has a debugging port open",
+        ),
+        (
             policy.network,
             "with --network it can reach services on this machine and your local network",
         ),

@@ -95,6 +95,8 @@ pub struct Details {
     pub grants: Grants,
     /// The granted paths that an argument names through a link outside the grants.
     pub named_through_links: Vec<PathBuf>,
+    /// The browser that it can start, as the host has it.
+    pub browser: Option<PathBuf>,
     /// How to make `home` where it is missing.
     pub(crate) private_home: Option<PrivateHome>,
     /// mecha's own directories that it could otherwise create, or see appear.

@@ -22,6 +22,7 @@ pub(super) fn add(
         generated::all(plan, &host.paths, program, files),
         sandbox(host, program, files),
         program.certificates.mounts.clone(),
+        program.browser.mounts.clone(),
     ];
     let mut requests = granted(&host.paths);
     requests.extend(own.into_iter().flatten().map(|mount| (Rank::Sandbox, mount)));

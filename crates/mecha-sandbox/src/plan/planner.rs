@@ -74,6 +74,7 @@ impl<'a> Planner<'a> {
         };
         let details = &mut plan.details;
         details.args = Arguments(installation.start.args.clone());
+        details.browser = program.browser.program.clone();
         details.package = program.package.clone();
         details.code.package = program.package.as_ref().and_then(|package| package.pin.clone());
         details.host_user = self.identity.and_then(|identity| identity.outside);

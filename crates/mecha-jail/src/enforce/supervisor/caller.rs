@@ -108,7 +108,8 @@ impl Caller {
         read(self.status.insert(file)).map(Status)
     }
 
-    fn open(&self, name: &str, flags: OFlags) -> Result<OwnedFd> {
+    /// One of its entries in the host's `/proc`.
+    pub(super) fn open(&self, name: &str, flags: OFlags) -> Result<OwnedFd> {
         super::open(&self.proc, format!("{}/{name}", self.thread), flags)
     }
 }
@@ -117,10 +118,19 @@ impl Caller {
 pub(super) struct Status(String);
 
 impl Status {
-    /// The last word of a line. For ids, that is the one in the sandbox's PID namespace.
-    pub(super) fn word(&self, key: &str) -> Result<&str> {
+    fn words(&self, key: &str) -> impl Iterator<Item = &str> {
         let value = self.0.lines().find_map(|line| line.strip_prefix(key)?.strip_prefix(':'));
-        value.and_then(|value| value.split_whitespace().last()).ok_or(Errno::SRCH)
+        value.unwrap_or_default().split_whitespace()
+    }
+
+    /// The last word of a line.
+    pub(super) fn word(&self, key: &str) -> Result<&str> {
+        self.words(key).last().ok_or(Errno::SRCH)
+    }
+
+    /// An id in the sandbox's PID namespace. The host's comes before it, and nested ones after.
+    pub(super) fn id(&self, key: &str) -> Result<&str> {
+        self.words(key).nth(1).ok_or(Errno::SRCH)
     }
 
     pub(super) fn number(&self, key: &str, radix: u32) -> Result<u64> {

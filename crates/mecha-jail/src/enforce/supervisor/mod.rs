@@ -16,6 +16,7 @@ mod entries;
 mod fifo;
 mod listener;
 mod mounts;
+mod nested;
 mod open;
 mod request;
 mod resolve;
@@ -43,7 +44,12 @@ type Result<T = ()> = std::result::Result<T, Errno>;
 
 /// Starts the thread, in a process that is inside the new root. If the thread fails, the monitor
 /// exits, and the sandbox with it.
-pub(super) fn start(listener: OwnedFd, policy: Policy, mounts: Mounts) -> SysResult {
+pub(super) fn start(
+    listener: OwnedFd,
+    policy: Policy,
+    mounts: Mounts,
+    may_nest: bool,
+) -> SysResult {
     let supervisor = Supervisor {
         listener: Listener::new(listener),
         checker: Checker::new(policy),
@@ -51,6 +57,7 @@ pub(super) fn start(listener: OwnedFd, policy: Policy, mounts: Mounts) -> SysRes
         own_fds: open(&mounts.proc, "self/fd", OFlags::PATH | OFlags::DIRECTORY).call("open")?,
         caller: Caller::new(mounts.proc.try_clone().call("fcntl")?),
         mounts,
+        may_nest,
         caches: BTreeSet::new(),
         waiting: Vec::new(),
         created: HashSet::new(),
@@ -72,6 +79,8 @@ struct Supervisor {
     /// The thread whose call is being made.
     caller: Caller,
     mounts: Mounts,
+    /// Whether a caller may be in [`nested`] namespaces.
+    may_nest: bool,
     /// The mount ids of the caches that are in memory.
     caches: BTreeSet<u64>,
     /// Calls that open a FIFO whose other end is not open yet.

@@ -114,7 +114,9 @@ impl Supervisor {
         if file.location == Location::Outside {
             self.mounts.check_outside(file, flags & OFlags::ACCMODE)?;
         }
-        if writes(flags) {
+        if writes(flags) && self.is_id_map(file) {
+            return Ok(opened(self.map_ids()?, flags, 0));
+        } else if writes(flags) {
             self.check_file(file, Change::Write)?;
         } else if file.location == Location::Inside {
             // Opened before it is checked, so that looking for a key in it takes no second open.

@@ -117,6 +117,7 @@ impl Supervisor {
     fn base(&mut self, At(base, path): &At) -> Result<Option<OwnedFd>> {
         match path.as_bytes().first() {
             None => Err(Errno::NOENT),
+            Some(first) if self.is_in_chroot(*base, *first)? => Err(Errno::NOENT),
             Some(b'/') => Ok(None),
             Some(_) => self.caller.descriptor(*base).map(Some),
         }
@@ -173,10 +174,10 @@ impl Supervisor {
         let directory = self.handle(directory)?;
         let target = match (directory.location, directory.path == Path::new("/proc"), name) {
             (Location::Outside, ..) => return Err(Errno::ACCESS),
-            (Location::Proc, true, b"self") => self.caller.status()?.word("NStgid")?.into(),
+            (Location::Proc, true, b"self") => self.caller.status()?.id("NStgid")?.into(),
             (Location::Proc, true, b"thread-self") => {
                 let status = self.caller.status()?;
-                format!("{}/task/{}", status.word("NStgid")?, status.word("NSpid")?).into()
+                format!("{}/task/{}", status.id("NStgid")?, status.id("NSpid")?).into()
             }
             // Magic links, such as `/proc/7/fd/3`, lead to a file and not to a path.
             (Location::Proc, false, _) => {

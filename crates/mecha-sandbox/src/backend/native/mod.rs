@@ -48,9 +48,10 @@ impl Backend for Native {
         Kind::Native
     }
 
+    #[rustfmt::skip]
     fn enforces(&self) -> &'static [Restriction] {
         use Restriction::*;
-        &[Confinement, ReadOnly, Ro, Hide, Ephemeral, DiscardWrites, AllowHosts, Memory, Cpus, Pids]
+        &[Confinement, ReadOnly, Ro, Hide, Ephemeral, DiscardWrites, AllowHosts, Memory, Cpus, Pids, Browser]
     }
 
     async fn probe(&mut self, request: Request<'_>) -> Result<Platform, SandboxError> {

@@ -30,6 +30,7 @@ pub(super) fn of(plan: &Plan) -> Spec {
         host_network: plan.network == Network::Host,
         listen: plan.details.allowed_hosts.ports(),
         landlock_abi: plan.details.landlock_abi,
+        nested_namespaces: plan.details.browser.is_some(),
         rules: is_supervised.then(|| plan.details.rules.clone()),
     }
 }

@@ -1,0 +1,13 @@
+//! `--browser`: which installed browser a server gets, and the files and variables that lead to it.
+//!
+//! The browser's directory is mounted at [`DIRECTORY`]. Every path at which a server looks for a
+//! browser holds one script, `start.sh`, which starts it headless and in its own sandbox.
+//!
+//! This is an internal crate of mecha, and its API may change in any release. Use `mecha-launcher`.
+#![forbid(unsafe_code)]
+
+mod find;
+mod inside;
+
+pub use find::Browser;
+pub use inside::{DIRECTORY, FONT_CACHE, SCRIPT, VARIABLES};
