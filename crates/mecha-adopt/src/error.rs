@@ -18,6 +18,27 @@ pub enum AdoptError {
     /// Another program changed it in the meantime.
     #[error("{0} was changed by another program meanwhile\n help: close the client, and try again")]
     Changed(String),
+    /// No file has a server of this name.
+    #[error("there is no server {name:?}{unread}")]
+    NoSuchServer {
+        /// The name.
+        name: String,
+        /// The names that there are.
+        known: Vec<String>,
+        /// A line for each file that could not be read.
+        unread: String,
+    },
+    /// Several servers have this name.
+    #[error(
+        "there is a server {name:?} in each of these:{places}\n \
+         help: pick one with `--origin FILE`, or with `--origin DIR` for a project's"
+    )]
+    Ambiguous {
+        /// The name.
+        name: String,
+        /// A line for each.
+        places: String,
+    },
 }
 
 impl AdoptError {

@@ -4,7 +4,7 @@
 //!
 //! A [`Config`] is one client's file. It [proposes](Config::propose) grants for each entry,
 //! [applies](Config::protect) the proposals that the caller has tried, and [undoes](Config::undo) them.
-//! Nothing here starts a process.
+//! The [`Inventory`] has every server of the user's, by name. Nothing here starts a process.
 #![forbid(unsafe_code)]
 
 mod catalogue;
@@ -13,6 +13,7 @@ mod disk;
 mod error;
 mod grants;
 mod layers;
+mod manage;
 mod project;
 mod proposal;
 mod rewrite;
@@ -22,7 +23,9 @@ mod trial;
 mod withheld;
 
 pub use config::Config;
+pub use disk::served::remember_served;
 pub use error::AdoptError;
+pub use manage::{Flag, Inventory, Protection, Server};
 pub use proposal::{Launcher, Proposal};
 pub use rewrite::Undo;
 pub use status::Skip;

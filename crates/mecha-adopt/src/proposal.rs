@@ -191,7 +191,7 @@ impl fmt::Display for Proposal {
 }
 
 /// What keys the private home. Each version of a plugin has its own directory, and all share a home.
-fn origin(config: &Config) -> &Path {
+pub(crate) fn origin(config: &Config) -> &Path {
     let is_cached =
         |root: &&Path| root.ancestors().nth(3).is_some_and(|it| it.ends_with("plugins/cache"));
     let versions = config.outline.plugin.as_deref().filter(is_cached).and_then(Path::parent);

@@ -135,14 +135,14 @@ impl<'a> Backups<'a> {
     }
 }
 
-fn listing(directory: &Path) -> Vec<PathBuf> {
+pub(super) fn listing(directory: &Path) -> Vec<PathBuf> {
     let entries = fs::read_dir(directory).into_iter().flatten().flatten();
     let mut paths: Vec<_> = entries.map(|entry| entry.path()).collect();
     paths.sort();
     paths
 }
 
-fn digest(bytes: &[u8]) -> String {
+pub(super) fn digest(bytes: &[u8]) -> String {
     hex::encode(&Sha256::digest(bytes)[..16])
 }
 

@@ -2,6 +2,7 @@
 
 mod backups;
 mod replace;
+pub(crate) mod served;
 
 pub(crate) use self::backups::Backups;
 pub(crate) use self::replace::replace;

@@ -36,6 +36,11 @@ impl Document {
         Line::find(self, keys)
     }
 
+    /// The value that these keys lead to.
+    pub(crate) fn node(&self, keys: &[impl AsRef<str>]) -> Option<&Node> {
+        keys.iter().try_fold(&self.root, |table, key| table.only(key.as_ref()).ok()?)
+    }
+
     /// The file's bytes after `edits`, which must not overlap.
     pub(crate) fn edited(&self, mut edits: Vec<Edit>) -> Option<Vec<u8>> {
         edits.sort_by_key(|Edit(range, _)| range.start);
