@@ -16,6 +16,9 @@ pub struct Pin {
     /// All that it listed, by the server's own names.
     #[doc(hidden)]
     pub tools: BTreeMap<String, PinnedTool>,
+    /// Its `instructions`, and each `prompt NAME` and `resource template NAME`, as tools are kept. A
+    /// pin of format 1 has `None`, and binds none of them.
+    pub context: Option<BTreeMap<String, PinnedTool>>,
 }
 
 /// The package and the image that a launch is to use.

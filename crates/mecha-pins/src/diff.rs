@@ -14,25 +14,30 @@ const DIFF_TIMEOUT: Duration = Duration::from_millis(100);
 /// What changed from `old` to `new`, with a heading for each tool of `server`; empty if nothing
 /// did. Whatever is invisible, or a terminal might obey, is escaped.
 pub fn diff(server: &str, old: Option<&Pin>, new: Option<&Pin>) -> String {
-    let quoted = |name: &str| Json::Text(name.to_owned());
-    let ([old_launch, new_launch], [old, new]) = ([old, new].map(launch), [old, new].map(tools));
-    let mut text = hunk(&format!("server {}", quoted(server)), &old_launch, &new_launch);
+    let server = format!("server {}", Json::Text(server.to_owned()));
+    let ([old_launch, new_launch], [old, new]) = ([old, new].map(launch), [old, new].map(entries));
+    let mut text = hunk(&server, &old_launch, &new_launch);
     for name in old.keys().chain(new.keys()).collect::<BTreeSet<_>>() {
-        let [old, new] = [&old, &new].map(|tools| tools.get(name).map_or("", String::as_str));
-        text += &hunk(&format!("server {}, tool {}", quoted(server), quoted(name)), old, new);
+        let [old, new] = [&old, &new].map(|entries| entries.get(name).map_or("", String::as_str));
+        text += &hunk(&format!("{server}, {name}"), old, new);
     }
     text
 }
 
 fn launch(pin: Option<&Pin>) -> String {
-    let all_but_tools = |pin: &Pin| Pin { tools: BTreeMap::new(), ..pin.clone() }.to_string();
-    let text = pin.map(all_but_tools).unwrap_or_default();
-    text.replace(",\n  \"tools\": {}", "")
+    let only_launch = |Pin { code, grants, .. }: &Pin| {
+        Pin { code: code.clone(), grants: grants.clone(), ..Pin::default() }.to_string()
+    };
+    pin.map(only_launch).unwrap_or_default().replace(",\n  \"tools\": {}", "")
 }
 
-fn tools(pin: Option<&Pin>) -> BTreeMap<&str, String> {
-    let tools = pin.into_iter().flat_map(|pin| &pin.tools);
-    tools.map(|(name, tool)| (name.as_str(), tool.to_string())).collect()
+/// The text of each tool and each part of the context, by its heading.
+fn entries(pin: Option<&Pin>) -> BTreeMap<String, String> {
+    let Some(pin) = pin else { return BTreeMap::new() };
+    let quoted = |name: &str| Json::Text(name.to_owned());
+    let tools = pin.tools.iter().map(|(name, tool)| (format!("tool {}", quoted(name)), tool));
+    let context = pin.context.iter().flatten().map(|(key, part)| (quoted(key).to_string(), part));
+    tools.chain(context).map(|(heading, entry)| (heading, entry.to_string())).collect()
 }
 
 fn hunk(heading: &str, old: &str, new: &str) -> String {

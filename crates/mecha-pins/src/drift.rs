@@ -1,8 +1,10 @@
 //! What counts as drift.
 
-use std::collections::HashSet;
+use std::collections::{BTreeMap, HashSet};
 
-use mecha_config::{Backend, Definition, Pin, PinnedCode, PinnedImage, PinnedPackage, ToolForm};
+use mecha_config::{
+    Backend, Definition, Pin, PinnedCode, PinnedImage, PinnedPackage, PinnedTool, ToolForm,
+};
 use mecha_mcp::{Hints, ToolDefinition};
 use mecha_sandbox::Plan;
 
@@ -11,7 +13,8 @@ use super::{form, grants};
 /// How a Python package's hash starts. npm's has a dash.
 const PYTHON_HASH: &str = "sha256:";
 
-/// How a server differs from what was approved. Each list is sorted.
+/// How a server differs from what was approved. Each list is sorted. What is no tool is in
+/// brackets, such as `(instructions)`, `(prompt NAME)` or `(resource template NAME)`.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct Drift {
@@ -28,21 +31,39 @@ impl Drift {
     pub fn is_empty(&self) -> bool {
         self.added.is_empty() && self.removed.is_empty() && self.changed.is_empty()
     }
+
+    /// Adds the drift of what is no tool.
+    pub(super) fn add_parts(&mut self, parts: Self) {
+        let lists = [&mut self.added, &mut self.removed, &mut self.changed];
+        for (names, more) in lists.into_iter().zip([parts.added, parts.removed, parts.changed]) {
+            names.extend(more.iter().map(|name| format!("({name})")));
+            names.sort();
+            names.dedup();
+        }
+    }
 }
 
 /// How the server of `definition`, of which `live` was just taken, has drifted
 /// from `pin`.
 pub fn compare(pin: &Pin, live: &Pin, definition: &Definition) -> Drift {
-    let tools = live.tools.iter().map(|(name, tool)| (name.as_str(), tool.forms.clone()));
-    let mut drift = of_tools(pin, tools);
-    // It would be missed by some clients, and they would find drift.
-    let unsteady = |name: &&String| live.tools.get(*name).is_some_and(|tool| tool.optional);
-    let required = pin.tools.iter().filter(|(_, tool)| !tool.optional).map(|(name, _)| name);
-    drift.changed.extend(required.filter(unsteady).cloned());
+    let mut drift = between(&pin.tools, &live.tools);
+    if let (Some(pinned), Some(live)) = (&pin.context, &live.context) {
+        drift.add_parts(between(pinned, live));
+    }
     drift.changed.extend(of_code(&pin.code, &live.code, definition));
     drift.changed.extend((pin.grants != live.grants).then(|| "(grants)".to_owned()));
     drift.changed.sort();
     drift.changed.dedup();
+    drift
+}
+
+fn between(pinned: &BTreeMap<String, PinnedTool>, live: &BTreeMap<String, PinnedTool>) -> Drift {
+    let forms = live.iter().map(|(name, entry)| (name.as_str(), entry.forms.clone()));
+    let mut drift = of_entries(pinned, forms);
+    // It would be missed by some clients, and they would find drift.
+    let unsteady = |name: &&String| live.get(*name).is_some_and(|entry| entry.optional);
+    let required = pinned.iter().filter(|(_, entry)| !entry.optional).map(|(name, _)| name);
+    drift.changed.extend(required.filter(unsteady).cloned());
     drift
 }
 
@@ -74,7 +95,7 @@ pub fn launch_drift(definition: &Definition, plan: Option<&Plan>) -> Drift {
 #[doc(hidden)]
 pub fn tool_drift(pin: &Pin, tools: &[ToolDefinition]) -> Drift {
     let forms = tools.iter().map(|tool| (tool.name.as_str(), vec![form::of(tool.raw.get())]));
-    of_tools(pin, forms)
+    of_entries(&pin.tools, forms)
 }
 
 /// The hints that `tool` had, from the most cautious of its forms.
@@ -82,15 +103,15 @@ pub fn pinned_hints(pin: &Pin, tool: &str) -> Option<Hints> {
     pin.tools.get(tool)?.forms.iter().map(form::hints).reduce(form::most_cautious)
 }
 
-/// Takes the tools one by one, so that their forms are never all in memory.
-pub(super) fn of_tools<'a>(
-    pin: &Pin,
+/// Takes the entries one by one, so that their forms are never all in memory.
+pub(super) fn of_entries<'a>(
+    entries: &BTreeMap<String, PinnedTool>,
     live: impl IntoIterator<Item = (&'a str, Vec<ToolForm>)>,
 ) -> Drift {
     let (mut drift, mut seen) = (Drift::default(), HashSet::new());
     for (name, forms) in live {
         seen.insert(name);
-        let Some(pinned) = pin.tools.get(name) else {
+        let Some(pinned) = entries.get(name) else {
             drift.added.push(name.to_owned());
             continue;
         };
@@ -99,7 +120,7 @@ pub(super) fn of_tools<'a>(
             drift.changed.push(name.to_owned());
         }
     }
-    let required = pin.tools.iter().filter(|(_, tool)| !tool.optional).map(|(name, _)| name);
+    let required = entries.iter().filter(|(_, tool)| !tool.optional).map(|(name, _)| name);
     drift.removed = required.filter(|name| !seen.contains(name.as_str())).cloned().collect();
     drift.added.sort();
     drift.changed.sort();

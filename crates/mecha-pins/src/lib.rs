@@ -1,6 +1,7 @@
 //! What a pin records of a server, and how a server differs from its pin. Nothing here starts one.
 #![forbid(unsafe_code)]
 
+mod context;
 mod diff;
 mod drift;
 mod form;
@@ -10,7 +11,8 @@ mod redact;
 #[cfg(test)]
 mod tests;
 
+pub use self::context::Context;
 pub use self::diff::diff;
 pub use self::drift::{Drift, code_drift, compare, launch_drift, pinned_hints, tool_drift};
-pub use self::record::pinned_tools;
+pub use self::record::{pinned_context, pinned_tools};
 pub use self::redact::PinRedactor;

@@ -27,7 +27,7 @@ fn pin_of(tools: &[(&str, &str)]) -> Pin {
 }
 
 fn drift_to(pin: &Pin, tools: &[(&str, &str)]) -> Drift {
-    drift::of_tools(pin, tools.iter().map(|(name, raw)| (*name, vec![form::of(raw)])))
+    drift::of_entries(&pin.tools, tools.iter().map(|(name, raw)| (*name, vec![form::of(raw)])))
 }
 
 fn drifts(before: &str, now: &str) -> bool {

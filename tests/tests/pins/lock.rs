@@ -30,7 +30,7 @@ fn the_lock_is_the_same_anywhere_whatever_order_the_server_uses() {
         r#"[{{"name": "y"}}, {{"inputSchema": {{"max": {big}, "a": 1}}, "name": "x"}}]"#
     ));
     assert_eq!(one, two);
-    for words in [big, "\"ro ./docs\"", "\"ro ~/notes\"", "\"workspace rw\"", "\"format\": 1"] {
+    for words in [big, "\"ro ./docs\"", "\"ro ~/notes\"", "\"workspace rw\"", "\"format\": 2"] {
         assert!(one.contains(words), "{words} is not in {one}");
     }
 }
@@ -83,7 +83,7 @@ fn only_a_server_that_left_the_file_loses_its_pin() {
 fn a_lock_that_cannot_be_used_starts_nothing_and_is_not_overwritten() {
     let scene = project();
     for (text, words) in
-        [("", "no JSON"), ("<<<<<<< HEAD", "invalid JSON"), (r#"{"format": 2}"#, "newer")]
+        [("", "no JSON"), ("<<<<<<< HEAD", "invalid JSON"), (r#"{"format": 3}"#, "newer")]
     {
         let path = scene.write("mecha.lock", text);
         for line in [CALL, PIN] {

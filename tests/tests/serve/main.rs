@@ -17,6 +17,7 @@ mod loading;
 mod logs;
 mod merging;
 mod official;
+mod pinned;
 mod random;
 mod relaying;
 #[path = "../sdks/sdk.rs"]

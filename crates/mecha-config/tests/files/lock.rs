@@ -27,6 +27,16 @@ fn pin(definition: Json) -> Pin {
     let definition = Json::object([("x", definition)]);
     let forms = [None, some("f")].map(|sha256| ToolForm { definition: definition.clone(), sha256 });
     Pin {
+        context: Some(
+            [(
+                "instructions".into(),
+                PinnedTool {
+                    optional: false,
+                    forms: vec![ToolForm { definition: Json::Object(Vec::new()), sha256: None }],
+                },
+            )]
+            .into(),
+        ),
         code: PinnedCode { package: Some(package), image: Some(image) },
         grants: ["network".to_owned()].into(),
         tools: [("t".to_owned(), PinnedTool { optional: true, forms: forms.into() })].into(),
@@ -59,7 +69,7 @@ fn a_pin_reaches_its_own_server_and_its_launches_however_git_checked_it_out() {
 #[test]
 fn a_lock_that_cannot_be_used_fails_the_file() {
     for (text, words) in [
-        (r#"{"format": 2, "other": 1}"#, "format 2 is not supported"),
+        (r#"{"format": 3, "other": 1}"#, "format 3 is not supported"),
         (r#"{"pins": {}}"#, "`format` is missing"),
         (r#"{"format": 1, "pins": {}, "rules": 1}"#, "unknown key `rules`"),
         (r#"{"format": 1, "pins": {"x": {"a": {"grants": []}}}}"#, "`tools` is missing"),

@@ -5,6 +5,7 @@ use std::time::Duration;
 use mecha::config::Definition;
 use mecha::mcp::{McpClient, ToolChanges};
 use mecha::tool::ToolCtx;
+use mecha_pins::Context;
 use tokio::time::timeout;
 
 use super::tool_list::ToolList;
@@ -61,7 +62,12 @@ async fn tools(
     for _ in 0..MAX_LISTINGS {
         let (tools, malformed) = client.inner().listing().await.map_err(classify::listing)?;
         if !has_changed(changes).await {
-            let tool_list = ToolList { tools: &tools, malformed: &malformed, definition, contract };
+            let context = &match definition.pin.as_ref().is_some_and(|pin| pin.context.is_some()) {
+                true => Context::read(client.inner()).await,
+                false => Context::default(),
+            };
+            let tool_list =
+                ToolList { tools: &tools, malformed: &malformed, context, definition, contract };
             return tool_list.check(|name| client.inner().quote(name));
         }
     }

@@ -5,6 +5,7 @@ use std::collections::BTreeSet;
 use mecha::config::Definition;
 use mecha::pin::{Drift, tool_drift};
 use mecha_mcp::ToolDefinition;
+use mecha_pins::Context;
 
 use super::Contract;
 use super::verdict::{Code, Failure};
@@ -22,6 +23,7 @@ pub(super) struct ToolList<'a> {
     pub(super) tools: &'a [ToolDefinition],
     /// The names of the entries that are not well formed, which may be empty.
     pub(super) malformed: &'a [String],
+    pub(super) context: &'a Context,
     pub(super) definition: &'a Definition,
     pub(super) contract: &'a Contract,
 }
@@ -71,7 +73,9 @@ impl ToolList<'_> {
             }
         }
         if let Some(pin) = &definition.pin {
-            expect_none(Code::Differs, FROM_PIN, tool_drift(pin, tools))?;
+            let mut drift = tool_drift(pin, tools);
+            self.context.add_drift(pin, &mut drift);
+            expect_none(Code::Differs, FROM_PIN, drift)?;
         }
         match enabled.usable.len() {
             0 if tools.is_empty() => Err(Failure::new(Code::MissingTool, "lists no tool")),

@@ -8,7 +8,7 @@ use mecha_config::{Definition, McpServerConfig, Pin, PinnedCode};
 use mecha_env::HostEnv;
 use mecha_mcp::tool::async_trait;
 use mecha_mcp::{Host, McpError, Object, RpcError, ToolDefinition};
-use mecha_pins::{PinRedactor, grants, pinned_tools};
+use mecha_pins::{Context, PinRedactor, grants, pinned_context, pinned_tools};
 use serde_json::json;
 use serde_json::value::RawValue;
 
@@ -21,8 +21,8 @@ const SETTLE_TIMEOUT: Duration = Duration::from_millis(300);
 /// How many lists are read from a server that never settles.
 const MAX_LISTINGS: usize = 8;
 
-/// Starts the server in its sandbox, or connects to it, and records its code, its grants and all of
-/// its tools.
+/// Starts the server in its sandbox, or connects to it, and records its code, its grants, its
+/// instructions, and all of its tools, prompts and resource templates.
 ///
 /// It is started twice, once offered no client capability and once all, since some servers list
 /// tools accordingly. No tool is called. The package and the image are those that are current on
@@ -46,14 +46,15 @@ pub async fn take_with(
     let code = target.plan().map(|plan| plan.details.code.clone()).unwrap_or_default();
     let workspace = target.plan().and_then(|plan| plan.workspace.as_deref());
     let mut redactor = PinRedactor::new(&server, &target.secrets(), workspace);
-    let mut listings = collect_listings(prepared, &server, None, &mut redactor).await?;
+    let (mut listings, first) = collect_listings(prepared, &server, None, &mut redactor).await?;
     let (_, prepared) = PreparedServer::with_target(&server, &sandbox, here).await?;
-    listings.extend(
-        collect_listings(prepared, &server, Some(Arc::new(OffersAll)), &mut redactor).await?,
-    );
+    let host = Arc::new(OffersAll);
+    let (more, second) = collect_listings(prepared, &server, Some(host), &mut redactor).await?;
+    listings.extend(more);
 
     let tools = pinned_tools(&listings, &redactor);
-    Ok(Pin { code, grants: grants::of(definition), tools })
+    let context = Some(pinned_context(vec![first, second], &redactor));
+    Ok(Pin { code, grants: grants::of(definition), tools, context })
 }
 
 async fn with_current_code(
@@ -78,13 +79,13 @@ async fn with_current_code(
     Ok(current)
 }
 
-/// Each list that the server gives between its handshake and settling.
+/// Each list that the server gives between its handshake and settling, and then its context.
 async fn collect_listings(
     prepared: PreparedServer,
     server: &McpServerConfig,
     host: Option<Arc<dyn Host>>,
     redactor: &mut PinRedactor,
-) -> Result<Vec<Vec<ToolDefinition>>, McpError> {
+) -> Result<(Vec<Vec<ToolDefinition>>, Context), McpError> {
     let client = prepared.connect(server, host).await?;
     let read = async {
         let mut changes = client.tool_changes();
@@ -94,7 +95,7 @@ async fn collect_listings(
         {
             listings.push(client.inner().definitions().await?);
         }
-        Ok(listings)
+        Ok((listings, Context::read(client.inner()).await))
     };
     let listings = read.await;
     // Only with a login: a server chooses its session id, and could have any text redacted with it.

@@ -5,6 +5,7 @@ use std::collections::HashSet;
 use mecha_config::{Definition, OnDrift};
 use mecha_env::inert_line;
 use mecha_mcp::{McpError, McpErrorKind, ToolDefinition};
+use mecha_pins::Context;
 
 use crate::pin::{self, Drift};
 use crate::sandbox::EventKind;
@@ -13,15 +14,19 @@ use crate::target::ResolvedTarget;
 /// How many names of each kind an error lists.
 const MAX_SHOWN: usize = 8;
 
-/// How a launch, and `tools`, which are all that the server lists, differ from what was agreed.
+/// How a launch, its `context`, and `tools`, which are all that it lists, differ from what was agreed.
 pub(super) fn of(
     definition: &Definition,
     target: &ResolvedTarget,
     tools: &[ToolDefinition],
+    context: &Context,
 ) -> Drift {
     let mut drift =
         definition.pin.as_ref().map(|pin| pin::tool_drift(pin, tools)).unwrap_or_default();
     drift.changed.extend(mecha_pins::launch_drift(definition, target.plan()).changed);
+    if let Some(pin) = &definition.pin {
+        context.add_drift(pin, &mut drift);
+    }
     if let Some(expected) = &definition.expected_tools {
         let expected: HashSet<_> = expected.iter().collect();
         drift.added.extend(

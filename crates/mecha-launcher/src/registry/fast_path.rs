@@ -3,6 +3,7 @@
 
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
+use mecha_config::Definition;
 use mecha_mcp::Epoch;
 use tokio::sync::{Notify, watch};
 use tokio::time::Instant;
@@ -17,6 +18,7 @@ pub(super) struct RunningServer {
     /// The server's name in the config, and its label.
     pub(super) name: String,
     pub(super) label: String,
+    pub(super) definition: Arc<Definition>,
     pub(super) client: McpClient,
     usage: Mutex<Usage>,
     pub(super) tasks: RunningTasks,
@@ -71,11 +73,12 @@ pub(super) struct PublishGuard<'a>(&'a FastPath);
 pub(super) struct QueueGuard(Arc<FastPath>);
 
 impl RunningServer {
-    pub(super) fn new(name: &str, label: &str, client: &McpClient) -> Arc<Self> {
+    pub(super) fn new(name: &str, definition: &Arc<Definition>, client: &McpClient) -> Arc<Self> {
         let usage = Usage { leases_out: 0, last_return: Instant::now(), has_served: false };
         Arc::new(Self {
             name: name.to_owned(),
-            label: label.to_owned(),
+            label: definition.server.label().to_owned(),
+            definition: definition.clone(),
             client: client.clone(),
             usage: Mutex::new(usage),
             tasks: RunningTasks::default(),

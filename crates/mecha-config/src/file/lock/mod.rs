@@ -13,7 +13,8 @@ use mecha_state::{AtomicFile, file_lock};
 use super::{Loader, Result, decode};
 use crate::{ConfigError, ConfigErrorKind, Pin};
 
-const FORMAT: u32 = 1;
+/// The format that is written. Format 1 lacks `context` and `tree`, and is read as well.
+const FORMAT: u32 = 2;
 
 /// The content of a lock.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]

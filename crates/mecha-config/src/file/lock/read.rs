@@ -17,7 +17,7 @@ pub(super) fn lock(text: &str) -> Result<Lock> {
     let root = syntax::json(text, Json::MAX_DEPTH + WRAPPER_DEPTH)?;
     let format = required(&root, "format")?;
     let number = format.parse(parse_count)?;
-    if number != FORMAT {
+    if number > FORMAT {
         return Err(ConfigError::unsupported(format.line, format!("a lock of format {number}"))
             .with_help("a newer mecha wrote it; upgrade this one"));
     }
@@ -26,7 +26,7 @@ pub(super) fn lock(text: &str) -> Result<Lock> {
 }
 
 fn pin(node: &Node) -> Result<Pin> {
-    check_keys(node, &["package", "image", "grants", "tools"])?;
+    check_keys(node, &["package", "image", "grants", "tools", "context"])?;
     Ok(Pin {
         code: PinnedCode {
             package: node.get("package").map(package).transpose()?,
@@ -34,6 +34,7 @@ fn pin(node: &Node) -> Result<Pin> {
         },
         grants: required(node, "grants")?.list(Node::string)?.into_iter().collect(),
         tools: map(required(node, "tools")?, tool)?,
+        context: node.get("context").map(|context| map(context, tool)).transpose()?,
     })
 }
 

@@ -1,5 +1,6 @@
 //! Pins as a lock's JSON.
 
+use std::collections::BTreeMap;
 use std::fmt;
 
 use super::{FORMAT, Lock};
@@ -26,12 +27,16 @@ impl fmt::Display for PinnedTool {
     }
 }
 
-fn pin(Pin { code, grants, tools }: &Pin) -> Json {
+fn pin(Pin { code, grants, tools, context }: &Pin) -> Json {
+    let entries = |all: &BTreeMap<String, PinnedTool>| {
+        Json::object(all.iter().map(|(name, one)| (name, tool(one))))
+    };
     present([
         ("package", code.package.as_ref().map(package)),
         ("image", code.image.as_ref().map(image)),
         ("grants", Some(Json::List(grants.iter().cloned().map(Json::Text).collect()))),
-        ("tools", Some(Json::object(tools.iter().map(|(name, one)| (name, tool(one)))))),
+        ("tools", Some(entries(tools))),
+        ("context", context.as_ref().map(entries)),
     ])
 }
 

@@ -5,16 +5,18 @@ use std::sync::Arc;
 use mecha_config::Interlock;
 use mecha_mcp::tool::{Capabilities, ToolCtx};
 use mecha_mcp::{McpError, McpErrorKind, Object};
+use mecha_pins::{Context, Drift};
 use mecha_proto::pick_members;
 use serde_json::value::RawValue;
 
 use super::Session;
 use super::sending::should_retry;
 use crate::registry::fast_path::Lease;
+use crate::registry::handle::Want;
 use crate::registry::interlock::{Call, Ticket};
 use crate::registry::methods::Effect;
-use crate::registry::no_such_server;
 use crate::registry::pool::Pool;
+use crate::registry::{drift, no_such_server};
 
 /// The interlock keeps a method's name for the rest of the session, and may show it.
 const MAX_NAME_CHARS: usize = 128;
@@ -106,7 +108,10 @@ impl Session {
                 self.0.rounds.note(pool, method, &lease.server.name, result);
             }
             let (reply, error) = (result.as_deref().ok(), result.as_ref().err());
-            if method.ends_with("/list") {
+            if let Some(page) = reply
+                && method.ends_with("/list")
+            {
+                check_page(pool, &lease, method, page).await?;
                 seen.note(pool, pick_members(reply, ["nextCursor"]).get("nextCursor"));
             }
             if matches!(method, "tasks/get" | "tasks/result" | "tasks/cancel")
@@ -146,6 +151,28 @@ impl Session {
         *is_cleared |= capabilities.external_send;
         Ok(lease)
     }
+}
+
+/// Holds a page of prompts or resource templates to the pin. The page itself is judged, since the
+/// server may have shown its supervisor another.
+async fn check_page(
+    pool: &Pool,
+    lease: &Lease,
+    method: &str,
+    page: &RawValue,
+) -> Result<(), McpError> {
+    let (definition, mut found) = (&lease.server.definition, Drift::default());
+    if let Some(pin) = &definition.pin
+        && let Some(context) = Context::of_page(method, page)
+    {
+        context.add_drift(pin, &mut found);
+    }
+    let found = drift::quoted(&found, |name| lease.server.client.inner().quote(name));
+    if !found.is_empty() {
+        // The supervisor then reports the drift, and acts on `on_drift`.
+        let _blocked = Box::pin(pool.tool_set(Want::Refresh)).await;
+    }
+    if drift::blocks(definition, &found) { Err(drift::error(definition, &found)) } else { Ok(()) }
 }
 
 fn name(method: &str, pool: &Pool) -> String {

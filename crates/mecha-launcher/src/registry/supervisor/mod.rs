@@ -10,6 +10,7 @@ use std::time::Duration;
 
 use mecha_config::{Definition, OnDrift};
 use mecha_mcp::{McpError, McpErrorKind, ServerInfo, ToolDefinition};
+use mecha_pins::Context;
 use tokio::sync::{mpsc, watch};
 use tokio::time::Instant;
 
@@ -208,7 +209,8 @@ impl Supervisor {
         let target = self.shared.starter.target(definition).await?;
         let (info, tools) = cache.load(definition, &target)?;
         // What was agreed may have changed since, and only the live server can settle that.
-        let in_order = !drift::blocks(definition, &drift::of(definition, &target, &tools));
+        let found = drift::of(definition, &target, &tools, &Context::of_handshake(&info));
+        let in_order = !drift::blocks(definition, &found);
         in_order.then(|| self.publish(definition, &target, info, tools))
     }
 

@@ -7,6 +7,7 @@ use std::time::Duration;
 use futures_util::future::BoxFuture;
 use mecha_config::Definition;
 use mecha_mcp::{McpError, ToolDefinition};
+use mecha_pins::Context;
 use tokio::time::{Instant, sleep_until};
 
 use super::stale::PATH_CHECK_INTERVAL;
@@ -40,7 +41,7 @@ impl Supervisor {
     /// Serves until the server must close, and says why.
     pub(super) async fn serve(
         &mut self,
-        definition: &Definition,
+        definition: &Arc<Definition>,
         target: &ResolvedTarget,
         client: &McpClient,
         listed: Listed,
@@ -49,7 +50,7 @@ impl Supervisor {
             return self.end_stale_start(&path);
         }
         self.stale_starts = 0;
-        let running = RunningServer::new(&self.name, definition.server.label(), client);
+        let running = RunningServer::new(&self.name, definition, client);
         let run = Run { definition, target, client, reported: Drift::default() };
         let end = self.run_until_end(run, &running, listed).await;
         if running.usage().has_served {
@@ -64,10 +65,10 @@ impl Supervisor {
         running: &Arc<RunningServer>,
         listed: Listed,
     ) -> End {
-        let (Run { definition, client, .. }, (checked, tools)) = (&run, listed);
-        let (client, idle_timeout) = (*client, definition.idle_timeout);
+        let (Run { definition, client, .. }, (checked, tools, context)) = (&run, listed);
+        let (client, definition, idle_timeout) = (*client, *definition, definition.idle_timeout);
         let (mut changes, fast_path) = (client.tool_changes(), self.fast_path.clone());
-        let mut ready = match self.check(&mut run, tools) {
+        let mut ready = match self.check(&mut run, tools, context) {
             Ok(tool_set) => ReadyState { running: running.clone(), tool_set, checked },
             Err(end) => return end,
         };
@@ -90,7 +91,7 @@ impl Supervisor {
                     };
                     listing = Some(Box::pin(async move {
                         until(Some(next_listing).filter(|at| *at > Instant::now()), async {}).await;
-                        list(client).await
+                        list(client, definition).await
                     }));
                 } else {
                     self.answer_unless_stale(&ready, &mut is_stale).await;
@@ -123,7 +124,7 @@ impl Supervisor {
                 listed = async { listing.as_mut()?.await.into() }, if is_listing => {
                     let Some(listed): Option<Result<Listed, McpError>> = listed else { continue };
                     (listing, next_listing) = (None, Instant::now() + interval);
-                    match listed.map_err(End::Failed).and_then(|(epoch, tools)| Ok((epoch, self.check(&mut run, tools)?))) {
+                    match listed.map_err(End::Failed).and_then(|(epoch, tools, context)| Ok((epoch, self.check(&mut run, tools, context)?))) {
                         Ok(fresh) => (ready.checked, ready.tool_set) = fresh,
                         Err(end) => return end,
                     }
@@ -164,9 +165,10 @@ impl Supervisor {
         &mut self,
         run: &mut Run<'_>,
         tools: Vec<ToolDefinition>,
+        context: Context,
     ) -> Result<Arc<ToolSet>, End> {
         let Run { definition, target, client, .. } = *run;
-        let found = drift::of(definition, target, &tools);
+        let found = drift::of(definition, target, &tools, &context);
         let safe = drift::quoted(&found, |name| client.inner().quote(name));
         if drift::blocks(definition, &found) {
             return Err(End::Drifted(safe));

@@ -5,6 +5,7 @@ use std::sync::Arc;
 
 use mecha_config::{Definition, Protocol};
 use mecha_mcp::{Epoch, Host, McpError, ToolDefinition};
+use mecha_pins::Context;
 use tokio::sync::{SemaphorePermit, oneshot, watch};
 
 use super::{End, Supervisor};
@@ -15,12 +16,17 @@ use crate::registry::starter::AliveGuard;
 use crate::registry::{Shared, drift};
 use crate::target::ResolvedTarget;
 
-/// A server's tools, and the epoch from before they were asked for.
-pub(super) type Listed = (Epoch, Vec<ToolDefinition>);
+/// The epoch from before a server was asked, its tools, and its context if that is pinned.
+pub(super) type Listed = (Epoch, Vec<ToolDefinition>, Context);
 
-pub(super) async fn list(client: &McpClient) -> Result<Listed, McpError> {
+pub(super) async fn list(client: &McpClient, definition: &Definition) -> Result<Listed, McpError> {
     let epoch = client.inner().epoch();
-    Ok((epoch, client.inner().definitions().await?))
+    let tools = client.inner().definitions().await?;
+    let context = match definition.pin.as_ref().is_some_and(|pin| pin.context.is_some()) {
+        true => Box::pin(Context::read(client.inner())).await,
+        false => Context::default(),
+    };
+    Ok((epoch, tools, context))
 }
 
 impl Supervisor {
@@ -155,5 +161,5 @@ async fn start(
         info.remove_instructions();
     }
     status.send_modify(|status| status.info = Some(Arc::new(info)));
-    Ok((target, list(client).await.map_err(End::Failed)?))
+    Ok((target, list(client, &definition).await.map_err(End::Failed)?))
 }
