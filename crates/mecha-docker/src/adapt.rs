@@ -21,7 +21,7 @@ pub(crate) fn adapt(plan: &mut Plan, Request { server, host, .. }: Request<'_>, 
     plan.image = Some(facts.reference.clone());
     let (name, digest) = (facts.name.clone(), facts.digests.first().cloned());
     plan.details.code.image = facts.image.id.clone().map(|id| PinnedImage { name, id, digest });
-    // The engine generates these itself. Links cannot be added to the image's root.
+    // The engine generates these itself.
     let mut engine_made = vec![Path::new("/etc/hostname"), Path::new("/etc/nsswitch.conf")];
     if plan.network == Network::Host || (facts.engine.podman && plan.network == Network::None) {
         engine_made.push(Path::new(HOSTS));
@@ -30,15 +30,8 @@ pub(crate) fn adapt(plan: &mut Plan, Request { server, host, .. }: Request<'_>, 
         MountKind::Generated(_) => {
             !facts.image.is_remote && !engine_made.contains(&mount.path.as_path())
         }
-        MountKind::Link(_) => false,
         _ => true,
     });
-    for path in &plan.details.named_through_links {
-        plan.notes.push(format!(
-            "an argument names {} through a link, which a container does not have; use that path",
-            path.display()
-        ));
-    }
     if host.paths.granted().any(|granted| granted.writable) {
         plan.gaps.extend(GAPS.map(String::from));
     }

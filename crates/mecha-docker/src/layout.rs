@@ -62,9 +62,9 @@ pub(super) async fn check(
 
 /// The targets that the engine looks for in the image. The others it finds in a bind.
 fn targets(mounts: &[Mount]) -> impl Iterator<Item = PathBuf> {
-    use MountKind::{Bind, Generated, Scratch};
+    use MountKind::{Bind, Generated, Link, Scratch};
     let placed = mounts.iter().filter(|mount| match mount.kind {
-        Bind { .. } | Generated(_) => true,
+        Bind { .. } | Generated(_) | Link(_) => true,
         Scratch => !mount.path.starts_with("/dev"),
         _ => false,
     });
@@ -74,7 +74,9 @@ fn targets(mounts: &[Mount]) -> impl Iterator<Item = PathBuf> {
 
 /// The targets of bind mounts, except the launch's own `/tmp`, which has no protected files.
 fn binds(mounts: &[Mount]) -> impl Iterator<Item = &Path> {
-    let binds = mounts.iter().filter(|mount| matches!(mount.kind, MountKind::Bind { .. }));
+    let binds = mounts
+        .iter()
+        .filter(|mount| matches!(mount.kind, MountKind::Bind { .. } | MountKind::Link(_)));
     binds.filter(|mount| tmp::source(mount).is_none()).map(|mount| mount.path.as_path())
 }
 

@@ -20,7 +20,7 @@ pub(super) fn of(
     files: &Files,
     covered: &Covered,
 ) -> Result<(Vec<Value>, Map<String, Value>)> {
-    let (mut binds, mut scratch) = (Vec::new(), Map::new());
+    let mut placed = Vec::new();
     for Mount { path, kind, .. } in mounts {
         // The engine would create a path that is missing, and follow a link. The watcher has those.
         let found = || covered.found(path).filter(|found| !found.is_symlink());
@@ -37,14 +37,42 @@ pub(super) fn of(
                 None => continue,
             },
             MountKind::Scratch | MountKind::Cache if !path.starts_with("/dev") => {
-                scratch.insert(text(path)?.into(), scratch_options.into());
+                placed.push((path.clone(), None));
                 continue;
             }
             _ => continue,
         };
-        binds.push(json!({ "Type": "bind", "Source": text(&source)?, "Target": text(path)?, "ReadOnly": !writable }));
+        placed.push((path.clone(), Some((source, writable))));
+    }
+    let repeated: Vec<_> =
+        mounts.iter().flat_map(|mount| in_place_of_link(mount, &placed)).collect();
+    let (mut binds, mut scratch) = (Vec::new(), Map::new());
+    for (path, bind) in placed.iter().chain(&repeated) {
+        match bind {
+            Some((source, writable)) => binds.push(json!({ "Type": "bind", "Source": text(source)?, "Target": text(path)?, "ReadOnly": !writable })),
+            None => _ = scratch.insert(text(path)?.into(), scratch_options.into()),
+        }
     }
     Ok((binds, scratch))
+}
+
+/// A path inside, with the source of its bind and whether that is writable. A tmpfs has none.
+type Placed = (PathBuf, Option<(PathBuf, bool)>);
+
+/// No link can be added to an image's root. So what it leads to is mounted there too, with every
+/// mount that protects or hides a part of it.
+fn in_place_of_link(link: &Mount, placed: &[Placed]) -> Vec<Placed> {
+    let MountKind::Link(target) = &link.kind else { return Vec::new() };
+    let join = |dir: &Path, rest: &Path| dir.join(rest).components().collect::<PathBuf>();
+    let top = placed.iter().rev().find_map(|(path, bind)| {
+        let rest = target.strip_prefix(path).ok()?;
+        let bind = bind.as_ref().map(|(source, writable)| (join(source, rest), *writable));
+        Some((link.path.clone(), bind))
+    });
+    let below = placed.iter().filter(|(path, _)| path != target).filter_map(|(path, bind)| {
+        Some((join(&link.path, path.strip_prefix(target).ok()?), bind.clone()))
+    });
+    top.into_iter().chain(below).collect()
 }
 
 pub(super) fn text(path: &Path) -> Result<&str> {

@@ -23,7 +23,7 @@ impl Sources {
         let mut sources = Vec::new();
         for Mount { path, kind, .. } in mounts {
             match kind {
-                MountKind::Bind { source, .. } => {
+                MountKind::Bind { source, .. } | MountKind::Link(source) => {
                     sources.push(Snapshot::now(source));
                     without_links(source)?;
                 }

@@ -8,6 +8,7 @@ mod create;
 mod data_file;
 mod executables;
 mod key;
+mod links;
 mod lookup;
 mod runners;
 pub mod saved;

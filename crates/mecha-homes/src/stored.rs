@@ -5,12 +5,14 @@ use std::{fs, io};
 
 use mecha_state::{remove, untrusted};
 
-use crate::{HOMES, PrivateHome, git_config};
+use crate::{HOMES, PrivateHome, git_config, links};
 
 /// In a home of 0.1.0: the id of the code that has claimed it.
 pub(super) const CLAIM: &str = "claimed-by";
 /// Marks a home that was made after its project moved, so that each launch repeats the note.
 pub(super) const MOVED: &str = "moved";
+/// A directory that lies deeper counts as data.
+const MAX_DEPTH: usize = 32;
 
 /// A home, as its `about.json` describes it.
 pub struct Stored {
@@ -60,13 +62,22 @@ pub(super) fn with_similar_names(home: &PrivateHome) -> Vec<Stored> {
 
 /// Whether the home in `dir` holds more than mecha put there, or may.
 pub(super) fn has_data(dir: &Path) -> bool {
-    let home = dir.join("home");
+    holds_data(dir, Path::new(""))
+}
+
+fn holds_data(dir: &Path, below: &Path) -> bool {
     let is_default = |entry: fs::DirEntry| {
-        let default = git_config();
-        entry.file_name() == ".gitconfig"
-            && untrusted::text(&entry.path()).is_some_and(|it| it == default)
+        let name = below.join(entry.file_name());
+        match entry.file_type() {
+            Ok(kind) if kind.is_symlink() => links::replaces_nothing(dir, &name),
+            Ok(kind) if kind.is_dir() => name.iter().count() < MAX_DEPTH && !holds_data(dir, &name),
+            _ => {
+                name == Path::new(".gitconfig")
+                    && untrusted::text(&entry.path()) == Some(git_config())
+            }
+        }
     };
-    match fs::read_dir(home) {
+    match fs::read_dir(dir.join("home").join(below)) {
         Ok(mut entries) => !entries.all(|entry| entry.is_ok_and(is_default)),
         Err(error) => error.kind() != io::ErrorKind::NotFound,
     }
@@ -76,6 +87,7 @@ pub(super) fn has_data(dir: &Path) -> bool {
 /// a further home, whose directory is returned.
 pub fn move_data(from: &Path, to: &Path) -> io::Result<Option<PathBuf>> {
     from.join("home").symlink_metadata()?;
+    [from, to].into_iter().for_each(links::take_back);
     let replaced = has_data(to).then(|| back_up(to)).transpose()?;
     remove(&to.join("home"))?;
     fs::rename(from.join("home"), to.join("home"))?;

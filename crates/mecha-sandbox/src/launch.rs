@@ -6,6 +6,7 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use crate::backend::Backend;
+use crate::plan::aliases;
 use crate::{BoundPaths, Plan, Planner, Process, SandboxError, Streams, stale, tmp};
 
 /// A plan, and the backend that carries it out.
@@ -46,7 +47,7 @@ impl Launch {
 
     /// The same for a tool of mecha's own: its notes are not shown, and its paths not watched.
     pub async fn start_tool(self, streams: Streams) -> Result<Process, SandboxError> {
-        let Self { mut plan, backend, hold, .. } = self;
+        let Self { mut plan, backend, mut hold, .. } = self;
         plan.details.own_dirs.iter().try_for_each(|dir| create_own(dir))?;
         if let Some(home) = &mut plan.details.private_home {
             let planned = home.path();
@@ -54,6 +55,7 @@ impl Launch {
             let created = home.path();
             plan.replace_source(&planned, &created);
         }
+        hold.extend(aliases::link_home(&mut plan)?.into_iter().map(|lock| Box::new(lock) as _));
         let saved = tmp::create(&mut plan)?;
         let mut process = backend.start(plan, streams).await?;
         if let Some(saved) = saved {

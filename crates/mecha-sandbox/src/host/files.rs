@@ -4,6 +4,7 @@ use std::path::PathBuf;
 
 use mecha_homes::{Line, PrivateHome, Sharing};
 
+use super::aliases::Aliases;
 use super::git::UserConfig;
 use super::{Mention, mentions, protected, system};
 use crate::backend::FileSystem;
@@ -20,6 +21,7 @@ pub struct Files {
     pub(crate) git: UserConfig,
     /// Paths of the host's that the arguments and variables name.
     pub(crate) mentions: Vec<Mention>,
+    pub(crate) aliases: Aliases,
     /// Its home, unless that is thrown away.
     pub(crate) home: Option<PrivateHome>,
     pub(crate) notes: Vec<String>,
@@ -49,7 +51,12 @@ impl Files {
         }
         let cwd = program.cwd.as_deref().unwrap_or(&host.paths.given);
         this.mentions = mentions::find(&server.args, &program.env, cwd, &host.caller);
+<<<<<<< HEAD
         if policy.browser || host.paths.granted().any(|granted| granted.is_dir) {
+=======
+        this.aliases = Aliases::find(host, &this.mentions);
+        if host.paths.granted().any(|granted| granted.is_dir) {
+>>>>>>> e74c06d (Show a grant under the server's HOME, and through the user's links)
             let watcher = |why: &str| Protection::Watcher { because: why.into() };
             this.protection = platform.no_supervisor.map_or(Protection::Supervisor, watcher);
         }

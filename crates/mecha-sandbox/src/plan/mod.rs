@@ -1,7 +1,9 @@
 //! The plan: what a server gets, as plain data, each part with its reason.
 
+pub(crate) mod aliases;
 mod gaps;
 mod generated;
+mod mentions;
 mod mounts;
 mod network;
 mod package;
@@ -93,8 +95,6 @@ pub struct Details {
     pub code: PinnedCode,
     /// What the policy lets its tools do.
     pub grants: Grants,
-    /// The granted paths that an argument names through a link outside the grants.
-    pub named_through_links: Vec<PathBuf>,
     /// The browser that it can start, as the host has it.
     pub browser: Option<PathBuf>,
     /// How to make `home` where it is missing.

@@ -2,11 +2,11 @@
 
 use std::path::{Path, PathBuf};
 
-use mecha_rules::rules::system::{HOME, IMAGE_DIRECTORIES};
+use mecha_rules::rules::system::HOME;
 
 use super::tree::{Rank, Tree, View};
-use super::{Mount, MountKind, Plan, generated, rules};
-use crate::host::{Granted, Mention, Paths};
+use super::{Mount, MountKind, Plan, aliases, generated, mentions, rules};
+use crate::host::{Granted, Paths};
 use crate::{Files, Host, Planner, Program, Request, SandboxError, tmp};
 
 /// Adds the mounts to `plan`, and all that follows from them.
@@ -17,7 +17,9 @@ pub(super) fn add(
     files: &Files,
 ) -> Result<(), SandboxError> {
     let (Request { policy, host, .. }, platform) = (planner.request, planner.platform());
+    let is_image = platform.image().is_some();
     let own = [
+        aliases::in_home(files).collect(),
         home(files),
         generated::all(plan, &host.paths, program, files),
         sandbox(host, program, files),
@@ -26,8 +28,9 @@ pub(super) fn add(
     ];
     let mut requests = granted(&host.paths);
     requests.extend(own.into_iter().flatten().map(|mount| (Rank::Sandbox, mount)));
+    let links = aliases::others(program, files, is_image);
     requests
-        .extend(needed(&host.paths, program, files).into_iter().map(|mount| (Rank::Needed, mount)));
+        .extend(needed(program, files).into_iter().chain(links).map(|mount| (Rank::Needed, mount)));
     // Before they are settled: a directory that cannot be renamed is a writable bind of its own.
     if policy.discard_writes && platform.no_overlays {
         for (_, mount) in &mut requests {
@@ -42,20 +45,11 @@ pub(super) fn add(
             tree.repeat(Mount::bind(path, false, "mounted below a read-only path"));
         }
     }
+    aliases::in_home(files).for_each(|link| tree.repeat(link));
 
     plan.cwd = working_directory(program, &tree)?;
-    refuse_lost_data(program, files, &tree)?;
-    for mention in &files.mentions {
-        if platform.image().is_none()
-            || !IMAGE_DIRECTORIES.iter().any(|dir| mention.path.starts_with(dir))
-        {
-            plan.notes.extend(not_granted(mention, &tree));
-        }
-        let is_linked = mention.links.iter().any(|link| !host.paths.grants(&link.path));
-        if mention.variable.is_none() && is_linked && host.paths.grants(&mention.path) {
-            plan.details.named_through_links.push(mention.path.clone());
-        }
-    }
+    mentions::refuse_lost_data(program, files, &tree)?;
+    plan.notes.extend(mentions::notes(files, &tree, is_image));
     if policy.git_write && policy.read_only {
         plan.notes.push("--read-only wins over --git-write".into());
     }
@@ -129,18 +123,11 @@ fn sandbox(Host { caller, paths, .. }: &Host, program: &Program, files: &Files) 
 }
 
 /// What the command needs, all read-only.
-fn needed(paths: &Paths, program: &Program, files: &Files) -> Vec<Mount> {
+fn needed(program: &Program, files: &Files) -> Vec<Mount> {
     let installation = &program.installation;
     let package = program.package_dir().map(|dir| Mount::bind(dir, false, "its package"));
     let runtime = installation.mounts.iter().map(|(path, reason)| Mount::bind(path, false, reason));
-    // A link grants nothing: where it leads to something ungranted, it dangles.
-    let link = |reason| move |link| Mount::link(link, reason);
-    let mentioned = files.mentions.iter().filter(|mention| paths.grants(&mention.path));
-    let to_grants = paths.links.iter().chain(mentioned.flat_map(|mention| &mention.links));
-    (files.system.iter().cloned().chain(package).chain(runtime))
-        .chain(installation.links.iter().map(link("on the way to the command")))
-        .chain(to_grants.map(link("on the way to a granted path")))
-        .collect()
+    files.system.iter().cloned().chain(package).chain(runtime).collect()
 }
 
 /// Those of mecha's own directories that must exist before the launch, to be mounted over.
@@ -163,35 +150,4 @@ fn working_directory(program: &Program, tree: &Tree) -> Result<PathBuf, SandboxE
     let cause = format!("it is to start in {}, which is hidden or was not granted", cwd.display());
     Err(SandboxError::policy(cause)
         .with_help("make that the workspace, or grant it with --ro or --rw"))
-}
-
-/// A data file in the private `/tmp` would take every write and be gone at exit.
-fn refuse_lost_data(program: &Program, files: &Files, tree: &Tree) -> Result<(), SandboxError> {
-    let Some(variable) = program.data_file().map(|file| file.variable) else { return Ok(()) };
-    let mention = files.mentions.iter().find(|it| it.variable.as_deref() == Some(variable));
-    if mention.is_none_or(|mention| tree.view(&mention.path) != View::Scratch) {
-        return Ok(());
-    }
-    Err(SandboxError::policy(format!("{variable} names a file that would be lost at exit")).with_help(
-        "grant its directory with --rw, or leave the variable out to keep the data in the private home",
-    ))
-}
-
-fn not_granted(mention: &Mention, tree: &Tree) -> Option<String> {
-    let path = mention.path.display();
-    let own = ["/dev", "/proc", "/mecha"].iter().any(|own| mention.path.starts_with(own));
-    let shown = own || !matches!(tree.view(&mention.path), View::Empty | View::Scratch);
-    match &mention.variable {
-        None if mention.tilde => Some(format!(
-            "in an argument, ~ is the server's private home; to mean {path}, write that and grant it with --ro or --rw"
-        )),
-        _ if shown || mention.tilde => None,
-        None => Some(format!(
-            "an argument names {path}, which was not granted; add --ro {0} or --rw {0}",
-            mecha_rules::shell_word(&mention.path.to_string_lossy())
-        )),
-        Some(name) => {
-            Some(format!("{name} names a path that was not granted; add it with --ro or --rw"))
-        }
-    }
 }
