@@ -4,7 +4,7 @@ use mecha_tests::peers;
 use serde_json::json;
 
 use crate::listener::TOKEN;
-use crate::published::with_machines_registry;
+use crate::published::using_npm;
 use crate::world::{World, answer, assert_has};
 
 fn world() -> Option<World> {
@@ -83,15 +83,6 @@ fn nor_does_it_with_debians_npm_9() {
 }
 
 fn with_npm(version: &str) {
-    let Some(mut world) = world() else { return };
-    let Some(other) = World::new().and_then(with_machines_registry) else { return };
-    let prefix = world.scene.root.join("npm-10");
-    answer(
-        other
-            .command(&format!("npm install --global --ignore-scripts npm@{version} --prefix"))
-            .arg(&prefix),
-    );
-    world.path = format!("{}/bin:{}", prefix.display(), world.path);
-    assert_eq!(answer(&mut world.command("npm --version")), version);
+    let Some(world) = world().and_then(|world| using_npm(world, version)) else { return };
     no_download_runs_a_git_dependency(&world);
 }

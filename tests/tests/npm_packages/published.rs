@@ -25,6 +25,17 @@ pub(crate) fn with_machines_registry(mut world: World) -> Option<World> {
     answers.then_some(world)
 }
 
+/// Puts that version of npm first on the user's `PATH`.
+pub(crate) fn using_npm(mut world: World, version: &str) -> Option<World> {
+    let other = World::new().and_then(with_machines_registry)?;
+    let prefix = world.scene.root.join("other-npm");
+    let install = format!("npm install --global --ignore-scripts npm@{version} --prefix");
+    answer(other.command(&install).arg(&prefix));
+    world.path = format!("{}/bin:{}", prefix.display(), world.path);
+    assert_eq!(answer(&mut world.command("npm --version")), version);
+    Some(world)
+}
+
 /// The same command in a network namespace that has no network.
 fn without_network(world: &World, line: &str) -> Command {
     let mut command = world.command("unshare -Urn");

@@ -4,6 +4,7 @@
 mod docker;
 mod interpreters;
 mod published;
+mod settings;
 mod sources;
 mod user;
 mod wheels;

@@ -55,6 +55,8 @@ const JOBS = {
     return run(dir, 'tar', '-xzof', path.join(out, fs.readdirSync(out)[0]), '--strip-components=1')
   },
 
+  link: ({ root }) => npm(root, 'rebuild', '--ignore-scripts'),
+
   rebuild ({ root, required, optional }) {
     if (required.length > 0 && !rebuild(root, required)) {
       return false

@@ -23,6 +23,8 @@ enum Job {
     Pack { checkout: PathBuf },
     /// Puts that result over the unbuilt package in `dir`.
     Unpack { checkout: PathBuf, dir: PathBuf },
+    /// Links the commands of a tree, and runs nothing.
+    Link { root: PathBuf },
     /// Runs the install scripts of packages in a tree, and links their commands.
     Rebuild { root: PathBuf, required: Vec<String>, optional: Vec<String> },
 }
@@ -56,7 +58,9 @@ impl Build {
                     dir: tree.root.join(location),
                 });
             }
-            if checkout.is_some() || tree.has_scripts(location, package) {
+            if package.is_blocked {
+                self.jobs.extend(checkout.map(|_| Job::Link { root: tree.root.clone() }));
+            } else if checkout.is_some() || tree.has_scripts(location, package) {
                 if package.optional { &mut optional } else { &mut required }.push(location.clone());
             }
         }

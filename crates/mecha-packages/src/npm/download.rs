@@ -3,6 +3,7 @@
 //! `only_git.cjs` enforces that for any version of npm. Every download ends before the first build
 //! starts.
 
+use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 
 use serde_json::json;
@@ -89,6 +90,19 @@ impl<'a> Downloader<'a> {
         self.run(Step { action, ..self.step_in(checkout, &flags) }).await
     }
 
+    /// The directories of the installed packages whose scripts npm would run under the user's
+    /// settings, such as `allow-scripts`. npm goes through a rebuild with a shell that cannot be
+    /// executed, and `only_git.cjs` prints where it would have started that.
+    pub(super) async fn allowed_scripts(&self) -> Result<BTreeSet<PathBuf>> {
+        let flags = ["--no-ignore-scripts", "--script-shell=/dev/null", "--no-bin-links"];
+        let mut step = self.step_in(self.context.dir, &flags);
+        step.action = "checking install scripts";
+        step.command[1] = "rebuild".into();
+        step.readable.push(self.context.dir.to_owned());
+        let printed = self.context.build(step).await?.into_stdout()?;
+        Ok(printed.lines().filter_map(|line| serde_json::from_str(line).ok()).collect())
+    }
+
     /// npm does not start in `tree`: git would read the config of a package that looks like a
     /// repository.
     fn step_in(&self, tree: &Path, flags: &[&str]) -> Step {
@@ -102,6 +116,10 @@ impl<'a> Downloader<'a> {
         let outcome = self.context.download(step).await?;
         let help = match &outcome.diagnostics {
             text if text.contains("ENOSPC") => DISK_FULL_HELP,
+            text if text.contains("EALLOW") => {
+                "npm's settings forbid that source; to allow it, give npx --allow-git=all or \
+                 --allow-remote=all, or set that in your ~/.npmrc"
+            }
             text if text.contains("spawn git") => {
                 "a package comes from git: install git, on Docker in the image"
             }

@@ -26,7 +26,7 @@ pub(crate) async fn install(recipe: &Recipe, context: &InstallContext<'_>) -> Re
     let checkouts = context.make_dir(&context.scratch.join("checkouts"))?;
 
     let npm = Downloader::new(context, &settings, &checkouts)?;
-    let (tree, installed) = download(recipe, context, &npm).await?;
+    let (tree, installed) = download(recipe, context, &npm, &settings).await?;
     let mut build = Build::default();
     if !settings.ignore_scripts() {
         build.add(&tree, &checkouts, &npm).await?;
@@ -42,6 +42,7 @@ async fn download(
     recipe: &Recipe,
     context: &InstallContext<'_>,
     npm: &Downloader<'_>,
+    settings: &Settings,
 ) -> Result<(Tree, Installed)> {
     let (first, others) =
         recipe.specs.split_first().ok_or_else(|| failure("no package is named"))?;
@@ -65,7 +66,10 @@ async fn download(
                 .ok_or_else(|| failure("the package has no valid name"))?
         }
     };
-    let tree = Tree::read_and_remove(context.dir)?;
+    let mut tree = Tree::read_and_remove(context.dir)?;
+    if !settings.ignore_scripts() {
+        block_scripts(&mut tree, npm).await?;
+    }
     // npm writes each package's URL, with any credential in it, into both of these.
     for name in ["package.json", "package-lock.json"] {
         files::remove(&context.dir.join(name), "npm")?;
@@ -96,6 +100,25 @@ async fn download(
     Ok((tree, Installed { version, revision, integrity, program: command.into(), bin: BIN.into() }))
 }
 
+/// Marks the packages whose scripts npm would not run. It knows a package by its address, so its
+/// lock file must still be there.
+async fn block_scripts(tree: &mut Tree, npm: &Downloader<'_>) -> Result<()> {
+    let mut blocked = tree.with_scripts();
+    if !blocked.is_empty() {
+        let allowed = npm.allowed_scripts().await?;
+        blocked.retain(|location| !allowed.contains(&tree.root.join(location)));
+    }
+    for (location, package) in tree.packages.iter_mut().filter(|(at, _)| blocked.contains(at)) {
+        package.is_blocked = true;
+        let name = location.rsplit("node_modules/").next().unwrap_or_default();
+        tracing::warn!(
+            "npm does not run the install scripts of {name:?}; if the server needs them, add it to \
+             npm's allow-scripts setting and run `mecha-run prepare --upgrade`"
+        );
+    }
+    Ok(())
+}
+
 /// Turns the command's name into its path. A script may have made any of that path a link.
 fn with_entry_point(installed: Installed, recipe: &Recipe, dir: &Path) -> Result<Installed> {
     let program: PathBuf = installed.bin.join(&installed.program);
@@ -107,7 +130,7 @@ fn with_entry_point(installed: Installed, recipe: &Recipe, dir: &Path) -> Result
         }
         _ if recipe.command.is_some() => Ok(installed),
         _ => Err(failure("the package lacks the file of its command").with_help(
-            "if one of its scripts makes that file, turn npm's ignore-scripts setting off",
+            "if one of its scripts makes that file, see npm's ignore-scripts and allow-scripts settings",
         )),
     }
 }

@@ -30,10 +30,26 @@ const IGNORED: [&str; 17] = [
     "--no-update-notifier",
     "--no-cache",
 ];
-const IGNORED_WITH_VALUE: [&str; 4] = ["--loglevel", "--reporter", "--cache", "--allow-build"];
-/// Flags that are npm's settings of the same name.
-const SWITCHES: [&str; 2] = ["--ignore-scripts", "--legacy-peer-deps"];
-const SETTINGS: [&str; 2] = ["--registry", "--before"];
+const IGNORED_WITH_VALUE: [&str; 3] = ["--loglevel", "--reporter", "--cache"];
+/// Flags that are npm's settings of the same name. A line may come from a project's config, so
+/// none of them names a file, a proxy or a certificate.
+const SWITCHES: [&str; 4] = [
+    "--ignore-scripts",
+    "--legacy-peer-deps",
+    "--strict-allow-scripts",
+    "--dangerously-allow-all-scripts",
+];
+const SETTINGS: [&str; 7] = [
+    "--registry",
+    "--before",
+    "--min-release-age",
+    "--allow-git",
+    "--allow-remote",
+    "--allow-file",
+    "--allow-directory",
+];
+/// npm's flag and pnpm's. Each adds to the packages whose install scripts may run.
+const ALLOW_SCRIPTS: [&str; 2] = ["--allow-scripts", "--allow-build"];
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 enum Runner {
@@ -74,7 +90,8 @@ fn first_operand(words: &[&str]) -> Option<usize> {
 }
 
 fn takes_value(flag: &str) -> bool {
-    matches!(flag, "-p" | "--package") || IGNORED_WITH_VALUE.contains(&flag) || is_setting(flag)
+    let lists = [&["-p", "--package"][..], &IGNORED_WITH_VALUE, &ALLOW_SCRIPTS];
+    lists.iter().any(|list| list.contains(&flag)) || is_setting(flag)
 }
 
 fn is_setting(flag: &str) -> bool {
@@ -87,7 +104,7 @@ fn is_setting(flag: &str) -> bool {
 struct Line<'a> {
     runner: Runner,
     packages: Vec<&'a str>,
-    options: BTreeMap<&'a str, &'a str>,
+    options: BTreeMap<&'a str, String>,
     /// The package or command, and then its arguments.
     operands: Vec<&'a str>,
 }
@@ -123,14 +140,18 @@ impl<'a> Line<'a> {
             ("--package", _) => self.packages.push(value()?),
             ("-p", _) if self.runner != Runner::NpmExec => self.packages.push(value()?),
             ("--no" | "--no-install" | "--no-yes", None) | ("-y" | "--yes", Some("false")) => {
-                self.options.insert(NO_INSTALL, "true");
+                self.options.insert(NO_INSTALL, "true".into());
             }
             (_, None | Some("true" | "false")) if IGNORED.contains(&flag) => {}
             (_, None | Some("true" | "false")) if SWITCHES.contains(&flag) => {
-                self.options.insert(&flag[2..], attached.unwrap_or("true"));
+                self.options.insert(&flag[2..], attached.unwrap_or("true").into());
             }
             _ if IGNORED_WITH_VALUE.contains(&flag) => drop(value()?),
-            _ if is_setting(flag) => drop(self.options.insert(&flag[2..], value()?)),
+            _ if is_setting(flag) => drop(self.options.insert(&flag[2..], value()?.into())),
+            _ if ALLOW_SCRIPTS.contains(&flag) => {
+                let list = self.options.entry("allow-scripts").or_default();
+                list.extend([if list.is_empty() { "" } else { "," }, value()?]);
+            }
             _ => return Err(self.refusal(flag)),
         }
         Ok(())
@@ -183,7 +204,7 @@ impl<'a> Line<'a> {
                 text.to_owned()
             });
         }
-        let options = self.options.into_iter().map(|(key, value)| (key.into(), value.into()));
+        let options = self.options.into_iter().map(|(key, value)| (key.into(), value));
         Ok(Recipe {
             ecosystem: Ecosystem::Npm,
             name: name.unwrap_or_default(),

@@ -1,7 +1,7 @@
 //! Which of the user's npm settings a download gets, and how.
 //!
-//! Only those that say how to reach a registry and which versions to take are passed on, so none
-//! can make npm run a program or install elsewhere. A project's `.npmrc` is never read.
+//! All are passed on for npm to interpret, except those that would make it run a program or
+//! install in another place or shape. A project's `.npmrc` is never read.
 
 use std::path::{Path, PathBuf};
 
@@ -12,41 +12,14 @@ use super::spec;
 use crate::context::{InstallContext, Step};
 use crate::{Recipe, Result, files};
 
-const ALLOWED: [&str; 31] = [
-    "registry",
-    "replace-registry-host",
-    "proxy",
-    "https-proxy",
-    "noproxy",
-    "local-address",
-    "maxsockets",
-    "strict-ssl",
-    "ca",
-    "cafile",
-    "cert",
-    "key",
-    "fetch-retries",
-    "fetch-retry-factor",
-    "fetch-retry-mintimeout",
-    "fetch-retry-maxtimeout",
-    "fetch-timeout",
-    "tag",
-    "before",
-    "min-release-age",
-    "min-release-age-exclude",
-    "legacy-peer-deps",
-    "strict-peer-deps",
-    "engine-strict",
-    "omit",
-    "include",
-    "allow-git",
-    "allow-remote",
-    "allow-file",
-    "allow-directory",
-    "libc",
-];
+/// The settings that mecha decides itself. `X*` stands for every name that starts with `X`.
+const LEFT_OUT: &str = "bin-links cache call dry-run force git global* include-workspace-root \
+    install-links install-strategy json legacy-bundling link local-prefix location lockfile-version \
+    log* node-gyp node-options npm-version offline omit-lockfile-registry-resolved onload-script \
+    package package-lock* prefix save* script-shell shrinkwrap strict-npmrc timing umask usage \
+    userconfig version versions workspace*";
 /// Entries of `SECRETS` and `FILES` match a setting's whole name, or what follows `//HOST/:`.
-const SECRETS: [&str; 4] = ["_auth", "_authToken", "_password", "key"];
+const SECRETS: [&str; 6] = ["_auth", "_authToken", "_password", "key", "otp", "password"];
 const FILES: [&str; 3] = ["cafile", "certfile", "keyfile"];
 /// npm's own defaults wait over a minute to report that there is no network.
 const DEFAULTS: &str =
@@ -93,7 +66,7 @@ impl Settings {
         step: &mut Step,
     ) -> Result<String> {
         let (mut npmrc, mut copies) = (String::new(), 0);
-        for (key, values) in self.0.iter().filter(|(key, _)| is_allowed(key)) {
+        for (key, values) in self.0.iter().filter(|(key, _)| is_passed_on(key)) {
             let kind = key.rsplit(':').next().unwrap_or(key);
             let key = if values.len() > 1 { format!("{key}[]") } else { key.clone() };
             for value in values {
@@ -126,9 +99,11 @@ impl Settings {
     }
 }
 
-fn is_allowed(key: &str) -> bool {
-    let is_scoped = key.starts_with("//") || key.starts_with('@') && key.ends_with(":registry");
-    ALLOWED.contains(&key) || is_scoped && !key.contains(|c: char| c == '=' || c.is_control())
+fn is_passed_on(key: &str) -> bool {
+    let fits = |entry: &str| entry.strip_suffix('*').map_or(entry == key, |it| key.starts_with(it));
+    // npm must read the same name, so it has no quote, comment or escape.
+    let is_plain = !key.contains(|c: char| "=;#'\"\\".contains(c) || c <= ' ' || c.is_control());
+    is_plain && !key.starts_with('[') && !LEFT_OUT.split(' ').any(fits)
 }
 
 /// A relative path would be the project's, so it is taken from the home.

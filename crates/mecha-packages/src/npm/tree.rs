@@ -30,6 +30,9 @@ pub(super) struct Package {
     pub(super) version: Option<String>,
     pub(super) integrity: Option<String>,
     pub(super) optional: bool,
+    /// The user's settings keep its install scripts from running.
+    #[serde(skip)]
+    pub(super) is_blocked: bool,
     has_install_script: bool,
     link: bool,
 }
@@ -65,6 +68,14 @@ impl Tree {
         // A workspace is listed twice, and is built through its link.
         location.contains("node_modules/")
             && (package.has_install_script || package.link || has_addon())
+    }
+
+    /// The packages that have scripts to run, by their paths from `root`.
+    pub(super) fn with_scripts(&self) -> Vec<String> {
+        let all = self.packages.iter();
+        all.filter(|(at, package)| self.has_scripts(at, package))
+            .map(|(at, _)| at.clone())
+            .collect()
     }
 
     /// The name under which `only_git.cjs` keeps the package's source, if it is from git.

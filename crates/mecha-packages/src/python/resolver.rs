@@ -149,7 +149,10 @@ impl<'a> Resolver<'a> {
 
     fn compile(&self, wanted: &[String], flags: &[&str]) -> Result<Step> {
         let command = ["compile", "wanted.txt", "--no-header", "--no-annotate"];
-        self.step("resolving", wanted, &[&command, flags].concat())
+        let mut step = self.step("resolving", wanted, &[&command, flags].concat())?;
+        let Toolchain { settings, home, .. } = self.installer.toolchain;
+        step.command.extend(settings.write_constraints(home, self.depth > 0)?);
+        Ok(step)
     }
 
     fn unpack(&self, action: &'static str, resolved: &[Spec], flags: &[&str]) -> Result<Step> {

@@ -68,6 +68,7 @@ impl<'a> Toolchain<'a> {
     /// Runs uv or pip with the network and the user's settings.
     pub(super) async fn download(&self, mut step: Step) -> Result<StepOutput> {
         let env = self.context.env;
+        step.env.extend(self.settings.variables.clone());
         let mut set = |name: &str, value: &str| _ = step.env.insert(name.into(), value.into());
         for name in ["HOME", "UV_CREDENTIALS_DIR"] {
             set(name, &to_arg(&self.home));

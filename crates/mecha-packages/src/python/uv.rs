@@ -23,8 +23,22 @@ const PIP_INSTALL: [&str; 6] = [
     "--disable-pip-version-check",
 ];
 
-/// Sets the toolchain's uv.
+/// Sets the toolchain's uv. Of the user's variables it keeps those that this uv lists as its
+/// settings, since any other may be a secret.
 pub(super) async fn select(toolchain: &mut Toolchain<'_>) -> Result<()> {
+    let mut variables = std::mem::take(&mut toolchain.settings.variables);
+    find(toolchain).await?;
+    if !variables.is_empty() {
+        let step = toolchain.uv.step("asking uv for its settings", &["help", "tool", "run"]);
+        let help = toolchain.try_run(step).await?.unwrap_or_default();
+        let words = || help.split(|c: char| !c.is_ascii_alphanumeric() && c != '_');
+        variables.retain(|name, _| words().any(|word| word == name));
+    }
+    toolchain.settings.variables = variables;
+    Ok(())
+}
+
+async fn find(toolchain: &mut Toolchain<'_>) -> Result<()> {
     let context = toolchain.context;
     let home = context.caller.home.as_ref().filter(|_| !context.is_in_image());
     let usual = USUAL_PATHS.iter().filter_map(|path| Some(home?.join(path)));

@@ -17,7 +17,7 @@ const VALUED: &str = "--allow-insecure-host --cache-dir --color --config-file --
     --no-build-isolation-package --no-build-package --no-editable-package --no-extra --no-group \
     --no-sources-package --only-group --package --prerelease --prerelease-package \
     --preview-features --python-platform --python-preference --refresh-package \
-    --reinstall-package --resolution --trusted-host --upgrade-group --upgrade-package -P";
+    --reinstall-package --resolution --tls-ca-store --trusted-host --upgrade-group --upgrade-package -P";
 
 /// What a `uv run` line says.
 #[derive(Debug, Default, PartialEq, Eq)]

@@ -26,9 +26,11 @@ pub(super) const TEXTS: [&str; 12] = [
 ];
 pub(super) const LISTS: [&str; 5] =
     ["find-links", "allow-insecure-host", "no-binary-package", "no-build-package", "no-proxy"];
-/// Kept as `uv.toml` has them.
-pub(super) const OTHERS: [&str; 3] =
-    ["exclude-newer-package", "constraint-dependencies", "override-dependencies"];
+/// What mecha decides itself: where packages go, and how sources are built. Each is a key of
+/// `uv.toml` or the name of a variable, and `X*` stands for all that start with `X`.
+const LEFT_OUT: &str = "cache-dir compile-bytecode config-file env-file extra-build-* isolated \
+    keyring-provider link-mode no-binary no-build-isolation* no-cache no-config pip project \
+    required-version working-dir";
 /// Two settings that `uv.toml` has no key for.
 pub(super) const PYTHON: &str = "python";
 pub(super) const CA_CERT: &str = "cert";
@@ -85,10 +87,15 @@ impl Layer {
         }
     }
 
-    /// Appends to a list. For any other setting, the first value wins.
+    /// Appends to a list, and adds the keys that a table lacks. Otherwise the first value wins.
     pub(super) fn put(&mut self, key: &str, value: Value) {
         match (self.values.get_mut(key), value) {
+            (Some(_), _) if key == "tls-ca-store" => {}
             (Some(Value::Array(list)), Value::Array(more)) => list.extend(more),
+            (Some(Value::Table(table)), Value::Table(mut lower)) => {
+                lower.extend(std::mem::take(table));
+                *table = lower;
+            }
             (Some(_), _) => {}
             (None, value) => _ = self.values.insert(key.into(), value),
         }
@@ -160,6 +167,11 @@ impl Layer {
         table.insert("index".into(), self.indexes.clone().into());
         table
     }
+}
+
+pub(super) fn is_left_out(key: &str) -> bool {
+    let fits = |entry: &str| entry.strip_suffix('*').map_or(entry == key, |it| key.starts_with(it));
+    LEFT_OUT.split(' ').any(fits)
 }
 
 /// A URL as it is, or a path that exists, from `base` if it is relative.

@@ -8,6 +8,7 @@ mod pip;
 mod proxy;
 mod uv;
 
+use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 
 use mecha_env::HostEnv;
@@ -17,7 +18,7 @@ use toml::{Table, Value};
 use self::layer::Layer;
 pub(super) use self::layer::encode;
 use super::{line, spec};
-use crate::context::InstallContext;
+use crate::context::{InstallContext, failure};
 use crate::{Recipe, Result, files};
 
 /// Gives the text of a file of the user's, if it is there.
@@ -33,16 +34,25 @@ pub(super) struct Settings {
     credentials: Vec<(&'static str, String)>,
     /// Git's settings, which say where its credentials and its proxy are.
     gitconfig: String,
+    /// The `UV_*` variables that mecha does not interpret.
+    pub(super) variables: BTreeMap<String, String>,
+    /// The paths and URLs in `UV_CONSTRAINT` and its like, each with its variable.
+    requirement_files: Vec<(&'static str, String)>,
     pub(super) secrets: Vec<String>,
 }
 
 impl Settings {
     /// Settings that a server wrote could send the user's credentials anywhere, so they are refused.
     pub(super) fn read(recipe: &Recipe, context: &InstallContext<'_>) -> Result<Self> {
-        Self::merge(recipe, context.env, context.caller, &|path| {
+        let mut this = Self::merge(recipe, context.env, context.caller, &|path| {
             let content = context.read_trusted_file("uv's and pip's settings", path)?;
             Ok(content.map(|bytes| String::from_utf8_lossy(&bytes).into_owned()))
-        })
+        })?;
+        for (name, file) in this.requirement_files.iter_mut().filter(|it| !it.1.contains("://")) {
+            let missing = || failure(format!("{file:?}, which {name} names, does not exist"));
+            *file = files::to_arg(&context.trusted_file(name, file.as_ref())?.ok_or_else(missing)?);
+        }
+        Ok(this)
     }
 
     pub(super) fn merge(
@@ -55,6 +65,9 @@ impl Settings {
         let mut users = uv::variables(env);
         if !has("--no-config") && env.get("UV_NO_CONFIG").is_none() {
             uv::files(env, caller, read)?.into_iter().for_each(|file| users.add(file));
+            if !has(line::PIPX) {
+                users.add(uv::global_python(caller, read)?);
+            }
         }
         let mut pips = pip::settings(env, caller, read)?;
         if has(line::PIPX) {
@@ -82,7 +95,33 @@ impl Settings {
         }
         let specs = recipe.specs.iter().filter_map(|text| spec::Spec::parse(text).ok());
         secrets.extend(specs.filter_map(|spec| spec.url().map(spec::secrets)).flatten());
-        Ok(Self { all, users, credentials, gitconfig, secrets })
+        let named =
+            |name| env.text(name).unwrap_or("").split_whitespace().map(move |it| (name, it));
+        let requirement_files: Vec<(_, String)> = uv::REQUIREMENT_FILES
+            .into_iter()
+            .flat_map(named)
+            .map(|it| (it.0, it.1.into()))
+            .collect();
+        secrets.extend(requirement_files.iter().flat_map(|(_, file)| spec::secrets(file)));
+        let variables = uv::other_variables(env, &recipe.options);
+        Ok(Self { all, users, credentials, gitconfig, variables, requirement_files, secrets })
+    }
+
+    /// Writes the user's constraints and overrides into the downloads' home, and returns the flags
+    /// that name them. What a build requires has constraints of its own.
+    pub(super) fn write_constraints(&self, home: &Path, is_build: bool) -> Result<Vec<String>> {
+        let [constraints, overrides, for_builds] = uv::REQUIREMENT_FILES;
+        let names = if is_build { [for_builds, ""] } else { [constraints, overrides] };
+        let mut flags = Vec::new();
+        for (list, name) in ["constraints", "overrides"].into_iter().zip(names) {
+            let named = self.requirement_files.iter().filter(|it| it.0 == name);
+            let lines: Vec<_> = named.map(|(_, file)| format!("-r {file}\n")).collect();
+            if !lines.is_empty() {
+                files::write(&home.join(format!("{list}.txt")), lines.concat())?;
+                flags.push(format!("--{list}={list}.txt"));
+            }
+        }
+        Ok(flags)
     }
 
     /// A setting that is text, by its name in `uv.toml`.
@@ -98,6 +137,7 @@ impl Settings {
             .map(|location| location.strip_prefix("file://").unwrap_or(location));
         paths
             .chain(self.text(layer::CA_CERT))
+            .chain(self.requirement_files.iter().map(|(_, file)| file.as_str()))
             .filter(|path| path.starts_with('/'))
             .map(PathBuf::from)
     }
@@ -114,7 +154,7 @@ impl Settings {
     }
 
     /// A `uv.toml` that also says what each of `known` requires, so that uv need not build to ask.
-    pub(super) fn for_uv(&self, known: Vec<Table>) -> String {
+    pub(super) fn for_uv(&self, mut known: Vec<Table>) -> String {
         let mut table = self.all.to_uv();
         // Those were built, and uv would refuse the wheels that came of it.
         if let Some(Value::Array(names)) = table.get_mut("no-binary-package") {
@@ -123,6 +163,8 @@ impl Settings {
                 !known.iter().any(|built| built.get("name").and_then(normal) == normal(name))
             });
         }
+        let users = table.get("dependency-metadata").and_then(Value::as_array);
+        known.splice(0..0, users.into_iter().flatten().filter_map(Value::as_table).cloned());
         table.insert("dependency-metadata".into(), Value::from(known));
         table.to_string()
     }

@@ -1,12 +1,15 @@
 //! uv's own settings: a line's flags, `UV_*` variables, and the user's and the system's `uv.toml`.
+//!
+//! Those that mecha must know, such as indexes, go into a [`Layer`]. uv gets the rest as they are.
 
+use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 
 use mecha_env::HostEnv;
 use mecha_sandbox::host::Caller;
 use toml::{Table, Value};
 
-use super::layer::{self, LISTS, Layer, OTHERS, SWITCHES, TEXTS};
+use super::layer::{self, LISTS, Layer, SWITCHES, TEXTS};
 use super::{Read, absolute, system_dirs};
 use crate::Result;
 use crate::context::failure;
@@ -14,6 +17,17 @@ use crate::context::failure;
 /// In the order in which uv queries them.
 const INDEXES: [&str; 4] = ["index", "default-index", "extra-index-url", "index-url"];
 const ALIASES: [&str; 4] = ["native-tls", "managed-python", "no-managed-python", layer::PYTHON];
+/// Each names files of requirements.
+pub(super) const REQUIREMENT_FILES: [&str; 3] =
+    ["UV_CONSTRAINT", "UV_OVERRIDE", "UV_BUILD_CONSTRAINT"];
+
+fn known_keys() -> Vec<&'static str> {
+    [&INDEXES[..], &SWITCHES, &TEXTS, &LISTS, &ALIASES].concat()
+}
+
+fn variable_of(key: &str) -> String {
+    format!("UV_{}", key.trim_start_matches("allow-").to_ascii_uppercase().replace('-', "_"))
+}
 
 pub(super) fn flags(options: &[(String, String)]) -> Layer {
     let mut layer = Layer::default();
@@ -25,13 +39,45 @@ pub(super) fn flags(options: &[(String, String)]) -> Layer {
 
 pub(super) fn variables(env: &HostEnv) -> Layer {
     let mut layer = Layer::default();
-    for key in [&INDEXES[..], &SWITCHES, &TEXTS, &LISTS, &ALIASES].concat() {
-        let name = key.trim_start_matches("allow-").to_ascii_uppercase().replace('-', "_");
-        if let Some(value) = env.text(&format!("UV_{name}")).filter(|value| !value.is_empty()) {
+    for key in known_keys() {
+        if let Some(value) = env.text(&variable_of(key)).filter(|value| !value.is_empty()) {
             layer.set(key, value);
         }
     }
     layer
+}
+
+/// The other `UV_*` variables, and over them the line's other flags. Packages can read a variable,
+/// so none with an address in it is among them.
+pub(super) fn other_variables(
+    env: &HostEnv,
+    options: &[(String, String)],
+) -> BTreeMap<String, String> {
+    let known: Vec<String> = known_keys().into_iter().map(variable_of).collect();
+    let users = env.iter().map(|(name, value)| (name.to_owned(), value.to_owned()));
+    let flags = options.iter().filter_map(|(flag, value)| match flag.strip_prefix("--")? {
+        "system-certs" => Some((variable_of("tls-ca-store"), "system".into())),
+        key => Some((variable_of(key), value.clone())),
+    });
+    let is_other = |(name, value): &(String, String)| {
+        let key = name.strip_prefix("UV_").map(|key| key.to_ascii_lowercase().replace('_', "-"));
+        key.is_some_and(|key| !layer::is_left_out(&key))
+            && !(known.contains(name) || REQUIREMENT_FILES.contains(&name.as_str()))
+            && !(value.is_empty() || value.contains("://"))
+    };
+    users.chain(flags).filter(is_other).collect()
+}
+
+/// The Python that `uv python pin --global` chose.
+pub(super) fn global_python(caller: &Caller, read: Read<'_>) -> Result<Layer> {
+    let path = caller.dirs.config_home.as_ref().map(|dir| dir.join("uv/.python-version"));
+    let text = path.map(|path| read(&path)).transpose()?.flatten().unwrap_or_default();
+    let mut layer = Layer::default();
+    let mut lines = text.lines().map(str::trim);
+    if let Some(request) = lines.find(|line| !line.is_empty() && !line.starts_with('#')) {
+        layer.set(layer::PYTHON, request);
+    }
+    Ok(layer)
 }
 
 /// uv's config files, highest precedence first.
@@ -64,13 +110,12 @@ fn file(text: &str, path: &Path) -> Result<Layer> {
             items(key).into_iter().filter_map(|item| layer::location(item.as_str()?, base));
         locations.for_each(|location| layer.set(key, &location));
     }
-    for key in [&SWITCHES[..], &TEXTS, &LISTS, &OTHERS].concat() {
-        if let Some(value) = table.get(key).filter(|_| key != "find-links") {
-            layer.put(key, value.clone());
+    for (key, value) in &table {
+        let is_done = INDEXES.contains(&key.as_str()) || key == "find-links";
+        let is_ours = [layer::PYTHON, layer::CA_CERT].contains(&key.as_str());
+        if !(is_done || is_ours || layer::is_left_out(key)) {
+            layer.put(if key == "native-tls" { "system-certs" } else { key }, value.clone());
         }
-    }
-    if let Some(value) = table.get("native-tls") {
-        layer.put("system-certs", value.clone());
     }
     Ok(layer)
 }
