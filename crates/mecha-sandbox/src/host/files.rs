@@ -51,12 +51,8 @@ impl Files {
         }
         let cwd = program.cwd.as_deref().unwrap_or(&host.paths.given);
         this.mentions = mentions::find(&server.args, &program.env, cwd, &host.caller);
-<<<<<<< HEAD
-        if policy.browser || host.paths.granted().any(|granted| granted.is_dir) {
-=======
         this.aliases = Aliases::find(host, &this.mentions);
-        if host.paths.granted().any(|granted| granted.is_dir) {
->>>>>>> e74c06d (Show a grant under the server's HOME, and through the user's links)
+        if policy.browser || host.paths.granted().any(|granted| granted.is_dir) {
             let watcher = |why: &str| Protection::Watcher { because: why.into() };
             this.protection = platform.no_supervisor.map_or(Protection::Supervisor, watcher);
         }

@@ -1,10 +1,7 @@
 //! What a plan depends on, read from this machine. Nothing here changes a file.
 
-<<<<<<< HEAD
-mod browser;
-=======
 mod aliases;
->>>>>>> e74c06d (Show a grant under the server's HOME, and through the user's links)
+mod browser;
 mod caller;
 mod certificates;
 mod files;
