@@ -2,7 +2,7 @@
 
 use std::path::PathBuf;
 
-use crate::{Backend, SandboxConfig, User, ValueError, Workspace};
+use crate::{Backend, SandboxConfig, Secret, User, ValueError, Workspace};
 
 /// What one `sandbox` table or one command line says. Build it with `..Default::default()`.
 ///
@@ -45,6 +45,8 @@ pub struct PolicyLayer {
     pub browser: Option<bool>,
     /// More reachable hosts.
     pub allow_hosts: Vec<String>,
+    /// More variables of which it gets a stand-in.
+    pub secrets: Vec<Secret>,
     /// The host's whole network.
     pub network: Option<bool>,
     /// A memory limit in bytes.
@@ -91,6 +93,7 @@ impl PolicyLayer {
         add(&mut policy.rw, &self.rw);
         add(&mut policy.hide, &self.hide);
         add(&mut policy.allow_hosts, &self.allow_hosts);
+        add(&mut policy.secrets, &self.secrets);
         Ok(())
     }
 }

@@ -18,6 +18,7 @@ mod pin;
 mod policy;
 mod registry;
 mod remote;
+mod secret;
 mod server;
 mod url;
 mod value;
@@ -36,6 +37,7 @@ pub use pin::{Pin, PinnedCode, PinnedImage, PinnedPackage, PinnedTool, ToolForm}
 pub use policy::{Backend, SandboxConfig, User, Workspace};
 pub use registry::{Group, Interlock, OnDrift};
 pub use remote::{OAuth, Protocol, Remote, Transport};
+pub use secret::Secret;
 pub use server::{Annotations, CapabilityOverride, HostFile, McpServerConfig};
 pub use url::{RedirectUri, parse_header_name, parse_url};
 pub use value::{ValueError, parse_count, parse_cpus, parse_duration, parse_host, parse_size};

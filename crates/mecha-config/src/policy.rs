@@ -5,6 +5,8 @@ use std::path::PathBuf;
 
 use serde::Serialize;
 
+use crate::Secret;
+
 /// What confines a server.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, Serialize)]
 #[serde(rename_all = "lowercase")]
@@ -76,6 +78,8 @@ pub struct SandboxConfig {
     pub browser: bool,
     /// Reachable hosts, each `HOST[:PORT]`.
     pub allow_hosts: Vec<String>,
+    /// Variables of which it gets a stand-in, each with a reachable host that gets the real value.
+    pub secrets: Vec<Secret>,
     /// The host's whole network.
     pub network: bool,
     /// A memory limit in bytes.
@@ -101,5 +105,10 @@ impl SandboxConfig {
     /// The command line's defaults: [`Backend::Auto`], the workspace, a private home, and no network.
     pub fn confined() -> Self {
         Self { kind: Backend::Auto, ..Self::default() }
+    }
+
+    /// The entries of `allow_hosts`, and the hosts of `secrets`.
+    pub fn hosts(&self) -> Vec<String> {
+        self.allow_hosts.iter().chain(self.secrets.iter().map(|it| &it.host)).cloned().collect()
     }
 }

@@ -18,7 +18,7 @@ pub(crate) fn engine(policy: &SandboxConfig, paths: &Paths, facts: &Facts) -> Re
         )
         .with_help("use --ephemeral, or an engine on this machine"));
     }
-    let has_hosts = !policy.allow_hosts.is_empty() && !policy.network;
+    let has_hosts = !policy.hosts().is_empty() && !policy.network;
     if has_hosts && (facts.image.is_remote || !cfg!(target_os = "linux")) {
         return Err(SandboxError::confinement("this engine cannot enforce --allow-host")
             .with_help(NEEDS_LOCAL_ENGINE));

@@ -12,6 +12,7 @@ use crate::dial::dial;
 use crate::http::request::{self, Intent, Request};
 use crate::http::{exchange, head, response};
 use crate::inspect::{self, Check, Claim};
+use crate::intercept::{Destination, Intercepted, Opening, Transport};
 use crate::refusal::{Cause, Refusal};
 use crate::relay;
 use crate::report::Report;
@@ -75,7 +76,7 @@ async fn direct(
     };
     let peer = is_direct.then(|| origin.get_ref().peer_addr()).transpose()?;
     let check = NameCheck { shared, target, dialled: Some(dialled.ip()), peer, report };
-    relay::join(client, origin, &check, sending).await
+    join(client, origin, check, sending).await
 }
 
 async fn proxied(
@@ -111,12 +112,51 @@ async fn proxied(
     };
     if let Intent::Plain(plain) = intent {
         drop(report);
-        return exchange::run(client, origin, &plain.head(&target, upstream), plain.body).await;
+        let opening = plain.head(&target, upstream);
+        let interceptor = shared.interceptor.get().filter(|it| it.hosts().allows(&target));
+        let Some(interceptor) = interceptor.filter(|_| upstream.is_none()) else {
+            return exchange::run(client, origin, &opening, plain.body).await;
+        };
+        let is_loopback = origin.get_ref().peer_addr()?.ip().is_loopback();
+        let transport = if is_loopback { Transport::Loopback } else { Transport::Cleartext };
+        let destination = Destination(target);
+        let connection = Intercepted { destination, opening, client, origin, transport };
+        return interceptor.serve(connection).await;
     }
     client.write_all(b"HTTP/1.1 200 Connection established\r\n\r\n").await?;
     let peer = upstream.is_none().then(|| origin.get_ref().peer_addr()).transpose()?;
     let check = NameCheck { shared, target, dialled: None, peer, report };
-    relay::join(client, origin, &check, sending).await
+    join(client, origin, check, sending).await
+}
+
+/// Relays a connection, unless it opens with the name of a host that is intercepted.
+async fn join(
+    mut client: BufReader<TcpStream>,
+    mut origin: BufReader<TcpStream>,
+    check: NameCheck<'_>,
+    sending: impl Sized,
+) -> io::Result<()> {
+    let interceptor = check.shared.interceptor.get();
+    let Some(interceptor) =
+        interceptor.filter(|it| it.hosts().ports().contains(&check.target.port))
+    else {
+        return relay::join(Vec::new(), client, origin, &check, sending).await;
+    };
+    let opening = Box::pin(Opening::read(&mut client, &mut origin)).await;
+    let Some(named) = opening.destination(interceptor.hosts(), &check.target, check.dialled) else {
+        return relay::join(opening.bytes, client, origin, &check, sending).await;
+    };
+    if !check.passes(Claim::Host(named.host.clone(), None)) {
+        return client.get_ref().set_zero_linger();
+    }
+    let transport = match check.peer {
+        _ if opening.is_tls() => Transport::Tls,
+        // Without TLS, only the address shows that the host which is named is the one that listens.
+        Some(peer) if peer.ip().is_loopback() && check.is_own(&named) => Transport::Loopback,
+        _ => Transport::Cleartext,
+    };
+    let (destination, opening) = (Destination(named), opening.bytes);
+    interceptor.serve(Intercepted { destination, opening, client, origin, transport }).await
 }
 
 /// The request, or the status and reason to answer with.

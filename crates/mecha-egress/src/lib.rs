@@ -26,6 +26,7 @@ mod error;
 pub mod fuzzing;
 mod http;
 mod inspect;
+mod intercept;
 mod machine;
 mod proxy;
 mod refusal;
@@ -43,6 +44,7 @@ use std::sync::{Mutex, MutexGuard, PoisonError};
 
 pub use address::restricted;
 pub use error::RuleError;
+pub use intercept::{Destination, Intercepted, Interceptor, Serving, Transport};
 pub use proxy::Proxy;
 pub use report::Connection;
 pub use rules::Rules;

@@ -16,7 +16,7 @@ use crate::budget::Share;
 use crate::shared::{DESCRIPTORS_PER_CONNECTION, Shared};
 use crate::sockets::{self, Reset, Sockets};
 use crate::upstream::Upstreams;
-use crate::{Connection, RuleError, Rules, connection, dns};
+use crate::{Connection, Interceptor, RuleError, Rules, connection, dns};
 
 /// Running out of descriptors leaves a socket ready, so reading again at once would spin.
 const BACKOFF: Duration = Duration::from_millis(100);
@@ -51,6 +51,11 @@ impl Proxy {
         };
         let shared = Arc::new(Shared::new(server, rules, upstreams, observer));
         Ok(Self { shared, port, connections: JoinSet::new(), sending: watch::Sender::new(()) })
+    }
+
+    /// Hands the connections to the hosts of `interceptor` over to it. A proxy has at most one.
+    pub fn intercept(&self, interceptor: Arc<dyn Interceptor>) {
+        self.shared.interceptor.get_or_init(|| interceptor);
     }
 
     /// Serves `sockets` until the server has `ended`. Dropping the future ends every connection.

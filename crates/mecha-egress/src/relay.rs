@@ -18,14 +18,17 @@ const MAX_BUFFER: usize = 256 << 10;
 const HALF_CLOSED_TIMEOUT: Duration = Duration::from_secs(5 * 60);
 
 /// Joins the server's connection to the origin's until both directions have ended, or either fails.
-/// `sending` is dropped once all that the server sent has been passed on.
+/// `sending` is dropped once all that the server sent has been passed on. `opening` was read from
+/// `client` already.
 pub(crate) async fn join(
+    opening: Vec<u8>,
     client: BufReader<TcpStream>,
     origin: BufReader<TcpStream>,
     check: &impl Check,
     sending: impl Sized,
 ) -> io::Result<()> {
-    let (client_early, origin_early) = (client.buffer().to_vec(), origin.buffer().to_vec());
+    let (client_early, origin_early) =
+        ([&opening, client.buffer()].concat(), origin.buffer().to_vec());
     let (mut client, mut origin) = (client.into_inner(), origin.into_inner());
     let ((from_client, to_client), (from_origin, to_origin)) = (client.split(), origin.split());
     let from_client = client_early.as_slice().chain(from_client);
@@ -72,7 +75,7 @@ async fn tunnel(
 }
 
 /// A reader that shows a function all that it reads.
-struct Observed<R, F>(R, F);
+pub(crate) struct Observed<R, F>(pub(crate) R, pub(crate) F);
 
 impl<R: AsyncRead + Unpin, F: Fn(&[u8]) + Unpin> AsyncRead for Observed<R, F> {
     fn poll_read(

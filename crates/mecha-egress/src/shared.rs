@@ -2,7 +2,7 @@
 
 use std::io;
 use std::net::SocketAddr;
-use std::sync::{Mutex, MutexGuard};
+use std::sync::{Arc, Mutex, MutexGuard, OnceLock};
 
 use crate::address::{self, LOCALHOST};
 use crate::answers::{Answers, Lookup};
@@ -13,7 +13,7 @@ use crate::resolve::Resolver;
 use crate::route::{self, Route};
 use crate::target::{Host, Target};
 use crate::upstream::Upstreams;
-use crate::{Rules, machine};
+use crate::{Interceptor, Rules, machine};
 
 /// One toward the server and one toward the origin.
 pub(crate) const DESCRIPTORS_PER_CONNECTION: u64 = 2;
@@ -25,6 +25,7 @@ pub(crate) struct Shared {
     pub(crate) resolver: Resolver,
     pub(crate) reporter: Reporter,
     pub(crate) descriptors: Share,
+    pub(crate) interceptor: OnceLock<Arc<dyn Interceptor>>,
     answers: Mutex<Answers>,
 }
 
@@ -41,6 +42,7 @@ impl Shared {
             resolver: Resolver::new(),
             reporter: Reporter::new(server, observer),
             descriptors: Share::new(MAX_CONNECTIONS * DESCRIPTORS_PER_CONNECTION),
+            interceptor: OnceLock::new(),
             answers: Mutex::default(),
         }
     }

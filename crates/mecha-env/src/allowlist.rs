@@ -1,5 +1,7 @@
 //! The allowlist: which variables a child gets, and where each comes from.
 
+mod stand_ins;
+
 use std::collections::BTreeMap;
 use std::ffi::{OsStr, OsString};
 use std::fmt;
@@ -55,6 +57,8 @@ pub enum Source {
     Host(String),
     /// It was granted as a literal.
     Literal,
+    /// It holds a stand-in for a secret.
+    StandIn,
 }
 
 impl fmt::Display for Source {
@@ -64,6 +68,7 @@ impl fmt::Display for Source {
             Self::Sandbox(reason) => f.write_str(reason),
             Self::Host(name) => write!(f, "granted from the host's {name}"),
             Self::Literal => f.write_str("granted as a literal"),
+            Self::StandIn => f.write_str("--secret: a stand-in, and not the real value"),
         }
     }
 }
@@ -232,7 +237,7 @@ impl ChildEnv {
         let named = self.variables.iter().filter_map(|(name, (value, source))| match source {
             Source::Host(from) => Some(([Some(name), Some(from)], value)),
             Source::Literal => Some(([Some(name), None], value)),
-            Source::Base | Source::Sandbox(_) => None,
+            Source::Base | Source::Sandbox(_) | Source::StandIn => None,
         });
         let expanded = self.expanded.iter().map(|(name, value)| ([None, name.as_ref()], value));
         named.chain(expanded).map(|(names, value)| (names, expose(value)))

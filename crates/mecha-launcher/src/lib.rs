@@ -46,7 +46,7 @@ pub mod config {
         Annotations, Backend, CapabilityOverride, ConfigError, ConfigErrorKind, ConfigFile,
         Credentials, Definition, Dialect, Entry, Group, Interlock, Limits, Loader, Lock,
         LockUpdate, MECHA_TOML_SCHEMA, McpServerConfig, OAuth, OnDrift, Pin, Protocol, Remote,
-        SandboxConfig, Snapshot, Transport, User, ValueError, Workspace,
+        SandboxConfig, Secret, Snapshot, Transport, User, ValueError, Workspace,
     };
 }
 

@@ -59,7 +59,10 @@ pub(crate) fn apply_credential_policy(
     }
     let remote = server.remote.as_ref();
     let headers = remote.into_iter().flat_map(|remote| remote.headers_from.keys());
-    let named = server.env_from.keys().chain(&server.env_expanded).chain(headers).next();
+    let secrets = definition.sandbox.secrets.iter().map(|secret| &secret.name);
+    let secrets = secrets.filter(|name| remote.is_none() && !server.env.contains_key(*name));
+    let named =
+        server.env_from.keys().chain(&server.env_expanded).chain(headers).chain(secrets).next();
     let login = remote.and_then(|remote| remote.oauth.as_ref()).map(|_| "a stored login");
     let file = server.host_files.first().map(|_| "a file's values");
     if let Some(what) = named.map(String::as_str).or(login).or(file) {

@@ -31,6 +31,7 @@ fn of_local(definition: &Definition) -> BTreeSet<String> {
     #[rustfmt::skip]
     let SandboxConfig {
         kind, user, workspace, read_only, ro, rw, hide, git_write, browser, allow_hosts, network,
+        secrets,
         // The image is pinned as code, and the rest let a server reach nothing more.
         image: _, memory: _, cpus: _, pids: _, ephemeral: _, discard_writes: _, helper: _,
         data_dir: _, max_landlock_abi: _,
@@ -48,6 +49,7 @@ fn of_local(definition: &Definition) -> BTreeSet<String> {
         grants.extend(paths.iter().map(|path| format!("{kind} {}", portable(path))));
     }
     grants.extend(allow_hosts.iter().map(|host| format!("host {host}")));
+    grants.extend(secrets.iter().map(|secret| format!("secret {secret}")));
     let variables = server.env_passthrough.iter().chain(&server.env_expanded);
     grants.extend(variables.chain(server.env_from.values()).map(|name| format!("env {name}")));
     grants.extend(server.host_files.iter().map(|file| format!("file {}", portable(&file.path))));

@@ -13,7 +13,7 @@ const PER_SERVER_WITH_HOSTS: u64 = 2048;
 /// higher than that.
 pub(crate) fn raise_limit<'a>(servers: impl Iterator<Item = &'a SandboxConfig>, instances: usize) {
     let Rlimit { current, maximum } = getrlimit(Resource::Nofile);
-    let needed = |policy: &SandboxConfig| match policy.allow_hosts.is_empty() {
+    let needed = |policy: &SandboxConfig| match policy.hosts().is_empty() {
         true => PER_SERVER,
         false => PER_SERVER_WITH_HOSTS,
     };

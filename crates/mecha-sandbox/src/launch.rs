@@ -56,6 +56,7 @@ impl Launch {
             plan.replace_source(&planned, &created);
         }
         hold.extend(aliases::link_home(&mut plan)?.into_iter().map(|lock| Box::new(lock) as _));
+        crate::plan::secrets::give_stand_ins(&mut plan)?;
         let saved = tmp::create(&mut plan)?;
         let mut process = backend.start(plan, streams).await?;
         if let Some(saved) = saved {

@@ -144,7 +144,7 @@ pub(crate) struct NextReply {
 }
 
 impl NextReply {
-    pub(super) fn closed() -> Self {
+    pub(crate) fn closed() -> Self {
         Self { is_closed: true, ..Self::default() }
     }
 

@@ -156,7 +156,7 @@ impl Cache {
             &plan.program,
             program,
             sources,
-            env,
+            (env, target.secrets()),
             &self.offered,
         ))
     }

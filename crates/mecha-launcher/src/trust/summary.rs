@@ -76,6 +76,7 @@ fn local(definition: &Definition) -> Rows {
         ("browser", sandbox.browser.then(|| "your Chrome or Chromium, headless".to_owned())),
         ("network", sandbox.network.then(|| "the host's whole network".to_owned())),
         ("hosts", list(&sandbox.allow_hosts)),
+        ("secrets", list(sandbox.secrets.iter().map(ToString::to_string))),
         ("host variables", list(server.env_passthrough.iter().chain(server.env_from.values()))),
         ("sets", list(server.env.iter().map(setting))),
         ("pinned package", list(package.and_then(|package| package.revision.as_ref()))),

@@ -10,7 +10,6 @@ mod pending;
 mod probe;
 mod response;
 pub mod retry_after;
-mod roots;
 mod session;
 mod streamable;
 mod transport;

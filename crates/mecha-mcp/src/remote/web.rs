@@ -7,7 +7,6 @@ use mecha_env::{HostEnv, inert_line};
 use reqwest::{Client, ClientBuilder, NoProxy, Proxy};
 use url::Url;
 
-use super::roots;
 use crate::{McpError, McpErrorKind};
 
 /// How long a connection may take to open, TLS included.
@@ -28,7 +27,7 @@ pub fn builder(env: &HostEnv) -> Result<ClientBuilder, McpError> {
         .retry(reqwest::retry::never())
         .connect_timeout(CONNECT_TIMEOUT)
         .pool_idle_timeout(IDLE_TIMEOUT)
-        .tls_backend_preconfigured(roots::config(env).map_err(|error| unusable(&error))?)
+        .tls_backend_preconfigured(mecha_tls::config(env).map_err(|error| unusable(&error))?)
         .no_proxy();
     Ok(proxies(env)?.into_iter().fold(builder, ClientBuilder::proxy))
 }

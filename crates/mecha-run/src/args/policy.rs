@@ -1,10 +1,12 @@
 //! The POLICY flags.
 
+use std::ffi::OsStr;
 use std::path::{Path, PathBuf};
 
 use clap::Args;
-use clap::builder::NonEmptyStringValueParser;
-use mecha::config::{Backend, User, Workspace};
+use clap::builder::{NonEmptyStringValueParser, TypedValueParser};
+use clap::error::ErrorKind;
+use mecha::config::{Backend, Secret, User, Workspace};
 use mecha_config::{PolicyLayer, parse_count, parse_cpus, parse_host, parse_size};
 
 #[derive(Args, Default)]
@@ -47,6 +49,9 @@ pub(crate) struct PolicyFlags {
     /// Let it reach this host, such as *.example.com, or * for any public one; ports 443 and 80 unless one is named
     #[arg(long, value_name = "HOST[:PORT]", value_parser = parse_host)]
     allow_host: Vec<String>,
+    /// Give it a stand-in for this variable, and allow this host, which alone gets the real value
+    #[arg(long, value_name = "NAME@HOST[:PORT]", value_parser = SecretParser)]
+    secret: Vec<Secret>,
     /// Give it the host's whole network
     #[arg(long)]
     pub(crate) network: bool,
@@ -71,6 +76,26 @@ pub(crate) struct PolicyFlags {
     pub(crate) env: Vec<String>,
 }
 
+/// clap's own error would quote the argument, which may hold the value by mistake.
+#[derive(Clone)]
+struct SecretParser;
+
+impl TypedValueParser for SecretParser {
+    type Value = Secret;
+
+    fn parse_ref(
+        &self,
+        command: &clap::Command,
+        _: Option<&clap::Arg>,
+        value: &OsStr,
+    ) -> Result<Secret, clap::Error> {
+        value.to_string_lossy().parse().map_err(|error| {
+            let message = format!("invalid value for '--secret': {error}\n");
+            clap::Error::raw(ErrorKind::ValueValidation, message).with_cmd(command)
+        })
+    }
+}
+
 impl PolicyFlags {
     /// What these flags say, with relative paths taken from `here`.
     pub(crate) fn layer(&self, here: &Path) -> PolicyLayer {
@@ -89,6 +114,7 @@ impl PolicyFlags {
             git_write: self.git_write.then_some(true),
             browser: self.browser.then_some(true),
             allow_hosts: self.allow_host.clone(),
+            secrets: self.secret.clone(),
             network: self.network.then_some(true),
             memory: self.memory,
             cpus: self.cpus,
@@ -115,7 +141,7 @@ mod tests {
     fn every_flag_reaches_the_policy() {
         let flags = "--backend docker --image i --user 1:2 --workspace ./w --read-only --ro a --ro /b \
             --rw c --hide d --git-write --allow-host h:1 --network --memory 1k --cpus 0.5 --pids 9 \
-            --browser --ephemeral --discard-writes -- x";
+            --browser --secret A@h --ephemeral --discard-writes -- x";
         let expected = PolicyLayer {
             backend: Some(Backend::Docker),
             image: Some("i".into()),
@@ -128,6 +154,7 @@ mod tests {
             git_write: Some(true),
             browser: Some(true),
             allow_hosts: vec!["h:1".into()],
+            secrets: vec!["A@h".parse().unwrap()],
             network: Some(true),
             memory: Some(1024),
             cpus: Some(0.5),

@@ -51,6 +51,7 @@ fn local(plan: &Plan, definition: &Definition) -> Value {
         "env": plan.details.env.sources().map(|it| variable(server, it)).collect::<Value>(),
         "network": plan.network,
         "allow_hosts": policy.allow_hosts,
+        "secrets": policy.secrets,
         "resources": { "memory": policy.memory, "cpus": policy.cpus, "pids": policy.pids },
         "gaps": plan.gaps,
     })
@@ -104,13 +105,14 @@ fn mount(mount: &Mount) -> Value {
 }
 
 fn variable(server: &McpServerConfig, (name, source): (&str, &Source)) -> Value {
-    if let Some(reason) = pulled::from_file(server, name) {
+    if let Some(reason) = pulled::from_file(server, name, source) {
         return json!({ "name": name, "source": "file", "reason": reason });
     }
     let kind = match source {
         Source::Base => "base",
         Source::Host(_) => "host",
         Source::Literal => "literal",
+        Source::StandIn => "stand_in",
         _ => "sandbox",
     };
     json!({ "name": name, "source": kind, "reason": source.to_string() })

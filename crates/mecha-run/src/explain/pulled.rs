@@ -4,6 +4,7 @@ use std::collections::BTreeSet;
 
 use mecha::config::McpServerConfig;
 use mecha_config::HostFile;
+use mecha_env::Source;
 use serde_json::{Value, json};
 
 /// Every host variable that goes to the server, by whatever way.
@@ -14,13 +15,14 @@ pub(super) fn variables(server: &McpServerConfig) -> BTreeSet<&str> {
 }
 
 /// Why the server has the variable `name`, if a file gave it.
-pub(super) fn from_file(server: &McpServerConfig, name: &str) -> Option<String> {
+pub(super) fn from_file(server: &McpServerConfig, name: &str, source: &Source) -> Option<String> {
     let gives = |file: &&HostFile| {
         let mut given = file.variables.iter().zip(&file.values);
         // A flag may have replaced it.
         given.any(|(variable, value)| variable == name && server.env.get(name) == Some(value))
     };
-    server.host_files.iter().find(gives).map(|file| format!("read from {}", file.path.display()))
+    let file = server.host_files.iter().find(gives).filter(|_| *source != Source::StandIn);
+    file.map(|file| format!("read from {}", file.path.display()))
 }
 
 pub(super) fn file_lines(server: &McpServerConfig) -> Vec<String> {

@@ -55,7 +55,7 @@ fn launch(plan: &Plan, policy: &SandboxConfig) -> Rows {
     // No `..`: a new field does not compile until it is listed here.
     #[rustfmt::skip]
     let SandboxConfig {
-        allow_hosts, memory, cpus, pids,
+        allow_hosts, secrets, memory, cpus, pids,
         // The plan shows what came of these, in its rows or as mounts with their reasons.
         kind: _, image: _, user: _, workspace: _, network: _, read_only: _, ro: _, rw: _, hide: _,
         git_write: _, browser: _, ephemeral: _, discard_writes: _, data_dir: _,
@@ -97,6 +97,7 @@ fn launch(plan: &Plan, policy: &SandboxConfig) -> Rows {
         ("browser", plan.details.browser.as_deref().map(|it| format!("{}, headless", shown(it)))),
         ("network", Some(plan.network.to_string())),
         ("hosts", list(allow_hosts)),
+        ("secrets", list(&Vec::from_iter(secrets.iter().map(ToString::to_string)))),
         ("memory", memory.map(|bytes| format!("{bytes} bytes"))),
         ("cpus", cpus.map(|cpus| cpus.to_string())),
         ("pids", pids.map(|pids| pids.to_string())),
@@ -185,7 +186,7 @@ fn variables(explained: &Explained) -> Vec<(&str, String)> {
         .into_iter()
         .flat_map(|plan| plan.details.env.sources())
         .map(|(name, source)| {
-            (name, pulled::from_file(server, name).unwrap_or_else(|| source.to_string()))
+            (name, pulled::from_file(server, name, source).unwrap_or_else(|| source.to_string()))
         })
         .chain(expanded)
         .collect()

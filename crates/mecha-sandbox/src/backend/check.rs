@@ -31,7 +31,7 @@ fn asked(policy: &SandboxConfig) -> impl Iterator<Item = (Restriction, &'static 
     #[rustfmt::skip]
     let SandboxConfig {
         read_only, ro, hide, ephemeral, discard_writes, image, user, allow_hosts, memory, cpus, pids,
-        browser,
+        browser, secrets,
         // These only give, which every backend can.
         workspace: _, rw: _, git_write: _, network: _,
         // These say how it is run.
@@ -46,6 +46,7 @@ fn asked(policy: &SandboxConfig) -> impl Iterator<Item = (Restriction, &'static 
         (!image.is_empty(), Restriction::Image, "--image"),
         (user.is_some(), Restriction::User, "--user"),
         (!allow_hosts.is_empty(), Restriction::AllowHosts, "--allow-host"),
+        (!secrets.is_empty(), Restriction::AllowHosts, "--secret"),
         (memory.is_some(), Restriction::Memory, "--memory"),
         (cpus.is_some(), Restriction::Cpus, "--cpus"),
         (pids.is_some(), Restriction::Pids, "--pids"),

@@ -27,6 +27,9 @@ impl Egress {
         let proxy =
             Proxy::new(&plan.server, allowed.rules.clone(), allowed.proxy_port, env, observer);
         let proxy = proxy.map_err(|error| SandboxError::confinement(error.to_string()))?;
+        if let Some(interceptor) = allowed.interceptor.clone() {
+            proxy.intercept(interceptor);
+        }
         Ok(Self { proxy, sockets: Sockets::default(), ports: allowed.ports() })
     }
 

@@ -60,3 +60,14 @@ impl Host {
         owner.filter(|owner| self.caller.user.uid == 0 && owner.uid != 0)
     }
 }
+
+/// The files from which the config may have given a secret its value: its env files, and itself.
+fn files_with_secrets<'a>(
+    policy: &SandboxConfig,
+    server: &'a McpServerConfig,
+) -> impl Iterator<Item = &'a Path> {
+    let has_secrets = !policy.secrets.is_empty();
+    let is_literal = policy.secrets.iter().any(|secret| server.env.contains_key(&secret.name));
+    let read = server.host_files.iter().filter(move |_| has_secrets).map(|file| &*file.path);
+    read.chain(server.origin.as_deref().filter(|_| is_literal)).filter(|path| path.exists())
+}

@@ -139,6 +139,7 @@ impl Paths {
             None => this.workspace.as_ref().map(|workspace| workspace.path.clone()),
         };
         policy.hide.iter().try_for_each(|path| this.hide(&caller.expand(path, &start.real)))?;
+        super::files_with_secrets(policy, server).try_for_each(|path| this.hide(path))?;
         Ok(this)
     }
 

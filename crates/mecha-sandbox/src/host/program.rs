@@ -93,7 +93,7 @@ impl Program {
     fn new(planner: &Planner<'_>) -> Self {
         let Request { policy, host, .. } = planner.request;
         let certificates = match &planner.platform().file_system {
-            _ if !policy.network && policy.allow_hosts.is_empty() => Certificates::default(),
+            _ if !policy.network && policy.hosts().is_empty() => Certificates::default(),
             FileSystem::Host => Certificates::find(&host.env, true),
             FileSystem::Image(image) if !image.is_remote => Certificates::find(&host.env, false),
             FileSystem::Image(_) | FileSystem::Unconfined => Certificates::default(),

@@ -23,6 +23,7 @@ pub(super) fn all(plan: &Plan, paths: &Paths, program: &Program, files: &Files) 
     });
     (plan.user.into_iter().flat_map(accounts).chain(names(host_names)).chain(git(paths, files)))
         .chain(resolver)
+        .chain(super::secrets::mounts(plan))
         .chain(for_runtime.map(|(path, content, reason)| generated(path, content, reason)))
         .collect()
 }

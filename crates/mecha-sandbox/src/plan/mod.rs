@@ -9,6 +9,8 @@ mod network;
 mod package;
 mod planner;
 mod rules;
+#[cfg_attr(not(feature = "secrets"), path = "no_secrets.rs")]
+pub(crate) mod secrets;
 #[cfg(test)]
 mod tests;
 mod tree;
@@ -109,6 +111,8 @@ pub struct Details {
     pub(crate) found: mecha_rules::search::Findings,
     pub(crate) landlock_abi: Option<u32>,
     pub(crate) allowed_hosts: AllowedHosts,
+    #[cfg(feature = "secrets")]
+    pub(crate) secrets: Option<mecha_secrets::Settings>,
 }
 
 /// A command's arguments. They may hold secrets, so `Debug` shows only their number.

@@ -1,7 +1,9 @@
 //! The part of a plan that `allow_hosts` and `network` make.
 
+use std::sync::Arc;
+
 use mecha_config::SandboxConfig;
-use mecha_egress::Rules;
+use mecha_egress::{Interceptor, Rules};
 use mecha_env::{Allowlist, HostEnv, PROXY_VARIABLES};
 
 use crate::SandboxError;
@@ -17,11 +19,13 @@ pub(crate) struct AllowedHosts {
     pub(crate) rules: Rules,
     /// Where the HTTP proxy listens inside, if a host is allowed.
     pub(crate) proxy_port: Option<u16>,
+    /// What swaps its stand-ins, once it is being started.
+    pub(crate) interceptor: Option<Arc<dyn Interceptor>>,
 }
 
 impl AllowedHosts {
     pub(super) fn of(policy: &SandboxConfig) -> Result<Self, SandboxError> {
-        let rules = Rules::parse(&policy.allow_hosts)
+        let rules = Rules::parse(&policy.hosts())
             .map_err(|error| SandboxError::policy(error.to_string()))?;
         let ports = rules.ports();
         if ports.len() > MAX_PORTS {
@@ -35,6 +39,7 @@ impl AllowedHosts {
         Ok(Self {
             rules,
             proxy_port: (FIRST_PROXY_PORT..u16::MAX).find(|port| !ports.contains(port)),
+            interceptor: None,
         })
     }
 

@@ -86,9 +86,10 @@ impl<'a> Planner<'a> {
             details.env = Allowlist::new(server).resolve(&host.env)?;
             plan.cwd = program.cwd.clone().unwrap_or_else(|| host.paths.given.clone());
         }
+        super::secrets::plan(details, self.request)?;
         details.grants = Grants {
             private_data: host.paths.granted().next().is_some() || details.env.takes_from_host(),
-            network: policy.network || !policy.allow_hosts.is_empty(),
+            network: policy.network || !policy.hosts().is_empty(),
         };
         plan.network = match details.allowed_hosts.proxy_port {
             Some(_) => Network::Proxy,

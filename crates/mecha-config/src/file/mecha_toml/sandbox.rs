@@ -4,7 +4,8 @@ use crate::file::Result;
 use crate::file::location::Location;
 use crate::file::tree::{Node, Value};
 use crate::{
-    PolicyLayer, SandboxConfig, Workspace, parse_count, parse_cpus, parse_host, parse_size,
+    PolicyLayer, SandboxConfig, Secret, Workspace, parse_count, parse_cpus, parse_header_name,
+    parse_host, parse_size,
 };
 
 pub(super) const KEYS: &[&str] = &[
@@ -19,6 +20,7 @@ pub(super) const KEYS: &[&str] = &[
     "git_write",
     "browser",
     "allow_hosts",
+    "secrets",
     "network",
     "memory",
     "cpus",
@@ -35,6 +37,7 @@ pub(super) fn apply(table: &Node, location: &Location, policy: &mut SandboxConfi
             "ro" => policy.ro.clear(),
             "rw" => policy.rw.clear(),
             "allow_hosts" => policy.allow_hosts.clear(),
+            "secrets" => policy.secrets.clear(),
             _ => {}
         }
     }
@@ -60,6 +63,7 @@ fn layer(table: &Node, location: &Location) -> Result<PolicyLayer> {
             "browser" => layer.browser = Some(field.boolean()?),
             "git_write" => layer.git_write = Some(field.boolean()?),
             "allow_hosts" => layer.allow_hosts = field.list(|item| item.parse(parse_host))?,
+            "secrets" => layer.secrets = field.list(secret)?,
             "network" => layer.network = Some(field.boolean()?),
             "memory" => layer.memory = Some(field.parse(parse_size)?),
             "cpus" => layer.cpus = Some(field.parse(parse_cpus)?),
@@ -69,6 +73,23 @@ fn layer(table: &Node, location: &Location) -> Result<PolicyLayer> {
         }
     }
     Ok(layer)
+}
+
+/// `"NAME@HOST"`, or a table that also says where the host takes it.
+fn secret(item: &Node) -> Result<Secret> {
+    let Ok(fields) = item.fields() else { return item.parse(str::parse) };
+    let required = |key| item.get(key).ok_or_else(|| item.invalid(format_args!("needs a `{key}`")));
+    let text = format!("{}@{}", required("name")?.variable()?, required("host")?.text()?);
+    let mut secret: Secret = Node::text_at(&item.key, item.line, &text).parse(str::parse)?;
+    for field in fields {
+        match field.key.as_str() {
+            "name" | "host" => {}
+            "header" => secret.header = Some(field.parse(parse_header_name)?),
+            "query" => secret.query = Some(field.non_empty()?.to_owned()),
+            _ => return Err(field.unknown(&["name", "host", "header", "query"])),
+        }
+    }
+    Ok(secret)
 }
 
 fn workspace(field: &Node, location: &Location) -> Result<Workspace> {

@@ -1,5 +1,7 @@
-//! The root certificates of TLS. The roots are read at the first handshake, so plain HTTP never
-//! pays for them.
+//! How mecha checks a host's TLS certificate, and by which roots.
+//!
+//! This is an internal crate of mecha, and its API may change in any release. Use `mecha-launcher`.
+#![forbid(unsafe_code)]
 
 use std::path::PathBuf;
 use std::sync::{Arc, OnceLock};
@@ -13,30 +15,72 @@ use rustls::server::ParsedCertificate;
 use rustls::{
     CertificateError, ClientConfig, DigitallySignedStruct, Error, RootCertStore, SignatureScheme,
 };
-use rustls_native_certs::load_certs_from_paths;
+use rustls_native_certs::{load_certs_from_paths, load_native_certs};
 use sha2::{Digest, Sha256};
 
+/// Where the user's root certificates are. As in OpenSSL, those that `SSL_CERT_FILE` and
+/// `SSL_CERT_DIR` name replace the platform's.
+#[derive(Clone, Debug, Default)]
+pub struct RootPaths {
+    file: Option<PathBuf>,
+    directories: Vec<PathBuf>,
+}
+
+impl RootPaths {
+    /// Those that `env` names.
+    pub fn of(env: &HostEnv) -> Self {
+        let named = |name| env.get(name).filter(|value| !value.is_empty());
+        let directories = named("SSL_CERT_DIR").into_iter().flat_map(std::env::split_paths);
+        Self { file: named("SSL_CERT_FILE").map(PathBuf::from), directories: directories.collect() }
+    }
+
+    fn are_the_platforms(&self) -> bool {
+        self.file.is_none() && self.directories.is_empty()
+    }
+
+    /// The certificates that can be read there.
+    pub fn read(&self) -> Vec<CertificateDer<'static>> {
+        if self.are_the_platforms() {
+            return load_native_certs().certs;
+        }
+        let mut certificates = load_certs_from_paths(self.file.as_deref(), None).certs;
+        for directory in &self.directories {
+            certificates.extend(load_certs_from_paths(None, Some(directory)).certs);
+        }
+        certificates
+    }
+}
+
+/// Trusts the user's roots. They are read at the first handshake, so plain HTTP never pays for them.
+pub fn config(env: &HostEnv) -> Result<ClientConfig, Error> {
+    build(Source::Paths(RootPaths::of(env)))
+}
+
+/// Trusts these roots alone.
+pub fn config_with(roots: Vec<CertificateDer<'static>>) -> Result<ClientConfig, Error> {
+    build(Source::Given(roots))
+}
+
 /// It has a provider of its own: the process-wide one is the embedding program's to choose.
-pub(super) fn config(env: &HostEnv) -> Result<ClientConfig, Error> {
+fn build(source: Source) -> Result<ClientConfig, Error> {
     let provider = Arc::new(aws_lc_rs::default_provider());
-    let named = |name| env.get(name).filter(|value| !value.is_empty());
-    let roots = Roots {
-        provider: provider.clone(),
-        file: named("SSL_CERT_FILE").map(PathBuf::from),
-        directories: named("SSL_CERT_DIR").into_iter().flat_map(std::env::split_paths).collect(),
-        loaded: OnceLock::new(),
-    };
+    let roots = Roots { provider: provider.clone(), source, loaded: OnceLock::new() };
     let builder = ClientConfig::builder_with_provider(provider);
     let builder = builder.with_safe_default_protocol_versions()?.dangerous();
     Ok(builder.with_custom_certificate_verifier(Arc::new(roots)).with_no_client_auth())
+}
+
+#[derive(Debug)]
+enum Source {
+    Paths(RootPaths),
+    Given(Vec<CertificateDer<'static>>),
 }
 
 /// Builds the real verifier on first use.
 #[derive(Debug)]
 struct Roots {
     provider: Arc<CryptoProvider>,
-    file: Option<PathBuf>,
-    directories: Vec<PathBuf>,
+    source: Source,
     loaded: OnceLock<Result<Loaded, Error>>,
 }
 
@@ -51,17 +95,17 @@ struct Loaded {
 }
 
 impl Roots {
-    /// As in OpenSSL, roots that the variables name replace the platform's.
     fn load(&self) -> Result<Loaded, Error> {
-        if self.file.is_none() && self.directories.is_empty() {
-            let verifier =
-                Arc::new(rustls_platform_verifier::Verifier::new(self.provider.clone())?);
-            return Ok(Loaded { authorities: Some(verifier.clone()), verifier, named: Vec::new() });
-        }
-        let mut certificates = load_certs_from_paths(self.file.as_deref(), None).certs;
-        for directory in &self.directories {
-            certificates.extend(load_certs_from_paths(None, Some(directory)).certs);
-        }
+        let mut certificates = match &self.source {
+            Source::Paths(paths) if paths.are_the_platforms() => {
+                let verifier =
+                    Arc::new(rustls_platform_verifier::Verifier::new(self.provider.clone())?);
+                let authorities = Some(verifier.clone() as _);
+                return Ok(Loaded { authorities, verifier, named: Vec::new() });
+            }
+            Source::Paths(paths) => paths.read(),
+            Source::Given(certificates) => certificates.clone(),
+        };
         let named = certificates.iter().map(|it| Sha256::digest(it).into()).collect();
         let trusting = |certificates: &[CertificateDer<'static>]| {
             let mut store = RootCertStore::empty();
