@@ -19,6 +19,7 @@ mod proposal;
 mod rewrite;
 mod status;
 mod text;
+pub mod translate;
 mod trial;
 mod withheld;
 

@@ -38,6 +38,8 @@ pub use policy::{Backend, SandboxConfig, User, Workspace};
 pub use registry::{Group, Interlock, OnDrift};
 pub use remote::{OAuth, Protocol, Remote, Transport};
 pub use secret::Secret;
-pub use server::{Annotations, CapabilityOverride, HostFile, McpServerConfig};
+pub use server::{
+    Annotations, CapabilityOverride, Container, ContainerMount, HostFile, McpServerConfig,
+};
 pub use url::{RedirectUri, parse_header_name, parse_url};
 pub use value::{ValueError, parse_count, parse_cpus, parse_duration, parse_host, parse_size};

@@ -51,6 +51,26 @@ impl fmt::Debug for HostFile {
     }
 }
 
+/// Where things are in a container, as a `docker run` line says.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Container {
+    /// The paths at which it also finds granted ones.
+    pub mounts: Vec<ContainerMount>,
+    /// The path inside where it starts, in place of the image's.
+    pub workdir: Option<PathBuf>,
+}
+
+/// A granted path, at another path in a container.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct ContainerMount {
+    /// The host's absolute path. The launch fails unless it is granted.
+    pub source: PathBuf,
+    /// The path inside.
+    pub target: PathBuf,
+    /// The launch fails if it is writable.
+    pub read_only: bool,
+}
+
 /// One MCP server. Build it with `..Default::default()`.
 #[derive(Clone, PartialEq, Eq)]
 pub struct McpServerConfig {
@@ -78,6 +98,8 @@ pub struct McpServerConfig {
     pub host_files: Vec<HostFile>,
     /// Where it starts, in place of the workspace. This grants nothing.
     pub cwd: Option<PathBuf>,
+    /// Its paths in a container. This grants nothing either.
+    pub container: Option<Container>,
     /// Confinement is required: with `Backend::None`, nothing is started.
     pub sandbox: bool,
     /// Capabilities forced on all of its tools.
@@ -143,6 +165,7 @@ impl Default for McpServerConfig {
             env_expanded: Vec::new(),
             host_files: Vec::new(),
             cwd: None,
+            container: None,
             sandbox: false,
             capabilities: CapabilityOverride::default(),
             annotations: Annotations::default(),

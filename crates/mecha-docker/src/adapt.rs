@@ -41,6 +41,10 @@ pub(crate) fn adapt(plan: &mut Plan, Request { server, host, .. }: Request<'_>, 
     {
         plan.cwd = cwd.clone();
     }
+    if let Some(container) = &server.container {
+        plan.cwd =
+            container.workdir.clone().or_else(|| facts.cwd.clone()).unwrap_or_else(|| "/".into());
+    }
     for volume in
         facts.volumes.iter().filter(|volume| plan.mounts.iter().all(|mount| mount.path != **volume))
     {

@@ -18,8 +18,10 @@ mod config;
 mod credentials;
 mod head;
 mod hooks;
+mod index;
 mod layout;
 mod objects;
+mod sparse;
 mod wildmatch;
 
 pub use condition::Conditions;
@@ -28,3 +30,4 @@ pub use credentials::{clean_urls, without_credentials};
 pub use hooks::{TooManyIncludes, names_code, paths_run};
 pub use layout::Layout;
 pub use objects::is_committed;
+pub use sparse::{SPARSE_CONFIG, SparseCheckout, SparseCopy, literal_pattern};

@@ -44,9 +44,9 @@ mod target;
 pub mod config {
     pub use mecha_config::{
         Annotations, Backend, CapabilityOverride, ConfigError, ConfigErrorKind, ConfigFile,
-        Credentials, Definition, Dialect, Entry, Group, Interlock, Limits, Loader, Lock,
-        LockUpdate, MECHA_TOML_SCHEMA, McpServerConfig, OAuth, OnDrift, Pin, Protocol, Remote,
-        SandboxConfig, Secret, Snapshot, Transport, User, ValueError, Workspace,
+        Container, ContainerMount, Credentials, Definition, Dialect, Entry, Group, Interlock,
+        Limits, Loader, Lock, LockUpdate, MECHA_TOML_SCHEMA, McpServerConfig, OAuth, OnDrift, Pin,
+        Protocol, Remote, SandboxConfig, Secret, Snapshot, Transport, User, ValueError, Workspace,
     };
 }
 

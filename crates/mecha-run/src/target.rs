@@ -9,6 +9,7 @@ use mecha::config::{
 use mecha::discover;
 use mecha::sandbox::Events;
 use mecha::trust::{self, TrustError};
+use mecha_adopt::translate;
 use mecha_config::{LIMIT_NAMES, PolicyLayer, parse_size, set_limit};
 
 use crate::args::{ServerFlags, TargetFlags};
@@ -76,7 +77,17 @@ impl Target {
             definition.server.protocol = flags.protocol.unwrap_or(definition.server.protocol);
             if flags.is_one_server() {
                 flags.entry.expand_home(&mut definition.server);
+            }
+        }
+        for entry in file.entries.iter_mut().filter(|entry| entry.enabled) {
+            let Ok(definition) = &mut entry.definition else { continue };
+            let translated = translate(definition, &here, true);
+            if flags.is_one_server() {
+                translated?;
                 trust::load_command_pin(&loader, definition, &here)?;
+            } else if let Err(failure) = translated {
+                // It is then an ordinary command, under its policy, and the file's others still start.
+                definition.notes.push(failure.message);
             }
         }
         let mut target = Self { here, file, sources, loader, events: flags.server.events.clone() };
@@ -149,8 +160,17 @@ pub(crate) fn single(flags: &ServerFlags) -> Result<(Definition, PathBuf), Failu
 pub(crate) fn single_in(flags: &ServerFlags, here: &Path) -> Result<Definition, Failure> {
     let mut definition = command(flags);
     Overrides::new(flags, &[], here)?.apply(&mut definition)?;
+    translate(&mut definition, here, false)?;
     trust::load_command_pin(&Loader::from_env(), &mut definition, here)?;
     Ok(definition)
+}
+
+/// Has mecha do the job of a `docker run` line, and of an `mcp-remote` line where it `speaks_mcp`.
+fn translate(definition: &mut Definition, here: &Path, speaks_mcp: bool) -> Result<(), Failure> {
+    let label = definition.server.label().to_owned();
+    translate::docker_run(definition, here)
+        .and_then(|()| if speaks_mcp { translate::mcp_remote(definition) } else { Ok(()) })
+        .map_err(|why| Failure::usage(format!("server {label:?}: {why}")))
 }
 
 pub(crate) fn working_directory() -> Result<PathBuf, Failure> {

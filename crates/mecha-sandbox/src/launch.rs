@@ -6,8 +6,9 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use crate::backend::Backend;
+use crate::host::PlannedRoots;
 use crate::plan::aliases;
-use crate::{BoundPaths, Plan, Planner, Process, SandboxError, Streams, stale, tmp};
+use crate::{BoundPaths, Files, Plan, Planner, Process, SandboxError, Streams, sparse, stale, tmp};
 
 /// A plan, and the backend that carries it out.
 pub struct Launch {
@@ -22,13 +23,15 @@ pub struct Launch {
     backend: Arc<dyn Backend>,
     /// The paths that go stale if the host replaces them.
     bound: Vec<PathBuf>,
+    roots: Option<PlannedRoots>,
 }
 
 impl Launch {
-    pub(crate) fn new(plan: Plan, planner: &Planner<'_>) -> Self {
+    pub(crate) fn new(plan: Plan, planner: &Planner<'_>, files: &Files) -> Self {
+        let roots = PlannedRoots::new(&plan, planner.request.host, files);
         let bound = stale::paths(&plan, &planner.request.host.paths);
         let backend = planner.probed.backend.clone();
-        Self { plan, hold: Vec::new(), caller_restarts: false, backend, bound }
+        Self { plan, hold: Vec::new(), caller_restarts: false, backend, bound, roots }
     }
 
     /// Starts the server, and logs the plan's notes as warnings. Dropping this future leaves no
@@ -39,7 +42,7 @@ impl Launch {
             tracing::warn!("server {server:?}: {}", mecha_env::inert_line(note));
         }
         // Before the mounts are made, so that a path which is replaced meanwhile counts as stale.
-        let bound = BoundPaths::now(&std::mem::take(&mut self.bound));
+        let bound = BoundPaths::now(&std::mem::take(&mut self.bound), self.roots.take());
         let caller_restarts = self.caller_restarts;
         let process = self.start_tool(streams).await.map_err(|error| error.of_server(&server))?;
         Ok(process.bound_to(bound, caller_restarts))
@@ -57,8 +60,9 @@ impl Launch {
         }
         hold.extend(aliases::link_home(&mut plan)?.into_iter().map(|lock| Box::new(lock) as _));
         crate::plan::secrets::give_stand_ins(&mut plan)?;
+        let git = sparse::start(&mut plan)?;
         let saved = tmp::create(&mut plan)?;
-        let mut process = backend.start(plan, streams).await?;
+        let mut process = backend.start(plan, streams).await?.ending_with(git);
         if let Some(saved) = saved {
             process = process.saving(saved);
         }

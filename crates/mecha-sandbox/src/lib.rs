@@ -24,6 +24,7 @@ mod process;
 pub mod progress;
 mod report;
 mod request;
+mod sparse;
 mod stale;
 pub mod tmp;
 

@@ -108,6 +108,19 @@ impl Process {
         true
     }
 
+    /// Makes dropping `guard`, which may block, a step of its end.
+    pub(crate) fn ending_with(mut self, guard: Option<impl Send + 'static>) -> Self {
+        let Some(guard) = guard else { return self };
+        let (finished, exit) = watch::channel(None);
+        let mut ended = std::mem::replace(&mut self.exit, exit);
+        tokio::spawn(async move {
+            let exit = ended.wait_for(Option::is_some).await.ok().and_then(|exit| exit.clone());
+            let _panicked = tokio::task::spawn_blocking(move || drop(guard)).await;
+            finished.send(exit)
+        });
+        self
+    }
+
     /// Makes keeping the server's files the last step of its end.
     pub(crate) fn saving(mut self, saved: SavedFiles) -> Self {
         let (finished, exit) = watch::channel(None);

@@ -12,8 +12,8 @@ use std::time::Duration;
 
 use tokio::time::{Instant, sleep};
 
-use crate::host::Paths;
 use crate::host::snapshot::{Change, Snapshot};
+use crate::host::{Paths, PlannedRoots};
 use crate::{MountKind, Plan};
 
 /// How long a path may be missing, as it is while an editor saves it, and how often to look then.
@@ -38,18 +38,19 @@ pub(crate) fn paths(plan: &Plan, resolved: &Paths) -> Vec<PathBuf> {
 
 /// A running server's granted paths, as they were when it started.
 #[derive(Clone, Default)]
-pub struct BoundPaths(Arc<[Snapshot]>);
+pub struct BoundPaths(Arc<[Snapshot]>, Option<Arc<PlannedRoots>>);
 
 /// A path that a server no longer sees as the host does.
 #[derive(Clone, Debug)]
 pub struct StalePath {
     path: PathBuf,
-    change: Change,
+    /// `None` for a client's root, whose link the server lacks.
+    change: Option<Change>,
 }
 
 impl BoundPaths {
-    pub(crate) fn now(paths: &[PathBuf]) -> Self {
-        Self(paths.iter().map(|path| Snapshot::now(path)).collect())
+    pub(crate) fn now(paths: &[PathBuf], roots: Option<PlannedRoots>) -> Self {
+        Self(paths.iter().map(|path| Snapshot::now(path)).collect(), roots.map(Arc::new))
     }
 
     /// Whether each is still the same file. It costs one `stat` for each.
@@ -59,7 +60,7 @@ impl BoundPaths {
 
     /// A path that is another file now.
     pub(crate) fn replaced(&self) -> Option<StalePath> {
-        self.changes().find(|stale| stale.change == Change::Replaced)
+        self.changes().find(|stale| stale.change == Some(Change::Replaced))
     }
 
     /// A path that is stale now. One that is missing is first given a moment to come back.
@@ -67,7 +68,7 @@ impl BoundPaths {
         let began = Instant::now();
         loop {
             let stale = self.changes().next()?;
-            if stale.change == Change::Replaced || began.elapsed() >= MAX_MISSING {
+            if stale.change != Some(Change::Removed) || began.elapsed() >= MAX_MISSING {
                 return Some(stale);
             }
             sleep(RETRY).await;
@@ -86,18 +87,24 @@ impl BoundPaths {
     }
 
     fn changes(&self) -> impl Iterator<Item = StalePath> {
-        self.0.iter().filter_map(|seen| {
+        let root = self.1.as_ref().and_then(|roots| roots.missing());
+        let changed = self.0.iter().filter_map(|seen| {
             let change = seen.change()?;
             // While its service is down, a socket refuses connections inside as it does outside.
             let is_down = change == Change::Removed && seen.kind()?.is_socket();
-            (!is_down).then(|| StalePath { path: seen.path.clone(), change })
-        })
+            (!is_down).then(|| StalePath { path: seen.path.clone(), change: Some(change) })
+        });
+        changed.chain(root.map(|path| StalePath { path, change: None }))
     }
 }
 
 impl fmt::Display for StalePath {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let how = if self.change == Change::Replaced { "replaced" } else { "removed" };
-        write!(f, "{:?} was {how} on the host", self.path)
+        let how = match self.change {
+            Some(Change::Replaced) => "was replaced on the host",
+            Some(Change::Removed) => "was removed on the host",
+            None => "is a client's root, and leads to its files through a link",
+        };
+        write!(f, "{:?} {how}", self.path)
     }
 }

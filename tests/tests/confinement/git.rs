@@ -11,7 +11,7 @@ use crate::fallback::ended;
 use crate::shell::Shell;
 
 /// A scene whose user has a git identity, after `script` has run on the host in a fresh repository.
-fn repository(script: &str) -> Scene {
+pub(crate) fn repository(script: &str) -> Scene {
     let scene = Scene::new();
     scene.write(
         scene.home.join(".gitconfig"),
@@ -24,7 +24,7 @@ fn repository(script: &str) -> Scene {
     scene
 }
 
-fn host(scene: &Scene, script: &str) -> String {
+pub(crate) fn host(scene: &Scene, script: &str) -> String {
     ran(scene.command("sh").args(["-c", script])).ok()
 }
 

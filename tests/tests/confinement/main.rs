@@ -10,6 +10,7 @@ mod environment;
 mod fallback;
 mod git;
 mod git_config;
+mod git_subdirectory;
 mod grants;
 mod guards;
 mod home;

@@ -50,8 +50,12 @@ impl Gateway {
     }
 
     fn spawn(backend: &Backend, scene: &Scene, flags: &[&str]) -> Self {
+        Self::of(SERVER, backend, scene, flags)
+    }
+
+    fn of(server: &str, backend: &Backend, scene: &Scene, flags: &[&str]) -> Self {
         let mut command = backend.subcommand(scene, &["serve"], flags);
-        command.args(["sh", "-c", SERVER]).stdin(Stdio::piped()).stdout(Stdio::piped());
+        command.args(["sh", "-c", server]).stdin(Stdio::piped()).stdout(Stdio::piped());
         let mut process = command.stderr(Stdio::null()).spawn().unwrap();
         let replies = BufReader::new(process.stdout.take().unwrap());
         Self { process, replies, last_id: 0 }
@@ -218,4 +222,49 @@ async fn a_bare_client_sends_nothing_to_a_stale_server() {
     client.ping().await.unwrap();
     save_by_rename(&file, "new");
     assert_has(&client.ping().await.unwrap_err().to_string(), "was replaced on the host");
+}
+
+#[test]
+fn a_clients_root_that_leads_through_a_link_works_for_the_next_call() {
+    let asks = r#"notifications/initialized) echo '{"jsonrpc":"2.0","id":1,"method":"roots/list"}'; continue ;;
+    "" | notifications/*)"#;
+    for backend in Backend::all() {
+        let scene = Scene::new();
+        scene.write("a", "found");
+        let root = scene.home.join("my link");
+        symlink(&scene.workspace, &root).unwrap();
+        let server = SERVER.replace("notifications/*)", asks);
+        let mut gateway = Gateway::of(&server, &backend, &scene, &[]);
+        gateway.send(
+            "initialize",
+            json!({"protocolVersion": "2025-06-18", "capabilities": {"roots": {}}}),
+        );
+        let mut input = gateway.process.stdin.take().unwrap();
+        let mut tell = |message: Value| writeln!(input, "{message}").unwrap();
+        let uri = format!("file://{}", text(&root).replace(' ', "%20"));
+        let arguments = json!({"script": format!("cat '{}/a'", root.display())});
+        let params = json!({"name": "sh", "arguments": arguments});
+        let mut has_called = false;
+        for line in gateway.replies.by_ref().lines() {
+            let message: Value = serde_json::from_str(&line.unwrap()).unwrap();
+            if message["method"] == "roots/list" {
+                tell(
+                    json!({"jsonrpc": "2.0", "id": message["id"], "result": {"roots": [{"uri": uri}]}}),
+                );
+                if !std::mem::replace(&mut has_called, true) {
+                    tell(json!({"jsonrpc": "2.0", "id": "list", "method": "tools/list"}));
+                }
+            } else if message["id"] == 1 {
+                tell(json!({"jsonrpc": "2.0", "method": "notifications/initialized"}));
+            } else if message["id"] == "list" {
+                tell(
+                    json!({"jsonrpc": "2.0", "id": "call", "method": "tools/call", "params": params}),
+                );
+            } else if message["id"] == "call" {
+                assert_eq!(message["result"]["content"][0]["text"], "found", "{message}");
+                break;
+            }
+        }
+        assert!(has_called);
+    }
 }

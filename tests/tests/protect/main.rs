@@ -8,4 +8,5 @@ mod new_user;
 mod one_store;
 mod projects;
 mod site;
+mod translated;
 mod trials;

@@ -1,10 +1,15 @@
 //! Holds back what a server asks and tells, other than `roots/list` and logs, until it has passed
 //! the drift check.
 
+use std::ffi::OsString;
+use std::os::unix::ffi::OsStringExt;
+use std::path::PathBuf;
 use std::sync::{Arc, Mutex, PoisonError};
 
 use mecha_mcp::tool::async_trait;
 use mecha_mcp::{Host, Object, RpcError};
+use mecha_sandbox::host::Roots;
+use serde_json::Value;
 use serde_json::value::RawValue;
 use tokio::sync::watch;
 
@@ -22,12 +27,13 @@ pub(super) struct GatedHost {
     pending: Arc<()>,
     /// The server did not survive `server/discover` as its first message.
     needs_initialize: bool,
+    roots: Roots,
 }
 
 impl GatedHost {
-    pub(super) fn new(host: Arc<dyn Host>, needs_initialize: bool) -> Arc<Self> {
+    pub(super) fn new(host: Arc<dyn Host>, needs_initialize: bool, roots: Roots) -> Arc<Self> {
         let (is_open, held_back, pending) = Default::default();
-        Arc::new(Self { host, is_open, held_back, pending, needs_initialize })
+        Arc::new(Self { host, is_open, held_back, pending, needs_initialize, roots })
     }
 
     pub(super) fn open(&self, server: &str) {
@@ -74,7 +80,11 @@ impl Host for GatedHost {
             drop(self.is_open.subscribe().wait_for(|is_open| *is_open).await);
         }
         let _pending = self.pending.clone();
-        self.host.request(server, method, params).await
+        let answer = self.host.request(server, method, params).await?;
+        if method == "roots/list" {
+            root_paths(&answer).iter().for_each(|path| self.roots.add(path));
+        }
+        Ok(answer)
     }
 
     fn notification(&self, server: &str, method: &str, params: Option<&RawValue>) {
@@ -86,4 +96,12 @@ impl Host for GatedHost {
             held_back.push((method.to_owned(), params.map(RawValue::to_owned)));
         }
     }
+}
+
+fn root_paths(answer: &RawValue) -> Vec<PathBuf> {
+    let answer: Value = serde_json::from_str(answer.get()).unwrap_or_default();
+    let roots = answer["roots"].as_array().into_iter().flatten();
+    let paths = roots.filter_map(|root| root["uri"].as_str()?.strip_prefix("file://"));
+    let decoded = paths.map(|path| percent_encoding::percent_decode_str(path).collect());
+    decoded.map(|path| OsString::from_vec(path).into()).collect()
 }

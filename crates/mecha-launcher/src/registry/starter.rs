@@ -7,6 +7,7 @@ use futures_util::future::BoxFuture;
 use mecha_config::Definition;
 use mecha_mcp::tool::async_trait;
 use mecha_mcp::{Host, McpError};
+use mecha_sandbox::host::Roots;
 use tokio::sync::oneshot;
 
 use super::RegistryConfig;
@@ -20,6 +21,11 @@ pub(super) type AliveGuard = oneshot::Sender<()>;
 
 #[async_trait]
 pub(super) trait Starter: Send + Sync {
+    /// Where the host's roots are noted, so that a start has the links to them.
+    fn roots(&self) -> Roots {
+        Roots::default()
+    }
+
     /// What the definition resolves to, without fetching anything.
     async fn target(&self, definition: &Definition) -> Option<ResolvedTarget>;
 
@@ -32,21 +38,27 @@ pub(super) trait Starter: Send + Sync {
     ) -> Result<(ResolvedTarget, BoxFuture<'static, Result<McpClient, McpError>>), McpError>;
 }
 
-pub(super) struct SandboxStarter(RegistryConfig);
+pub(super) struct SandboxStarter(RegistryConfig, Roots);
 
 impl SandboxStarter {
     pub(super) fn new(config: &RegistryConfig) -> Self {
-        Self(config.clone())
+        Self(config.clone(), Roots::default())
     }
 
     fn sandbox(&self, definition: &Definition) -> Sandbox {
-        let sandbox = Sandbox::new(definition.sandbox.clone()).with_events(self.0.events.clone());
+        let mut sandbox =
+            Sandbox::new(definition.sandbox.clone()).with_events(self.0.events.clone());
+        sandbox.roots = Some(self.roots());
         self.0.env.iter().cloned().fold(sandbox, Sandbox::with_host_env)
     }
 }
 
 #[async_trait]
 impl Starter for SandboxStarter {
+    fn roots(&self) -> Roots {
+        self.1.clone()
+    }
+
     async fn target(&self, definition: &Definition) -> Option<ResolvedTarget> {
         let (sandbox, server) = (self.sandbox(definition), &definition.server);
         match server.remote {

@@ -47,6 +47,7 @@ pub struct Sandbox {
     host_env: Option<HostEnv>,
     events: Events,
     backend: Option<NewBackend>,
+    pub(crate) roots: Option<mecha_sandbox::host::Roots>,
 }
 
 impl Sandbox {

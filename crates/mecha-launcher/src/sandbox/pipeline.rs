@@ -111,6 +111,7 @@ impl Sandbox {
             (package, package_lock, rewritten) =
                 (Some(prepared.package), prepared.hold, Some(prepared.server));
         }
+        host.roots.clone_from(&self.roots);
         let server = rewritten.as_ref().unwrap_or(server);
         let planner =
             Planner::new(Request { policy, server, host: &host, events, fetch }, &backend)?;

@@ -5,9 +5,11 @@
 use std::fs;
 use std::path::{Path, PathBuf};
 
+use mecha_config::{ContainerMount, McpServerConfig};
 use mecha_state::walk::{Link, Walk};
 
 use super::{Host, Mention, Paths};
+use crate::SandboxError;
 
 /// The ways to the grants, other than their real paths.
 #[derive(Default)]
@@ -18,21 +20,28 @@ pub(crate) struct Aliases {
     pub(crate) direct: Vec<Link>,
     /// The same for what lies in the user's home, relative to that. None is below another.
     pub(crate) in_home: Vec<Link>,
+    /// Where a `docker run` line mounts them, each with whether that must be read-only.
+    pub(crate) in_container: Vec<(Link, bool)>,
 }
 
 impl Aliases {
-    pub(super) fn find(Host { env, caller, paths }: &Host, mentions: &[Mention]) -> Self {
+    pub(super) fn find(
+        Host { env, caller, paths, roots }: &Host,
+        server: &McpServerConfig,
+        mentions: &[Mention],
+    ) -> Result<Self, SandboxError> {
         let mut this = Self { links: paths.links.clone(), ..Self::default() };
         let mentioned = mentions.iter().filter(|mention| paths.grants(&mention.path));
         this.links.extend(mentioned.flat_map(|mention| mention.links.clone()));
         let mut named = Vec::new();
-        for path in env.get("PWD").map(Path::new).into_iter().filter(|path| path.is_absolute()) {
-            let Some(walk) = Walk::of(path).ok().filter(|walk| !walk.links.is_empty()) else {
+        let shell = env.get("PWD").map(PathBuf::from).filter(|path| path.is_absolute());
+        for path in shell.into_iter().chain(roots.iter().flat_map(|roots| roots.after(0))) {
+            let Some(walk) = Walk::of(&path).ok().filter(|walk| !walk.links.is_empty()) else {
                 continue;
             };
-            if !leading_to_grants(path, paths).is_empty() {
+            if !leading_to_grants(&path, paths).is_empty() {
                 this.links.extend(walk.links);
-                named.push(path.to_owned());
+                named.push(path);
             }
         }
         let starts = this.links.iter().map(|link| &link.path).chain(&named);
@@ -40,12 +49,28 @@ impl Aliases {
         if let Some(home) = &caller.home {
             this.in_home = in_home(home, paths, &this.direct);
         }
-        this
+        for mount in server.container.iter().flat_map(|container| &container.mounts) {
+            this.in_container.push((in_container(mount, paths)?, mount.read_only));
+        }
+        Ok(this)
     }
 }
 
+fn in_container(mount: &ContainerMount, paths: &Paths) -> Result<Link, SandboxError> {
+    let real = Walk::of(&mount.source).ok().filter(|walk| paths.shows(&walk.real));
+    let not_granted = || {
+        let source = mecha_rules::shell_word(&mount.source.to_string_lossy());
+        SandboxError::policy(format!("its line mounts {source}, which was not granted"))
+            .with_help(format!("add {} {source}", if mount.read_only { "--ro" } else { "--rw" }))
+    };
+    Ok(Link {
+        path: mount.target.components().collect(),
+        target: real.ok_or_else(not_granted)?.real,
+    })
+}
+
 /// The grants that are found at or below `start`, each by its path from there.
-fn leading_to_grants(start: &Path, paths: &Paths) -> Vec<Link> {
+pub(super) fn leading_to_grants(start: &Path, paths: &Paths) -> Vec<Link> {
     let is_plain = !start.components().any(|part| part.as_os_str() == "..");
     let Some(Walk { real, .. }) = Walk::of(start).ok().filter(|_| is_plain) else {
         return Vec::new();

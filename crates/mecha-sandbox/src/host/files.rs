@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use mecha_homes::{Line, PrivateHome, Sharing};
 
 use super::aliases::Aliases;
-use super::git::UserConfig;
+use super::git::{Enclosing, UserConfig};
 use super::{Mention, mentions, protected, system};
 use crate::backend::FileSystem;
 use crate::{Mount, Planner, Program, Protection, Request, SandboxError};
@@ -19,6 +19,7 @@ pub struct Files {
     pub(crate) protected: Vec<Mount>,
     pub(crate) protection: Protection,
     pub(crate) git: UserConfig,
+    pub(crate) enclosing: Option<Enclosing>,
     /// Paths of the host's that the arguments and variables name.
     pub(crate) mentions: Vec<Mention>,
     pub(crate) aliases: Aliases,
@@ -51,7 +52,7 @@ impl Files {
         }
         let cwd = program.cwd.as_deref().unwrap_or(&host.paths.given);
         this.mentions = mentions::find(&server.args, &program.env, cwd, &host.caller);
-        this.aliases = Aliases::find(host, &this.mentions);
+        this.aliases = Aliases::find(host, server, &this.mentions)?;
         if policy.browser || host.paths.granted().any(|granted| granted.is_dir) {
             let watcher = |why: &str| Protection::Watcher { because: why.into() };
             this.protection = platform.no_supervisor.map_or(Protection::Supervisor, watcher);

@@ -11,6 +11,7 @@ mod mentions;
 mod paths;
 mod program;
 mod protected;
+mod roots;
 pub mod snapshot;
 mod system;
 
@@ -21,11 +22,14 @@ use mecha_env::HostEnv;
 
 pub use self::caller::Caller;
 pub use self::files::Files;
+pub(crate) use self::git::{DIRECTORIES as GIT_DIRECTORIES, Enclosing};
 pub(crate) use self::mentions::Mention;
 pub(crate) use self::paths::Opens;
 pub use self::paths::{Granted, Paths};
 pub use self::program::Program;
 pub(crate) use self::protected::SOCKETS_ABI;
+pub(crate) use self::roots::PlannedRoots;
+pub use self::roots::Roots;
 pub use self::system::has_swap;
 use crate::SandboxError;
 
@@ -38,6 +42,8 @@ pub struct Host {
     pub caller: Caller,
     /// The policy's paths.
     pub paths: Paths,
+    /// The roots of the caller's clients, if it restarts a server that lacks the link to one.
+    pub roots: Option<Roots>,
 }
 
 impl Host {
@@ -50,7 +56,7 @@ impl Host {
     ) -> Result<Self, SandboxError> {
         let caller = Caller::find(&env, policy);
         let paths = Paths::new(policy, server, given, &caller)?;
-        Ok(Self { env, caller, paths })
+        Ok(Self { env, caller, paths, roots: None })
     }
 
     /// The workspace's owner, if root starts a server in another user's. Without its capabilities

@@ -7,7 +7,7 @@ use std::path::{Path, PathBuf};
 use mecha_rules::rules::protected::{MECHA, REDIRECTS, REGISTRY_SETTINGS};
 use mecha_state::walk::Walk;
 
-use super::git::{Repository, UserConfig};
+use super::git::{Enclosing, Repository, UserConfig};
 use super::look::{Entries, Look};
 use super::{Caller, Files, Granted, Host};
 use crate::{Mount, MountKind, Planner, Request, SandboxError};
@@ -22,6 +22,8 @@ pub(super) fn find(files: &mut Files, planner: &Planner<'_>) -> Result<(), Sandb
     let Request { policy, server, host, .. } = planner.request;
     let look = Look::new(&host.paths, host.caller.user.uid);
     let repository = host.paths.workspace.as_ref().and_then(|dir| Repository::at(&dir.path, &look));
+    let enclosing = Enclosing::find(planner.request, &look);
+    let repository = repository.or_else(|| Some(enclosing.as_ref()?.repository.clone()));
     let user_config = match host.paths.granted().next() {
         Some(_) => UserConfig::read(&host.env, &host.caller, repository.as_ref(), &look),
         None => UserConfig::default(),
@@ -36,6 +38,9 @@ pub(super) fn find(files: &mut Files, planner: &Planner<'_>) -> Result<(), Sandb
         notes: user_config.notes.clone(),
     };
     host.paths.granted().filter(|granted| granted.is_dir).for_each(|dir| search.granted(dir));
+    if let Some(enclosing) = &enclosing {
+        search.enclosing(enclosing);
+    }
     let mecha_config = host.caller.dirs.config.clone();
     let origin = server.origin.as_ref().and_then(|origin| std::path::absolute(origin).ok());
     let lock = origin.as_ref().map(|origin| origin.with_file_name("mecha.lock"));
@@ -52,7 +57,7 @@ pub(super) fn find(files: &mut Files, planner: &Planner<'_>) -> Result<(), Sandb
     }
     let Search { mounts, notes, .. } = search;
     look.finish()?;
-    (files.protected, files.git) = (mounts, user_config);
+    (files.protected, files.git, files.enclosing) = (mounts, user_config, enclosing);
     files.notes.extend(notes);
     Ok(())
 }
@@ -112,6 +117,18 @@ impl Search<'_> {
         } else if !self.host.paths.grants(&repository.dir) {
             let (work, dir) = (dir.path.display(), repository.dir.display());
             self.notes.push(format!("git will not work: {dir} does not point back at {work}; if it is the right repository, grant it with --ro"));
+        }
+    }
+
+    /// Mounts the repository above the workspace.
+    fn enclosing(&mut self, Enclosing { top, repository, checkout, .. }: &Enclosing) {
+        let (dot_git, reason) = (top.join(".git"), "the repository above the workspace");
+        self.mounts.push(Mount::bind(&repository.common, checkout.writable, reason));
+        if repository.dir != dot_git {
+            self.mounts.push(Mount::bind(dot_git, false, "it says where the repository is"));
+        }
+        if checkout.writable {
+            self.writable_git(repository);
         }
     }
 

@@ -6,6 +6,7 @@ use std::path::Path;
 use mecha_rules::rules::system::{HOME, IMAGE_DIRECTORIES};
 use mecha_state::walk::Link;
 
+use super::tree::{Rank, Tree, View};
 use super::{Mount, MountKind, Plan};
 use crate::{Files, Program, SandboxError};
 
@@ -37,10 +38,45 @@ pub(super) fn others(program: &Program, files: &Files, is_image: bool) -> Vec<Mo
     let parents = parents.filter(|dir| dir.file_name().is_some());
     let scratch = |dir| Mount::new(Path::new(HOME).join(dir), MountKind::Scratch, "in its home");
     mounts.extend(parents.map(scratch));
+    let moved = files.aliases.in_container.iter().filter(|(link, _)| link.path != link.target);
+    mounts.extend(moved.map(|(link, _)| Mount::link(link, "where its line mounts it")));
     let own = IMAGE_DIRECTORIES.iter().chain(&["/var/run", "/var/lock"]);
     let is_free = |link: &&Link| !own.clone().any(|dir| link.path.starts_with(dir));
     mounts.extend(files.aliases.direct.iter().filter(is_free).map(link(ON_THE_WAY)));
     mounts
+}
+
+/// Refuses a mount of a `docker run` line that would cover another, or that did not come out as asked.
+pub(super) fn check_container(
+    files: &Files,
+    requests: &[(Rank, Mount)],
+) -> Result<(), SandboxError> {
+    if files.aliases.in_container.is_empty() {
+        return Ok(());
+    }
+    let tree = Tree::settle(requests.to_vec());
+    let mounts = Tree::settle(requests.to_vec()).into_mounts();
+    for (Link { path, target }, read_only) in &files.aliases.in_container {
+        let is_own = ["/mecha", "/proc", "/dev", "/sys"].iter().any(|own| path.starts_with(own));
+        let is_plain = path.is_absolute() && path.iter().all(|part| part != "..");
+        let mut others = requests.iter().filter(|(_, it)| !matches!(it.kind, MountKind::Link(_)));
+        let covers = path != target && others.any(|(_, other)| other.path.starts_with(path));
+        let through_link = mounts.iter().find_map(|mount| match &mount.kind {
+            MountKind::Link(to) => Some(to.join(path.strip_prefix(&mount.path).ok()?)),
+            _ => None,
+        });
+        let why =
+            if is_own || !is_plain || covers || through_link.as_ref().unwrap_or(path) != target {
+                "it has something else at, above or below that path"
+            } else if *read_only && tree.view(target) == (View::Host { writable: true }) {
+                "its line says read-only, and a grant makes it writable"
+            } else {
+                continue;
+            };
+        let (path, target) = (path.display(), target.display());
+        return Err(SandboxError::policy(format!("{target} cannot be mounted at {path}: {why}")));
+    }
+    Ok(())
 }
 
 /// Makes the links of a home that lasts, and takes them out of the plan. Keep the result while the

@@ -7,7 +7,7 @@ use mecha_rules::rules::system::{GIT_CONFIG, HOME, HOSTNAME};
 
 use super::{Mount, MountKind, Network, Plan};
 use crate::host::Paths;
-use crate::{Files, Program};
+use crate::{Files, Program, sparse};
 
 const GIT_IGNORE: &str = "/mecha/gitignore";
 
@@ -59,14 +59,15 @@ fn names(on_host: Option<&[u8]>) -> [Mount; 3] {
 }
 
 /// The user's git identity and ignores, which the home's `.gitconfig` includes.
-fn git(paths: &Paths, files: &Files) -> [Mount; 2] {
+fn git(paths: &Paths, files: &Files) -> Vec<Mount> {
     let granted = paths.granted().filter(|granted| granted.is_dir).map(|dir| dir.path.as_path());
-    [
-        generated(
-            GIT_CONFIG,
-            files.git.identity.config(GIT_IGNORE, granted),
-            "your git name and email, and no more",
-        ),
-        generated(GIT_IGNORE, files.git.identity.ignores.clone(), "your global git ignores"),
-    ]
+    let mut config = files.git.identity.config(GIT_IGNORE, granted);
+    let mut mounts =
+        vec![generated(GIT_IGNORE, files.git.identity.ignores.clone(), "your global git ignores")];
+    if let Some(enclosing) = &files.enclosing {
+        config += &sparse::git_config(enclosing);
+        mounts.push(generated(sparse::CONFIG.0, sparse::CONFIG.1, "makes its checkout sparse"));
+    }
+    mounts.push(generated(GIT_CONFIG, config, "your git name and email, and no more"));
+    mounts
 }

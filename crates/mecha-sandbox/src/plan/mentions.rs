@@ -24,7 +24,8 @@ pub(super) fn refuse_lost_data(
 
 pub(super) fn notes(files: &Files, tree: &Tree, is_image: bool) -> Vec<String> {
     let is_found = |Mention { path, tilde, .. }: &Mention| {
-        is_image && IMAGE_DIRECTORIES.iter().any(|dir| path.starts_with(dir))
+        files.aliases.in_container.iter().any(|(link, _)| path.starts_with(&link.path))
+            || is_image && IMAGE_DIRECTORIES.iter().any(|dir| path.starts_with(dir))
             || *tilde && files.aliases.in_home.iter().any(|link| path.starts_with(&link.target))
     };
     let mentions = files.mentions.iter().filter(|mention| !is_found(mention));

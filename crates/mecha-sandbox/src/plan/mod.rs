@@ -103,6 +103,8 @@ pub struct Details {
     pub(crate) private_home: Option<PrivateHome>,
     /// mecha's own directories that it could otherwise create, or see appear.
     pub(crate) own_dirs: Vec<PathBuf>,
+    /// The repository above its workspace.
+    pub(crate) enclosing: Option<crate::host::Enclosing>,
     /// Who it is on the host, if not the caller.
     pub(crate) host_user: Option<User>,
     /// Where those names count.

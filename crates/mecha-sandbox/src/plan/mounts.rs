@@ -31,6 +31,7 @@ pub(super) fn add(
     let links = aliases::others(program, files, is_image);
     requests
         .extend(needed(program, files).into_iter().chain(links).map(|mount| (Rank::Needed, mount)));
+    aliases::check_container(files, &requests)?;
     // Before they are settled: a directory that cannot be renamed is a writable bind of its own.
     if policy.discard_writes && platform.no_overlays {
         for (_, mount) in &mut requests {

@@ -8,7 +8,8 @@ use mecha_rules::rules::system::HOME;
 
 use super::{AllowedHosts, Arguments, Network, Plan, Protection, Resources, gaps, mounts, network};
 use crate::backend::{self, Identity, Platform, Probed};
-use crate::{Files, Launch, Program, Request, SandboxError, fallback};
+use crate::sparse::Variables;
+use crate::{Files, Launch, Program, Request, SandboxError, fallback, sparse};
 
 /// A request that its backend can enforce. [`Planner::new`] is the only way to a plan.
 pub struct Planner<'a> {
@@ -30,7 +31,7 @@ impl<'a> Planner<'a> {
 
     /// The part of the plan that says what would run. It has no mounts, and so searches no directory.
     pub fn outline(&self, program: &Program) -> Result<Plan, SandboxError> {
-        let mut plan = self.without_mounts(program)?;
+        let mut plan = self.without_mounts(program, &[])?;
         self.probed.backend.adapt(&mut plan, self.request);
         Ok(plan)
     }
@@ -44,12 +45,13 @@ impl<'a> Planner<'a> {
                 self.plan(program, &files)
             })?;
         }
+        sparse::plan(&mut plan, &files);
         self.probed.backend.adapt(&mut plan, self.request);
-        Ok(Launch::new(plan, self))
+        Ok(Launch::new(plan, self, &files))
     }
 
     pub(super) fn plan(&self, program: &Program, files: &Files) -> Result<Plan, SandboxError> {
-        let mut plan = self.without_mounts(program)?;
+        let mut plan = self.without_mounts(program, sparse::variables(files))?;
         plan.notes.extend_from_slice(&files.notes);
         if self.platform().confines() {
             mounts::add(&mut plan, self, program, files)?;
@@ -58,7 +60,7 @@ impl<'a> Planner<'a> {
         Ok(plan)
     }
 
-    fn without_mounts(&self, program: &Program) -> Result<Plan, SandboxError> {
+    fn without_mounts(&self, program: &Program, more: Variables) -> Result<Plan, SandboxError> {
         let (Request { policy, server, host, .. }, platform) = (self.request, self.platform());
         let installation = &program.installation;
         let notes = [&host.paths.notes[..], &platform.notes, &program.notes, &installation.notes];
@@ -81,7 +83,8 @@ impl<'a> Planner<'a> {
         details.landlock_abi = platform.landlock_abi;
         details.allowed_hosts = AllowedHosts::of(policy)?;
         if platform.confines() {
-            details.env = self.environment(program, &details.allowed_hosts, &mut plan.notes)?;
+            details.env =
+                self.environment(program, more, &details.allowed_hosts, &mut plan.notes)?;
         } else {
             details.env = Allowlist::new(server).resolve(&host.env)?;
             plan.cwd = program.cwd.clone().unwrap_or_else(|| host.paths.given.clone());
@@ -109,6 +112,7 @@ impl<'a> Planner<'a> {
     fn environment(
         &self,
         program: &Program,
+        more: Variables,
         allowed_hosts: &AllowedHosts,
         notes: &mut Vec<String>,
     ) -> Result<ChildEnv, SandboxError> {
@@ -116,6 +120,7 @@ impl<'a> Planner<'a> {
         let Request { policy, server, host, .. } = self.request;
         let mut allowlist = program.allowlist(server);
         allowed_hosts.provide(&mut allowlist);
+        more.iter().for_each(|(name, value, reason)| allowlist.provide(name, value, reason));
         if policy.network && program.is_server {
             notes.extend(network::provide_users_proxy(&host.env, &mut allowlist));
         }

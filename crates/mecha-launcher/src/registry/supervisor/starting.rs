@@ -42,7 +42,11 @@ impl Supervisor {
         };
         let (alive, gone) = oneshot::channel();
         let mut client = None;
-        self.gate = shared.config.host.clone().map(|it| GatedHost::new(it, self.needs_initialize));
+        self.gate = shared
+            .config
+            .host
+            .clone()
+            .map(|it| GatedHost::new(it, self.needs_initialize, shared.starter.roots()));
         let gate = self.gate.as_ref().map(Arc::downgrade).unwrap_or_default();
         self.status.send_modify(|status| status.gate = gate);
         let (host, status) = (self.gate.clone().map(|gate| gate as _), self.status.clone());

@@ -40,7 +40,7 @@ impl Host for Echo {
 
 fn shut_gate() -> (Arc<GatedHost>, Arc<Echo>) {
     let host = Arc::new(Echo::default());
-    (GatedHost::new(host.clone(), false), host)
+    (GatedHost::new(host.clone(), false, Default::default()), host)
 }
 
 #[tokio::test(start_paused = true)]

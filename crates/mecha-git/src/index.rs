@@ -1,0 +1,147 @@
+//! Git's index, whose layout is in gitformat-index(5).
+
+use std::collections::BTreeMap;
+
+use sha2::Digest;
+
+/// An entry's times, device, inode, mode, owner and size.
+const STAT_BYTES: usize = 40;
+const MODE: std::ops::Range<usize> = 24..28;
+const ASSUME_VALID: u16 = 0x8000;
+const EXTENDED: u16 = 0x4000;
+const MAX_NAME_FIELD: usize = 0xfff;
+const SKIP_WORKTREE: u16 = 0x4000;
+/// It says that an entry may be a directory. All other extensions that are understood are caches.
+const SPARSE: &[u8] = b"sdir";
+/// Version 4 stores a name as a change to the last, so that a small file could fill the memory.
+const MAX_NAMES_BYTES: usize = 256 << 20;
+
+#[derive(Clone, Default)]
+pub(crate) struct Index {
+    /// By name and stage, which is git's order.
+    entries: BTreeMap<(Vec<u8>, u16), Entry>,
+    is_sparse: bool,
+}
+
+#[derive(Clone)]
+struct Entry {
+    stat_and_id: Vec<u8>,
+    assume_valid: u16,
+    extended: u16,
+}
+
+impl Entry {
+    /// What is staged, as opposed to what is known of the work tree.
+    fn staged(&self) -> (&[u8], &[u8], u16) {
+        (&self.stat_and_id[MODE], &self.stat_and_id[STAT_BYTES..], self.extended & !SKIP_WORKTREE)
+    }
+}
+
+impl Index {
+    /// `None` if it is damaged, or split into two files. An object's id has `id_bytes`.
+    pub(crate) fn parse(bytes: &[u8], id_bytes: usize) -> Option<Self> {
+        let rest = &mut bytes.get(..bytes.len().checked_sub(id_bytes)?)?.strip_prefix(b"DIRC")?;
+        let version = number(rest, 4).filter(|version| (2..=4).contains(version))?;
+        let (mut this, mut name, mut names_bytes) = (Self::default(), Vec::new(), 0);
+        for _ in 0..number(rest, 4)? {
+            let before = rest.len();
+            let stat_and_id = rest.split_off(..STAT_BYTES + id_bytes)?.to_vec();
+            let flags = number(rest, 2)? as u16;
+            let extended = if flags & EXTENDED == 0 { 0 } else { number(rest, 2)? as u16 };
+            let kept = if version == 4 { name.len().checked_sub(varint(rest)?)? } else { 0 };
+            name.truncate(kept);
+            name.extend(rest.split_off(..rest.iter().position(|byte| *byte == 0)?)?);
+            rest.split_off(..if version == 4 { 1 } else { 8 - (before - rest.len()) % 8 })?;
+            names_bytes = Some(names_bytes + name.len()).filter(|sum| *sum <= MAX_NAMES_BYTES)?;
+            let entry = Entry { stat_and_id, assume_valid: flags & ASSUME_VALID, extended };
+            this.entries.insert((name.clone(), flags >> 12 & 3), entry);
+        }
+        while let Some(kind) = rest.split_off(..4) {
+            let length = number(rest, 4)?;
+            rest.split_off(..length)?;
+            this.is_sparse |= kind == SPARSE;
+            (kind == SPARSE || kind[0].is_ascii_uppercase()).then_some(())?;
+        }
+        Some(this)
+    }
+
+    pub(crate) fn to_bytes(&self, id_bytes: usize) -> Vec<u8> {
+        let version: u32 = if self.entries.values().all(|it| it.extended == 0) { 2 } else { 3 };
+        let count = self.entries.len() as u32;
+        let mut bytes = [*b"DIRC", version.to_be_bytes(), count.to_be_bytes()].concat();
+        for ((name, stage), Entry { stat_and_id, assume_valid, extended }) in &self.entries {
+            let (start, length) = (bytes.len(), name.len().min(MAX_NAME_FIELD) as u16);
+            let flags = assume_valid | stage << 12 | length;
+            bytes.extend(stat_and_id);
+            match extended {
+                0 => bytes.extend(flags.to_be_bytes()),
+                _ => bytes.extend([flags | EXTENDED, *extended].map(u16::to_be_bytes).concat()),
+            }
+            bytes.extend(name);
+            bytes.resize(bytes.len() + 8 - (bytes.len() - start) % 8, 0);
+        }
+        if self.is_sparse {
+            bytes.extend([SPARSE, &[0; 4]].concat());
+        }
+        let checksum = match id_bytes {
+            20 => sha1::Sha1::digest(&bytes).to_vec(),
+            _ => sha2::Sha256::digest(&bytes).to_vec(),
+        };
+        [bytes, checksum].concat()
+    }
+
+    /// Tells git not to look for the other files. Returns whether one of those has a conflict.
+    pub(crate) fn skip_all_but(&mut self, is_shown: impl Fn(&[u8]) -> bool) -> bool {
+        let mut has_conflict = false;
+        for ((_, stage), entry) in self.entries.iter_mut().filter(|((name, _), _)| !is_shown(name))
+        {
+            entry.extended |= SKIP_WORKTREE;
+            has_conflict |= *stage != 0;
+        }
+        has_conflict
+    }
+
+    /// Whether git would report the same from both.
+    pub(crate) fn says_the_same(&self, other: &Self) -> bool {
+        let mut pairs = self.entries.iter().zip(&other.entries);
+        self.entries.len() == other.entries.len()
+            && pairs
+                .all(|((a, x), (b, y))| (a, x.staged(), x.extended) == (b, y.staged(), y.extended))
+    }
+
+    /// Stages here what was staged between `old` and `new`. Returns whether that is anything.
+    pub(crate) fn apply(&mut self, old: &Self, new: &Self) -> bool {
+        let mut has_changed = false;
+        for key in old.entries.keys().filter(|key| !new.entries.contains_key(key)) {
+            has_changed |= self.entries.remove(key).is_some();
+        }
+        for (key, entry) in &new.entries {
+            if old.entries.get(key).is_none_or(|old| old.staged() != entry.staged()) {
+                // In a sparse index, a new entry may be from a directory that the user has left out.
+                let like = self.entries.get(key).or(self.is_sparse.then_some(entry));
+                let skip = like.map_or(0, |like| like.extended & SKIP_WORKTREE);
+                let extended = entry.extended & !SKIP_WORKTREE | skip;
+                self.entries.insert(key.clone(), Entry { extended, ..entry.clone() });
+                has_changed = true;
+            }
+        }
+        has_changed
+    }
+}
+
+fn number(rest: &mut &[u8], bytes: usize) -> Option<usize> {
+    Some(rest.split_off(..bytes)?.iter().fold(0, |sum, byte| sum << 8 | usize::from(*byte)))
+}
+
+/// The encoding of a pack's offsets.
+fn varint(rest: &mut &[u8]) -> Option<usize> {
+    let mut value = 0usize;
+    loop {
+        let byte = number(rest, 1)?;
+        value = value.checked_mul(128)? | byte & 127;
+        if byte < 128 {
+            return Some(value);
+        }
+        value = value.checked_add(1)?;
+    }
+}
