@@ -14,6 +14,7 @@ SECTIONS {
     *(.text.*9mecha_run4call* .text.*9mecha_run5check* .text.*9mecha_run6doctor* .text.*9mecha_run7explain* .text.*9mecha_run5login*)
     *(.text.*9mecha_run3man* .text.*9mecha_run3pin* .text.*9mecha_run7protect* .text.*9mecha_run5store* .text.*9mecha_run5tools* .text.*9mecha_run5trust*)
 
+    *(.text.*9mecha_run7history3log* .text.*9mecha_run7history4list* .text.*13mecha_history6reader* .text.*9mecha_run11completions*)
     *(.text.*9mecha_run11passthrough* .text.*9mecha_run7prepare* .text.*5mecha3pin4take* .text.*5mecha3pin4diff* .text.*clap_builder*error*)
     *(.text.*mecha_sandbox*fallback* .text.*mecha_config*client* .text.*jsonc_parser*)
 

@@ -1,4 +1,4 @@
-//! `--events FILE`: one line of JSON for each event.
+//! Where events go: to the history, and with `--events FILE`, there as one line of JSON each.
 
 use std::fs::File;
 use std::io::Write;
@@ -6,17 +6,22 @@ use std::os::unix::fs::OpenOptionsExt;
 use std::path::Path;
 use std::sync::Once;
 
-use mecha::sandbox::Events;
+use mecha::sandbox::{Event, Events};
 
 use crate::failure::Failure;
 
+type Log = Box<dyn Fn(&Event) + Send + Sync>;
+
 pub(crate) fn open(path: Option<&Path>) -> Result<Events, Failure> {
-    let Some(path) = path else { return Ok(Events::default()) };
+    Ok(crate::history::recorded(path.map(open_log).transpose()?))
+}
+
+fn open_log(path: &Path) -> Result<Log, Failure> {
     if is_standard_error(path) {
         // Or a server could write an event.
         crate::log::name_servers(true);
-        return Ok(Events::to(|event| {
-            if let Ok(line) = serde_json::to_string(&event) {
+        return Ok(Box::new(|event| {
+            if let Ok(line) = serde_json::to_string(event) {
                 crate::stderr::event(line + "\n");
             }
         }));
@@ -39,9 +44,9 @@ pub(crate) fn open(path: Option<&Path>) -> Result<Events, Failure> {
             Failure::usage(format!("`--events {}`: {cause}", path.display()))
         })?;
     let (path, warned) = (path.to_owned(), Once::new());
-    Ok(Events::to(move |event| {
+    Ok(Box::new(move |event| {
         // One write, so that lines of several processes never mix.
-        let line = serde_json::to_string(&event).map(|line| line + "\n");
+        let line = serde_json::to_string(event).map(|line| line + "\n");
         if let Err(error) =
             line.map_err(Into::into).and_then(|line| (&file).write_all(line.as_bytes()))
         {

@@ -13,6 +13,7 @@ mod doctor;
 mod events;
 mod explain;
 mod failure;
+mod history;
 mod log;
 mod login;
 mod man;
@@ -57,6 +58,9 @@ fn main() -> ExitCode {
     // A client runs these two, and may never read their standard error.
     let is_for_a_client = is_serve || cli.subcommand.is_none();
     log::install(is_serve);
+    if is_for_a_client || matches!(cli.subcommand, Some(Command::Call { .. })) {
+        history::begin();
+    }
     let code = match tokio::runtime::Builder::new_current_thread().enable_all().build() {
         Ok(runtime) => {
             let code = runtime.block_on(run(cli, ahead));
@@ -72,6 +76,7 @@ fn main() -> ExitCode {
             Failure::new(code, format!("cannot start the event loop: {error}")).report()
         }
     };
+    history::finish();
     stderr::flush(FLUSH_TIMEOUT);
     code.0.into()
 }
@@ -125,6 +130,8 @@ async fn run(cli: Cli, ahead: Option<Prefork>) -> Code {
             let schema = mecha::config::MECHA_TOML_SCHEMA.to_owned();
             output::result(schema).await.map(|()| Code::SUCCESS)
         }),
+        Some(Command::List { json, names }) => boxed(move || history::list::run(json, names)),
+        Some(Command::Log(flags)) => boxed(|| history::log::run(flags)),
         Some(Command::Man) => boxed(man::run),
         Some(Command::Doctor { json }) => boxed(move || doctor::run(json)),
     };

@@ -32,13 +32,17 @@ const EXIT_STATUS: &[(&str, &str)] = &[
 const ENVIRONMENT: &[(&str, &str)] = &[
     ("RUST_LOG", "What to log on standard error, such as debug or mecha_mcp=debug."),
     ("NO_COLOR", "Turns off colour."),
+    ("MECHA_NO_HISTORY", "Turns off the history."),
     ("DOCKER_HOST", "The engine of the Docker backend."),
 ];
 
 const FILES: &[(&str, &str)] = &[
     ("$XDG_CONFIG_HOME/mecha/mecha.toml", "Your servers. By default under ~/.config."),
     ("$XDG_DATA_HOME/mecha", "Servers' private homes. By default under ~/.local/share."),
-    ("$XDG_STATE_HOME/mecha", "Trust, pins, logins and backups. By default under ~/.local/state."),
+    (
+        "$XDG_STATE_HOME/mecha",
+        "Trust, pins, logins, backups and history. By default under ~/.local/state.",
+    ),
     ("$XDG_CACHE_HOME/mecha", "Packages and tool lists. By default under ~/.cache."),
     ("mecha.toml, mecha.lock", "A project's servers, once trusted, and their pins."),
 ];

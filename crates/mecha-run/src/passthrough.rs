@@ -2,15 +2,18 @@
 
 use std::fs::File;
 use std::io;
+use std::path::Path;
 use std::time::Duration;
 
+use mecha::config::Definition;
 use mecha::sandbox::Stdio;
 use mecha::sandbox::{Child, Launch, Sandbox, SandboxError, SandboxErrorKind};
+use mecha_history::Activity;
 
 use crate::args::ServerFlags;
 use crate::failure::{Code, Failure};
 use crate::signals::{FORWARDED, Signals, TERMINATING};
-use crate::{output, target};
+use crate::{history, output, target};
 
 pub(crate) async fn run(
     flags: ServerFlags,
@@ -18,24 +21,37 @@ pub(crate) async fn run(
 ) -> Result<Code, Failure> {
     let mut terminating = Signals::catch(TERMINATING).map_err(not_confined)?;
     let mut forwarded = Signals::catch(FORWARDED).map_err(not_confined)?;
+    let (definition, here) = target::single(&flags).map_err(not_confined)?;
+    let name = definition.server.label().to_owned();
+    let record_failure = |failure: &Failure| {
+        let error = failure.message.lines().next().map(str::to_owned);
+        history::record(&name, Activity::Exited { error });
+    };
     let (launch, timeout) = tokio::select! {
         biased;
-        prepared = prepare(&flags) => prepared?,
+        prepared = prepare(&flags, definition, &here) => prepared.inspect_err(record_failure)?,
         signal = terminating.next() => return Ok(Code::signal(signal)),
     };
     // The server may be running before this returns, so from here on signals are forwarded to it.
-    let mut process = start(launch, timeout).await?;
+    let mut process = start(launch, timeout).await.inspect_err(record_failure)?;
+    history::record(&name, Activity::Started);
     drop(ahead);
     if let Err(error) = release_stdio() {
         tracing::warn!("a stream that the server closes will stay open until it exits: {error}");
     }
+    let mut was_stopped = false;
     let exit = loop {
         tokio::select! {
             exit = process.wait() => break exit,
-            signal = terminating.next() => process.signal(signal),
+            signal = terminating.next() => {
+                was_stopped = true;
+                process.signal(signal);
+            }
             signal = forwarded.next() => process.signal(signal),
         }
     };
+    let has_failed = exit.cause.is_some() || !(exit.success() || was_stopped);
+    history::record(&name, Activity::Exited { error: has_failed.then(|| exit.to_string()) });
     for note in process.saved_files() {
         output::message("note", &note);
     }
@@ -45,8 +61,11 @@ pub(crate) async fn run(
     Ok(Code(exit.shell_code()))
 }
 
-async fn prepare(flags: &ServerFlags) -> Result<(Launch, Duration), Failure> {
-    let (definition, here) = target::single(flags).map_err(not_confined)?;
+async fn prepare(
+    flags: &ServerFlags,
+    definition: Definition,
+    here: &Path,
+) -> Result<(Launch, Duration), Failure> {
     let server = definition.server;
     if flags.call_timeout.is_some() {
         tracing::warn!("`--call-timeout` has no effect without a subcommand: no message is read");
@@ -54,7 +73,7 @@ async fn prepare(flags: &ServerFlags) -> Result<(Launch, Duration), Failure> {
     let events = crate::events::open(flags.events.as_deref()).map_err(not_confined)?;
     crate::descriptors::raise_limit([&definition.sandbox].into_iter(), 1);
     let sandbox = Sandbox::new(definition.sandbox).with_events(events);
-    let launch = sandbox.prepare(&server, &here).await.map_err(refused)?;
+    let launch = sandbox.prepare(&server, here).await.map_err(refused)?;
     Ok((launch, server.startup_timeout))
 }
 

@@ -12,7 +12,7 @@ pub struct Dirs {
     pub config: Option<PathBuf>,
     /// Private homes.
     pub data: Option<PathBuf>,
-    /// Trust, pins, logins and backups.
+    /// Trust, pins, logins, backups and the history.
     pub state: Option<PathBuf>,
     /// Packages and tool lists.
     pub cache: Option<PathBuf>,

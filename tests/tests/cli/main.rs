@@ -2,10 +2,13 @@
 #![cfg(test)]
 
 mod call;
+mod completions;
 mod config;
 mod dialects;
 mod explain;
+mod history;
 mod passthrough;
 mod run;
+mod terminal;
 mod tools;
 mod usage;

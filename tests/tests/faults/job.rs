@@ -100,6 +100,8 @@ impl<'a> Subject<'a> {
         let mut command = scene.command("prlimit");
         command.arg(format!("--locks={}", self.mark)).args(wrapper);
         command.arg(own.get_program()).args(own.get_args()).env("TMPDIR", scene.home.join("tmp"));
+        // It is only appended to, so no run leaves the same. It has tests of its own.
+        command.env("MECHA_NO_HISTORY", "1");
         command.envs(own.get_envs().filter_map(|(name, value)| Some((name, value?))));
         command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped());
         let child = command.spawn().unwrap();

@@ -28,6 +28,7 @@ pub(crate) const PAGES: &[Page] = pages![
     "docs/getting-started.md",
     "docs/guards.md",
     "docs/harness.md",
+    "docs/history.md",
     "docs/http.md",
     "docs/network.md",
     "docs/npx.md",

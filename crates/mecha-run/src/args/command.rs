@@ -6,7 +6,7 @@ use clap::{Args, Subcommand};
 use mecha::config::Interlock;
 use mecha_config::parse_duration;
 
-use super::{CheckFlags, HttpFlags, ProtectFlags, TargetFlags};
+use super::{CheckFlags, HttpFlags, LogFlags, ProtectFlags, TargetFlags};
 
 /// The end of a help page: what TARGET is, then these examples.
 macro_rules! examples {
@@ -191,6 +191,19 @@ pub(crate) enum Command {
     #[command(subcommand)]
     #[command(after_help = "Examples:\n  mecha-run store list\n  mecha-run store prune --all")]
     Store(StoreCommand),
+    /// List the servers in your clients and mecha.toml files, with their grants and denials
+    #[command(after_help = "Examples:\n  mecha-run list\n  mecha-run list --json")]
+    List {
+        /// Print JSON
+        #[arg(long)]
+        json: bool,
+        /// Print only their names
+        #[arg(long, conflicts_with = "json")]
+        names: bool,
+    },
+    /// Show what servers did, and what was stopped
+    #[command(after_help = "Examples:\n  mecha-run log --denied\n  mecha-run log notes --follow")]
+    Log(LogFlags),
     /// Show what confinement stops here, and what to fix in this machine and your configs
     #[command(after_help = "Examples:\n  mecha-run doctor\n  mecha-run doctor --json")]
     Doctor {

@@ -3,6 +3,7 @@
 mod check;
 mod command;
 mod http;
+mod log;
 mod policy;
 mod protect;
 mod remote;
@@ -17,6 +18,7 @@ pub(crate) use self::check::CheckFlags;
 use self::command::examples;
 pub(crate) use self::command::{Command, ServeFlags, StoreCommand};
 pub(crate) use self::http::HttpFlags;
+pub(crate) use self::log::LogFlags;
 pub(crate) use self::policy::PolicyFlags;
 pub(crate) use self::protect::ProtectFlags;
 pub(crate) use self::target::{ServerFlags, TargetFlags};

@@ -132,6 +132,10 @@ impl Paths {
         for walk in private_dirs.filter_map(|dir| Walk::of_future(dir).ok()) {
             this.private_dirs.push(this.trusted("a directory of mecha's own", walk)?.real);
         }
+        let opens = |path: &Path, dir: &Path| path == dir || path.starts_with(dir.join("history"));
+        if this.granted().any(|it| this.private_dirs.iter().any(|dir| opens(&it.path, dir))) {
+            return Err(SandboxError::policy("mecha's state, history and cache cannot be granted"));
+        }
         let config_dir = caller.dirs.config.as_deref().and_then(|dir| Walk::of_future(dir).ok());
         this.config_dir = config_dir.map(|walk| walk.real);
         this.cwd = match &server.cwd {

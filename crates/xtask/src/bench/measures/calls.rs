@@ -37,6 +37,21 @@ pub(super) fn stdio(fixture: &Fixture, runs: usize) -> Result<Vec<Row>> {
     Ok(vec![table.compare(SERVE, SOCAT, Target::AtMost(1.2))])
 }
 
+pub(super) fn history(fixture: &Fixture, runs: usize) -> Result<Vec<Row>> {
+    const WITHOUT: &str = "without history";
+    let mut without = fixture.serve(LOAD)?;
+    without.env("MECHA_NO_HISTORY", "1");
+    let with = on_stdio(SERVE, fixture.serve(LOAD)?, SERVED_TOOL)?;
+    let contenders = vec![on_stdio(WITHOUT, without, SERVED_TOOL)?, with];
+    let table = table("a call through `serve` on stdio, with history", contenders, runs)?;
+    // Or both may have run without.
+    let mut log = fixture.command(&fixture.mecha_run);
+    if !String::from_utf8_lossy(&log.arg("log").output()?.stdout).contains(SERVED_TOOL) {
+        return Err("no call is in the history".into());
+    }
+    Ok(vec![table.compare(SERVE, WITHOUT, Target::AtMost(1.05))])
+}
+
 pub(super) fn http(fixture: &Fixture, runs: usize) -> Result<Vec<Row>> {
     let mut ours = gateways::serve_http(fixture, LOAD)?;
     let program = gateways::mcp_proxy_program(fixture);

@@ -29,6 +29,7 @@ pub(super) const MEASURES: &[Measure] = &[
     Measure { name: "library", runs: 60, take: library::take },
     Measure { name: "pass-through", runs: 100, take: calls::pass_through },
     Measure { name: "stdio", runs: 100, take: calls::stdio },
+    Measure { name: "history", runs: 200, take: calls::history },
     Measure { name: "http", runs: 30, take: calls::http },
     Measure { name: "result", runs: 50, take: results::take },
     Measure { name: "list", runs: 15, take: list::take },
