@@ -54,6 +54,19 @@ pub fn network() -> Option<PathBuf> {
     fetched("network")
 }
 
+/// A machine with Debian's Chromium.
+pub fn chromium() -> Option<()> {
+    or_skip(
+        Path::new("/usr/lib/chromium/chromium").is_file().then_some(()),
+        "Chromium is not installed",
+    )
+}
+
+/// The `node_modules` that holds Playwright and its server.
+pub fn playwright() -> Option<PathBuf> {
+    Some(fetched("browser")?.join("node_modules"))
+}
+
 fn runnable(venv: PathBuf) -> Option<PathBuf> {
     let runs = printed(Command::new(venv.join("bin/python")).arg("--version"));
     or_skip(runs.map(|_| venv), "this user cannot run the Python of the peers")

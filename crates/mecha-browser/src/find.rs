@@ -1,12 +1,13 @@
 //! Finding the installed browser.
 
-use std::cmp::Reverse;
 use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 
 use mecha_env::HostEnv;
 use mecha_state::SandboxError;
 use mecha_state::walk::{Tainted, Walk};
+
+use crate::playwright;
 
 /// The programs that system packages install, in the order in which they are tried.
 pub(crate) const PACKAGED: &[&str] = &[
@@ -20,18 +21,6 @@ pub(crate) const PACKAGED: &[&str] = &[
     "/opt/google/chrome-unstable/chrome",
 ];
 
-/// Playwright keeps each build in `NAME-REVISION`. The program's path in that varies by version
-/// and processor.
-#[rustfmt::skip]
-const PLAYWRIGHT: [(&str, &[&str]); 2] = [
-    ("chromium", &["chrome-linux64/chrome", "chrome-linux-arm64/chrome", "chrome-linux/chrome"]),
-    ("chromium_headless_shell", &[
-        "chrome-headless-shell-linux64/chrome-headless-shell",
-        "chrome-headless-shell-linux-arm64/chrome-headless-shell",
-        "chrome-linux/headless_shell",
-    ]),
-];
-
 /// Browsers that start only through a sandbox of their own, which cannot be entered from mecha's.
 const UNUSABLE: [(&str, &str); 3] = [
     ("/snap/bin/chromium", "a snap"),
@@ -42,10 +31,10 @@ const UNUSABLE: [(&str, &str); 3] = [
 /// An installed Chrome or Chromium.
 #[derive(Clone, Debug)]
 pub struct Browser {
-    /// The real path of the directory that holds it, with its libraries and data.
-    pub directory: PathBuf,
-    /// Its program's name there.
-    pub(crate) name: &'static str,
+    /// The real path of its program, whose directory holds its libraries and data.
+    pub program: PathBuf,
+    /// The paths of the programs in the user's Playwright cache.
+    pub(crate) in_cache: Vec<PathBuf>,
 }
 
 impl Browser {
@@ -55,49 +44,22 @@ impl Browser {
         home: Option<&Path>,
         tainted: &Tainted,
     ) -> Result<Self, SandboxError> {
-        let packaged = PACKAGED.iter().map(|program| (PathBuf::new(), *program));
-        let downloaded = playwright_cache(env, home).into_iter().flat_map(|it| builds(&it));
+        let downloaded = playwright::installed(env, home);
+        let in_cache = downloaded.iter().map(|(_, program)| program.clone()).collect();
+        let downloaded = downloaded.iter().map(|(cache, program)| cache.join(program));
         let mut planted = None;
-        for (base, program) in packaged.chain(downloaded) {
-            let Some((directory, name)) = program.rsplit_once('/') else { continue };
-            let Ok(walk) = Walk::of(&base.join(directory)) else { continue };
-            let is_program = (walk.real.join(name).symlink_metadata())
+        for path in PACKAGED.iter().map(PathBuf::from).chain(downloaded) {
+            // Its directory is mounted, so it must not itself be a link, which could lead anywhere.
+            let is_program = (path.symlink_metadata())
                 .is_ok_and(|it| it.is_file() && it.permissions().mode() & 0o111 != 0);
+            let Some(walk) = is_program.then(|| Walk::of(&path).ok()).flatten() else { continue };
             match tainted.planted_link(&walk) {
-                _ if !is_program => {}
                 Some(link) => planted = Some(link.path.clone()),
-                None => return Ok(Self { directory: walk.real, name }),
+                None => return Ok(Self { program: walk.real, in_cache }),
             }
         }
         Err(not_found(planted))
     }
-
-    /// Its program, on the host.
-    pub fn program(&self) -> PathBuf {
-        self.directory.join(self.name)
-    }
-}
-
-fn playwright_cache(env: &HostEnv, home: Option<&Path>) -> Option<PathBuf> {
-    let named = |name| env.get(name).map(PathBuf::from).filter(|path| path.is_absolute());
-    let cache = || named("XDG_CACHE_HOME").or_else(|| Some(home?.join(".cache")));
-    named("PLAYWRIGHT_BROWSERS_PATH").or_else(|| Some(cache()?.join("ms-playwright")))
-}
-
-/// Each build's directory, the newest first, with each path that its program may have there.
-fn builds(cache: &Path) -> Vec<(PathBuf, &'static str)> {
-    let mut found = Vec::new();
-    for entry in cache.read_dir().into_iter().flatten().flatten() {
-        let name = entry.file_name();
-        let Some((kind, revision)) = name.to_str().and_then(|it| it.split_once('-')) else {
-            continue;
-        };
-        let programs = PLAYWRIGHT.iter().filter(|(it, _)| *it == kind).flat_map(|(_, it)| *it);
-        let revision = revision.parse::<u32>().ok();
-        found.extend(programs.map(|program| (Reverse(revision), entry.path(), *program)));
-    }
-    found.sort();
-    found.into_iter().map(|(_, directory, program)| (directory, program)).collect()
 }
 
 fn not_found(planted: Option<PathBuf>) -> SandboxError {

@@ -1,22 +1,30 @@
 //! The files and variables that lead a server to the browser.
 
 use std::collections::BTreeSet;
+use std::fs::canonicalize;
 use std::path::{Path, PathBuf};
 
 use serde_json::json;
 
-use crate::Browser;
 use crate::find::PACKAGED;
+use crate::{Browser, playwright};
 
 /// Where the browser's directory is mounted.
 pub const DIRECTORY: &str = "/mecha/browser/installed";
 /// The script that starts it.
-pub const SCRIPT: &str = "/mecha/browser/chrome";
+const SCRIPT: &str = "/mecha/browser/chrome";
+/// Stands for Playwright's cache. It must be writable, since some versions keep profiles there.
+pub const PLAYWRIGHT_CACHE: &str = "/mecha/browser/playwright";
 /// Fontconfig's index of the system's fonts. Every server has the fonts themselves.
 pub const FONT_CACHE: &str = "/var/cache/fontconfig";
-/// Each names [`SCRIPT`]: for Puppeteer, Playwright's server, Lighthouse and Karma.
-pub const VARIABLES: [&str; 4] =
-    ["PUPPETEER_EXECUTABLE_PATH", "PLAYWRIGHT_MCP_EXECUTABLE_PATH", "CHROME_PATH", "CHROME_BIN"];
+/// For Puppeteer, Lighthouse, Karma, Playwright's server, and Playwright as a library.
+pub const VARIABLES: [(&str, &str); 5] = [
+    ("PUPPETEER_EXECUTABLE_PATH", SCRIPT),
+    ("CHROME_PATH", SCRIPT),
+    ("CHROME_BIN", SCRIPT),
+    ("PLAYWRIGHT_MCP_EXECUTABLE_PATH", SCRIPT),
+    (playwright::VARIABLE, PLAYWRIGHT_CACHE),
+];
 
 /// The packages' own scripts, which read settings that a server does not have.
 const COMMANDS: [&str; 4] = [
@@ -34,16 +42,20 @@ const POLICIES: [&str; 3] = [
 ];
 
 impl Browser {
-    /// Each path that is to hold the script or the policies, with that content. `certificates` is
-    /// PEM text with more CAs to trust, since the browser reads none of OpenSSL's variables.
-    pub fn files(&self, certificates: &str) -> Vec<(PathBuf, String)> {
-        let script =
-            include_str!("start.sh").replace("@PROGRAM@", &format!("{DIRECTORY}/{}", self.name));
-        let known = PACKAGED.iter().chain(&COMMANDS).map(Path::new);
+    /// Each path that is to hold the script or the policies, with that content. `package` is where
+    /// the server is installed. `certificates` is PEM text with more CAs to trust, since the
+    /// browser reads none of OpenSSL's variables.
+    pub fn files(&self, package: Option<&Path>, certificates: &str) -> Vec<(PathBuf, String)> {
+        let program = Path::new(DIRECTORY).join(self.program.file_name().unwrap_or_default());
+        let script = include_str!("start.sh").replace("@PROGRAM@", &program.to_string_lossy());
+        // Playwright's and Puppeteer's `chrome` channel is the first of the packages, and no other.
+        let mut scripts = BTreeSet::from([SCRIPT, PACKAGED[0]].map(PathBuf::from));
         // A command is often a link into a directory that the server does not have.
-        let installed = known.filter_map(|path| path.canonicalize().ok());
-        // Playwright and Puppeteer look for Chrome there, and nowhere else.
-        let scripts: BTreeSet<_> = installed.chain([SCRIPT.into(), PACKAGED[0].into()]).collect();
+        let installed = PACKAGED.iter().chain(&COMMANDS).filter_map(|it| canonicalize(it).ok());
+        scripts.extend(installed.filter(|path| path.is_file()));
+        let wanted = package.map(playwright::wanted_by).unwrap_or_default();
+        let cached = self.in_cache.iter().chain(&wanted);
+        scripts.extend(cached.map(|path| Path::new(PLAYWRIGHT_CACHE).join(path)));
         let policies = policies(certificates);
         (scripts.into_iter().map(|path| (path, script.clone())))
             .chain(POLICIES.map(|path| (path.into(), policies.clone())))
@@ -63,7 +75,10 @@ fn policies(certificates: &str) -> String {
         "DnsOverHttpsMode": "off",
         "MetricsReportingEnabled": false,
         "NetworkPredictionOptions": 2,
+        "PasswordLeakDetectionEnabled": false,
         "SafeBrowsingProtectionLevel": 0,
+        "SpellcheckEnabled": false,
+        "TranslateEnabled": false,
     })
     .to_string()
 }

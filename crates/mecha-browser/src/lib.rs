@@ -8,6 +8,7 @@
 
 mod find;
 mod inside;
+mod playwright;
 
 pub use find::Browser;
-pub use inside::{DIRECTORY, FONT_CACHE, SCRIPT, VARIABLES};
+pub use inside::{DIRECTORY, FONT_CACHE, PLAYWRIGHT_CACHE, VARIABLES};

@@ -25,4 +25,6 @@ for argument; do
     set -- "$@" "$argument"
 done
 
-exec @PROGRAM@ --headless --no-first-run --disable-background-networking "$@"
+# No policy turns these two services off. The browser refuses port 1 without connecting.
+exec @PROGRAM@ --headless --no-first-run --disable-background-networking \
+    --component-updater=url-source=http://localhost:1/ --autofill-server-url=http://localhost:1/ "$@"

@@ -3,6 +3,9 @@
 //! A container's filter is made on whatever host the launcher runs on, so calls go by name, and the
 //! constants are Linux's own. They are the same on x86-64 and arm64.
 
+#[cfg(target_os = "linux")]
+pub(crate) mod nested;
+
 const EPERM: u32 = 1;
 const EBUSY: u32 = 16;
 const ENOSYS: u32 = 38;
@@ -11,10 +14,6 @@ const EOPNOTSUPP: u32 = 95;
 const EAFNOSUPPORT: u32 = 97;
 /// `CLONE_NEWNS`, and `CLONE_NEWCGROUP` to `CLONE_NEWNET`.
 const NEW_NAMESPACE: u32 = 0x7E02_0000;
-const NEW_USER: u32 = 0x1000_0000;
-const NEW_PID: u32 = 0x2000_0000;
-const NEW_NET: u32 = 0x4000_0000;
-const NEW_TIME: u32 = 0x80;
 const TIOCSTI: u32 = 0x5412;
 const TIOCLINUX: u32 = 0x541C;
 const NEW_LISTENER: u32 = 1 << 3;
@@ -144,16 +143,6 @@ pub fn rules(host_root: bool) -> Vec<Rule> {
         rules.push(rule(call, &[AnyBit(mode - 1, CREATES), AnyBit(mode, set_id)], EPERM));
     }
     rules
-}
-
-/// Lets a browser build its own sandbox, from user, PID and network namespaces and `chroot`. With
-/// no mount namespace, the capabilities that it gains there can change no mount.
-pub fn allow_nested_namespaces(rules: &mut Vec<Rule>) {
-    rules.retain(|rule| !matches!(rule.call, "clone" | "unshare" | "chroot"));
-    let clone = NEW_NAMESPACE & !(NEW_USER | NEW_PID | NEW_NET);
-    for (call, flags) in [("clone", clone), ("unshare", NEW_NAMESPACE & !NEW_USER | NEW_TIME)] {
-        rules.push(Rule { call, conditions: vec![Condition::AnyBit(0, flags)], errno: EPERM });
-    }
 }
 
 /// The further rules where there is a seccomp supervisor.

@@ -77,6 +77,10 @@ class Page(BaseHTTPRequestHandler):
             self.wfile.write(b"HTTP/1.1 101 Switching Protocols\r\n\r\n")
             self.wfile.write(self.rfile.read(4))
             self.close_connection = True
+        elif self.path == "/hello":
+            self.wfile.write(b"HTTP/1.1 200 OK\r\nContent-Type: text/html\r\n\r\n")
+            self.wfile.write(b"<script>console.log('hello from the page')</script>")
+            self.close_connection = True
         else:
             self.wfile.write(b"HTTP/1.1 200 OK\r\nContent-Length: 4\r\n\r\npage")
 

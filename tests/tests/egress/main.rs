@@ -3,6 +3,7 @@
 #![cfg(test)]
 #![cfg(target_os = "linux")]
 
+mod browser;
 mod budget;
 mod clients;
 mod company;

@@ -17,6 +17,7 @@ pub(crate) const PAGES: &[Page] = pages![
     "docs/protection.md",
     "docs/architecture.md",
     "docs/backends.md",
+    "docs/browser.md",
     "docs/check.md",
     "docs/cli.md",
     "docs/clients.md",

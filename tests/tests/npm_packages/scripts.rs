@@ -80,3 +80,12 @@ fn a_script_cannot_point_the_command_at_a_file_of_the_users() {
     world.publish(json!({"name": "p", "scripts": {"postinstall": link}}), &[]);
     assert_has(&refusal(&mut world.mecha_run("-- npx p")), "a link that leads out");
 }
+
+#[test]
+fn an_install_script_is_told_to_download_no_browser() {
+    let Some(world) = World::new() else { return };
+    let script = "test \"$PUPPETEER_SKIP_DOWNLOAD$PLAYWRIGHT_SKIP_BROWSER_DOWNLOAD\" = 11";
+    world.publish(json!({"name": "p", "scripts": {"postinstall": script}}), &[]);
+    assert_has(&world.run("-- npx -y p"), "p@1.0.0");
+    assert!(!world.command("npx -y p").output().unwrap().status.success(), "the control");
+}

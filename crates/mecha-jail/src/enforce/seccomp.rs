@@ -20,7 +20,7 @@ pub(super) fn install(spec: &Spec, host_root: bool) -> SysResult<Option<OwnedFd>
     }
     rules.extend(filter::rules_under_supervisor());
     if spec.nested_namespaces {
-        filter::allow_nested_namespaces(&mut rules);
+        filter::nested::allow(&mut rules);
     }
     let best = LISTENER | RESTART_BEFORE_RECV;
     let flags = if sys::supports_seccomp_flags(best) { best } else { LISTENER };

@@ -3,10 +3,9 @@
 use std::ffi::OsString;
 use std::path::{Path, PathBuf};
 
-use mecha_browser::{DIRECTORY, FONT_CACHE, SCRIPT, VARIABLES};
+use mecha_browser::{DIRECTORY, FONT_CACHE, PLAYWRIGHT_CACHE, VARIABLES};
 
-use super::certificates::Certificates;
-use crate::{Mount, MountKind, Planner, SandboxError};
+use crate::{Mount, MountKind, Planner, Program, SandboxError};
 
 const REASON: &str = "--browser";
 
@@ -18,10 +17,7 @@ pub(crate) struct Browser {
 }
 
 impl Browser {
-    pub(super) fn find(
-        planner: &Planner<'_>,
-        trusted: &Certificates,
-    ) -> Result<Self, SandboxError> {
+    pub(super) fn find(planner: &Planner<'_>, program: &Program) -> Result<Self, SandboxError> {
         // In a nested user namespace, a server could enter the directory that holds the mounts of
         // the fallback. And only the supervisor can write that namespace's id maps.
         if let Some(why) = planner.platform().no_supervisor {
@@ -31,24 +27,27 @@ impl Browser {
         let host = planner.request.host;
         let home = host.caller.home.as_deref();
         let found = mecha_browser::Browser::find(&host.env, home, &host.paths.tainted)?;
-        let directory = MountKind::Bind { source: found.directory.clone(), writable: false };
-        let mut mounts = vec![Mount::new(DIRECTORY, directory, REASON)];
+        let source = found.program.with_file_name("").components().collect();
+        let mut mounts = vec![
+            Mount::new(DIRECTORY, MountKind::Bind { source, writable: false }, REASON),
+            Mount::new(PLAYWRIGHT_CACHE, MountKind::Scratch, REASON),
+        ];
         if Path::new(FONT_CACHE).canonicalize().is_ok_and(|real| real == Path::new(FONT_CACHE)) {
             mounts.push(Mount::bind(FONT_CACHE, false, REASON));
         }
-        let pem = trusted.mounts.iter().filter_map(|mount| match &mount.kind {
+        let pem = program.certificates.mounts.iter().filter_map(|mount| match &mount.kind {
             MountKind::Generated(pem) => str::from_utf8(pem).ok(),
             _ => None,
         });
-        for (path, text) in found.files(&pem.collect::<String>()) {
+        for (path, text) in found.files(program.package_dir(), &pem.collect::<String>()) {
             // The first holds where the server sees the host's files, and the second elsewhere.
             let kinds = [MountKind::Masked, MountKind::Generated];
             mounts.extend(kinds.map(|kind| Mount::new(&path, kind(text.clone().into()), REASON)));
         }
-        Ok(Self { program: Some(found.program()), mounts })
+        Ok(Self { program: Some(found.program), mounts })
     }
 }
 
 pub(super) fn variables() -> [(String, OsString, &'static str); VARIABLES.len()] {
-    VARIABLES.map(|name| (name.into(), SCRIPT.into(), REASON))
+    VARIABLES.map(|(name, value)| (name.into(), value.into(), REASON))
 }

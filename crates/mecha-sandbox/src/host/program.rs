@@ -48,7 +48,7 @@ impl Program {
         }
         this.package = package;
         if planner.request.policy.browser {
-            this.browser = Browser::find(planner, &this.certificates)?;
+            this.browser = Browser::find(planner, &this)?;
             this.provided.extend(browser::variables());
         }
         if let FileSystem::Host = planner.platform().file_system {

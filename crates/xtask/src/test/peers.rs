@@ -35,6 +35,7 @@ const GROUPS: &[Group] = &[
     Group { name: "python-1.9", source: "python-1.9", pins: PIP_PINS, install: pip },
     Group { name: "rmcp", source: "rmcp", pins: RMCP_FILES, install: compile },
     Group { name: "network", source: "network", pins: NETWORK_FILES, install: network },
+    Group { name: "browser", source: "browser", pins: NPM_PINS, install: npm },
 ];
 
 const CONFORMANCE: Group =
