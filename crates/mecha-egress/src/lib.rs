@@ -46,7 +46,8 @@ pub use address::restricted;
 pub use error::RuleError;
 pub use intercept::{Destination, Intercepted, Interceptor, Serving, Transport};
 pub use proxy::Proxy;
-pub use report::Connection;
+pub use refusal::Refusal;
+pub use report::{Connection, RefusalHandler};
 pub use rules::Rules;
 pub use sockets::Sockets;
 

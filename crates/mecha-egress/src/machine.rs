@@ -1,7 +1,7 @@
 //! What this machine's own network looks like.
 
 use std::fs::File;
-use std::io::{BufRead, BufReader};
+use std::io::{BufRead, BufReader, Read};
 use std::net::IpAddr;
 use std::sync::Mutex;
 use std::time::{Duration, Instant};
@@ -26,6 +26,18 @@ pub(crate) fn is_on_link(address: IpAddr) -> bool {
         })
     };
     getifaddrs().map_or(true, |mut all| all.any(|interface| covers(interface) == Some(true)))
+}
+
+/// The address that `/etc/hosts` gives `name`. Unlike a look-up, this tells nobody of the name.
+pub(crate) fn listed_address(name: &str) -> Option<IpAddr> {
+    /// What follows in a longer file is a list of hosts to block.
+    const MAX_BYTES: u64 = 64 << 10;
+    let file = BufReader::new(File::open("/etc/hosts").ok()?.take(MAX_BYTES));
+    file.lines().map_while(Result::ok).find_map(|line| {
+        let mut words = line.split('#').next()?.split_whitespace();
+        let address: IpAddr = words.next()?.parse().ok()?;
+        words.any(|word| word.eq_ignore_ascii_case(name)).then(|| address.to_canonical())
+    })
 }
 
 /// Whether something on this machine listens on this TCP port.

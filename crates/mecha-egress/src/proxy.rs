@@ -16,7 +16,7 @@ use crate::budget::Share;
 use crate::shared::{DESCRIPTORS_PER_CONNECTION, Shared};
 use crate::sockets::{self, Reset, Sockets};
 use crate::upstream::Upstreams;
-use crate::{Connection, Interceptor, RuleError, Rules, connection, dns};
+use crate::{Connection, Interceptor, RefusalHandler, RuleError, Rules, connection, dns};
 
 /// Running out of descriptors leaves a socket ready, so reading again at once would spin.
 const BACKOFF: Duration = Duration::from_millis(100);
@@ -56,6 +56,11 @@ impl Proxy {
     /// Hands the connections to the hosts of `interceptor` over to it. A proxy has at most one.
     pub fn intercept(&self, interceptor: Arc<dyn Interceptor>) {
         self.shared.interceptor.get_or_init(|| interceptor);
+    }
+
+    /// Tells `handler` of each refusal.
+    pub fn report_to(&self, handler: Box<dyn RefusalHandler>) {
+        self.shared.reporter.handler.get_or_init(|| handler);
     }
 
     /// Serves `sockets` until the server has `ended`. Dropping the future ends every connection.

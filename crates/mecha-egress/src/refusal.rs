@@ -3,19 +3,23 @@
 use std::fmt;
 use std::net::IpAddr;
 
-use crate::address::INTERNAL;
+use crate::address::{self, INTERNAL};
+use crate::machine;
 use crate::rules::DEFAULT_PORTS;
 use crate::target::{Host, Target};
 
-/// It prints as one line of ASCII.
-#[derive(Debug, PartialEq, Eq)]
-pub(crate) struct Refusal {
+/// Only a company's or a home's own name server knows names under these.
+const INTERNAL_DOMAINS: [&str; 6] = ["internal", "local", "corp", "lan", "intranet", "home.arpa"];
+
+/// A refused connection or look-up. It prints as one line of ASCII.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Refusal {
     /// Its port is 0 where the server only looked the name up.
     pub(crate) target: Target,
     pub(crate) cause: Cause,
 }
 
-#[derive(Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Cause {
     /// No rule has the host and port.
     Host,
@@ -23,6 +27,65 @@ pub(crate) enum Cause {
     Address(IpAddr, &'static str),
     /// The host is allowed, and this is wrong with the request.
     Request(&'static str),
+}
+
+impl Refusal {
+    /// Of `HOST[:PORT]`, as a host that is not allowed.
+    pub fn of(text: &str, default_port: u16) -> Option<Self> {
+        Some(Self { target: Target::parse(text, default_port).ok()?, cause: Cause::Host })
+    }
+
+    /// A lowercase name, or an address as in a URL.
+    pub fn host(&self) -> String {
+        self.target.host.to_string()
+    }
+
+    /// It is 0 where the server only looked the name up.
+    pub fn port(&self) -> u16 {
+        self.target.port
+    }
+
+    /// The entries that together would allow it, as far as is known without asking a name server.
+    pub fn entries(&self) -> Vec<String> {
+        let Target { host, port } = &self.target;
+        let address = self.address();
+        let kind = address.and_then(address::restricted);
+        let is_internal = match host {
+            Host::Name(name) if address.is_none() => {
+                !name.as_str().contains('.') || INTERNAL_DOMAINS.iter().any(|it| name.is_within(it))
+            }
+            _ => kind.is_some(),
+        };
+        let needs_port = *port != 0 && (is_internal || !DEFAULT_PORTS.contains(port));
+        let entry =
+            |host: &Host| if needs_port { format!("{host}:{port}") } else { host.to_string() };
+        let mut entries = vec![entry(host)];
+        // No name leads to such an address unless that has an entry of its own.
+        let is_closed = kind.is_some_and(|kind| !INTERNAL.contains(&kind));
+        if is_closed && matches!(host, Host::Name(name) if name.as_str() != "localhost") {
+            entries.extend(address.map(|address| entry(&Host::Address(address))));
+        }
+        if matches!(self.cause, Cause::Request(_)) { Vec::new() } else { entries }
+    }
+
+    /// Whether it is on the internet, a private network or this machine. A cloud's metadata service
+    /// is not, nor is any link-local, multicast or reserved address.
+    pub fn is_ordinary(&self) -> bool {
+        let is_usual = |address: IpAddr| {
+            address.is_loopback()
+                || address::restricted(address).is_none_or(|it| INTERNAL.contains(&it))
+        };
+        let metadata = ["metadata", "metadata.google.internal", "metadata.goog", "instance-data"];
+        self.address().is_none_or(is_usual) && !metadata.contains(&&*self.host())
+    }
+
+    fn address(&self) -> Option<IpAddr> {
+        match (self.cause, &self.target.host) {
+            (Cause::Address(address, _), _) | (_, &Host::Address(address)) => Some(address),
+            (_, host) if host.is_loopback() => Some(address::LOCALHOST[0]),
+            (_, Host::Name(name)) => machine::listed_address(name.as_str()),
+        }
+    }
 }
 
 impl fmt::Display for Refusal {

@@ -2,7 +2,7 @@
 
 use std::collections::{HashSet, VecDeque};
 use std::convert::Infallible;
-use std::sync::Mutex;
+use std::sync::{Mutex, OnceLock};
 use std::time::Duration;
 use std::{fmt, io};
 
@@ -30,11 +30,18 @@ pub struct Connection {
     pub allowed: bool,
 }
 
+/// Hears of a server's refusals.
+pub trait RefusalHandler: Send + Sync {
+    /// A look-up comes at once, and again as `is_final` if no connection follows. It must not block.
+    fn refused(&self, refusal: &Refusal, is_final: bool);
+}
+
 pub(crate) type Observer = Box<dyn Fn(Connection) + Send + Sync>;
 
 pub(crate) struct Reporter {
     server: String,
     observer: Observer,
+    pub(crate) handler: OnceLock<Box<dyn RefusalHandler>>,
     logged: Mutex<HashSet<Target>>,
     /// Refused look-ups that no connection has followed yet, each with the time to report it.
     lookups: Mutex<VecDeque<(Instant, Refusal)>>,
@@ -43,8 +50,8 @@ pub(crate) struct Reporter {
 
 impl Reporter {
     pub(crate) fn new(server: &str, observer: Observer) -> Self {
-        let (logged, lookups) = Default::default();
-        Self { server: server.to_owned(), observer, logged, lookups, new_lookup: Notify::new() }
+        let (handler, logged, lookups, new_lookup) = Default::default();
+        Self { server: server.to_owned(), observer, handler, logged, lookups, new_lookup }
     }
 
     /// For a connection that was let through.
@@ -61,6 +68,9 @@ impl Reporter {
         let Target { host, port } = &refusal.target;
         lock(&self.lookups).retain(|(_, lookup)| lookup.target.host != *host);
         self.emit(&refusal.target, false);
+        if let Some(handler) = self.handler.get() {
+            handler.refused(refusal, true);
+        }
         if *port != 0 || lock(&self.logged).iter().all(|earlier| earlier.host != *host) {
             self.log(&refusal.target, format_args!("was refused a connection: {refusal}"));
         }
@@ -84,6 +94,9 @@ impl Reporter {
 
     /// Reports a refused look-up, unless a connection to that host follows.
     pub(crate) fn refused_lookup(&self, refusal: Refusal) {
+        if let Some(handler) = self.handler.get() {
+            handler.refused(&refusal, false);
+        }
         let mut lookups = lock(&self.lookups);
         if lookups.len() == MAX_TARGETS {
             drop(lookups);

@@ -5,13 +5,14 @@ mod http;
 
 use std::fmt;
 
-use mecha_proto::RpcError;
+use mecha_proto::{Object, RpcError};
 use mecha_state::{Exit, SandboxError, SandboxErrorKind};
 
 pub(crate) use self::formatter::{ErrorFormatter, Failure, Operation};
 pub(crate) use self::http::HttpError;
 #[cfg(feature = "http")]
 pub(crate) use self::http::HttpErrorKind;
+use crate::NOTICE;
 
 /// The kind of an [`McpError`].
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -149,6 +150,18 @@ impl McpError {
             tail.lines().for_each(|line| self.0.message.extend(["\n  ", line]));
         }
         self
+    }
+}
+
+/// Ends the message of `error` with a `[mecha]` block, and also that of a JSON-RPC error in it.
+pub fn add_error_notice(error: &mut McpError, text: &str) {
+    let notice = format!("\n{NOTICE} {text}");
+    error.0.message += &notice;
+    if let Some(Unlogged(raw)) = &mut error.0.rpc
+        && let Ok(mut rpc) = serde_json::from_str::<Object>(raw)
+    {
+        rpc.set("message", &(rpc.text("message").unwrap_or_default() + &notice));
+        rpc.to_raw().get().clone_into(raw);
     }
 }
 

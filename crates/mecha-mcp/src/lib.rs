@@ -17,10 +17,13 @@ pub mod tool;
 mod transport;
 
 pub use client::{Client, ToolChanges};
-pub use error::{McpError, McpErrorKind, Remedy};
+pub use error::{McpError, McpErrorKind, Remedy, add_error_notice};
 pub use host::Host;
 pub use mecha_proto::{
     Hints, Object, Revision, RpcError, ServerInfo, ToolDefinition, meta, revision,
 };
 pub use requests::Epoch;
 pub use transport::{SERVER_LOG, ServerProcess, Streams};
+
+/// How a text block starts that is mecha's, and not the server's.
+const NOTICE: &str = "[mecha]";

@@ -27,7 +27,8 @@ pub struct Launch {
 }
 
 impl Launch {
-    pub(crate) fn new(plan: Plan, planner: &Planner<'_>, files: &Files) -> Self {
+    pub(crate) fn new(mut plan: Plan, planner: &Planner<'_>, files: &Files) -> Self {
+        plan.details.denials = crate::denials::of(&plan, planner.request);
         let roots = PlannedRoots::new(&plan, planner.request.host, files);
         let bound = stale::paths(&plan, &planner.request.host.paths);
         let backend = planner.probed.backend.clone();

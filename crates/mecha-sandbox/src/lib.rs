@@ -15,6 +15,7 @@
 #![forbid(unsafe_code)]
 
 pub mod backend;
+mod denials;
 pub mod fallback;
 pub mod helper;
 pub mod host;

@@ -23,6 +23,7 @@ pub(crate) const PAGES: &[Page] = pages![
     "docs/clients.md",
     "docs/compatibility.md",
     "docs/config.md",
+    "docs/denials.md",
     "docs/docker.md",
     "docs/doctor.md",
     "docs/embedding.md",

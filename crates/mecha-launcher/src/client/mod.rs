@@ -1,5 +1,6 @@
 //! The public client: the protocol's client, joined to a sandboxed process or a URL.
 
+mod hints;
 mod process;
 mod saved_files;
 
@@ -8,6 +9,7 @@ use std::path::Path;
 use std::sync::Arc;
 
 use mecha_config::McpServerConfig;
+use mecha_denials::Denials;
 use mecha_env::{Redactor, inert_line};
 use mecha_homes::saved::SavedFiles;
 use mecha_mcp::tool::{Described, add_notice, result_json};
@@ -16,6 +18,7 @@ use mecha_sandbox::BoundPaths;
 use serde_json::value::RawValue;
 use tokio::time::{Instant, timeout};
 
+use self::hints::Attempt;
 use crate::prepared::PreparedServer;
 use crate::sandbox::{Launch, Sandbox};
 use crate::sandbox::{Report, Stdio};
@@ -37,6 +40,7 @@ struct Confinement {
     report: Report,
     bound: BoundPaths,
     saved: Option<SavedFiles>,
+    denials: Option<Denials>,
 }
 
 impl McpClient {
@@ -59,6 +63,7 @@ impl McpClient {
         host: Option<Arc<dyn Host>>,
     ) -> Result<Self, McpError> {
         let grants = launch.plan().details.grants;
+        let denials = launch.plan().details.denials.clone();
         let mut redactor = Redactor::new(&launch.plan().details.env);
         redactor.add_arguments(&server.args);
 
@@ -75,10 +80,13 @@ impl McpClient {
             report: process.report().clone(),
             bound: process.bound_paths().clone(),
             saved: process.saved_files().cloned(),
+            denials,
         });
         let streams = process::streams(process).ok_or_else(|| failed("it has no pipes"))?;
-        let inner = Client::start(streams, redactor, server, host, grants, began).await?;
-        Ok(Self { inner, confinement })
+        match Client::start(streams, redactor, server, host, grants, began).await {
+            Ok(inner) => Ok(Self { inner, confinement }),
+            Err(error) => Err(hints::explain_start(confinement.denials.as_ref(), error).await),
+        }
     }
 
     /// Connects to a remote server, with a `host` to answer its requests.
@@ -178,12 +186,15 @@ impl McpClient {
         ctx: &ToolCtx,
         checked: Option<Epoch>,
     ) -> Result<ToolOutput, McpError> {
-        let name = &tool.definition.name;
+        let (name, attempt) = (&tool.definition.name, self.attempt(Some((tool, arguments)), ctx));
         let output = match self.inner.needs_task(tool, ctx) {
             true => Box::pin(self.inner.call_as_task(name, arguments, ctx, checked)).await,
             false => self.inner.call(name, arguments, ctx, checked).await,
         };
-        Ok(self.with_notices(output?, ctx).await)
+        match (output, attempt) {
+            (Err(error), Some(attempt)) => Err(Box::pin(attempt.explain_error(error)).await),
+            (output, _) => Ok(self.with_notices(output?, attempt, ctx).await),
+        }
     }
 
     /// Sends a request other than a call. The result of a task in its reply is that of a call.
@@ -194,10 +205,14 @@ impl McpClient {
         ctx: &ToolCtx,
         checked: Epoch,
     ) -> Result<Box<RawValue>, McpError> {
-        let reply = self.inner.request(method, params, ctx, Some(checked)).await?;
+        let attempt = self.attempt(None, ctx);
+        let reply = match (self.inner.request(method, params, ctx, Some(checked)).await, attempt) {
+            (Err(error), Some(attempt)) => return Err(attempt.explain_error(error).await),
+            (reply, _) => reply?,
+        };
         let finish = async |result| {
             let output = self.inner.task_output(method, result, ctx)?;
-            Ok::<_, McpError>(self.with_notices(output, ctx).await.into_raw())
+            Ok::<_, McpError>(self.with_notices(output, attempt, ctx).await.into_raw())
         };
         match method {
             "tasks/result" if ctx.adds_notices => finish(reply).await,
@@ -213,14 +228,43 @@ impl McpClient {
         }
     }
 
+    /// For a request that is about to be sent, if a failure of it is to get a hint.
+    fn attempt<'a>(
+        &'a self,
+        call: Option<(&'a Described, &'a RawValue)>,
+        ctx: &ToolCtx,
+    ) -> Option<Attempt<'a>> {
+        let denials = self.confinement.denials.as_ref().filter(|_| ctx.adds_notices)?;
+        Some(Attempt { denials, began: denials.now(), call })
+    }
+
+    /// The error of its first list of tools, with any hint.
+    pub(crate) async fn explain_start(&self, error: McpError) -> McpError {
+        hints::explain_start(self.confinement.denials.as_ref(), error).await
+    }
+
     /// Every call's result passes through here, and gets mecha's blocks.
-    async fn with_notices(&self, mut output: ToolOutput, ctx: &ToolCtx) -> ToolOutput {
-        if ctx.adds_notices
-            && !output.is_input_required()
-            && let Some(files) = &self.confinement.saved
+    async fn with_notices(
+        &self,
+        mut output: ToolOutput,
+        attempt: Option<Attempt<'_>>,
+        ctx: &ToolCtx,
+    ) -> ToolOutput {
+        if !ctx.adds_notices || output.is_input_required() {
+            return output;
+        }
+        // Each goes by what the server sent, and not by the other.
+        let hint = match attempt {
+            Some(attempt) => attempt.hint_for(&output).await,
+            None => None,
+        };
+        if let Some(files) = &self.confinement.saved
             && let Some(notice) = saved_files::notice(files, result_json(&output).get()).await
         {
             add_notice(&mut output, &notice);
+        }
+        if let Some(hint) = hint {
+            add_notice(&mut output, &hint);
         }
         output
     }

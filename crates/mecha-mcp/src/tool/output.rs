@@ -5,10 +5,8 @@ use mecha_proto::{CallResult, ContentBlock, Fault, JsonText};
 use serde_json::value::RawValue;
 
 use super::ToolCtx;
+use crate::NOTICE;
 use crate::stateless::Reply;
-
-/// How a text block starts that is mecha's, and not the server's.
-const NOTICE: &str = "[mecha]";
 
 /// What a call gave back.
 #[derive(Clone, Debug)]

@@ -30,6 +30,9 @@ impl Egress {
         if let Some(interceptor) = allowed.interceptor.clone() {
             proxy.intercept(interceptor);
         }
+        if let Some(denials) = &plan.details.denials {
+            proxy.report_to(Box::new(denials.clone()));
+        }
         Ok(Self { proxy, sockets: Sockets::default(), ports: allowed.ports() })
     }
 

@@ -99,6 +99,8 @@ pub struct Details {
     pub grants: Grants,
     /// The browser that it can start, as the host has it.
     pub browser: Option<PathBuf>,
+    /// Where its launch records what it stops.
+    pub denials: Option<mecha_denials::Denials>,
     /// How to make `home` where it is missing.
     pub(crate) private_home: Option<PrivateHome>,
     /// mecha's own directories that it could otherwise create, or see appear.

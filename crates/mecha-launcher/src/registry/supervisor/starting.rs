@@ -165,5 +165,8 @@ async fn start(
         info.remove_instructions();
     }
     status.send_modify(|status| status.info = Some(Arc::new(info)));
-    Ok((target, list(client, &definition).await.map_err(End::Failed)?))
+    match list(client, &definition).await {
+        Ok(listed) => Ok((target, listed)),
+        Err(error) => Err(End::Failed(client.explain_start(error).await)),
+    }
 }

@@ -3,21 +3,26 @@
 use std::io;
 use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
 
+use mecha_denials::Denials;
 use mecha_jail::{Reply, wire};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 use tokio::io::Interest;
 use tokio::net::UnixStream;
 
+use crate::Plan;
+
 pub(crate) struct Control {
     server: String,
+    denials: Option<Denials>,
     socket: UnixStream,
     receiver: wire::Receiver,
 }
 
 impl Control {
-    pub(crate) fn new(server: &str, socket: UnixStream) -> Self {
-        Self { server: server.to_owned(), socket, receiver: wire::Receiver::default() }
+    pub(crate) fn new(plan: &Plan, socket: UnixStream) -> Self {
+        let (server, denials) = (plan.server.clone(), plan.details.denials.clone());
+        Self { server, denials, socket, receiver: wire::Receiver::default() }
     }
 
     pub(crate) async fn send(
@@ -47,6 +52,9 @@ impl Control {
                 Some(Reply::Denied(denial)) => {
                     let note = denial.to_string();
                     tracing::warn!("server {:?}: {}", self.server, mecha_env::inert_line(&note));
+                    if let Some(denials) = &self.denials {
+                        denials.refused_path(denial);
+                    }
                 }
                 reply => return Ok(reply),
             }

@@ -101,7 +101,7 @@ async fn start(native: &Native, plan: &Plan, wanted: Streams) -> Result<Process,
         }
         None => None,
     };
-    let mut control = Control::new(&plan.server, socket);
+    let mut control = Control::new(plan, socket);
     // A helper of another version hangs up early, and its answer says so.
     let _hung_up = control.send(&spec, &streams.each_ref().map(AsFd::as_fd)).await;
     drop((spec, streams));

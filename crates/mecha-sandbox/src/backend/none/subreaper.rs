@@ -36,7 +36,7 @@ pub(super) async fn start(
     };
     let (streams, pipes) = streams::open(wanted).ok()?;
     let (helper, socket) = helper::spawn(helper, helper::SUBREAPER).ok()?;
-    let mut control = Control::new(&plan.server, socket);
+    let mut control = Control::new(plan, socket);
     control.send(&program, &streams.each_ref().map(AsFd::as_fd)).await.ok()?;
     Some(match control.next::<Started>().await.ok()?? {
         Ok(server) => Ok(Process::spawn(pipes, report(plan, []), |signals| {

@@ -1,0 +1,32 @@
+//! Says what the sandbox stopped, and which flag allows it.
+//!
+//! This is an internal crate of mecha, and its API may change in any release. Use `mecha-launcher`.
+//!
+//! Each launch has a [`Denials`], which records the hosts that were refused and what the seccomp
+//! supervisor reports. A path that was never mounted leaves no record, so when a call fails, the
+//! paths that it names are judged against the [`Confinement`] and the host. Nothing here enforces
+//! anything, and nothing here is sent to the server.
+#![forbid(unsafe_code)]
+
+mod confinement;
+mod denial;
+mod explain;
+mod failure;
+mod hosts;
+mod keys;
+mod limits;
+mod mentions;
+mod paths;
+mod record;
+mod signs;
+
+use std::sync::{Mutex, MutexGuard, PoisonError};
+
+pub use confinement::{Area, Confinement, HoldsKeys};
+pub use explain::Denials;
+pub use failure::Failure;
+pub use record::Moment;
+
+fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(PoisonError::into_inner)
+}

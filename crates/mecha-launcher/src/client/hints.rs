@@ -1,0 +1,52 @@
+//! Adds the hint that says what the sandbox stopped to a result or an error.
+
+use mecha_denials::{Denials, Failure, Moment};
+use mecha_mcp::tool::{Described, ToolOutput, result_json};
+use mecha_mcp::{McpError, McpErrorKind, add_error_notice};
+use serde_json::value::RawValue;
+
+/// A request to a confined server.
+#[derive(Clone, Copy)]
+pub(super) struct Attempt<'a> {
+    pub(super) denials: &'a Denials,
+    pub(super) began: Moment,
+    pub(super) call: Option<(&'a Described, &'a RawValue)>,
+}
+
+impl Attempt<'_> {
+    pub(super) async fn hint_for(self, output: &ToolOutput) -> Option<String> {
+        let json = result_json(output).get();
+        // Boxed, so that the future of every call is not as large as this one.
+        match output.is_error || Failure::is_reported_in(json) {
+            true => Box::pin(self.hint(Failure::of_json(json))).await,
+            false => None,
+        }
+    }
+
+    pub(super) async fn explain_error(self, mut error: McpError) -> McpError {
+        use McpErrorKind::*;
+        let failure = match (error.kind(), error.rpc()) {
+            (Rejected, Some(rpc)) => Failure::of_json(rpc.0.get()),
+            (Start | NoInitialize | NoToolList, _) => Failure::of_start(&error.to_string()),
+            (Closed | Timeout, _) => Failure::of_error(&error.to_string()),
+            _ => return error,
+        };
+        if let Some(hint) = self.hint(failure).await {
+            add_error_notice(&mut error, &hint);
+        }
+        error
+    }
+
+    async fn hint(self, mut failure: Failure) -> Option<String> {
+        if let Some((tool, arguments)) = self.call {
+            failure = failure.in_call(&tool.definition.name, tool.read_only, arguments.get());
+        }
+        self.denials.hint(failure, self.began).await
+    }
+}
+
+/// The same error, with the hint for a server that did not get as far as its list of tools.
+pub(super) async fn explain_start(denials: Option<&Denials>, error: McpError) -> McpError {
+    let Some(denials) = denials else { return error };
+    Attempt { denials, began: Moment::default(), call: None }.explain_error(error).await
+}
