@@ -4,39 +4,48 @@ use std::sync::LazyLock;
 
 use serde::Deserialize;
 
+/// A server, or a service that any server with one of its variables uses.
 #[derive(Default, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 pub(crate) struct KnownServer {
     package: String,
     commands: Vec<String>,
-    read: String,
-    checked: Checked,
+    version: String,
+    pub(crate) tested: bool,
     pub(crate) workspace: bool,
+    pub(crate) needs_files: bool,
+    pub(crate) browser: bool,
     pub(crate) hosts: Vec<String>,
     pub(crate) git_write: bool,
     pub(crate) variables: Vec<String>,
     pub(crate) writes: Vec<String>,
+    pub(crate) login: Option<Login>,
     pub(crate) note: Option<String>,
-    pub(crate) unfit: Option<String>,
-}
-
-#[derive(Default, Deserialize)]
-#[serde(rename_all = "lowercase")]
-enum Checked {
-    #[default]
-    Read,
-    Listed,
-    Called,
+    pub(crate) unfit: Option<Unfit>,
 }
 
 #[derive(Deserialize)]
-struct Catalogue {
-    server: Vec<KnownServer>,
+#[serde(deny_unknown_fields)]
+pub(crate) struct Login {
+    pub(crate) path: String,
+    pub(crate) unless: Vec<String>,
 }
 
-static CATALOGUE: LazyLock<Vec<KnownServer>> = LazyLock::new(|| {
-    toml::from_str(include_str!("catalogue.toml")).map_or(Vec::new(), |all: Catalogue| all.server)
-});
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+pub(crate) struct Unfit {
+    pub(crate) with: Vec<String>,
+    pub(crate) why: String,
+}
+
+#[derive(Default, Deserialize)]
+struct Catalogue {
+    server: Vec<KnownServer>,
+    service: Vec<KnownServer>,
+}
+
+static CATALOGUE: LazyLock<Catalogue> =
+    LazyLock::new(|| toml::from_str(include_str!("catalogue.toml")).unwrap_or_default());
 
 /// Programs that start what a later word names.
 const RUNNERS: [&str; 13] = [
@@ -60,20 +69,21 @@ impl KnownServer {
             if FLAGS_WITH_VALUE.contains(word) {
                 words.next();
             } else if !word.starts_with('-') && !is_runner(word) {
-                return CATALOGUE.iter().find(|known| known.is_named_by(word));
+                return CATALOGUE.server.iter().find(|known| known.is_named_by(word));
             }
         }
         None
     }
 
+    /// The services that a variable of this name belongs to.
+    pub(crate) fn services_of(variable: &str) -> impl Iterator<Item = &'static Self> {
+        CATALOGUE.service.iter().filter(move |it| it.variables.iter().any(|name| name == variable))
+    }
+
     /// Where a grant for it comes from, and how far that was checked.
     pub(crate) fn source(&self) -> String {
-        let checked = match self.checked {
-            Checked::Read => "only read",
-            Checked::Listed => "only started",
-            Checked::Called => "tested",
-        };
-        format!("catalogue: {} {}, {checked}", self.package, self.read)
+        let checked = if self.tested { "tested" } else { "only read" };
+        format!("catalogue: {} {}, {checked}", self.package, self.version)
     }
 
     fn is_named_by(&self, word: &str) -> bool {
@@ -99,9 +109,10 @@ mod tests {
     fn every_entry_is_complete_and_its_hosts_are_valid() {
         let all: Catalogue = toml::from_str(include_str!("catalogue.toml")).unwrap();
         assert!(all.server.len() >= 25);
+        let mut hosts = all.server.iter().chain(&all.service).flat_map(|known| &known.hosts);
+        assert!(hosts.all(|host| mecha_config::parse_host(host).is_ok()));
         for known in &all.server {
-            assert!(!known.read.is_empty(), "{}", known.package);
-            assert!(known.hosts.iter().all(|host| mecha_config::parse_host(host).is_ok()));
+            assert!(!known.version.is_empty(), "{}", known.package);
             assert_eq!(
                 KnownServer::started_by(&["npx", &known.package]).unwrap().package,
                 known.package

@@ -21,6 +21,7 @@ mod status;
 mod text;
 pub mod translate;
 mod trial;
+mod verdict;
 mod withheld;
 
 pub use config::Config;
@@ -31,4 +32,5 @@ pub use proposal::{Launcher, Proposal};
 pub use rewrite::Undo;
 pub use status::Skip;
 pub use trial::Trial;
+pub use verdict::{Observed, Verdict, VerdictKind};
 pub use withheld::second_store;

@@ -1,6 +1,5 @@
 //! The flags that would be put before one entry's command, each with its reason.
 
-use std::fmt;
 use std::path::{Path, PathBuf};
 
 use mecha_config::{Dialect, McpServerConfig, RawCommand, RawEntry};
@@ -25,8 +24,9 @@ pub struct Launcher {
     pub host: HostEnv,
 }
 
-/// A rewrite of one entry. `Display` lists its grants, with their reasons, and no secret.
+/// A rewrite of one entry.
 pub struct Proposal {
+    name: String,
     pub(crate) keys: Vec<String>,
     pub(crate) launcher: String,
     /// The entry when this was made.
@@ -36,7 +36,7 @@ pub struct Proposal {
     pin: bool,
     /// Names to add to Codex's `env_vars`.
     pub(crate) env_vars: Vec<&'static str>,
-    grants: ProposedGrants,
+    pub(crate) grants: ProposedGrants,
     workspace: Option<String>,
     /// The variables and the files of the user's that the client puts into it.
     host_inputs: Option<String>,
@@ -114,6 +114,7 @@ impl Proposal {
         trial.note_unpassed(&grants, &launcher.host);
         trial.redact_host_values(entry, definition.as_ref(), &launcher.host);
         let mut proposal = Self {
+            name: entry.name.clone(),
             keys: entry.key_path.clone(),
             launcher: program,
             command: command.clone(),
@@ -132,6 +133,11 @@ impl Proposal {
         let new: Vec<&str> = new.iter().map(String::as_str).collect();
         proposal.diff = line.diff(&label(entry), (&old, 1), (&new, new.len() - old.len() + 1));
         Ok(proposal)
+    }
+
+    /// The entry's name.
+    pub fn name(&self) -> &str {
+        &self.name
     }
 
     /// The change to the entry as a hunk of a diff, without the server's own arguments.
@@ -169,24 +175,26 @@ impl Proposal {
     pub(crate) fn words(&self) -> Vec<String> {
         [vec![self.launcher.clone()], self.flags().concat(), self.own_words.clone()].concat()
     }
-}
 
-impl fmt::Display for Proposal {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+    /// Its grants, one on each line, with no secret.
+    pub fn describe(&self, with_reasons: bool) -> String {
         let mut lines = Vec::from_iter(self.workspace.clone());
         for grant in &self.grants.list {
-            let now = grant
-                .word
-                .as_ref()
-                .and_then(|word| word.value.as_ref().filter(|value| **value != word.written));
-            let now = now.map(|value| format!(", now {value}")).unwrap_or_default();
-            lines.push(format!("{} ({}{now})", written(grant).join(" "), grant.reason));
+            let word =
+                grant.word.as_ref().filter(|word| word.value.as_ref() != Some(&word.written));
+            let now = word.and_then(|word| word.value.as_ref()).map(|it| format!(", now {it}"));
+            let reason = if with_reasons { grant.reason.as_str() } else { "" };
+            let remark = format!("{reason}{}{}", grant.warning, now.unwrap_or_default());
+            lines.push(match remark.trim_start_matches(", ") {
+                "" => written(grant).join(" "),
+                remark => format!("{} ({remark})", written(grant).join(" ")),
+            });
         }
         let passed = |name| format!("{name} in `env_vars` (for mecha-run; Codex withholds it)");
         lines.extend(self.env_vars.iter().map(passed));
         lines.extend(self.host_inputs.clone());
         lines.extend(self.grants.notes.iter().map(|note| format!("note: {note}")));
-        lines.iter().try_for_each(|line| writeln!(f, "{}", inert_line(line)))
+        lines.iter().map(|line| inert_line(line) + "\n").collect()
     }
 }
 

@@ -4,6 +4,8 @@ use std::path::{Path, PathBuf};
 
 use mecha_config::{Loader, McpServerConfig, Outline, RawEntry};
 use mecha_env::{HostEnv, Redactor, inert};
+use mecha_rules::shell_word;
+use mecha_state::untrusted;
 
 use crate::Config;
 use crate::grants::{EntryValues, PathContext, ProposedGrants, Word, affects_downloads};
@@ -36,9 +38,9 @@ pub struct Trial {
     /// The names of the user's variables that it is not given.
     unpassed: Vec<String>,
     /// The real paths that the entry could write to.
-    writable: Vec<PathBuf>,
-    is_restricted: bool,
-    context: PathContext,
+    pub(crate) writable: Vec<PathBuf>,
+    pub(crate) is_restricted: bool,
+    pub(crate) context: PathContext,
     redactor: Redactor,
 }
 
@@ -147,8 +149,8 @@ impl Trial {
     }
 
     /// Why it failed, from what `mecha-run` wrote to standard error and the hosts that it refused,
-    /// and the grant that is likely to help.
-    pub fn explain(&self, stderr: &str, refused: &[String]) -> String {
+    /// and the grants that are likely to help.
+    pub(crate) fn explain(&self, stderr: &str, refused: &[String]) -> (String, Vec<String>) {
         let error = stderr.find("error: ").map_or(stderr, |at| &stderr[at + "error: ".len()..]);
         let lines = error.lines().filter(|line| !line.trim().is_empty());
         let mut lines: Vec<String> = lines.map(|line| self.redactor.quote(line, 400)).collect();
@@ -168,6 +170,9 @@ impl Trial {
         let words = error.split(|c: char| !c.is_ascii_alphanumeric() && c != '_');
         let missed = words.filter(|word| self.unpassed.iter().any(|name| name == word));
         likely.extend(missed.map(|name| format!("--env {name}")));
+        let dotenv = self.dotenv_files().into_iter().filter(|_| likely.is_empty());
+        let dotenv = dotenv.map(|file| format!("--ro {}", shell_word(&file.to_string_lossy())));
+        likely.extend(dotenv.collect::<Vec<_>>());
         likely.sort();
         likely.dedup();
         if !likely.is_empty() {
@@ -183,7 +188,32 @@ impl Trial {
             ));
         }
         lines.extend(self.is_restricted.then(|| RESTRICTED.to_owned()));
-        inert(&lines.join("\n"))
+        (inert(&lines.join("\n")), likely.iter().map(|it| self.redactor.quote(it, 400)).collect())
+    }
+
+    /// The hidden `.env` that a failure points to, by naming such a file or one of its variables.
+    pub(crate) fn missed_dotenv(&self, stderr: &str) -> Option<PathBuf> {
+        let words = Vec::from_iter(stderr.split(|c: char| !c.is_ascii_alphanumeric() && c != '_'));
+        self.dotenv_files().into_iter().find(|file| {
+            let text = untrusted::text(file).unwrap_or_default();
+            let names =
+                text.lines().filter_map(|line| line.split_once('=')?.0.split_whitespace().last());
+            stderr.contains(" .env")
+                || names.into_iter().any(|name| name.len() > 2 && words.contains(&name))
+        })
+    }
+
+    /// Those where it starts, and in or just above what its line names, as beside `dist/index.js`.
+    fn dotenv_files(&self) -> Vec<PathBuf> {
+        let named = self.args.iter().skip_while(|word| *word != "--").map(|it| self.cwd.join(it));
+        let named = Vec::from_iter(named.filter_map(|path| path.canonicalize().ok()));
+        let near = named.iter().flat_map(|path| path.ancestors().take(3));
+        let directories = near.chain([&*self.cwd]).filter(|it| !self.context.contains_home(it));
+        let files = directories.map(|directory| directory.join(".env"));
+        let is_granted = |file: &PathBuf| self.args.iter().any(|it| self.cwd.join(it) == *file);
+        let mut files = Vec::from_iter(files.filter(|file| file.is_file() && !is_granted(file)));
+        files.dedup();
+        files
     }
 
     /// Whether a line reports a read-only path that the entry could write to.
@@ -228,16 +258,13 @@ impl Trial {
             return None;
         }
         let path = Path::new(words.find(|word| word.starts_with('/'))?.trim_end_matches(':'));
-        if let (Ok(rest), Some(home)) = (path.strip_prefix("/mecha/home"), &self.context.home) {
-            let own = Some(home.join(rest)).filter(|own| own.exists())?;
-            return Some(format!(
-                "--ro {} (and tell the server that path: its ~ is a private home)",
-                own.display()
-            ));
-        }
-        let path = if writes && !path.exists() { path.parent()? } else { path };
-        path.exists()
-            .then(|| format!("{} {}", if writes { "--rw" } else { "--ro" }, path.display()))
+        let path = match (path.strip_prefix("/mecha/home"), &self.context.home) {
+            (Ok(rest), Some(home)) => home.join(rest),
+            _ => path.to_owned(),
+        };
+        let path = if writes && !path.exists() { path.parent()? } else { &path };
+        let flag = if writes { "--rw" } else { "--ro" };
+        path.exists().then(|| format!("{flag} {}", shell_word(&path.to_string_lossy())))
     }
 }
 

@@ -87,6 +87,6 @@ impl fmt::Display for Denial {
 
 /// `text` as one word of a shell command.
 pub fn shell_word(text: &str) -> String {
-    let plain = text.chars().all(|c| c.is_alphanumeric() || "/._-+@".contains(c));
+    let plain = text.chars().all(|c| c.is_alphanumeric() || "/._-+@:".contains(c));
     if plain { text.to_owned() } else { format!("'{}'", text.replace('\'', r"'\''")) }
 }

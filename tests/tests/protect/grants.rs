@@ -159,7 +159,8 @@ fn a_known_server_gets_what_the_catalogue_lists() {
     let bin = site.scene.root.join("bin");
     fs::copy(bin.join("server"), bin.join("mcp-server-github")).unwrap();
     let file = site.servers(json!({"s": {"command": "mcp-server-github"}}));
-    assert_has(&site.protect(&[]).ok(), "catalogue: @modelcontextprotocol/server-github");
+    assert!(!site.protect(&["--dry-run"]).ok().contains("api.github.com (catalogue"));
+    assert_has(&site.protect(&["-v"]).ok(), "api.github.com (catalogue: @modelcontextprotocol/");
     assert_eq!(
         granted(&file, "s"),
         "--no-workspace --allow-host api.github.com --env GITHUB_PERSONAL_ACCESS_TOKEN"

@@ -10,3 +10,4 @@ mod projects;
 mod site;
 mod translated;
 mod trials;
+mod verdicts;

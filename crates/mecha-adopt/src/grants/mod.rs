@@ -1,12 +1,14 @@
 //! What a server is likely to need, from its entry and from the catalogue.
 
 mod hosts;
+mod known;
 mod paths;
 mod variables;
 
 use std::path::PathBuf;
 
 use mecha_env::HostEnv;
+use mecha_rules::shell_word;
 
 pub(crate) use self::paths::PathContext;
 pub(crate) use self::variables::{DIRECTORIES, affects_downloads, affects_launcher};
@@ -34,6 +36,8 @@ pub(crate) struct Grant {
     pub(crate) flag: &'static str,
     pub(crate) word: Option<Word>,
     pub(crate) reason: String,
+    /// What the user must see before agreeing to it.
+    pub(crate) warning: String,
 }
 
 impl Grant {
@@ -70,6 +74,23 @@ pub(crate) struct ProposedGrants {
     pub(crate) notes: Vec<String>,
     /// Flags that it may need, and that only the user may add.
     pub(crate) withheld: Vec<String>,
+    /// Those that it plainly needs.
+    pub(crate) needs: Vec<Need>,
+    pub(crate) known: Option<&'static KnownServer>,
+}
+
+/// A grant without which a server cannot do its work.
+#[derive(Clone, PartialEq)]
+pub(crate) struct Need {
+    /// The flag and its value, quoted for a shell.
+    pub(crate) flag: String,
+    pub(crate) why: &'static str,
+}
+
+impl Need {
+    pub(crate) fn new(flag: &str, value: &str, why: &'static str) -> Self {
+        Self { flag: format!("{flag} {}", shell_word(value)), why }
+    }
 }
 
 impl ProposedGrants {
@@ -83,18 +104,18 @@ impl ProposedGrants {
         let words: Vec<&str> =
             words.map(|word| word.value.as_deref().unwrap_or(&word.written)).collect();
         let known = KnownServer::started_by(&words);
-        if let Some(why) = known.and_then(|known| known.unfit.as_ref()) {
-            return Err(why.clone());
+        let has = |flag: &String| words.iter().any(|word| word.split('=').next() == Some(flag));
+        let unfit = known.and_then(|known| known.unfit.as_ref());
+        if let Some(unfit) = unfit.filter(|unfit| unfit.with.iter().any(has)) {
+            return Err(unfit.why.clone());
         }
         variables::check(values, host)?;
         let candidates = candidates(values);
-        let mut grants = Self::default();
-        paths::propose(&mut grants, values, &candidates, known, context)?;
-        if let Some(known) = known {
-            grants.add_from_catalogue(known);
-        }
-        hosts::propose(&mut grants, &candidates);
-        variables::propose(&mut grants, values, known);
+        let mut grants = Self { known, ..Self::default() };
+        paths::propose(&mut grants, values, &candidates, context)?;
+        known::propose(&mut grants, &candidates, context);
+        hosts::propose(&mut grants, &candidates, context);
+        variables::propose(&mut grants, values);
         Ok(grants)
     }
 
@@ -104,12 +125,13 @@ impl ProposedGrants {
         word: Option<Word>,
         reason: impl Into<String>,
     ) {
-        let written = word.as_ref().map(|word| &word.written);
-        let is_same = |grant: &Grant| {
-            grant.flag == flag && grant.word.as_ref().map(|word| &word.written) == written
-        };
-        if !self.list.iter().any(is_same) {
-            self.list.push(Grant { flag, word, reason: reason.into() });
+        self.push(Grant { flag, word, reason: reason.into(), warning: String::new() });
+    }
+
+    fn push(&mut self, new: Grant) {
+        let written = |grant: &Grant| grant.args(|word| word.written.clone());
+        if !self.list.iter().any(|grant| written(grant) == written(&new)) {
+            self.list.push(new);
         }
     }
 
@@ -117,23 +139,22 @@ impl ProposedGrants {
         self.list.iter().any(|grant| grant.flag == flag)
     }
 
-    fn withhold(&mut self, flag: String, why: &str) {
-        if !self.withheld.contains(&flag) {
-            self.notes.push(format!(
-                "NOT granted: `{flag}`, since {why}; add it yourself if you mean it"
-            ));
-            self.withheld.push(flag);
+    /// Reports a grant that only the user may add. Returns it, for the caller that knows it is needed.
+    fn withhold(&mut self, flag: &str, value: &str, why: &'static str) -> Need {
+        let need = Need::new(flag, value, why);
+        if !self.withheld.contains(&need.flag) {
+            self.notes.push(format!("NOT granted: `{}`, since {why}", need.flag));
+            self.withheld.push(need.flag.clone());
         }
+        need
     }
 
-    fn add_from_catalogue(&mut self, known: &KnownServer) {
-        if known.git_write {
-            self.add("--git-write", None, known.source());
+    /// The same, for a grant without which the server cannot work.
+    fn require(&mut self, flag: &str, value: &str, why: &'static str) {
+        let need = self.withhold(flag, value, why);
+        if !self.needs.contains(&need) {
+            self.needs.push(need);
         }
-        for host in &known.hosts {
-            self.add("--allow-host", Some(Word::literal(host)), known.source());
-        }
-        self.notes.extend(known.note.clone());
     }
 }
 

@@ -2,8 +2,7 @@
 
 use std::path::{Component, Path, PathBuf};
 
-use super::{Candidate, EntryValues, Grant, ProposedGrants, Word, affects_downloads};
-use crate::catalogue::KnownServer;
+use super::{Candidate, EntryValues, Grant, Need, ProposedGrants, Word, affects_downloads};
 
 /// Every server has these, or its own in their place.
 const SYSTEM: [&str; 9] =
@@ -11,18 +10,21 @@ const SYSTEM: [&str; 9] =
 /// Directories that other users or programs share.
 const SHARED: [&str; 7] = ["/etc", "/home", "/run", "/tmp", "/var", "/var/run", "/var/tmp"];
 /// In the home: keys and logins, and what runs at the next login.
-const SENSITIVE: [&str; 14] = [
+const SENSITIVE: [&str; 17] = [
     ".aws",
     ".azure",
     ".config/autostart",
+    ".config/chromium",
     ".config/gcloud",
     ".config/gh",
+    ".config/google-chrome",
     ".config/systemd",
     ".docker",
     ".gnupg",
     ".kube",
     ".local/bin",
     ".local/share/keyrings",
+    ".mozilla",
     ".netrc",
     ".password-store",
     ".ssh",
@@ -105,7 +107,7 @@ impl PathContext {
         if self.is_outside_project(path) { ", OUTSIDE the project" } else { "" }
     }
 
-    fn absolute(&self, text: &str) -> PathBuf {
+    pub(crate) fn absolute(&self, text: &str) -> PathBuf {
         match (Path::new(text).strip_prefix("~"), &self.home) {
             (Ok(rest), Some(home)) => home.join(rest),
             _ => self.start.join(text),
@@ -117,12 +119,13 @@ pub(super) fn propose(
     grants: &mut ProposedGrants,
     values: &EntryValues,
     candidates: &[Candidate],
-    known: Option<&KnownServer>,
     context: &PathContext,
 ) -> Result<(), String> {
+    let known = grants.known;
     let is_relative = |text: &str| !text.starts_with(['/', '~']);
     let mut needs_workspace = known.is_none_or(|known| known.workspace)
         || values.command.value.as_ref().is_some_and(|it| it.contains('/') && is_relative(it));
+    let mut directories = Directories::default();
     for candidate in candidates {
         let Some(value) = candidate.word.value.as_deref() else {
             if candidate.is_argument {
@@ -133,15 +136,29 @@ pub(super) fn propose(
             }
             continue;
         };
+        let path = context.absolute(value);
+        let real = path.canonicalize().ok().filter(|real| real.is_file() && is_dotenv(real));
+        if is_relative(value) && real.is_some_and(|it| context.refusal_reason(&it, false).is_none())
+        {
+            needs_workspace = true;
+            grants.add(
+                "--ro",
+                Some(candidate.word.clone()),
+                format!("named by {}", candidate.source),
+            );
+            continue;
+        }
         let first = Path::new(value).components().next();
         if is_relative(value) && !matches!(first, Some(Component::CurDir | Component::ParentDir)) {
-            needs_workspace |= value.contains('/') && context.absolute(value).exists();
+            needs_workspace |= value.contains('/') && path.exists();
             continue;
         }
         needs_workspace |= is_relative(value);
         let defaults_to_here = value == "." && candidate.word.written != value;
         if !is_relative(value) || context.is_fixed || defaults_to_here {
-            grant(grants, candidate, &context.absolute(value), known, context)?;
+            grant(grants, &mut directories, candidate, &path, context)?;
+        } else {
+            directories.has_one |= path.is_dir();
         }
     }
     for file in values.env_files.iter().filter_map(|file| file.canonicalize().ok()) {
@@ -159,7 +176,7 @@ pub(super) fn propose(
     }
     if let Some(root) = &context.plugin {
         match context.refusal_reason(root, false) {
-            Some(why) => grants.withhold(format!("--ro {}", root.display()), why),
+            Some(why) => grants.require("--ro", &root.to_string_lossy(), why),
             None => grants.add("--ro", Some(Word::literal(root.to_string_lossy())), "its plugin"),
         }
     }
@@ -173,21 +190,40 @@ pub(super) fn propose(
         (Some(known), _) if !needs_workspace => grants.add("--no-workspace", None, known.source()),
         (_, Some(why)) if context.is_fixed && !context.contains_home(&context.start) => {
             grants.add("--no-workspace", None, "its working directory is not granted");
-            grants.withhold(format!("--workspace {}", context.start.display()), why);
+            directories.lost.push(grants.withhold(
+                "--workspace",
+                &context.start.to_string_lossy(),
+                why,
+            ));
         }
         _ => {}
+    }
+    if !directories.has_one {
+        grants.needs.append(&mut directories.lost);
     }
     Ok(())
 }
 
+/// Of the directories that an entry works on, it plainly needs one.
+#[derive(Default)]
+struct Directories {
+    has_one: bool,
+    lost: Vec<Need>,
+}
+
+/// The sandbox hides such a file in a granted directory, unless a flag names it.
+fn is_dotenv(path: &Path) -> bool {
+    path.file_name().is_some_and(|name| name.as_encoded_bytes().starts_with(b".env"))
+}
+
 fn grant(
     grants: &mut ProposedGrants,
+    directories: &mut Directories,
     candidate: &Candidate,
     path: &Path,
-    known: Option<&KnownServer>,
     context: &PathContext,
 ) -> Result<(), String> {
-    let Candidate { word, name, source, .. } = candidate;
+    let (Candidate { word, name, source, is_argument }, known) = (candidate, grants.known);
     let is_data = !path.is_dir()
         && (known.is_some_and(|known| known.writes.contains(name))
             || path.extension().is_some_and(|kind| DATA.iter().any(|data| kind == *data)));
@@ -202,7 +238,7 @@ fn grant(
     let value = word.value.as_deref().unwrap_or_default();
     let keeps_workspace = value.starts_with('.') || known.is_none_or(|known| known.workspace);
     // It then needs no grant of its own, which would lift the workspace's protections.
-    let is_covered = keeps_workspace && context.is_workspace_of(&real);
+    let is_covered = keeps_workspace && context.is_workspace_of(&real) && !is_dotenv(&real);
     if let Some(why) = context.refusal_reason(&real, writable && !is_covered) {
         if is_data {
             return Err(format!(
@@ -210,9 +246,15 @@ fn grant(
                 real.display()
             ));
         }
-        grants.withhold(format!("{flag} {}", real.display()), why);
+        let need = grants.withhold(flag, &real.to_string_lossy(), why);
+        if real.is_dir() && *is_argument && !name.starts_with("--") {
+            directories.lost.push(need);
+        } else if real != Path::new("/tmp") && !is_for_a_runtime {
+            grants.needs.push(need);
+        }
         return Ok(());
     }
+    directories.has_one |= real.is_dir();
     let has_variable = value != word.written;
     // The client's variables stay in the grant, so that it moves with the argument.
     let kept = if is_data { directory_of(word) } else { Some(word.clone()) };
@@ -222,12 +264,13 @@ fn grant(
     let is_real = word.value.as_ref().is_some_and(|value| real == Path::new(value));
     let target =
         if is_real { String::new() } else { format!(", which leads to {}", real.display()) };
-    let reason = format!("named by {source}{target}{}", context.outside_warning(&real));
+    let warning = target + context.outside_warning(&real);
+    let (word, reason) = (Some(word), format!("named by {source}"));
     if real == context.start && has_variable && writable && !grants.has("--workspace") {
         // Unlike `--rw`, this is refused if the variable ever expands to the home.
-        grants.add("--workspace", Some(word), reason);
+        grants.push(Grant { flag: "--workspace", word, reason, warning });
     } else if !is_covered {
-        grants.add(flag, Some(word), reason);
+        grants.push(Grant { flag, word, reason, warning });
     }
     Ok(())
 }

@@ -5,7 +5,6 @@ use std::path::PathBuf;
 use mecha_env::HostEnv;
 
 use super::{EntryValues, ProposedGrants, Word};
-use crate::catalogue::KnownServer;
 
 /// The variables that locate the user's home and mecha's directories, with their defaults in the home.
 pub(crate) const DIRECTORIES: [(&str, &str); 5] = [
@@ -73,11 +72,7 @@ pub(super) fn check(values: &EntryValues, host: &HostEnv) -> Result<(), String> 
     Ok(())
 }
 
-pub(super) fn propose(
-    grants: &mut ProposedGrants,
-    values: &EntryValues,
-    known: Option<&KnownServer>,
-) {
+pub(super) fn propose(grants: &mut ProposedGrants, values: &EntryValues) {
     let has_proxy = grants.has("--allow-host");
     let sources = [(&values.env, "set in the entry"), (&values.passed, "the client hands it over")];
     for (variables, reason) in sources {
@@ -95,7 +90,7 @@ pub(super) fn propose(
             }
         }
     }
-    if let Some(known) = known {
+    if let Some(known) = grants.known {
         for name in &known.variables {
             grants.add(
                 "--env",

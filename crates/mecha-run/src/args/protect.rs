@@ -23,6 +23,9 @@ pub(crate) struct ProtectFlags {
     /// Do not ask, and apply a project's grants too
     #[arg(long, short)]
     pub(crate) yes: bool,
+    /// Give the reason for each grant
+    #[arg(long, short)]
+    pub(crate) verbose: bool,
     /// Whose format the files have [default: by path, else by content]
     #[arg(long, value_name = "CLIENT", requires = "files")]
     pub(crate) dialect: Option<Dialect>,

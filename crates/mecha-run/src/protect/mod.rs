@@ -1,6 +1,7 @@
 //! `mecha-run protect`: rewrite clients' entries to start through `serve`, or put them back.
 
 mod ask;
+mod summary;
 mod trial;
 mod undo;
 
@@ -8,20 +9,15 @@ use std::path::{Path, PathBuf};
 
 use mecha::config::{Dialect, Loader};
 use mecha::env::{HostEnv, inert, inert_line};
-use mecha_adopt::{AdoptError, Config, Launcher, Proposal, Skip};
+use mecha_adopt::{AdoptError, Config, Launcher, Proposal, Skip, Verdict, VerdictKind};
 use mecha_config::ClientFile;
 use tempfile::TempDir;
 
+use self::summary::{Summary, servers};
 use crate::args::ProtectFlags;
 use crate::failure::{Code, Failure};
 use crate::signals::interruptible;
 use crate::{output, target};
-
-const INTERLOCK: &str = "\
-Restart the clients. `mecha-run protect --undo` puts everything back.
-Each entry is a process of its own, so the interlock cannot see across them: one server can read
-what another sends out. To watch for that, serve them all from one `mecha-run serve --config FILE`.
-";
 
 const NO_TERMINAL: &str = "\
 a project's grants need your yes, and there is no terminal to ask on; it was left as it was
@@ -32,8 +28,7 @@ struct Run {
     flags: ProtectFlags,
     launcher: Launcher,
     state: PathBuf,
-    protected: usize,
-    unprotected: usize,
+    summary: Summary,
 }
 
 pub(crate) async fn run(flags: ProtectFlags) -> Result<Code, Failure> {
@@ -53,7 +48,7 @@ async fn each_file(flags: ProtectFlags) -> Result<Code, Failure> {
         return Ok(Code::SUCCESS);
     }
     let launcher = Launcher { program: own_path()?, pin: flags.pin, host: HostEnv::current() };
-    let mut run = Run { flags, launcher, state, protected: 0, unprotected: 0 };
+    let mut run = Run { summary: Summary::new(flags.dry_run), flags, launcher, state };
     let empty_project = if run.flags.undo { None } else { empty_project(&here)? };
     let here = empty_project.as_ref().map_or(here, |directory| directory.path().to_owned());
     let loader = loader.working_directory(&here);
@@ -84,8 +79,8 @@ async fn each_file(flags: ProtectFlags) -> Result<Code, Failure> {
         codes.extend(failure.map(|failure| failure.report()));
     }
     if !run.flags.undo {
-        output::result(run.summary()).await?;
-        codes.extend((run.unprotected > 0).then_some(Code::FAILED));
+        codes.extend(run.summary.is_failure().then_some(Code::FAILED));
+        output::result(run.summary.render()).await?;
     }
     Ok(codes.first().copied().unwrap_or(Code::SUCCESS))
 }
@@ -138,48 +133,43 @@ impl Run {
         let is_empty = entries.is_empty() && config.misplaced().is_empty();
         output::result(heading(config) + if is_empty { "  no servers\n" } else { "" }).await?;
         let mut agreed = Vec::new();
-        for (name, proposal) in entries {
-            let (inputs, name) = (config.host_inputs_of(&name), inert_line(&name));
+        for (label, proposal) in entries {
+            let name = inert_line(&label);
             match proposal {
                 Ok(proposal) => {
-                    output::result(format!("  {name}\n{}", indented(&proposal.to_string())))
-                        .await?;
+                    let grants = indented(&proposal.describe(self.flags.verbose));
+                    output::result(format!("  {name}\n{grants}")).await?;
                     match self.consent(config, &name).await {
                         Ok(()) => agreed.push((name, proposal)),
-                        Err(why) => self.skip(&name, Skip::Unprotected(why.to_owned())).await?,
+                        Err(why) => self.skip(config, &name, Skip::Unprotected(why.into())).await?,
                     }
                 }
                 Err(reason) => {
-                    self.skip(&name, reason).await?;
-                    output::result(indented(&inert_line(&inputs.unwrap_or_default()))).await?;
+                    self.skip(config, &name, reason).await?;
+                    let inputs = config.host_inputs_of(&label).unwrap_or_default();
+                    output::result(indented(&inert_line(&inputs))).await?;
                 }
             }
         }
-        let passed = self.try_all(agreed).await?;
+        let (passed, verdicts): (Vec<_>, Vec<_>) =
+            self.try_all(config, agreed).await?.into_iter().unzip();
         if passed.is_empty() {
             return Ok(());
         }
-        let report = if self.flags.dry_run {
-            diff(config, &passed.iter().map(Proposal::diff).collect::<String>())
-        } else {
-            let backup = config
-                .protect(&passed, &self.state)
-                .inspect_err(|_| self.unprotected += passed.len())?;
-            let shared = match config.is_project() {
-                true => "  it now holds paths of this machine, so think before you commit it\n",
-                false if config.is_plugin() => {
-                    "  after an update of the plugin, protect it again\n"
-                }
-                false => "",
-            };
-            format!(
-                "  rewrote {}; the backup is {}\n{shared}",
-                count(passed.len()),
-                backup.display()
-            )
+        let report = match self.flags.dry_run {
+            true => Ok(diff(config, &passed.iter().map(Proposal::diff).collect::<String>())),
+            false => {
+                config.protect(&passed, &self.state).map(|it| rewrote(config, passed.len(), &it))
+            }
         };
-        self.protected += passed.len();
-        output::result(inert(&report)).await
+        for (proposal, verdict) in passed.iter().zip(&verdicts) {
+            let unwritten = Skip::Unprotected("its file could not be written".to_owned());
+            match report {
+                Ok(_) => self.summary.tried(config, proposal.name(), verdict),
+                Err(_) => self.summary.skipped(config, proposal.name(), &unwritten),
+            }
+        }
+        output::result(inert(&report?)).await
     }
 
     fn asks(&self) -> bool {
@@ -200,48 +190,49 @@ impl Run {
     }
 
     /// The proposals whose servers start confined, or in a dry run, have a plan.
-    async fn try_all(&mut self, agreed: Vec<(String, Proposal)>) -> Result<Vec<Proposal>, Failure> {
+    async fn try_all(
+        &mut self,
+        config: &Config,
+        agreed: Vec<(String, Proposal)>,
+    ) -> Result<Vec<(Proposal, Verdict)>, Failure> {
         let approved = self.asks() || !self.flags.files.is_empty();
         let trials = agreed.iter().map(|(_, proposal)| proposal.trial(approved).clone());
         let outcomes = trial::run_all(&self.launcher.program, trials, self.flags.dry_run).await;
         let mut passed = Vec::new();
-        for ((name, proposal), outcome) in agreed.into_iter().zip(outcomes) {
-            match outcome {
-                Ok(_) if self.flags.dry_run => passed.push(proposal),
-                Ok(report) => {
-                    output::result(line(&name, &report)).await?;
-                    passed.push(proposal);
+        for ((name, proposal), seen) in agreed.into_iter().zip(outcomes) {
+            let verdict = proposal.verdict(proposal.trial(approved), &seen);
+            let failure = match (verdict.kind, self.flags.dry_run) {
+                _ if verdict.starts => "",
+                (_, true) => "UNPROTECTED: it would not start confined\n",
+                (VerdictKind::NeedsGrant, _) => {
+                    "it needs a grant to start, and was left as it was\n"
                 }
-                Err(why) => {
-                    let why = match self.flags.dry_run {
-                        true => format!("it would not start confined\n{why}"),
-                        false => format!("it failed confined, and was left as it was\n{why}"),
-                    };
-                    self.skip(&name, Skip::Unprotected(why)).await?;
-                }
+                _ => "UNPROTECTED: it failed confined, and was left as it was\n",
+            };
+            if !verdict.details.is_empty() {
+                output::result(line(&name, &format!("{failure}{}", verdict.details))).await?;
+            }
+            match verdict.starts {
+                true => passed.push((proposal, verdict)),
+                false => self.summary.tried(config, proposal.name(), &verdict),
             }
         }
         Ok(passed)
     }
 
-    async fn skip(&mut self, name: &str, reason: Skip) -> Result<(), Failure> {
-        self.unprotected +=
-            usize::from(matches!(reason, Skip::Unprotected(_) | Skip::LauncherGone(_)));
+    async fn skip(&mut self, config: &Config, name: &str, reason: Skip) -> Result<(), Failure> {
+        self.summary.skipped(config, name, &reason);
         output::result(line(name, &reason.to_string())).await
     }
+}
 
-    fn summary(&self) -> String {
-        let (protected, unprotected) = (count(self.protected), self.unprotected);
-        match self.flags.dry_run {
-            true => format!(
-                "\nWould protect {protected}, if each starts confined; {unprotected} would stay unprotected.\n"
-            ),
-            false => {
-                let next = if self.protected > 0 { INTERLOCK } else { "" };
-                format!("\nProtected {protected}; {unprotected} left unprotected.\n{next}")
-            }
-        }
-    }
+fn rewrote(config: &Config, count: usize, backup: &Path) -> String {
+    let shared = match config.is_project() {
+        true => "  it now holds paths of this machine, so think before you commit it\n",
+        false if config.is_plugin() => "  after an update of the plugin, protect it again\n",
+        false => "",
+    };
+    format!("  rewrote {}; the backup is {}\n{shared}", servers(count), backup.display())
 }
 
 fn heading(config: &Config) -> String {
@@ -264,10 +255,6 @@ fn line(name: &str, text: &str) -> String {
 
 fn indented(text: &str) -> String {
     inert(text).lines().map(|line| format!("    {line}\n")).collect()
-}
-
-fn count(servers: usize) -> String {
-    format!("{servers} server{}", if servers == 1 { "" } else { "s" })
 }
 
 impl From<AdoptError> for Failure {

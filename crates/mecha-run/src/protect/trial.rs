@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 use std::io::{self, Seek};
 use std::path::Path;
 
-use mecha_adopt::Trial;
+use mecha_adopt::{Observed, Trial};
 use serde_json::Value;
 use tokio::process::Command;
 use tokio::task::JoinSet;
@@ -19,7 +19,7 @@ pub(super) async fn run_all(
     program: &Path,
     trials: impl Iterator<Item = Trial>,
     dry_run: bool,
-) -> Vec<Result<String, String>> {
+) -> Vec<Observed> {
     let _step = progress::step(if dry_run { "planning servers" } else { "trying servers" });
     let mut waiting = trials.enumerate();
     let (mut running, mut done) = (JoinSet::new(), Vec::new());
@@ -32,11 +32,11 @@ pub(super) async fn run_all(
                     false => (index, run(&program, &trial).await),
                 }
             });
-            done.push(Err("its trial was cut short".to_owned()));
+            done.push(failed("its trial was cut short".to_owned()));
         }
         progress::detail(&format!("{} left", running.len() + waiting.size_hint().0));
         match running.join_next().await {
-            Some(Ok((index, outcome))) => done[index] = outcome,
+            Some(Ok((index, outcome))) => done[index] = outcome.unwrap_or_else(failed),
             Some(Err(_)) => {}
             None => break,
         }
@@ -53,20 +53,24 @@ fn command(program: &Path, words: &[&str], trial: &Trial) -> Command {
     command
 }
 
+fn failed(why: String) -> Observed {
+    Observed { failure: Some(why), ..Observed::default() }
+}
+
 /// Fails with what `explain` knows without starting or fetching anything.
-async fn plan(program: &Path, trial: &Trial) -> Result<String, String> {
+async fn plan(program: &Path, trial: &Trial) -> Result<Observed, String> {
     let ended = command(program, &["explain"], trial).output().await;
     let ended = ended.map_err(|error| spawn_failed(program, &error))?;
-    let why = || trial.explain(&String::from_utf8_lossy(&ended.stderr), &[]);
-    ended.status.success().then(String::new).ok_or_else(why)
+    let why = || String::from_utf8_lossy(&ended.stderr).into_owned();
+    ended.status.success().then(Observed::default).ok_or_else(why)
 }
 
 fn spawn_failed(program: &Path, error: &io::Error) -> String {
     format!("{} could not be started: {error}", program.display())
 }
 
-/// What came of the handshake and the tool list, or why they failed.
-async fn run(program: &Path, trial: &Trial) -> Result<String, String> {
+/// What came of the handshake and the tool list.
+async fn run(program: &Path, trial: &Trial) -> Result<Observed, String> {
     let spawn_failed = |error| spawn_failed(program, &error);
     // It has no name, so nothing is left of it if this process is killed.
     let mut events = tempfile::tempfile()
@@ -75,24 +79,22 @@ async fn run(program: &Path, trial: &Trial) -> Result<String, String> {
     command.stdin(events.try_clone().map_err(spawn_failed)?);
     let ended = command.output().await.map_err(spawn_failed)?;
 
-    let lines = events.rewind().and_then(|()| io::read_to_string(events));
-    let refused = refused(&lines.unwrap_or_default());
+    let events = events.rewind().and_then(|()| io::read_to_string(events)).unwrap_or_default();
     let listing: Value = serde_json::from_slice(&ended.stdout).unwrap_or_default();
-    let Some(tools) = listing["tools"].as_array().filter(|_| ended.status.success()) else {
-        return Err(trial.explain(&String::from_utf8_lossy(&ended.stderr), &refused));
-    };
-    let mut report = format!("it starts confined, and lists {} tools\n", tools.len());
-    report.extend(refused.iter().map(|host| {
-        format!("note: it was refused {host}; `--allow-host {host}` would allow that\n")
-    }));
-    Ok(report)
+    let tools = listing["tools"].as_array().filter(|_| ended.status.success()).cloned();
+    Ok(Observed {
+        failure: tools.is_none().then(|| String::from_utf8_lossy(&ended.stderr).into_owned()),
+        tools,
+        allowed: hosts(&events, true),
+        refused: hosts(&events, false),
+    })
 }
 
-/// The first few hosts that it was refused, as `--allow-host` takes them.
-fn refused(events: &str) -> Vec<String> {
+/// The first few hosts that it was allowed, or refused, as `--allow-host` takes them.
+fn hosts(events: &str, allowed: bool) -> Vec<String> {
     let host = |line: &str| {
         let event: Value = serde_json::from_str(line).ok()?;
-        let host = event["host"].as_str().filter(|_| event["allowed"] == false)?;
+        let host = event["host"].as_str().filter(|_| event["allowed"] == allowed)?;
         let entry = match event["port"].as_u64()? {
             0 | 80 | 443 => host.to_owned(),
             port => format!("{host}:{port}"),

@@ -1,0 +1,34 @@
+//! Grants from the catalogue: for the server itself, and for the services that its variables name.
+
+use super::{Candidate, PathContext, ProposedGrants, Word, hosts};
+use crate::catalogue::KnownServer;
+
+pub(super) fn propose(
+    grants: &mut ProposedGrants,
+    candidates: &[Candidate],
+    context: &PathContext,
+) {
+    let own = grants.known.map(|known| (known, known.source()));
+    let services = candidates.iter().filter(|it| !it.is_argument).flat_map(|variable| {
+        let reason = format!("the service that {} is for", variable.name);
+        KnownServer::services_of(&variable.name).map(move |service| (service, reason.clone()))
+    });
+    for (known, reason) in own.into_iter().chain(services) {
+        for (flag, is_needed) in [("--git-write", known.git_write), ("--browser", known.browser)] {
+            if is_needed {
+                grants.add(flag, None, &reason);
+            }
+        }
+        for host in &known.hosts {
+            grants.add("--allow-host", Some(Word::literal(host)), &reason);
+        }
+        grants.notes.extend(known.note.clone());
+
+        let Some((login, home)) = known.login.as_ref().zip(context.home.as_ref()) else { continue };
+        let path = home.join(&login.path);
+        if path.exists() && !candidates.iter().any(|it| login.unless.contains(&it.name)) {
+            grants.require("--ro", &path.to_string_lossy(), "it holds keys");
+            hosts::of_clusters(grants, &path, context);
+        }
+    }
+}
