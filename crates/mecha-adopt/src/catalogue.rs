@@ -1,5 +1,6 @@
 //! What popular servers need. The facts are in `catalogue.toml`, which explains each key.
 
+use std::collections::BTreeMap;
 use std::sync::LazyLock;
 
 use serde::Deserialize;
@@ -18,6 +19,7 @@ pub(crate) struct KnownServer {
     pub(crate) hosts: Vec<String>,
     pub(crate) git_write: bool,
     pub(crate) variables: Vec<String>,
+    pub(crate) programs: BTreeMap<String, String>,
     pub(crate) writes: Vec<String>,
     pub(crate) login: Option<Login>,
     pub(crate) note: Option<String>,

@@ -321,16 +321,11 @@ fn name_workspace(grants: &mut ProposedGrants, context: &PathContext) {
 /// A desktop client does not read the shell's profile, so it may not find what this shell does.
 fn desktop_path(grants: &mut ProposedGrants, values: &EntryValues, host: &HostEnv) {
     let command = values.command.value.as_deref().unwrap_or_default();
-    let find_in_path = |name: &str| {
-        let mut directories =
-            host.text("PATH")?.split(':').filter(|directory| directory.starts_with('/'));
-        directories.find(|directory| Path::new(directory).join(name).is_file())
-    };
     // `npx` and the commands of npm packages look for Node.js.
-    let mut directories: Vec<&str> = find_in_path(command)
+    let mut directories: Vec<&str> = directory_on_path(command, host)
         .filter(|_| !command.contains('/'))
         .into_iter()
-        .chain(find_in_path("node"))
+        .chain(directory_on_path("node", host))
         .collect();
     directories.retain(|directory| !BARE_PATH.split(':').any(|bare| bare == *directory));
     directories.dedup();
@@ -338,6 +333,12 @@ fn desktop_path(grants: &mut ProposedGrants, values: &EntryValues, host: &HostEn
         let path = Word::literal(format!("PATH={}:{BARE_PATH}", directories.join(":")));
         grants.add("--env", Some(path), "a desktop client has a bare PATH");
     }
+}
+
+/// The first directory of the user's `PATH` that has this program.
+pub(crate) fn directory_on_path<'a>(name: &str, host: &'a HostEnv) -> Option<&'a str> {
+    let mut directories = host.text("PATH")?.split(':').filter(|it| it.starts_with('/'));
+    directories.find(|directory| Path::new(directory).join(name).is_file())
 }
 
 /// The gateway must not give up before the client would.

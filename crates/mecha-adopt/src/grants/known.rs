@@ -1,12 +1,18 @@
 //! Grants from the catalogue: for the server itself, and for the services that its variables name.
 
+use std::path::Path;
+
+use mecha_env::HostEnv;
+
 use super::{Candidate, PathContext, ProposedGrants, Word, hosts};
 use crate::catalogue::KnownServer;
+use crate::proposal::directory_on_path;
 
 pub(super) fn propose(
     grants: &mut ProposedGrants,
     candidates: &[Candidate],
     context: &PathContext,
+    host: &HostEnv,
 ) {
     let own = grants.known.map(|known| (known, known.source()));
     let services = candidates.iter().filter(|it| !it.is_argument).flat_map(|variable| {
@@ -19,8 +25,15 @@ pub(super) fn propose(
                 grants.add(flag, None, &reason);
             }
         }
-        for host in &known.hosts {
-            grants.add("--allow-host", Some(Word::literal(host)), &reason);
+        for name in &known.hosts {
+            grants.add("--allow-host", Some(Word::literal(name)), &reason);
+        }
+        for (variable, name) in &known.programs {
+            let found = directory_on_path(name, host).map(|it| Path::new(it).join(name));
+            let Some(program) = found.and_then(|it| it.canonicalize().ok()) else { continue };
+            let program = program.to_string_lossy();
+            grants.add("--ro", Some(Word::literal(&*program)), &reason);
+            grants.add("--env", Some(Word::literal(format!("{variable}={program}"))), &reason);
         }
         grants.notes.extend(known.note.clone());
 

@@ -113,7 +113,7 @@ impl ProposedGrants {
         let candidates = candidates(values);
         let mut grants = Self { known, ..Self::default() };
         paths::propose(&mut grants, values, &candidates, context)?;
-        known::propose(&mut grants, &candidates, context);
+        known::propose(&mut grants, &candidates, context, host);
         hosts::propose(&mut grants, &candidates, context);
         variables::propose(&mut grants, values);
         Ok(grants)
