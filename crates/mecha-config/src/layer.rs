@@ -1,6 +1,7 @@
 //! A partial policy, and how it overrides another.
 
 use std::path::PathBuf;
+use std::time::Duration;
 
 use crate::{Backend, SandboxConfig, Secret, User, ValueError, Workspace};
 
@@ -57,6 +58,8 @@ pub struct PolicyLayer {
     pub pids: Option<u32>,
     /// Throw the private home away at exit.
     pub ephemeral: Option<bool>,
+    /// How old a release must be.
+    pub min_release_age: Option<Duration>,
     /// Let nothing that the server writes reach the host. No file has a key for it.
     pub discard_writes: bool,
 }
@@ -88,6 +91,7 @@ impl PolicyLayer {
         policy.discard_writes |= self.discard_writes;
         policy.memory = self.memory.or(policy.memory);
         policy.cpus = self.cpus.or(policy.cpus);
+        policy.min_release_age = self.min_release_age.or(policy.min_release_age);
         policy.pids = self.pids.or(policy.pids);
         add(&mut policy.ro, &self.ro);
         add(&mut policy.rw, &self.rw);

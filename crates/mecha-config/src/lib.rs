@@ -33,7 +33,9 @@ pub use grants::Grants;
 pub use json::Json;
 pub use layer::PolicyLayer;
 pub use limits::{LIMIT_NAMES, Limits, set_limit};
-pub use pin::{Pin, PinnedCode, PinnedImage, PinnedPackage, PinnedTool, ToolForm};
+pub use pin::{
+    Pin, PinnedCode, PinnedDependency, PinnedImage, PinnedPackage, PinnedTool, PinnedTree, ToolForm,
+};
 pub use policy::{Backend, SandboxConfig, User, Workspace};
 pub use registry::{Group, Interlock, OnDrift};
 pub use remote::{OAuth, Protocol, Remote, Transport};
@@ -42,4 +44,6 @@ pub use server::{
     Annotations, CapabilityOverride, Container, ContainerMount, HostFile, McpServerConfig,
 };
 pub use url::{RedirectUri, parse_header_name, parse_url};
-pub use value::{ValueError, parse_count, parse_cpus, parse_duration, parse_host, parse_size};
+pub use value::{
+    ValueError, parse_age, parse_count, parse_cpus, parse_duration, parse_host, parse_size,
+};

@@ -1,6 +1,7 @@
 //! What was approved of one server. Build these with `..Default::default()`.
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
 
 use crate::Json;
 
@@ -43,6 +44,36 @@ pub struct PinnedPackage {
     pub revision: Option<String>,
     /// Its hash or commit, where its source gave one.
     pub integrity: Option<String>,
+    /// All that is installed with it. A pin of format 1 lacks that.
+    pub tree: Option<Arc<PinnedTree>>,
+}
+
+/// A package and all of its dependencies, for every platform. It displays as it is in the lock.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct PinnedTree {
+    /// npm's by their paths. Python's by name, with the marker where a name has several versions.
+    pub packages: BTreeMap<String, PinnedDependency>,
+    /// The Pythons that it was resolved for: `>=3.12`, or only `3.12`.
+    pub python: Option<String>,
+}
+
+/// One package of a tree.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct PinnedDependency {
+    /// Its name.
+    pub name: String,
+    /// Its version.
+    pub version: String,
+    /// The hash of each of its files, or its commit.
+    pub hashes: Vec<String>,
+    /// Its repository or archive, without credentials. A package from a registry has none.
+    pub source: Option<String>,
+    /// Installing it runs its code: an install script, or a build from source.
+    pub scripts: bool,
+    /// Where Python needs it, if not everywhere.
+    pub marker: Option<String>,
+    /// Further fields of npm's lockfile, such as `os` and `bin`, sorted.
+    pub npm: Vec<(String, Json)>,
 }
 
 /// One build of an image.

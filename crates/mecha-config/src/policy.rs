@@ -2,6 +2,7 @@
 
 use std::fmt;
 use std::path::PathBuf;
+use std::time::Duration;
 
 use serde::Serialize;
 
@@ -90,6 +91,8 @@ pub struct SandboxConfig {
     pub pids: Option<u32>,
     /// Throw the private home away at exit.
     pub ephemeral: bool,
+    /// How old a release must be for an unpinned install to take it. `None` is one day.
+    pub min_release_age: Option<Duration>,
     /// The helper program: `mecha-run`, or any program whose `main` calls `mecha::sandbox::init()`.
     pub helper: Option<PathBuf>,
     /// Where private homes are kept, in place of `mecha` under `XDG_DATA_HOME`.

@@ -28,6 +28,13 @@ pub fn parse_duration(text: &str) -> Result<Duration, ValueError> {
         .ok_or(ValueError(r#"a time above 0 and under ten years, such as 30, "30s" or "2m""#))
 }
 
+/// The same, where 0 is a time too.
+pub fn parse_age(text: &str) -> Result<Duration, ValueError> {
+    let is_zero = !text.trim().is_empty() && seconds(text.trim()) == Some(0.0);
+    let age = if is_zero { Ok(Duration::ZERO) } else { parse_duration(text) };
+    age.or(Err(ValueError(r#"0, or a time under ten years, such as "12h" or "7d""#)))
+}
+
 fn seconds(mut text: &str) -> Option<f64> {
     if let Ok(bare) = text.parse() {
         return Some(bare);

@@ -5,7 +5,7 @@ use std::path::PathBuf;
 
 use bollard::errors::Error;
 use bollard::models::CreateImageInfo;
-use bollard::query_parameters::CreateImageOptions;
+use bollard::query_parameters::{CreateImageOptions, TagImageOptions};
 use futures_util::StreamExt;
 use mecha_sandbox::progress;
 use mecha_state::{SandboxError, SandboxErrorKind};
@@ -65,6 +65,27 @@ impl Engine {
         let why = failed.map(|why| format!(": {why}")).unwrap_or_default();
         Err(SandboxError::new(SandboxErrorKind::Prepare, format!("the image {image} is not on the engine, and could not be pulled{why}"))
             .with_help("check its name and the network; a private image needs `docker pull` first; --image names another"))
+    }
+
+    /// Pulls the newest build, and gives its name back to the build that had it.
+    pub(crate) async fn pull_beside(&self, facts: &mut Facts) -> Result<()> {
+        let mut current = facts.clone();
+        self.inspect(&mut current).await?;
+        self.find_or_pull(facts, true).await?;
+        if current.image.id.as_ref().is_some_and(|id| facts.image.id.as_ref() != Some(id)) {
+            self.make_current(&current, &facts.reference).await?;
+        }
+        Ok(())
+    }
+
+    /// Gives `name` to the build of `facts`. A name with a digest has only one.
+    pub(crate) async fn make_current(&self, facts: &Facts, name: &str) -> Result<()> {
+        let name = with_tag(if name == SCRATCH { OUR_SCRATCH } else { name });
+        let parts = name.rsplit_once(':').filter(|_| !name.contains('@'));
+        let Some(((repo, tag), id)) = parts.zip(facts.image.id.as_ref()) else { return Ok(()) };
+        let options = TagImageOptions { repo: Some(repo.into()), tag: Some(tag.into()) };
+        let tagged = self.api.tag_image(id, Some(options)).await;
+        tagged.map_err(|error| self.refused(&format!("tag the image {name}"), &error))
     }
 
     /// The id of an image with no files.

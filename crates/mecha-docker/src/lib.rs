@@ -150,16 +150,16 @@ impl Docker {
         // Whatever is refused is refused before an image is pulled for it.
         self.identity(request)?;
         let (facts, fetch) = (&mut self.facts, request.fetch);
-        if let Some(pin) = request.server.pinned.image.as_ref().filter(|_| fetch != Fetch::Upgrade)
-        {
+        let name = facts.reference.clone();
+        if let Some(pin) = request.server.pinned.image.as_ref().filter(|_| !fetch.is_of_newest()) {
             engine.follow_pin(facts, pin, fetch != Fetch::Never).await?;
         }
         match fetch {
+            Fetch::MakeCurrent => engine.make_current(facts, &name).await?,
             _ if facts.image.id.is_some() => {}
+            Fetch::Candidate => engine.pull_beside(facts).await?,
             Fetch::Never => engine.inspect(facts).await?,
-            Fetch::IfMissing | Fetch::Upgrade => {
-                engine.find_or_pull(facts, fetch == Fetch::Upgrade).await?
-            }
+            _ => engine.find_or_pull(facts, fetch == Fetch::Upgrade).await?,
         }
         self.engine = Some(engine);
         Ok(())

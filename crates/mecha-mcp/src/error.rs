@@ -177,6 +177,7 @@ impl From<SandboxError> for McpError {
     fn from(error: SandboxError) -> Self {
         let kind = match error.kind() {
             SandboxErrorKind::Policy => McpErrorKind::Policy,
+            SandboxErrorKind::Drift => McpErrorKind::Drift,
             _ => McpErrorKind::Start,
         };
         let mut this = Self::new(kind, error.to_string());

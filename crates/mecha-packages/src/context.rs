@@ -8,9 +8,10 @@ use std::collections::BTreeMap;
 use std::fs;
 use std::os::unix::fs::{PermissionsExt, chown};
 use std::path::{Path, PathBuf};
+use std::sync::Once;
 use std::time::Duration;
 
-use mecha_config::{McpServerConfig, SandboxConfig, User, Workspace};
+use mecha_config::{McpServerConfig, PinnedTree, SandboxConfig, User, Workspace};
 use mecha_env::{HostEnv, PROXY_VARIABLES, Redactor, Tail};
 use mecha_rules::rules::system::DEFAULT_PATH;
 use mecha_sandbox::backend::Probed;
@@ -25,6 +26,9 @@ use crate::Result;
 /// The help for a store that cannot be written.
 pub(super) const DISK_FULL_HELP: &str =
     "make room there, or set XDG_CACHE_HOME to a directory that you can write";
+/// The help for a package of which no release is old enough.
+pub(super) const TOO_NEW_HELP: &str = "a new release waits for --min-release-age, by default a day; \
+    to take it now, name its exact version, or pass --min-release-age 0";
 /// Each names a file or directory of CA certificates.
 const CA_VARIABLES: [&str; 7] = [
     "SSL_CERT_FILE",
@@ -51,6 +55,11 @@ pub(crate) struct InstallContext<'a> {
     pub(crate) scratch: &'a Path,
     /// An [`Installed::revision`](crate::Installed::revision) to install instead of the newest.
     pub(crate) revision: Option<&'a str>,
+    /// Exactly what to install, if that is pinned.
+    pub(crate) tree: Option<&'a PinnedTree>,
+    /// What was released after this time, in RFC 3339 and UTC, is too new.
+    pub(crate) cutoff: Option<String>,
+    pub(super) undated: Once,
     pub(crate) env: &'a HostEnv,
     pub(crate) caller: &'a Caller,
     /// The server's own request, with its line as it was given.
@@ -142,6 +151,19 @@ impl InstallContext<'_> {
         let grants =
             SandboxConfig { network, allow_hosts, memory, cpus, pids, ..SandboxConfig::default() };
         self.run(Step { passthrough: Vec::new(), ..step }, grants).await
+    }
+
+    /// Says, once, that the cutoff could not be applied.
+    pub(crate) fn note_undated(&self) {
+        if self.cutoff.is_some() && self.tree.is_none() {
+            let server = self.request.server.label();
+            self.undated.call_once(|| {
+                tracing::warn!(
+                    "server {server:?}: a registry gives no release dates, so --min-release-age \
+                     does not hold for its packages"
+                );
+            });
+        }
     }
 
     /// Whether steps run in a container. `dir` and `scratch` have the same paths there.

@@ -4,7 +4,9 @@
 //! NAME-HASH/
 //!   lock            held while installing or pruning
 //!   PLATFORM.json   the record: which installation is current, and of what
+//!   ID.json         the record of one that is not current, which only a pin of its tree gets
 //!   ID/             an installation, made in place, since a venv cannot be moved
+//!   ID.tree         its packages, as a pin has them
 //!   ID.use          locked by each server that runs from it; its time is that of the last use
 //! ```
 //!
@@ -17,13 +19,17 @@ use std::os::unix::fs::DirBuilderExt;
 use std::path::{Component, Path, PathBuf};
 use std::time::{Duration, SystemTime};
 
+use mecha_config::PinnedTree;
 use mecha_sandbox::progress;
 use mecha_state::{AtomicFile, digest, remove, slug, untrusted};
 use serde::{Deserialize, Serialize};
 
 use crate::{Ecosystem, Installed, Recipe, files};
 
-const FORMAT: u32 = 1;
+/// The format of the record of a current installation.
+const CURRENT: u32 = 1;
+/// That of any other, which an earlier mecha must not take for the current one.
+const PINNED: u32 = 2;
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub(super) struct Record {
@@ -33,6 +39,12 @@ pub(super) struct Record {
     pub(super) platform: String,
     pub(super) id: String,
     pub(super) installed: Installed,
+}
+
+impl Record {
+    pub(super) fn is_current(&self) -> bool {
+        self.format == CURRENT
+    }
 }
 
 pub(super) struct Entry {
@@ -70,7 +82,17 @@ impl Entry {
 
     /// The current installation for `platform`, if there is one and it is whole.
     pub(super) fn open(&self, platform: &str) -> Option<OpenInstall> {
-        let Record { id, installed, .. } = load(&self.record_path(platform))?;
+        self.open_record(load(&self.current_path(platform))?)
+    }
+
+    /// Any whole installation for `platform` of the tree with this hash.
+    pub(super) fn open_tree(&self, platform: &str, tree: &str) -> Option<OpenInstall> {
+        let fits =
+            |it: &Record| it.platform == platform && it.installed.tree.as_deref() == Some(tree);
+        self.records().into_iter().filter(fits).find_map(|record| self.open_record(record))
+    }
+
+    fn open_record(&self, Record { id, installed, platform, .. }: Record) -> Option<OpenInstall> {
         let hold =
             File::open(self.use_path(&id)).ok().filter(|hold| hold.try_lock_shared().is_ok())?;
         let dir = self.dir.join(id);
@@ -88,7 +110,7 @@ impl Entry {
 
     /// The version that this line has on any platform, which it keeps until it is upgraded.
     pub(super) fn revision(&self) -> Option<String> {
-        self.records().into_iter().next().map(|record| record.installed.revision)
+        self.records().into_iter().find(Record::is_current).map(|record| record.installed.revision)
     }
 
     pub(super) fn records(&self) -> Vec<Record> {
@@ -124,7 +146,14 @@ impl Entry {
         }
     }
 
-    fn record_path(&self, platform: &str) -> PathBuf {
+    fn record_path(&self, record: &Record) -> PathBuf {
+        match record.is_current() {
+            true => self.current_path(&record.platform),
+            false => self.dir.join(format!("{}.json", record.id)),
+        }
+    }
+
+    fn current_path(&self, platform: &str) -> PathBuf {
         self.dir.join(format!("{}.json", digest(&[platform.as_bytes()])))
     }
 
@@ -136,13 +165,31 @@ impl Entry {
 /// The platform key of this machine.
 pub(crate) const NATIVE: &str = "native";
 
+/// The tree of the installation in `dir`, if that was recorded.
+pub fn tree_of(dir: &Path) -> Option<PinnedTree> {
+    PinnedTree::parse(&files::text(&dir.with_extension("tree"))?)
+}
+
+/// Removes the installation in `dir`, unless it is current or a server is running from it.
+pub fn discard(dir: &Path) -> io::Result<()> {
+    let entry = Entry { dir: dir.parent().unwrap_or(dir).to_owned() };
+    if let Some(locked) = entry.try_lock()?
+        && let Some(record) = load(&dir.with_extension("json"))
+    {
+        locked.remove_record(&record)?;
+    }
+    Ok(())
+}
+
 fn is_record(path: &Path) -> bool {
     path.extension().is_some_and(|ending| ending == "json")
 }
 
 fn load(path: &Path) -> Option<Record> {
     serde_json::from_slice::<Record>(&untrusted::bytes(path)?).ok().filter(|record| {
-        record.format == FORMAT && is_id(&record.id) && is_inside(&record.installed)
+        [CURRENT, PINNED].contains(&record.format)
+            && is_id(&record.id)
+            && is_inside(&record.installed)
     })
 }
 
@@ -183,7 +230,28 @@ impl<'a> Locked<'a> {
     /// Drops a record, unless a server is running from it. Returns whether it did.
     pub(super) fn remove_record(&self, record: &Record) -> io::Result<bool> {
         let Some(_unused) = self.lock_unused(&record.id) else { return Ok(false) };
-        fs::remove_file(self.entry.record_path(&record.platform)).map(|()| true)
+        fs::remove_file(self.entry.record_path(record)).map(|()| true)
+    }
+
+    /// Makes the installation in `dir` the current one for its platform, if it is not.
+    pub(super) fn make_current(&self, dir: &Path) -> io::Result<()> {
+        let path = dir.with_extension("json");
+        let Some(record) = load(&path) else { return Ok(()) };
+        self.write(&Record { format: CURRENT, ..record })?;
+        fs::remove_file(path)
+    }
+
+    fn write(&self, record: &Record) -> io::Result<()> {
+        let staged = AtomicFile::beside(&self.entry.record_path(record), 0o600)?;
+        staged.holding(serde_json::to_vec_pretty(record)?)?.commit()?;
+        // Other platforms follow an upgrade at their next use.
+        let mut outdated = self.entry.records();
+        outdated.retain(|other| {
+            record.is_current()
+                && other.is_current()
+                && other.installed.revision != record.installed.revision
+        });
+        outdated.iter().try_for_each(|other| fs::remove_file(self.entry.record_path(other)))
     }
 
     /// Locks an installation so that no server starts from it. `None` if one is running from it.
@@ -223,37 +291,35 @@ impl Drop for Locked<'_> {
 }
 
 impl PendingInstall<'_> {
-    /// Makes this the current installation for `platform`.
+    /// Records this installation of `tree` for `platform`, and opens it.
     pub(super) async fn commit(
         self,
         recipe: &Recipe,
         platform: &str,
         installed: Installed,
-    ) -> io::Result<()> {
+        tree: &PinnedTree,
+        is_current: bool,
+    ) -> io::Result<Option<OpenInstall>> {
         let entry = self.locked.entry;
         if !is_inside(&installed) {
             return Err(io::Error::other("the package's command lies outside it"));
         }
         remove(&self.scratch)?;
         File::create(entry.use_path(&self.id))?;
+        fs::write(self.dir.with_extension("tree"), tree.to_string())?;
         let record = Record {
-            format: FORMAT,
+            format: if is_current { CURRENT } else { PINNED },
             ecosystem: recipe.ecosystem,
             name: recipe.name.clone(),
             platform: platform.into(),
             id: self.id.clone(),
             installed,
         };
-        let staged = AtomicFile::beside(&entry.record_path(platform), 0o600)?;
-        let staged = staged.holding(serde_json::to_vec_pretty(&record)?)?;
         // The files must reach the disk before the record that names them.
         let dir = File::open(&self.dir)?;
         tokio::task::spawn_blocking(move || flush(&dir)).await??;
-        staged.commit()?;
-        // Other platforms follow an upgrade at their next use.
-        let mut outdated = entry.records();
-        outdated.retain(|other| other.installed.revision != record.installed.revision);
-        outdated.iter().try_for_each(|other| fs::remove_file(entry.record_path(&other.platform)))
+        self.locked.write(&record)?;
+        Ok(entry.open_record(record))
     }
 }
 

@@ -14,27 +14,35 @@ mod recipe;
 mod store;
 #[cfg(test)]
 mod tests;
+mod wanted;
 
 use std::ffi::OsString;
 use std::fs::File;
 use std::path::{Path, PathBuf};
+use std::sync::{Arc, Once};
+use std::time::{Duration, SystemTime};
 
-use mecha_config::{McpServerConfig, PinnedPackage};
+use mecha_config::{McpServerConfig, PinnedPackage, PinnedTree};
 use mecha_rules::rules::system::DEFAULT_PATH;
 use mecha_sandbox::backend::{Platform, Probed, async_trait};
 use mecha_sandbox::{Ecosystem, Fetch, Host, Package, Request, progress};
 use mecha_state::walk::Walk;
-use mecha_state::{SandboxError, digest};
+use mecha_state::{SandboxError, SandboxErrorKind};
 
 use self::context::{InstallContext, failure};
 use self::entry::{Entry, NATIVE};
+pub use self::entry::{discard, tree_of};
 use self::recipe::{Installed, Recipe};
 pub use self::store::{Store, StoredHome, StoredPackage};
+use self::wanted::{Wanted, request_hash, tree_hash, unusable_pin};
 
 type Result<T, E = SandboxError> = std::result::Result<T, E>;
 
 /// Where in the cache directory packages are kept.
 const PACKAGES: &str = "packages/v1";
+
+/// Most poisoned releases are withdrawn within hours.
+const DEFAULT_RELEASE_AGE: Duration = Duration::from_secs(24 * 60 * 60);
 
 const MANAGERS: [&dyn PackageManager; 2] = [&npm::Npm, &python::Uv];
 
@@ -49,8 +57,12 @@ trait PackageManager: Sync {
         None
     }
 
-    /// Installs into the context's directory.
-    async fn install(&self, recipe: &Recipe, context: &InstallContext<'_>) -> Result<Installed>;
+    /// Installs into the context's directory, and gives the tree that it resolved or was given.
+    async fn install(
+        &self,
+        recipe: &Recipe,
+        context: &InstallContext<'_>,
+    ) -> Result<(Installed, PinnedTree)>;
 }
 
 /// A package line, turned into the command that it stands for.
@@ -106,34 +118,42 @@ pub async fn prepare(request: Request<'_>, backend: &Probed) -> Result<Option<Pr
     };
     let pin = PinnedPackage {
         name: recipe.name.clone(),
-        request: request_hash(&recipe),
+        request: request_hash(&recipe, recipe.specs.len()),
         ..Default::default()
     };
-    let wanted = pinned_revision(request, &pin)?;
+    let mut wanted = Wanted::of(request, &recipe)?;
     // A container has the project's copy only where it lies in a grant.
     let copy = host.paths.cwd.as_deref().and_then(|cwd| manager.project_copy(&recipe, cwd));
     let copy = copy.filter(|copy| platform.image().is_none() || host.paths.grants(copy));
-    if let Some(copy) = copy.filter(|_| wanted.is_none()) {
+    if let Some(copy) = copy.filter(|_| wanted.revision.is_none()) {
         prepared.package.pin = Some(pin);
         prepared.package.path = copy.parent().and_then(|bin| search_path(bin, request, platform));
         prepared.server.command = copy.to_string_lossy().into_owned();
         return Ok(Some(prepared));
     }
-    let entry = Entry::of(&store(host)?, &recipe).at(wanted);
-    // An upgrade must not lock the installation that it will remove.
-    let found = match open(&entry, platform, wanted).filter(|_| fetch != Fetch::Upgrade) {
+    let entry = wanted.entry(Entry::of(&store(host)?, &recipe));
+    let found = match wanted.open(&entry, key(platform)) {
         Some(found) => found,
         None if fetch == Fetch::Never => return Ok(Some(prepared)),
         None => {
             prepared.fetched = true;
-            Box::pin(install(manager, &entry, &recipe, wanted, request, backend)).await?
+            Box::pin(install(manager, &entry, &recipe, &wanted, request, backend)).await?
         }
     };
-    let Installed { version, revision, integrity, program, bin } = found.installed;
+    if fetch == Fetch::MakeCurrent {
+        let made = entry.lock().await.and_then(|locked| locked.make_current(&found.dir));
+        made.map_err(|error| files::write_error(&entry.dir, &error))?;
+    }
+    // A launch does not pay for reading it.
+    let reads_tree = fetch == Fetch::ToPin || fetch.is_of_newest();
+    let tree =
+        wanted.tree.cloned().or_else(|| reads_tree.then(|| tree_of(&found.dir))?.map(Arc::new));
+    let Installed { version, revision, integrity, program, bin, .. } = found.installed;
     prepared.package.pin = Some(PinnedPackage {
         version: Some(version.clone()),
         revision: Some(revision),
         integrity: integrity.clone(),
+        tree,
         ..pin
     });
     let is_bare = program.components().count() == 1;
@@ -143,37 +163,6 @@ pub async fn prepare(request: Request<'_>, backend: &Probed) -> Result<Option<Pr
     prepared.package =
         Package { version, integrity, path, dir: Some(found.dir), ..prepared.package };
     Ok(Some(Prepared { hold: Some(found.hold), ..prepared }))
-}
-
-/// A hash of the version or range that the line asks for. Credentials come before the last `/`.
-fn request_hash(recipe: &Recipe) -> String {
-    let main = recipe.specs.first().and_then(|main| main.rsplit('/').next()).unwrap_or_default();
-    digest(&[recipe.name.as_bytes(), main.as_bytes()])
-}
-
-/// The revision that the server is pinned to, if that pin was taken of this same line.
-fn pinned_revision<'a>(request: Request<'a>, line: &PinnedPackage) -> Result<Option<&'a str>> {
-    let pin = request.server.pinned.package.as_ref().filter(|pin| pin.request == line.request);
-    let revision = pin.and_then(|pin| pin.revision.as_deref());
-    // It goes into a specifier, where anything more could name another source. Only an
-    // archive, whose name is an address, is pinned by a hash in Base64.
-    let is_plain = |revision: &str| {
-        let marks = if line.name.contains(':') { "-+._!/=" } else { "-+._!" };
-        revision.starts_with(|c: char| c.is_ascii_alphanumeric())
-            && revision.chars().all(|c| c.is_ascii_alphanumeric() || marks.contains(c))
-    };
-    match revision.filter(|_| request.fetch != Fetch::Upgrade) {
-        Some(revision) if !is_plain(revision) => {
-            Err(failure("its pin names no version, commit or hash")
-                .with_help("restore mecha.lock from version control"))
-        }
-        revision => Ok(revision),
-    }
-}
-
-/// The entry's current installation, unless another version is wanted.
-fn open(entry: &Entry, platform: &Platform, wanted: Option<&str>) -> Option<entry::OpenInstall> {
-    entry.open(key(platform)).filter(|found| wanted.is_none_or(|it| it == found.installed.revision))
 }
 
 /// What an installation was built for: this machine, or one build of an image.
@@ -215,35 +204,61 @@ async fn install(
     manager: &dyn PackageManager,
     entry: &Entry,
     recipe: &Recipe,
-    wanted: Option<&str>,
+    wanted: &Wanted<'_>,
     request: Request<'_>,
     backend: &Probed,
 ) -> Result<entry::OpenInstall> {
-    let (upgrade, platform) = (request.fetch == Fetch::Upgrade, &backend.platform);
+    let platform = key(&backend.platform);
     let _updates = progress::Clear;
     let unwritable =
         |error| files::write_error(&entry.dir, &error).with_help(context::DISK_FULL_HELP);
     let lock = entry.lock().await.map_err(unwritable)?;
     // Another launch may have installed it while this one waited.
-    if let Some(found) = open(entry, platform, wanted).filter(|_| !upgrade) {
+    if let Some(found) = wanted.open(entry, platform) {
         return Ok(found);
     }
     progress::begin(&format!("preparing {}", recipe.name));
-    let revision = wanted.map(str::to_owned).or_else(|| entry.revision().filter(|_| !upgrade));
+    let revision = wanted
+        .revision
+        .clone()
+        .or_else(|| entry.revision().filter(|_| !request.fetch.is_of_newest()));
     let attempt = lock.begin().map_err(unwritable)?;
     let context = InstallContext {
         dir: &attempt.dir,
         scratch: &attempt.scratch,
         revision: revision.as_deref(),
+        tree: wanted.tree.map(Arc::as_ref),
+        cutoff: cutoff(request.policy.min_release_age.unwrap_or(DEFAULT_RELEASE_AGE)),
+        undated: Once::new(),
         env: &request.host.env,
         caller: &request.host.caller,
         request,
         backend,
     };
     context.make_dir(context.dir).and_then(|_| context.make_dir(context.scratch))?;
-    let installed = manager.install(recipe, &context).await?;
-    attempt.commit(recipe, key(platform), installed).await.map_err(unwritable)?;
-    entry.open(key(platform)).ok_or_else(|| {
+    let outcome = manager.install(recipe, &context).await;
+    let (installed, tree) =
+        outcome.map_err(|error| if wanted.tree.is_some() { as_drift(error) } else { error })?;
+    let installed = Installed { tree: Some(tree_hash(&tree)), ..installed };
+    let found = attempt.commit(recipe, platform, installed, &tree, wanted.becomes_current()).await;
+    found.map_err(unwritable)?.ok_or_else(|| {
         failure(format!("{} was installed, and its command is missing", recipe.name))
     })
+}
+
+fn cutoff(age: Duration) -> Option<String> {
+    let time = SystemTime::now().checked_sub(age).unwrap_or(SystemTime::UNIX_EPOCH);
+    let time = humantime::format_rfc3339_seconds(time.max(SystemTime::UNIX_EPOCH));
+    (!age.is_zero()).then(|| time.to_string())
+}
+
+/// Where npm or uv has refused a download for its hash.
+fn as_drift(error: SandboxError) -> SandboxError {
+    if !["EINTEGRITY", "Hash mismatch"].iter().any(|words| error.cause().contains(words)) {
+        return error;
+    }
+    let cause = format!("it differs from its pin: (package) has other bytes: {}", error.cause());
+    SandboxError::new(SandboxErrorKind::Drift, cause).with_help(
+        "find out why the registry's file changed; `mecha-run upgrade` shows and takes it",
+    )
 }

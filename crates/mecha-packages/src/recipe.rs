@@ -40,4 +40,6 @@ pub(crate) struct Installed {
     pub(crate) program: PathBuf,
     /// The directory of the installation's commands, which goes first on `PATH`.
     pub(crate) bin: PathBuf,
+    /// The hash of its tree. An earlier mecha recorded none.
+    pub(crate) tree: Option<String>,
 }

@@ -43,8 +43,13 @@ async fn install(entry: &Entry, platform: &str, version: &str) {
         integrity: None,
         program: "bin/notes".into(),
         bin: "bin".into(),
+        tree: None,
     };
-    attempt(entry).await.commit(&recipe(), platform, installed).await.unwrap();
+    attempt(entry)
+        .await
+        .commit(&recipe(), platform, installed, &Default::default(), true)
+        .await
+        .unwrap();
 }
 
 fn version(entry: &Entry, platform: &str) -> Option<String> {
@@ -152,7 +157,7 @@ async fn a_record_cannot_name_anything_outside_its_installation() {
 async fn a_record_that_cannot_be_read_keeps_its_installation() {
     let (_home, store, entry) = store();
     install(&entry, NATIVE, "1").await;
-    edit_record(&entry, "/format", 2.into());
+    edit_record(&entry, "/format", 3.into());
     fs::create_dir(entry.dir.join("0000aaaa.scratch")).unwrap();
     drop(entry.lock().await.unwrap());
     store.prune(Duration::from_secs(3600)).unwrap();

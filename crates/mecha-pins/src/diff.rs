@@ -3,8 +3,10 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::time::{Duration, Instant};
 
-use mecha_config::{Json, Pin};
+use mecha_config::{Json, Pin, PinnedPackage};
 use similar::{Algorithm, ChangeTag};
+
+use crate::packages;
 
 /// Unchanged lines shown on each side of a change.
 const CONTEXT: usize = 3;
@@ -15,8 +17,11 @@ const DIFF_TIMEOUT: Duration = Duration::from_millis(100);
 /// did. Whatever is invisible, or a terminal might obey, is escaped.
 pub fn diff(server: &str, old: Option<&Pin>, new: Option<&Pin>) -> String {
     let server = format!("server {}", Json::Text(server.to_owned()));
+    let packages =
+        [old, new].map(|pin| pin.map(|pin| packages::lines(&pin.code)).unwrap_or_default());
     let ([old_launch, new_launch], [old, new]) = ([old, new].map(launch), [old, new].map(entries));
     let mut text = hunk(&server, &old_launch, &new_launch);
+    text += &hunk(&format!("{server}, packages"), &packages[0], &packages[1]);
     for name in old.keys().chain(new.keys()).collect::<BTreeSet<_>>() {
         let [old, new] = [&old, &new].map(|entries| entries.get(name).map_or("", String::as_str));
         text += &hunk(&format!("{server}, {name}"), old, new);
@@ -26,7 +31,9 @@ pub fn diff(server: &str, old: Option<&Pin>, new: Option<&Pin>) -> String {
 
 fn launch(pin: Option<&Pin>) -> String {
     let only_launch = |Pin { code, grants, .. }: &Pin| {
-        Pin { code: code.clone(), grants: grants.clone(), ..Pin::default() }.to_string()
+        let mut code = code.clone();
+        code.package = code.package.map(|package| PinnedPackage { tree: None, ..package });
+        Pin { code, grants: grants.clone(), ..Pin::default() }.to_string()
     };
     pin.map(only_launch).unwrap_or_default().replace(",\n  \"tools\": {}", "")
 }

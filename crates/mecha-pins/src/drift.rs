@@ -143,14 +143,15 @@ fn of_code(pinned: &PinnedCode, live: &PinnedCode, definition: &Definition) -> V
 }
 
 /// Engines with different image stores give one build different ids, and the same digest.
-fn is_same_image(pinned: &PinnedImage, live: &PinnedImage) -> bool {
+pub(super) fn is_same_image(pinned: &PinnedImage, live: &PinnedImage) -> bool {
     pinned.id == live.id || (pinned.digest.is_some() && pinned.digest == live.digest)
 }
 
-/// A hash that is missing is a change, except of a Python package, which has no one hash where each
-/// platform has its own wheel.
-fn is_same_package(pinned: &PinnedPackage, live: &PinnedPackage) -> bool {
+/// In a pin without a tree, a hash that is missing is a change, except of a Python package, which
+/// has no one hash where each platform has its own wheel.
+pub(super) fn is_same_package(pinned: &PinnedPackage, live: &PinnedPackage) -> bool {
     let same_bytes = match (&pinned.integrity, &live.integrity) {
+        _ if pinned.tree.is_some() => pinned.tree == live.tree,
         (None, _) => true,
         (Some(pinned), None) => pinned.starts_with(PYTHON_HASH),
         (Some(pinned), Some(live)) => pinned == live,

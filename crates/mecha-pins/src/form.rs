@@ -87,6 +87,6 @@ fn without_hints(definition: &Json) -> Json {
     }))
 }
 
-fn sha256(text: &str) -> String {
+pub(super) fn sha256(text: &str) -> String {
     hex::encode(Sha256::digest(text))
 }

@@ -34,7 +34,7 @@ fn of_local(definition: &Definition) -> BTreeSet<String> {
         secrets,
         // The image is pinned as code, and the rest let a server reach nothing more.
         image: _, memory: _, cpus: _, pids: _, ephemeral: _, discard_writes: _, helper: _,
-        data_dir: _, max_landlock_abi: _,
+        data_dir: _, max_landlock_abi: _, min_release_age: _,
     } = sandbox;
     let portable = |path: &Path| portable(server, path);
 

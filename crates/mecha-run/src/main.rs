@@ -4,6 +4,7 @@
 #![forbid(unsafe_code)]
 
 mod args;
+mod ask;
 mod call;
 mod check;
 mod completions;
@@ -34,6 +35,7 @@ mod target;
 mod token;
 mod tools;
 mod trust;
+mod upgrade;
 
 use std::pin::Pin;
 use std::process::ExitCode;
@@ -114,8 +116,9 @@ async fn run(cli: Cli, ahead: Option<Prefork>) -> Code {
         Some(Command::Explain { only, target, json }) => {
             boxed(move || explain::run(only, target, json))
         }
-        Some(Command::Prepare { only, target, upgrade }) => {
-            boxed(move || prepare::run(only, target, upgrade))
+        Some(Command::Prepare { only, target }) => boxed(move || prepare::run(only, target)),
+        Some(Command::Upgrade { only, target, yes, dry_run }) => {
+            boxed(move || upgrade::run(only, target, upgrade::Options { yes, dry_run }))
         }
         Some(Command::Pin { only, target, check }) => boxed(move || pin::run(only, target, check)),
         Some(Command::Token { renew }) => boxed(move || token::run(renew)),

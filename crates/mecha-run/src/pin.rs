@@ -4,7 +4,8 @@ use std::collections::BTreeMap;
 
 use futures_util::future::join_all;
 use mecha::config::{Definition, Entry, Pin};
-use mecha::pin::{compare, diff, take};
+use mecha::pin::{compare, diff, take_pinned};
+use mecha::sandbox::{Fetch, Sandbox};
 use mecha::trust;
 use tokio::sync::Semaphore;
 
@@ -28,7 +29,7 @@ pub(crate) async fn run(
     let target = Target::resolve(&flags, only.as_deref())?;
     let mut signals = Signals::catch(TERMINATING)?;
     let (taken, mut failures) = tokio::select! {
-        outcome = take_all(&target) => outcome?,
+        outcome = take_all(&target, check) => outcome?,
         signal = signals.next() => return Ok(Code::signal(signal)),
     };
 
@@ -48,20 +49,26 @@ pub(crate) async fn run(
             record(&target, source, &taken, &stale)?;
         }
     }
-    for (definition, live) in taken.into_iter().filter(|_| !check && flags.is_one_server()) {
-        trust::save_command_pin(&target.loader, &definition, &target.here, live)?;
+    if !check && flags.is_one_server() {
+        save(&target, &flags, &taken)?;
     }
     output::result(text).await?;
     Ok(Failure::report_all(failures.iter()))
 }
 
-async fn take_all(target: &Target) -> Result<(Vec<Taken>, Vec<Failure>), Failure> {
+async fn take_all(target: &Target, check: bool) -> Result<(Vec<Taken>, Vec<Failure>), Failure> {
     let _step = crate::progress::step(&format!("starting {}", target.summary()));
     let (events, slots) = (target.events()?, Semaphore::new(MAX_CONCURRENT));
     let take_one = async |entry: &Entry| {
         let _slot = slots.acquire().await;
-        let definition = entry.definition.clone()?;
-        let pin = take(&definition, &target.here, &events).await?;
+        let mut definition = entry.definition.clone()?;
+        // A check of a pin without a tree looks at the installation in use, and fetches no other.
+        if !check && mecha_packages::names_package(&definition.server) {
+            let sandbox = Sandbox::new(definition.sandbox.clone()).with_events(events.clone());
+            let launch = sandbox.fetch(&definition.server, &target.here, Fetch::ToPin).await?;
+            definition.server.pinned = launch.plan().details.code.clone();
+        }
+        let pin = take_pinned(&definition, &target.here, &events).await?;
         Ok((definition, pin))
     };
     let (mut taken, mut failures) = (Vec::new(), Vec::new());
@@ -72,6 +79,14 @@ async fn take_all(target: &Target) -> Result<(Vec<Taken>, Vec<Failure>), Failure
         }
     }
     Ok((taken, failures))
+}
+
+/// Stores these pins, and leaves all others as they are.
+pub(crate) fn save(target: &Target, flags: &TargetFlags, taken: &[Taken]) -> Result<(), Failure> {
+    for (definition, pin) in taken.iter().filter(|_| flags.is_one_server()) {
+        trust::save_command_pin(&target.loader, definition, &target.here, pin.clone())?;
+    }
+    target.sources.iter().try_for_each(|source| record(target, source, taken, &BTreeMap::new()))
 }
 
 /// A hint that became more cautious shows in the diff, and is no failure.

@@ -12,17 +12,13 @@ use crate::signals::interruptible;
 use crate::target::Target;
 use crate::{output, progress};
 
-pub(crate) async fn run(
-    only: Option<String>,
-    flags: TargetFlags,
-    upgrade: bool,
-) -> Result<Code, Failure> {
+pub(crate) async fn run(only: Option<String>, flags: TargetFlags) -> Result<Code, Failure> {
     let target = Target::resolve(&flags, only.as_deref())?;
     let events = target.events()?;
     interruptible(async {
         let mut first_failure = None;
         for server in target.servers() {
-            if let Err(failure) = prepare(server, &target.here, &events, upgrade).await {
+            if let Err(failure) = prepare(server, &target.here, &events).await {
                 first_failure.get_or_insert(failure.report());
             }
         }
@@ -31,12 +27,7 @@ pub(crate) async fn run(
     .await
 }
 
-async fn prepare(
-    entry: &Entry,
-    here: &Path,
-    events: &Events,
-    upgrade: bool,
-) -> Result<(), Failure> {
+async fn prepare(entry: &Entry, here: &Path, events: &Events) -> Result<(), Failure> {
     let definition = entry.definition.clone()?;
     if definition.server.remote.is_some() {
         let label = inert_line(definition.server.label());
@@ -44,23 +35,15 @@ async fn prepare(
     }
     let sandbox = Sandbox::new(definition.sandbox.clone()).with_events(events.clone());
     let _step = progress::step(&format!("preparing {}", definition.server.label()));
-    let launch = match upgrade {
-        true => sandbox.upgrade(&definition.server, here).await?,
-        false => sandbox.prepare(&definition.server, here).await?,
-    };
-    check_pin(&definition, launch.plan(), upgrade)?;
+    let launch = sandbox.prepare(&definition.server, here).await?;
+    check_pin(&definition, launch.plan())?;
     output::result(inert_line(&summary(launch.plan())) + "\n").await
 }
 
-/// An upgrade is meant to differ, and is not used until it is pinned.
-fn check_pin(definition: &Definition, plan: &Plan, upgrade: bool) -> Result<(), Failure> {
+fn check_pin(definition: &Definition, plan: &Plan) -> Result<(), Failure> {
     let drift = definition.pin.as_ref().map(|pin| mecha::pin::code_drift(pin, definition, plan));
     let Some(drift) = drift.filter(|drift| !drift.is_empty()) else { return Ok(()) };
     let (server, parts) = (&plan.server, drift.changed.join(" "));
-    if upgrade {
-        tracing::warn!("server {server:?} keeps its pin until `mecha-run pin` moves it");
-        return Ok(());
-    }
     Err(Failure::new(Code::DIFFERS, format!("server {server:?} differs from its pin: {parts}"))
         .with_help("`mecha-run pin --check` shows how, and `mecha-run pin` accepts it"))
 }

@@ -21,6 +21,7 @@ pub struct Request<'a> {
 
 /// When an image or a package is fetched.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
 pub enum Fetch {
     /// Never, since only the plan is wanted.
     Never,
@@ -28,4 +29,17 @@ pub enum Fetch {
     IfMissing,
     /// Always, to get the newest version.
     Upgrade,
+    /// If it is not on this machine, or its dependencies were not recorded, as a pin needs them.
+    ToPin,
+    /// The newest, beside the current one. Only a launch that is pinned to it gets it.
+    Candidate,
+    /// The pinned one, which then is the current one for launches without a pin.
+    MakeCurrent,
+}
+
+impl Fetch {
+    /// Whether it looks for the newest version, whatever is pinned.
+    pub fn is_of_newest(self) -> bool {
+        matches!(self, Self::Upgrade | Self::Candidate)
+    }
 }

@@ -18,6 +18,8 @@ pub enum SandboxErrorKind {
     Confinement,
     /// An image or package could not be fetched.
     Prepare,
+    /// A download differs from its pin.
+    Drift,
 }
 
 /// Why a server was not started: what happened, to what, and what to do.
@@ -86,7 +88,7 @@ impl fmt::Display for SandboxError {
             let verb = match self.kind {
                 Policy | NotFound | NotExecutable => "started",
                 Unavailable | Confinement => "confined",
-                Prepare => "prepared",
+                Prepare | Drift => "prepared",
             };
             write!(f, "server {server:?} could not be {verb}: ")?;
         }

@@ -1,4 +1,4 @@
-//! `prepare --upgrade`: whatever befalls it, the line starts a whole package, the old or the new.
+//! `upgrade --yes`: whatever befalls it, the line starts a whole package, the old or the new.
 
 use serde_json::json;
 
@@ -34,7 +34,7 @@ fn preparing_an_npm_package_survives_faults() {
         assert!(size == "1" || size == "2000000", "{size}");
         assert!(!world.registry.take_requests().iter().any(|path| path.ends_with(".tgz")));
     };
-    let job = Job::new(&world.scene, world.mecha_run("prepare --upgrade -- npx p"));
+    let job = Job::new(&world.scene, world.mecha_run("upgrade --yes -- npx p"));
     Job { is_slow: true, after_kill: &is_whole, after_full_disk: &is_whole, ..job }
         .survives_faults();
 }
@@ -51,7 +51,7 @@ fn preparing_a_python_package_survives_faults() {
         let report = crate::python::report(&mut user.mecha_run("--ephemeral -- uvx plain"));
         assert_eq!((&report["compiled"], user.requests()), (&json!(true), asked));
     };
-    let job = Job::new(&user.scene, user.mecha_run("prepare --upgrade -- uvx plain"));
+    let job = Job::new(&user.scene, user.mecha_run("upgrade --yes -- uvx plain"));
     Job { is_slow: true, after_kill: &is_whole, after_full_disk: &is_whole, ..job }
         .survives_faults();
 }

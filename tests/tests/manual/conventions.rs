@@ -59,7 +59,7 @@ fn bash_completes_commands_and_their_flags() {
         ran(scene.command("bash").args(["-c", script, "bash"]).args(words)).ok()
     };
     assert_eq!(complete(&["doc"]), "doctor");
-    assert_eq!(complete(&["prepare", "--upg"]), "--upgrade");
+    assert_eq!(complete(&["upgrade", "--dry"]), "--dry-run");
     assert_eq!(complete(&["store", "prune", "--unu"]), "--unused-for");
     ran(scene.mecha_run().args(["completions", "csh"])).failed(2, &["zsh", "fish"]);
 }

@@ -38,7 +38,7 @@ fn a_git_package_stays_at_its_commit_until_it_is_upgraded() {
     assert_eq!(world.run(&line), "g@1.0.0");
     world.commit("g", json!({"name": "g", "version": "2.0.0"}), &[]);
     assert_eq!(world.run(&line), "g@1.0.0");
-    world.run(&format!("prepare --upgrade {line}"));
+    world.run(&format!("upgrade --yes {line}"));
     assert_eq!(world.run(&line), "g@2.0.0");
 }
 

@@ -19,7 +19,7 @@ fn a_version_stays_and_asks_the_registry_nothing_until_it_is_upgraded() {
     assert_eq!(world.run("-- npx -y p@latest"), "p@1.0.0");
     assert_has(&world.run("explain -- npx -y p@latest"), "1.0.0");
     assert_eq!(world.registry.take_requests(), [""; 0]);
-    world.run("prepare --upgrade -- npx -y p@latest");
+    world.run("upgrade --yes -- npx -y p@latest");
     assert_eq!(world.run("-- npx -y p@latest"), "p@2.0.0");
 }
 

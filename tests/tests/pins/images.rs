@@ -8,7 +8,7 @@ use crate::run::ran;
 use crate::site::Site;
 
 #[test]
-fn a_launch_uses_the_pinned_build_until_the_new_one_is_pinned() {
+fn a_launch_uses_the_pinned_build_until_it_is_upgraded() {
     let Some(mut site) = Site::new() else { return };
     site.scene.write("server.py", include_str!("server.py"));
     describe(&site.scene, "Reads a note.");
@@ -22,7 +22,9 @@ fn a_launch_uses_the_pinned_build_until_the_new_one_is_pinned() {
 
     site.extend_image("ENV BUILD=second");
     assert_eq!(build(&site), "first\n");
-    assert!(ran(&mut site.mecha_run(&["pin"], &server)).ok().contains("+    \"id\": \"sha256:"));
+    assert_eq!(ran(&mut site.mecha_run(&["pin"], &server)).ok(), "");
+    let shown = ran(&mut site.mecha_run(&["upgrade", "--yes"], &server)).ok();
+    assert!(shown.contains("+    \"id\": \"sha256:"), "{shown}");
     assert_eq!(build(&site), "second\n");
 }
 

@@ -7,7 +7,10 @@ mod images;
 mod lock;
 mod packages;
 mod project;
+mod release_age;
+mod releases;
 mod trust;
+mod upgrade;
 
 #[allow(dead_code, reason = "shared with the command line's tests")]
 #[path = "../cli/run.rs"]

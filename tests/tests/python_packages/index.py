@@ -1,7 +1,8 @@
 """A package index and a git server behind a password, and a site that nothing should reach.
 
 Arguments: the scene's root, the password, and a uv to publish. It prints its port, and then
-publishes the version of `plain` and of `top` that each line of its input names.
+publishes the version of `plain` and of `top` that each line of its input names. A line that is a
+JSON array holds the arguments of `release`.
 """
 
 import base64
@@ -14,6 +15,7 @@ import subprocess
 import sys
 import tarfile
 import threading
+import time
 from pathlib import Path
 
 from backend import metadata, wheel
@@ -28,6 +30,11 @@ SYSTEM = '[build-system]\nrequires = ["backend"]\nbuild-backend = "backend"\n'
 def log(name, line):
     with (HERE / name).open("a") as file:
         file.write(line + "\n")
+
+
+def upload_time(path):
+    date = path.with_name(f".{path.name}")
+    return f' data-upload-time="{date.read_text()}"' if date.exists() else ""
 
 
 class Index(http.server.BaseHTTPRequestHandler):
@@ -50,8 +57,8 @@ class Index(http.server.BaseHTTPRequestHandler):
         if name == "uv":
             wheel(FILES, "uv", "99", files={"uv-99.data/scripts/uv": Path(UV).read_bytes()})
         links = [
-            f'<a href="/files/{path.name}#sha256={hashlib.sha256(path.read_bytes()).hexdigest()}">'
-            f"{path.name}</a>"
+            f'<a href="/files/{path.name}#sha256={hashlib.sha256(path.read_bytes()).hexdigest()}"'
+            f"{upload_time(path)}>{path.name}</a>"
             for path in FILES.glob(f"{name}-*")
         ]
         self.answer(200 if links else 404, "".join(links).encode(), {"Content-Type": "text/html"})
@@ -115,6 +122,14 @@ def publish(version):
     commit(HERE / "git/top")
 
 
+def release(name, version, hours_ago, requires, code):
+    script = f"[console_scripts]\n{name} = {name}:main\n"
+    files = {f"{name}.py": code, f"{name}-{version}.dist-info/entry_points.txt": script}
+    file = wheel(FILES, name, version, [f"Requires-Dist: {it}" for it in requires], files)
+    date = time.gmtime(time.time() - hours_ago * 3600)
+    (FILES / f".{file}").write_text(time.strftime("%Y-%m-%dT%H:%M:%SZ", date))
+
+
 def publish_the_rest():
     where = {"root": ROOT, "drowssap": PASSWORD[::-1], "site": site.getsockname()[1]}
     probe = (HERE / "probe.py").read_text().replace("WHERE = {}", f"WHERE = {where!r}")
@@ -162,5 +177,8 @@ for task in (index.serve_forever, count_visits):
     threading.Thread(target=task, daemon=True).start()
 print(index.server_port, flush=True)
 for line in sys.stdin:
-    publish(line.strip())
+    if line.startswith("["):
+        release(*json.loads(line))
+    else:
+        publish(line.strip())
     print("published", flush=True)

@@ -7,4 +7,5 @@ mod published;
 mod settings;
 mod sources;
 mod user;
+mod versions;
 mod wheels;

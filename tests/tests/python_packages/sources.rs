@@ -47,7 +47,7 @@ fn a_git_source_and_its_git_dependency_are_built_and_stay() {
     assert_eq!(top["build saw"], json!([]));
     user.publish("2.0");
     assert_eq!(user.start(line)["version"], "1.0");
-    printed(&mut user.mecha_run(&format!("prepare --upgrade -- {line}")));
+    printed(&mut user.mecha_run(&format!("upgrade --yes -- {line}")));
     assert_eq!(user.start(line)["version"], "2.0");
 }
 

@@ -77,7 +77,7 @@ impl User {
         String::from_utf8(ended.stderr).unwrap()
     }
 
-    /// Publishes another version of `plain` and of `top`.
+    /// Publishes another version of `plain` and of `top`, or the release that a JSON array describes.
     pub(crate) fn publish(&mut self, version: &str) {
         writeln!(self.index.stdin.as_ref().unwrap(), "{version}").unwrap();
         assert_eq!(reply(&mut self.index), "published");

@@ -27,7 +27,7 @@ fn a_version_stays_until_it_is_upgraded() {
     assert_eq!(user.start("uvx plain@latest")["version"], "1.0");
     user.publish("2.0");
     assert_eq!(user.start("uvx plain@latest")["version"], "1.0");
-    printed(&mut user.mecha_run("prepare --upgrade -- uvx plain@latest"));
+    printed(&mut user.mecha_run("upgrade --yes -- uvx plain@latest"));
     assert_eq!(user.start("uvx plain@latest")["version"], "2.0");
     assert_eq!(user.start("uvx plain@1.0")["version"], "1.0");
 }

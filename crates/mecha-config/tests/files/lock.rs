@@ -12,6 +12,8 @@ use proptest::test_runner::RngSeed;
 use crate::{Folder, assert_blames, definition, loader};
 
 const CONFIG: &str = "servers.a.command = 'a'\nservers.b.command = 'b'";
+const TREE: &str = r#"{"python": ">=3.12", "packages": {"q": {"name": "q", "version": "2", "hashes": ["h"],
+    "source": "s", "scripts": true, "marker": "m", "npm": {"os": ["linux"], "bin": {"q": "q.js"}}}}}"#;
 
 fn pin(definition: Json) -> Pin {
     let some = |text: &str| Some(text.to_owned());
@@ -22,6 +24,7 @@ fn pin(definition: Json) -> Pin {
         version: some("1"),
         revision: some("c"),
         integrity: some("h"),
+        tree: Some(mecha_config::PinnedTree::parse(TREE).unwrap().into()),
     };
     let image = PinnedImage { name: "i".into(), id: "sha256:1".into(), digest: some("i@sha256:2") };
     let definition = Json::object([("x", definition)]);

@@ -52,6 +52,7 @@ pub(super) fn setup(error: McpError) -> Failure {
     let code = match error.kind() {
         McpErrorKind::Policy | McpErrorKind::Arguments => Code::Usage,
         McpErrorKind::Start => Code::NotStarted,
+        McpErrorKind::Drift => Code::Differs,
         McpErrorKind::NoInitialize => Code::NoInitialize,
         McpErrorKind::NoToolList => Code::NoToolList,
         McpErrorKind::Malformed => Code::Malformed,

@@ -19,4 +19,4 @@ mod take;
 pub use mecha_pins::{Drift, code_drift, compare, diff, tool_drift};
 
 pub use self::prepared::Prepared;
-pub use self::take::{take, take_with};
+pub use self::take::{take, take_pinned, take_with};

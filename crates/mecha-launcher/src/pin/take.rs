@@ -13,7 +13,7 @@ use serde_json::json;
 use serde_json::value::RawValue;
 
 use crate::prepared::PreparedServer;
-use crate::sandbox::{Events, Sandbox};
+use crate::sandbox::{Events, Fetch, Sandbox};
 use crate::target::apply_credential_policy;
 
 /// How long a server must be silent for its list to count as settled.
@@ -40,8 +40,31 @@ pub async fn take_with(
 ) -> Result<Pin, McpError> {
     let sandbox = Sandbox::new(definition.sandbox.clone()).with_events(events.clone());
     let sandbox = sandbox.with_host_env(env.clone());
-    let server = with_current_code(apply_credential_policy(definition)?, &sandbox, here).await?;
+    let mut server =
+        with_current_code(apply_credential_policy(definition)?, &sandbox, here).await?;
+    if mecha_packages::names_package(&server) {
+        server.pinned =
+            sandbox.fetch(&server, here, Fetch::ToPin).await?.plan().details.code.clone();
+    }
+    observe(definition, server, sandbox, here).await
+}
 
+/// The same as [`take`], with the package and the image that a launch gets: those of its pin.
+pub async fn take_pinned(
+    definition: &Definition,
+    here: &Path,
+    events: &Events,
+) -> Result<Pin, McpError> {
+    let sandbox = Sandbox::new(definition.sandbox.clone()).with_events(events.clone());
+    observe(definition, apply_credential_policy(definition)?, sandbox, here).await
+}
+
+async fn observe(
+    definition: &Definition,
+    server: McpServerConfig,
+    sandbox: Sandbox,
+    here: &Path,
+) -> Result<Pin, McpError> {
     let (target, prepared) = PreparedServer::with_target(&server, &sandbox, here).await?;
     let code = target.plan().map(|plan| plan.details.code.clone()).unwrap_or_default();
     let workspace = target.plan().and_then(|plan| plan.workspace.as_deref());

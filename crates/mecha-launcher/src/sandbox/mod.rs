@@ -10,8 +10,9 @@ use std::path::Path;
 use mecha_config::McpServerConfig;
 pub use mecha_config::{Backend, SandboxConfig, User, Workspace};
 use mecha_env::{Allowlist, HostEnv};
-use mecha_sandbox::Fetch;
-pub use mecha_sandbox::{Mount, MountKind, Network, Plan, Protection, Report, Resources, Stdio};
+pub use mecha_sandbox::{
+    Fetch, Mount, MountKind, Network, Plan, Protection, Report, Resources, Stdio,
+};
 pub use mecha_state::{
     Event, EventKind, EventStream, Events, Exit, SandboxError, SandboxErrorKind,
 };
@@ -131,7 +132,17 @@ impl Sandbox {
         server: &McpServerConfig,
         workspace: &Path,
     ) -> Result<Launch, SandboxError> {
-        self.launch(server, workspace, Options::of_server(Fetch::Upgrade)).await
+        self.fetch(server, workspace, Fetch::Upgrade).await
+    }
+
+    /// Plans the launch of `server`, and fetches its package and image as `fetch` says.
+    pub async fn fetch(
+        &self,
+        server: &McpServerConfig,
+        workspace: &Path,
+        fetch: Fetch,
+    ) -> Result<Launch, SandboxError> {
+        self.launch(server, workspace, Options::of_server(fetch)).await
     }
 }
 

@@ -3,9 +3,12 @@
 use std::path::{Path, PathBuf};
 use std::slice;
 
+use mecha_config::PinnedTree;
+
 use super::build::Build;
 use super::download::Downloader;
 use super::line::NO_INSTALL;
+use super::lockfile;
 use super::manifest::Manifest;
 use super::settings::Settings;
 use super::spec::{self, Source, Spec};
@@ -15,7 +18,10 @@ use crate::{Installed, Recipe, Result, files};
 
 const BIN: &str = "node_modules/.bin";
 
-pub(crate) async fn install(recipe: &Recipe, context: &InstallContext<'_>) -> Result<Installed> {
+pub(crate) async fn install(
+    recipe: &Recipe,
+    context: &InstallContext<'_>,
+) -> Result<(Installed, PinnedTree)> {
     if recipe.options.iter().any(|(name, _)| name == NO_INSTALL) {
         return Err(failure(
             "the project does not have the package, and the line forbids installing it",
@@ -25,8 +31,22 @@ pub(crate) async fn install(recipe: &Recipe, context: &InstallContext<'_>) -> Re
     let settings = Settings::read(recipe, context)?;
     let checkouts = context.make_dir(&context.scratch.join("checkouts"))?;
 
-    let npm = Downloader::new(context, &settings, &checkouts)?;
-    let (tree, installed) = download(recipe, context, &npm, &settings).await?;
+    let line: Vec<_> = recipe.specs.iter().map(|text| Spec::parse(text)).collect::<Result<_>>()?;
+    let npm = Downloader::new(context, &settings, &line, &checkouts)?;
+    let (folder, pinned) = match context.tree.zip(context.revision) {
+        Some((pinned, revision)) => {
+            let folder = lockfile::write(context.dir, pinned, &line, revision)?;
+            npm.add_locked(&recipe.specs).await?;
+            lockfile::add_addresses(context.dir)?;
+            (folder, pinned.clone())
+        }
+        None => (resolve(recipe, context, &npm).await?, lockfile::read(context.dir)?),
+    };
+    let mut tree = Tree::read_and_remove(context.dir)?;
+    if !settings.ignore_scripts() {
+        block_scripts(&mut tree, &npm).await?;
+    }
+    let installed = inspect(recipe, context, &tree, &folder)?;
     let mut build = Build::default();
     if !settings.ignore_scripts() {
         build.add(&tree, &checkouts, &npm).await?;
@@ -34,24 +54,23 @@ pub(crate) async fn install(recipe: &Recipe, context: &InstallContext<'_>) -> Re
     drop(npm);
 
     build.run(context).await?;
-    with_entry_point(installed, recipe, context.dir)
+    Ok((with_entry_point(installed, recipe, context.dir)?, pinned))
 }
 
-/// Downloads the packages, and reads the main one's metadata before its code can change that.
-async fn download(
+/// Downloads what the line allows, and returns the main package's folder.
+async fn resolve(
     recipe: &Recipe,
     context: &InstallContext<'_>,
     npm: &Downloader<'_>,
-    settings: &Settings,
-) -> Result<(Tree, Installed)> {
+) -> Result<String> {
     let (first, others) =
         recipe.specs.split_first().ok_or_else(|| failure("no package is named"))?;
     let main = Spec::parse(first)?;
     let first = context.revision.map_or_else(|| first.clone(), |revision| main.pinned(revision));
-    let folder = match main.folder {
+    match main.folder {
         Some(folder) => {
             npm.add(&[&[first], others].concat()).await?;
-            folder.to_owned()
+            Ok(folder.to_owned())
         }
         // Installed by itself, it is the only dependency, which tells its name.
         None => {
@@ -63,13 +82,19 @@ async fn download(
             let folder = root.and_then(|root| root.dependencies().next().cloned());
             folder
                 .filter(|folder| spec::is_name(folder))
-                .ok_or_else(|| failure("the package has no valid name"))?
+                .ok_or_else(|| failure("the package has no valid name"))
         }
-    };
-    let mut tree = Tree::read_and_remove(context.dir)?;
-    if !settings.ignore_scripts() {
-        block_scripts(&mut tree, npm).await?;
     }
+}
+
+/// Reads the main package's metadata before its code can change that.
+fn inspect(
+    recipe: &Recipe,
+    context: &InstallContext<'_>,
+    tree: &Tree,
+    folder: &str,
+) -> Result<Installed> {
+    let main = Spec::parse(recipe.specs.first().map_or("", String::as_str))?;
     // npm writes each package's URL, with any credential in it, into both of these.
     for name in ["package.json", "package-lock.json"] {
         files::remove(&context.dir.join(name), "npm")?;
@@ -91,13 +116,14 @@ async fn download(
     let revision = revision.ok_or_else(|| failure("the package has no valid version"))?;
     if context.revision.is_some_and(|wanted| wanted != revision) {
         return Err(failure("its source no longer has the version that was prepared before")
-            .with_help("take the new one with `mecha-run prepare --upgrade`"));
+            .with_help("take the new one with `mecha-run upgrade`"));
     }
     let command = recipe.command.as_deref().or(manifest.command()).ok_or_else(|| {
         failure("the package has no command, or several and none of its own name")
             .with_help("name the command: `npx --package PACKAGE COMMAND`")
     })?;
-    Ok((tree, Installed { version, revision, integrity, program: command.into(), bin: BIN.into() }))
+    let (program, bin) = (command.into(), BIN.into());
+    Ok(Installed { version, revision, integrity, program, bin, tree: None })
 }
 
 /// Marks the packages whose scripts npm would not run. It knows a package by its address, so its
@@ -113,7 +139,7 @@ async fn block_scripts(tree: &mut Tree, npm: &Downloader<'_>) -> Result<()> {
         let name = location.rsplit("node_modules/").next().unwrap_or_default();
         tracing::warn!(
             "npm does not run the install scripts of {name:?}; if the server needs them, add it to \
-             npm's allow-scripts setting and run `mecha-run prepare --upgrade`"
+             npm's allow-scripts setting and have it installed again with `mecha-run store prune --all`"
         );
     }
     Ok(())

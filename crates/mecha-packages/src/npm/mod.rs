@@ -8,6 +8,7 @@ mod download;
 mod install;
 mod line;
 mod local;
+mod lockfile;
 mod manifest;
 mod npmrc;
 mod range;
@@ -18,6 +19,8 @@ mod tests;
 mod tree;
 
 use std::path::{Path, PathBuf};
+
+use mecha_config::PinnedTree;
 
 use crate::{InstallContext, Installed, PackageManager, Recipe, Result, async_trait};
 
@@ -33,7 +36,11 @@ impl PackageManager for Npm {
         local::local_copy(recipe, cwd)
     }
 
-    async fn install(&self, recipe: &Recipe, context: &InstallContext<'_>) -> Result<Installed> {
+    async fn install(
+        &self,
+        recipe: &Recipe,
+        context: &InstallContext<'_>,
+    ) -> Result<(Installed, PinnedTree)> {
         install::install(recipe, context).await
     }
 }

@@ -13,11 +13,11 @@ use crate::context::{InstallContext, Step};
 use crate::{Recipe, Result, files};
 
 /// The settings that mecha decides itself. `X*` stands for every name that starts with `X`.
-const LEFT_OUT: &str = "bin-links cache call dry-run force git global* include-workspace-root \
-    install-links install-strategy json legacy-bundling link local-prefix location lockfile-version \
-    log* node-gyp node-options npm-version offline omit-lockfile-registry-resolved onload-script \
-    package package-lock* prefix save* script-shell shrinkwrap strict-npmrc timing umask usage \
-    userconfig version versions workspace*";
+const LEFT_OUT: &str = "before bin-links cache call dry-run force git global* \
+    include-workspace-root install-links install-strategy json legacy-bundling link local-prefix \
+    location lockfile-version log* min-release-age node-gyp node-options npm-version offline \
+    omit-lockfile-registry-resolved onload-script package package-lock* prefix save* script-shell \
+    shrinkwrap strict-npmrc timing umask usage userconfig version versions workspace*";
 /// Entries of `SECRETS` and `FILES` match a setting's whole name, or what follows `//HOST/:`.
 const SECRETS: [&str; 6] = ["_auth", "_authToken", "_password", "key", "otp", "password"];
 const FILES: [&str; 3] = ["cafile", "certfile", "keyfile"];
@@ -51,6 +51,10 @@ impl Settings {
         let mut merged = Layer::new();
         merged.extend(layers.into_iter().flatten());
         Ok(Self(merged))
+    }
+
+    pub(super) fn text(&self, key: &str) -> Option<&String> {
+        self.0.get(key)?.last()
     }
 
     pub(super) fn ignore_scripts(&self) -> bool {

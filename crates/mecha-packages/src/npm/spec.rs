@@ -43,10 +43,7 @@ impl<'a> Spec<'a> {
     pub(super) fn name(&self) -> String {
         match self.source {
             Source::Registry { name, .. } => name.to_owned(),
-            Source::Remote(address) => {
-                let (scheme, _, location) = split_address(address);
-                format!("{scheme}{}", location.split(['?', '#']).next().unwrap_or_default())
-            }
+            Source::Remote(address) => without_credentials(address),
         }
     }
 
@@ -65,6 +62,18 @@ impl<'a> Spec<'a> {
             Source::Remote(_) => self.text.to_owned(),
         }
     }
+}
+
+/// An address without its user, query and fragment.
+pub(super) fn without_credentials(address: &str) -> String {
+    let (scheme, _, location) = split_address(address);
+    format!("{scheme}{}", location.split(['?', '#']).next().unwrap_or_default())
+}
+
+/// Whether this is one version, and no range such as `1.2` or `1.2.x`.
+pub(super) fn is_exact(text: &str) -> bool {
+    let numbers = text.split('.').take(3).filter(|it| it.starts_with(|c: char| c.is_ascii_digit()));
+    is_version(text) && numbers.count() == 3
 }
 
 pub(super) fn is_commit(text: &str) -> bool {

@@ -7,6 +7,7 @@
 mod entry_point;
 mod interpreter;
 mod line;
+mod release_age;
 mod resolver;
 mod settings;
 mod source;
@@ -15,14 +16,18 @@ mod stub_venv;
 #[cfg(test)]
 mod tests;
 mod toolchain;
+mod tree;
 mod uv;
 
 use std::path::Path;
+
+use mecha_config::PinnedTree;
 
 use self::resolver::{Installer, Resolver};
 use self::settings::Settings;
 use self::spec::Spec;
 use self::toolchain::Toolchain;
+use self::tree::Requirement;
 use crate::{
     InstallContext, Installed, PackageManager, Recipe, Result, async_trait, failure, files,
 };
@@ -37,14 +42,24 @@ impl PackageManager for Uv {
         line::recognise(program, args)
     }
 
-    async fn install(&self, recipe: &Recipe, context: &InstallContext<'_>) -> Result<Installed> {
+    async fn install(
+        &self,
+        recipe: &Recipe,
+        context: &InstallContext<'_>,
+    ) -> Result<(Installed, PinnedTree)> {
         let mut toolchain = Toolchain::new(context, Settings::read(recipe, context)?)?;
         uv::select(&mut toolchain).await?;
         let request = toolchain.settings.text("python");
-        let outcome = install_for(recipe, &toolchain, request).await;
+        // A new resolution too keeps the Python of the pin, so that it is the same on any machine.
+        let pinned =
+            context.request.server.pinned.package.as_ref().and_then(|it| it.tree.as_deref());
+        let pinned =
+            pinned.filter(|_| request.is_none()).map(tree::python_request).transpose()?.flatten();
+        let oldest = pinned.and_then(|pinned| pinned.strip_prefix(">="));
+        let outcome = install_for(recipe, &toolchain, request.or(pinned), oldest).await;
         match outcome.as_ref().err().and_then(|error| interpreter::needed(error.cause())) {
             Some(needed) if request.is_none() => {
-                install_for(recipe, &toolchain, Some(&needed)).await
+                install_for(recipe, &toolchain, Some(&needed), None).await
             }
             _ => outcome,
         }
@@ -55,37 +70,82 @@ async fn install_for(
     recipe: &Recipe,
     toolchain: &Toolchain<'_>,
     python: Option<&str>,
-) -> Result<Installed> {
+    oldest_python: Option<&str>,
+) -> Result<(Installed, PinnedTree)> {
     let context = toolchain.context;
     let installer =
         Installer::new(toolchain, interpreter::choose(toolchain, python).await?).await?;
     let mut resolver = Resolver::new(&installer, 0);
-    let (package, specs) = wanted(recipe, context.revision, &mut resolver).await?;
-    let resolved = resolver.resolve(&specs).await?;
+    let line: Vec<Spec> =
+        recipe.specs.iter().map(|text| line::parse(text)).collect::<Result<_, _>>()?;
+    let (package, resolved, is_universal) = match context.tree {
+        Some(pinned) => {
+            let (package, resolved) = tree::requirements(pinned, &line)?;
+            resolver.fetch(&resolved).await?;
+            (package, resolved, false)
+        }
+        None => {
+            let (package, specs) = wanted(line, context.revision, &mut resolver).await?;
+            let (resolved, is_universal) = resolve(&mut resolver, &specs, oldest_python).await?;
+            (package, resolved, is_universal)
+        }
+    };
     let venv = context.make_dir(&context.dir.join(VENV))?;
     resolver.install(&resolved, &venv).await?;
+    let pinned = context.tree.cloned().unwrap_or_else(|| {
+        let mut new = tree::pinned(&resolved, &venv, |spec| resolver.wheel_for(spec).is_some());
+        if is_universal {
+            new.python =
+                oldest_python.or(new.python.as_deref()).map(|oldest| format!(">={oldest}"));
+        }
+        new
+    });
+    tree::check_python(&pinned, &venv)?;
     let (version, command) = entry_point::find(&venv, &package, recipe.command.as_deref())?;
 
-    let main = resolved.iter().find(|spec| spec.name == Some(spec::normalise(&package)));
+    let name = Some(spec::normalise(&package));
+    let is_main = |it: &&Spec| it.name == name && it.exact_version().is_none_or(|it| it == version);
+    let main = resolved.iter().map(|it| &it.spec).find(is_main);
     let commit = main.and_then(Spec::revision).map(str::to_owned);
     let integrity = match main {
         Some(main) if commit.is_none() => resolver.hash_of(main).await,
         _ => commit.clone(),
     };
+    let revision = commit.unwrap_or_else(|| version.clone());
+    if context.tree.is_some() && context.revision != Some(&revision) {
+        return Err(crate::unusable_pin());
+    }
     compile_bytecode(&installer).await?;
     let bin = Path::new(VENV).join("bin");
-    let revision = commit.unwrap_or_else(|| version.clone());
-    Ok(Installed { version, revision, integrity, program: bin.join(command), bin })
+    let program = bin.join(command);
+    Ok((Installed { version, revision, integrity, program, bin, tree: None }, pinned))
+}
+
+/// Resolves for every platform and each Python from the oldest on, and says whether it could. If
+/// not, as where a source for Windows does not build here, it resolves for this machine.
+async fn resolve(
+    resolver: &mut Resolver<'_>,
+    specs: &[Spec],
+    oldest_python: Option<&str>,
+) -> Result<(Vec<Requirement>, bool)> {
+    let mut flags = vec!["--universal", "--fork-strategy=fewest"];
+    flags.extend(oldest_python.into_iter().flat_map(|oldest| ["--python-version", oldest]));
+    if let Ok(resolved) = resolver.resolve(specs, &flags).await {
+        return Ok((resolved, true));
+    }
+    resolver.forget_failed_builds();
+    let resolved = resolver.resolve(specs, &[]).await?;
+    let server = resolver.toolchain().context.request.server.label();
+    tracing::warn!("server {server:?}: its dependencies could be resolved only for this platform");
+    Ok((resolved, false))
 }
 
 /// The main package's name, and all that is to be installed, each with its name.
 async fn wanted(
-    recipe: &Recipe,
+    mut specs: Vec<Spec>,
     pinned: Option<&str>,
     resolver: &mut Resolver<'_>,
 ) -> Result<(String, Vec<Spec>)> {
-    let mut specs: Vec<Spec> =
-        recipe.specs.iter().map(|text| line::parse(text)).collect::<Result<_, _>>()?;
     let main = specs.first_mut().ok_or_else(|| failure("the line names no package"))?;
     let (commit, version) = if main.is_git() { (pinned, None) } else { (None, pinned) };
     if let Some(commit) = commit {

@@ -2,14 +2,17 @@
 
 use std::collections::BTreeSet;
 use std::path::Path;
+use std::slice;
 use std::sync::atomic::{AtomicUsize, Ordering};
 
+use super::release_age;
 use super::source::{self, Wheel};
 use super::spec::Spec;
 use super::stub_venv::{self, StubVenv};
 use super::toolchain::{Tool, Toolchain};
+use super::tree::Requirement;
 use crate::Result;
-use crate::context::{Step, failure};
+use crate::context::{Step, StepOutput, failure};
 use crate::files::{self, to_arg};
 
 /// The limit for one installation, build requirements included. Each round but the last builds one.
@@ -59,30 +62,63 @@ impl<'a> Resolver<'a> {
         Self { installer, depth, wheels: Vec::new(), built: BTreeSet::new() }
     }
 
+    pub(super) fn toolchain(&self) -> &'a Toolchain<'a> {
+        self.installer.toolchain
+    }
+
+    /// Lets a source be tried again, so that a second resolution fails with the build's own error.
+    pub(super) fn forget_failed_builds(&mut self) {
+        self.built.clear();
+    }
+
     /// The name of the package at a bare URL, which may take a build to learn.
     pub(super) async fn name_of(&mut self, spec: &Spec) -> Result<String> {
-        let step = self.compile(&[spec.requirement()], &["--no-deps"])?;
+        let step = self.compile_step(slice::from_ref(spec), &["--no-deps"])?;
         let name = match self.attempt(step).await? {
-            Some(listed) => parse_compiled(&listed)?.pop().and_then(|spec| spec.name),
+            Some(output) => {
+                Requirement::parse_all(&output.stdout)?.pop().and_then(|it| it.spec.name)
+            }
             None => self.wheels.last().map(|wheel| wheel.name.clone()),
         };
         name.ok_or_else(|| failure("uv did not say which package is at that URL"))
     }
 
     /// Every package that `specs` need, each at one version and available as a wheel.
-    pub(super) async fn resolve(&mut self, specs: &[Spec]) -> Result<Vec<Spec>> {
-        let wanted: Vec<String> = specs.iter().map(Spec::requirement).collect();
+    pub(super) async fn resolve(
+        &mut self,
+        specs: &[Spec],
+        flags: &[&str],
+    ) -> Result<Vec<Requirement>> {
+        let resolved = Requirement::parse_all(&release_age::compile(self, specs, flags).await?)?;
+        self.fetch(&resolved).await?;
+        Ok(resolved)
+    }
+
+    /// Runs `uv pip compile` until it needs no more sources built.
+    pub(super) async fn compile(
+        &mut self,
+        specs: &[Spec],
+        flags: &[&str],
+        cutoffs: &[String],
+    ) -> Result<StepOutput> {
         loop {
-            let step = self.compile(&wanted, &[])?;
-            let Some(listed) = self.attempt(step).await? else { continue };
-            let resolved = parse_compiled(&listed)?;
-            // A source with static metadata resolves without a build, so a dry run captures it.
+            let mut step = self.compile_step(specs, flags)?;
+            step.command.extend_from_slice(cutoffs);
+            if let Some(output) = self.attempt(step).await? {
+                return Ok(output);
+            }
+        }
+    }
+
+    /// Downloads `resolved` in a dry run, where uv checks each hash, and builds what is a source.
+    pub(super) async fn fetch(&mut self, resolved: &[Requirement]) -> Result<()> {
+        loop {
             let unused = self.installer.toolchain.new_dir("dry-run")?;
             let flags = ["--link-mode=symlink", "--target", &to_arg(&unused)];
-            let mut step = self.unpack("downloading", &resolved, &flags)?;
+            let mut step = self.unpack("downloading", resolved, &flags)?;
             step.writable.push(unused);
             if self.attempt(step).await?.is_some() {
-                return Ok(resolved);
+                return Ok(());
             }
         }
     }
@@ -91,7 +127,7 @@ impl<'a> Resolver<'a> {
     ///
     /// uv starts that interpreter before it unpacks anything. No download may start it afterwards,
     /// because a package's `.pth` file would run: so this is one step, and is never tried again.
-    pub(super) async fn install(&self, resolved: &[Spec], dir: &Path) -> Result<Tool> {
+    pub(super) async fn install(&self, resolved: &[Requirement], dir: &Path) -> Result<Tool> {
         let Installer { toolchain, python, .. } = self.installer;
         let inside = make_venv(toolchain, python, dir).await?;
         let flags = ["--no-build", "--link-mode=copy", "--python", &inside.path];
@@ -108,9 +144,10 @@ impl<'a> Resolver<'a> {
 
     /// The hash that the index gives for `spec`, where it is plain which of its files was used.
     pub(super) async fn hash_of(&mut self, spec: &Spec) -> Option<String> {
-        let step =
-            self.compile(&[spec.requirement()], &["--no-deps", "--format=pylock.toml"]).ok()?;
-        let lock: toml::Table = self.attempt(step).await.ok()??.parse().ok()?;
+        let step = self
+            .compile_step(slice::from_ref(spec), &["--no-deps", "--format=pylock.toml"])
+            .ok()?;
+        let lock: toml::Table = self.attempt(step).await.ok()??.stdout.parse().ok()?;
         let package = lock.get("packages")?.get(0)?;
         let file = match package.get("wheels").and_then(toml::Value::as_array).map(Vec::as_slice) {
             Some([wheel]) if self.wheel_for(spec).is_none() => wheel,
@@ -122,14 +159,16 @@ impl<'a> Resolver<'a> {
     }
 
     /// Runs a step in the stub venv. `None` means that it needed sources, which are now built.
-    async fn attempt(&mut self, mut step: Step) -> Result<Option<String>> {
+    async fn attempt(&mut self, mut step: Step) -> Result<Option<StepOutput>> {
         let Installer { toolchain, stub, builds, .. } = self.installer;
         let captured = toolchain.new_dir("captured")?;
         stub.apply(toolchain, &mut step, &captured);
         let outcome = toolchain.download(step).await?;
         let mut sources = stub_venv::sources(&captured);
-        if outcome.succeeded || sources.is_empty() {
-            return outcome.into_stdout().map(Some);
+        if outcome.succeeded {
+            return Ok(Some(outcome));
+        } else if sources.is_empty() {
+            return outcome.into_stdout().map(|_| None);
         }
         sources.retain(|source| self.built.insert(source.key.clone()));
         if sources.is_empty() {
@@ -147,18 +186,22 @@ impl<'a> Resolver<'a> {
         Ok(None)
     }
 
-    fn compile(&self, wanted: &[String], flags: &[&str]) -> Result<Step> {
+    fn compile_step(&self, specs: &[Spec], flags: &[&str]) -> Result<Step> {
+        let wanted: Vec<String> = specs.iter().map(Spec::requirement).collect();
         let command = ["compile", "wanted.txt", "--no-header", "--no-annotate"];
-        let mut step = self.step("resolving", wanted, &[&command, flags].concat())?;
+        let mut step = self.step("resolving", &wanted, &[&command, flags].concat())?;
         let Toolchain { settings, home, .. } = self.installer.toolchain;
         step.command.extend(settings.write_constraints(home, self.depth > 0)?);
         Ok(step)
     }
 
-    fn unpack(&self, action: &'static str, resolved: &[Spec], flags: &[&str]) -> Result<Step> {
-        let line = |spec: &Spec| {
-            self.wheel_for(spec).map_or_else(|| spec.requirement(), Wheel::requirement)
-        };
+    fn unpack(
+        &self,
+        action: &'static str,
+        resolved: &[Requirement],
+        flags: &[&str],
+    ) -> Result<Step> {
+        let line = |it: &Requirement| it.line(self.wheel_for(&it.spec).map(Wheel::requirement));
         let wanted: Vec<String> = resolved.iter().map(line).collect();
         let command = ["install", "--requirement=wanted.txt", "--no-deps"];
         let mut step = self.step(action, &wanted, &[&command, flags].concat())?;
@@ -169,22 +212,18 @@ impl<'a> Resolver<'a> {
     fn step(&self, action: &'static str, wanted: &[String], args: &[&str]) -> Result<Step> {
         let toolchain = self.installer.toolchain;
         let known = self.wheels.iter().map(|wheel| wheel.metadata.clone()).collect();
-        files::write(&toolchain.home.join("uv.toml"), toolchain.settings.for_uv(known))?;
+        let settings = match args.first() {
+            Some(&"install") => toolchain.settings.for_installing(known),
+            _ => toolchain.settings.for_uv(known),
+        };
+        files::write(&toolchain.home.join("uv.toml"), settings)?;
         files::write(&toolchain.home.join("wanted.txt"), wanted.join("\n"))?;
         let step =
             toolchain.uv.step(action, &[&["pip"], args, &["--no-python-downloads"]].concat());
         Ok(Step { expands_variables: true, ..step })
     }
 
-    fn wheel_for(&self, spec: &Spec) -> Option<&Wheel> {
+    pub(super) fn wheel_for(&self, spec: &Spec) -> Option<&Wheel> {
         self.wheels.iter().rev().find(|wheel| wheel.is_of(spec))
     }
-}
-
-/// Reads what `uv pip compile` printed.
-fn parse_compiled(listed: &str) -> Result<Vec<Spec>> {
-    let lines =
-        listed.lines().map(str::trim).filter(|line| !line.is_empty() && !line.starts_with('#'));
-    let unusable = |_| failure("a package depends on a local path, or on a URL that is not HTTP");
-    lines.map(|line| Spec::parse(line).map_err(unusable)).collect()
 }

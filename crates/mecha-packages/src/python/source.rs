@@ -106,7 +106,7 @@ async fn venv(
         failure("a source's build requires something other than packages from an index")
             .with_help("build its wheel yourself, and give the wheel's URL")
     })?;
-    let resolved = resolver.resolve(&specs).await?;
+    let resolved = resolver.resolve(&specs, &[]).await?;
     resolver.install(&resolved, &installer.toolchain.new_dir("venv")?).await
 }
 

@@ -116,19 +116,37 @@ pub(crate) enum Command {
     },
     /// Fetch the packages and images that servers need; starts no server
     #[command(
-        override_usage = "mecha-run prepare [NAME] [--upgrade] [TARGET]",
+        override_usage = "mecha-run prepare [NAME] [TARGET]",
         after_help = examples!(
             "mecha-run prepare -- uvx mcp-server-git",
-            "mecha-run prepare memory --upgrade --config mecha.toml"
+            "mecha-run prepare memory --config mecha.toml"
         )
     )]
     Prepare {
         /// Only this server of the config file
         #[arg(value_name = "NAME")]
         only: Option<String>,
-        /// Move to the newest version that the command line allows
-        #[arg(long)]
-        upgrade: bool,
+        #[command(flatten)]
+        target: TargetFlags,
+    },
+    /// Try the newest version of each server, show what changed, and apply it on a yes
+    #[command(
+        override_usage = "mecha-run upgrade [NAME] [--yes] [--dry-run] [TARGET]",
+        after_help = examples!(
+            "mecha-run upgrade --dry-run --config mecha.toml",
+            "mecha-run upgrade --yes -- uvx mcp-server-git"
+        )
+    )]
+    Upgrade {
+        /// Only this server
+        #[arg(value_name = "NAME")]
+        only: Option<String>,
+        /// Apply it without asking
+        #[arg(long, short)]
+        yes: bool,
+        /// Apply nothing, and exit with 1 if there is something newer
+        #[arg(long, conflicts_with = "yes")]
+        dry_run: bool,
         #[command(flatten)]
         target: TargetFlags,
     },

@@ -2,12 +2,13 @@
 
 use std::ffi::OsStr;
 use std::path::{Path, PathBuf};
+use std::time::Duration;
 
 use clap::Args;
 use clap::builder::{NonEmptyStringValueParser, TypedValueParser};
 use clap::error::ErrorKind;
 use mecha::config::{Backend, Secret, User, Workspace};
-use mecha_config::{PolicyLayer, parse_count, parse_cpus, parse_host, parse_size};
+use mecha_config::{PolicyLayer, parse_age, parse_count, parse_cpus, parse_host, parse_size};
 
 #[derive(Args, Default)]
 #[cfg_attr(test, derive(Debug, PartialEq))]
@@ -67,6 +68,9 @@ pub(crate) struct PolicyFlags {
     /// Throw its private home away at exit
     #[arg(long)]
     ephemeral: bool,
+    /// Install only releases that are this old, such as 12h or 7d; 0 turns it off [default: 1d]
+    #[arg(long, value_name = "TIME", value_parser = parse_age)]
+    min_release_age: Option<Duration>,
     /// For the trials of `protect`: throw away all that it writes
     #[arg(long, hide = true, requires = "ephemeral")]
     discard_writes: bool,
@@ -120,6 +124,7 @@ impl PolicyFlags {
             cpus: self.cpus,
             pids: self.pids,
             ephemeral: self.ephemeral.then_some(true),
+            min_release_age: self.min_release_age,
             discard_writes: self.discard_writes,
         }
     }
@@ -141,7 +146,7 @@ mod tests {
     fn every_flag_reaches_the_policy() {
         let flags = "--backend docker --image i --user 1:2 --workspace ./w --read-only --ro a --ro /b \
             --rw c --hide d --git-write --allow-host h:1 --network --memory 1k --cpus 0.5 --pids 9 \
-            --browser --secret A@h --ephemeral --discard-writes -- x";
+            --browser --secret A@h --min-release-age 2h --ephemeral --discard-writes -- x";
         let expected = PolicyLayer {
             backend: Some(Backend::Docker),
             image: Some("i".into()),
@@ -160,6 +165,7 @@ mod tests {
             cpus: Some(0.5),
             pids: Some(9),
             ephemeral: Some(true),
+            min_release_age: Some(Duration::from_secs(7200)),
             discard_writes: true,
         };
         assert_eq!(layer(flags), expected);

@@ -60,7 +60,7 @@ fn launch(plan: &Plan, policy: &SandboxConfig) -> Rows {
         kind: _, image: _, user: _, workspace: _, network: _, read_only: _, ro: _, rw: _, hide: _,
         git_write: _, browser: _, ephemeral: _, discard_writes: _, data_dir: _,
         // These are no grants.
-        helper: _, max_landlock_abi: _,
+        helper: _, max_landlock_abi: _, min_release_age: _,
     } = policy;
     let arguments = match plan.details.args.expose().len() {
         0 => String::new(),

@@ -1,6 +1,5 @@
 //! `mecha-run protect`: rewrite clients' entries to start through `serve`, or put them back.
 
-mod ask;
 mod summary;
 mod trial;
 mod undo;
@@ -15,6 +14,7 @@ use tempfile::TempDir;
 
 use self::summary::{Summary, servers};
 use crate::args::ProtectFlags;
+use crate::ask;
 use crate::failure::{Code, Failure};
 use crate::signals::interruptible;
 use crate::{output, target};

@@ -35,7 +35,7 @@ fn asked(policy: &SandboxConfig) -> impl Iterator<Item = (Restriction, &'static 
         // These only give, which every backend can.
         workspace: _, rw: _, git_write: _, network: _,
         // These say how it is run.
-        kind: _, helper: _, data_dir: _, max_landlock_abi: _,
+        kind: _, helper: _, data_dir: _, max_landlock_abi: _, min_release_age: _,
     } = policy;
     let all = [
         (*read_only, Restriction::ReadOnly, "--read-only"),

@@ -1,13 +1,14 @@
 //! A lock's text as pins. An unknown key is an error, since it may be a check that would be lost.
 
 use std::collections::BTreeMap;
+use std::sync::Arc;
 
 use super::{FORMAT, Lock};
 use crate::file::tree::Node;
 use crate::file::{Result, syntax};
 use crate::{
-    ConfigError, Json, Pin, PinnedCode, PinnedImage, PinnedPackage, PinnedTool, ToolForm,
-    parse_count,
+    ConfigError, Json, Pin, PinnedCode, PinnedDependency, PinnedImage, PinnedPackage, PinnedTool,
+    PinnedTree, ToolForm, parse_count,
 };
 
 /// Room for the lock's own levels around a tool's definition.
@@ -39,7 +40,7 @@ fn pin(node: &Node) -> Result<Pin> {
 }
 
 fn package(node: &Node) -> Result<PinnedPackage> {
-    check_keys(node, &["name", "request", "version", "revision", "integrity"])?;
+    check_keys(node, &["name", "request", "version", "revision", "integrity", "tree"])?;
     let version = optional(node, "version")?;
     Ok(PinnedPackage {
         name: required(node, "name")?.string()?,
@@ -47,6 +48,34 @@ fn package(node: &Node) -> Result<PinnedPackage> {
         revision: optional(node, "revision")?.or_else(|| version.clone()),
         version,
         integrity: optional(node, "integrity")?,
+        tree: node.get("tree").map(tree).transpose()?.map(Arc::new),
+    })
+}
+
+impl PinnedTree {
+    /// Reads what it displays.
+    pub fn parse(text: &str) -> Option<Self> {
+        tree(&syntax::json(text, WRAPPER_DEPTH).ok()?).ok()
+    }
+}
+
+fn tree(node: &Node) -> Result<PinnedTree> {
+    check_keys(node, &["packages", "python"])?;
+    let packages = map(required(node, "packages")?, dependency)?;
+    Ok(PinnedTree { packages, python: optional(node, "python")? })
+}
+
+fn dependency(node: &Node) -> Result<PinnedDependency> {
+    check_keys(node, &["name", "version", "hashes", "source", "scripts", "marker", "npm"])?;
+    let npm = node.get("npm").map(|npm| map(npm, |field| Ok(field.to_json()))).transpose()?;
+    Ok(PinnedDependency {
+        name: required(node, "name")?.string()?,
+        version: required(node, "version")?.string()?,
+        hashes: required(node, "hashes")?.list(Node::string)?,
+        source: optional(node, "source")?,
+        scripts: node.get("scripts").map(Node::boolean).transpose()?.unwrap_or(false),
+        marker: optional(node, "marker")?,
+        npm: npm.into_iter().flatten().collect(),
     })
 }
 

@@ -4,7 +4,9 @@ use std::collections::BTreeMap;
 use std::fmt;
 
 use super::{FORMAT, Lock};
-use crate::{Json, Pin, PinnedImage, PinnedPackage, PinnedTool, ToolForm};
+use crate::{
+    Json, Pin, PinnedDependency, PinnedImage, PinnedPackage, PinnedTool, PinnedTree, ToolForm,
+};
 
 pub(super) fn lock(lock: &Lock) -> Json {
     let configs = lock.configs.iter().filter(|(_, pins)| !pins.is_empty()).map(|(config, pins)| {
@@ -27,6 +29,13 @@ impl fmt::Display for PinnedTool {
     }
 }
 
+/// The tree as a lock holds it.
+impl fmt::Display for PinnedTree {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        tree(self).fmt(f)
+    }
+}
+
 fn pin(Pin { code, grants, tools, context }: &Pin) -> Json {
     let entries = |all: &BTreeMap<String, PinnedTool>| {
         Json::object(all.iter().map(|(name, one)| (name, tool(one))))
@@ -41,13 +50,32 @@ fn pin(Pin { code, grants, tools, context }: &Pin) -> Json {
 }
 
 fn package(package: &PinnedPackage) -> Json {
-    let PinnedPackage { name, request, version, revision, integrity } = package;
+    let PinnedPackage { name, request, version, revision, integrity, tree: all } = package;
     present([
         ("name", text(Some(name))),
         ("request", text(Some(request))),
         ("version", text(version.as_ref())),
         ("revision", text(revision.as_ref().filter(|_| revision != version))),
         ("integrity", text(integrity.as_ref())),
+        ("tree", all.as_deref().map(tree)),
+    ])
+}
+
+fn tree(PinnedTree { packages, python }: &PinnedTree) -> Json {
+    let packages = Json::object(packages.iter().map(|(key, one)| (key, dependency(one))));
+    present([("packages", Some(packages)), ("python", text(python.as_ref()))])
+}
+
+fn dependency(package: &PinnedDependency) -> Json {
+    let PinnedDependency { name, version, hashes, source, scripts, marker, npm } = package;
+    present([
+        ("name", text(Some(name))),
+        ("version", text(Some(version))),
+        ("hashes", Some(Json::List(hashes.iter().cloned().map(Json::Text).collect()))),
+        ("source", text(source.as_ref())),
+        ("scripts", scripts.then_some(Json::Flag(true))),
+        ("marker", text(marker.as_ref())),
+        ("npm", (!npm.is_empty()).then(|| Json::Object(npm.clone()))),
     ])
 }
 

@@ -4,8 +4,8 @@ use crate::file::Result;
 use crate::file::location::Location;
 use crate::file::tree::{Node, Value};
 use crate::{
-    PolicyLayer, SandboxConfig, Secret, Workspace, parse_count, parse_cpus, parse_header_name,
-    parse_host, parse_size,
+    PolicyLayer, SandboxConfig, Secret, Workspace, parse_age, parse_count, parse_cpus,
+    parse_header_name, parse_host, parse_size,
 };
 
 pub(super) const KEYS: &[&str] = &[
@@ -26,6 +26,7 @@ pub(super) const KEYS: &[&str] = &[
     "cpus",
     "pids",
     "ephemeral",
+    "min_release_age",
 ];
 
 /// Applies `table` to `policy`. Its lists of grants replace the defaults, so that one server can
@@ -69,6 +70,7 @@ fn layer(table: &Node, location: &Location) -> Result<PolicyLayer> {
             "cpus" => layer.cpus = Some(field.parse(parse_cpus)?),
             "pids" => layer.pids = Some(field.parse(parse_count)?),
             "ephemeral" => layer.ephemeral = Some(field.boolean()?),
+            "min_release_age" => layer.min_release_age = Some(field.parse(parse_age)?),
             _ => return Err(super::unknown(field, KEYS)),
         }
     }

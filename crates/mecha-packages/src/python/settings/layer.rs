@@ -29,8 +29,8 @@ pub(super) const LISTS: [&str; 5] =
 /// What mecha decides itself: where packages go, and how sources are built. Each is a key of
 /// `uv.toml` or the name of a variable, and `X*` stands for all that start with `X`.
 const LEFT_OUT: &str = "cache-dir compile-bytecode config-file env-file extra-build-* isolated \
-    keyring-provider link-mode no-binary no-build-isolation* no-cache no-config pip project \
-    required-version working-dir";
+    keyring-provider link-mode no-binary no-build-isolation* no-cache no-config no-verify-hashes \
+    pip project required-version working-dir";
 /// Two settings that `uv.toml` has no key for.
 pub(super) const PYTHON: &str = "python";
 pub(super) const CA_CERT: &str = "cert";

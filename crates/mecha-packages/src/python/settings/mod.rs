@@ -129,6 +129,12 @@ impl Settings {
         self.all.get(key)?.as_str()
     }
 
+    /// The packages for which the user has an `exclude-newer` of their own.
+    pub(super) fn with_own_cutoff(&self) -> impl Iterator<Item = String> {
+        let table = self.all.get("exclude-newer-package").and_then(Value::as_table);
+        table.into_iter().flat_map(Table::keys).map(|name| spec::normalise(name))
+    }
+
     /// The directories and files of this machine that the settings name.
     pub(super) fn paths(&self) -> impl Iterator<Item = PathBuf> {
         let paths = self
@@ -154,7 +160,18 @@ impl Settings {
     }
 
     /// A `uv.toml` that also says what each of `known` requires, so that uv need not build to ask.
-    pub(super) fn for_uv(&self, mut known: Vec<Table>) -> String {
+    pub(super) fn for_uv(&self, known: Vec<Table>) -> String {
+        self.table(known).to_string()
+    }
+
+    /// The same for what is resolved already, which no override may replace.
+    pub(super) fn for_installing(&self, known: Vec<Table>) -> String {
+        let mut table = self.table(known);
+        table.remove("override-dependencies");
+        table.to_string()
+    }
+
+    fn table(&self, mut known: Vec<Table>) -> Table {
         let mut table = self.all.to_uv();
         // Those were built, and uv would refuse the wheels that came of it.
         if let Some(Value::Array(names)) = table.get_mut("no-binary-package") {
@@ -166,7 +183,7 @@ impl Settings {
         let users = table.get("dependency-metadata").and_then(Value::as_array);
         known.splice(0..0, users.into_iter().flatten().filter_map(Value::as_table).cloned());
         table.insert("dependency-metadata".into(), Value::from(known));
-        table.to_string()
+        table
     }
 
     /// A `uv.toml` and a `pip.conf` for fetching uv. That uv will get the user's credentials, so
