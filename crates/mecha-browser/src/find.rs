@@ -22,8 +22,9 @@ pub(crate) const PACKAGED: &[&str] = &[
 ];
 
 /// Browsers that start only through a sandbox of their own, which cannot be entered from mecha's.
-const UNUSABLE: [(&str, &str); 3] = [
+const UNUSABLE: [(&str, &str); 4] = [
     ("/snap/bin/chromium", "a snap"),
+    ("/var/lib/snapd/snap/bin/chromium", "a snap"),
     ("/var/lib/flatpak/app/org.chromium.Chromium", "a Flatpak"),
     ("/var/lib/flatpak/app/com.google.Chrome", "a Flatpak"),
 ];

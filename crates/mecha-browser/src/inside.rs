@@ -25,6 +25,10 @@ pub const VARIABLES: [(&str, &str); 5] = [
     ("PLAYWRIGHT_MCP_EXECUTABLE_PATH", SCRIPT),
     (playwright::VARIABLE, PLAYWRIGHT_CACHE),
 ];
+/// Without a writable workspace, Playwright's server would name a screenshot relative to its private
+/// home. With these, it is a saved file, whose path on the host the user is told.
+pub const OUTPUT_VARIABLES: [(&str, &str); 2] =
+    [("PLAYWRIGHT_MCP_OUTPUT_DIR", "/tmp/playwright"), ("PLAYWRIGHT_MCP_FILE_PATHS", "absolute")];
 
 /// The packages' own scripts, which read settings that a server does not have.
 const COMMANDS: [&str; 4] = [

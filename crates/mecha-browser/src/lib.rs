@@ -11,4 +11,4 @@ mod inside;
 mod playwright;
 
 pub use find::Browser;
-pub use inside::{DIRECTORY, FONT_CACHE, PLAYWRIGHT_CACHE, VARIABLES};
+pub use inside::{DIRECTORY, FONT_CACHE, OUTPUT_VARIABLES, PLAYWRIGHT_CACHE, VARIABLES};

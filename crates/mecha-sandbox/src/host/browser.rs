@@ -3,9 +3,9 @@
 use std::ffi::OsString;
 use std::path::{Path, PathBuf};
 
-use mecha_browser::{DIRECTORY, FONT_CACHE, PLAYWRIGHT_CACHE, VARIABLES};
+use mecha_browser::{DIRECTORY, FONT_CACHE, OUTPUT_VARIABLES, PLAYWRIGHT_CACHE, VARIABLES};
 
-use crate::{Mount, MountKind, Planner, Program, SandboxError};
+use crate::{Host, Mount, MountKind, Planner, Program, SandboxError};
 
 const REASON: &str = "--browser";
 
@@ -48,6 +48,8 @@ impl Browser {
     }
 }
 
-pub(super) fn variables() -> [(String, OsString, &'static str); VARIABLES.len()] {
-    VARIABLES.map(|(name, value)| (name.into(), value.into(), REASON))
+pub(super) fn variables(host: &Host) -> impl Iterator<Item = (String, OsString, &'static str)> {
+    let is_writable = host.paths.workspace.as_ref().is_some_and(|dir| dir.writable);
+    let output = OUTPUT_VARIABLES.into_iter().filter(move |_| !is_writable);
+    VARIABLES.into_iter().chain(output).map(|(name, value)| (name.into(), value.into(), REASON))
 }

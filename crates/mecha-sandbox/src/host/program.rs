@@ -49,7 +49,7 @@ impl Program {
         this.package = package;
         if planner.request.policy.browser {
             this.browser = Browser::find(planner, &this)?;
-            this.provided.extend(browser::variables());
+            this.provided.extend(browser::variables(planner.request.host));
         }
         if let FileSystem::Host = planner.platform().file_system {
             this.order_path(planner.request)?;

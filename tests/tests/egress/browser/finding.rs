@@ -14,9 +14,10 @@ fn install(scene: &Scene, path: &str, name: &str) {
     fs::set_permissions(path, PermissionsExt::from_mode(0o755)).unwrap();
 }
 
-/// Runs `script` under `--browser`, on a machine whose only packaged browser is in the scene's `opt`.
+/// Runs `script` under `--browser`, on a machine whose only packaged browser is in the scene's `opt`,
+/// and whose `/var/lib` is the scene's `lib`.
 fn run(scene: &Scene, script: &str) -> Ran {
-    const SET_UP: &str = r#"mkdir -p ../opt && mount --bind ../opt /opt
+    const SET_UP: &str = r#"mkdir -p ../opt ../lib; mount --bind ../opt /opt; mount --bind ../lib /var/lib
         for dir in /usr/lib*/chromium*/; do [ ! -d "$dir" ] || mount -t tmpfs none "$dir"; done
         exec "$@""#;
     let mut command = scene.command("unshare");
@@ -36,6 +37,8 @@ fn every_path_leads_to_chrome_or_else_to_playwrights_newest_build() {
     let Some(()) = peers::native() else { return };
     let scene = Scene::new();
     run(&scene, "true").failed(125, &["--browser needs", "npx playwright install chromium"]);
+    install(&scene, "../lib/snapd/snap/bin/chromium", "snap");
+    run(&scene, "true").failed(125, &["is a snap", "npx playwright install chromium"]);
     install(&scene, &format!("{CACHE}/chromium-999/chrome-linux/chrome"), "old");
     assert_eq!(first_words(run(&scene, PATHS)), ["old"; 3]);
     install(&scene, &format!("{CACHE}/chromium-1200/chrome-linux64/chrome"), "new");
@@ -84,6 +87,21 @@ fn a_backend_that_cannot_confine_a_browser_refuses() {
         let ended = ran(scene.mecha_run().args(["--backend", backend, "--browser", "--", "true"]));
         ended.failed(125, &["cannot enforce --browser", "--backend native"]);
     }
+}
+
+#[test]
+fn without_a_writable_workspace_playwrights_output_is_saved() {
+    let Some(()) = peers::native().and(peers::chromium()) else { return };
+    let scene = Scene::new();
+    let save = "dir=${PLAYWRIGHT_MCP_OUTPUT_DIR:-.}; mkdir -p $dir; echo image > $dir/page.png";
+    let run = |flag| ran(scene.mecha_run().args(["--browser", flag, "--", "sh", "-ec", save]));
+    for flag in ["--no-workspace", "--read-only"] {
+        let notes = run(flag).err;
+        let kept = notes.lines().find(|line| line.ends_with("page.png")).expect(&notes);
+        assert_eq!(fs::read_to_string(kept.trim()).unwrap(), "image\n");
+    }
+    run("--workspace=.").ok();
+    assert!(scene.workspace.join("page.png").is_file());
 }
 
 #[test]
