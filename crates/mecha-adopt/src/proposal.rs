@@ -62,7 +62,8 @@ impl Proposal {
         let context = context(config, entry, command, launcher)?;
         let mut grants = ProposedGrants::of(&values, &context, &launcher.host)?;
         let is_desktop = config.dialect() == Dialect::ClaudeDesktop;
-        if is_desktop && !values.env.iter().any(|(name, _)| name == "PATH") {
+        if is_desktop && !grants.is_translated && !values.env.iter().any(|(name, _)| name == "PATH")
+        {
             desktop_path(&mut grants, &values, &launcher.host);
         }
         if is_desktop {

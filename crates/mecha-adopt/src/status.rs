@@ -7,6 +7,7 @@ use mecha_config::{RawCommand, RawEntry, RawServer};
 use mecha_env::inert_line;
 
 use crate::catalogue::file_name;
+use crate::translate::docker_run::DockerRun;
 
 /// The launcher's file name starts with this.
 pub(crate) const LAUNCHER: &str = "mecha-run";
@@ -70,7 +71,8 @@ pub(crate) fn unconfined(entry: &RawEntry) -> Result<&RawCommand, Skip> {
         Err(error) => return Err(Skip::Unprotected(error.to_string())),
     };
     let program = entry.expand(&command.command).unwrap_or_else(|_| command.command.clone());
-    if ENGINES.contains(&file_name(&program)) {
+    let words: Vec<_> = [&program].into_iter().chain(&command.args).map(String::as_str).collect();
+    if ENGINES.contains(&file_name(&program)) && DockerRun::parse(&words).is_none() {
         return Err(Skip::Container);
     }
     if !is_launcher(&program) {

@@ -59,7 +59,12 @@ impl Trial {
         let variables =
             variables.filter(|(name, word)| word.value.is_some() || !affects_downloads(name));
         trial.env = variables.map(|(name, word)| (name.clone(), value(word))).collect();
-        trial.finish([&values.command].into_iter().chain(&values.args).map(value))
+        // A translated line's `${NAME}` is filled in from those variables.
+        let word = |word: &Word| match grants.is_translated && word.value.is_none() {
+            true => word.written.clone(),
+            false => value(word),
+        };
+        trial.finish([&values.command].into_iter().chain(&values.args).map(word))
     }
 
     /// For an entry that the user has not approved: it has no network, and only `HOME` is expanded.
@@ -86,7 +91,11 @@ impl Trial {
 
         let mut trial = Self { is_restricted: true, ..Self::start(identity, grants, context) };
         trial.args.extend(grants.has("--no-workspace").then(|| "--no-workspace".to_owned()));
-        let paths = grants.list.iter().filter(|grant| ["--ro", "--rw"].contains(&grant.flag));
+        let is_mount = |flag| grants.is_translated && flag == "--workspace";
+        let paths = grants
+            .list
+            .iter()
+            .filter(|it| ["--ro", "--rw"].contains(&it.flag) || is_mount(it.flag));
         trial.args.extend(paths.flat_map(|grant| grant.args(value)));
         let set = values.env.iter().map(|(name, word)| (name.clone(), expand(word)));
         let passed = values.passed.iter().map(|(name, _)| (name.clone(), UNKNOWN.to_owned()));

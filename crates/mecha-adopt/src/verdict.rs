@@ -102,7 +102,11 @@ impl Proposal {
 
     /// What there is to say of a server that the catalogue does not know.
     fn unknown(&self, seen: &Observed) -> String {
-        let network = if self.grants.has("--allow-host") { "only its hosts" } else { "no network" };
+        let network = match self.grants.has("--allow-host") {
+            _ if self.grants.has("--network") => "the whole network",
+            true => "only its hosts",
+            false => "no network",
+        };
         match [&seen.allowed[..], &seen.refused[..]].concat().join(", ").as_str() {
             _ if seen.tools.is_none() => format!("not in the catalogue; {network}"),
             "" => format!("only its start was tried; {network}; it looked up no host"),

@@ -125,7 +125,7 @@ fn entries_with_nothing_to_confine_are_left_and_reported() {
     let Some(site) = Site::new() else { return };
     let file = site.servers(json!({
         "web": {"type": "http", "url": "https://mcp.invalid/"},
-        "boxed": {"command": "/usr/bin/docker", "args": ["run", "-i", "image"]},
+        "boxed": {"command": "/usr/bin/docker", "args": ["exec", "-i", "box"]},
         "own": {"command": "mecha-run", "args": ["--", "server"]},
     }));
     let (original, report) = (text(&file), site.protect(&[]).ok());

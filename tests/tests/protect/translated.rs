@@ -11,7 +11,7 @@ use mecha_tests::http::Head;
 use mecha_tests::ran;
 use serde_json::{Value, json};
 
-use crate::site::{Site, evaluate, text};
+use crate::site::{Site, evaluate, granted, text};
 
 /// A remote server whose tool `run` gives the `Authorization` that it was sent. Returns its URL,
 /// and the requests' headers.
@@ -129,4 +129,61 @@ fn a_typed_docker_line_gets_its_mounts_and_variables_and_one_from_a_file_only_it
         let line = ["run", &mount, &docker.engine.image, "true"];
         assert_has(&ran(command(&[]).args(line)).err, "cannot be mounted");
     }
+}
+
+#[test]
+fn protect_keeps_an_mcp_remote_line_and_its_secret_where_they_were() {
+    let Some(site) = Site::new() else { return };
+    let (url, _) = remote();
+    let file = site.servers(json!({
+        "a": {"command": "npx", "args": ["mcp-remote", url, "--header", "Authorization:${AUTH}"], "env": {"AUTH": "Bearer s3cret"}},
+    }));
+    let before = text(&file);
+    assert!(!site.protect(&[]).ok().contains("s3cret"));
+    let host = url.split('/').nth(2).unwrap();
+    assert_eq!(granted(&file, "a"), format!("--allow-host {host} --no-workspace --env AUTH"));
+    assert_eq!(evaluate(&mut site.start(&file, "a"), ""), "Bearer s3cret");
+    site.protect(&["--undo"]).ok();
+    assert_eq!(text(&file), before);
+}
+
+#[test]
+fn protect_grants_a_docker_line_what_it_names_or_says_why_not() {
+    let Some(docker) = Docker::new() else { return };
+    let (site, image) = (&docker.site, &docker.engine.image);
+    let keys = site.in_home(".ssh/id", "").with_file_name("");
+    let entry = |flags: &[&str]| json!({"command": "docker", "args": ([&["run", "-i"], flags, &[image]].concat())});
+    let file = site.servers(json!({
+        "a": {"command": "docker", "args": docker.line()},
+        "ports": entry(&["-p", "80:80"]),
+        "volume": entry(&["-v", "memory:/app/dist"]),
+        "keys": entry(&["-v", &format!("{}:/keys:ro", keys.display())]),
+    }));
+    let before = text(&file);
+    let report = ran(site.command(&[]).env("DOCKER_HOST", &docker.engine.host));
+    assert_eq!(report.code, Some(1));
+    for why in ["`docker run -p` cannot be translated", "can reach a volume", "it holds keys"] {
+        assert_has(&report.out, why);
+    }
+    assert_eq!(text(&file).matches("--origin").count(), 1, "{}", report.out);
+    docker.assert_confined(&mut site.start(&file, "a"));
+    site.protect(&["--undo"]).ok();
+    assert_eq!(text(&file), before);
+}
+
+#[test]
+fn a_projects_docker_line_gets_neither_the_hosts_network_nor_its_user_nor_your_settings() {
+    let Some(site) = Site::new() else { return };
+    let settings = site.in_home(".tool/config", "");
+    let mount = format!("{}:/config", settings.display());
+    let args = ["run", "--network=host", "-u0:0", "-v", &mount, "-e", "GITHUB_TOKEN", "image"];
+    site.scene.write(
+        ".mcp.json",
+        json!({"mcpServers": {"a": {"command": "docker", "args": args}}}).to_string(),
+    );
+    let report = site.protect(&["--dry-run"]).out;
+    assert_has(&report, &format!("NOT granted: `--rw {}`", settings.display()));
+    assert_has(&report, "NOT granted: `--user 0:0`");
+    assert_has(&report, "--allow-host api.github.com");
+    assert!(!report.contains("--network"), "{report}");
 }

@@ -3,6 +3,7 @@
 mod hosts;
 mod known;
 mod paths;
+mod translated;
 mod variables;
 
 use std::path::PathBuf;
@@ -74,6 +75,8 @@ pub(crate) struct ProposedGrants {
     pub(crate) notes: Vec<String>,
     /// Flags that it may need, and that only the user may add.
     pub(crate) withheld: Vec<String>,
+    /// Its line is [translated](crate::translate), so its command is never run.
+    pub(crate) is_translated: bool,
     /// Those that it plainly needs.
     pub(crate) needs: Vec<Need>,
     pub(crate) known: Option<&'static KnownServer>,
@@ -100,6 +103,9 @@ impl ProposedGrants {
         context: &PathContext,
         host: &HostEnv,
     ) -> Result<Self, String> {
+        if let Some(grants) = translated::propose(values, context, host)? {
+            return Ok(grants);
+        }
         let words = [&values.command].into_iter().chain(&values.args);
         let words: Vec<&str> =
             words.map(|word| word.value.as_deref().unwrap_or(&word.written)).collect();
