@@ -4,13 +4,14 @@ use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 
 use mecha_config::{
-    ClientFile, ConfigError, Definition, Dialect, Loader, Outline, RawCommand, RawEntry, Snapshot,
+    ClientFile, ConfigError, Definition, Dialect, Loader, Outline, RawCommand, RawEntry, RawServer,
+    Snapshot,
 };
 
 use crate::disk::Backups;
 use crate::layers::{self, Layers};
 use crate::text::Document;
-use crate::{AdoptError, Launcher, Proposal, Skip, project, status};
+use crate::{AdoptError, Launcher, Paths, Proposal, Skip, project, status};
 
 const SPLIT: &str = "Codex takes its `command` from one of its files and its `args` from another\n \
     help: write both keys in each file, and protect it";
@@ -19,6 +20,8 @@ const SPLIT: &str = "Codex takes its `command` from one of its files and its `ar
 pub struct Config {
     pub(crate) loader: Loader,
     pub(crate) snapshot: Snapshot,
+    /// The file as it was named.
+    pub(crate) opened: PathBuf,
     pub(crate) outline: Outline,
     pub(crate) here: PathBuf,
     /// The project that it belongs to, unless it is the user's own.
@@ -55,6 +58,7 @@ impl Config {
         Ok(Self {
             loader: loader.clone(),
             snapshot,
+            opened: path.to_owned(),
             outline,
             here: here.to_owned(),
             project,
@@ -65,7 +69,9 @@ impl Config {
     /// The files that were rewritten and not yet put back, wherever they are.
     pub fn rewritten(state: &Path) -> Vec<(PathBuf, Dialect)> {
         let files = Backups::files(state).into_iter().filter(|(file, _)| file.exists());
-        files.filter_map(|(file, dialect)| Some((file, dialect.parse().ok()?))).collect()
+        let files = files.filter_map(|(file, dialect)| Some((file, dialect.parse().ok()?)));
+        // `allow` keeps backups of `mecha.toml` too.
+        files.filter(|(_, dialect)| *dialect != Dialect::Mecha).collect()
     }
 
     /// The file, in its real directory.
@@ -111,6 +117,19 @@ impl Config {
         project.map(PathBuf::as_path).or(desktop).or(entry.start_directory()).map(Path::to_owned)
     }
 
+    /// Where the client starts an entry for a user who works where this one does.
+    pub(crate) fn start(&self, entry: &RawEntry) -> PathBuf {
+        let base = self.fixed_start(entry).unwrap_or_else(|| self.here.clone());
+        let cwd = match &entry.server {
+            Ok(RawServer::Local(RawCommand { cwd: Some(cwd), .. })) => entry.expand(cwd).ok(),
+            _ => None,
+        };
+        let paths =
+            Paths { base, home: self.loader.home().map(Path::to_owned), is_portable: false };
+        let start = paths.read(cwd.unwrap_or_default());
+        start.canonicalize().unwrap_or(start)
+    }
+
     /// Each entry's name, and its rewrite or the reason to skip it.
     pub fn propose(&self, launcher: &Launcher) -> Vec<(String, Result<Proposal, Skip>)> {
         let document = Document::parse(self.snapshot.config());
@@ -135,7 +154,7 @@ impl Config {
 
     fn unconfined<'a>(&self, entry: &'a RawEntry) -> Result<&'a RawCommand, Skip> {
         match &self.project {
-            Some(root) => project::unconfined(entry, self.path(), root),
+            Some(root) => project::unconfined(self, entry, root),
             None => status::unconfined(entry),
         }
     }

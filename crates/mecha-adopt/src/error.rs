@@ -18,6 +18,9 @@ pub enum AdoptError {
     /// Another program changed it in the meantime.
     #[error("{0} was changed by another program meanwhile\n help: close the client, and try again")]
     Changed(String),
+    /// A server cannot be changed, or started by its name.
+    #[error("{0}")]
+    Unmanaged(String),
     /// No file has a server of this name.
     #[error("there is no server {name:?}{unread}")]
     NoSuchServer {
@@ -44,6 +47,10 @@ pub enum AdoptError {
 impl AdoptError {
     pub(crate) fn unwritable(path: &Path, cause: impl Display) -> Self {
         Self::Unwritable(format!("cannot write {}: {cause}", path.display()))
+    }
+
+    pub(crate) fn not_editable(path: &Path) -> Self {
+        Self::unwritable(path, "it is laid out in a way that cannot be edited in place")
     }
 
     pub(crate) fn changed(path: &Path) -> Self {

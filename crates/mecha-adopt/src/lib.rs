@@ -14,6 +14,7 @@ mod error;
 mod grants;
 mod layers;
 mod manage;
+mod portable;
 mod project;
 mod proposal;
 mod rewrite;
@@ -27,7 +28,11 @@ mod withheld;
 pub use config::Config;
 pub use disk::served::remember_served;
 pub use error::AdoptError;
-pub use manage::{Flag, Inventory, Protection, Server};
+pub use manage::{
+    Amendment, Change, Flag, Inventory, Launch, Listener, Notice, Paths, PolicyFlag, Protection,
+    Reply, Server, Start,
+};
+pub use portable::project_of_entry;
 pub use proposal::{Launcher, Proposal};
 pub use rewrite::Undo;
 pub use status::Skip;

@@ -5,13 +5,15 @@ use std::path::Path;
 use mecha_config::{RawCommand, RawEntry, RawServer};
 
 use crate::grants::affects_launcher;
+use crate::manage::IDENTITY;
 use crate::proposal::flag;
 use crate::status::{self, Skip};
+use crate::{Config, portable};
 
-/// [`status::unconfined`] for an entry of `file`, which came with `project`.
+/// [`status::unconfined`] for an entry of `config`, which came with `project`.
 pub(crate) fn unconfined<'a>(
+    config: &Config,
     entry: &'a RawEntry,
-    file: &Path,
     project: &Path,
 ) -> Result<&'a RawCommand, Skip> {
     let status = status::unconfined(entry);
@@ -38,7 +40,7 @@ pub(crate) fn unconfined<'a>(
         Err(Skip::Container) => check_variables(entry, command).and(status),
         Err(Skip::Protected(_)) => {
             check_variables(entry, command)?;
-            match flags(entry, command, file) {
+            match flags(config, entry, command) {
                 Some(flags) => Err(Skip::Protected(flags)),
                 None => refuse(
                     "it starts mecha-run with flags that the project chose, which can grant anything\n \
@@ -76,10 +78,14 @@ fn is_project_program(entry: &RawEntry, command: &RawCommand, project: &Path) ->
 }
 
 /// Its grants, without values of variables, if it claims no private home but its own.
-fn flags(entry: &RawEntry, command: &RawCommand, file: &Path) -> Option<Vec<String>> {
-    let identity = [flag("--entry", &entry.name), flag("--origin", file.to_str()?)].concat();
-    let rest = command.args.strip_prefix(&["serve".to_owned()])?.strip_prefix(&identity[..])?;
+fn flags(config: &Config, entry: &RawEntry, command: &RawCommand) -> Option<Vec<String>> {
+    let absolute = vec![flag("--entry", &entry.name), flag("--origin", config.path().to_str()?)];
+    let mut identities = portable::identity(config, entry, command).into_iter().chain([absolute]);
+    let rest = command.args.strip_prefix(&["serve".to_owned()])?;
+    let rest = identities.find_map(|identity| rest.strip_prefix(&identity.concat()[..]))?;
     let flags = &rest[..rest.iter().position(|word| word == "--")?];
+    let mut names = flags.iter().filter_map(|word| word.strip_prefix("--")?.split('=').next());
+    names.all(|name| !IDENTITY.contains(&name)).then_some(())?;
     let shown = |(index, word): (usize, &String)| {
         let follows_env = flags[..index].last().is_some_and(|flag| flag == "--env");
         let start = if word.starts_with("--env=") { Some("--env=".len()) } else { None };

@@ -8,7 +8,7 @@ use mecha_env::{HostEnv, inert_line};
 use crate::config::{host_inputs, label};
 use crate::grants::{EntryValues, Grant, PathContext, ProposedGrants, Word};
 use crate::text::Line;
-use crate::{Config, Trial, status, withheld};
+use crate::{Config, Trial, portable, status, withheld};
 
 /// All that a desktop client is sure to have on its `PATH`.
 pub(crate) const BARE_PATH: &str = "/usr/local/bin:/usr/bin:/bin";
@@ -32,7 +32,7 @@ pub struct Proposal {
     /// The entry when this was made.
     command: RawCommand,
     own_words: Vec<String>,
-    identity: [Vec<String>; 2],
+    identity: Vec<Vec<String>>,
     pin: bool,
     /// Names to add to Codex's `env_vars`.
     pub(crate) env_vars: Vec<&'static str>,
@@ -114,6 +114,11 @@ impl Proposal {
             .then(|| Trial::restricted(config, entry, &identity, &values, &grants, &context));
         trial.note_unpassed(&grants, &launcher.host);
         trial.redact_host_values(entry, definition.as_ref(), &launcher.host);
+        // After the trials, which run before the file has the entry.
+        let (program, identity) = match portable::identity(config, entry, command) {
+            Some(relative) => (portable::rewrite(&mut grants, config, command, launcher), relative),
+            None => (program, identity.into()),
+        };
         let mut proposal = Self {
             name: entry.name.clone(),
             keys: entry.key_path.clone(),
@@ -150,6 +155,11 @@ impl Proposal {
     /// network and none of the user's variables.
     pub fn trial(&self, approved: bool) -> &Trial {
         self.restricted_trial.as_ref().filter(|_| !approved).unwrap_or(&self.trial)
+    }
+
+    /// Whether it holds no path of this machine.
+    pub fn is_portable(&self) -> bool {
+        !self.words().iter().any(|word| word.starts_with('/'))
     }
 
     /// Whether this is the entry that it was made for, and still says the same.

@@ -138,11 +138,8 @@ impl Config {
         })
     }
 
-    fn not_editable(&self) -> AdoptError {
-        AdoptError::unwritable(
-            self.path(),
-            "it is laid out in a way that cannot be edited in place",
-        )
+    pub(crate) fn not_editable(&self) -> AdoptError {
+        AdoptError::not_editable(self.path())
     }
 }
 

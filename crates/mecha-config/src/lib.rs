@@ -27,7 +27,7 @@ pub use error::{ConfigError, ConfigErrorKind};
 pub use file::{
     ClientFile, CommandShape, ConfigFile, Credentials, Definition, Dialect, Encoding, Entry,
     Loader, Lock, LockUpdate, MECHA_TOML_SCHEMA, Node, Outline, RawCommand, RawEntry, RawServer,
-    Snapshot, Value, dirs, origin, update_lock_with_hook,
+    SANDBOX_KEYS, Snapshot, Value, dirs, origin, update_lock_with_hook,
 };
 pub use grants::Grants;
 pub use json::Json;

@@ -13,20 +13,28 @@ use serde_json::value::RawValue;
 use crate::args::TargetFlags;
 use crate::failure::{Code, Failure};
 use crate::target::Target;
-use crate::{content, output, session};
+use crate::{content, named, output, session};
 
 pub(crate) async fn run(
-    name: &str,
-    arguments: Option<String>,
+    words: Vec<String>,
     flags: TargetFlags,
     as_json: bool,
 ) -> Result<Code, Failure> {
-    let mut target = Target::resolve(&flags, None)?;
-    let arguments = read_arguments(arguments)?;
-    // A lone command is always started, so that a name without its prefix gets a suggestion.
-    if !flags.is_one_server() {
-        keep_possible_owners(name, &mut target)?;
-    }
+    let is_a_name =
+        |word: &str| word != "-" && word.chars().all(|c| c.is_alphanumeric() || "_-./".contains(c));
+    let (only, tool, arguments) = match &words[..] {
+        [tool] => (None, tool, None),
+        [only, tool] if is_a_name(tool) && !flags.is_one_server() => (Some(only), tool, None),
+        [tool, arguments] => (None, tool, Some(arguments)),
+        [only, tool, arguments] => (Some(only), tool, Some(arguments)),
+        _ => {
+            return Err(Failure::usage(
+                "`call` takes [NAME] TOOL [JSON]; quote the JSON for the shell",
+            ));
+        }
+    };
+    let (target, name) = find_tool(&flags, only.map(String::as_str), tool)?;
+    let (name, arguments) = (name.as_str(), read_arguments(arguments.cloned())?);
     session::with_servers(target, async |session| {
         let ctx = ToolCtx { adds_notices: true, ..ToolCtx::default() };
         let result = match session.call(name, &arguments, &ctx).await {
@@ -43,6 +51,32 @@ pub(crate) async fn run(
         Ok(code)
     })
     .await
+}
+
+/// The servers that may have `tool`, and its whole name. Its prefix may be any server's NAME.
+fn find_tool(
+    flags: &TargetFlags,
+    only: Option<&str>,
+    tool: &str,
+) -> Result<(Target, String), Failure> {
+    let Some(only) = only else {
+        let found = Target::resolve(flags, None).and_then(|mut target| {
+            // A lone command is always started, so that a name without its prefix gets a suggestion.
+            if !flags.is_one_server() {
+                keep_possible_owners(tool, &mut target)?;
+            }
+            Ok((target, tool.to_owned()))
+        });
+        return match (found, tool.split_once("__")) {
+            (Err(_), Some((prefix, _))) if named::is_known(flags, prefix) => {
+                find_tool(flags, Some(prefix), tool)
+            }
+            (found, _) => found,
+        };
+    };
+    let target = named::target(flags, Some(only))?;
+    let has_prefix = could_own(only, tool) || target.servers().all(|server| server.name.is_empty());
+    Ok((target, if has_prefix { tool.to_owned() } else { prefixed(only, &[tool]).concat() }))
 }
 
 /// Kept as text, so that no number is rounded on its way to the server.

@@ -18,6 +18,8 @@ mod history;
 mod log;
 mod login;
 mod man;
+mod manage;
+mod named;
 mod output;
 mod passthrough;
 mod pin;
@@ -107,9 +109,13 @@ async fn run(cli: Cli, ahead: Option<Prefork>) -> Code {
     let work = match cli.subcommand {
         None => boxed(|| passthrough::run(cli.server, ahead)),
         Some(Command::Protect(flags)) => boxed(|| protect::run(flags)),
-        Some(Command::Tools { target, json }) => boxed(move || tools::run(target, json)),
-        Some(Command::Call { tool, arguments, target, json }) => {
-            boxed(move || async move { call::run(&tool, arguments, target, json).await })
+        Some(Command::Allow(flags)) => boxed(|| manage::allow(flags)),
+        Some(Command::Revoke(flags)) => boxed(|| manage::revoke(flags)),
+        Some(Command::Tools { only, target, json }) => {
+            boxed(move || tools::run(only, target, json))
+        }
+        Some(Command::Call { words, target, json }) => {
+            boxed(move || call::run(words, target, json))
         }
         Some(Command::Serve(flags)) => boxed(|| serve::run(flags)),
         Some(Command::Check(flags)) => boxed(|| check::run(*flags)),

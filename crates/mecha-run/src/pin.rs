@@ -26,7 +26,7 @@ pub(crate) async fn run(
     flags: TargetFlags,
     check: bool,
 ) -> Result<Code, Failure> {
-    let target = Target::resolve(&flags, only.as_deref())?;
+    let target = crate::named::target(&flags, only.as_deref())?;
     let mut signals = Signals::catch(TERMINATING)?;
     let (taken, mut failures) = tokio::select! {
         outcome = take_all(&target, check) => outcome?,
@@ -49,8 +49,8 @@ pub(crate) async fn run(
             record(&target, source, &taken, &stale)?;
         }
     }
-    if !check && flags.is_one_server() {
-        save(&target, &flags, &taken)?;
+    if !check && target.sources.is_empty() {
+        save(&target, &taken)?;
     }
     output::result(text).await?;
     Ok(Failure::report_all(failures.iter()))
@@ -82,8 +82,8 @@ async fn take_all(target: &Target, check: bool) -> Result<(Vec<Taken>, Vec<Failu
 }
 
 /// Stores these pins, and leaves all others as they are.
-pub(crate) fn save(target: &Target, flags: &TargetFlags, taken: &[Taken]) -> Result<(), Failure> {
-    for (definition, pin) in taken.iter().filter(|_| flags.is_one_server()) {
+pub(crate) fn save(target: &Target, taken: &[Taken]) -> Result<(), Failure> {
+    for (definition, pin) in taken.iter().filter(|_| target.sources.is_empty()) {
         trust::save_command_pin(&target.loader, definition, &target.here, pin.clone())?;
     }
     target.sources.iter().try_for_each(|source| record(target, source, taken, &BTreeMap::new()))

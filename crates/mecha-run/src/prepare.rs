@@ -9,11 +9,10 @@ use mecha::sandbox::{Events, Plan, Sandbox};
 use crate::args::TargetFlags;
 use crate::failure::{Code, Failure};
 use crate::signals::interruptible;
-use crate::target::Target;
 use crate::{output, progress};
 
 pub(crate) async fn run(only: Option<String>, flags: TargetFlags) -> Result<Code, Failure> {
-    let target = Target::resolve(&flags, only.as_deref())?;
+    let target = crate::named::target(&flags, only.as_deref())?;
     let events = target.events()?;
     interruptible(async {
         let mut first_failure = None;

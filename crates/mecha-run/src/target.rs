@@ -4,7 +4,7 @@ use std::collections::HashSet;
 use std::path::{Path, PathBuf};
 
 use mecha::config::{
-    Backend, ConfigFile, Credentials, Definition, Entry, Limits, Loader, Snapshot,
+    Backend, ConfigFile, Credentials, Definition, Dialect, Entry, Limits, Loader, Snapshot,
 };
 use mecha::discover;
 use mecha::sandbox::Events;
@@ -47,15 +47,52 @@ impl Target {
         only: Option<&str>,
         here: PathBuf,
     ) -> Result<Self, Failure> {
-        let overrides = Overrides::new(&flags.server, &flags.limits, &here)?;
+        let base = flags.entry.base(&here)?;
+        Self::assemble(flags, only, &base, None, here)
+    }
+
+    /// The servers of these `files`, which are not read again, for a start in `here`.
+    pub(crate) fn of_files(
+        flags: &TargetFlags,
+        only: Option<&str>,
+        files: Vec<Snapshot>,
+        dialect: Dialect,
+        here: PathBuf,
+    ) -> Result<Self, Failure> {
+        let base = working_directory().unwrap_or_else(|_| here.clone());
+        Self::assemble(flags, only, &base, Some((files, dialect)), here)
+    }
+
+    /// The same servers, with more flags applied. Their relative paths start at `base`.
+    pub(crate) fn overridden(mut self, flags: &TargetFlags, base: &Path) -> Result<Self, Failure> {
+        let overrides = Overrides::new(&flags.server, &flags.limits, base)?;
+        for definition in self.file.entries.iter_mut().flat_map(|entry| &mut entry.definition) {
+            overrides.apply(definition)?;
+            definition.server.protocol = flags.protocol.unwrap_or(definition.server.protocol);
+        }
+        Ok(Self { events: flags.server.events.clone(), ..self })
+    }
+
+    fn assemble(
+        flags: &TargetFlags,
+        only: Option<&str>,
+        base: &Path,
+        given: Option<(Vec<Snapshot>, Dialect)>,
+        here: PathBuf,
+    ) -> Result<Self, Failure> {
+        let overrides = Overrides::new(&flags.server, &flags.limits, base)?;
         let remote = flags.remote.server()?;
         if remote.is_some() && overrides.has_policy() {
             return Err(Failure::usage("POLICY flags confine a process, and `--url` starts none")
                 .with_help("remove them; `--header-env HEADER=VAR` sends a variable"));
         }
         let loader = flags.dialect.into_iter().fold(overrides.loader()?, Loader::dialect);
+        let (snapshots, loader) = match given {
+            Some((files, dialect)) => (files, loader.dialect(dialect).working_directory(&here)),
+            None => (snapshots(flags, &loader, &here)?, loader),
+        };
         let (mut sources, mut files) = (Vec::new(), Vec::new());
-        for snapshot in snapshots(flags, &loader, &here)? {
+        for snapshot in snapshots {
             let file = loader.parse(&snapshot)?;
             let names = file.entries.iter().map(|entry| entry.name.clone()).collect();
             sources.push(Source { snapshot, names });
@@ -68,7 +105,7 @@ impl Target {
         if flags.is_one_server() {
             let mut definition = command(&flags.server);
             definition.server.remote = remote;
-            flags.entry.identify(&mut definition.server, &here);
+            flags.entry.identify(&mut definition.server, base);
             file.entries.push(Entry::new(definition));
         }
         let enabled = file.entries.iter_mut().filter(|entry| entry.enabled);

@@ -12,13 +12,16 @@ use crate::output;
 use crate::session;
 use crate::style::Tone;
 use crate::table::{self, Cell};
-use crate::target::Target;
 
 /// How many characters of a description the table shows.
 const MAX_SUMMARY_CHARS: usize = 60;
 
-pub(crate) async fn run(flags: TargetFlags, as_json: bool) -> Result<Code, Failure> {
-    session::with_servers(Target::resolve(&flags, None)?, async |session| {
+pub(crate) async fn run(
+    only: Option<String>,
+    flags: TargetFlags,
+    as_json: bool,
+) -> Result<Code, Failure> {
+    session::with_servers(crate::named::target(&flags, only.as_deref())?, async |session| {
         let mut catalog = session.list().await;
         let failures: Vec<(String, Failure)> =
             catalog.failures.drain(..).map(|(name, error)| (name, error.into())).collect();

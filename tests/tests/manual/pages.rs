@@ -32,6 +32,7 @@ pub(crate) const PAGES: &[Page] = pages![
     "docs/harness.md",
     "docs/history.md",
     "docs/http.md",
+    "docs/manage.md",
     "docs/network.md",
     "docs/npx.md",
     "docs/oauth.md",

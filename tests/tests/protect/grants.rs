@@ -46,7 +46,7 @@ fn it_reaches_the_paths_and_hosts_that_its_entry_names_and_no_others() {
 fn the_clients_variables_stay_in_grants_and_an_env_file_is_passed_by_name() {
     let Some(site) = Site::new() else { return };
     site.in_home("notes/a", "");
-    let env_file = site.scene.write(".env", "FROM_FILE=s3cret\n");
+    site.scene.write(".env", "FROM_FILE=s3cret\n");
     let entry = json!({"command": "server", "args": ["${workspaceFolder}", "${env:NOTES}", "${input:key}"],
         "env": {"KEY": "${input:key}"}, "envFile": "${workspaceFolder}/.env"});
     let file = site.scene.write(".vscode/mcp.json", json!({"servers": {"s": entry}}).to_string());
@@ -56,11 +56,8 @@ fn the_clients_variables_stay_in_grants_and_an_env_file_is_passed_by_name() {
     {
         assert_has(&report, words);
     }
-    let flags = format!(
-        "--workspace ${{workspaceFolder}} --rw ${{env:NOTES}} --ro {} --env KEY --env FROM_FILE -- server",
-        env_file.display()
-    );
-    assert_has(&text(&file).replace("\", \"", " "), &flags);
+    let flags = "--workspace ${workspaceFolder} --rw ${env:NOTES} --ro ./.env --env KEY --env FROM_FILE -- server";
+    assert_has(&text(&file).replace("\", \"", " "), flags);
     assert!(!text(&file).contains("s3cret") && !report.contains("s3cret"));
 }
 

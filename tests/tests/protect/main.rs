@@ -4,6 +4,7 @@
 mod dialects;
 mod files;
 mod grants;
+mod manage;
 mod new_user;
 mod one_store;
 mod projects;

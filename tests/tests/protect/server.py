@@ -26,6 +26,9 @@ if sys.argv[1:2] == ["--first"]:
     evaluate(sys.argv[2])
 for line in sys.stdin:
     message = json.loads(line)
-    if "id" in message:
+    if message["method"] == "server/discover":
+        error = {"code": -32601, "message": "no such method"}
+        print(json.dumps({"jsonrpc": "2.0", "id": message["id"], "error": error}), flush=True)
+    elif "id" in message:
         result = answer(message["method"], message.get("params"))
         print(json.dumps({"jsonrpc": "2.0", "id": message["id"], "result": result}), flush=True)

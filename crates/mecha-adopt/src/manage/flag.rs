@@ -23,6 +23,12 @@ impl Flag {
         Self { name: name.to_owned(), value: Some(value.to_owned()) }
     }
 
+    /// Its words on a command line.
+    pub(crate) fn words(&self) -> Vec<String> {
+        let name = format!("--{}", self.name);
+        self.value.as_ref().map_or(vec![name.clone()], |value| crate::proposal::flag(&name, value))
+    }
+
     /// The flags before `--` in a command line of `mecha-run`, each with the place of its words.
     /// Any other command line has none.
     pub(crate) fn all_in(words: &[&str]) -> Option<Vec<(Self, Range<usize>)>> {

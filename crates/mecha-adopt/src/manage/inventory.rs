@@ -42,6 +42,10 @@ pub struct Server {
     pub grants: Vec<Flag>,
     /// It only starts `mecha-run serve` for the servers of another file.
     is_gateway: bool,
+    /// The file as its client names it, which tells whose it is.
+    pub(super) opened: PathBuf,
+    /// The keys that lead to its entry in a client's file.
+    pub(super) keys: Vec<String>,
 }
 
 /// Whether a server runs confined.
@@ -226,6 +230,8 @@ fn of_entry(config: &Config, entry: &RawEntry, skip: Option<Skip>) -> Option<Ser
         protection,
         grants: flags.filter(|flag| !IDENTITY.contains(&&*flag.name)).collect(),
         is_gateway,
+        opened: config.opened.clone(),
+        keys: entry.key_path.clone(),
     })
 }
 
@@ -252,5 +258,7 @@ fn of_table(config: &Config, document: Option<&Document>, entry: &Entry) -> Serv
         protection,
         grants: settings.map(|setting| setting.flag).collect(),
         is_gateway: false,
+        opened: config.opened.clone(),
+        keys: Vec::new(),
     }
 }

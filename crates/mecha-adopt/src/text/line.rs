@@ -112,6 +112,22 @@ impl<'a> Line<'a> {
         edits
     }
 
+    /// Puts `words` before the one at `place` among all of the line's.
+    pub(crate) fn insert(&self, place: usize, words: &[String]) -> Option<Edit> {
+        let at = self.item(place)?.span.start;
+        let words = Vec::from_iter(words.iter().map(|word| quote(word))).join(", ");
+        Some(Edit(at..at, format!("{words},{}", self.document.gap(at))))
+    }
+
+    /// Takes the word at `place` away.
+    pub(crate) fn remove(&self, place: usize) -> Option<Edit> {
+        Some(self.document.removal(self.item(place)?.span.clone()))
+    }
+
+    fn item(&self, place: usize) -> Option<&Node> {
+        self.items.get(place.checked_sub(usize::from(self.program.is_some()))?)
+    }
+
     /// Adds names to Codex's `env_vars`.
     pub(crate) fn add_env_vars(&self, names: &[&str]) -> Option<Edit> {
         names.first()?;
@@ -158,8 +174,7 @@ impl<'a> Line<'a> {
             return Edit(end..end, format!(",{}{field}", document.gap(program.key_start)));
         }
         // On a line of its own, after any comment, and under the same dotted keys.
-        let end =
-            document.text[end..].find(['\r', '\n']).map_or(document.text.len(), |at| end + at);
+        let end = document.end_of_line(end);
         let (line_end, keys) =
             (document.line_end(program.key_start), document.before(program.key_start));
         Edit(end..end, format!("{line_end}{keys}{field}"))

@@ -1,6 +1,7 @@
 //! Editing a config file in place: every byte outside an edit stays.
 
 mod line;
+mod table;
 #[cfg(test)]
 mod tests;
 
@@ -54,7 +55,41 @@ impl Document {
         Some(self.encoding.encode(&text))
     }
 
-    fn source(&self, node: &Node) -> &str {
+    /// The file after `edits`, if it can still be parsed.
+    pub(crate) fn with(&self, edits: Vec<Edit>) -> Option<Self> {
+        Self::parse(&self.edited(edits)?)
+    }
+
+    pub(crate) fn bytes(&self) -> Vec<u8> {
+        self.encoding.encode(&self.text)
+    }
+
+    /// Removes an item or a field with its comma, and its line if nothing else is on that.
+    fn removal(&self, Range { start, mut end }: Range<usize>) -> Edit {
+        let (before, rest) = (self.before(start), &self.text[end..]);
+        let after_comma = rest.trim_start().strip_prefix(',');
+        end = after_comma.map_or(end, |after| self.text.len() - after.len());
+        let after = &self.text[end..self.end_of_line(end)];
+        let spaces = after.len() - after.trim_start().len();
+        let range = match (before.trim().is_empty(), after.trim().is_empty()) {
+            (true, true) => {
+                let line = start - before.len();
+                line.saturating_sub(self.line_end(start).len())..end + spaces
+            }
+            (false, _) if after_comma.is_none() => {
+                start - before.len() + before.trim_end().trim_end_matches(',').len()..end
+            }
+            (false, true) => start - before.len() + before.trim_end().len()..end,
+            (_, false) => start..end + spaces,
+        };
+        Edit(range, String::new())
+    }
+
+    fn end_of_line(&self, offset: usize) -> usize {
+        self.text[offset..].find(['\r', '\n']).map_or(self.text.len(), |at| offset + at)
+    }
+
+    pub(crate) fn source(&self, node: &Node) -> &str {
         &self.text[node.span.clone()]
     }
 

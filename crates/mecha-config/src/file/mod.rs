@@ -27,7 +27,7 @@ pub use self::decode::Encoding;
 pub use self::definition::{ConfigFile, Credentials, Definition, Entry};
 pub use self::location::origin;
 pub use self::lock::{Lock, LockUpdate, update_lock_with_hook};
-pub use self::mecha_toml::MECHA_TOML_SCHEMA;
+pub use self::mecha_toml::{MECHA_TOML_SCHEMA, SANDBOX_KEYS};
 pub use self::snapshot::Snapshot;
 pub use self::tree::{Node, Value};
 use crate::{ConfigError, Limits};
@@ -107,6 +107,11 @@ impl Loader {
     /// Where the user's own file belongs: `mecha/mecha.toml` under `XDG_CONFIG_HOME` or `~/.config`.
     pub fn user_file(&self) -> Option<PathBuf> {
         Some(dirs(self).config?.join("mecha.toml"))
+    }
+
+    /// The user's home, which `~` stands for.
+    pub fn home(&self) -> Option<&Path> {
+        self.directory("HOME")
     }
 
     /// Reads one file, and the `mecha.lock` beside it. Its format is the one that was

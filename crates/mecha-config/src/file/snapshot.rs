@@ -35,7 +35,6 @@ impl Snapshot {
     }
 
     /// The same file, as it would be with another content.
-    #[cfg(fuzzing)]
     #[must_use]
     pub fn with_config(&self, config: Vec<u8>) -> Self {
         Self { config, ..self.clone() }

@@ -66,6 +66,13 @@ pub fn accept(loader: &Loader, snapshot: &Snapshot) -> Result<(), TrustError> {
     Record::of(snapshot).write(loader, snapshot.origin())
 }
 
+/// Trusts the file as it is `after` an edit that the user has agreed to, if it was trusted `before`.
+pub fn accept_edit(loader: &Loader, before: &Snapshot, after: &Snapshot) -> Result<(), TrustError> {
+    Record::update(loader, before.origin(), |record| {
+        (record.has_config(before) && record.has_lock(before.lock())).then(|| Record::of(after))
+    })
+}
+
 /// Withdraws the trust in the file at `path`, which need not exist any more.
 pub fn revoke(loader: &Loader, path: &Path) -> Result<(), TrustError> {
     Record::remove(loader, &origin(path))

@@ -15,7 +15,7 @@ use crate::failure::Failure;
 
 #[derive(Args)]
 pub(crate) struct CheckFlags {
-    /// Only this server or group of the config file
+    /// Only this server, as `mecha-run list` names it, or this group
     #[arg(value_name = "NAME")]
     pub(crate) only: Option<String>,
     /// How long each reply may take; `--startup-timeout` and `--call-timeout` win over it

@@ -6,7 +6,7 @@ use clap::{Args, Subcommand};
 use mecha::config::Interlock;
 use mecha_config::parse_duration;
 
-use super::{CheckFlags, HttpFlags, LogFlags, ProtectFlags, TargetFlags};
+use super::{ChangeFlags, CheckFlags, HttpFlags, LogFlags, ProtectFlags, TargetFlags};
 
 /// The end of a help page: what TARGET is, then these examples.
 macro_rules! examples {
@@ -33,9 +33,25 @@ pub(crate) enum Command {
   mecha-run protect --pin .mcp.json
   mecha-run protect --undo")]
     Protect(ProtectFlags),
+    /// Add grants to a server, wherever it is configured; its client needs no restart
+    #[command(
+        override_usage = "mecha-run allow NAME POLICY [--yes] [--origin FILE]",
+        after_help = "Examples:
+  mecha-run allow notes --allow-host api.example.com
+  mecha-run allow notes --ro ~/letters --yes --origin .mcp.json"
+    )]
+    Allow(ChangeFlags),
+    /// Take grants away from a server; with no POLICY, all that it has beyond the default sandbox
+    #[command(
+        override_usage = "mecha-run revoke NAME [POLICY] [--origin FILE]",
+        after_help = "Examples:
+  mecha-run revoke notes --allow-host api.example.com
+  mecha-run revoke notes"
+    )]
+    Revoke(ChangeFlags),
     /// List tools with their effective capabilities
     #[command(
-        override_usage = "mecha-run tools [--json] [TARGET]",
+        override_usage = "mecha-run tools [NAME] [--json] [TARGET]",
         after_help = examples!(
             "mecha-run tools -- mcp-server-git",
             "mecha-run tools --url https://example.com/mcp --header-env Authorization=AUTH",
@@ -43,6 +59,9 @@ pub(crate) enum Command {
         )
     )]
     Tools {
+        /// Only this server, as `mecha-run list` names it
+        #[arg(value_name = "NAME")]
+        only: Option<String>,
         /// Print JSON, with each tool's whole description and input schema
         #[arg(long)]
         json: bool,
@@ -51,18 +70,17 @@ pub(crate) enum Command {
     },
     /// Call one tool and print its result
     #[command(
-        override_usage = "mecha-run call TOOL [JSON] [--json] [TARGET]",
+        override_usage = "mecha-run call [NAME] TOOL [JSON] [--json] [TARGET]",
         after_help = examples!(
             r#"mecha-run call read_text_file '{"path": "README.md"}' -- mcp-server-filesystem ."#,
             "mecha-run call git__git_status - --config mecha.toml < arguments.json"
         )
     )]
     Call {
-        /// The tool, as `mecha-run tools` names it
-        tool: String,
-        /// Its arguments as a JSON object, or `-` to read them from standard input [default: {}]
-        #[arg(value_name = "JSON")]
-        arguments: Option<String>,
+        /// The server's NAME if you like; the TOOL, as `mecha-run tools` names it; and its arguments
+        /// as a JSON object, or `-` to read them from standard input [default: {}]
+        #[arg(value_name = "TOOL", required = true)]
+        words: Vec<String>,
         /// Print the result object as the server sent it
         #[arg(long)]
         json: bool,
@@ -105,7 +123,7 @@ pub(crate) enum Command {
         )
     )]
     Explain {
-        /// Only this server of the config file
+        /// Only this server, as `mecha-run list` names it
         #[arg(value_name = "NAME")]
         only: Option<String>,
         /// Print JSON
@@ -159,7 +177,7 @@ pub(crate) enum Command {
         )
     )]
     Pin {
-        /// Only this server of the config file
+        /// Only this server, as `mecha-run list` names it
         #[arg(value_name = "NAME")]
         only: Option<String>,
         /// Write nothing, and exit with 15 if a server has drifted or is not pinned

@@ -4,6 +4,7 @@ mod check;
 mod command;
 mod http;
 mod log;
+mod manage;
 mod policy;
 mod protect;
 mod remote;
@@ -19,6 +20,7 @@ use self::command::examples;
 pub(crate) use self::command::{Command, ServeFlags, StoreCommand};
 pub(crate) use self::http::HttpFlags;
 pub(crate) use self::log::LogFlags;
+pub(crate) use self::manage::{ChangeFlags, GivenFlags};
 pub(crate) use self::policy::PolicyFlags;
 pub(crate) use self::protect::ProtectFlags;
 pub(crate) use self::target::{ServerFlags, TargetFlags};
@@ -26,8 +28,10 @@ pub(crate) use self::target::{ServerFlags, TargetFlags};
 const USAGE: &str = "\
 mecha-run [POLICY] -- CMD [ARG]...
        mecha-run protect [FILE]... [--dry-run] [--undo] [--pin]
-       mecha-run tools [--json] [TARGET]
-       mecha-run call TOOL [JSON] [--json] [TARGET]
+       mecha-run allow NAME POLICY [--yes]
+       mecha-run revoke NAME [POLICY]
+       mecha-run tools [NAME] [--json] [TARGET]
+       mecha-run call [NAME] TOOL [JSON] [--json] [TARGET]
        mecha-run serve [NAME] [--pin] [--interlock MODE] [--http ADDR] [TARGET]
        mecha-run token [--renew]
        mecha-run check [NAME] [EXPECTATIONS] [TARGET]

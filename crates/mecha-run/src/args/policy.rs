@@ -8,6 +8,7 @@ use clap::Args;
 use clap::builder::{NonEmptyStringValueParser, TypedValueParser};
 use clap::error::ErrorKind;
 use mecha::config::{Backend, Secret, User, Workspace};
+use mecha_adopt::Paths;
 use mecha_config::{PolicyLayer, parse_age, parse_count, parse_cpus, parse_host, parse_size};
 
 #[derive(Args, Default)]
@@ -103,7 +104,9 @@ impl TypedValueParser for SecretParser {
 impl PolicyFlags {
     /// What these flags say, with relative paths taken from `here`.
     pub(crate) fn layer(&self, here: &Path) -> PolicyLayer {
-        let absolute = |path: &PathBuf| here.join(path).components().collect::<PathBuf>();
+        // No shell has expanded the `~` of an entry, or of `--ro=~/notes`.
+        let paths = Paths { base: here.to_owned(), home: std::env::home_dir(), is_portable: false };
+        let absolute = |path: &PathBuf| paths.read(path);
         let all = |paths: &[PathBuf]| paths.iter().map(absolute).collect();
         let workspace = self.workspace.as_ref().map(|dir| Workspace::Dir(absolute(dir)));
         PolicyLayer {

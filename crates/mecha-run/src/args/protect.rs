@@ -6,6 +6,8 @@ use clap::Args;
 use clap::builder::NonEmptyStringValueParser;
 use mecha::config::{Dialect, McpServerConfig};
 
+use crate::failure::Failure;
+
 #[derive(Args)]
 pub(crate) struct ProtectFlags {
     /// Clients' config files [default: those of the installed clients, and of this project]
@@ -38,9 +40,14 @@ pub(crate) struct EntryFlags {
     #[arg(long, value_name = "NAME", requires_all = ["origin", "command"], conflicts_with_all = ["name", "config", "url"],
         value_parser = NonEmptyStringValueParser::new())]
     entry: Option<String>,
-    /// The config file of `--entry`; it is not read, and the server cannot write it
-    #[arg(long, value_name = "FILE", requires = "entry")]
+    /// The config file of NAME, where several have that name; or that of `--entry`, which the server
+    /// cannot write. There, a relative one is looked for in and above the working directory, and
+    /// relative paths start where it is found
+    #[arg(long, value_name = "FILE")]
     origin: Option<PathBuf>,
+    /// Look for the `--origin` of `--entry` from this directory
+    #[arg(long, value_name = "DIR", requires = "entry")]
+    project: Option<PathBuf>,
 }
 
 impl EntryFlags {
@@ -48,12 +55,38 @@ impl EntryFlags {
         self.entry.is_some()
     }
 
+    pub(crate) fn origin(&self) -> Option<&Path> {
+        self.origin.as_deref()
+    }
+
+    /// Where relative paths start: in the entry's project if its `--origin` is one, and else `here`.
+    pub(crate) fn base(&self, here: &Path) -> Result<PathBuf, Failure> {
+        let (name, origin) = match (&self.entry, &self.origin) {
+            (Some(name), Some(origin)) if origin.is_relative() => (name, origin),
+            (None, Some(_)) => {
+                return Err(Failure::usage(
+                    "`--origin` needs `--entry`, or a NAME with no other TARGET",
+                ));
+            }
+            _ => return Ok(here.to_owned()),
+        };
+        let given =
+            self.project.as_ref().and_then(|project| here.join(project).canonicalize().ok());
+        let start = given.as_deref().unwrap_or(here);
+        let beside = || start.join(origin).exists().then(|| start.to_owned());
+        mecha_adopt::project_of_entry(name, origin, start).or_else(beside).ok_or_else(|| {
+            let (origin, start) = (origin.display(), start.display());
+            Failure::usage(format!("no {origin} in or above {start} has the entry {name:?}"))
+                .with_help("start the client in its project, or give `--origin` an absolute path")
+        })
+    }
+
     /// Gives a bare command the entry's name and file.
-    pub(crate) fn identify(&self, server: &mut McpServerConfig, here: &Path) {
+    pub(crate) fn identify(&self, server: &mut McpServerConfig, base: &Path) {
         let (Some(name), Some(origin)) = (&self.entry, &self.origin) else { return };
         name.clone_into(&mut server.name);
         server.name_is_prefix_only = false;
-        server.origin = Some(here.join(origin));
+        server.origin = Some(base.join(origin));
     }
 
     /// An entry's `~` was written for the user's home, and inside it would mean the private one.

@@ -61,6 +61,11 @@ pub(crate) struct ServerFlags {
 }
 
 impl TargetFlags {
+    /// Whether it is left to a NAME, or to `mecha.toml`, which servers are meant.
+    pub(crate) fn names_no_servers(&self) -> bool {
+        self.config.is_none() && !self.is_one_server() && self.server.name.is_none()
+    }
+
     /// Whether the target is a command or a URL, and no config file.
     pub(crate) fn is_one_server(&self) -> bool {
         self.config.is_none() && (self.server.names_a_server() || self.remote.url.is_some())

@@ -11,7 +11,6 @@ use crate::args::CheckFlags;
 use crate::failure::{Code, Failure};
 use crate::signals::{Signals, TERMINATING};
 use crate::style::Tone;
-use crate::target::Target;
 use crate::{output, progress};
 
 pub(crate) async fn run(mut flags: CheckFlags) -> Result<Code, Failure> {
@@ -24,7 +23,7 @@ pub(crate) async fn run(mut flags: CheckFlags) -> Result<Code, Failure> {
     let server = &mut flags.target.server;
     server.startup_timeout = server.startup_timeout.or(flags.timeout);
     server.call_timeout = server.call_timeout.or(flags.timeout);
-    let target = Target::resolve(&flags.target, flags.only.as_deref())?;
+    let target = crate::named::target(&flags.target, flags.only.as_deref())?;
     if target.servers().next().is_none() {
         return Err(Failure::usage("there is no enabled server to check"));
     }

@@ -14,8 +14,7 @@ use crate::target::{self, Target};
 const TOPIC: &str = "clients";
 
 const PRUNED: &str = "is not in the store, so its next start must fetch it, which takes a network \
-    and can outlast the client's timeout\n help: run the entry's arguments with `prepare` in place \
-    of `serve`, and without `--pin`";
+    and can outlast the client's timeout\n help: run `mecha-run prepare NAME`";
 
 /// The plans of the entry's servers when it starts in `start`, or why one cannot start. There are
 /// none if only the client knows one of the entry's flags.

@@ -18,7 +18,6 @@ use mecha_config::Grants;
 use crate::args::TargetFlags;
 use crate::failure::{Code, Failure};
 use crate::output;
-use crate::target::Target;
 
 /// What one server would get, with the config that led to it.
 struct Explained {
@@ -36,7 +35,7 @@ pub(crate) async fn run(
     flags: TargetFlags,
     as_json: bool,
 ) -> Result<Code, Failure> {
-    let target = Target::resolve(&flags, only.as_deref())?;
+    let target = crate::named::target_to_show(&flags, only.as_deref())?;
     let (mut explained, mut failures) = (Vec::new(), Vec::new());
     for server in target.servers() {
         match explain(server.definition.clone().map_err(Into::into), &target.here).await {

@@ -158,9 +158,7 @@ impl Run {
         }
         let report = match self.flags.dry_run {
             true => Ok(diff(config, &passed.iter().map(Proposal::diff).collect::<String>())),
-            false => {
-                config.protect(&passed, &self.state).map(|it| rewrote(config, passed.len(), &it))
-            }
+            false => config.protect(&passed, &self.state).map(|it| rewrote(config, &passed, &it)),
         };
         for (proposal, verdict) in passed.iter().zip(&verdicts) {
             let unwritten = Skip::Unprotected("its file could not be written".to_owned());
@@ -226,13 +224,14 @@ impl Run {
     }
 }
 
-fn rewrote(config: &Config, count: usize, backup: &Path) -> String {
+fn rewrote(config: &Config, passed: &[Proposal], backup: &Path) -> String {
     let shared = match config.is_project() {
+        true if passed.iter().all(Proposal::is_portable) => "  you can commit it\n",
         true => "  it now holds paths of this machine, so think before you commit it\n",
         false if config.is_plugin() => "  after an update of the plugin, protect it again\n",
         false => "",
     };
-    format!("  rewrote {}; the backup is {}\n{shared}", servers(count), backup.display())
+    format!("  rewrote {}; the backup is {}\n{shared}", servers(passed.len()), backup.display())
 }
 
 fn heading(config: &Config) -> String {
@@ -261,6 +260,12 @@ impl From<AdoptError> for Failure {
     fn from(error: AdoptError) -> Self {
         match error {
             AdoptError::Config(error) => error.into(),
+            AdoptError::NoSuchServer { ref name, ref known, .. } => {
+                Self::usage(error.to_string()).with_nearest(name, known.iter().map(String::as_str))
+            }
+            AdoptError::Ambiguous { .. } | AdoptError::Unmanaged(_) => {
+                Self::usage(error.to_string())
+            }
             error => Self::other(error.to_string()),
         }
     }

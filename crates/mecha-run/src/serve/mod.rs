@@ -1,19 +1,23 @@
 //! `mecha-run serve`: be one MCP server in front of the target's.
 
 mod http;
+mod live;
 
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use mecha::config::{ConfigFile, Limits};
+use futures_util::FutureExt;
+use mecha::config::{ConfigFile, Limits, Loader};
 use mecha::env::HostEnv;
 use mecha::registry::{Registry, RegistryConfig};
+use mecha_adopt::Listener;
 use mecha_gateway::Gateway;
 use mecha_packages::Store;
 use rustix::process::Signal;
 use tokio::sync::Notify;
 
 use self::http::Listening;
+use self::live::Live;
 use crate::args::ServeFlags;
 use crate::descriptors;
 use crate::failure::{Code, Failure};
@@ -23,6 +27,8 @@ use crate::target::Target;
 pub(crate) async fn run(flags: ServeFlags) -> Result<Code, Failure> {
     // Nothing is running yet, so while a large config is read, the other signals simply end us.
     let (hang_ups, flags) = (Signals::catch(&[Signal::HUP])?, Arc::new(flags));
+    // Before the config is read, so that no change falls between the two.
+    let listener = listen(&flags);
     let mut target = resolve(&flags)?;
     let mut signals = hang_ups.and(TERMINATING)?;
     let listening = Listening::open(&flags.http).await?;
@@ -43,14 +49,18 @@ pub(crate) async fn run(flags: ServeFlags) -> Result<Code, Failure> {
     let gateway = Gateway::new(registry, limits(&target));
     let registry = gateway.registry().clone();
     let (here, mut files) = (target.here.clone(), origins(&target));
+    let live = Arc::new(Live::new(flags.clone(), &target));
     registry.reload(config(&flags, target)).await;
+    if let Some(listener) = listener {
+        tokio::spawn(apply_changes(listener, live.clone(), registry.clone()));
+    }
 
     let mut code = Code::SUCCESS;
     if let Some(listening) = listening {
         let stop = Notify::new();
         let forced_shutdown = async {
             code = until_stopped(&mut signals, async || {
-                reload(&flags, &here, &mut files, &registry).await
+                reload(&live, &here, &mut files, &registry).await
             })
             .await;
             stop.notify_one();
@@ -66,7 +76,7 @@ pub(crate) async fn run(flags: ServeFlags) -> Result<Code, Failure> {
     }
     let stop = async {
         code =
-            until_stopped(&mut signals, async || reload(&flags, &here, &mut files, &registry).await)
+            until_stopped(&mut signals, async || reload(&live, &here, &mut files, &registry).await)
                 .await
     };
     let served = gateway.serve_stdio(stop).await;
@@ -84,6 +94,29 @@ fn resolve(flags: &ServeFlags) -> Result<Target, Failure> {
         [server] if let Err(error) = &server.definition => Err(error.clone().into()),
         _ => Ok(target),
     }
+}
+
+/// For `allow` and `revoke`, which know no server of a bare command.
+fn listen(flags: &ServeFlags) -> Option<Listener> {
+    let has_names = flags.target.entry.is_given() || !flags.target.is_one_server();
+    let state = mecha_config::dirs(&Loader::from_env()).state.filter(|_| has_names)?;
+    Listener::open(&state)
+        .inspect_err(|error| {
+            tracing::info!("`allow` and `revoke` cannot reach this process: {error}")
+        })
+        .ok()
+}
+
+async fn apply_changes(listener: Listener, live: Arc<Live>, registry: Registry) {
+    let apply = |notice: &mecha_adopt::Notice| {
+        let Some(target) = live.apply(notice).map_err(|failure| failure.message)? else {
+            return Ok(false);
+        };
+        // From its first poll on, every call goes behind it.
+        _ = registry.reload(config(&live.flags(), target)).now_or_never();
+        Ok(true)
+    };
+    listener.serve(apply).await;
 }
 
 async fn pin_on_first_use(flags: &ServeFlags, target: &mut Target) -> Result<(), Failure> {
@@ -134,15 +167,11 @@ fn limits(target: &Target) -> Limits {
 
 /// Reloads the target, unless one of the `files` is now missing. Going on without one
 /// would close its servers, and could lower the interlock.
-async fn reload(
-    flags: &Arc<ServeFlags>,
-    here: &Path,
-    files: &mut Vec<PathBuf>,
-    registry: &Registry,
-) {
+async fn reload(live: &Live, here: &Path, files: &mut Vec<PathBuf>, registry: &Registry) {
     // The working directory may have been replaced, and this process is still in the old one.
     let entered = std::env::set_current_dir(here)
         .map_err(|error| Failure::usage(format!("cannot enter {}: {error}", here.display())));
+    let (flags, version) = (live.flags(), live.version());
     let own = flags.clone();
     let read = tokio::task::spawn_blocking(move || entered.and_then(|()| resolve(&own))).await;
     let read = read.unwrap_or_else(|error| Err(Failure::other(error.to_string())));
@@ -152,15 +181,16 @@ async fn reload(
             Some(lost) => {
                 Err(Failure::usage(format!("{} is gone or no longer trusted", lost.display())))
             }
+            None if live.version() != version => Err(Failure::usage("a grant changed meanwhile")),
             None => Ok(target),
         }
     });
     match reloaded {
         Ok(target) => {
             *files = origins(&target);
-            let (registry, file) = (registry.clone(), config(flags, target));
-            // It waits for servers to close, and signals must be handled meanwhile.
-            tokio::spawn(async move { registry.reload(file).await });
+            live.has_read(&target);
+            // It goes on by itself while servers close, and signals must be handled meanwhile.
+            _ = registry.reload(config(&flags, target)).now_or_never();
         }
         Err(failure) => tracing::warn!("nothing was reloaded: {}", failure.message),
     }

@@ -15,7 +15,6 @@ use self::trial::Trial;
 use crate::args::TargetFlags;
 use crate::failure::{Code, Failure};
 use crate::signals::interruptible;
-use crate::target::Target;
 use crate::{ask, output, pin, progress};
 
 #[derive(Clone, Copy)]
@@ -29,7 +28,7 @@ pub(crate) async fn run(
     flags: TargetFlags,
     options: Options,
 ) -> Result<Code, Failure> {
-    let target = Target::resolve(&flags, only.as_deref())?;
+    let target = crate::named::target(&flags, only.as_deref())?;
     let (here, events) = (&target.here, target.events()?);
     interruptible(async {
         let (mut code, mut accepted, mut pins) = (None, Vec::new(), Vec::new());
@@ -44,7 +43,7 @@ pub(crate) async fn run(
                 Err(failure) => _ = code.get_or_insert(failure.report()),
             }
         }
-        pin::save(&target, &flags, &pins)?;
+        pin::save(&target, &pins)?;
         for candidate in accepted {
             let summary = candidate.summary();
             candidate.keep(here).await?;

@@ -8,7 +8,7 @@ use super::entries::EntryNode;
 use super::expand::Expander;
 use super::reference::Token;
 use super::shape::{self, CommandShape, Local, Shape};
-use super::{Context, Dialect, server};
+use super::{Context, Dialect, host_file, server};
 use crate::ConfigError;
 use crate::file::tree::{Node, Value};
 use crate::file::{Credentials, Result};
@@ -131,6 +131,22 @@ impl RawEntry {
     /// What the client would make of `word` among this entry's arguments.
     pub fn expand(&self, word: &str) -> Result<String> {
         self.located(self.expander().text(&Node::text_at("args", self.line, word)))
+    }
+
+    /// The variables that its client sets for its command, a later one over an earlier.
+    pub fn variables(&self) -> Result<Vec<(String, String)>> {
+        let mut variables = Vec::new();
+        // opencode's files are those of `{file:PATH}`.
+        for file in self.env_files.iter().filter(|_| self.context.dialect != Dialect::Opencode) {
+            let node = Node::text_at("envFile", self.line, "");
+            variables.extend(self.located(host_file::variables(&node, file))?);
+        }
+        if let Ok(RawServer::Local(command)) = &self.server {
+            for (name, value) in &command.env {
+                variables.push((name.clone(), self.expand(value)?));
+            }
+        }
+        Ok(variables)
     }
 
     /// Where its client starts it, if that is a plugin's directory whatever the user's is.

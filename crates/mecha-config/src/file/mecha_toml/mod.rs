@@ -7,6 +7,7 @@ mod server;
 
 use std::collections::BTreeSet;
 
+pub use self::sandbox::KEYS as SANDBOX_KEYS;
 pub use self::schema::MECHA_TOML_SCHEMA;
 use super::location::Location;
 use super::tree::Node;

@@ -8,7 +8,8 @@ use crate::{
     parse_header_name, parse_host, parse_size,
 };
 
-pub(super) const KEYS: &[&str] = &[
+/// The keys of a `sandbox` table.
+pub const KEYS: &[&str] = &[
     "backend",
     "image",
     "user",

@@ -106,6 +106,8 @@ impl Supervisor {
             let closes_at = match is_draining {
                 false => idle_timeout.filter(|_| unused).and_then(|it| idle_since.checked_add(it)),
                 true if unused => return End::Closed,
+                // A call in flight has all that it had, and its own timeout bounds the wait.
+                true if !is_stale && self.only_gains(run.definition) => None,
                 true => Some(*drained_by.get_or_insert_with(|| Instant::now() + DRAIN_TIMEOUT)),
             };
             if closes_at.is_some_and(|at| at <= Instant::now())
@@ -158,6 +160,25 @@ impl Supervisor {
                 () = until(closes_at, pending()) => {}
             }
         }
+    }
+
+    /// Whether each new config that waits only grants the server more than `running` does.
+    fn only_gains(&self, running: &Definition) -> bool {
+        let gains = |new: &Definition| {
+            let (old, mut same) = (&running.sandbox, new.clone());
+            let policy = &mut same.sandbox;
+            policy.ro.retain(|path| old.ro.contains(path));
+            policy.rw.retain(|path| old.rw.contains(path));
+            policy.allow_hosts.retain(|host| old.allow_hosts.contains(host));
+            policy.git_write &= old.git_write;
+            policy.network &= old.network;
+            same.pin.clone_from(&running.pin);
+            same == *running && new.sandbox != *old
+        };
+        self.inbox.deferred.iter().all(|command| match command {
+            Command::Configure(setting, _) => setting.as_deref().is_ok_and(gains),
+            _ => true,
+        })
     }
 
     /// Runs the drift check on a listing. If the server may be called, it is ready after this.
