@@ -22,6 +22,7 @@ mod index;
 mod layout;
 mod objects;
 mod sparse;
+mod sync;
 mod wildmatch;
 
 pub use condition::Conditions;
@@ -30,4 +31,5 @@ pub use credentials::{clean_urls, without_credentials};
 pub use hooks::{TooManyIncludes, names_code, paths_run};
 pub use layout::Layout;
 pub use objects::is_committed;
-pub use sparse::{SPARSE_CONFIG, SparseCheckout, SparseCopy, literal_pattern};
+pub use sparse::{SPARSE_CONFIG, SparseCheckout, literal_pattern};
+pub use sync::SyncGuard;

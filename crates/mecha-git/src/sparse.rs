@@ -46,7 +46,7 @@ const FILES: [(&str, Writers); 11] = [
     ("HEAD", Writers::Both),
 ];
 
-/// What a [`SparseCopy`] is made of.
+/// What a server's own git directory is made of.
 #[derive(Clone, Debug, Default)]
 pub struct SparseCheckout {
     /// The real git directory.
@@ -62,7 +62,7 @@ pub struct SparseCheckout {
 }
 
 /// The copy, and what was last seen of both sides.
-pub struct SparseCopy {
+pub(crate) struct SparseCopy {
     of: SparseCheckout,
     copy: PathBuf,
     /// For each of [`FILES`], the real one's and the copy's.
@@ -86,7 +86,7 @@ fn stamp_of(status: &Metadata) -> (u64, i64, i64) {
 
 impl SparseCopy {
     /// Makes the directory `copy`, which is a real path that no server can reach yet.
-    pub fn create(of: SparseCheckout, copy: PathBuf) -> io::Result<Self> {
+    pub(crate) fn create(of: SparseCheckout, copy: PathBuf) -> io::Result<Self> {
         let owner = of.dir.metadata()?;
         for name in ["", "info"].iter().chain(&of.mounted) {
             fs::create_dir_all(copy.join(name))?;
@@ -105,12 +105,12 @@ impl SparseCopy {
     }
 
     /// Why git cannot be used now. The copy then has no `HEAD`, and so is no repository.
-    pub fn problem(&self) -> Option<&'static str> {
+    pub(crate) fn problem(&self) -> Option<&'static str> {
         self.problem
     }
 
     /// Carries over what has changed. After an error, as when git holds a lock, call it again.
-    pub fn sync(&mut self) -> io::Result<()> {
+    pub(crate) fn sync(&mut self) -> io::Result<()> {
         let outcomes: Vec<_> = (0..FILES.len()).map(|at| self.sync_file(at)).collect();
         outcomes.into_iter().collect()
     }

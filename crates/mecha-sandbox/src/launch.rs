@@ -61,7 +61,7 @@ impl Launch {
         }
         hold.extend(aliases::link_home(&mut plan)?.into_iter().map(|lock| Box::new(lock) as _));
         crate::plan::secrets::give_stand_ins(&mut plan)?;
-        let git = sparse::start(&mut plan)?;
+        let git = sparse::start(&mut plan);
         let saved = tmp::create(&mut plan)?;
         let mut process = backend.start(plan, streams).await?.ending_with(git);
         if let Some(saved) = saved {

@@ -1,23 +1,11 @@
-//! Giving a server in a subdirectory of a repository its [own git directory](mecha_git::SparseCopy).
+//! Giving a server in a subdirectory of a repository its [own git directory](mecha_git::SparseCheckout).
 
-use std::fs::{self, DirBuilder, File};
-use std::io;
-use std::os::unix::fs::DirBuilderExt;
-use std::path::{Path, PathBuf};
-use std::sync::mpsc::{self, RecvTimeoutError, Sender};
-use std::thread::{self, JoinHandle};
-use std::time::Duration;
+use std::path::Path;
 
-use mecha_git::{SparseCopy, literal_pattern, quote};
-use mecha_state::{file_lock, remove};
+use mecha_git::{SyncGuard, literal_pattern, quote};
 
 use crate::host::{Enclosing, GIT_DIRECTORIES};
-use crate::{Files, Mount, MountKind, Plan, SandboxError};
-
-/// How often the two git directories are compared.
-const INTERVAL: Duration = Duration::from_millis(50);
-/// How often the last changes are tried, while the user's git holds a lock.
-const MAX_LAST_TRIES: usize = 40;
+use crate::{Files, Mount, MountKind, Plan};
 
 /// Settings for the server's git, which hold in this repository alone.
 pub(crate) const CONFIG: (&str, &str) = ("/mecha/gitsparse", mecha_git::SPARSE_CONFIG);
@@ -70,81 +58,21 @@ pub(crate) fn plan(plan: &mut Plan, files: &Files) {
     plan.details.enclosing = Some(enclosing);
 }
 
-/// Keeps the copy in step. Dropping it carries the last changes over, and removes the copy.
-pub(crate) struct SyncGuard(Option<(Sender<()>, JoinHandle<()>)>);
-
-impl Drop for SyncGuard {
-    fn drop(&mut self) {
-        if let Some((stop, thread)) = self.0.take() {
-            drop(stop);
-            let _panicked = thread.join();
+/// Makes the copy, and puts it into the plan. Failing that, the server starts without the repository.
+pub(crate) fn start(plan: &mut Plan) -> Option<SyncGuard> {
+    let Enclosing { top, repository, checkout, copies } = plan.details.enclosing.take()?;
+    let server = plan.server.clone();
+    let warn = move |what: String| tracing::warn!("server {server:?}: {what}");
+    match checkout.start(&copies, warn.clone()) {
+        Ok((copy, guard)) => {
+            plan.replace_source(&copies, &copy);
+            Some(guard)
+        }
+        Err(error) => {
+            warn(format!("git will not work, since {copies:?} cannot be written: {error}"));
+            let dirs = [top.join(".git"), repository.common];
+            plan.mounts.retain(|mount| !dirs.iter().any(|dir| mount.path.starts_with(dir)));
+            None
         }
     }
-}
-
-/// Makes the copy, and puts it into the plan.
-pub(crate) fn start(plan: &mut Plan) -> Result<Option<SyncGuard>, SandboxError> {
-    let Some(Enclosing { top, checkout, copies, .. }) = plan.details.enclosing.take() else {
-        return Ok(None);
-    };
-    let failed = |error: io::Error| {
-        let (top, copies) = (top.display(), copies.display());
-        SandboxError::confinement(format!(
-            "its view of the repository {top} could not be made in {copies}: {error}"
-        ))
-        .with_help(format!("make room there, or do without git: --hide {top}/.git"))
-    };
-    let (dir, lock) = claim_directory(&copies).map_err(failed)?;
-    let copy = SparseCopy::create(checkout, dir.join("git")).map_err(failed)?;
-    plan.replace_source(&copies, &dir.join("git"));
-    let ((stop, stopped), server) = (mpsc::channel(), plan.server.clone());
-    let run = move || {
-        keep_in_step(copy, &server, || {
-            stopped.recv_timeout(INTERVAL) == Err(RecvTimeoutError::Timeout)
-        });
-        let _swept_later = remove(&dir);
-        drop(lock);
-    };
-    let thread = thread::Builder::new().name("git".into()).spawn(run).map_err(failed)?;
-    Ok(Some(SyncGuard(Some((stop, thread)))))
-}
-
-fn keep_in_step(mut copy: SparseCopy, server: &str, wait: impl Fn() -> bool) {
-    let mut reported = None;
-    loop {
-        if let Some(why) = copy.problem().filter(|why| reported != Some(*why)) {
-            tracing::warn!("server {server:?}: git does not work for it while {why}");
-        }
-        reported = copy.problem();
-        if !wait() {
-            break;
-        }
-        let _tried_again = copy.sync();
-    }
-    for tries in 1..=MAX_LAST_TRIES {
-        match copy.sync() {
-            Ok(()) => return,
-            Err(_) if tries < MAX_LAST_TRIES => thread::sleep(INTERVAL),
-            Err(error) => tracing::warn!(
-                "server {server:?}: your git index may lack its last changes ({error}); see `git status`"
-            ),
-        }
-    }
-}
-
-/// A new directory in `copies`, and its lock. Those of launchers that were killed are removed.
-fn claim_directory(copies: &Path) -> io::Result<(PathBuf, File)> {
-    DirBuilder::new().recursive(true).mode(0o700).create(copies)?;
-    let all = File::open(copies)?;
-    file_lock::lock(&all, file_lock::TIMEOUT)?;
-    for dir in fs::read_dir(copies)?.flatten().map(|entry| entry.path()) {
-        if File::open(&dir).is_ok_and(|dir| dir.try_lock().is_ok()) {
-            let _swept_later = remove(&dir);
-        }
-    }
-    let mut names = (1u64..).map(|number| copies.join(number.to_string()));
-    let dir = names.find(|dir| !dir.exists()).unwrap_or_default();
-    fs::create_dir(&dir)?;
-    let lock = File::open(&dir)?;
-    lock.lock().map(|()| (dir, lock))
 }

@@ -26,7 +26,7 @@ pub(crate) const DIRECTORIES: [(&str, bool); 8] = [
 pub(crate) struct Enclosing {
     /// The top of the work tree.
     pub(crate) top: PathBuf,
-    pub(in crate::host) repository: Repository,
+    pub(crate) repository: Repository,
     pub(crate) checkout: SparseCheckout,
     /// Where the server's copy of the git directory is to be made.
     pub(crate) copies: PathBuf,

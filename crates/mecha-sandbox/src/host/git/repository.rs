@@ -10,11 +10,11 @@ use crate::host::look::Look;
 
 /// A repository's directories, by their real paths.
 #[derive(Clone, Debug)]
-pub(in crate::host) struct Repository {
+pub(crate) struct Repository {
     /// The git directory.
     pub(in crate::host) dir: PathBuf,
     /// The directory with the objects, hooks and config. It differs for a linked worktree.
-    pub(in crate::host) common: PathBuf,
+    pub(crate) common: PathBuf,
     /// It lies where no server can write, and names this work tree as its own. Only then does it
     /// show more than that somebody wrote a `.git` file.
     pub(in crate::host) points_back: bool,
