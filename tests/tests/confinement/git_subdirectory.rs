@@ -118,7 +118,8 @@ fn a_repository_at_or_above_the_home_is_never_mounted() {
 #[test]
 fn without_room_for_the_copy_the_server_starts_without_the_repository() {
     let Some(backend) = Backend::native() else { return };
-    let scene = repository(&format!("{FILES} && git worktree add -q ../linked && touch ~/.local"));
+    let scene = repository(&format!("{FILES} && git worktree add -q ../linked"));
+    scene.write(scene.home.join(".local/share/mecha/git"), "in the way");
     for dir in ["my app", "../linked/my app"] {
         let started = sh(&backend, &scene, dir, &["--ephemeral", "--git-write"], "cat a; git log");
         assert_eq!(started.out.trim(), "1");
@@ -133,9 +134,7 @@ fn a_users_sparse_index_and_sha256_survive_a_commit() {
         "rm -rf .git && git init -q --object-format=sha256 && {FILES}
         git sparse-checkout set --sparse-index 'my app'"
     ));
-    let commit =
-        sh(&backend, &scene, "my app", &["--git-write"], "echo 2 > a; git commit -qam two");
-    assert_eq!((commit.code, commit.err.trim()), (Some(0), ""));
+    sh(&backend, &scene, "my app", &["--git-write"], "echo 2 > a; git commit -qam two").ok();
     assert_eq!(host(&scene, "git status --short && git log --format=%s"), "two\nfiles");
     assert_eq!(host(&scene, TREE), ".gitignore,my app/a,other/b,top,");
 }
