@@ -19,6 +19,7 @@ pub(crate) struct KnownServer {
     pub(crate) hosts: Vec<String>,
     pub(crate) git_write: bool,
     pub(crate) variables: Vec<String>,
+    pub(crate) secret: Option<String>,
     pub(crate) programs: BTreeMap<String, String>,
     pub(crate) writes: Vec<String>,
     pub(crate) login: Option<Login>,
@@ -115,6 +116,7 @@ mod tests {
         assert!(hosts.all(|host| mecha_config::parse_host(host).is_ok()));
         for known in &all.server {
             assert!(!known.version.is_empty(), "{}", known.package);
+            assert!(known.tested || known.secret.is_none(), "{}", known.package);
             assert_eq!(
                 KnownServer::started_by(&["npx", &known.package]).unwrap().package,
                 known.package

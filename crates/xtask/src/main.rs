@@ -10,9 +10,11 @@ mod conformance;
 mod dist;
 mod engine;
 mod fuzz;
+mod isolated;
 mod package;
 mod process;
 mod registries;
+mod servers;
 mod soak;
 mod test;
 
@@ -42,6 +44,8 @@ enum Task {
     Conformance(conformance::Options),
     /// Run the real agent clients in front of protected servers
     Clients(clients::Options),
+    /// Protect popular servers, and call their tools
+    Servers(servers::Options),
     /// Fuzz the parsers
     Fuzz(fuzz::Options),
     /// Make a release archive
@@ -67,6 +71,7 @@ fn main() -> ExitCode {
         Task::Soak(options) => soak::run(options),
         Task::Conformance(options) => conformance::run(&options),
         Task::Clients(options) => clients::run(options),
+        Task::Servers(options) => servers::run(options),
         Task::Fuzz(options) => fuzz::run(&options),
         Task::Dist(options) => dist::run(options),
         Task::Package { verify } => package::run(verify),

@@ -106,7 +106,7 @@ fn a_dry_run_prints_a_diff_without_secrets_and_starts_and_writes_nothing() {
     );
     assert_has(
         &dry,
-        r#""--allow-host", "api.invalid", "--env", "API", "--env", "KEY", "--", "server", ...]"#,
+        r#""--allow-host", "api.invalid:443", "--env", "API", "--env", "KEY", "--", "server", ...]"#,
     );
     assert!(text(&file) == original && !site.scene.home.join(".local").exists());
     assert!(!dry.contains("it starts confined"), "{dry}");

@@ -128,7 +128,7 @@ fn it_is_not_granted_its_own_hooks_or_linked_keys_and_a_link_shows_its_target() 
     });
     site.scene.write(".cursor/mcp.json", json!({"mcpServers": servers}).to_string());
     project(&site, servers);
-    let report = site.protect(&["--dry-run"]).out;
+    let report = site.protect(&["--dry-run", "-v"]).out;
     let own = format!("--workspace {} (whether or not", site.scene.workspace.display());
     assert_has(&report, &own);
     for (flag, path) in [("--rw", &hooks), ("--workspace", &hooks), ("--rw", &keys)] {

@@ -134,6 +134,24 @@ fn without_a_workspace_a_server_whose_tools_take_paths_needs_a_directory() {
 }
 
 #[test]
+fn a_known_servers_token_becomes_a_stand_in_unless_its_entry_names_another_host() {
+    const TOKEN: &str = "ghp_0123456789abcdefghijklmnop";
+    let Some(site) = Site::new() else { return };
+    let bin = site.scene.root.join("bin");
+    fs::copy(bin.join("server"), bin.join("mcp-server-github")).unwrap();
+    let env = json!({"GITHUB_PERSONAL_ACCESS_TOKEN": TOKEN});
+    let file = site.servers(json!({
+        "usual": {"command": "mcp-server-github", "env": env},
+        "own": {"command": "mcp-server-github", "args": ["https://git.invalid"], "env": env},
+    }));
+    site.protect(&[]).ok();
+    let has = |name| evaluate(&mut site.start(&file, name), "os.environ['GITHUB_PERSONAL_ACCESS_TOKEN']");
+    assert_eq!(has("own"), TOKEN);
+    let stand_in = has("usual");
+    assert!(stand_in.starts_with("ghp_") && stand_in != TOKEN, "{stand_in}");
+}
+
+#[test]
 fn hosts_come_from_settings_and_keys_but_a_browsers_port_is_withheld() {
     let Some(site) = Site::new() else { return };
     let with = |env| json!({"command": "server", "env": env});

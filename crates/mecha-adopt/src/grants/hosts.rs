@@ -66,6 +66,7 @@ pub(super) fn propose(
                 grants.require("--allow-host", &host, why);
             }
             Some((host, _)) => {
+                grants.named_hosts.push(host.clone());
                 grants.add("--allow-host", Some(Word::literal(host)), format!("named by {source}"));
             }
         }

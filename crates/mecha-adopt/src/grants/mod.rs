@@ -79,6 +79,8 @@ pub(crate) struct ProposedGrants {
     pub(crate) is_translated: bool,
     /// Those that it plainly needs.
     pub(crate) needs: Vec<Need>,
+    /// The hosts that the entry itself names.
+    named_hosts: Vec<String>,
     pub(crate) known: Option<&'static KnownServer>,
 }
 

@@ -31,6 +31,8 @@ const SENSITIVE: [&str; 17] = [
 ];
 /// A file of these kinds is written, and needs a journal or a new copy beside it.
 const DATA: [&str; 5] = ["db", "duckdb", "jsonl", "sqlite", "sqlite3"];
+/// With one of these in its name, a setting says where the server's work is.
+const PLACES: [&str; 6] = ["dir", "folder", "path", "root", "vault", "workspace"];
 /// Variables that name an installation, whose code also runs outside the sandbox.
 const RUNTIMES: [&str; 5] = ["CONDA_PREFIX", "DOTNET_ROOT", "GOROOT", "JAVA_HOME", "VIRTUAL_ENV"];
 
@@ -211,6 +213,12 @@ struct Directories {
     lost: Vec<Need>,
 }
 
+/// Whether a server's own `/tmp` or home does as well as the real one that this setting names.
+fn has_its_own(real: &Path, name: &str, context: &PathContext) -> bool {
+    let is_place = PLACES.iter().any(|place| name.to_ascii_lowercase().contains(place));
+    real == Path::new("/tmp") || (context.home.as_deref() == Some(real) && !is_place)
+}
+
 /// The sandbox hides such a file in a granted directory, unless a flag names it.
 fn is_dotenv(path: &Path) -> bool {
     path.file_name().is_some_and(|name| name.as_encoded_bytes().starts_with(b".env"))
@@ -249,7 +257,7 @@ fn grant(
         let need = grants.withhold(flag, &real.to_string_lossy(), why);
         if real.is_dir() && *is_argument && !name.starts_with("--") {
             directories.lost.push(need);
-        } else if real != Path::new("/tmp") && !is_for_a_runtime {
+        } else if !is_for_a_runtime && !has_its_own(&real, name, context) {
             grants.needs.push(need);
         }
         return Ok(());

@@ -46,6 +46,9 @@ const DOWNLOAD_PREFIXES: [&str; 22] = [
     "XDG_",
 ];
 
+/// A shorter value is no real token, and may have no stand-in.
+const MIN_TOKEN_BYTES: usize = 16;
+
 /// Refuses a variable that would change `mecha-run` itself, which runs outside the sandbox.
 pub(super) fn check(values: &EntryValues, host: &HostEnv) -> Result<(), String> {
     for (name, word) in values.env.iter().chain(&values.passed) {
@@ -74,6 +77,7 @@ pub(super) fn check(values: &EntryValues, host: &HostEnv) -> Result<(), String> 
 
 pub(super) fn propose(grants: &mut ProposedGrants, values: &EntryValues) {
     let has_proxy = grants.has("--allow-host");
+    let secret = propose_secret(grants, values);
     let sources = [(&values.env, "set in the entry"), (&values.passed, "the client hands it over")];
     for (variables, reason) in sources {
         for (name, _) in variables {
@@ -85,13 +89,13 @@ pub(super) fn propose(grants: &mut ProposedGrants, values: &EntryValues) {
                 grants
                     .notes
                     .push(format!("{name} is not passed on: the server has a private home"));
-            } else if name != "PATH" {
+            } else if name != "PATH" && Some(name) != secret {
                 grants.add("--env", Some(Word::literal(name)), reason);
             }
         }
     }
     if let Some(known) = grants.known {
-        for name in &known.variables {
+        for name in known.variables.iter().filter(|name| Some(*name) != secret) {
             grants.add(
                 "--env",
                 Some(Word::literal(name)),
@@ -99,6 +103,23 @@ pub(super) fn propose(grants: &mut ProposedGrants, values: &EntryValues) {
             );
         }
     }
+}
+
+/// Gives a stand-in for the token of a known server, and returns that variable. An entry that
+/// names a host of its own may send the token there, which was never tried.
+fn propose_secret(grants: &mut ProposedGrants, values: &EntryValues) -> Option<&'static String> {
+    let known = grants.known?;
+    let name = known.secret.as_ref()?;
+    let (_, word) = values.env.iter().find(|(set, _)| set == name)?;
+    let is_usual = |host: &String| known.hosts.iter().any(|it| *host == format!("{it}:443"));
+    let is_token = word.value.as_ref().is_none_or(|value| value.len() >= MIN_TOKEN_BYTES);
+    if !is_token || !grants.named_hosts.iter().all(is_usual) {
+        return None;
+    }
+    for host in &known.hosts {
+        grants.add("--secret", Some(Word::literal(format!("{name}@{host}"))), known.source());
+    }
+    Some(name)
 }
 
 /// Whether its value is about the launch, and so names nothing that the server needs.

@@ -43,6 +43,9 @@ const CONFORMANCE: Group =
 
 const CLIENTS: Group = Group { name: "clients", source: "clients", pins: NPM_PINS, install: npm };
 
+const NODE_22: Group =
+    Group { name: "node-22", source: "node-22", pins: &["conda.txt"], install: programs };
+
 const MCP_PROXY: Group =
     Group { name: "mcp-proxy", source: "mcp-proxy", pins: PIP_PINS, install: pip };
 
@@ -90,6 +93,17 @@ pub(crate) fn fetch_mcp_proxy(peers: &Path) -> Result<PathBuf> {
     Ok(dir.join("bin/mcp-proxy"))
 }
 
+/// Brings up to date what the popular servers run on. Returns the directories of Node.js 20 with
+/// the databases, of Node.js 22, and of uv.
+pub(crate) fn fetch_for_servers(peers: &Path) -> Result<[PathBuf; 3]> {
+    let _lock = lock(peers)?;
+    let shared = GROUPS.iter().filter(|group| ["network", "python"].contains(&group.name));
+    for group in shared.chain([&NODE_22]) {
+        refresh(group, &peers.join(group.name))?;
+    }
+    Ok(["network/programs/bin", "node-22/programs/bin", "python/bin"].map(|it| peers.join(it)))
+}
+
 fn lock(peers: &Path) -> Result<File> {
     rustix::process::umask(rustix::fs::Mode::from_raw_mode(0o022));
     fs::create_dir_all(peers).map_err(|error| format!("{}: {error}", peers.display()))?;
@@ -128,16 +142,21 @@ fn compile(dir: &Path) -> Result<()> {
     process::run(cargo.arg("--root").arg(dir).arg("--target-dir").arg(target.path()))
 }
 
+fn conda(dir: &Path, prefix: &Path, packages: &[&str]) -> Result<()> {
+    let mut create = Command::new("micromamba");
+    create.args(["create", "--yes", "--quiet", "--channel", "conda-forge", "--prefix"]);
+    process::run(create.arg(prefix).args(packages).current_dir(dir))
+}
+
+fn programs(dir: &Path) -> Result<()> {
+    conda(dir, &dir.join("programs"), &["--file", "conda.txt"])
+}
+
 /// Databases and clients from conda-forge in `programs`, and an npm server beside that.
 fn network(dir: &Path) -> Result<()> {
-    let conda = |prefix: &Path, packages: &[&str]| {
-        let mut create = Command::new("micromamba");
-        create.args(["create", "--yes", "--quiet", "--channel", "conda-forge", "--prefix"]);
-        process::run(create.arg(prefix).args(packages).current_dir(dir))
-    };
+    programs(dir)?;
     let (programs, scratch) = (dir.join("programs"), tempfile::tempdir_in(dir)?);
-    conda(&programs, &["--file", "conda.txt"])?;
-    conda(&scratch.path().join("go"), &["go-nocgo=1.26"])?;
+    conda(dir, &scratch.path().join("go"), &["go-nocgo=1.26"])?;
     let mut go = Command::new(scratch.path().join("go/bin/go"));
     go.env("CGO_ENABLED", "0").env("GOCACHE", scratch.path().join("cache"));
     process::run(go.args(["build", "-o", "programs/bin/get", "get.go"]).current_dir(dir))?;
