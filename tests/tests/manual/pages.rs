@@ -46,6 +46,7 @@ pub(crate) const PAGES: &[Page] = pages![
     "docs/resources.md",
     "docs/runtimes.md",
     "docs/serve.md",
+    "docs/servers.md",
     "docs/testing.md",
     "docs/upgrade.md",
     "docs/uvx.md",
