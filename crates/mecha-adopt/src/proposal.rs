@@ -8,7 +8,7 @@ use mecha_env::{HostEnv, inert_line};
 use crate::config::{host_inputs, label};
 use crate::grants::{EntryValues, Grant, PathContext, ProposedGrants, Word};
 use crate::text::Line;
-use crate::{Config, Trial, portable, status, withheld};
+use crate::{Config, Server, Trial, portable, status, withheld};
 
 /// All that a desktop client is sure to have on its `PATH`.
 pub(crate) const BARE_PATH: &str = "/usr/local/bin:/usr/bin:/bin";
@@ -27,6 +27,8 @@ pub struct Launcher {
 /// A rewrite of one entry.
 pub struct Proposal {
     name: String,
+    /// The project that it is for, unless it is for all of the user's.
+    project: Option<PathBuf>,
     pub(crate) keys: Vec<String>,
     pub(crate) launcher: String,
     /// The entry when this was made.
@@ -121,6 +123,7 @@ impl Proposal {
         };
         let mut proposal = Self {
             name: entry.name.clone(),
+            project: entry.project.clone().or(config.project.clone()),
             keys: entry.key_path.clone(),
             launcher: program,
             command: command.clone(),
@@ -144,6 +147,11 @@ impl Proposal {
     /// The entry's name.
     pub fn name(&self) -> &str {
         &self.name
+    }
+
+    /// Whether it is for this server of its file.
+    pub fn is_of(&self, server: &Server) -> bool {
+        (&self.name, &self.project) == (&server.name, &server.project)
     }
 
     /// The change to the entry as a hunk of a diff, without the server's own arguments.

@@ -130,6 +130,12 @@ impl Trial {
         self
     }
 
+    /// The same trial, with more flags.
+    #[must_use]
+    pub fn with(&self, flags: &[String]) -> Self {
+        Self { args: [flags, &self.args].concat(), ..self.clone() }
+    }
+
     /// A server may have inherited a variable from its client, and name it when it is missing.
     pub(crate) fn note_unpassed(&mut self, grants: &ProposedGrants, host: &HostEnv) {
         let is_passed = |name: &str| {

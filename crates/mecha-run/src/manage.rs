@@ -11,7 +11,7 @@ use mecha_adopt::{Amendment, Change, Flag, Inventory, Paths, PolicyFlag, Protect
 use crate::args::{ChangeFlags, GivenFlags};
 use crate::failure::{Code, Failure};
 use crate::target::{self, Target};
-use crate::{ask, named, output};
+use crate::{ask, named, output, protect};
 
 pub(crate) async fn allow(flags: ChangeFlags) -> Result<Code, Failure> {
     if flags.policy.0.is_empty() {
@@ -19,6 +19,11 @@ pub(crate) async fn allow(flags: ChangeFlags) -> Result<Code, Failure> {
             "`allow` needs a grant, such as `--allow-host HOST` or `--ro PATH`",
         )
         .with_help("`mecha-run log NAME --denied` shows what was stopped"));
+    }
+    let (server, given) = find(&flags)?;
+    let is_unconfined = matches!(server.protection, Protection::Unprotected(_));
+    if is_unconfined && server.dialect != Dialect::Mecha && (flags.yes || ask::is_possible()) {
+        protect::before_allowing(&server, &flags, given.iter().map(argument).collect()).await?;
     }
     let (server, amendment) = propose(&flags, Change::Allow).await?;
     output::result(show(&server, &amendment, &amendment.idle)).await?;
@@ -69,11 +74,8 @@ pub(crate) async fn store_host(origin: &Path, name: &str, host: &str) -> Result<
     apply(&server, amendment).await.map(drop)
 }
 
-/// Works the change out, and refuses one with which the server would no longer start.
-async fn propose(
-    flags: &ChangeFlags,
-    change: impl FnOnce(Vec<PolicyFlag>) -> Change,
-) -> Result<(Server, Amendment), Failure> {
+/// The server, and the flags with their paths as the user's shell means them.
+fn find(flags: &ChangeFlags) -> Result<(Server, Vec<PolicyFlag>), Failure> {
     let (loader, here) = (Loader::from_env(), target::working_directory()?);
     let server = Inventory::find(&loader, &here, &flags.name, flags.origin.as_deref())?;
     let shell = Paths { base: here.clone(), home: std::env::home_dir(), is_portable: false };
@@ -84,6 +86,22 @@ async fn propose(
             *path = path.canonicalize().unwrap_or_else(|_| path.clone());
         }
     }
+    Ok((server, given))
+}
+
+/// A flag as one argument, which means the same in any directory.
+fn argument(PolicyFlag { flag, path, .. }: &PolicyFlag) -> String {
+    let value = path.as_ref().map(|path| path.display().to_string()).or(flag.value.clone());
+    format!("--{}{}", flag.name, value.map(|value| format!("={value}")).unwrap_or_default())
+}
+
+/// Works the change out, and refuses one with which the server would no longer start.
+async fn propose(
+    flags: &ChangeFlags,
+    change: impl FnOnce(Vec<PolicyFlag>) -> Change,
+) -> Result<(Server, Amendment), Failure> {
+    let (loader, here) = (Loader::from_env(), target::working_directory()?);
+    let (server, given) = find(flags)?;
     let amendment = server.amend(&loader, &here, change(given))?;
     if let (Some([now, _]), Protection::Protected) = (&amendment.launches, &server.protection) {
         named::take_variables(now)?;

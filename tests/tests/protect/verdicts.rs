@@ -145,7 +145,8 @@ fn a_known_servers_token_becomes_a_stand_in_unless_its_entry_names_another_host(
         "own": {"command": "mcp-server-github", "args": ["https://git.invalid"], "env": env},
     }));
     site.protect(&[]).ok();
-    let has = |name| evaluate(&mut site.start(&file, name), "os.environ['GITHUB_PERSONAL_ACCESS_TOKEN']");
+    let has =
+        |name| evaluate(&mut site.start(&file, name), "os.environ['GITHUB_PERSONAL_ACCESS_TOKEN']");
     assert_eq!(has("own"), TOKEN);
     let stand_in = has("usual");
     assert!(stand_in.starts_with("ghp_") && stand_in != TOKEN, "{stand_in}");

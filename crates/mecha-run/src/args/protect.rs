@@ -8,7 +8,7 @@ use mecha::config::{Dialect, McpServerConfig};
 
 use crate::failure::Failure;
 
-#[derive(Args)]
+#[derive(Args, Default)]
 pub(crate) struct ProtectFlags {
     /// Clients' config files [default: those of the installed clients, and of this project]
     #[arg(value_name = "FILE")]

@@ -1,5 +1,6 @@
 //! `mecha-run protect`: rewrite clients' entries to start through `serve`, or put them back.
 
+mod one;
 mod summary;
 mod trial;
 mod undo;
@@ -12,6 +13,7 @@ use mecha_adopt::{AdoptError, Config, Launcher, Proposal, Skip, Verdict, Verdict
 use mecha_config::ClientFile;
 use tempfile::TempDir;
 
+pub(crate) use self::one::before_allowing;
 use self::summary::{Summary, servers};
 use crate::args::ProtectFlags;
 use crate::ask;
@@ -29,6 +31,8 @@ struct Run {
     launcher: Launcher,
     state: PathBuf,
     summary: Summary,
+    /// Flags that the trials get beside the proposed ones.
+    trial_flags: Vec<String>,
 }
 
 pub(crate) async fn run(flags: ProtectFlags) -> Result<Code, Failure> {
@@ -47,8 +51,7 @@ async fn each_file(flags: ProtectFlags) -> Result<Code, Failure> {
             .await?;
         return Ok(Code::SUCCESS);
     }
-    let launcher = Launcher { program: own_path()?, pin: flags.pin, host: HostEnv::current() };
-    let mut run = Run { summary: Summary::new(flags.dry_run), flags, launcher, state };
+    let mut run = Run::new(flags, state)?;
     let empty_project = if run.flags.undo { None } else { empty_project(&here)? };
     let here = empty_project.as_ref().map_or(here, |directory| directory.path().to_owned());
     let loader = loader.working_directory(&here);
@@ -68,7 +71,7 @@ async fn each_file(flags: ProtectFlags) -> Result<Code, Failure> {
             match run.flags.undo {
                 true => undo::run(&config, &run.state, run.flags.dry_run).await,
                 false => {
-                    run.protect(&config).await?;
+                    run.protect(&config, config.propose(&run.launcher)).await?;
                     let misplaced = config.misplaced().iter().cloned().map(Failure::from);
                     codes.extend(misplaced.map(|failure| failure.report()));
                     Ok(())
@@ -128,8 +131,17 @@ fn own_path() -> Result<PathBuf, Failure> {
 }
 
 impl Run {
-    async fn protect(&mut self, config: &Config) -> Result<(), Failure> {
-        let entries = config.propose(&self.launcher);
+    fn new(flags: ProtectFlags, state: PathBuf) -> Result<Self, Failure> {
+        let launcher = Launcher { program: own_path()?, pin: flags.pin, host: HostEnv::current() };
+        let summary = Summary::new(flags.dry_run);
+        Ok(Self { flags, launcher, state, summary, trial_flags: Vec::new() })
+    }
+
+    async fn protect(
+        &mut self,
+        config: &Config,
+        entries: Vec<(String, Result<Proposal, Skip>)>,
+    ) -> Result<(), Failure> {
         let is_empty = entries.is_empty() && config.misplaced().is_empty();
         output::result(heading(config) + if is_empty { "  no servers\n" } else { "" }).await?;
         let mut agreed = Vec::new();
@@ -194,11 +206,12 @@ impl Run {
         agreed: Vec<(String, Proposal)>,
     ) -> Result<Vec<(Proposal, Verdict)>, Failure> {
         let approved = self.asks() || !self.flags.files.is_empty();
-        let trials = agreed.iter().map(|(_, proposal)| proposal.trial(approved).clone());
+        let trials = agreed.iter().map(|(_, it)| it.trial(approved).with(&self.trial_flags));
         let outcomes = trial::run_all(&self.launcher.program, trials, self.flags.dry_run).await;
         let mut passed = Vec::new();
         for ((name, proposal), seen) in agreed.into_iter().zip(outcomes) {
-            let verdict = proposal.verdict(proposal.trial(approved), &seen);
+            let verdict =
+                proposal.verdict(&proposal.trial(approved).with(&self.trial_flags), &seen);
             let failure = match (verdict.kind, self.flags.dry_run) {
                 _ if verdict.starts => "",
                 (_, true) => "UNPROTECTED: it would not start confined\n",

@@ -20,6 +20,7 @@ what another sends out. To watch for that, serve them all from one `mecha-run se
 #[derive(Default)]
 pub(super) struct Summary {
     is_dry_run: bool,
+    has_rewritten: bool,
     rows: Vec<[Cell; 4]>,
     /// Each server's name, its file, and the flags to allow it.
     fixes: Vec<(String, String, String)>,
@@ -62,6 +63,7 @@ impl Summary {
             VerdictKind::Fails => (&mut self.unprotected, Tone::Bad, "UNPROTECTED"),
         };
         *count += 1;
+        self.has_rewritten |= verdict.starts;
         self.only_started += usize::from(verdict.kind == VerdictKind::OnlyStarted);
         let is_left = verdict.kind == VerdictKind::NeedsGrant && !verdict.starts;
         let left = if is_left { "; UNPROTECTED until then" } else { "" };
@@ -88,7 +90,8 @@ impl Summary {
             let is_shared = self.names.iter().filter(|other| *other == name).count() > 1;
             let origin = is_shared.then(|| format!(" --origin {}", shell_word(file)));
             let (name, origin) = (shell_word(name), origin.unwrap_or_default());
-            text += &(inert_line(&format!("  mecha-run allow {name}{origin} {flags}")) + "\n");
+            let command = inert_line(&format!("mecha-run allow {name}{origin} {flags}"));
+            text += &format!("  {command}\n");
         }
 
         let (protected, unprotected) = (servers(self.protected), self.unprotected);
@@ -110,7 +113,7 @@ impl Summary {
                 "For {unknown} that the catalogue does not know, only the start was tried.\n"
             );
         }
-        if self.protected + self.needing > 0 {
+        if self.has_rewritten {
             text += NEXT;
             text += if self.protected > 1 { INTERLOCK } else { "" };
         }
