@@ -49,6 +49,9 @@ const NODE_22: Group =
 const MCP_PROXY: Group =
     Group { name: "mcp-proxy", source: "mcp-proxy", pins: PIP_PINS, install: pip };
 
+const MITMPROXY: Group =
+    Group { name: "mitmproxy", source: "mitmproxy", pins: PIP_PINS, install: pip };
+
 /// Where the peers are kept. Root's must be readable by others and writable by none of them, which
 /// rules out both a checkout in its home and a shared temporary directory.
 pub(crate) fn directory(is_root: bool, mecha_run: &Path) -> PathBuf {
@@ -91,6 +94,13 @@ pub(crate) fn fetch_mcp_proxy(peers: &Path) -> Result<PathBuf> {
     let (_lock, dir) = (lock(peers)?, peers.join(MCP_PROXY.name));
     refresh(&MCP_PROXY, &dir)?;
     Ok(dir.join("bin/mcp-proxy"))
+}
+
+/// The same for mitmproxy.
+pub(crate) fn fetch_mitmproxy(peers: &Path) -> Result<PathBuf> {
+    let (_lock, dir) = (lock(peers)?, peers.join(MITMPROXY.name));
+    refresh(&MITMPROXY, &dir)?;
+    Ok(dir.join("bin/mitmdump"))
 }
 
 /// Brings up to date what the popular servers run on. Returns the directories of Node.js 20 with

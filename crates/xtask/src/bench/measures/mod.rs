@@ -12,6 +12,7 @@ mod memory;
 mod packages;
 mod results;
 mod scaling;
+mod secrets;
 
 use super::Fixture;
 use super::summary::Row;
@@ -35,6 +36,7 @@ pub(super) const MEASURES: &[Measure] = &[
     Measure { name: "list", runs: 15, take: list::take },
     Measure { name: "memory", runs: 5, take: memory::take },
     Measure { name: "egress", runs: 15, take: egress::take },
+    Measure { name: "secret", runs: 30, take: secrets::take },
     Measure { name: "files", runs: 15, take: files::take },
     Measure { name: "scale-servers", runs: 5, take: scaling::servers },
     Measure { name: "scale-tools", runs: 10, take: scaling::tools },
