@@ -139,13 +139,11 @@ impl Opening {
         target: &Target,
         dialled: Option<IpAddr>,
     ) -> Option<Target> {
-        let meant = match self.claim.as_ref()? {
-            Claim::Host(host, None) => vec![host.clone()],
-            // A TLS hello cannot name an address.
-            Claim::Nothing if self.is_tls() => {
-                dialled.map(Host::Address).into_iter().chain([target.host.clone()]).collect()
-            }
-            _ => return None,
+        let meant = match &self.claim {
+            _ if self.bytes.is_empty() => return None,
+            Some(Claim::Host(host, _)) => vec![host.clone()],
+            // A TLS hello cannot name an address. And naming nothing is no way around.
+            _ => dialled.map(Host::Address).into_iter().chain([target.host.clone()]).collect(),
         };
         meant.into_iter().map(|host| Target { host, port: target.port }).find(|it| hosts.allows(it))
     }

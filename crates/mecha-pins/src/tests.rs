@@ -129,6 +129,7 @@ fn every_grant_is_drift() {
         |it| it.sandbox.network = true,
         |it| it.sandbox.user = "0:0".parse().ok(),
         |it| it.sandbox.allow_hosts.push("example.com".into()),
+        |it| it.sandbox.secrets.push("TOKEN@example.com".parse().unwrap()),
         |it| it.server.env_passthrough.push("TOKEN".into()),
         |it| it.server.env_expanded.push("TOKEN".into()),
         |it| drop(it.server.env_from.insert("KEY".into(), "TOKEN".into())),

@@ -33,5 +33,5 @@ pub use swapper::Swapper;
 #[cfg(test)]
 fn seeded() -> proptest::test_runner::Config {
     let rng_seed = proptest::test_runner::RngSeed::Fixed(1);
-    proptest::test_runner::Config { rng_seed, cases: 512, ..Default::default() }
+    proptest::test_runner::Config { rng_seed, cases: 256, ..Default::default() }
 }

@@ -29,10 +29,11 @@ pub(crate) struct Scrubber {
 impl Scrubber {
     pub(crate) fn new<'a>(pairs: impl Iterator<Item = &'a Pair>) -> Self {
         let mut pairs = Vec::from_iter(pairs);
-        // Where one value holds another, the longer is written last, and so comes out whole.
-        pairs.sort_by_key(|pair| (pair.real.len(), &pair.stand_in));
+        pairs.sort_by_key(|pair| &pair.stand_in);
         pairs.dedup_by_key(|pair| pair.stand_in.clone());
-        let patterns = Vec::from_iter(pairs.iter().flat_map(|pair| Pattern::all(pair)));
+        let mut patterns = Vec::from_iter(pairs.iter().flat_map(|pair| Pattern::all(pair)));
+        // Where one value holds another, the longer is written last, and so comes out whole.
+        patterns.sort_by_key(|pattern| (pattern.is_whole(), pattern.len()));
         let is_in_word = std::array::from_fn(|byte| {
             let byte = byte as u8;
             byte.is_ascii_alphanumeric()

@@ -12,5 +12,6 @@ mod lab;
 mod names;
 mod programs;
 mod reports;
+mod secrets;
 mod site;
 mod upstream;

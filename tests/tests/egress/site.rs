@@ -31,7 +31,7 @@ impl World {
             return None;
         }
         let names = format!(
-            "DNS:localhost,DNS:site.invalid,DNS:site.test,DNS:second.test,IP:{FORWARDED},IP:{PROXIED}"
+            "DNS:localhost,DNS:site.invalid,DNS:site.test,DNS:second.test,DNS:a.wild.test,IP:{FORWARDED},IP:{PROXIED}"
         );
         let line = format!(
             "req -x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes -subj /CN=site \

@@ -45,6 +45,7 @@ pub(crate) const PAGES: &[Page] = pages![
     "docs/remote.md",
     "docs/resources.md",
     "docs/runtimes.md",
+    "docs/secrets.md",
     "docs/serve.md",
     "docs/servers.md",
     "docs/testing.md",

@@ -93,6 +93,7 @@ fn every_key_of_the_sandbox_arrives() {
         git_write = true
         browser = true
         allow_hosts = ["*.example.com:8443"]
+        secrets = ["A@a.example", { name = "B", host = "b.example:8" }]
         network = true
         memory = "1g"
         cpus = 0.5
@@ -111,6 +112,7 @@ fn every_key_of_the_sandbox_arrives() {
         git_write: true,
         browser: true,
         allow_hosts: vec!["*.example.com:8443".into()],
+        secrets: ["A@a.example", "B@b.example:8"].map(|it| it.parse().unwrap()).into(),
         network: true,
         memory: Some(1 << 30),
         cpus: Some(0.5),
@@ -201,6 +203,10 @@ fn a_wrong_value_fails_the_file_and_is_not_quoted() {
         ("sandbox = true", "takes a table"),
         ("sandbox = { backend = 'hunter2' }", "\"native\""),
         ("sandbox = { backend = 'none', image = 'i' }", "conflicts with `backend`"),
+        ("sandbox.secrets = ['A=hunter2@a.example']", "NAME@HOST[:PORT]"),
+        ("sandbox.secrets = [{ name = 'A', host = '*' }]", "one domain's hosts"),
+        ("sandbox.secrets = [{ name = 'A' }]", "needs a `host`"),
+        ("sandbox.secrets = [{ name = 'A', host = 'a', value = 'hunter2' }]", "value"),
         ("sandbox = { allow_hosts = ['https://u:hunter2@a.example'] }", "HOST[:PORT]"),
         ("limits = { in_flight = 0 }", "from 1"),
         ("url = 'https://u:hunter2@a.example'", "exclude each other"),

@@ -40,13 +40,17 @@ impl ChildEnv {
         }
     }
 
-    /// Sets a variable that the sandbox needs, even if the user named it.
+    /// Sets a variable that the sandbox needs, even if the user named it. What it was granted as is
+    /// still redacted.
     pub fn impose(
         &mut self,
         name: &str,
         value: &OsStr,
         reason: &'static str,
     ) -> Result<(), EnvError> {
+        if let Some((granted, Source::Host(_) | Source::Literal)) = self.variables.remove(name) {
+            self.expanded.push((Some(name.to_owned()), granted));
+        }
         self.set(name, value, Source::Sandbox(reason))
     }
 }

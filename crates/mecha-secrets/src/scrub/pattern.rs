@@ -78,6 +78,10 @@ impl Pattern {
         Self { symbols, prefix, anchor, anchor_mask, anchor_end }
     }
 
+    pub(super) fn is_whole(&self) -> bool {
+        self.prefix.is_some()
+    }
+
     pub(super) fn len(&self) -> usize {
         self.symbols.len()
     }
@@ -105,7 +109,7 @@ impl Pattern {
             let old = view.codes[index];
             // Punctuation is the same in both, so whatever differs is one of base64's characters.
             match (old & !mask) | (stand_in & mask) {
-                new if new == old => {}
+                new if new == old && new >= code(b'+') => {}
                 62 if is_url_safe => view.set(word, index, b'-'),
                 63 if is_url_safe => view.set(word, index, b'_'),
                 new => view.set(word, index, BASE64[usize::from(new)]),

@@ -119,3 +119,15 @@ fn other_spellings_and_long_parts_are_replaced() {
         assert_eq!(scrubber.whole(spell(real).as_bytes()), spell(stand_in).as_bytes());
     }
 }
+
+#[test]
+fn a_value_that_holds_another_gets_its_own_stand_in() {
+    let login = format!("me:{}", &REAL[4..]);
+    for _ in 0..32 {
+        let pairs = [&login, &REAL[4..]].map(|real| Pair::new(real).unwrap());
+        let scrubber = Scrubber::new(pairs.iter());
+        for Pair { real, stand_in, .. } in &pairs {
+            assert_eq!(scrubber.whole(real.as_bytes()), stand_in.as_bytes());
+        }
+    }
+}
