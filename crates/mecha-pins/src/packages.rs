@@ -11,8 +11,9 @@ use crate::{drift, form};
 /// an install script. Where it lies in the tree is left out.
 fn packages(code: &PinnedCode) -> BTreeMap<String, bool> {
     let tree = code.package.as_ref().and_then(|package| package.tree.as_ref());
-    let entry = |PinnedDependency { name, version, hashes, source, scripts, .. }: &_| {
+    let entry = |PinnedDependency { name, version, hashes, source, scripts, npm, .. }: &_| {
         let hash = match hashes.is_empty() {
+            true if npm.iter().any(|(field, _)| field == "inBundle") => "(bundled)".to_owned(),
             true => "(no hash)".to_owned(),
             false => format!("#{:.12}", form::sha256(&hashes.join(" "))),
         };

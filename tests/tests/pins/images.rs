@@ -2,6 +2,8 @@
 
 use std::time::Duration;
 
+use serde_json::Value;
+
 use crate::project::describe;
 use crate::registry::Registry;
 use crate::run::ran;
@@ -38,6 +40,7 @@ done"#;
 #[test]
 fn an_engine_without_the_pinned_build_pulls_it_by_its_digest() {
     let Some(mut site) = Site::new() else { return };
+    let base = site.engine.image.clone();
     let (name, shell) = (site.name.clone(), "/bin/sh $(ldd /bin/sh | grep -o '/[^ ]*')");
     site.sh(&[], &format!("touch {name} && tar -chf layer.tar {shell} {name}")).ok();
     let layer = std::fs::read(site.scene.workspace.join("layer.tar")).unwrap();
@@ -50,4 +53,17 @@ fn an_engine_without_the_pinned_build_pulls_it_by_its_digest() {
     site.docker(&["image", "rm", "--force", &site.engine.image]).ok();
     assert!(run("prepare").contains(&by_digest));
     assert_eq!(registry.downloads(), 2);
+
+    // A line without a pin goes by the name, which a pull must not move before the yes.
+    let (image, line) = (&site.engine.image, ["/bin/sh", "-c", SHELL_SERVER, "unpinned"]);
+    let id = |name: &str| {
+        let found: Value =
+            serde_json::from_str(&site.docker(&["image", "inspect", name]).ok()).unwrap();
+        found[0]["Id"].as_str().unwrap().to_owned()
+    };
+    site.docker(&["tag", &base, image]).ok();
+    assert_eq!(ran(&mut site.mecha_run(&["upgrade", "--dry-run"], &line)).code, Some(1));
+    assert_eq!(id(image), id(&base));
+    ran(&mut site.mecha_run(&["upgrade", "--yes"], &line)).ok();
+    assert_ne!(id(image), id(&base));
 }

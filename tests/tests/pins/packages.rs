@@ -64,6 +64,12 @@ fn another_machine_gets_exactly_the_pinned_tree_or_refuses() {
         assert_has(&refused.err, "(package)");
         approved.into_iter().try_for_each(|(bytes, path)| std::fs::write(path, bytes)).unwrap();
     }
+
+    // The lock has the kind of hash that an older registry gives, and this one has a stronger kind.
+    let hash = tree["node_modules/q"]["hashes"][0].as_str().unwrap();
+    let weaker = lock_text(&world.scene).replace(hash, "sha1-2jmj7l5rSw0yVb/vlWAYkK/YBwk=");
+    world.scene.write("mecha.lock", weaker);
+    assert_eq!(ran(&mut world.mecha_run(CALL)).code, Some(15));
 }
 
 #[test]

@@ -13,7 +13,7 @@ use crate::world::{World, assert_has};
 const UPGRADE: &str = "upgrade p --yes --config mecha.toml";
 const DRY_RUN: &str = "upgrade --dry-run --config mecha.toml";
 
-/// What `store list` has of each package, but the time of its last use.
+/// The versions that `store list` shows.
 fn stored(world: &World) -> Vec<String> {
     let listed = world.run("store list");
     ["1.0.0", "2.0.0", "3.0.0"]

@@ -1,6 +1,8 @@
 //! Which versions are installed: those of the lock, and otherwise those that are old enough.
 
 use std::fs;
+use std::io::{BufRead, BufReader, Write};
+use std::process::Stdio;
 
 use mecha_harness::ran;
 use serde_json::{Value, json};
@@ -73,4 +75,31 @@ fn a_release_that_is_an_hour_old_waits_unless_an_exact_version_needs_it() {
     assert_has(&user.refusal("uvx new"), "--min-release-age 0");
     let mut stricter = user.mecha_run("call versions -- uvx s");
     assert_eq!(printed(stricter.env("UV_EXCLUDE_NEWER", "7 days")), "dep 1, s 1");
+}
+
+#[test]
+fn a_failed_upgrade_changes_nothing_and_a_running_server_works_through_any() {
+    let Some(mut user) = User::new() else { return };
+    release(&mut user, "s", "1", OLD, &[]);
+    let mut running = user.mecha_run("-- uvx s");
+    let mut running = running.stdin(Stdio::piped()).stdout(Stdio::piped()).spawn().unwrap();
+    let (mut input, output) = (running.stdin.take().unwrap(), running.stdout.take().unwrap());
+    let mut replies = BufReader::new(output).lines();
+    let mut ask = move || {
+        writeln!(input, r#"{{"id": 1, "method": "tools/call"}}"#).unwrap();
+        assert_has(&replies.next().unwrap().unwrap(), r#""text": "s 1""#);
+    };
+    ask();
+
+    user.publish(&json!(["s", "2", OLD, [], "raise SystemExit(3)"]).to_string());
+    let failed = ran(&mut user.mecha_run("upgrade --yes -- uvx s"));
+    assert_has(&failed.err, "the version in use stays");
+    assert_eq!(run(&user, "call versions -- uvx s"), "s 1");
+
+    release(&mut user, "s", "3", OLD, &[]);
+    run(&user, "upgrade --yes -- uvx s");
+    assert_eq!(run(&user, "call versions -- uvx s"), "s 3");
+    ask();
+    drop(ask);
+    assert!(running.wait().unwrap().success());
 }

@@ -72,6 +72,7 @@ fn local(definition: &Definition) -> Rows {
         ("reads", list(&sandbox.ro)),
         ("writes", list(&sandbox.rw)),
         ("hidden", list(&sandbox.hide)),
+        ("release age", sandbox.min_release_age.map(|age| format!("{} s", age.as_secs()))),
         ("git", sandbox.git_write.then(|| "the repository is writable".to_owned())),
         ("browser", sandbox.browser.then(|| "your Chrome or Chromium, headless".to_owned())),
         ("network", sandbox.network.then(|| "the host's whole network".to_owned())),

@@ -33,7 +33,7 @@ pub(crate) async fn install(
 
     let line: Vec<_> = recipe.specs.iter().map(|text| Spec::parse(text)).collect::<Result<_>>()?;
     let npm = Downloader::new(context, &settings, &line, &checkouts)?;
-    let (folder, pinned) = match context.tree.zip(context.revision) {
+    let (folder, mut pinned) = match context.tree.zip(context.revision) {
         Some((pinned, revision)) => {
             let folder = lockfile::write(context.dir, pinned, &line, revision)?;
             npm.add_locked(&recipe.specs).await?;
@@ -43,6 +43,9 @@ pub(crate) async fn install(
         None => (resolve(recipe, context, &npm).await?, lockfile::read(context.dir)?),
     };
     let mut tree = Tree::read_and_remove(context.dir)?;
+    if context.tree.is_none() {
+        note_scripts(&mut pinned, &tree, &checkouts);
+    }
     if !settings.ignore_scripts() {
         block_scripts(&mut tree, &npm).await?;
     }
@@ -124,6 +127,17 @@ fn inspect(
     })?;
     let (program, bin) = (command.into(), BIN.into());
     Ok(Installed { version, revision, integrity, program, bin, tree: None })
+}
+
+/// A registry need not say that a package has an addon, and nothing says that one from git is built.
+fn note_scripts(pinned: &mut PinnedTree, tree: &Tree, checkouts: &Path) {
+    for (location, package) in &tree.packages {
+        let is_built =
+            tree.checkout(location, package).is_some_and(|it| checkouts.join(it).exists());
+        if let Some(pinned) = pinned.packages.get_mut(location) {
+            pinned.scripts |= is_built || tree.has_scripts(location, package);
+        }
+    }
 }
 
 /// Marks the packages whose scripts npm would not run. It knows a package by its address, so its

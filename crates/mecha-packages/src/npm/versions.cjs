@@ -1,5 +1,5 @@
 // Loaded into npm for a download. npm itself enforces --before and checks hashes; this adds what it
-// has no flag for. If npm's modules are renamed, an install fails or says less, and takes no more.
+// has no flag for. If npm's modules are renamed, --before and the hashes still hold.
 'use strict'
 const fs = require('node:fs')
 const Module = require('node:module')
@@ -32,6 +32,12 @@ const withExemptions = (pick) => (packument, wanted, options) => {
   }
 }
 
+// npm prefers the registry's hash to the lockfile's if that is of a stronger kind.
+const withoutHashes = (pick) => (...args) => {
+  const picked = pick(...args)
+  return picked && { ...picked, dist: { tarball: picked.dist?.tarball } }
+}
+
 // npm would leave out an optional package that has other bytes, and go on.
 const orExit = (extract) => (...args) => extract(...args).catch((error) => {
   fs.writeSync(2, `${error.code}: ${args[1].split('node_modules/').pop()}: ${error.message}\n`)
@@ -41,8 +47,9 @@ const orExit = (extract) => (...args) => extract(...args).catch((error) => {
 const load = Module._load
 Module._load = function (name, ...rest) {
   const loaded = load.call(this, name, ...rest)
-  if (name === 'npm-pick-manifest' && before) {
-    return withExemptions(loaded)
+  if (name === 'npm-pick-manifest') {
+    const pick = before ? withExemptions(loaded) : loaded
+    return isLocked ? withoutHashes(pick) : pick
   }
   return name === 'pacote' && isLocked && loaded.extract
     ? { ...loaded, extract: orExit(loaded.extract) }
