@@ -102,6 +102,8 @@ pub struct McpServerConfig {
     pub container: Option<Container>,
     /// Confinement is required: with `Backend::None`, nothing is started.
     pub sandbox: bool,
+    /// The user may be asked for a host that its policy does not allow, where a registry can ask.
+    pub ask_hosts: bool,
     /// Capabilities forced on all of its tools.
     pub capabilities: CapabilityOverride,
     /// How to read absent hints.
@@ -167,6 +169,7 @@ impl Default for McpServerConfig {
             cwd: None,
             container: None,
             sandbox: false,
+            ask_hosts: true,
             capabilities: CapabilityOverride::default(),
             annotations: Annotations::default(),
             enabled_tools: None,

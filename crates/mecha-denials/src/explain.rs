@@ -1,15 +1,17 @@
 //! The entry point: one launch's record of refusals, and the hint for a failure.
 
 use std::fmt;
-use std::path::Path;
+use std::path::{Path, PathBuf};
+use std::pin::Pin;
 use std::sync::atomic::{AtomicU64, Ordering};
-use std::sync::{Arc, Mutex};
+use std::sync::{Arc, Mutex, OnceLock};
 use std::time::Duration;
 
-use mecha_egress::{Refusal, RefusalHandler};
+use mecha_egress::{Answer, Refusal, RefusalHandler};
 use mecha_state::{Events, events};
 
 use crate::denial::{self, Denial};
+use crate::questions::{AskHosts, Questions};
 use crate::record::Record;
 use crate::{Confinement, Failure, Moment, hosts, limits, lock, paths, signs};
 
@@ -29,13 +31,37 @@ struct Inner {
     events: Events,
     count: AtomicU64,
     record: Mutex<Record>,
+    questions: OnceLock<Questions>,
 }
 
 impl Denials {
     /// Each denial becomes one of `events`, the first time.
     pub fn new(confinement: Confinement, events: Events) -> Self {
-        let (count, record) = Default::default();
-        Self(Arc::new(Inner { confinement, events, count, record }))
+        let (count, record, questions) = Default::default();
+        Self(Arc::new(Inner { confinement, events, count, record, questions }))
+    }
+
+    /// From now on, a refused host is held for [`asking`](Self::asking). `origin` defines the server.
+    pub fn ask_for_hosts(&self, shared: AskHosts, origin: Option<PathBuf>) {
+        let Confinement { server, is_configured, .. } = &self.0.confinement;
+        self.0
+            .questions
+            .get_or_init(|| Questions::new(shared, server, origin.filter(|_| *is_configured)));
+    }
+
+    /// Runs `call`. Meanwhile `choose` may get a question for the user and the choices, and gives theirs.
+    pub async fn asking<T, A: Future<Output = Option<String>>>(
+        &self,
+        call: Pin<&mut impl Future<Output = T>>,
+        has_failed: impl Fn(&T) -> bool,
+        choose: impl Fn(String, &'static [&'static str]) -> A,
+    ) -> T {
+        let Some(questions) = self.0.questions.get() else { return call.await };
+        let on_answer = |refusal: &Refusal, is_allowed| match is_allowed {
+            true => lock(&self.0.record).allow(self.next(), refusal),
+            false => self.refused(refusal, true),
+        };
+        questions.during(call, has_failed, choose, on_answer).await
     }
 
     /// Take this before a call, to tell later what was refused during it.
@@ -66,6 +92,15 @@ impl Denials {
     /// The block for the model, if a denial is the likely cause of the `failure` of what `began` then.
     pub async fn hint(&self, failure: Failure, began: Moment) -> Option<String> {
         let (failure, confinement) = (Arc::new(failure), &self.0.confinement);
+        let allowed = lock(&self.0.record)
+            .allowed
+            .clone()
+            .filter(|(when, _)| *when > began && *when == self.now());
+        if let Some((_, host)) = allowed.filter(|_| failure.says(&[signs::GAVE_UP])) {
+            return Some(format!(
+                "This call waited while the user allowed {host}. It may work now."
+            ));
+        }
         let mut denials = limits::blamed(confinement, &failure);
         let suspects = paths::suspects(confinement, &failure);
         if !suspects.is_empty() {
@@ -118,6 +153,14 @@ impl Denials {
 }
 
 impl RefusalHandler for Denials {
+    fn may_ask(&self) -> bool {
+        self.0.questions.get().is_some()
+    }
+
+    fn ask<'a>(&'a self, refusal: &'a Refusal) -> Answer<'a> {
+        Box::pin(async move { self.0.questions.get()?.hold(refusal).await })
+    }
+
     fn refused(&self, refusal: &Refusal, is_final: bool) {
         // A look-up is reported a second time, late, and must not be blamed on a later call.
         if !is_final || refusal.port() != 0 {

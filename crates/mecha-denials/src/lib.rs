@@ -4,8 +4,8 @@
 //!
 //! Each launch has a [`Denials`], which records the hosts that were refused and what the seccomp
 //! supervisor reports. A path that was never mounted leaves no record, so when a call fails, the
-//! paths that it names are judged against the [`Confinement`] and the host. Nothing here enforces
-//! anything, and nothing here is sent to the server.
+//! paths that it names are judged against the [`Confinement`] and the host. Nothing here is sent
+//! to the server. Only `questions.rs` changes what it may do, on the user's word.
 #![forbid(unsafe_code)]
 
 mod confinement;
@@ -17,6 +17,7 @@ mod keys;
 mod limits;
 mod mentions;
 mod paths;
+mod questions;
 mod record;
 mod signs;
 
@@ -25,6 +26,7 @@ use std::sync::{Mutex, MutexGuard, PoisonError};
 pub use confinement::{Area, Confinement, HoldsKeys};
 pub use explain::Denials;
 pub use failure::Failure;
+pub use questions::AskHosts;
 pub use record::Moment;
 
 fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {

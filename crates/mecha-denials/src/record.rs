@@ -18,6 +18,8 @@ pub(crate) struct Record {
     pub(crate) hosts: VecDeque<(Moment, Refusal)>,
     /// The seccomp supervisor reports each once, and only so many.
     pub(crate) paths: Vec<(Moment, mecha_rules::Denial)>,
+    /// The last host that the user allowed when asked.
+    pub(crate) allowed: Option<(Moment, String)>,
     announced: HashSet<String>,
 }
 
@@ -29,6 +31,11 @@ impl Record {
         self.hosts.retain(|(_, it)| !is_replaced(it));
         self.hosts.truncate(MAX_HOSTS - 1);
         self.hosts.push_front((now, refusal.clone()));
+    }
+
+    pub(crate) fn allow(&mut self, now: Moment, refusal: &Refusal) {
+        self.hosts.retain(|(_, it)| it.host() != refusal.host());
+        self.allowed = Some((now, refusal.host()));
     }
 
     /// Whether `what` has had no event yet, and there is room for one.

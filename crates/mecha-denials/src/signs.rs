@@ -53,6 +53,9 @@ pub(crate) const CONNECTION: Signs = &[
     "tunnel", "offline", "198.18.", "198.19.", "not an allowed host",
 ];
 
+/// The server would not wait for an answer. Node's `fetch` does not say why it failed.
+pub(crate) const GAVE_UP: Signs = &["timed out", "timeout", "abort", "fetch failed", "deadline"];
+
 /// A process was killed, or got no memory.
 pub(crate) const NO_MEMORY: Signs =
     &["out of memory", "enomem", "memoryerror", "allocate memory", "sigkill", "killed", "code 137"];

@@ -16,7 +16,7 @@ use crate::intercept::{Destination, Intercepted, Opening, Transport};
 use crate::refusal::{Cause, Refusal};
 use crate::relay;
 use crate::report::Report;
-use crate::route::{self, Route};
+use crate::route::Route;
 use crate::shared::Shared;
 use crate::target::{Host, Target};
 
@@ -57,7 +57,13 @@ async fn direct(
     {
         names.sort_by_key(|name| name.host != meant);
     }
-    let (target, route) = match shared.route_to(dialled, names) {
+    let routed = match shared.route_to(dialled, names) {
+        Err(refusal) if shared.ask(&refusal).await => reroute(shared, refusal.target).await,
+        // The server has kept the placeholder from before the user allowed this name.
+        Ok((target, Route::Unresolved(_))) => reroute(shared, target).await,
+        routed => routed,
+    };
+    let (target, route) = match routed {
         Ok(passed) => passed,
         Err(refusal) => {
             shared.reporter.refused(&refusal);
@@ -77,6 +83,13 @@ async fn direct(
     let peer = is_direct.then(|| origin.get_ref().peer_addr()).transpose()?;
     let check = NameCheck { shared, target, dialled: Some(dialled.ip()), peer, report };
     join(client, origin, check, sending).await
+}
+
+async fn reroute(shared: &Shared, target: Target) -> Result<(Target, Route<'_>), Refusal> {
+    match shared.decide(&target, true).await {
+        Ok(route) => Ok((target, route)),
+        Err(cause) => Err(Refusal { target, cause }),
+    }
 }
 
 async fn proxied(
@@ -173,11 +186,13 @@ async fn authorize<'a>(
     intent: &Intent,
 ) -> Result<Route<'a>, Cause> {
     match intent {
-        Intent::Unsupported(reason) if shared.rules.allows(target) => Err(Cause::Request(reason)),
+        Intent::Unsupported(reason) if shared.rules().allows(target) => Err(Cause::Request(reason)),
         Intent::Unsupported(_) => Err(Cause::Host),
         Intent::Tunnel | Intent::Plain(_) => {
-            let upstream = shared.upstreams.pick(target, intent.is_tunnel());
-            route::decide(&shared.rules, target, upstream, &shared.resolver).await
+            if !shared.rules().allows(target) {
+                shared.ask(&Refusal { target: target.clone(), cause: Cause::Host }).await;
+            }
+            shared.decide(target, intent.is_tunnel()).await
         }
     }
 }

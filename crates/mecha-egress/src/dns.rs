@@ -52,10 +52,10 @@ async fn answer<'a>(
         Some(Host::Name(name)) if !REVERSE.iter().any(|it| name.is_within(it)) => Host::Name(name),
         _ => return Err(RCODE::NameError),
     };
-    let targets = shared.rules.targets(&host);
+    let targets = shared.rules().targets(&host);
     // Database and mail clients find their hosts by these. `*` would also match internal names.
     let is_forwarded = matches!(question.qtype, QTYPE::TYPE(TYPE::SRV | TYPE::TXT | TYPE::MX));
-    let is_refused = !targets.iter().any(|target| !is_forwarded || shared.rules.names(target));
+    let is_refused = !targets.iter().any(|target| !is_forwarded || shared.rules().names(target));
     if is_refused {
         let target = Target { host: host.clone(), port: 0 };
         shared.reporter.refused_lookup(Refusal { target, cause: Cause::Host });
@@ -105,7 +105,7 @@ async fn addresses(
     }
     let (mut passing, mut refusal) = (Vec::new(), None);
     for target in targets {
-        match route::check(&shared.rules, target, None, Ok(resolved.clone())) {
+        match route::check(&shared.rules(), target, None, Ok(resolved.clone())) {
             Ok(Route::Direct(addresses)) => passing.extend(addresses),
             Ok(_) => {}
             Err(cause) => refusal = Some(Refusal { target: target.clone(), cause }),

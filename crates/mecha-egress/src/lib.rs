@@ -47,7 +47,7 @@ pub use error::RuleError;
 pub use intercept::{Destination, Intercepted, Interceptor, Serving, Transport};
 pub use proxy::Proxy;
 pub use refusal::Refusal;
-pub use report::{Connection, RefusalHandler};
+pub use report::{Answer, Connection, RefusalHandler};
 pub use rules::Rules;
 pub use sockets::Sockets;
 

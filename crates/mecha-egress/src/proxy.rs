@@ -59,7 +59,11 @@ impl Proxy {
     }
 
     /// Tells `handler` of each refusal.
-    pub fn report_to(&self, handler: Box<dyn RefusalHandler>) {
+    pub fn report_to(&mut self, handler: Box<dyn RefusalHandler>, host_env: &HostEnv) {
+        // A host that the user allows later may lie behind their proxy.
+        if let Some(shared) = Arc::get_mut(&mut self.shared).filter(|_| handler.may_ask()) {
+            shared.upstreams = Upstreams::from_env(host_env).unwrap_or_default();
+        }
         self.shared.reporter.handler.get_or_init(|| handler);
     }
 

@@ -2,6 +2,7 @@
 
 use std::collections::{HashSet, VecDeque};
 use std::convert::Infallible;
+use std::pin::Pin;
 use std::sync::{Mutex, OnceLock};
 use std::time::Duration;
 use std::{fmt, io};
@@ -11,7 +12,7 @@ use tokio::time::{Instant, sleep_until};
 
 use crate::lock;
 use crate::refusal::Refusal;
-use crate::target::Target;
+use crate::target::{Host, Target};
 
 /// A server picks the targets, so it must not be able to fill memory or the log with them.
 const MAX_TARGETS: usize = 1024;
@@ -34,7 +35,16 @@ pub struct Connection {
 pub trait RefusalHandler: Send + Sync {
     /// A look-up comes at once, and again as `is_final` if no connection follows. It must not block.
     fn refused(&self, refusal: &Refusal, is_final: bool);
+
+    /// Whether [`ask`](Self::ask) could ever allow a host.
+    fn may_ask(&self) -> bool;
+
+    /// A connection to a host that is not allowed is held meanwhile.
+    fn ask<'a>(&'a self, refusal: &'a Refusal) -> Answer<'a>;
 }
+
+/// The entries that the user adds to the allowlist, if any.
+pub type Answer<'a> = Pin<Box<dyn Future<Output = Option<Vec<String>>> + Send + 'a>>;
 
 pub(crate) type Observer = Box<dyn Fn(Connection) + Send + Sync>;
 
@@ -64,9 +74,14 @@ impl Reporter {
         (self.observer)(Connection { host: String::new(), port: 0, allowed: false });
     }
 
+    /// Drops the report of a look-up of `host`, since the connection to it says more.
+    pub(crate) fn connecting(&self, host: &Host) {
+        lock(&self.lookups).retain(|(_, lookup)| lookup.target.host != *host);
+    }
+
     pub(crate) fn refused(&self, refusal: &Refusal) {
         let Target { host, port } = &refusal.target;
-        lock(&self.lookups).retain(|(_, lookup)| lookup.target.host != *host);
+        self.connecting(host);
         self.emit(&refusal.target, false);
         if let Some(handler) = self.handler.get() {
             handler.refused(refusal, true);

@@ -39,6 +39,12 @@ impl Rules {
         hosts.iter().map(parse).collect::<Result<_, _>>().map(Self)
     }
 
+    /// These and `more`.
+    pub(crate) fn with(&self, more: Self) -> Self {
+        let more = more.0.into_iter().filter(|rule| !self.0.contains(rule));
+        Self(self.0.iter().cloned().chain(more).collect())
+    }
+
     /// Every port that an entry allows, sorted, each once.
     pub fn ports(&self) -> Vec<u16> {
         self.0.iter().flat_map(Rule::ports).copied().collect::<BTreeSet<_>>().into_iter().collect()

@@ -20,7 +20,8 @@ pub(crate) const DESCRIPTORS_PER_CONNECTION: u64 = 2;
 const MAX_CONNECTIONS: u64 = 256;
 
 pub(crate) struct Shared {
-    pub(crate) rules: Rules,
+    /// Only the user's answer to a question adds to them.
+    rules: Mutex<Arc<Rules>>,
     pub(crate) upstreams: Upstreams,
     pub(crate) resolver: Resolver,
     pub(crate) reporter: Reporter,
@@ -37,7 +38,7 @@ impl Shared {
         observer: Observer,
     ) -> Self {
         Self {
-            rules,
+            rules: Mutex::new(rules.into()),
             upstreams,
             resolver: Resolver::new(),
             reporter: Reporter::new(server, observer),
@@ -45,6 +46,33 @@ impl Shared {
             interceptor: OnceLock::new(),
             answers: Mutex::default(),
         }
+    }
+
+    pub(crate) fn rules(&self) -> Arc<Rules> {
+        crate::lock(&self.rules).clone()
+    }
+
+    /// The route to a `target` that the server has named.
+    pub(crate) async fn decide(
+        &self,
+        target: &Target,
+        is_tunnel: bool,
+    ) -> Result<Route<'_>, Cause> {
+        let upstream = self.upstreams.pick(target, is_tunnel);
+        route::decide(&self.rules(), target, upstream, &self.resolver).await
+    }
+
+    /// Whether the user, if they can be asked, allows more. The connection is then judged anew.
+    pub(crate) async fn ask(&self, refusal: &Refusal) -> bool {
+        let handler = self.reporter.handler.get().filter(|it| it.may_ask());
+        let Some(handler) = handler.filter(|_| refusal.cause == Cause::Host) else { return false };
+        self.reporter.connecting(&refusal.target.host);
+        let Some(Ok(more)) = handler.ask(refusal).await.map(|it| Rules::parse(&it)) else {
+            return false;
+        };
+        let mut rules = crate::lock(&self.rules);
+        *rules = rules.with(more).into();
+        true
     }
 
     pub(crate) fn answers(&self) -> MutexGuard<'_, Answers> {
@@ -68,7 +96,7 @@ impl Shared {
             let upstream = self.upstreams.pick(&target, true).filter(|_| !is_internal);
             let resolved = Some(resolved).filter(|addresses| !addresses.is_empty());
             let resolved = resolved.ok_or_else(|| io::ErrorKind::NotFound.into());
-            match route::check(&self.rules, &target, upstream, resolved) {
+            match route::check(&self.rules(), &target, upstream, resolved) {
                 Ok(route) => Ok((target, route)),
                 Err(cause) => Err(Refusal { target, cause }),
             }
@@ -90,13 +118,13 @@ impl Shared {
     /// Checks a host that the server names inside a connection. `peer` is the origin's address and
     /// port, unless an upstream proxy chose them.
     pub(crate) fn check_name(&self, named: &Target, peer: Option<SocketAddr>) -> Result<(), Cause> {
-        if !self.rules.allows(named) {
+        if !self.rules().allows(named) {
             return Err(Cause::Host);
         }
         // Or `*` would open every site on an internal host that one full name leads to.
         let Some(peer) = peer else { return Ok(()) };
         let (address, there) = (peer.ip(), Target { port: peer.port(), ..named.clone() });
-        self.rules
+        self.rules()
             .restricted(&there, address)
             .map_or(Ok(()), |kind| Err(Cause::Address(address, kind)))
     }

@@ -30,6 +30,12 @@ pub trait Host: Send + Sync {
         params: Option<&RawValue>,
     ) -> Result<Box<RawValue>, RpcError>;
 
+    /// As the host of one call, puts a question of mecha's own to the user, and gives their choice.
+    /// No server's request may be able to look like it.
+    async fn choose(&self, _question: &str, _choices: &[&str]) -> Option<String> {
+        None
+    }
+
     /// Hears a notification other than progress, a cancellation or a change of tools. The server
     /// waits meanwhile, so this must not block.
     fn notification(&self, _server: &str, _method: &str, _params: Option<&RawValue>) {}

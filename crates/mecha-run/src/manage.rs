@@ -64,7 +64,6 @@ pub(crate) async fn revoke(flags: ChangeFlags) -> Result<Code, Failure> {
 }
 
 /// Lets the server `name` of the file `origin` reach `host`, as `allow --yes` would. It prints nothing.
-#[allow(dead_code, reason = "for a gateway's question about a host")]
 pub(crate) async fn store_host(origin: &Path, name: &str, host: &str) -> Result<(), Failure> {
     mecha_config::parse_host(host).map_err(|error| Failure::usage(error.to_string()))?;
     let (loader, here) = (Loader::from_env(), target::working_directory()?);

@@ -3,12 +3,25 @@
 use std::path::{Path, PathBuf};
 
 use mecha_config::Backend;
-use mecha_denials::{Area, Confinement, Denials};
+use mecha_denials::{Area, AskHosts, Confinement, Denials};
 use mecha_env::Source;
 use mecha_rules::Scope;
 use mecha_rules::rules::system::IMAGE_DIRECTORIES;
 
-use crate::{Mount, MountKind, Network, Plan, Request};
+use crate::{Launch, Mount, MountKind, Network, Plan, Request};
+
+impl Launch {
+    /// Has a connection to a host that is not allowed held, while the user is asked.
+    pub fn ask_for_hosts(&mut self, shared: AskHosts, origin: Option<PathBuf>) {
+        let details = &mut self.plan.details;
+        if let Some(denials) =
+            details.denials.as_ref().filter(|_| self.plan.network != Network::Host)
+        {
+            denials.ask_for_hosts(shared, origin);
+            details.allowed_hosts.asks = true;
+        }
+    }
+}
 
 /// The record for a launch of `plan`, if that confines.
 pub(crate) fn of(plan: &Plan, request: Request<'_>) -> Option<Denials> {

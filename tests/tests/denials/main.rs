@@ -9,6 +9,7 @@ mod hosts;
 #[allow(dead_code, reason = "only its network is used here")]
 mod lab;
 mod paths;
+mod questions;
 #[path = "../egress/site.rs"]
 #[allow(dead_code, unused_imports, reason = "the lab needs a part of it")]
 mod site;

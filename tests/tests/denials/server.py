@@ -33,6 +33,13 @@ def get(url):
     return urllib.request.urlopen(url, timeout=60).read().decode()
 
 
+def get_briefly(url):
+    try:
+        return urllib.request.urlopen(url, timeout=1).read().decode()
+    finally:
+        write("gave-up")
+
+
 def connect(address):
     host, port = address.rsplit(":", 1)
     socket.create_connection((host, int(port))).close()
@@ -59,7 +66,7 @@ def fail(text):
     raise OSError(text)
 
 
-TOOLS = {tool.__name__: tool for tool in [read, write, get, connect, look_up, threads, fill, fail]}
+TOOLS = {tool.__name__: tool for tool in [read, write, get, get_briefly, connect, look_up, threads, fill, fail]}
 
 
 def call(name, arguments):

@@ -164,6 +164,17 @@ impl Caller {
         Ok(self.request(method, has_params.then_some(params)).await?)
     }
 
+    /// A question of mecha's own, and the reply if the user accepts it. Only the client's reply to
+    /// our own id or key counts.
+    pub(crate) async fn ask(&self, mark: &str, question: &str, mut form: Value) -> Option<Object> {
+        capabilities::supports_forms(&self.capabilities()).then_some(())?;
+        form["type"] = "object".into();
+        let message = format!("[{mark}] {}", inert(question));
+        let params = json::object(&json!({"message": message, "requestedSchema": form}));
+        let reply = Object::parse(&self.request(ELICIT, Some(params)).await.ok()?)?;
+        (reply.text("action")? == "accept").then_some(reply)
+    }
+
     /// Sends the client a request, in the way of its era. Dropping the future cancels it.
     async fn request(&self, method: &str, params: Option<Object>) -> Outcome {
         let via = lock(&self.attempt).outbox.clone();
@@ -178,20 +189,12 @@ impl Caller {
     }
 }
 
-/// The interlock's question. Only the client's reply to our own id or key can approve it.
+/// The interlock's question.
 #[async_trait]
 impl Ask for Caller {
     async fn approve(&self, question: &str) -> bool {
         let current = CURRENT.try_with(Arc::clone).ok();
         let caller = current.as_deref().unwrap_or(self);
-        if !capabilities::supports_forms(&caller.capabilities()) {
-            return false;
-        }
-        let params = json::object(&json!({
-            "message": format!("[mecha interlock] {}", inert(question)),
-            "requestedSchema": {"type": "object", "properties": {}},
-        }));
-        let reply = caller.request(ELICIT, Some(params)).await.ok();
-        reply.and_then(|reply| Object::parse(&reply)?.text("action")).as_deref() == Some("accept")
+        caller.ask("mecha interlock", question, json!({"properties": {}})).await.is_some()
     }
 }

@@ -206,6 +206,12 @@ impl Host for RequestHost {
         )
     }
 
+    async fn choose(&self, question: &str, choices: &[&str]) -> Option<String> {
+        let answer = serde_json::json!({"type": "string", "title": "Allow", "enum": choices});
+        let form = serde_json::json!({"properties": {"allow": answer}, "required": ["allow"]});
+        self.caller.ask("mecha", question, form).await?.object("content")?.text("allow")
+    }
+
     fn notification(&self, server: &str, method: &str, params: Option<&RawValue>) {
         if let Some(id) = self.subscription.get()
             && let Ok(Some(params)) = notifications::checked(server, method, params)

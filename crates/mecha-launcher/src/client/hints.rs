@@ -1,8 +1,10 @@
 //! Adds the hint that says what the sandbox stopped to a result or an error.
 
+use std::pin::Pin;
+
 use mecha_denials::{Denials, Failure, Moment};
 use mecha_mcp::tool::{Described, ToolOutput, result_json};
-use mecha_mcp::{McpError, McpErrorKind, add_error_notice};
+use mecha_mcp::{Host, McpError, McpErrorKind, add_error_notice};
 use serde_json::value::RawValue;
 
 /// A request to a confined server.
@@ -15,10 +17,9 @@ pub(super) struct Attempt<'a> {
 
 impl Attempt<'_> {
     pub(super) async fn hint_for(self, output: &ToolOutput) -> Option<String> {
-        let json = result_json(output).get();
         // Boxed, so that the future of every call is not as large as this one.
-        match output.is_error || Failure::is_reported_in(json) {
-            true => Box::pin(self.hint(Failure::of_json(json))).await,
+        match has_failed(output) {
+            true => Box::pin(self.hint(Failure::of_json(result_json(output).get()))).await,
             false => None,
         }
     }
@@ -49,4 +50,20 @@ impl Attempt<'_> {
 pub(super) async fn explain_start(denials: Option<&Denials>, error: McpError) -> McpError {
     let Some(denials) = denials else { return error };
     Attempt { denials, began: Moment::default(), call: None }.explain_error(error).await
+}
+
+/// Runs `call`, during which its `host` may be asked whether the server may reach a host.
+pub(super) async fn asking(
+    denials: &Denials,
+    host: &dyn Host,
+    call: Pin<&mut impl Future<Output = Result<ToolOutput, McpError>>>,
+) -> Result<ToolOutput, McpError> {
+    let choose = |question: String, choices: &'static [&'static str]| async move {
+        host.choose(&question, choices).await
+    };
+    denials.asking(call, |outcome| outcome.as_ref().map_or(true, has_failed), choose).await
+}
+
+fn has_failed(output: &ToolOutput) -> bool {
+    output.is_error || Failure::is_reported_in(result_json(output).get())
 }

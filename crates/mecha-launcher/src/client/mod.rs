@@ -187,9 +187,15 @@ impl McpClient {
         checked: Option<Epoch>,
     ) -> Result<ToolOutput, McpError> {
         let (name, attempt) = (&tool.definition.name, self.attempt(Some((tool, arguments)), ctx));
-        let output = match self.inner.needs_task(tool, ctx) {
-            true => Box::pin(self.inner.call_as_task(name, arguments, ctx, checked)).await,
-            false => self.inner.call(name, arguments, ctx, checked).await,
+        let call = std::pin::pin!(async {
+            match self.inner.needs_task(tool, ctx) {
+                true => Box::pin(self.inner.call_as_task(name, arguments, ctx, checked)).await,
+                false => self.inner.call(name, arguments, ctx, checked).await,
+            }
+        });
+        let output = match self.confinement.denials.as_ref().zip(ctx.host.as_deref()) {
+            Some((denials, host)) => hints::asking(denials, host, call).await,
+            None => call.await,
         };
         match (output, attempt) {
             (Err(error), Some(attempt)) => Err(Box::pin(attempt.explain_error(error)).await),

@@ -50,6 +50,7 @@ use std::time::Duration;
 
 use futures_util::future::{join_all, select_all};
 use mecha_config::{ConfigFile, Definition, Interlock};
+pub use mecha_denials::AskHosts;
 use mecha_env::HostEnv;
 use mecha_mcp::{Host, McpError, McpErrorKind};
 use serde_json::value::RawValue;
@@ -85,6 +86,9 @@ pub struct RegistryConfig {
     pub cache: bool,
     /// Tools keep their own names. This is for a registry of one server or group.
     pub unprefixed: bool,
+    /// Lets the host of a call be [asked](Host::choose) for a host that its server is not allowed.
+    /// Its user can then widen the policy, so leave this out where callers are not the policy's owner.
+    pub ask_hosts: Option<AskHosts>,
 }
 
 /// Starts servers when they are first needed, restarts them, and keeps drifted ones from being called.

@@ -80,7 +80,13 @@ impl Starter for SandboxStarter {
         let sandbox = self.sandbox(&definition);
         let (target, prepared) =
             PreparedServer::with_target(&definition.server, &sandbox, &self.0.workspace).await?;
-        let prepared = prepared.supervised(alive);
+        let (mut prepared, server) = (prepared.supervised(alive), &definition.server);
+        if let (PreparedServer::Local(launch), Some(ask), true) =
+            (&mut prepared, &self.0.ask_hosts, server.ask_hosts)
+            && host.as_ref().is_some_and(|host| host.capabilities().get("elicitation").is_some())
+        {
+            launch.0.ask_for_hosts(ask.clone(), server.origin.clone());
+        }
         Ok((target, Box::pin(async move { prepared.connect(&definition.server, host).await })))
     }
 }

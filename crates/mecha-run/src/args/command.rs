@@ -310,6 +310,9 @@ pub(crate) struct ServeFlags {
     /// [default: the config file's, else auto]
     #[arg(long, value_name = "MODE")]
     pub(crate) interlock: Option<Interlock>,
+    /// Never ask the client's user for a host that is not allowed
+    #[arg(long)]
+    pub(crate) no_ask_hosts: bool,
     #[command(flatten)]
     pub(crate) target: TargetFlags,
     #[command(flatten)]

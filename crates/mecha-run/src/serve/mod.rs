@@ -9,7 +9,7 @@ use std::sync::Arc;
 use futures_util::FutureExt;
 use mecha::config::{ConfigFile, Limits, Loader};
 use mecha::env::HostEnv;
-use mecha::registry::{Registry, RegistryConfig};
+use mecha::registry::{AskHosts, Registry, RegistryConfig};
 use mecha_adopt::Listener;
 use mecha_gateway::Gateway;
 use mecha_packages::Store;
@@ -43,6 +43,8 @@ pub(crate) async fn run(flags: ServeFlags) -> Result<Code, Failure> {
         workspace: target.here.clone(),
         events: target.events()?,
         cache: true,
+        // Whoever calls over HTTP need not be the one whose policy this is.
+        ask_hosts: (listening.is_none() && !flags.no_ask_hosts).then(|| AskHosts::new(store_host)),
         unprefixed: flags.only.is_some() || is_nameless,
         ..Default::default()
     };
@@ -133,6 +135,10 @@ async fn pin_on_first_use(flags: &ServeFlags, target: &mut Target) -> Result<(),
         .await?;
     }
     Ok(())
+}
+
+async fn store_host(origin: PathBuf, name: String, host: String) -> Result<(), String> {
+    crate::manage::store_host(&origin, &name, &host).await.map_err(|failure| failure.message)
 }
 
 fn origins(target: &Target) -> Vec<PathBuf> {

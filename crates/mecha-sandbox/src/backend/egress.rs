@@ -26,12 +26,12 @@ impl Egress {
         let allowed = &plan.details.allowed_hosts;
         let proxy =
             Proxy::new(&plan.server, allowed.rules.clone(), allowed.proxy_port, env, observer);
-        let proxy = proxy.map_err(|error| SandboxError::confinement(error.to_string()))?;
+        let mut proxy = proxy.map_err(|error| SandboxError::confinement(error.to_string()))?;
         if let Some(interceptor) = allowed.interceptor.clone() {
             proxy.intercept(interceptor);
         }
         if let Some(denials) = &plan.details.denials {
-            proxy.report_to(Box::new(denials.clone()));
+            proxy.report_to(Box::new(denials.clone()), env);
         }
         Ok(Self { proxy, sockets: Sockets::default(), ports: allowed.ports() })
     }

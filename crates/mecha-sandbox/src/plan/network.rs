@@ -21,6 +21,8 @@ pub(crate) struct AllowedHosts {
     pub(crate) proxy_port: Option<u16>,
     /// What swaps its stand-ins, once it is being started.
     pub(crate) interceptor: Option<Arc<dyn Interceptor>>,
+    /// The user may be asked for a host, which takes a listener to hold the connection.
+    pub(crate) asks: bool,
 }
 
 impl AllowedHosts {
@@ -40,12 +42,16 @@ impl AllowedHosts {
             rules,
             proxy_port: (FIRST_PROXY_PORT..u16::MAX).find(|port| !ports.contains(port)),
             interceptor: None,
+            asks: false,
         })
     }
 
     /// Every port to listen on inside.
     pub(crate) fn ports(&self) -> Vec<u16> {
-        self.proxy_port.into_iter().chain(self.rules.ports()).collect()
+        let ports = self.rules.ports();
+        let has_room = self.asks && ports.len() + 2 <= MAX_PORTS;
+        let held = [80, 443].into_iter().filter(|port| has_room && !ports.contains(port));
+        self.proxy_port.into_iter().chain(held).chain(ports.clone()).collect()
     }
 
     pub(super) fn provide(&self, allowlist: &mut Allowlist<'_>) {

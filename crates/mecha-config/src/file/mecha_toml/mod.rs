@@ -14,7 +14,7 @@ use super::tree::Node;
 use super::{ConfigFile, Result};
 use crate::{ConfigError, Group, LIMIT_NAMES, Limits, set_limit};
 
-const KEYS: &[&str] = &["servers", "sandbox", "limits", "groups", "interlock"];
+const KEYS: &[&str] = &["servers", "sandbox", "limits", "groups", "interlock", "ask_hosts"];
 const GROUP_KEYS: &[&str] = &["members"];
 
 pub(super) fn read(root: &Node, location: &Location) -> Result<ConfigFile> {
@@ -30,6 +30,7 @@ pub(super) fn read(root: &Node, location: &Location) -> Result<ConfigFile> {
             "sandbox" => sandbox::apply(field, location, &mut defaults.sandbox)?,
             "limits" => limits(field, &mut defaults.server.limits)?,
             "interlock" => (file.interlock, file.sets_interlock) = (field.parse(str::parse)?, true),
+            "ask_hosts" => defaults.server.ask_hosts = field.boolean()?,
             "servers" | "groups" => {}
             _ => return Err(unknown(field, KEYS)),
         }

@@ -31,6 +31,7 @@ pub(super) const KEYS: &[&str] = &[
     "on_drift",
     "idle_timeout",
     "share",
+    "ask_hosts",
 ];
 
 pub(super) const CAPABILITY_KEYS: &[&str] =
@@ -69,6 +70,7 @@ pub(super) fn read(table: &Node, location: &Location, mut definition: Definition
             "call_timeout" => server.call_timeout = field.parse(parse_duration)?,
             "call_ceiling" => server.call_ceiling = Some(field.parse(parse_duration)?),
             "expected_tools" => *expected_tools = Some(field.list(Node::string)?),
+            "ask_hosts" => server.ask_hosts = field.boolean()?,
             "on_drift" => *on_drift = field.parse(str::parse)?,
             "idle_timeout" => *idle_timeout = Some(field.parse(parse_duration)?),
             "protocol" => server.protocol = field.parse(str::parse)?,
