@@ -95,8 +95,11 @@ pub(crate) fn blamed(
             other.denial.is_suggested
                 && other.writes >= it.writes
                 && it.grant.starts_with(&other.grant)
-                && it.denial.is_suggested
-                && (other_index < index || other.grant != it.grant || other.writes != it.writes)
+                && (it.denial.is_suggested || it.denial.what.ends_with(denial::READ_ONLY))
+                && (other_index < index
+                    || !it.denial.is_suggested
+                    || other.grant != it.grant
+                    || other.writes != it.writes)
         })
     };
     let kept = stopped.iter().enumerate().filter(|(index, it)| !is_covered(*index, it));
@@ -230,15 +233,19 @@ impl Judge<'_> {
         self.needs_grant(at, suspect.writes || is_new)
     }
 
-    /// A file that is yet to be made, or is written by way of another, needs its directory.
+    /// A file that is yet to be made needs its directory. So may any other that is to be written:
+    /// many servers save through a temporary copy, and only one that got to try has said whether it does.
     fn needs_grant(&self, Located { path, real, .. }: &Located, writes: bool) -> Option<Stopped> {
-        let needs_directory =
-            writes && real.is_file() && self.failure.says(&[signs::WRITES_BESIDE]);
+        let is_granted = matches!(self.confinement.area(real), Some((_, Area::Granted)));
+        let needs_directory = writes
+            && real.is_file()
+            && (!is_granted || self.failure.says(&[signs::WRITES_BESIDE]))
+            && !keys::is_sensitive(self.confinement, real)
+            && real.parent().is_some_and(|dir| !keys::is_sensitive(self.confinement, dir));
         let mut above = path.ancestors().skip(needs_directory.into());
         let grant = above.find(|path| path.exists())?;
         let real_grant = Walk::of(grant).ok()?.real;
         let (verb, flag) = if writes { ("writing", "--rw") } else { ("reading", "--ro") };
-        let is_granted = matches!(self.confinement.area(real), Some((_, Area::Granted)));
         let why = if is_granted { denial::READ_ONLY } else { "" };
         let what = format!("{verb} {}{why}", quoted(&path.to_string_lossy()));
         // At one path, read-only wins.

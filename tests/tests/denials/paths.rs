@@ -72,12 +72,12 @@ fn a_path_in_the_servers_home_stands_for_the_users() {
 }
 
 #[test]
-fn a_write_gets_rw_and_a_new_file_its_directory() {
+fn a_write_gets_rw_of_the_directory_unless_the_file_is_known_to_do() {
     let Some(site) = Site::new() else { return };
     let outside = &site.outside;
-    for (name, granted) in [("new", ""), ("plain", "/plain")] {
+    for name in ["new", "plain"] {
         let path = format!("{outside}/{name}");
-        let (what, flag) = (format!("writing {path}"), format!("--rw {outside}{granted}"));
+        let (what, flag) = (format!("writing {path}"), format!("--rw {outside}"));
         site.call("", "write", json!({"path": path}), |it| it.assert_lifted(&what, &flag, "done"));
         assert_eq!(fs::read_to_string(&path).unwrap(), "written");
     }
