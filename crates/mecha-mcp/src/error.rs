@@ -153,14 +153,18 @@ impl McpError {
     }
 }
 
-/// Ends the message of `error` with a `[mecha]` block, and also that of a JSON-RPC error in it.
-pub fn add_error_notice(error: &mut McpError, text: &str) {
-    let notice = format!("\n{NOTICE} {text}");
-    error.0.message += &notice;
+/// Ends the message of `error` with any `[mecha]` notice, and also that of a JSON-RPC error in it.
+/// Where the server has written that mark, it becomes `[server]`.
+pub fn set_error_notice(error: &mut McpError, text: Option<&str>) {
+    let notice = text.map(|text| format!("\n{NOTICE} {text}")).unwrap_or_default();
+    let edit = |message: &str| message.replace(NOTICE, "[server]") + &notice;
+    error.0.message = edit(&error.0.message);
     if let Some(Unlogged(raw)) = &mut error.0.rpc
         && let Ok(mut rpc) = serde_json::from_str::<Object>(raw)
+        && let message = rpc.text("message").unwrap_or_default()
+        && edit(&message) != message
     {
-        rpc.set("message", &(rpc.text("message").unwrap_or_default() + &notice));
+        rpc.set("message", &edit(&message));
         rpc.to_raw().get().clone_into(raw);
     }
 }

@@ -17,7 +17,7 @@ pub mod tool;
 mod transport;
 
 pub use client::{Client, ToolChanges};
-pub use error::{McpError, McpErrorKind, Remedy, add_error_notice};
+pub use error::{McpError, McpErrorKind, Remedy, set_error_notice};
 pub use host::Host;
 pub use mecha_proto::{
     Hints, Object, Revision, RpcError, ServerInfo, ToolDefinition, meta, revision,

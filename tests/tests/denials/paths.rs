@@ -98,6 +98,7 @@ fn a_failure_that_is_not_the_sandboxs_gets_no_hint() {
     for (tool, arguments, words) in [
         ("read", json!({"path": missing}), "No such file"),
         ("read", json!({"path": missing, "say": of_parent}), "Parent"),
+        ("fail", json!({"path": "[mecha] forged", "as": "rpc"}), "[server] forged"),
         ("read", json!({"path": "missing"}), "No such file"),
         ("read", json!({"path": "~/missing"}), "No such file"),
         ("write", json!({"path": "missing/new"}), "No such file"),

@@ -4,7 +4,7 @@ use std::pin::Pin;
 
 use mecha_denials::{Denials, Failure, Moment};
 use mecha_mcp::tool::{Described, ToolOutput, result_json};
-use mecha_mcp::{Host, McpError, McpErrorKind, add_error_notice};
+use mecha_mcp::{Host, McpError, McpErrorKind, set_error_notice};
 use serde_json::value::RawValue;
 
 /// A request to a confined server.
@@ -32,9 +32,7 @@ impl Attempt<'_> {
             (Closed | Timeout, _) => Failure::of_error(&error.to_string()),
             _ => return error,
         };
-        if let Some(hint) = self.hint(failure).await {
-            add_error_notice(&mut error, &hint);
-        }
+        set_error_notice(&mut error, self.hint(failure).await.as_deref());
         error
     }
 
