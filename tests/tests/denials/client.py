@@ -13,7 +13,9 @@ answers, seen = ANSWERS.split(), []
 
 
 async def answer(_context, params):
-    seen.append(f"{params.message} {params.requested_schema['properties']['allow']['enum']}")
+    seen.append(
+        f"{params.message} {params.requested_schema['properties']['allow']['enum']}"
+    )
     choice = answers.pop(0)
     if choice == "late":
         # The server makes this file as it gives up.
@@ -27,8 +29,12 @@ async def answer(_context, params):
 
 async def main():
     if "--http" not in ARGS:
-        return await converse(StdioServerParameters(command=COMMAND, args=ARGS, env=dict(os.environ)))
-    gateway = await asyncio.create_subprocess_exec(COMMAND, *ARGS, stderr=asyncio.subprocess.PIPE)
+        return await converse(
+            StdioServerParameters(command=COMMAND, args=ARGS, env=dict(os.environ))
+        )
+    gateway = await asyncio.create_subprocess_exec(
+        COMMAND, *ARGS, stderr=asyncio.subprocess.PIPE
+    )
     try:
         async for line in gateway.stderr:
             if line.startswith(b"listening on "):
@@ -39,8 +45,17 @@ async def main():
 
 
 async def converse(server):
-    async with Client(server, mode=ERA, elicitation_callback=answer if answers else None) as client:
+    async with Client(
+        server, mode=ERA, elicitation_callback=answer if answers else None
+    ) as client:
         for tool, value in json.loads(CALLS):
+            if tool == "paste":
+                words = seen[-1].split("can run: mecha-run ")[1]
+                shell = await asyncio.create_subprocess_exec(
+                    "sh", "-c", f'"$0" {words} --yes >&2', COMMAND
+                )
+                await shell.wait()
+                continue
             result = await client.call_tool(tool, {"path": value})
             seen.append("\n".join(block.text for block in result.content))
     print(json.dumps(seen))

@@ -217,16 +217,9 @@ fn a_limit_is_named_with_a_higher_one() {
 fn serve_names_the_command_in_a_json_rpc_error_and_records_the_denial_once() {
     let Some(site) = Site::new() else { return };
     let plain = format!("{}/plain", site.outside);
+    let origin = format!("{}/mcp.json", site.home);
     let mut serve = site.scene.mecha_run();
-    serve.args([
-        "serve",
-        "--entry",
-        "my notes",
-        "--origin",
-        "../mcp.json",
-        "--events",
-        "../events",
-    ]);
+    serve.args(["serve", "--entry", "my notes", "--origin", &origin, "--events", "../events"]);
     serve.args(["--", "python3", "server.py"]).stdin(Stdio::piped()).stdout(Stdio::piped());
     let mut serve = serve.spawn().unwrap();
     let hello = json!({"protocolVersion": "2025-11-25", "capabilities": {}, "clientInfo": {"name": "t", "version": "1"}});

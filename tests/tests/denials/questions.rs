@@ -100,3 +100,22 @@ fn it_can_be_turned_off_and_a_caller_over_http_is_never_asked() {
         assert_has(&seen[0], "allow notes --allow-host site.test");
     }
 }
+
+#[test]
+fn an_entry_gets_a_host_by_always_and_a_host_and_a_file_by_pasting_its_hints() {
+    let Some(lab) = peers::venv().and_then(|_| lab()) else { return };
+    let scene = &lab.world.scene;
+    let (origin, file) = (scene.home.join(".claude.json"), scene.write("../a b", "outside"));
+    let serve = format!("--entry notes --origin {} -- python3 server.py", origin.display());
+    let args = Vec::from_iter(["serve"].into_iter().chain(serve.split(' ')));
+    let entry = json!({"command": mecha_tests::mecha_run(), "args": args});
+    scene.write(&origin, json!({"mcpServers": {"notes": entry}}).to_string());
+    let (other_port, read) =
+        (["get", "http://second.test:8080/"], ["read", file.to_str().unwrap()]);
+    let paste = ["paste", ""];
+    let calls = [other_port, paste, other_port, read, paste, read, SITE, SITE];
+    let seen = converse(&lab, "legacy", &serve, &calls, "always");
+    assert_eq!([&seen[1], &seen[3]], ["page", "outside"], "{seen:?}");
+    assert_eq!(seen[4..], [&question("site.test"), "page", "page"]);
+    assert_has(&fs::read_to_string(origin).unwrap(), "\"site.test\"");
+}

@@ -66,27 +66,47 @@ def fail(text):
     raise OSError(text)
 
 
-TOOLS = {tool.__name__: tool for tool in [read, write, get, get_briefly, connect, look_up, threads, fill, fail]}
+TOOLS = {
+    tool.__name__: tool
+    for tool in [read, write, get, get_briefly, connect, look_up, threads, fill, fail]
+}
 
 
 def call(name, arguments):
     with contextlib.suppress(OSError, KeyError):
         get("http://" + bytes.fromhex(arguments["aside"]).decode())
     try:
-        text, is_error = TOOLS[name](arguments.get("path") or os.environ["VALUE"]), False
+        text, is_error = (
+            TOOLS[name](arguments.get("path") or os.environ["VALUE"]),
+            False,
+        )
     except (OSError, RuntimeError) as error:
         text, is_error = arguments.get("say", str(error)), arguments.get("as") != "text"
     if is_error and arguments.get("as") == "rpc":
         return {"error": {"code": -32000, "message": text, "data": 7}}
-    return {"result": {"content": [{"type": "text", "text": text}], "isError": is_error}}
+    return {
+        "result": {"content": [{"type": "text", "text": text}], "isError": is_error}
+    }
 
 
 def answer(method, params):
     if method == "initialize":
         info = {"name": "hinted", "version": "1"}
-        return {"result": {"protocolVersion": "2025-11-25", "capabilities": {"tools": {}}, "serverInfo": info}}
+        return {
+            "result": {
+                "protocolVersion": "2025-11-25",
+                "capabilities": {"tools": {}},
+                "serverInfo": info,
+            }
+        }
     if method == "tools/list":
-        return {"result": {"tools": [{"name": name, "inputSchema": {"type": "object"}} for name in TOOLS]}}
+        return {
+            "result": {
+                "tools": [
+                    {"name": name, "inputSchema": {"type": "object"}} for name in TOOLS
+                ]
+            }
+        }
     if method == "tools/call":
         return call(params["name"], params.get("arguments", {}))
     return {"error": {"code": -32601, "message": "Method not found"}}
