@@ -39,6 +39,7 @@ fn plan() -> Plan {
             data_dir: Some("/home/u/.local/share/mecha".into()),
             ..Paths::default()
         },
+        roots: None,
     };
     let files = Files {
         system: vec![Mount::bind("/usr", false, "a system directory")],
