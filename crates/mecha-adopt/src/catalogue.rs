@@ -67,6 +67,9 @@ impl KnownServer {
             let name = file_name(word).trim_end_matches(|c: char| c.is_ascii_digit() || c == '.');
             RUNNERS.contains(&name) || VERBS.contains(&word)
         };
+        if let Some(behind) = mecha_runtimes::behind_wrappers(words) {
+            return Self::started_by(&behind.words.iter().map(String::as_str).collect::<Vec<_>>());
+        }
         let mut words = words.iter();
         while let Some(word) = words.next() {
             if FLAGS_WITH_VALUE.contains(word) {
@@ -133,6 +136,7 @@ mod tests {
             "uv --directory /a tool run mcp-server-fetch==1",
             "/venv/bin/python3.12 -m mcp_server_git",
             "/opt/bin/mcp-server-filesystem /a",
+            "/usr/bin/env A=1 bash -lc cd\t/a&&B=$C\texec\tuvx\tmcp-server-fetch|cat",
             "node /a/node_modules/tavily-mcp/build/index.js",
         ] {
             assert!(found(line), "{line}");

@@ -1,4 +1,4 @@
-//! `npx` and `uvx` lines: fetched once, and then run with no registry at all.
+//! `npx`, `uvx` and `uv run` lines: fetched once, and then run with no registry at all.
 //!
 //! This is an internal crate of mecha, and its API may change in any release. Use `mecha-launcher`.
 #![forbid(unsafe_code)]
@@ -8,6 +8,7 @@ mod entry;
 mod files;
 #[cfg(fuzzing)]
 pub mod fuzzing;
+mod lines;
 mod npm;
 mod python;
 mod recipe;
@@ -32,6 +33,7 @@ use mecha_state::{SandboxError, SandboxErrorKind};
 use self::context::{InstallContext, failure};
 use self::entry::{Entry, NATIVE};
 pub use self::entry::{discard, tree_of};
+pub use self::lines::prepare;
 use self::recipe::{Installed, Recipe};
 pub use self::store::{Store, StoredHome, StoredPackage};
 use self::wanted::{Wanted, request_hash, tree_hash, unusable_pin};
@@ -87,16 +89,20 @@ fn recognise(server: &McpServerConfig) -> Result<Option<(&'static dyn PackageMan
     Ok(None)
 }
 
-/// Whether [`prepare`] would take this line for a package's.
+/// Whether this is a package's line, such as `npx NAME`, with no wrapper.
 pub fn names_package(server: &McpServerConfig) -> bool {
     !matches!(recognise(server), Ok(None))
 }
 
-/// Prepares the package that the request's command line names, if it names one. Each step of an
-/// installation is confined by `backend`.
-pub async fn prepare(request: Request<'_>, backend: &Probed) -> Result<Option<Prepared>> {
+/// Finds or installs what `recipe` asks for. The project's own copy is looked for from `cwd`.
+async fn prepare_recipe(
+    manager: &dyn PackageManager,
+    recipe: Recipe,
+    cwd: Option<&Path>,
+    request: Request<'_>,
+    backend: &Probed,
+) -> Result<Prepared> {
     let (Request { host, fetch, .. }, platform) = (request, &backend.platform);
-    let Some((manager, recipe)) = recognise(request.server)? else { return Ok(None) };
     let mut prepared = Prepared {
         package: Package {
             ecosystem: recipe.ecosystem,
@@ -107,6 +113,7 @@ pub async fn prepare(request: Request<'_>, backend: &Probed) -> Result<Option<Pr
             command: recipe.command.clone(),
             path: None,
             pin: None,
+            environment: None,
         },
         server: McpServerConfig {
             command: recipe.command.clone().unwrap_or_else(|| recipe.name.clone()),
@@ -123,18 +130,18 @@ pub async fn prepare(request: Request<'_>, backend: &Probed) -> Result<Option<Pr
     };
     let mut wanted = Wanted::of(request, &recipe)?;
     // A container has the project's copy only where it lies in a grant.
-    let copy = host.paths.cwd.as_deref().and_then(|cwd| manager.project_copy(&recipe, cwd));
+    let copy = cwd.and_then(|cwd| manager.project_copy(&recipe, cwd));
     let copy = copy.filter(|copy| platform.image().is_none() || host.paths.grants(copy));
     if let Some(copy) = copy.filter(|_| wanted.revision.is_none()) {
         prepared.package.pin = Some(pin);
         prepared.package.path = copy.parent().and_then(|bin| search_path(bin, request, platform));
         prepared.server.command = copy.to_string_lossy().into_owned();
-        return Ok(Some(prepared));
+        return Ok(prepared);
     }
     let entry = wanted.entry(Entry::of(&store(host)?, &recipe));
     let found = match wanted.open(&entry, key(platform)) {
         Some(found) => found,
-        None if fetch == Fetch::Never => return Ok(Some(prepared)),
+        None if fetch == Fetch::Never => return Ok(prepared),
         None => {
             prepared.fetched = true;
             Box::pin(install(manager, &entry, &recipe, &wanted, request, backend)).await?
@@ -162,7 +169,7 @@ pub async fn prepare(request: Request<'_>, backend: &Probed) -> Result<Option<Pr
     let (version, path) = (Some(version), search_path(&found.dir.join(bin), request, platform));
     prepared.package =
         Package { version, integrity, path, dir: Some(found.dir), ..prepared.package };
-    Ok(Some(Prepared { hold: Some(found.hold), ..prepared }))
+    Ok(Prepared { hold: Some(found.hold), ..prepared })
 }
 
 /// What an installation was built for: this machine, or one build of an image.

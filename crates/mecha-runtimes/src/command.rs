@@ -7,7 +7,9 @@ use mecha_state::SandboxError;
 use crate::header::Header;
 use crate::interpreter::{self, Code, Language};
 use crate::trace::{Candidate, Decision, Origin, Resolved, Trace};
-use crate::{Query, npm, prefix, project, python, read, safe_path, search, shell, shim, uv};
+use crate::{
+    Query, npm, prefix, project, python, read, safe_path, search, shell, shim, uv, wrapper,
+};
 
 /// How many interpreters and wrapper scripts may be nested.
 const MAX_DEPTH: usize = 12;
@@ -71,6 +73,8 @@ pub(super) fn follow(
         }
     } else if let Some(run) = uv::Run::of(trace.query, &invoker.cwd, command, args) {
         run.follow_through_uv(trace, &invoker.of_arguments(trace.query).deeper());
+    } else if let Some(script) = served_script(names[0], args) {
+        follow_script(trace, &invoker.of_arguments(trace.query), Language::Python, script);
     } else if let Some(language) = language {
         // If the command is an interpreter only through a link, such as `cat -> python`, then the
         // link's author has turned the arguments into code, and is their origin.
@@ -90,6 +94,13 @@ pub(super) fn follow(
         }
     }
     Ok(candidate.path)
+}
+
+/// The file in `mcp run FILE` and `fastmcp run FILE:OBJECT`, which the SDKs' installers write.
+fn served_script<'a>(program: &str, args: &'a [String]) -> Option<&'a str> {
+    let is_served = matches!(program, "mcp" | "fastmcp") && args.first()? == "run";
+    let file = |arg: &'a String| arg.split(':').next().filter(|file| file.ends_with(".py"));
+    args.iter().filter(|_| is_served).find_map(file)
 }
 
 fn follow_header(
@@ -191,6 +202,15 @@ fn follow_script(
         Decision::Mount => project::mount_script(trace, &resolved.real, language),
         Decision::FileOnly => project::mount_packages_only(trace, &resolved.real, language),
         Decision::AlreadyVisible => {}
+    }
+    // Installed code is large, and names `npx` in its help.
+    let is_installed = resolved.real.iter().any(|part| part == "node_modules");
+    if let Some(text) = (!is_installed).then(|| read::text(&resolved.real)).flatten() {
+        trace.found.runner = trace.found.runner.or_else(|| match language {
+            Language::Shell => wrapper::runner_in_commands(&text),
+            Language::Java => None,
+            _ => wrapper::runner_in_strings(&text),
+        });
     }
     match language {
         Language::JavaScript => npm::follow_linked_dependencies(trace, &resolved),

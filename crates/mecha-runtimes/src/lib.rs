@@ -27,12 +27,16 @@ mod start;
 mod tests;
 mod trace;
 mod uv;
+mod wrapper;
 
 use std::ffi::OsStr;
 use std::path::{Path, PathBuf};
 
 pub use self::search::without_planted_commands;
+pub use self::shell::quote;
 pub use self::start::{Start, discover, in_image};
+pub use self::uv::{Missing, missing_for_uv_run};
+pub use self::wrapper::{Wrapped, behind_wrappers};
 use mecha_env::{ChildEnv, HostEnv};
 use mecha_state::SandboxError;
 use mecha_state::walk::{Link, Tainted};
@@ -61,6 +65,8 @@ pub struct Query<'a> {
     pub granted: Vec<&'a Path>,
     /// The real directory in which servers' private homes are kept.
     pub private_homes: Option<&'a Path>,
+    /// The venv in the store that has what the line's `uv run` was [missing](Missing).
+    pub uv_environment: Option<&'a Path>,
 }
 
 /// What a command needs in order to run. Every path is absolute, and none passes through a link.
@@ -80,6 +86,8 @@ pub struct Installation {
     pub package: Option<(String, PathBuf)>,
     /// Where `pip --user` installed, if the command's Python looks there.
     pub user_base: Option<PathBuf>,
+    /// A program such as `npx` that the command may call, and that would need a registry.
+    pub runner: Option<&'static str>,
     /// What was left out, with the flag that would grant it.
     pub notes: Vec<String>,
 }

@@ -7,7 +7,7 @@ use mecha_state::SandboxError;
 
 use crate::command::{self, Invoker};
 use crate::trace::{Origin, Trace};
-use crate::{Installation, Query, safe_path, uv};
+use crate::{Installation, Query, safe_path, uv, wrapper};
 
 /// A command line as it is executed, and what the sandbox adds for it. Each variable has its reason.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
@@ -40,8 +40,8 @@ pub fn discover(query: &Query<'_>) -> Result<Installation, SandboxError> {
         uv::Run::of(query, query.cwd, query.command, query.args).filter(|run| !run.needs_uv());
     let mut program = match &run {
         Some(run) => {
-            run.replace(&mut trace.found.start)?;
-            run.check(&trace.found.start.command)?;
+            run.replace(query, &mut trace.found.start)?;
+            run.check(query, &trace.found.start.command)?;
             run.follow(&mut trace, &user.of_arguments(query))?
         }
         None => command::follow(&mut trace, &user, query.command, query.args)?,
@@ -53,6 +53,8 @@ pub fn discover(query: &Query<'_>) -> Result<Installation, SandboxError> {
     } else if trace.needs_safe_path {
         safe_path::import_at_start_up(&mut trace.found.start);
     }
+    let in_arguments = || query.args.iter().find_map(|arg| wrapper::runner_in_commands(arg));
+    trace.found.runner = trace.found.runner.or_else(in_arguments);
     Ok(trace.finish(program))
 }
 
@@ -72,7 +74,7 @@ pub fn in_image(
             run.protect_environment(false, &mut start)
         }
         Some(run) => {
-            run.replace(&mut start)?;
+            run.replace(query, &mut start)?;
             start.notes.extend(run.note_on_image());
             safe_path::run_first(&mut start);
             loads_env_files = run.has_env_files();

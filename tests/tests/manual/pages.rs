@@ -50,6 +50,7 @@ pub(crate) const PAGES: &[Page] = pages![
     "docs/servers.md",
     "docs/testing.md",
     "docs/upgrade.md",
+    "docs/uv-run.md",
     "docs/uvx.md",
 ];
 

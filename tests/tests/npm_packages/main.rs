@@ -11,3 +11,4 @@ mod settings;
 mod store;
 mod trust;
 mod world;
+mod wrappers;

@@ -7,5 +7,6 @@ mod published;
 mod settings;
 mod sources;
 mod user;
+mod uv_run;
 mod versions;
 mod wheels;

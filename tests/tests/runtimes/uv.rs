@@ -188,14 +188,16 @@ fn a_project_elsewhere_and_a_workspace_member_start_and_see_no_more() {
 }
 
 #[test]
-fn an_environment_that_is_missing_broken_or_behind_is_named_with_the_remedy() {
+fn an_environment_that_is_missing_broken_or_behind_and_cannot_be_fetched_is_named_with_the_remedy()
+{
     let Some(uv) = Uv::new() else { return };
     const VENV: &str = "../workspace/.venv";
     let (home, line) = (&uv.home, ["uv", "run", "probe.py"]);
     let remedy = format!("run `uv sync` in {:?}", home.scene.workspace);
     uv.project(
         "../workspace",
-        "dependencies = [\"Some.Package >= 1\", \"other; os_name == 'nt'\"]",
+        "dependencies = [\"Some.Package >= 1\", \"other; os_name == 'nt'\"]\n\
+         [tool.uv]\nno-index = true",
     );
     assert_has(&uv.refusal(&line), &remedy);
     assert!(!home.at(VENV).exists());

@@ -97,8 +97,8 @@ impl Sandbox {
                 return Err(SandboxError::policy("its arguments would fetch a package")
                     .with_help("if the user wrote them, call `trust_args` on the command"));
             }
-            true => mecha_packages::prepare(request, &backend).await?,
-            false => None,
+            true if !untrusted_args => mecha_packages::prepare(request, &backend).await?,
+            _ => None,
         };
         let (mut package, mut package_lock, mut rewritten) = (None, None, None);
         if let Some(prepared) = prepared {
@@ -112,10 +112,13 @@ impl Sandbox {
                 (Some(prepared.package), prepared.hold, Some(prepared.server));
         }
         host.roots.clone_from(&self.roots);
+        let written =
+            (package.is_some() && !mecha_packages::names_package(server)).then_some(server);
         let server = rewritten.as_ref().unwrap_or(server);
         let planner =
             Planner::new(Request { policy, server, host: &host, events, fetch }, &backend)?;
-        let program = Program::find(&planner, package, untrusted_args)?;
+        let mut program = Program::find(&planner, package, untrusted_args)?;
+        program.written = written.cloned();
         plan(&planner, &program, package_lock)
     }
 }

@@ -139,6 +139,7 @@ fn grandparent(command: &str, context: &InstallContext<'_>) -> Option<PathBuf> {
         tainted: &context.tainted(),
         granted: Vec::new(),
         private_homes: None,
+        uv_environment: None,
     })
     .ok()?;
     // A version manager's shim is given as a link to what it would choose.

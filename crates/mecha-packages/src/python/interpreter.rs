@@ -51,6 +51,17 @@ pub(super) async fn choose(toolchain: &Toolchain<'_>, request: Option<&str>) -> 
     Ok(Tool { path: to_arg(&real), needs: vec![dir] })
 }
 
+/// The Python of the user's settings if it is in `range`, and otherwise another that is.
+pub(super) async fn choose_within(toolchain: &Toolchain<'_>, range: Option<&str>) -> Result<Tool> {
+    let usual = toolchain.settings.text("python");
+    if let Some((range, usual)) = range.zip(usual.filter(|it| super::spec::is_version(it)))
+        && let Some(python) = installed(toolchain, Some(&format!("{range},=={usual}.*"))).await?
+    {
+        return Ok(python);
+    }
+    choose(toolchain, range.or(usual)).await
+}
+
 /// One that uv manages for the user, or one on `PATH`.
 pub(super) async fn installed(
     toolchain: &Toolchain<'_>,

@@ -95,8 +95,10 @@ const PIP: Flags = &[
 struct ParsedFlags {
     from: Option<String>,
     with: Vec<String>,
-    options: Vec<(String, String)>,
+    options: Options,
 }
+
+type Options = Vec<(String, String)>;
 
 pub(super) fn recognise(program: &str, args: &[String]) -> Result<Option<Recipe>> {
     let (flags, subcommand): (_, &[&str]) = match program {
@@ -124,6 +126,18 @@ pub(super) fn recognise(program: &str, args: &[String]) -> Result<Option<Recipe>
     // pipx removes this `--` even after the package.
     let skipped = usize::from(program == "pipx" && args.first().is_some_and(|arg| arg == "--"));
     parsed.into_recipe(target, &args[skipped..]).map(Some)
+}
+
+/// The packages and the options among the flags of `uv run`. Its other flags are about the project.
+pub(super) fn of_uv_run(flags: &[(String, String)]) -> Result<(Vec<String>, Options)> {
+    let mut parsed = ParsedFlags::default();
+    for (flag, value) in flags {
+        if let Ok((kind, canonical, _, None)) = look_up(UV, flag) {
+            parsed.record(kind, canonical, value)?;
+        }
+    }
+    parsed.with.iter().try_for_each(|with| parse(with).map(drop))?;
+    Ok((parsed.with, parsed.options))
 }
 
 impl ParsedFlags {

@@ -5,6 +5,7 @@
 //! is why [`resolver`] fills each venv in a single step. [`source`] builds without credentials.
 
 mod entry_point;
+mod environment;
 mod interpreter;
 mod line;
 mod release_age;
@@ -23,6 +24,7 @@ use std::path::Path;
 
 use mecha_config::PinnedTree;
 
+pub(crate) use self::environment::recipe_of;
 use self::resolver::{Installer, Resolver};
 use self::settings::Settings;
 use self::spec::Spec;
@@ -32,7 +34,7 @@ use crate::{
     InstallContext, Installed, PackageManager, Recipe, Result, async_trait, failure, files,
 };
 
-const VENV: &str = "venv";
+pub(crate) const VENV: &str = "venv";
 
 pub(crate) struct Uv;
 
@@ -49,6 +51,9 @@ impl PackageManager for Uv {
     ) -> Result<(Installed, PinnedTree)> {
         let mut toolchain = Toolchain::new(context, Settings::read(recipe, context)?)?;
         uv::select(&mut toolchain).await?;
+        if environment::is_for_uv_run(recipe) {
+            return install_environment(recipe, &toolchain).await;
+        }
         let request = toolchain.settings.text("python");
         // A new resolution too keeps the Python of the pin, so that it is the same on any machine.
         let pinned =
@@ -138,6 +143,41 @@ async fn resolve(
     let server = resolver.toolchain().context.request.server.label();
     tracing::warn!("server {server:?}: its dependencies could be resolved only for this platform");
     Ok((resolved, false))
+}
+
+/// Makes the venv of a `uv run` line, which has no main package.
+async fn install_environment(
+    recipe: &Recipe,
+    toolchain: &Toolchain<'_>,
+) -> Result<(Installed, PinnedTree)> {
+    let option = |name| recipe.options.iter().find(|(key, _)| key == name).map(|it| it.1.as_str());
+    let range = option("requires-python").filter(|_| option("--python").is_none());
+    let python = interpreter::choose_within(toolchain, range).await?;
+    let installer = Installer::new(toolchain, python).await?;
+    let mut resolver = Resolver::new(&installer, 0);
+    let mut specs: Vec<Spec> =
+        recipe.specs.iter().map(|it| line::parse(it)).collect::<Result<_>>()?;
+    for spec in specs.iter_mut().filter(|spec| spec.name.is_none()) {
+        spec.name = Some(resolver.name_of(spec).await?);
+    }
+    let help = "check the requirements and the network, or run `uv sync` in the project";
+    let with_help = |error: mecha_state::SandboxError| match error.help() {
+        Some(_) => error,
+        None => error.with_help(help),
+    };
+    let resolved = resolver.resolve(&specs, &[]).await.map_err(with_help)?;
+    let venv = toolchain.context.make_dir(&toolchain.context.dir.join(VENV))?;
+    resolver.install(&resolved, &venv).await?;
+    let tree = tree::pinned(&resolved, &venv, |spec| resolver.wheel_for(spec).is_some());
+    environment::add_projects(recipe, &venv)?;
+    compile_bytecode(&installer).await?;
+    let version = match resolved.len() {
+        1 => "(1 package)".to_owned(),
+        count => format!("({count} packages)"),
+    };
+    let (bin, revision) = (Path::new(VENV).join("bin"), "0".to_owned());
+    let program = bin.join("python");
+    Ok((Installed { version, revision, integrity: None, program, bin, tree: None }, tree))
 }
 
 /// The main package's name, and all that is to be installed, each with its name.

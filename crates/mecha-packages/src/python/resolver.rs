@@ -192,6 +192,9 @@ impl<'a> Resolver<'a> {
         let mut step = self.step("resolving", &wanted, &[&command, flags].concat())?;
         let Toolchain { settings, home, .. } = self.installer.toolchain;
         step.command.extend(settings.write_constraints(home, self.depth > 0)?);
+        if self.depth == 0 && !flags.contains(&"--format=pylock.toml") {
+            step.command.extend(settings.write_preferred(home)?);
+        }
         Ok(step)
     }
 

@@ -24,6 +24,7 @@ fn locate_in(cwd: &Path, path: Option<&str>, command: &str) -> Result<PathBuf, S
         tainted,
         granted,
         private_homes,
+        uv_environment: None,
     };
     locate(&query).map(|found| found.program)
 }

@@ -124,6 +124,7 @@ impl Tree {
             tainted: &Tainted(vec![cwd.clone(), private_homes.clone()]),
             granted: granted.iter().map(PathBuf::as_path).collect(),
             private_homes: Some(&private_homes),
+            uv_environment: None,
         })
     }
 

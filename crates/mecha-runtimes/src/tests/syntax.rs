@@ -61,12 +61,16 @@ proptest! {
     }
 
     #[test]
-    fn no_command_line_panics(args in prop::collection::vec("(exec |-|-S)?[-cmSé'\"\\\\ #=$@;]{0,6}", 0..6)) {
+    fn no_command_line_panics(args in prop::collection::vec("(exec |-|-S)?[-cmSé'\"\\\\ #=$@;(){}<>&`2]{0,6}", 0..6)) {
         for language in [Language::JavaScript, Language::Python, Language::Shell, Language::Other] {
             language.code(&args);
         }
         behind_env(&args);
         Line::parse(&args);
+        for start in [&["env".to_owned()][..], &["sh".into(), "-c".into()]] {
+            let wrapped = crate::behind_wrappers(&[start, &args].concat());
+            drop(wrapped.map(|it| it.starting_with(&["a".into()], 1, Some("/b"))));
+        }
         shell::exec_commands(&args.join(" "), Path::new("/a"), Path::new("/b"));
     }
 }

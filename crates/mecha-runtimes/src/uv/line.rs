@@ -31,6 +31,9 @@ pub(crate) struct Line {
     pub(crate) active: bool,
     pub(crate) module: bool,
     pub(crate) script: bool,
+    /// The other flags, in their order. One without a value has an empty one.
+    pub(crate) flags: Vec<(String, String)>,
+    pub(crate) has_unknown_flag: bool,
     /// It asks for more than the project's environment, as `--with` does, or has an unknown flag.
     pub(crate) needs_uv: bool,
     /// What to run, and its arguments.
@@ -44,6 +47,15 @@ impl Line {
         let (subcommand, rest) = line.read_flags(args)?.split_first()?;
         line.command = line.read_flags(rest)?.to_vec();
         (subcommand == "run").then_some(line)
+    }
+
+    /// The value of each use of one of the other flags.
+    pub(crate) fn values<'a>(&'a self, flag: &'a str) -> impl Iterator<Item = &'a str> {
+        self.flags.iter().filter(move |(name, _)| name == flag).map(|(_, value)| value.as_str())
+    }
+
+    pub(crate) fn has(&self, flag: &str) -> bool {
+        self.values(flag).next().is_some()
     }
 
     /// Reads the flags at the start of `words`, and returns what follows them.
@@ -86,12 +98,14 @@ impl Line {
             "--active" => self.active = true,
             "--module" | "-m" => self.module = true,
             "--script" | "-s" | "--gui-script" => self.script = true,
-            "--with" | "-w" | "--with-editable" | "--with-requirements" => {
-                value()?;
+            "--with" | "-w" | "--with-editable" | "--with-requirements" | "--isolated" => {
+                let value = if flag == "--isolated" { String::new() } else { value()? };
+                self.flags.push((if flag == "-w" { "--with" } else { flag }.into(), value));
                 self.needs_uv = true;
             }
-            _ if is_in(VALUED) => _ = value()?,
-            _ => self.needs_uv |= !is_in(SWITCHES),
+            _ if is_in(VALUED) => self.flags.push((flag.into(), value()?)),
+            _ if is_in(SWITCHES) => self.flags.push((flag.into(), String::new())),
+            _ => (self.needs_uv, self.has_unknown_flag) = (true, true),
         }
         Some(())
     }

@@ -1,10 +1,11 @@
-//! `uv run`: starting a command in the project's existing environment.
+//! `uv run`: starting a command in the project's environment, or in one from the store.
 //!
 //! uv replaces an environment whose Python it cannot see, and reads settings from files that a
 //! server can write. So mecha runs the command that uv would run, without uv. Where uv must run, as
-//! in a wrapper or for `--with`, that Python is mounted and uv is told not to sync.
+//! in a wrapper, that Python is mounted and uv is told not to sync.
 
 mod line;
+mod missing;
 mod mounts;
 mod outdated;
 mod project;
@@ -12,10 +13,12 @@ mod rewrite;
 
 use std::path::{Path, PathBuf};
 
-use mecha_state::walk::Walk;
+use mecha_state::walk::{Tainted, Walk};
 
 pub(super) use self::line::Line;
+pub use self::missing::{Missing, missing_for_uv_run};
 use self::project::Project;
+use super::header::Header;
 use super::{Query, python, read, search};
 
 const PROJECT_ENVIRONMENT: &str = "UV_PROJECT_ENVIRONMENT";
@@ -31,6 +34,13 @@ pub(super) struct Run {
     /// A link on the way to the project that a server could have planted.
     planted: Option<PathBuf>,
     is_on_path: bool,
+    /// The inline metadata of its script.
+    metadata: Option<String>,
+    /// The user wants the environment as it is.
+    is_unsynced: bool,
+    /// The venv in the store that has what was missing.
+    fetched: Option<PathBuf>,
+    tainted: Tainted,
 }
 
 impl Run {
@@ -55,8 +65,21 @@ impl Run {
         let cwd = line.directory.as_ref().map_or(cwd.into(), |dir| cwd.join(dir));
         let is_on_path =
             line.command.first().is_some_and(|name| search::find(query, &cwd, name).is_ok());
-        let mut run =
-            Self { line, cwd, project: None, environment: None, planted: None, is_on_path };
+        let is_set = |value: String| !matches!(&*value, "0" | "false");
+        let mut run = Self {
+            is_unsynced: line.has("--no-sync") || variable("UV_NO_SYNC").is_some_and(is_set),
+            line,
+            cwd,
+            project: None,
+            environment: None,
+            planted: None,
+            is_on_path,
+            metadata: None,
+            fetched: query.uv_environment.map(Path::to_owned),
+            tainted: Tainted(query.tainted.0.clone()),
+        };
+        let text = run.script().and_then(|file| read::text(&file.canonicalize().ok()?));
+        run.metadata = text.as_deref().and_then(inline_metadata);
 
         let around = |path: &Path| {
             let walk = Walk::of(path).ok()?;
@@ -87,6 +110,23 @@ impl Run {
         Some(run)
     }
 
+    /// The environments that the command has, the first of which it starts in.
+    fn venvs(&self) -> Vec<&Path> {
+        match self.fetched.as_deref() {
+            Some(fetched) => [fetched].into_iter().chain(self.base()).collect(),
+            None => Vec::from_iter(self.existing()),
+        }
+    }
+
+    /// One way in which the project's environment is not what the line asks for.
+    fn difference(&self, venv: &Path) -> Option<String> {
+        outdated::difference(self.project.as_ref()?, &self.line, venv).or_else(|| {
+            let is_version = |wanted: &&String| wanted.starts_with(|c: char| c.is_ascii_digit());
+            let wanted = self.line.python.as_ref().filter(is_version)?;
+            (!self.has_python_asked_for()).then(|| format!("is not on Python {wanted}"))
+        })
+    }
+
     /// The Python file that the line names.
     fn script(&self) -> Option<PathBuf> {
         let path = self.cwd.join(self.line.command.first()?);
@@ -108,21 +148,18 @@ impl Run {
 
     /// Whether it needs packages or a Python that only uv can provide.
     pub(super) fn needs_uv(&self) -> bool {
-        let text = self.script().and_then(|file| read::text(&file.canonicalize().ok()?));
         let is_local = |target: &String| target != "-" && !target.contains("://");
-        self.line.needs_uv
+        let needs_more = self.line.needs_uv
             || !self.line.command.first().is_some_and(is_local)
             || (self.project.is_none() && !self.has_python_asked_for())
-            || text.is_some_and(|text| text.lines().any(|line| line == "# /// script"))
+            || self.metadata.is_some();
+        needs_more && self.fetched.is_none()
     }
 
     /// Whether the environment is known to have the Python that `--python` names, if it names one.
     fn has_python_asked_for(&self) -> bool {
         let fits = |wanted: &String| {
-            let settings = read::text(&self.existing()?.join("pyvenv.cfg"))?;
-            let version = ["version_info", "version"]
-                .iter()
-                .find_map(|key| python::setting(&settings, key))?;
+            let version = python_version(self.existing()?)?;
             let wanted = wanted.strip_prefix("python").unwrap_or(wanted);
             Some(wanted.split('.').zip(version.split('.')).all(|(a, b)| a == b))
         };
@@ -133,17 +170,21 @@ impl Run {
     /// command.
     fn command(&self) -> Vec<String> {
         let text = |path: PathBuf| path.to_string_lossy().into_owned();
-        let installed = |name: &str| Some(self.existing()?.join("bin").join(name));
-        let python = installed("python").map_or("python3".into(), text);
+        let bins: Vec<PathBuf> = self.venvs().iter().map(|venv| venv.join("bin")).collect();
+        let python = bins.first().map_or("python3".into(), |bin| text(bin.join("python")));
         let Some((target, args)) = self.line.command.split_first() else { return vec![python] };
         let path = self.cwd.join(target);
-        let own = installed(target).filter(|own| !target.contains('/') && read::is_executable(own));
+        let mut installed = bins.iter().map(|bin| bin.join(target));
+        let own = installed.find(|own| !target.contains('/') && read::is_executable(own));
         let start = if self.line.module {
             vec![python, "-m".into(), target.clone()]
         } else if target == "python" {
             vec![python]
         } else if let Some(own) = own.filter(|_| !self.line.script) {
-            vec![text(own)]
+            // Its own first line names a Python that lacks what was added.
+            let is_below =
+                !own.starts_with(&bins[0]) && matches!(Header::of(&own), Header::Script { .. });
+            Vec::from_iter(is_below.then_some(python).into_iter().chain([text(own)]))
         } else if self.script().is_some()
             || (!self.is_on_path && path.join("__main__.py").is_file())
         {
@@ -157,4 +198,19 @@ impl Run {
 
 fn is_venv(dir: &Path) -> bool {
     dir.join("pyvenv.cfg").is_file()
+}
+
+fn python_version(venv: &Path) -> Option<String> {
+    let settings = read::text(&venv.join("pyvenv.cfg"))?;
+    let version =
+        ["version_info", "version"].iter().find_map(|key| python::setting(&settings, key));
+    version.map(str::to_owned)
+}
+
+/// The TOML in a script's inline metadata (PEP 723).
+fn inline_metadata(text: &str) -> Option<String> {
+    let mut lines = text.lines().map(str::trim_end).skip_while(|line| *line != "# /// script");
+    lines.next()?;
+    let block: Vec<&str> = lines.map_while(|line| line.strip_prefix('#')).collect();
+    Some(block[..block.iter().rposition(|line| *line == " ///")?].join("\n"))
 }

@@ -23,9 +23,12 @@ impl Run {
             self.mount_directory(trace, &invoker);
         }
         trace.uv_workspace = self.project.as_ref().map(|project| project.root.clone());
+        if self.fetched.is_some() {
+            self.mount_sources(trace, &invoker);
+        }
         let mut command = self.command();
         let program = command::follow(trace, &invoker, &command.remove(0), &command);
-        if let Some(python) = self.existing().map(|venv| venv.join("bin/python")) {
+        for python in self.venvs().iter().map(|venv| venv.join("bin/python")) {
             command::follow(trace, &invoker, &python.to_string_lossy(), &[])?;
         }
         program
@@ -42,8 +45,29 @@ impl Run {
         {
             trace.mount(&resolved.real, "the project that uv runs");
         }
+        if self.needs_uv() || (self.project.is_some() && self.venvs().is_empty()) {
+            trace.found.runner = Some("uv run");
+            if let Err(why) = self.missing(trace.query) {
+                trace.note(format!("mecha cannot fetch what `uv run` requires, because {why}"));
+            }
+        }
         if trace.first_visit("uv", Path::new("")) {
             self.protect_environment(true, &mut trace.found.start);
+        }
+    }
+
+    /// Mounts the source of the projects that a venv in the store refers to.
+    fn mount_sources(&self, trace: &mut Trace<'_>, invoker: &Invoker) {
+        let is_installed = self.metadata.is_none() && self.base().is_none();
+        let editables: Vec<_> = self.editables().flatten().collect();
+        let projects = self.project.iter().filter(|_| is_installed).chain(&editables);
+        for root in projects.filter(|it| it.is_package()).flat_map(|it| it.source_roots()) {
+            if let Some(resolved) = trace.resolve(&invoker.origin.chose(root))
+                && trace.decide(&resolved) == Decision::Mount
+                && !trace.mount(&resolved.real, "the project that uv runs")
+            {
+                trace.suggest_grant(&resolved.real);
+            }
         }
     }
 

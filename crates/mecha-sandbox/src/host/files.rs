@@ -75,6 +75,7 @@ fn private_home(
     sharing: Sharing<'_>,
 ) -> Result<PrivateHome, SandboxError> {
     let Request { policy, server, host, .. } = planner.request;
+    let server = program.written.as_ref().unwrap_or(server);
     let data_dir = host.paths.data_dir.as_ref().ok_or_else(|| {
         SandboxError::confinement("there is no directory to keep its private home in")
             .with_help("set HOME or XDG_DATA_HOME to a directory of yours, or use --ephemeral")
@@ -83,7 +84,7 @@ fn private_home(
     let is_on_host = planner.platform().image().is_none();
     let (cwd, path) = (program.cwd.as_deref(), program.env.get("PATH").filter(|_| is_on_host));
     let args = if server.origin.is_none() { &server.args[..] } else { &[] };
-    let package = program.package.as_ref();
+    let package = program.package.as_ref().filter(|_| program.written.is_none());
     let line = Line {
         server,
         sharing,

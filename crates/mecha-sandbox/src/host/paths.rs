@@ -41,7 +41,7 @@ pub(crate) enum Opens {
 #[derive(Clone, Debug, Default)]
 pub struct Paths {
     /// The directory given at launch.
-    pub(crate) given: PathBuf,
+    pub given: PathBuf,
     pub(crate) workspace: Option<Granted>,
     /// Where the server starts, if not in its home.
     pub cwd: Option<PathBuf>,

@@ -19,6 +19,9 @@ use crate::{Ecosystem, Package, Planner, Request, SandboxError};
 pub struct Program {
     pub(crate) installation: Installation,
     pub(crate) package: Option<Package>,
+    /// The server as it was written, if that has a package and is not just the package's line.
+    /// Its private home goes by that.
+    pub written: Option<McpServerConfig>,
     /// Where it starts, if not in its home.
     pub(crate) cwd: Option<PathBuf>,
     /// Variables that it needs, each with its reason.
@@ -63,7 +66,7 @@ impl Program {
             )
         }));
         let is_python = this.package.as_ref().is_some_and(|it| it.ecosystem == Ecosystem::Python);
-        this.look_up(planner.request, untrusted_args, |query| {
+        let this = this.look_up(planner.request, untrusted_args, |query| {
             match &planner.platform().file_system {
                 FileSystem::Unconfined => mecha_runtimes::locate(query),
                 FileSystem::Host if is_prepared => mecha_runtimes::discover(query),
@@ -73,7 +76,26 @@ impl Program {
                 }
                 FileSystem::Host | FileSystem::Image(_) => Ok(mecha_runtimes::as_given(query)),
             }
-        })
+        })?;
+        Ok(this.without_retries(planner.request))
+    }
+
+    /// With no registry in reach, npm would try again for longer than a server may take to start.
+    fn without_retries(mut self, Request { policy, .. }: Request<'_>) -> Self {
+        let Some(runner) = self.installation.runner.filter(|_| !policy.network) else {
+            return self;
+        };
+        for name in ["npm_config_fetch_retries", "UV_HTTP_RETRIES"] {
+            self.installation.start.variables.push((name, "0".into(), "it may reach no registry"));
+        }
+        self.notes.extend(policy.allow_hosts.is_empty().then(|| {
+            format!(
+                "it calls `{runner}`, which can fetch nothing in the sandbox. Make that line the \
+                 server's own command, which mecha fetches once; or install the package and call \
+                 its command; or allow the registry with --allow-host"
+            )
+        }));
+        self
     }
 
     /// Looks up a tool that mecha itself runs, such as a package manager, with these `variables`.
@@ -121,6 +143,7 @@ impl Program {
             tainted: &host.paths.tainted,
             granted: granted.chain(self.package_dir()).collect(),
             private_homes: host.paths.data_dir.as_deref(),
+            uv_environment: self.package.as_ref().and_then(|it| it.environment.as_deref()),
         })?;
         self.cwd = self.installation.start.cwd.clone().or_else(|| host.paths.cwd.clone());
         Ok(self)

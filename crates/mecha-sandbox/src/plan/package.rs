@@ -49,4 +49,7 @@ pub struct Package {
     /// The same as a pin records it, unless it is yet to be fetched.
     #[serde(skip)]
     pub pin: Option<PinnedPackage>,
+    /// The venv, if it holds what a `uv run` line was missing. No pin records that.
+    #[serde(skip)]
+    pub environment: Option<PathBuf>,
 }

@@ -78,7 +78,8 @@ impl<'a> Planner<'a> {
         details.args = Arguments(installation.start.args.clone());
         details.browser = program.browser.program.clone();
         details.package = program.package.clone();
-        details.code.package = program.package.as_ref().and_then(|package| package.pin.clone());
+        let pinned = program.package.as_ref().filter(|package| package.environment.is_none());
+        details.code.package = pinned.and_then(|package| package.pin.clone());
         details.host_user = self.identity.and_then(|identity| identity.outside);
         details.landlock_abi = platform.landlock_abi;
         details.allowed_hosts = AllowedHosts::of(policy)?;

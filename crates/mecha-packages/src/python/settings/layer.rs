@@ -75,6 +75,9 @@ impl Layer {
             "managed-python" if is_on => self.set("python-preference", "only-managed"),
             "no-managed-python" if is_on => self.set("python-preference", "only-system"),
             "no-python-downloads" => self.set("python-downloads", "never"),
+            "constraint-dependencies" | "override-dependencies" => {
+                self.put(key, vec![value].into())
+            }
             "native-tls" => self.set("system-certs", value),
             _ if SWITCHES.contains(&key) => self.put(key, is_on.into()),
             _ if LISTS.contains(&key) => {

@@ -38,6 +38,8 @@ pub(super) struct Settings {
     pub(super) variables: BTreeMap<String, String>,
     /// The paths and URLs in `UV_CONSTRAINT` and its like, each with its variable.
     requirement_files: Vec<(&'static str, String)>,
+    /// The versions to take where they fit, as a project's lock has them.
+    preferred: Vec<String>,
     pub(super) secrets: Vec<String>,
 }
 
@@ -104,7 +106,18 @@ impl Settings {
             .collect();
         secrets.extend(requirement_files.iter().flat_map(|(_, file)| spec::secrets(file)));
         let variables = uv::other_variables(env, &recipe.options);
-        Ok(Self { all, users, credentials, gitconfig, variables, requirement_files, secrets })
+        let preferred = recipe.options.iter().filter(|(key, _)| key == "preferred");
+        let preferred = preferred.map(|(_, version)| version.clone()).collect();
+        Ok(Self {
+            all,
+            users,
+            credentials,
+            gitconfig,
+            variables,
+            requirement_files,
+            preferred,
+            secrets,
+        })
     }
 
     /// Writes the user's constraints and overrides into the downloads' home, and returns the flags
@@ -122,6 +135,12 @@ impl Settings {
             }
         }
         Ok(flags)
+    }
+
+    /// The same for the preferred versions. uv keeps those that its output file already has.
+    pub(super) fn write_preferred(&self, home: &Path) -> Result<Option<String>> {
+        files::write(&home.join("preferred.txt"), self.preferred.join("\n"))?;
+        Ok((!self.preferred.is_empty()).then(|| "--output-file=preferred.txt".into()))
     }
 
     /// A setting that is text, by its name in `uv.toml`.
@@ -148,9 +167,11 @@ impl Settings {
             .map(PathBuf::from)
     }
 
-    /// The CA certificates that pip's settings name.
+    /// The CA certificates that pip's settings name, unless uv's own choose a store.
     pub(super) fn ca_cert(&self) -> Option<&str> {
-        self.text(layer::CA_CERT)
+        let has_store = self.all.get("tls-ca-store").is_some()
+            || self.variables.contains_key("UV_TLS_CA_STORE");
+        self.text(layer::CA_CERT).filter(|_| !has_store)
     }
 
     /// Fills the downloads' home with the files of credentials.
