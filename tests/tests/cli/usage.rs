@@ -12,6 +12,14 @@ fn every_help_page_has_examples() {
 }
 
 #[test]
+fn the_everyday_commands_come_first() {
+    let help = run(&scene(), "--help").exits(0).stdout;
+    let listed = help.lines().take(15).skip_while(|line| *line != "Commands:").skip(1).take(5);
+    let names = Vec::from_iter(listed.filter_map(|line| line.split_whitespace().next()));
+    assert_eq!(names, ["protect", "list", "log", "allow", "revoke"]);
+}
+
+#[test]
 fn a_mistake_exits_with_2_and_starts_nothing() {
     let scene = scene();
     for (line, words) in [

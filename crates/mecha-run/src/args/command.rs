@@ -22,6 +22,7 @@ macro_rules! examples {
 pub(super) use examples;
 
 #[derive(Subcommand)]
+// In the order of the help: the everyday commands come first.
 // Only the flags of the subcommand that was named are built. They come last, so a doc comment on
 // a struct of flags would replace the subcommand's own.
 #[command(defer = true)]
@@ -33,6 +34,19 @@ pub(crate) enum Command {
   mecha-run protect --pin .mcp.json
   mecha-run protect --undo")]
     Protect(ProtectFlags),
+    /// List the servers in your clients and mecha.toml files, with their grants and denials
+    #[command(after_help = "Examples:\n  mecha-run list\n  mecha-run list --json")]
+    List {
+        /// Print JSON
+        #[arg(long)]
+        json: bool,
+        /// Print only their names
+        #[arg(long, conflicts_with = "json")]
+        names: bool,
+    },
+    /// Show what servers did, and what was stopped
+    #[command(after_help = "Examples:\n  mecha-run log --denied\n  mecha-run log notes --follow")]
+    Log(LogFlags),
     /// Add grants to a server, wherever it is configured; its client needs no restart
     #[command(
         override_usage = "mecha-run allow NAME POLICY [--yes] [--origin FILE]",
@@ -49,6 +63,52 @@ pub(crate) enum Command {
   mecha-run revoke notes"
     )]
     Revoke(ChangeFlags),
+    /// Try the newest version of each server, show what changed, and apply it on a yes
+    #[command(
+        override_usage = "mecha-run upgrade [NAME] [--yes] [--dry-run] [TARGET]",
+        after_help = examples!(
+            "mecha-run upgrade --dry-run --config mecha.toml",
+            "mecha-run upgrade --yes -- uvx mcp-server-git"
+        )
+    )]
+    Upgrade {
+        /// Only this server
+        #[arg(value_name = "NAME")]
+        only: Option<String>,
+        /// Apply it without asking
+        #[arg(long, short)]
+        yes: bool,
+        /// Apply nothing, and exit with 1 if there is something newer
+        #[arg(long, conflicts_with = "yes")]
+        dry_run: bool,
+        #[command(flatten)]
+        target: TargetFlags,
+    },
+    /// Show what confinement stops here, and what to fix in this machine and your configs
+    #[command(after_help = "Examples:\n  mecha-run doctor\n  mecha-run doctor --json")]
+    Doctor {
+        /// Print JSON
+        #[arg(long)]
+        json: bool,
+    },
+    /// Show what a server would get, and why; starts nothing
+    #[command(
+        override_usage = "mecha-run explain [NAME] [--json] [TARGET]",
+        after_help = examples!(
+            "mecha-run explain --ro ~/notes -- mcp-server-filesystem ~/notes",
+            "mecha-run explain github --config mecha.toml"
+        )
+    )]
+    Explain {
+        /// Only this server, as `mecha-run list` names it
+        #[arg(value_name = "NAME")]
+        only: Option<String>,
+        /// Print JSON
+        #[arg(long)]
+        json: bool,
+        #[command(flatten)]
+        target: TargetFlags,
+    },
     /// List tools with their effective capabilities
     #[command(
         override_usage = "mecha-run tools [NAME] [--json] [TARGET]",
@@ -97,13 +157,6 @@ pub(crate) enum Command {
         )
     )]
     Serve(ServeFlags),
-    /// Print the bearer token that `serve --http` asks for unless it is given one
-    #[command(after_help = "Examples:\n  mecha-run token\n  mecha-run token --renew")]
-    Token {
-        /// Replace it first; a gateway that is running keeps the old one
-        #[arg(long)]
-        renew: bool,
-    },
     /// Prove that a server is the one you meant, enforces authentication, and serves what was agreed
     #[command(
         override_usage = "mecha-run check [NAME] [EXPECTATIONS] [TARGET]",
@@ -114,60 +167,6 @@ pub(crate) enum Command {
         )
     )]
     Check(Box<CheckFlags>),
-    /// Show what a server would get, and why; starts nothing
-    #[command(
-        override_usage = "mecha-run explain [NAME] [--json] [TARGET]",
-        after_help = examples!(
-            "mecha-run explain --ro ~/notes -- mcp-server-filesystem ~/notes",
-            "mecha-run explain github --config mecha.toml"
-        )
-    )]
-    Explain {
-        /// Only this server, as `mecha-run list` names it
-        #[arg(value_name = "NAME")]
-        only: Option<String>,
-        /// Print JSON
-        #[arg(long)]
-        json: bool,
-        #[command(flatten)]
-        target: TargetFlags,
-    },
-    /// Fetch the packages and images that servers need; starts no server
-    #[command(
-        override_usage = "mecha-run prepare [NAME] [TARGET]",
-        after_help = examples!(
-            "mecha-run prepare -- uvx mcp-server-git",
-            "mecha-run prepare memory --config mecha.toml"
-        )
-    )]
-    Prepare {
-        /// Only this server of the config file
-        #[arg(value_name = "NAME")]
-        only: Option<String>,
-        #[command(flatten)]
-        target: TargetFlags,
-    },
-    /// Try the newest version of each server, show what changed, and apply it on a yes
-    #[command(
-        override_usage = "mecha-run upgrade [NAME] [--yes] [--dry-run] [TARGET]",
-        after_help = examples!(
-            "mecha-run upgrade --dry-run --config mecha.toml",
-            "mecha-run upgrade --yes -- uvx mcp-server-git"
-        )
-    )]
-    Upgrade {
-        /// Only this server
-        #[arg(value_name = "NAME")]
-        only: Option<String>,
-        /// Apply it without asking
-        #[arg(long, short)]
-        yes: bool,
-        /// Apply nothing, and exit with 1 if there is something newer
-        #[arg(long, conflicts_with = "yes")]
-        dry_run: bool,
-        #[command(flatten)]
-        target: TargetFlags,
-    },
     /// Record each server's package, grants and tools in mecha.lock, and show what changed
     #[command(
         override_usage = "mecha-run pin [NAME] [--check] [TARGET]",
@@ -192,6 +191,21 @@ pub(crate) enum Command {
         /// Withdraw the trust
         #[arg(long)]
         revoke: bool,
+    },
+    /// Fetch the packages and images that servers need; starts no server
+    #[command(
+        override_usage = "mecha-run prepare [NAME] [TARGET]",
+        after_help = examples!(
+            "mecha-run prepare -- uvx mcp-server-git",
+            "mecha-run prepare memory --config mecha.toml"
+        )
+    )]
+    Prepare {
+        /// Only this server of the config file
+        #[arg(value_name = "NAME")]
+        only: Option<String>,
+        #[command(flatten)]
+        target: TargetFlags,
     },
     /// Log in to a remote server with OAuth, and store the login
     #[command(
@@ -220,33 +234,17 @@ pub(crate) enum Command {
         #[command(flatten)]
         target: TargetFlags,
     },
-    /// Print the JSON Schema of mecha.toml, for an editor
-    #[command(after_help = "Examples:\n  mecha-run schema > mecha.schema.json")]
-    Schema,
+    /// Print the bearer token that `serve --http` asks for unless it is given one
+    #[command(after_help = "Examples:\n  mecha-run token\n  mecha-run token --renew")]
+    Token {
+        /// Replace it first; a gateway that is running keeps the old one
+        #[arg(long)]
+        renew: bool,
+    },
     /// List or prune prepared packages and private homes
     #[command(subcommand)]
     #[command(after_help = "Examples:\n  mecha-run store list\n  mecha-run store prune --all")]
     Store(StoreCommand),
-    /// List the servers in your clients and mecha.toml files, with their grants and denials
-    #[command(after_help = "Examples:\n  mecha-run list\n  mecha-run list --json")]
-    List {
-        /// Print JSON
-        #[arg(long)]
-        json: bool,
-        /// Print only their names
-        #[arg(long, conflicts_with = "json")]
-        names: bool,
-    },
-    /// Show what servers did, and what was stopped
-    #[command(after_help = "Examples:\n  mecha-run log --denied\n  mecha-run log notes --follow")]
-    Log(LogFlags),
-    /// Show what confinement stops here, and what to fix in this machine and your configs
-    #[command(after_help = "Examples:\n  mecha-run doctor\n  mecha-run doctor --json")]
-    Doctor {
-        /// Print JSON
-        #[arg(long)]
-        json: bool,
-    },
     /// Print a script that completes commands and flags in a shell
     #[command(after_help = "Examples:
   mecha-run completions bash > ~/.local/share/bash-completion/completions/mecha-run
@@ -256,6 +254,9 @@ pub(crate) enum Command {
         /// The shell to complete in
         shell: clap_complete::Shell,
     },
+    /// Print the JSON Schema of mecha.toml, for an editor
+    #[command(after_help = "Examples:\n  mecha-run schema > mecha.schema.json")]
+    Schema,
     /// Print the manual page, as roff
     #[command(after_help = "Examples:\n  mecha-run man | man -l -")]
     Man,

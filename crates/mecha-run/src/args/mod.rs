@@ -25,28 +25,7 @@ pub(crate) use self::policy::PolicyFlags;
 pub(crate) use self::protect::ProtectFlags;
 pub(crate) use self::target::{ServerFlags, TargetFlags};
 
-const USAGE: &str = "\
-mecha-run [POLICY] -- CMD [ARG]...
-       mecha-run protect [FILE]... [--dry-run] [--undo] [--pin]
-       mecha-run allow NAME POLICY [--yes]
-       mecha-run revoke NAME [POLICY]
-       mecha-run tools [NAME] [--json] [TARGET]
-       mecha-run call [NAME] TOOL [JSON] [--json] [TARGET]
-       mecha-run serve [NAME] [--pin] [--interlock MODE] [--http ADDR] [TARGET]
-       mecha-run token [--renew]
-       mecha-run check [NAME] [EXPECTATIONS] [TARGET]
-       mecha-run explain [NAME] [--json] [TARGET]
-       mecha-run prepare [NAME] [TARGET]
-       mecha-run upgrade [NAME] [--yes] [--dry-run] [TARGET]
-       mecha-run pin [NAME] [--check] [TARGET]
-       mecha-run trust [--revoke]
-       mecha-run login NAME [--no-browser] [TARGET]
-       mecha-run logout NAME [TARGET]
-       mecha-run store list | prune | remove-home ID
-       mecha-run doctor [--json]
-       mecha-run schema
-       mecha-run completions SHELL
-       mecha-run man";
+const USAGE: &str = "mecha-run COMMAND [ARG]...\n       mecha-run [POLICY] -- CMD [ARG]...";
 
 /// Start MCP servers with only what they were granted.
 ///
@@ -60,6 +39,8 @@ mecha-run [POLICY] -- CMD [ARG]...
     args_conflicts_with_subcommands = true,
     arg_required_else_help = true,
     after_help = examples!(
+        "mecha-run protect",
+        "mecha-run log --denied",
         "mecha-run --read-only -- mcp-server-filesystem .",
         "mecha-run tools -- mcp-server-git",
         r#"mecha-run call read_text_file '{"path": "README.md"}' -- mcp-server-filesystem ."#,
