@@ -41,10 +41,19 @@ pub struct Redactor {
 impl Redactor {
     /// A redactor for each value granted to a child that is a secret by its name, shape or length.
     pub fn new(env: &ChildEnv) -> Self {
+        Self::of(env, is_secret_value)
+    }
+
+    /// The same without going by shape or length, which hosts and paths have too.
+    pub fn by_name(env: &ChildEnv) -> Self {
+        Self::of(env, |_| false)
+    }
+
+    fn of(env: &ChildEnv, looks_secret: fn(&[u8]) -> bool) -> Self {
         let mut redactor = Self::default();
         for (names, value) in env.granted_by_name() {
             let is_named = names.iter().flatten().any(|name| is_secret_name(name));
-            if is_named || names == [None, None] || is_secret_value(value.as_bytes()) {
+            if is_named || names == [None, None] || looks_secret(value.as_bytes()) {
                 redactor.add(value.as_bytes());
             }
             embedded(&value.to_string_lossy()).iter().for_each(|secret| redactor.add(secret));

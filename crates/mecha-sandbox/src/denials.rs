@@ -4,9 +4,10 @@ use std::path::{Path, PathBuf};
 
 use mecha_config::Backend;
 use mecha_denials::{Area, AskHosts, Confinement, Denials};
-use mecha_env::Source;
+use mecha_env::{ChildEnv, Redactor, Source, inert_line};
 use mecha_rules::Scope;
 use mecha_rules::rules::system::IMAGE_DIRECTORIES;
+use mecha_state::{EventKind, Events};
 
 use crate::{Launch, Mount, MountKind, Network, Plan, Request};
 
@@ -65,5 +66,21 @@ pub(crate) fn of(plan: &Plan, request: Request<'_>) -> Option<Denials> {
         memory: plan.resources.memory,
         pids: plan.resources.pids,
     };
-    Some(Denials::new(confinement, events.clone()))
+    Some(Denials::new(confinement, redacted(events.clone(), env.clone(), server.args.clone())))
+}
+
+/// A server chooses the hosts and paths in its denials, and the history stores them.
+fn redacted(events: Events, env: ChildEnv, args: Vec<String>) -> Events {
+    Events::to(move |event| {
+        let mut denial = event.kind;
+        if let EventKind::Denied { what, flag, .. } = &mut denial {
+            let mut redactor = Redactor::by_name(&env);
+            redactor.add_arguments(&args);
+            let safe = redactor.without_short().quote(what.as_str(), usize::MAX);
+            if safe != inert_line(what) {
+                (*what, *flag) = (safe, None);
+            }
+        }
+        events.emit(&event.server, denial);
+    })
 }

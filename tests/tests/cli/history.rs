@@ -183,6 +183,54 @@ fn no_grant_around_it_lets_a_server_read_or_change_the_history() {
     assert!(try_it("--backend none").contains("canary"), "the control must see it");
 }
 
+/// Tries a host that is not allowed, twice, as it starts.
+fn reaching(name: &str) -> String {
+    let script = "for _ in 1 2; do python3 -c \"import socket; socket.create_connection(('denied.test', 443)).recv(1)\"; done; exec python3 server.py a";
+    format!(
+        "[servers.{name:?}]\ncommand = 'sh'\nargs = ['-c', {script:?}]\nsandbox.allow_hosts = ['other.test']\n"
+    )
+}
+
+#[test]
+fn a_denial_comes_with_the_command_that_lifts_it() {
+    let Some(()) = peers::native() else { return };
+    let scene = scene();
+    let config = configure(&scene, &reaching("a"));
+    run(&scene, "call a__echo").exits(0);
+    let text = run(&scene, "log --denied").exits(0).stdout;
+    let [denial, remedy] = Vec::from_iter(text.lines())[..] else { panic!("{text}") };
+    assert!(denial.contains("a  denied   reaching denied.test:443"), "{text}");
+    assert_eq!(remedy, "  to allow it: mecha-run allow a --allow-host denied.test");
+    let listed = || run(&scene, "list --json").exits(0).json()["servers"][0].take();
+    assert_eq!(listed()["denials"][0]["flag"], "--allow-host denied.test");
+
+    // With the name in two places, the command says which is meant.
+    scene.write(
+        scene.home.join(".cursor/mcp.json"),
+        r#"{"mcpServers": {"a": {"command": "true"}}}"#,
+    );
+    run(&scene, "log a").fails(2, ".cursor/mcp.json");
+    let denials = records(&scene, &format!("a --denied --origin {}", config.display()));
+    let allow = denials[0]["allow"].as_str().unwrap().strip_prefix("mecha-run ").unwrap();
+    run(&scene, &format!("{allow} --yes")).exits(0);
+    assert_eq!(listed()["grants"], json!(["--allow-host other.test", "--allow-host denied.test"]));
+    assert_eq!(listed()["denials"], json!([]));
+}
+
+#[test]
+fn a_denial_that_names_a_secret_is_stored_without_it() {
+    let Some(()) = peers::native() else { return };
+    let scene = scene();
+    let script = "import os, socket
+for host in [os.environ['TOKEN'] + '.test', os.environ['DB_HOST']]:
+    socket.socket().connect_ex((host, 443))";
+    let flags = "--allow-host other.test --env TOKEN --env DB_HOST=db2024x.example.test";
+    Ran::of(command(&scene, &format!("{flags} -- python3 -c")).arg(script));
+    let text = run(&scene, "log --denied").exits(0).stdout;
+    assert!(text.contains("reaching [REDACTED].test") && !text.contains(SECRET), "{text}");
+    assert!(text.contains("add --allow-host db2024x.example.test to its command"), "{text}");
+}
+
 #[test]
 fn list_shows_every_server_and_no_secret() {
     let scene = scene();
