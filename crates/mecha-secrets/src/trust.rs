@@ -75,7 +75,8 @@ impl Sources {
 
     pub(crate) fn load(&self, authority: &Certificate) -> Loaded {
         let (system, named) = (self.system.read(), read(&self.named));
-        let extra = distinct([&named[..], &read(&self.tainted), &[authority.clone()]].concat());
+        let extra =
+            distinct([&named[..], &read(&self.tainted), std::slice::from_ref(authority)].concat());
         let all = distinct([&system[..], &extra].concat());
         let files = [pem(&all), pem(&extra), keystore(&all)];
         Loaded { roots: distinct([system, named].concat()), files }

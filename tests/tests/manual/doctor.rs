@@ -132,8 +132,19 @@ fn a_protected_entry_that_cannot_start_is_a_problem() {
         (scene.root.join("mecha-run"), scene.write(scene.home.join("notes"), ""));
     std::os::unix::fs::symlink(mecha_run(), &launcher).unwrap();
     let examine = |flag: &str| {
-        let args =
-            json!(["serve", "--entry", "s", "--origin", "/a", flag, notes, "--", "true", "canary"]);
+        // The client sets its value, so it is no problem that `doctor` has none.
+        let secret = "--secret=TOKEN@a.test";
+        let args = json!([
+            "serve",
+            "--entry=s",
+            "--origin=/a",
+            secret,
+            flag,
+            notes,
+            "--",
+            "true",
+            "canary"
+        ]);
         let servers = json!({"mcpServers": {"s": {"command": launcher, "args": args}}});
         scene.write(scene.home.join(".cursor/mcp.json"), servers.to_string());
         Findings::of(&mut scene.mecha_run())

@@ -40,6 +40,8 @@ pub fn docker_run(definition: &mut Definition, here: &Path) -> Result<(), String
     let mut variables = Vec::new();
     for file in line.env_files.iter().map(|file| absolute(file)) {
         variables.extend(read_env_file(&file, is_typed, policy)?);
+        // It may hold the real value of a secret.
+        policy.hide.extend((!policy.secrets.is_empty()).then_some(file));
     }
     variables.append(&mut line.env);
     for (name, value) in variables {
@@ -94,7 +96,9 @@ fn read_env_file(
 pub fn mcp_remote(definition: &mut Definition) -> Result<(), String> {
     let Definition { server, sandbox: policy, credentials, notes, .. } = definition;
     let line = McpRemote::parse(&words(server));
-    let Some(line) = line.filter(|_| policy.kind == Backend::Auto && !server.sandbox) else {
+    // A secret is swapped only for a confined process. The remote client would send it to any URL.
+    let must_confine = server.sandbox || !policy.secrets.is_empty();
+    let Some(line) = line.filter(|_| policy.kind == Backend::Auto && !must_confine) else {
         return Ok(());
     };
     let translated = line.and_then(|line| {

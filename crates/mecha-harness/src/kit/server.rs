@@ -212,6 +212,7 @@ impl TestServer {
         let Self { server, scene, engine, .. } = self;
         let remote = server.remote.iter().flat_map(|remote| remote.host_variables());
         let named = server.env_passthrough.iter().chain(server.env_from.values()).chain(remote);
+        let named = named.chain(self.policy.secrets.iter().map(|secret| &secret.name));
         let inherited = |name| Some((name, std::env::var_os(name)?));
         let engine = engine.iter().map(|engine| ("DOCKER_HOST", (&engine.host).into()));
         // Of two values the later wins, so naming `HOME` does not bring back the real one.

@@ -57,6 +57,9 @@ pub(super) async fn plans(
         // Their values come from the client.
         definition.server.env_passthrough.clear();
         definition.server.env_from.clear();
+        for secret in &definition.sandbox.secrets {
+            definition.server.env.entry(secret.name.clone()).or_insert_with(|| "0".repeat(16));
+        }
         let plan = Sandbox::new(definition.sandbox).plan(&definition.server, start).await;
         plans.push(plan.map_err(|error| {
             let topic = if error.kind() == SandboxErrorKind::NotFound { "runtime" } else { TOPIC };

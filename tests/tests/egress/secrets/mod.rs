@@ -275,3 +275,25 @@ fn what_cannot_be_swapped_is_refused_and_explain_shows_no_value() {
     assert_eq!(server["secrets"][0]["host"], "site.test:8443");
     assert_eq!(server["grants"], json!({"private_data": true, "network": true}));
 }
+
+#[test]
+fn a_translated_line_does_not_get_around_a_secret() {
+    let Some(()) = peers::native() else { return };
+    let scene = mecha_tests::Scene::new();
+    let file = scene.write("settings.txt", format!("TOKEN={REAL}\n"));
+    let explained = |flags: &str, line: &str| {
+        let mut run = scene.mecha_run();
+        run.arg("explain").args(flags.split_whitespace()).arg("--").args(line.split(' '));
+        ran(run.env("TOKEN", REAL)).ok()
+    };
+    let bridge = "npx -y mcp-remote https://second.test/mcp --header Authorization:${TOKEN}";
+    assert_has(&explained(SECRET, bridge), "confined (backend native)");
+    assert_has(&explained("", bridge), "remote (https://second.test");
+
+    let container = "docker run -i --env-file settings.txt an-image";
+    let is_hidden = |flags: &str| {
+        let plan = explained(&format!("--workspace . {flags}"), container);
+        plan.lines().any(|line| line.split_whitespace().eq(["hidden", file.to_str().unwrap()]))
+    };
+    assert!(is_hidden(SECRET) && !is_hidden(""));
+}
