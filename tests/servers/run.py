@@ -7,6 +7,7 @@ import json
 import os
 import re
 import secrets
+import shutil
 import subprocess
 import sys
 import tempfile
@@ -83,6 +84,10 @@ def follow_hints(user):
     # `--secret` also allows its host.
     for name in {value.split("@")[0] for flag, value in grants if flag == "--secret"}:
         user.run("mecha-run", "allow", user.case.name, "--env", name, "--yes")
+    # Nothing that it fetched or saved before may help it now.
+    shutil.rmtree(user.home / ".local/share/mecha/homes", ignore_errors=True)
+    for file in user.home.glob(user.case.saves) if user.case.saves else []:
+        file.unlink()
     followed = []
     while True:
         with user.client() as client:
