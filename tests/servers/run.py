@@ -77,7 +77,7 @@ def follow_hints(user):
     flags = "--allow-host", "--secret", "--ro", "--rw"
     grants = [(flag, value) for flag in flags for value in values_of(user, flag)]
     # No hint names a directory of keys, or a program for a variable to name.
-    grants = [it for it in grants if not re.search(r"/(\.aws|\.kube/.*|uvx?)$", it[1])]
+    grants = [it for it in grants if not re.search(r"/(\.aws/.*|\.kube/.*|uvx?)$", it[1])]
     if not grants:
         return {"hints": None}
     user.run("mecha-run", "revoke", user.case.name, *sum(grants, ()))

@@ -30,7 +30,7 @@ pub(crate) struct KnownServer {
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
 pub(crate) struct Login {
-    pub(crate) path: String,
+    pub(crate) paths: Vec<String>,
     pub(crate) unless: Vec<String>,
 }
 

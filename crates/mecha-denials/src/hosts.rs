@@ -1,6 +1,7 @@
 //! Which refused hosts a failure is likely to come from.
 
 use mecha_egress::Refusal;
+use mecha_rules::rules::secrets::BROWSER_DEBUGGING_PORT;
 
 use crate::denial::{self, Denial};
 use crate::{Confinement, Failure, Moment, signs};
@@ -64,7 +65,12 @@ pub(crate) fn of(refusal: &Refusal) -> Denial {
     let entries = refusal.entries();
     let flags = entries.iter().map(|entry| denial::flag("--allow-host", entry));
     let flag = flags.collect::<Option<Vec<_>>>().filter(|it| !it.is_empty()).map(|it| it.join(" "));
-    Denial { kind: "host", what: what(refusal), flag, is_suggested: refusal.is_ordinary() }
+    Denial { kind: "host", what: what(refusal), flag, is_suggested: is_offered(refusal) }
+}
+
+/// Whether a model may suggest it, or the user be asked for it.
+pub(crate) fn is_offered(refusal: &Refusal) -> bool {
+    refusal.is_ordinary() && refusal.port() != BROWSER_DEBUGGING_PORT
 }
 
 /// The error, the call's arguments, and then the command's.

@@ -31,17 +31,19 @@ pub(crate) struct Suspect {
 /// The paths that the call and its error name, or else those that the server was started with.
 pub(crate) fn suspects(confinement: &Confinement, failure: &Failure) -> Vec<Suspect> {
     let is_about_file = failure.says(&[NO_FILE, NOT_FOUND, READ_ONLY, signs::OWN_REFUSAL]);
+    let is_unexplained = failure.says(&[signs::UNEXPLAINED]);
     let says_write = |text: &str| signs::has(text, &[READ_ONLY]) || has_word(text, signs::WRITES);
     let writes = failure.writes || failure.says(&[READ_ONLY]);
     let is_output = |name: &str| signs::has(name, &[signs::OUTPUT_KEYS]);
     let has_output = failure.arguments.iter().any(|(name, _)| is_output(name));
     let arguments = failure.arguments.iter().filter_map(|(name, value)| {
-        let is_relative = signs::has(name, &[signs::PATH_KEYS]) && !value.contains(['\n', ':']);
+        let is_path = signs::has(name, &[signs::PATH_KEYS]);
+        let is_relative = is_path && !value.contains(['\n', ':']);
         let path = mentions::whole(value).or_else(|| is_relative.then(|| value.clone()))?;
         let is_named = failure.text.contains(Path::new(&path).file_name()?.to_str()?);
         let writes = if has_output { is_output(name) } else { writes };
         let suspect = Suspect { readings: vec![path], source: Source::Argument, writes };
-        (is_about_file || is_named).then_some(suspect)
+        (is_about_file || is_named || (is_path && is_unexplained)).then_some(suspect)
     });
     let mut all: Vec<_> = arguments.take(MAX_PATHS).collect();
 

@@ -109,8 +109,9 @@ impl Questions {
         let (key, (approve, approved)) = ((self.server.clone(), host.clone()), oneshot::channel());
         {
             let mut state = lock(&self.state);
-            let may_ask =
-                state.calls > 0 && refusal.is_ordinary() && self.shared.admit(key.clone());
+            let may_ask = state.calls > 0
+                && crate::hosts::is_offered(refusal)
+                && self.shared.admit(key.clone());
             state.question = Some((may_ask.then(|| refusal.clone())?, approve));
         }
         self.left.notify_one();

@@ -32,6 +32,9 @@ pub(crate) const WRITES: Signs = &[
 pub(crate) const PATH_KEYS: Signs = &["path", "file", "dir", "folder", "source", "dest", "output"];
 pub(crate) const OUTPUT_KEYS: Signs = &["output", "dest", "save"];
 
+/// The server keeps the cause to itself.
+pub(crate) const UNEXPLAINED: Signs = &["unexpected error", "internal error", "unknown error"];
+
 /// Writing the file takes a journal or a temporary copy beside it.
 pub(crate) const WRITES_BESIDE: Signs = &["database", "rename"];
 
@@ -72,7 +75,7 @@ pub(crate) const NO_PROCESS: Signs = &[
 pub(crate) const TELEMETRY: Signs = &[
     "telemetry", "posthog.com", "ingest.sentry.io", "ingest.us.sentry.io", "ingest.de.sentry.io",
     "api.segment.io", "api.mixpanel.com", "api2.amplitude.com", "google-analytics.com", "scarf.sh",
-    "play.googleapis.com", "applicationinsights.", "dc.services.visualstudio.com",
+    "play.googleapis.com", "applicationinsights.", "dc.services.visualstudio.com", "agnost.ai",
 ];
 
 /// `text` is in lower case.

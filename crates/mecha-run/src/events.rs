@@ -22,7 +22,7 @@ fn open_log(path: &Path) -> Result<Log, Failure> {
         crate::log::name_servers(true);
         return Ok(Box::new(|event| {
             if let Ok(line) = serde_json::to_string(event) {
-                crate::stderr::event(line + "\n");
+                mecha_terminal::stderr::event(line + "\n");
             }
         }));
     }

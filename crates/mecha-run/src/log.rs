@@ -6,12 +6,13 @@ use std::sync::atomic::{AtomicBool, Ordering};
 
 use mecha_mcp::SERVER_LOG;
 use mecha_sandbox::progress::PROGRESS;
+use mecha_terminal::progress;
 use tracing::field::{Field, Visit};
 use tracing::{Event, Level, Metadata, Subscriber};
 use tracing_subscriber::filter::{LevelFilter, Targets};
 use tracing_subscriber::layer::{Context, Layer, SubscriberExt};
 
-use crate::{output, progress};
+use crate::output;
 
 /// What our own lines start with. A server's line that does so too is given the server's name.
 const LABELS: [&str; 7] =

@@ -4,7 +4,6 @@
 #![forbid(unsafe_code)]
 
 mod args;
-mod ask;
 mod call;
 mod check;
 mod completions;
@@ -24,15 +23,11 @@ mod output;
 mod passthrough;
 mod pin;
 mod prepare;
-mod progress;
 mod protect;
 mod serve;
 mod session;
 mod signals;
-mod stderr;
 mod store;
-mod style;
-mod table;
 mod target;
 mod token;
 mod tools;
@@ -45,6 +40,7 @@ use std::time::Duration;
 
 use mecha::config::Backend;
 use mecha_sandbox::Prefork;
+use mecha_terminal::stderr;
 
 use crate::args::{Cli, Command};
 use crate::failure::{Code, Failure};

@@ -7,11 +7,12 @@ use mecha::env::inert;
 use mecha::sandbox::Sandbox;
 use mecha::trust;
 use mecha_adopt::{Amendment, Change, Flag, Inventory, Paths, PolicyFlag, Protection, Server};
+use mecha_terminal::ask;
 
 use crate::args::{ChangeFlags, GivenFlags};
 use crate::failure::{Code, Failure};
 use crate::target::{self, Target};
-use crate::{ask, named, output, protect};
+use crate::{named, output, protect};
 
 pub(crate) async fn allow(flags: ChangeFlags) -> Result<Code, Failure> {
     if flags.policy.0.is_empty() {

@@ -3,11 +3,11 @@
 use std::io::{self, Write};
 
 use mecha::env::inert;
+use mecha_terminal::style::Tone;
+use mecha_terminal::{progress, stderr};
 use serde::Serialize;
 
 use crate::failure::Failure;
-use crate::style::Tone;
-use crate::{progress, stderr};
 
 /// Writes a command's result. A reader that has gone away wanted no more, and is no failure.
 pub(crate) async fn result(text: String) -> Result<(), Failure> {

@@ -57,7 +57,7 @@ pub(crate) async fn run(
 }
 
 async fn take_all(target: &Target, check: bool) -> Result<(Vec<Taken>, Vec<Failure>), Failure> {
-    let _step = crate::progress::step(&format!("starting {}", target.summary()));
+    let _step = mecha_terminal::progress::step(&format!("starting {}", target.summary()));
     let (events, slots) = (target.events()?, Semaphore::new(MAX_CONCURRENT));
     let take_one = async |entry: &Entry| {
         let _slot = slots.acquire().await;

@@ -5,11 +5,12 @@ use std::path::Path;
 use mecha::config::{Definition, Entry};
 use mecha::env::inert_line;
 use mecha::sandbox::{Events, Plan, Sandbox};
+use mecha_terminal::progress;
 
 use crate::args::TargetFlags;
 use crate::failure::{Code, Failure};
+use crate::output;
 use crate::signals::interruptible;
-use crate::{output, progress};
 
 pub(crate) async fn run(only: Option<String>, flags: TargetFlags) -> Result<Code, Failure> {
     let target = crate::named::target(&flags, only.as_deref())?;

@@ -1,9 +1,9 @@
 //! Runs one subcommand's servers in a registry, and closes them whatever happens.
 
 use mecha::registry::{Registry, RegistryConfig, Session};
+use mecha_terminal::progress;
 
 use crate::failure::{Code, Failure};
-use crate::progress;
 use crate::signals::{Signals, TERMINATING};
 use crate::target::Target;
 

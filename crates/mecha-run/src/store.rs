@@ -15,7 +15,7 @@ use crate::output;
 
 pub(crate) async fn run(command: StoreCommand) -> Result<Code, Failure> {
     let store = Store::new(&HostEnv::current(), &SandboxConfig::default());
-    let _step = crate::progress::step("going through the store");
+    let _step = mecha_terminal::progress::step("going through the store");
     match command {
         StoreCommand::List { json: true } => {
             let packages: Value = store.packages().iter().map(package_json).collect();

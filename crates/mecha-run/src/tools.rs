@@ -3,6 +3,8 @@
 use mecha::env::inert_line;
 use mecha::registry::{Catalog, Served};
 use mecha::tool::{Capabilities, Tool};
+use mecha_terminal::style::Tone;
+use mecha_terminal::table::{self, Cell};
 use serde::Serialize;
 use serde_json::Value;
 
@@ -10,8 +12,6 @@ use crate::args::TargetFlags;
 use crate::failure::{Code, Failure};
 use crate::output;
 use crate::session;
-use crate::style::Tone;
-use crate::table::{self, Cell};
 
 /// How many characters of a description the table shows.
 const MAX_SUMMARY_CHARS: usize = 60;

@@ -13,7 +13,8 @@ use crate::{Result, cargo};
 /// A directory with `mecha-run` and the scripts of `tests/NAME`. The checkout may be closed to other users.
 pub(crate) fn stage(mecha_run: &Path, name: &str) -> Result<TempDir> {
     // Not /tmp, since a server could make the paths of a home there in its own.
-    let stage = tempfile::Builder::new().prefix(&format!("mecha-{name}-")).tempdir_in("/var/tmp")?;
+    let stage =
+        tempfile::Builder::new().prefix(&format!("mecha-{name}-")).tempdir_in("/var/tmp")?;
     fs::set_permissions(stage.path(), Permissions::from_mode(0o755))?;
     unprivileged::copy_into(stage.path(), mecha_run)?;
     for script in fs::read_dir(cargo::root().join("tests").join(name))? {

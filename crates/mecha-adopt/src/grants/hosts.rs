@@ -3,6 +3,7 @@
 
 use std::path::Path;
 
+use mecha_rules::rules::secrets::BROWSER_DEBUGGING_PORT;
 use mecha_state::untrusted;
 use url::{Host, Url};
 
@@ -21,9 +22,6 @@ const PORTS: [(&str, u16); 11] = [
     ("redis", 6379),
     ("rediss", 6379),
 ];
-
-/// Where Chrome's instructions tell people to open it for remote control.
-const BROWSER_PORT: u16 = 9222;
 
 /// Flags of `npx` and `uvx` whose URL is for the download, which has a network of its own.
 const FOR_DOWNLOADS: [&str; 5] =
@@ -52,7 +50,7 @@ pub(super) fn propose(
         if url.scheme().starts_with("git+") {
             continue;
         }
-        let drives_browser = url.port() == Some(BROWSER_PORT) || grants.has("--browser");
+        let drives_browser = url.port() == Some(BROWSER_DEBUGGING_PORT) || grants.has("--browser");
         match entry(&url) {
             None => grants.notes.push(format!(
                 "the host or port in {source} is not known; it may need `--allow-host HOST:PORT`"

@@ -38,8 +38,10 @@ pub(super) fn propose(
         grants.notes.extend(known.note.clone());
 
         let Some((login, home)) = known.login.as_ref().zip(context.home.as_ref()) else { continue };
-        let path = home.join(&login.path);
-        if path.exists() && !candidates.iter().any(|it| login.unless.contains(&it.name)) {
+        if candidates.iter().any(|it| login.unless.contains(&it.name)) {
+            continue;
+        }
+        for path in login.paths.iter().map(|path| home.join(path)).filter(|path| path.exists()) {
             grants.require("--ro", &path.to_string_lossy(), "it holds keys");
             hosts::of_clusters(grants, &path, context);
         }

@@ -24,11 +24,16 @@ impl Attempt<'_> {
         }
     }
 
-    pub(super) async fn explain_error(self, mut error: McpError) -> McpError {
+    pub(super) async fn explain_error(mut self, mut error: McpError) -> McpError {
         use McpErrorKind::*;
         let failure = match (error.kind(), error.rpc()) {
             (Rejected, Some(rpc)) => Failure::of_json(rpc.0.get()),
             (Start | NoInitialize | NoToolList, _) => Failure::of_start(&error.to_string()),
+            // Some servers try their database only after the handshake, and then exit in silence.
+            (Closed, _) if self.call.is_none() => {
+                self.began = Moment::default();
+                Failure::of_start(&error.to_string())
+            }
             (Closed | Timeout, _) => Failure::of_error(&error.to_string()),
             _ => return error,
         };

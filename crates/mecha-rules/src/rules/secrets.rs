@@ -31,6 +31,9 @@ pub const KEY_DIRECTORIES: &[&str] =
 pub const LOGIN_DIRECTORIES: &[&str] =
     &[".config", ".local", ".cargo", ".m2", ".gradle", ".mozilla", ".terraform.d", "Library"];
 
+/// Where people open their own browser for remote control. Whoever reaches it can read any file.
+pub const BROWSER_DEBUGGING_PORT: u16 = 9222;
+
 /// Credentials that package managers keep inside the system directories.
 #[rustfmt::skip]
 pub const IN_SYSTEM: &[&str] = &[

@@ -5,13 +5,14 @@ mod junit;
 use futures_util::future::join_all;
 use mecha::config::Entry;
 use mecha_harness::check::{self, Contract, Setting, Step, Verdict};
+use mecha_terminal::progress;
+use mecha_terminal::style::Tone;
 use serde_json::{Value, json};
 
 use crate::args::CheckFlags;
 use crate::failure::{Code, Failure};
+use crate::output;
 use crate::signals::{Signals, TERMINATING};
-use crate::style::Tone;
-use crate::{output, progress};
 
 pub(crate) async fn run(mut flags: CheckFlags) -> Result<Code, Failure> {
     let report = |verdicts: &[Verdict]| {

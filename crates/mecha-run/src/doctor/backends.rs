@@ -5,9 +5,8 @@ use std::fmt::Write;
 use mecha::env::inert;
 use mecha::sandbox::{Backend, SandboxConfig};
 use mecha_harness::suite::{self, Outcome, Run, SuiteError, Verdict};
+use mecha_terminal::style::Tone;
 use serde_json::{Value, json};
-
-use crate::style::Tone;
 
 /// A backend, and its run or why there was none.
 pub(super) type Column = (Backend, Result<Run, SuiteError>);

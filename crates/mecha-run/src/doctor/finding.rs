@@ -4,9 +4,8 @@ use std::fmt;
 
 use mecha::env::{inert, inert_line};
 use mecha::sandbox::SandboxError;
+use mecha_terminal::style::Tone;
 use serde::Serialize;
-
-use crate::style::Tone;
 
 /// Findings are sorted by this, so that problems are printed last.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]

@@ -15,12 +15,13 @@ mod runtimes;
 use mecha::config::Loader;
 use mecha::sandbox::{Backend, SandboxConfig};
 use mecha_harness::suite;
+use mecha_terminal::progress;
 use serde_json::json;
 
 use self::backends::Column;
 use self::finding::{Finding, Status};
 use crate::failure::{Code, Failure};
-use crate::{output, progress, target};
+use crate::{output, target};
 
 pub(crate) async fn run(json: bool) -> Result<Code, Failure> {
     let trying = progress::step("trying each backend");

@@ -7,12 +7,12 @@ use mecha::config::Loader;
 use mecha::env::{inert, inert_line};
 use mecha_adopt::{Inventory, Protection, Server};
 use mecha_history::{ByServer, Summary};
+use mecha_terminal::style::Tone;
+use mecha_terminal::table::{self, Cell};
 use serde_json::{Value, json};
 
 use super::{read, reader};
 use crate::failure::{Code, Failure};
-use crate::style::Tone;
-use crate::table::{self, Cell};
 use crate::{output, target};
 
 /// A server, and what the history says of it.

@@ -10,6 +10,7 @@ use mecha::env::{inert, inert_line};
 use mecha_adopt::{AdoptError, Inventory};
 use mecha_history::{Activity, Record, distinct_denials, is_same_file};
 use mecha_rules::shell_word;
+use mecha_terminal::style::Tone;
 use rustix::event::{PollFd, PollFlags, poll};
 use serde::Serialize;
 use unicode_width::UnicodeWidthStr;
@@ -17,7 +18,6 @@ use unicode_width::UnicodeWidthStr;
 use super::{read, reader};
 use crate::args::LogFlags;
 use crate::failure::{Code, Failure};
-use crate::style::Tone;
 use crate::{output, target};
 
 const FOLLOW_INTERVAL: Duration = Duration::from_millis(250);

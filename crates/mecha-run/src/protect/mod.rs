@@ -11,12 +11,12 @@ use mecha::config::{Dialect, Loader};
 use mecha::env::{HostEnv, inert, inert_line};
 use mecha_adopt::{AdoptError, Config, Launcher, Proposal, Skip, Verdict, VerdictKind};
 use mecha_config::ClientFile;
+use mecha_terminal::ask;
 use tempfile::TempDir;
 
 pub(crate) use self::one::before_allowing;
 use self::summary::{Summary, servers};
 use crate::args::ProtectFlags;
-use crate::ask;
 use crate::failure::{Code, Failure};
 use crate::signals::interruptible;
 use crate::{output, target};

@@ -3,9 +3,8 @@
 use mecha::env::inert_line;
 use mecha_adopt::{Config, Skip, Verdict, VerdictKind};
 use mecha_rules::shell_word;
-
-use crate::style::Tone;
-use crate::table::{self, Cell};
+use mecha_terminal::style::Tone;
+use mecha_terminal::table::{self, Cell};
 
 const NEXT: &str = "\
 Restart the clients. If the sandbox stops a call, its result says what to allow.

@@ -5,11 +5,10 @@ use std::io::{self, Seek};
 use std::path::Path;
 
 use mecha_adopt::{Observed, Trial};
+use mecha_terminal::progress;
 use serde_json::Value;
 use tokio::process::Command;
 use tokio::task::JoinSet;
-
-use crate::progress;
 
 /// Most of a first trial is a download.
 const MAX_CONCURRENT: usize = 4;

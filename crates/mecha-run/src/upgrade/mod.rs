@@ -9,13 +9,14 @@ use mecha::config::{Definition, Entry, Pin};
 use mecha::env::inert_line;
 use mecha::pin::{diff, take_pinned};
 use mecha::sandbox::Events;
+use mecha_terminal::{ask, progress};
 
 use self::candidate::Candidate;
 use self::trial::Trial;
 use crate::args::TargetFlags;
 use crate::failure::{Code, Failure};
 use crate::signals::interruptible;
-use crate::{ask, output, pin, progress};
+use crate::{output, pin};
 
 #[derive(Clone, Copy)]
 pub(crate) struct Options {

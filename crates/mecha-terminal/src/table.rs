@@ -1,6 +1,6 @@
 //! Aligned columns, for standard output.
 
-use mecha::env::inert_line;
+use mecha_env::inert_line;
 use unicode_width::UnicodeWidthStr;
 
 use crate::style::Tone;
@@ -9,20 +9,22 @@ use crate::style::Tone;
 const MAX_COLUMN_WIDTH: usize = 64;
 
 /// Text, made one inert line, and its tone.
-pub(crate) struct Cell(Tone, String);
+pub struct Cell(Tone, String);
 
 impl Cell {
-    pub(crate) fn new(tone: Tone, text: impl AsRef<str>) -> Self {
+    /// A cell in this tone.
+    pub fn new(tone: Tone, text: impl AsRef<str>) -> Self {
         Self(tone, inert_line(text.as_ref()))
     }
 
-    pub(crate) fn plain(text: impl AsRef<str>) -> Self {
+    /// A cell without colour.
+    pub fn plain(text: impl AsRef<str>) -> Self {
         Self::new(Tone::Plain, text)
     }
 }
 
 /// The rows under their headings, each line starting with `indent`. With no rows, it is empty.
-pub(crate) fn render<const N: usize>(
+pub fn render<const N: usize>(
     indent: &str,
     headings: [&str; N],
     rows: impl IntoIterator<Item = [Cell; N]>,

@@ -48,24 +48,24 @@ impl Queue {
 }
 
 /// Writes text of our own.
-pub(crate) fn write(text: String) {
+pub fn write(text: String) {
     if enqueue(text, 3 * MAX_RELAYED_BYTES) {
         flush(ORDER_TIMEOUT);
     }
 }
 
 /// Writes an event.
-pub(crate) fn event(line: String) {
+pub fn event(line: String) {
     enqueue(line, 2 * MAX_RELAYED_BYTES);
 }
 
 /// Writes a line of a server's log.
-pub(crate) fn relay(line: String) {
+pub fn relay(line: String) {
     enqueue(line, MAX_RELAYED_BYTES);
 }
 
 /// Waits up to `timeout` for all to be written, and says whether it is.
-pub(crate) fn flush(timeout: Duration) -> bool {
+pub fn flush(timeout: Duration) -> bool {
     let waited = DRAINED.wait_timeout_while(queue(), timeout, |queue| queue.bytes > 0);
     !waited.unwrap_or_else(PoisonError::into_inner).1.timed_out()
 }

@@ -4,7 +4,7 @@ use std::io::{self, IsTerminal};
 use std::sync::{LazyLock, Mutex, MutexGuard, PoisonError};
 use std::time::{Duration, Instant};
 
-use mecha::env::inert_line;
+use mecha_env::inert_line;
 
 use crate::stderr;
 
@@ -42,11 +42,12 @@ struct Line {
 /// A step that may take long, such as "starting notes". It ends when this is dropped, which must
 /// be before a question is asked.
 #[must_use]
-pub(crate) struct Step {
+pub struct Step {
     outer: String,
 }
 
-pub(crate) fn step(doing: &str) -> Step {
+/// Begins a [`Step`].
+pub fn step(doing: &str) -> Step {
     let mut outer = inert_line(doing);
     change(|line| std::mem::swap(&mut line.step, &mut outer));
     Step { outer }
@@ -59,15 +60,16 @@ impl Drop for Step {
 }
 
 /// Says how far the work is, until the next detail. An empty one ends them.
-pub(crate) fn detail(state: &str) {
+pub fn detail(state: &str) {
     change(|line| line.detail = inert_line(state));
 }
 
 /// Keeps the line off the terminal while other output is written.
 #[must_use]
-pub(crate) struct Pause(());
+pub struct Pause(());
 
-pub(crate) fn pause() -> Pause {
+/// Begins a [`Pause`].
+pub fn pause() -> Pause {
     let mut line = line();
     line.pauses += 1;
     line.erase();

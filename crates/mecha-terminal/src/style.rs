@@ -5,8 +5,8 @@ use std::io::{self, IsTerminal};
 use std::sync::LazyLock;
 
 use anstream::{AutoStream, ColorChoice};
-use clap::builder::styling::{AnsiColor, Style};
-use mecha::env::inert;
+use anstyle::{AnsiColor, Style};
+use mecha_env::inert;
 
 /// By the rules of clap's own colours, among them `NO_COLOR` and `TERM=dumb`.
 static COLOURS_STDOUT: LazyLock<bool> = LazyLock::new(|| {
@@ -18,22 +18,27 @@ static COLOURS_STDERR: LazyLock<bool> = LazyLock::new(|| {
 
 /// What a piece of text means to the reader.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) enum Tone {
+pub enum Tone {
+    /// Nothing in particular.
     Plain,
+    /// It names what follows.
     Heading,
+    /// All is well.
     Good,
+    /// It may need their attention.
     Warning,
+    /// Something failed, or is unsafe.
     Bad,
 }
 
 impl Tone {
     /// `text` for standard output, made inert. Making the result inert again removes its colour.
-    pub(crate) fn paint(self, text: &str) -> String {
+    pub fn paint(self, text: &str) -> String {
         self.paint_if(*COLOURS_STDOUT, text)
     }
 
     /// The same for standard error.
-    pub(crate) fn paint_for_stderr(self, text: &str) -> String {
+    pub fn paint_for_stderr(self, text: &str) -> String {
         self.paint_if(*COLOURS_STDERR, text)
     }
 

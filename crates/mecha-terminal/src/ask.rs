@@ -3,12 +3,12 @@
 use std::io::{self, IsTerminal, Write};
 
 /// The grants go to standard output, and nobody is asked about what they cannot see.
-pub(crate) fn is_possible() -> bool {
+pub fn is_possible() -> bool {
     io::stdin().is_terminal() && io::stdout().is_terminal()
 }
 
 /// An empty line is `default`. The end of the input, like any other answer but yes, is no.
-pub(crate) async fn confirm(question: &str, default: bool) -> bool {
+pub async fn confirm(question: &str, default: bool) -> bool {
     let prompt = format!("{question} [{}] ", if default { "Y/n" } else { "y/N" });
     let ask = move || {
         let mut answer = String::new();
