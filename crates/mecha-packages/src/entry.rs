@@ -26,10 +26,15 @@ use serde::{Deserialize, Serialize};
 
 use crate::{Ecosystem, Installed, Recipe, files};
 
-/// The format of the record of a current installation.
-const CURRENT: u32 = 1;
-/// That of any other, which an earlier mecha must not take for the current one.
-const PINNED: u32 = 2;
+/// What an installation is kept for. It is its record's format, since an earlier mecha would take
+/// any record that it can read for the current one.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Role {
+    Current = 1,
+    Pinned = 2,
+    /// An upgrade is trying it. It goes once that has ended, in whatever way.
+    Candidate = 3,
+}
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub(super) struct Record {
@@ -43,7 +48,7 @@ pub(super) struct Record {
 
 impl Record {
     pub(super) fn is_current(&self) -> bool {
-        self.format == CURRENT
+        self.format == Role::Current as u32
     }
 }
 
@@ -170,15 +175,9 @@ pub fn tree_of(dir: &Path) -> Option<PinnedTree> {
     PinnedTree::parse(&files::text(&dir.with_extension("tree"))?)
 }
 
-/// Removes the installation in `dir`, unless it is current or a server is running from it.
+/// Removes the candidate in `dir` now, unless it is in use. The line's next install would too.
 pub fn discard(dir: &Path) -> io::Result<()> {
-    let entry = Entry { dir: dir.parent().unwrap_or(dir).to_owned() };
-    if let Some(locked) = entry.try_lock()?
-        && let Some(record) = load(&dir.with_extension("json"))
-    {
-        locked.remove_record(&record)?;
-    }
-    Ok(())
+    Entry { dir: dir.parent().unwrap_or(dir).to_owned() }.try_lock().map(drop)
 }
 
 fn is_record(path: &Path) -> bool {
@@ -187,7 +186,7 @@ fn is_record(path: &Path) -> bool {
 
 fn load(path: &Path) -> Option<Record> {
     serde_json::from_slice::<Record>(&untrusted::bytes(path)?).ok().filter(|record| {
-        [CURRENT, PINNED].contains(&record.format)
+        (1..=Role::Candidate as u32).contains(&record.format)
             && is_id(&record.id)
             && is_inside(&record.installed)
     })
@@ -233,12 +232,12 @@ impl<'a> Locked<'a> {
         fs::remove_file(self.entry.record_path(record)).map(|()| true)
     }
 
-    /// Makes the installation in `dir` the current one for its platform, if it is not.
-    pub(super) fn make_current(&self, dir: &Path) -> io::Result<()> {
+    /// Gives the installation in `dir` another role, unless it is current.
+    pub(super) fn promote(&self, dir: &Path, role: Role) -> io::Result<()> {
         let path = dir.with_extension("json");
-        let Some(record) = load(&path) else { return Ok(()) };
-        self.write(&Record { format: CURRENT, ..record })?;
-        fs::remove_file(path)
+        let Some(record) = load(&path).filter(|it| it.format != role as u32) else { return Ok(()) };
+        self.write(&Record { format: role as u32, ..record })?;
+        if role == Role::Current { fs::remove_file(path) } else { Ok(()) }
     }
 
     fn write(&self, record: &Record) -> io::Result<()> {
@@ -263,6 +262,9 @@ impl<'a> Locked<'a> {
     }
 
     fn remove_stale(&self) {
+        for record in self.entry.records().iter().filter(|it| it.format == Role::Candidate as u32) {
+            let _tried_again_next_time = self.remove_record(record);
+        }
         let listed = fs::read_dir(&self.entry.dir)
             .and_then(|all| all.map(|found| Ok(found?.path())).collect::<io::Result<Vec<_>>>());
         let (records, rest): (Vec<_>, Vec<_>) =
@@ -298,7 +300,7 @@ impl PendingInstall<'_> {
         platform: &str,
         installed: Installed,
         tree: &PinnedTree,
-        is_current: bool,
+        role: Role,
     ) -> io::Result<Option<OpenInstall>> {
         let entry = self.locked.entry;
         if !is_inside(&installed) {
@@ -308,7 +310,7 @@ impl PendingInstall<'_> {
         File::create(entry.use_path(&self.id))?;
         fs::write(self.dir.with_extension("tree"), tree.to_string())?;
         let record = Record {
-            format: if is_current { CURRENT } else { PINNED },
+            format: role as u32,
             ecosystem: recipe.ecosystem,
             name: recipe.name.clone(),
             platform: platform.into(),

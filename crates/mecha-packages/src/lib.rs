@@ -31,7 +31,7 @@ use mecha_state::walk::Walk;
 use mecha_state::{SandboxError, SandboxErrorKind};
 
 use self::context::{InstallContext, failure};
-use self::entry::{Entry, NATIVE};
+use self::entry::{Entry, NATIVE, Role};
 pub use self::entry::{discard, tree_of};
 pub use self::lines::prepare;
 use self::recipe::{Installed, Recipe};
@@ -147,8 +147,9 @@ async fn prepare_recipe(
             Box::pin(install(manager, &entry, &recipe, &wanted, request, backend)).await?
         }
     };
-    if fetch == Fetch::MakeCurrent {
-        let made = entry.lock().await.and_then(|locked| locked.make_current(&found.dir));
+    if matches!(fetch, Fetch::MakeCurrent | Fetch::ToPin) {
+        let role = if fetch == Fetch::ToPin { Role::Pinned } else { Role::Current };
+        let made = entry.lock().await.and_then(|locked| locked.promote(&found.dir, role));
         made.map_err(|error| files::write_error(&entry.dir, &error))?;
     }
     // A launch does not pay for reading it.
@@ -247,7 +248,7 @@ async fn install(
     let (installed, tree) =
         outcome.map_err(|error| if wanted.tree.is_some() { as_drift(error) } else { error })?;
     let installed = Installed { tree: Some(tree_hash(&tree)), ..installed };
-    let found = attempt.commit(recipe, platform, installed, &tree, wanted.becomes_current()).await;
+    let found = attempt.commit(recipe, platform, installed, &tree, wanted.role()).await;
     found.map_err(unwritable)?.ok_or_else(|| {
         failure(format!("{} was installed, and its command is missing", recipe.name))
     })

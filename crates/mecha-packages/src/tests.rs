@@ -7,7 +7,7 @@ use std::time::Duration;
 use mecha_config::SandboxConfig;
 use tempfile::TempDir;
 
-use super::entry::{Entry, PendingInstall};
+use super::entry::{Entry, PendingInstall, Role};
 use super::{Ecosystem, Installed, NATIVE, Recipe, Store};
 
 fn recipe() -> Recipe {
@@ -47,7 +47,7 @@ async fn install(entry: &Entry, platform: &str, version: &str) {
     };
     attempt(entry)
         .await
-        .commit(&recipe(), platform, installed, &Default::default(), true)
+        .commit(&recipe(), platform, installed, &Default::default(), Role::Current)
         .await
         .unwrap();
 }
@@ -157,7 +157,7 @@ async fn a_record_cannot_name_anything_outside_its_installation() {
 async fn a_record_that_cannot_be_read_keeps_its_installation() {
     let (_home, store, entry) = store();
     install(&entry, NATIVE, "1").await;
-    edit_record(&entry, "/format", 3.into());
+    edit_record(&entry, "/format", 9.into());
     fs::create_dir(entry.dir.join("0000aaaa.scratch")).unwrap();
     drop(entry.lock().await.unwrap());
     store.prune(Duration::from_secs(3600)).unwrap();

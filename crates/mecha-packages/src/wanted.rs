@@ -7,7 +7,7 @@ use mecha_sandbox::{Fetch, Request};
 use mecha_state::{SandboxError, digest};
 
 use crate::context::failure;
-use crate::entry::{Entry, OpenInstall};
+use crate::entry::{Entry, OpenInstall, Role};
 use crate::{Recipe, Result};
 
 pub(super) struct Wanted<'a> {
@@ -62,12 +62,13 @@ impl<'a> Wanted<'a> {
         (fits && (self.fetch != Fetch::ToPin || found.installed.tree.is_some())).then_some(found)
     }
 
-    /// Whether a new installation is for every user of the line. What a lock chose never is.
-    pub(super) fn becomes_current(&self) -> bool {
+    /// What a new installation is for. What a lock chose is never for every user of the line.
+    pub(super) fn role(&self) -> Role {
         match self.fetch {
-            Fetch::Candidate => false,
-            Fetch::ToPin => self.revision.is_none(),
-            _ => self.tree.is_none(),
+            Fetch::Candidate => Role::Candidate,
+            Fetch::ToPin if self.revision.is_some() => Role::Pinned,
+            _ if self.tree.is_some() => Role::Pinned,
+            _ => Role::Current,
         }
     }
 }

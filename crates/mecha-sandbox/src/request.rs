@@ -31,7 +31,7 @@ pub enum Fetch {
     Upgrade,
     /// If it is not on this machine, or its dependencies were not recorded, as a pin needs them.
     ToPin,
-    /// The newest, beside the current one. Only a launch that is pinned to it gets it.
+    /// The newest, beside the current one and for as long as its launch is kept. Only a pin gets it.
     Candidate,
     /// The pinned one, which then is the current one for launches without a pin.
     MakeCurrent,

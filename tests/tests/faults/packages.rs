@@ -4,7 +4,7 @@ use serde_json::json;
 
 use crate::job::Job;
 use crate::python::User;
-use crate::world::World;
+use crate::world::{World, answer};
 
 /// Gives a wheel's module 3 MB of bytecode from little source, so that the disk fills as it compiles.
 const SWELL: &str = r#"
@@ -30,7 +30,7 @@ fn preparing_an_npm_package_survives_faults() {
     publish("2.0.0", 2_000_000);
     let is_whole = || {
         world.registry.take_requests();
-        let size = world.run("--ephemeral -- npx p");
+        let size = answer(world.mecha_run("--ephemeral -- npx p").env("MECHA_NO_HISTORY", "1"));
         assert!(size == "1" || size == "2000000", "{size}");
         assert!(!world.registry.take_requests().iter().any(|path| path.ends_with(".tgz")));
     };
@@ -48,7 +48,9 @@ fn preparing_a_python_package_survives_faults() {
     mecha_harness::printed(user.command(user.bin.join("python"), "-c").arg(SWELL).arg(wheel));
     let is_whole = || {
         let asked = user.requests();
-        let report = crate::python::report(&mut user.mecha_run("--ephemeral -- uvx plain"));
+        let report = crate::python::report(
+            user.mecha_run("--ephemeral -- uvx plain").env("MECHA_NO_HISTORY", "1"),
+        );
         assert_eq!((&report["compiled"], user.requests()), (&json!(true), asked));
     };
     let job = Job::new(&user.scene, user.mecha_run("upgrade --yes -- uvx plain"));

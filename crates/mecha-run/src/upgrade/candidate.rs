@@ -1,23 +1,25 @@
 //! The newest version of a server, installed beside the one in use.
 
-use std::path::{Path, PathBuf};
+use std::path::Path;
 use std::sync::Arc;
 
 use mecha::config::Definition;
 use mecha::env::inert_line;
-use mecha::sandbox::{Events, Fetch, Plan, Sandbox};
+use mecha::sandbox::{Events, Fetch, Launch, Plan, Sandbox};
 use mecha_config::{PinnedCode, PinnedPackage};
 
 use crate::failure::Failure;
 
-/// Each definition is held to its code by `server.pinned`. Dropping it removes the new package.
+/// Each definition is held to its code by `server.pinned`. Dropping it removes a new package
+/// that was not kept.
 pub(super) struct Candidate {
     pub(super) old: Definition,
     pub(super) new: Definition,
     /// A pinned version need not be on this machine.
     pub(super) has_old: bool,
     sandbox: Sandbox,
-    dir: Option<PathBuf>,
+    /// It is never started, and keeps the new package in the store.
+    launch: Option<Launch>,
 }
 
 impl Candidate {
@@ -34,7 +36,7 @@ impl Candidate {
         let plan = sandbox.plan(&definition.server, here).await?;
         let has_old = plan.details.package.as_ref().is_none_or(|package| package.dir.is_some());
         let mut this =
-            Self { old: definition.clone(), new: definition, has_old, sandbox, dir: None };
+            Self { old: definition.clone(), new: definition, has_old, sandbox, launch: None };
         if this.old.pin.is_none() {
             this.old.server.pinned = installed(&plan);
         }
@@ -44,10 +46,8 @@ impl Candidate {
         }
 
         let launch = this.sandbox.fetch(&this.new.server, here, Fetch::Candidate).await?;
-        let details = &launch.plan().details;
-        this.dir = details.package.as_ref().and_then(|package| package.dir.clone());
-        this.new.server.pinned = details.code.clone();
-        drop(launch);
+        this.new.server.pinned = launch.plan().details.code.clone();
+        this.launch = Some(launch);
         let new = &this.new.server.pinned;
         let waits = this.new.sandbox.min_release_age.is_none_or(|age| !age.is_zero());
         if waits && old.package.as_ref().zip(new.package.as_ref()).is_some_and(is_downgrade) {
@@ -67,21 +67,16 @@ impl Candidate {
     }
 
     /// Keeps it. A server with a pin follows that, and one without gets what is current.
-    pub(super) async fn keep(mut self, here: &Path) -> Result<(), Failure> {
-        if self.old.pin.is_none() {
-            // An equal installation that was there before may be the one that becomes current.
-            self.sandbox.fetch(&self.new.server, here, Fetch::MakeCurrent).await?;
-        } else {
-            self.dir = None;
-        }
-        Ok(())
+    pub(super) async fn keep(&self, here: &Path) -> Result<(), Failure> {
+        let fetch = if self.old.pin.is_some() { Fetch::ToPin } else { Fetch::MakeCurrent };
+        Ok(self.sandbox.fetch(&self.new.server, here, fetch).await.map(drop)?)
     }
 }
 
 impl Drop for Candidate {
     fn drop(&mut self) {
-        // What is left is used by nothing, and `store prune` removes it.
-        let _left = self.dir.as_deref().map(mecha_packages::discard);
+        let dir = self.launch.take().and_then(|it| it.plan().details.package.clone()?.dir);
+        let _left_to_the_next_install = dir.as_deref().map(mecha_packages::discard);
     }
 }
 
