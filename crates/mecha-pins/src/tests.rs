@@ -117,7 +117,7 @@ fn a_withheld_form_covers_the_original_and_not_its_redacted_text() {
 
 #[test]
 fn every_grant_is_drift() {
-    let changes: [fn(&mut Definition); 14] = [
+    let changes: [fn(&mut Definition); _] = [
         |it| it.sandbox.kind = Backend::None,
         |it| it.sandbox.workspace = Workspace::Dir("/srv".into()),
         |it| it.sandbox.read_only = true,
