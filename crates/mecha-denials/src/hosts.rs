@@ -6,6 +6,9 @@ use mecha_rules::rules::secrets::BROWSER_DEBUGGING_PORT;
 use crate::denial::{self, Denial};
 use crate::{Confinement, Failure, Moment, signs};
 
+/// Whether a host that was refused at that moment is to blame.
+type Rule<'a> = &'a dyn Fn(Moment, &str) -> bool;
+
 /// `refused` has the newest first. `has_other_cause` says that a path or a limit explains the failure.
 pub(crate) fn blamed(
     confinement: &Confinement,
@@ -25,7 +28,7 @@ pub(crate) fn blamed(
         when > began && !is_telemetry(host) && (is_about_network || !is_about_file)
     };
     let earlier = |_: Moment, host: &str| is_about_network && !is_telemetry(host);
-    let rules: [&dyn Fn(Moment, &str) -> bool; 3] = [&named, &during, &earlier];
+    let rules: [Rule<'_>; 3] = [&named, &during, &earlier];
     for rule in rules {
         let found = refused.iter().filter(|(when, it)| rule(*when, &it.host()));
         let found: Vec<_> = found.map(|(_, refusal)| refusal).collect();
