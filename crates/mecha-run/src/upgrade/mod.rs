@@ -118,7 +118,8 @@ async fn confirm(question: &str, options: Options) -> Result<bool, Failure> {
 
 fn report(candidate: &Candidate, trial: &Trial) -> String {
     let (old, new) = (&candidate.old.server.pinned, &candidate.new.server.pinned);
-    let [before, after] = [old, new].map(|code| Pin { code: code.clone(), ..Pin::default() });
+    let launch = Pin { grants: mecha_pins::grants::of(&candidate.old), ..Pin::default() };
+    let [before, after] = [old, new].map(|code| Pin { code: code.clone(), ..launch.clone() });
     let mut text = format!("{}\n", candidate.summary());
     text += &diff(candidate.new.server.label(), Some(&before), Some(&after));
     text += &match &trial.new {
