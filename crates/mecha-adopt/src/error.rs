@@ -12,6 +12,9 @@ pub enum AdoptError {
     /// It is no config file that can be read.
     #[error(transparent)]
     Config(#[from] ConfigError),
+    /// It is not trusted, or its trust or a pin cannot be recorded.
+    #[error(transparent)]
+    Trust(#[from] mecha::trust::TrustError),
     /// It, or its backup, cannot be written.
     #[error("{0}")]
     Unwritable(String),

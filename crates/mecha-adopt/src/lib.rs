@@ -4,7 +4,7 @@
 //!
 //! A [`Config`] is one client's file. It [proposes](Config::propose) grants for each entry,
 //! [applies](Config::protect) the proposals that the caller has tried, and [undoes](Config::undo) them.
-//! The [`Inventory`] has every server of the user's, by name. Nothing here starts a process.
+//! The [`Inventory`] has every server of the user's, by name. Nothing here starts a server.
 #![forbid(unsafe_code)]
 
 mod catalogue;
@@ -26,11 +26,10 @@ mod verdict;
 mod withheld;
 
 pub use config::Config;
-pub use disk::served::remember_served;
 pub use error::AdoptError;
 pub use manage::{
-    Amendment, Change, Flag, Inventory, Launch, Listener, Notice, Paths, PolicyFlag, Protection,
-    Reply, Server, Start,
+    Amendment, Change, Flag, Inventory, Launch, Listener, Live, Notice, Paths, PolicyFlag,
+    Protection, Reply, Resolve, Server, Source, Start, Stored,
 };
 pub use portable::project_of_entry;
 pub use proposal::{Launcher, Proposal};

@@ -74,10 +74,12 @@ fn portable(server: &McpServerConfig, path: &Path) -> String {
     bases.into_iter().find_map(below).unwrap_or_else(|| path.to_owned()).display().to_string()
 }
 
-/// Changes the grants of `pin` as those of `before` differ from those of `after`. Any other
+/// The pin of `after`, with its grants changed as those of the server have since `before`. Any other
 /// difference between the pin and the server stays drift.
-pub fn regrant(pin: &mut mecha_config::Pin, before: &Definition, after: &Definition) {
+pub fn regranted(before: &Definition, after: &Definition) -> Option<mecha_config::Pin> {
+    let mut pin = after.pin.clone()?;
     let (before, after) = (of(before), of(after));
     pin.grants.retain(|grant| after.contains(grant) || !before.contains(grant));
     pin.grants.extend(after.difference(&before).cloned());
+    Some(pin)
 }

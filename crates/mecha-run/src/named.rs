@@ -1,18 +1,14 @@
 //! NAME: a server of any of the user's clients or `mecha.toml` files.
 
-use std::os::unix::process::CommandExt;
 use std::path::Path;
 
 use clap::Parser;
-use mecha::config::{Dialect, Loader};
+use mecha::config::{Definition, Dialect, Loader};
 use mecha_adopt::{AdoptError, Inventory, Launch, Start};
 
 use crate::args::{Cli, Command, ServeFlags, TargetFlags};
 use crate::failure::Failure;
 use crate::target::{Target, working_directory};
-
-/// Set once this process has the variables of the entry that it works on.
-const HAS_ENTRY_ENV: &str = "MECHA_HAS_ENTRY_ENV";
 
 /// The target of a subcommand that starts servers. With no other TARGET, `only` may be any server.
 pub(crate) fn target(flags: &TargetFlags, only: Option<&str>) -> Result<Target, Failure> {
@@ -50,16 +46,22 @@ fn resolve(flags: &TargetFlags, only: Option<&str>, only_shows: bool) -> Result<
             Target::of_files(flags, only, vec![file], server.dialect, directory)
         }
         Start::Entry(launch) => {
-            take_variables(&launch)?;
+            launch.take_variables()?;
             of_launch(&launch)?.overridden(flags, &here)
         }
     }
 }
 
 /// What an entry's `mecha-run` would serve.
-pub(crate) fn of_launch(launch: &Launch) -> Result<Target, Failure> {
+fn of_launch(launch: &Launch) -> Result<Target, Failure> {
     let flags = serve_flags(&launch.words)?;
     Target::resolve_in(&flags.target, flags.only.as_deref(), launch.directory.clone())
+}
+
+/// The server of an entry that has one.
+pub(crate) fn definition(launch: &Launch) -> Result<Definition, String> {
+    let target = of_launch(launch).map_err(|failure| failure.message)?;
+    target.definitions().next().cloned().ok_or_else(|| "it has no server".to_owned())
 }
 
 /// Parses an entry's command line. The pass-through form has some of the flags of `serve`.
@@ -74,19 +76,4 @@ pub(crate) fn serve_flags(words: &[String]) -> Result<ServeFlags, Failure> {
         Ok(_) => Err(refused(&"they are not those of `serve`")),
         Err(error) => Err(refused(&error.kind())),
     }
-}
-
-/// Runs this command again with the variables that the client sets for the entry, since `--env NAME`
-/// and much of `mecha-run` itself read them.
-pub(crate) fn take_variables(launch: &Launch) -> Result<(), Failure> {
-    if launch.env.is_empty() || std::env::var_os(HAS_ENTRY_ENV).is_some() {
-        return Ok(());
-    }
-    let failed = |error| Failure::other(format!("cannot set the entry's variables: {error}"));
-    let mut again = std::process::Command::new(std::env::current_exe().map_err(failed)?);
-    again
-        .args(std::env::args_os().skip(1))
-        .envs(launch.env.iter().cloned())
-        .env(HAS_ENTRY_ENV, "1");
-    Err(failed(again.exec()))
 }

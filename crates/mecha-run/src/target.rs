@@ -19,6 +19,8 @@ use crate::failure::Failure;
 pub(crate) struct Target {
     /// The working directory, which is the workspace unless a policy says otherwise.
     pub(crate) here: PathBuf,
+    /// Where the relative paths of the flags start.
+    pub(crate) base: PathBuf,
     /// All the config files merged, with the flags applied. A bare command is its only entry.
     pub(crate) file: ConfigFile,
     /// The config files that the servers come from. A bare command has none.
@@ -127,7 +129,14 @@ impl Target {
                 definition.notes.push(failure.message);
             }
         }
-        let mut target = Self { here, file, sources, loader, events: flags.server.events.clone() };
+        let mut target = Self {
+            here,
+            base: base.to_owned(),
+            file,
+            sources,
+            loader,
+            events: flags.server.events.clone(),
+        };
         if target.servers().next().is_none() {
             tracing::warn!("the config file has no enabled server");
         }

@@ -7,7 +7,7 @@ use serde_json::json;
 use crate::site::{Site, args, evaluate, read, text};
 
 /// Runs its arguments after the first on a terminal, and types the first at each question.
-const TERMINAL: &str = "
+pub(crate) const TERMINAL: &str = "
 import os, pty, sys
 pid, terminal = pty.fork()
 if pid == 0:

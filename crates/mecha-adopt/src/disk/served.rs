@@ -9,7 +9,7 @@ use super::backups::{digest, listing};
 const SERVED: &str = "served/v1";
 
 /// Records an absolute path. Where that fails, the user names the file with `--origin`.
-pub fn remember_served(state: &Path, file: &Path) {
+pub(crate) fn remember(state: &Path, file: &Path) {
     let link = state.join(SERVED).join(digest(file.as_os_str().as_encoded_bytes()));
     if link.symlink_metadata().is_err() && file.is_file() {
         _ = mecha_state::make_private_parent(&link)

@@ -1,18 +1,17 @@
-//! A change to a server's entry in its file: working it out, and writing it.
+//! A change to a server's entry in its file: working out the new text.
 
-use std::path::{Path, PathBuf};
+use std::path::Path;
 
 use mecha_config::{Dialect, Loader, RawEntry, Snapshot};
 
 use super::change::Outcome;
 use super::gateways::Notice;
 use super::{Change, Flag, Launch, Paths, Server, sandbox_table};
-use crate::disk::{Backups, replace, served};
 use crate::text::Document;
 use crate::{AdoptError, Config};
 
 /// What a [`Change`] would do to a server's file. Nothing is written until it is
-/// [committed](Self::commit).
+/// [stored](Self::store).
 #[non_exhaustive]
 pub struct Amendment {
     /// The flags that the server gets, as they will be written.
@@ -24,13 +23,13 @@ pub struct Amendment {
     /// Those that stay, because they are the defaults of all servers in `mecha.toml`.
     pub defaults: Vec<Flag>,
     /// The file now, and after the change.
-    pub files: [Snapshot; 2],
+    pub(super) files: [Snapshot; 2],
     /// How the client starts the server now, and after the change, if that can be known here.
     pub launches: Option<[Launch; 2]>,
     /// What to tell the gateways that are running.
-    pub notice: Notice,
-    config: Config,
-    server: Server,
+    pub(super) notice: Notice,
+    pub(super) config: Config,
+    pub(super) server: Server,
 }
 
 impl Server {
@@ -68,24 +67,9 @@ impl Amendment {
         self.added.is_empty() && self.removed.is_empty()
     }
 
-    /// Writes it, and gives the path of the backup under `state`. What the client has saved since
-    /// the file was read is kept, unless it changes this server.
-    pub fn commit(&mut self, state: &Path) -> Result<PathBuf, AdoptError> {
-        let _lock = Backups::lock(state)?;
-        let Self { config: Config { loader, here, .. }, server, notice, .. } = &*self;
-        let now = server.amend(loader, here, notice.change.clone())?;
-        let (path, [before, after]) = (&now.server.file, &now.files);
-        if (&now.added, &now.removed, &now.launches) != (&self.added, &self.removed, &self.launches)
-        {
-            return Err(AdoptError::changed(path));
-        }
-        let backups = Backups::of(path, state);
-        let backup =
-            backups.save(server.dialect.id().to_owned(), before.config(), after.config())?;
-        replace(path, before.config(), after.config()).inspect_err(|_| backups.discard(&backup))?;
-        served::remember_served(state, path);
-        self.files = now.files;
-        Ok(backup.path)
+    /// Says that the server which this process runs has the change already, and needs no restart.
+    pub fn mark_in_force_here(&mut self) {
+        self.notice.in_force_at = Some(std::process::id());
     }
 
     fn edit_table(&mut self) -> Result<(), AdoptError> {

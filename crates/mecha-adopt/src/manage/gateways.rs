@@ -8,15 +8,15 @@ use std::path::{Path, PathBuf};
 use std::time::{Duration, SystemTime};
 
 use futures_util::future::join_all;
-use mecha_config::{Dialect, Loader, RawEntry, Snapshot};
+use mecha_config::{Dialect, RawEntry};
 use rustix::process::{Pid, test_kill_process};
 use serde::{Deserialize, Serialize};
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
 use tokio::net::{UnixListener, UnixStream};
 use tokio::time::timeout;
 
-use super::{Change, Flag, Paths, Server, sandbox_table};
-use crate::{AdoptError, Config};
+use super::{Change, Flag, Paths, Server};
+use crate::Config;
 
 const GATEWAYS: &str = "gateways/v1";
 /// A gateway that is suspended with its client finds the notice when it goes on.
@@ -27,11 +27,13 @@ const REPLY_TIMEOUT: Duration = Duration::from_secs(5);
 #[non_exhaustive]
 pub struct Notice {
     /// The server's `origin`.
-    pub origin: PathBuf,
+    pub(super) origin: PathBuf,
     /// The server's name.
     pub name: String,
-    /// It is an entry of a client's file, and no table of a `mecha.toml`.
-    pub is_for_entry: bool,
+    /// It is a table of a `mecha.toml`, and no entry of a client's file.
+    pub(super) is_for_table: bool,
+    /// The process whose running server has the change already.
+    pub(super) in_force_at: Option<u32>,
     pub(super) change: Change,
     /// Claude Code's user file can have an entry of one name for all projects, and one for each.
     /// These are those projects, each with whether the change is to its entry.
@@ -47,8 +49,16 @@ pub type Reply = Result<bool, String>;
 impl Notice {
     pub(super) fn new(server: &Server, change: Change) -> Self {
         let (origin, name) = (server.origin.clone(), server.name.clone());
-        let is_for_entry = server.dialect != Dialect::Mecha;
-        Self { origin, name, is_for_entry, change, projects: Vec::new(), by_place: Vec::new() }
+        let is_for_table = server.dialect == Dialect::Mecha;
+        Self {
+            origin,
+            name,
+            is_for_table,
+            in_force_at: None,
+            change,
+            projects: Vec::new(),
+            by_place: Vec::new(),
+        }
     }
 
     /// Adds what a gateway needs to find the entry, and the `removed` ones among its `flags`.
@@ -75,8 +85,16 @@ impl Notice {
         }
     }
 
-    /// Whether it is for the entry of its name that a client started in `here`.
-    pub fn holds_in(&self, here: &Path) -> bool {
+    /// Whether the server that this process runs has the change already.
+    pub fn is_in_force_here(&self) -> bool {
+        self.in_force_at == Some(std::process::id())
+    }
+
+    /// Whether it is for this entry, which a client started in `here`.
+    pub(super) fn is_for_entry(&self, origin: &Path, name: &str, here: &Path) -> bool {
+        if self.is_for_table || self.origin != origin || self.name != name {
+            return false;
+        }
         let around = self.projects.iter().filter(|(project, _)| here.starts_with(project));
         match around.max_by_key(|(project, _)| project.as_os_str().len()) {
             Some((_, is_meant)) => *is_meant,
@@ -85,7 +103,11 @@ impl Notice {
     }
 
     /// The command line of a running `mecha-run` after the change.
-    pub fn apply_to_words(&self, words: &[String], paths: &Paths) -> Result<Vec<String>, String> {
+    pub(super) fn apply_to_words(
+        &self,
+        words: &[String],
+        paths: &Paths,
+    ) -> Result<Vec<String>, String> {
         let mut borrowed = Vec::from_iter(words.iter().map(String::as_str));
         // It is running, whatever it is called.
         borrowed.splice(..words.len().min(1), [crate::status::LAUNCHER]);
@@ -107,13 +129,8 @@ impl Notice {
         Ok(words)
     }
 
-    /// A `mecha.toml` as a gateway read it, after the change.
-    pub fn apply_to_file(&self, loader: &Loader, file: &Snapshot) -> Result<Snapshot, AdoptError> {
-        Ok(sandbox_table::edit(loader, file, &self.name, &self.change)?.file)
-    }
-
     /// Tells every gateway of this user's, and gives each one's process id and its reply, if one came.
-    pub async fn send(&self, state: &Path) -> Vec<(Pid, Option<Reply>)> {
+    pub(super) async fn send(&self, state: &Path) -> Vec<(i32, Option<Reply>)> {
         let Ok(directory) = Directory::open(state) else { return Vec::new() };
         let mut replies = Vec::new();
         for (pid, name) in directory.sockets() {
@@ -122,7 +139,7 @@ impl Notice {
         join_all(replies).await
     }
 
-    async fn tell(&self, pid: Pid, socket: PathBuf) -> (Pid, Option<Reply>) {
+    async fn tell(&self, pid: Pid, socket: PathBuf) -> (i32, Option<Reply>) {
         let exchange = async {
             let mut stream = UnixStream::connect(socket).await?;
             stream.write_all(&serde_json::to_vec(self)?).await?;
@@ -135,7 +152,7 @@ impl Notice {
             Ok(Err(error)) if is_gone(error.kind()) => Some(Ok(false)),
             Ok(Err(_)) | Err(_) => None,
         };
-        (pid, reply)
+        (pid.as_raw_nonzero().get(), reply)
     }
 }
 

@@ -1,6 +1,8 @@
 //! Starting a server by its name, as its client would.
 
+use std::os::unix::process::CommandExt;
 use std::path::{Path, PathBuf};
+use std::process::Command;
 
 use mecha::trust;
 use mecha_config::{Dialect, Loader, RawEntry, RawServer, Snapshot};
@@ -30,7 +32,23 @@ pub enum Start {
     File(Snapshot, PathBuf),
 }
 
+/// Set once a process has the variables of the entry that it works on.
+const HAS_ENTRY_ENV: &str = "MECHA_HAS_ENTRY_ENV";
+
 impl Launch {
+    /// Replaces this process with one that has the same arguments and the entry's variables, unless
+    /// it has those. `--env NAME` and much of `mecha-run` itself read them.
+    pub fn take_variables(&self) -> Result<(), AdoptError> {
+        if self.env.is_empty() || std::env::var_os(HAS_ENTRY_ENV).is_some() {
+            return Ok(());
+        }
+        let failed =
+            |error| AdoptError::Unmanaged(format!("cannot set the entry's variables: {error}"));
+        let mut again = Command::new(std::env::current_exe().map_err(failed)?);
+        again.args(std::env::args_os().skip(1)).envs(self.env.iter().cloned());
+        Err(failed(again.env(HAS_ENTRY_ENV, "1").exec()))
+    }
+
     pub(super) fn of(
         config: &Config,
         entry: &RawEntry,
@@ -58,8 +76,7 @@ impl Server {
         let config = self.config(loader, here)?;
         if self.dialect == Dialect::Mecha {
             let file = match self.project.is_some() && !consented {
-                true => trust::read(loader, &self.file)
-                    .map_err(|it| AdoptError::Unmanaged(it.to_string()))?,
+                true => trust::read(loader, &self.file)?,
                 false => config.snapshot,
             };
             let elsewhere = self.project.as_deref().filter(|project| !here.starts_with(project));
@@ -111,7 +128,8 @@ impl Server {
             Protection::Protected => "its entry starts the servers of another file\n \
                 help: name one of those; `mecha-run list` shows them"
                 .to_owned(),
-            other => format!("it is {}\n help: run `mecha-run protect` first", other.name()),
+            Protection::Unprotected(why) | Protection::Broken(why) => why.clone(),
+            Protection::Disabled => "it is disabled; enable it, and protect it".to_owned(),
         };
         AdoptError::Unmanaged(format!(
             "server {:?} of {} has no grants: {why}",

@@ -6,7 +6,9 @@ mod flag;
 mod gateways;
 mod inventory;
 mod launch;
+mod live;
 mod sandbox_table;
+mod store;
 
 pub use self::amendment::Amendment;
 pub use self::change::{Change, Paths, PolicyFlag};
@@ -15,3 +17,5 @@ pub(crate) use self::flag::IDENTITY;
 pub use self::gateways::{Listener, Notice, Reply};
 pub use self::inventory::{Inventory, Protection, Server};
 pub use self::launch::{Launch, Start};
+pub use self::live::{Live, Source};
+pub use self::store::{Resolve, Stored};

@@ -85,6 +85,8 @@ pub(super) enum Command {
     Notify(String, Option<Box<RawValue>>),
     Stop(oneshot::Sender<()>),
     Configure(Setting, oneshot::Sender<()>),
+    /// The setting of its next start.
+    Stage(Setting),
 }
 
 /// What can be read of a server without asking its task.
@@ -182,6 +184,10 @@ impl ServerHandle {
         let (done, configured) = oneshot::channel();
         self.send_command(Command::Configure(setting, done));
         configured
+    }
+
+    pub(super) fn stage(&self, setting: Setting) {
+        self.send_command(Command::Stage(setting));
     }
 
     /// Resolves when its supervisor has ended.

@@ -179,6 +179,13 @@ impl Registry {
         if *self.0.shared.shut_down.borrow() { Err(handle::shut_down()) } else { Ok(()) }
     }
 
+    /// Makes this the definition of the server of its name from its next start on. One that is running
+    /// goes on as it is, so this is no way to take a grant away.
+    pub fn stage(&self, definition: Definition) {
+        let name = definition.server.name.clone();
+        self.table().common.stage(&name, normalize(definition));
+    }
+
     /// Closes a server and forgets it.
     pub async fn remove(&self, server: &str) -> Result<(), McpError> {
         let name = self.handle(server)?.name;

@@ -164,6 +164,14 @@ impl Instances {
         Some(handle.configure(setting))
     }
 
+    /// Gives a name that is in use this setting, and leaves its server running.
+    pub(super) fn stage(&mut self, name: &str, setting: Setting) {
+        if let Some((handle, present @ Ok(_))) = self.handles.get_mut(name) {
+            present.clone_from(&setting);
+            handle.stage(setting);
+        }
+    }
+
     /// Keeps an instance of each of the `common` servers that `is_own`, and uses those of the level
     /// `above` for the others.
     fn follow(

@@ -273,6 +273,7 @@ impl From<AdoptError> for Failure {
     fn from(error: AdoptError) -> Self {
         match error {
             AdoptError::Config(error) => error.into(),
+            AdoptError::Trust(error) => error.into(),
             AdoptError::NoSuchServer { ref name, ref known, .. } => {
                 Self::usage(error.to_string()).with_nearest(name, known.iter().map(String::as_str))
             }

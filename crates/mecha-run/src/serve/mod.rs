@@ -1,28 +1,26 @@
 //! `mecha-run serve`: be one MCP server in front of the target's.
 
 mod http;
-mod live;
 
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use futures_util::FutureExt;
-use mecha::config::{ConfigFile, Limits, Loader};
+use mecha::config::{ConfigFile, Dialect, Limits, Loader, Snapshot};
 use mecha::env::HostEnv;
 use mecha::registry::{AskHosts, Registry, RegistryConfig};
-use mecha_adopt::Listener;
+use mecha_adopt::{Listener, Live, Notice, Source};
 use mecha_gateway::Gateway;
 use mecha_packages::Store;
 use rustix::process::Signal;
 use tokio::sync::Notify;
 
 use self::http::Listening;
-use self::live::Live;
 use crate::args::ServeFlags;
-use crate::descriptors;
 use crate::failure::{Code, Failure};
 use crate::signals::{Signals, TERMINATING};
 use crate::target::Target;
+use crate::{descriptors, named};
 
 pub(crate) async fn run(flags: ServeFlags) -> Result<Code, Failure> {
     // Nothing is running yet, so while a large config is read, the other signals simply end us.
@@ -51,10 +49,18 @@ pub(crate) async fn run(flags: ServeFlags) -> Result<Code, Failure> {
     let gateway = Gateway::new(registry, limits(&target));
     let registry = gateway.registry().clone();
     let (here, mut files) = (target.here.clone(), origins(&target));
-    let live = Arc::new(Live::new(flags.clone(), &target));
+    let entry_base = flags.target.entry.is_given().then(|| target.base.clone());
+    let live = Arc::new(Live::new(&target.file, &here, entry_base));
+    live.has_read(snapshots(&target));
     registry.reload(config(&flags, target)).await;
     if let Some(listener) = listener {
-        tokio::spawn(apply_changes(listener, live.clone(), registry.clone()));
+        tokio::spawn(apply_changes(
+            listener,
+            flags.clone(),
+            here.clone(),
+            live.clone(),
+            registry.clone(),
+        ));
     }
 
     let mut code = Code::SUCCESS;
@@ -62,7 +68,7 @@ pub(crate) async fn run(flags: ServeFlags) -> Result<Code, Failure> {
         let stop = Notify::new();
         let forced_shutdown = async {
             code = until_stopped(&mut signals, async || {
-                reload(&live, &here, &mut files, &registry).await
+                reload(&flags, &live, &here, &mut files, &registry).await
             })
             .await;
             stop.notify_one();
@@ -77,9 +83,10 @@ pub(crate) async fn run(flags: ServeFlags) -> Result<Code, Failure> {
         return Ok(code);
     }
     let stop = async {
-        code =
-            until_stopped(&mut signals, async || reload(&live, &here, &mut files, &registry).await)
-                .await
+        code = until_stopped(&mut signals, async || {
+            reload(&flags, &live, &here, &mut files, &registry).await
+        })
+        .await
     };
     let served = gateway.serve_stdio(stop).await;
     // With its lists in the cache, it may have launched nothing.
@@ -109,13 +116,35 @@ fn listen(flags: &ServeFlags) -> Option<Listener> {
         .ok()
 }
 
-async fn apply_changes(listener: Listener, live: Arc<Live>, registry: Registry) {
-    let apply = |notice: &mecha_adopt::Notice| {
-        let Some(target) = live.apply(notice).map_err(|failure| failure.message)? else {
-            return Ok(false);
+async fn apply_changes(
+    listener: Listener,
+    flags: Arc<ServeFlags>,
+    here: PathBuf,
+    live: Arc<Live>,
+    registry: Registry,
+) {
+    let load = |source: Source<'_>| {
+        let (only, here) = (flags.only.as_deref(), here.clone());
+        let target = match source {
+            Source::Files(files) => {
+                Target::of_files(&flags.target, only, files, Dialect::Mecha, here)
+            }
+            Source::Words(words) => {
+                named::serve_flags(words).and_then(|it| Target::resolve_in(&it.target, only, here))
+            }
         };
+        target.map(|target| config(&flags, target)).map_err(|failure| failure.message)
+    };
+    let apply = |notice: &Notice| {
+        let Some(file) = live.apply(notice, &load)? else { return Ok(false) };
+        let mut definitions = file.entries.iter().flat_map(|entry| &entry.definition);
+        if let Some(own) =
+            definitions.find(|it| notice.is_in_force_here() && it.server.name == notice.name)
+        {
+            registry.stage(own.clone());
+        }
         // From its first poll on, every call goes behind it.
-        _ = registry.reload(config(&live.flags(), target)).now_or_never();
+        _ = registry.reload(file).now_or_never();
         Ok(true)
     };
     listener.serve(apply).await;
@@ -139,6 +168,10 @@ async fn pin_on_first_use(flags: &ServeFlags, target: &mut Target) -> Result<(),
 
 async fn store_host(origin: PathBuf, name: String, host: String) -> Result<(), String> {
     crate::manage::store_host(&origin, &name, &host).await.map_err(|failure| failure.message)
+}
+
+fn snapshots(target: &Target) -> Vec<Snapshot> {
+    target.sources.iter().map(|source| source.snapshot.clone()).collect()
 }
 
 fn origins(target: &Target) -> Vec<PathBuf> {
@@ -173,13 +206,22 @@ fn limits(target: &Target) -> Limits {
 
 /// Reloads the target, unless one of the `files` is now missing. Going on without one
 /// would close its servers, and could lower the interlock.
-async fn reload(live: &Live, here: &Path, files: &mut Vec<PathBuf>, registry: &Registry) {
+async fn reload(
+    flags: &Arc<ServeFlags>,
+    live: &Live,
+    here: &Path,
+    files: &mut Vec<PathBuf>,
+    registry: &Registry,
+) {
     // The working directory may have been replaced, and this process is still in the old one.
     let entered = std::env::set_current_dir(here)
         .map_err(|error| Failure::usage(format!("cannot enter {}: {error}", here.display())));
-    let (flags, version) = (live.flags(), live.version());
-    let own = flags.clone();
-    let read = tokio::task::spawn_blocking(move || entered.and_then(|()| resolve(&own))).await;
+    let (own, words, changes) = (flags.clone(), live.words(), live.changes());
+    let read = tokio::task::spawn_blocking(move || {
+        let changed = entered.and(words.as_deref().map(named::serve_flags).transpose())?;
+        resolve(changed.as_ref().unwrap_or(&own))
+    })
+    .await;
     let read = read.unwrap_or_else(|error| Err(Failure::other(error.to_string())));
     let reloaded = read.and_then(|target| {
         let now = origins(&target);
@@ -187,16 +229,16 @@ async fn reload(live: &Live, here: &Path, files: &mut Vec<PathBuf>, registry: &R
             Some(lost) => {
                 Err(Failure::usage(format!("{} is gone or no longer trusted", lost.display())))
             }
-            None if live.version() != version => Err(Failure::usage("a grant changed meanwhile")),
+            None if live.changes() != changes => Err(Failure::usage("a grant changed meanwhile")),
             None => Ok(target),
         }
     });
     match reloaded {
         Ok(target) => {
             *files = origins(&target);
-            live.has_read(&target);
+            live.has_read(snapshots(&target));
             // It goes on by itself while servers close, and signals must be handled meanwhile.
-            _ = registry.reload(config(&flags, target)).now_or_never();
+            _ = registry.reload(config(flags, target)).now_or_never();
         }
         Err(failure) => tracing::warn!("nothing was reloaded: {}", failure.message),
     }

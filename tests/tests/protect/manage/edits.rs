@@ -3,10 +3,11 @@
 use std::fs;
 
 use mecha_harness::assert_has;
-use mecha_tests::ran;
+use mecha_tests::{mecha_run, peers, ran};
 use serde_json::json;
 
 use crate::site::{Site, granted, text};
+use crate::trials::TERMINAL;
 
 #[test]
 fn each_shape_of_entry_keeps_its_comments_and_can_be_undone() {
@@ -180,4 +181,18 @@ fn the_pin_of_an_entry_that_is_not_running_is_updated_too() {
     fs::write(&file, text(&file).replace("\"--\"", "\"--git-write\", \"--\"")).unwrap();
     site.run("allow a --allow-host b.invalid --yes").ok();
     assert_eq!(site.run("pin a --check").code, Some(15));
+}
+
+#[test]
+fn on_a_terminal_allow_shows_the_change_and_needs_a_yes() {
+    let Some((site, python)) = Site::new().zip(peers::python()) else { return };
+    let file = site.servers(json!({"a": {"command": "server"}}));
+    site.protect(&[]).ok();
+    for (answer, flags) in [("", ""), ("y", "--env KEY=s3cret")] {
+        let mut terminal = site.scene.command(&python);
+        terminal.args(["-c", TERMINAL, answer]).arg(mecha_run()).env("PATH", &site.path);
+        let seen = ran(terminal.args(["allow", "a", "--env", "KEY=s3cret"])).ok();
+        assert!(seen.find("+ --env KEY=...").unwrap() < seen.find("[y/N]").unwrap(), "{seen}");
+        assert_eq!(granted(&file, "a"), flags);
+    }
 }

@@ -177,3 +177,24 @@ fn a_long_call_outlasts_a_new_grant_and_no_server_sees_a_gateways_socket() {
     drop(session);
     assert_eq!(fs::read_dir(&sockets).unwrap().count(), 0);
 }
+
+#[test]
+fn a_nearer_file_that_appears_does_not_move_a_running_servers_paths() {
+    let Some(site) = Site::new() else { return };
+    let servers = json!({"mcpServers": {"notes": {"command": "server"}}});
+    let file = site.scene.write(".mcp.json", servers.to_string());
+    let [_, nested] = ["data/a", "sub/data/a"].map(|path| site.scene.write(path, ""));
+    site.protect(&["--yes"]).ok();
+    site.run("allow notes --no-workspace --ro data --yes").ok();
+    let start = site.scene.workspace.join("sub");
+    let Some(mut session) = Session::open(&site, &start, &args(&file, "notes")) else { return };
+    let sees = format!("os.path.exists({nested:?})");
+    assert_eq!(session.call(&sees), "False");
+
+    fs::copy(&file, start.join(".mcp.json")).unwrap();
+    site.run("allow notes --git-write --yes").failed(1, &["its project has changed", "restart"]);
+    assert_eq!(session.call(&sees), "False");
+    // A revocation cannot wait for a restart.
+    site.run("revoke notes --ro data").ok();
+    assert_has(&session.call(&sees), "no server");
+}

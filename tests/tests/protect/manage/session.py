@@ -5,7 +5,7 @@ import asyncio
 import os
 import sys
 
-from mcp import Client, StdioServerParameters
+from mcp import Client, MCPError, StdioServerParameters
 
 
 async def main():
@@ -13,8 +13,11 @@ async def main():
     async with Client(server, read_timeout_seconds=60) as client:
         tool = (await client.list_tools()).tools[0].name
         while line := await asyncio.to_thread(sys.stdin.readline):
-            result = await client.call_tool(tool, {"code": line})
-            print(result.content[0].text.replace("\n", " "), flush=True)
+            try:
+                text = (await client.call_tool(tool, {"code": line})).content[0].text
+            except MCPError as error:
+                text = f"error: {error}"
+            print(text.replace("\n", " "), flush=True)
 
 
 asyncio.run(main())

@@ -135,6 +135,7 @@ impl Supervisor {
                 Command::Need(need) => self.handle_need(need).await,
                 Command::Notify(..) => {}
                 Command::Stop(_done) => self.reset(),
+                Command::Stage(setting) => self.setting = setting,
                 Command::Configure(setting, _done) => {
                     self.status.send_modify(|status| {
                         (status.label, status.tool_set) = (label(&self.name, &setting), None)

@@ -144,6 +144,7 @@ impl Supervisor {
                 }
                 command = self.inbox.receive() => match command {
                     Some(Command::Need(need)) if self.inbox.deferred.is_empty() => self.waiters.push(need),
+                    Some(Command::Stage(setting)) if self.inbox.deferred.is_empty() => self.setting = setting,
                     Some(Command::Notify(method, params)) => client.notify(&method, params.as_deref()),
                     Some(stop @ Command::Stop(_)) => {
                         self.inbox.deferred.push_back(stop);
