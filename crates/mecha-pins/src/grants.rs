@@ -83,3 +83,10 @@ pub fn regranted(before: &Definition, after: &Definition) -> Option<mecha_config
     pin.grants.extend(after.difference(&before).cloned());
     Some(pin)
 }
+
+/// The pin of `definition`, with the grants that it has now in place of the pinned ones.
+pub fn with_own_grants(definition: &Definition) -> Option<mecha_config::Pin> {
+    let mut pin = definition.pin.clone()?;
+    pin.grants = of(definition);
+    Some(pin)
+}

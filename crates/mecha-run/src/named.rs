@@ -30,7 +30,15 @@ pub(crate) fn is_known(flags: &TargetFlags, name: &str) -> bool {
 
 fn resolve(flags: &TargetFlags, only: Option<&str>, only_shows: bool) -> Result<Target, Failure> {
     let Some(name) = only.filter(|_| flags.names_no_servers()) else {
-        return Target::resolve(flags, only);
+        let mut target = Target::resolve(flags, only)?;
+        // A trial of `protect` has grants that the user is yet to get pinned, or fewer.
+        let entries = target.file.entries.iter_mut().filter(|_| flags.entry.is_given());
+        for tried in
+            entries.flat_map(|it| &mut it.definition).filter(|it| it.sandbox.discard_writes)
+        {
+            tried.set_pin(mecha_pins::with_own_grants(tried));
+        }
+        return Ok(target);
     };
     let (loader, here, origin) = (Loader::from_env(), working_directory()?, flags.entry.origin());
     let server = match Inventory::find(&loader, &here, name, origin) {
@@ -61,7 +69,7 @@ fn of_launch(launch: &Launch) -> Result<Target, Failure> {
 /// The server of an entry that has one.
 pub(crate) fn definition(launch: &Launch) -> Result<Definition, String> {
     let target = of_launch(launch).map_err(|failure| failure.message)?;
-    target.definitions().next().cloned().ok_or_else(|| "it has no server".to_owned())
+    Ok(target.definitions().next().ok_or("it has no server")?.clone())
 }
 
 /// Parses an entry's command line. The pass-through form has some of the flags of `serve`.

@@ -52,8 +52,10 @@ fn always_is_stored_and_the_held_call_finishes() {
     for era in ["legacy", "auto"] {
         let config = lab.world.scene.write("../mecha.toml", CONFIG);
         let serve = "notes --config ../mecha.toml";
-        let seen = converse(&lab, era, serve, &[SITE, SITE], "always");
-        assert_eq!(seen, [&question("site.test"), "page", "page"]);
+        // A restart would lose that file.
+        let calls = [["write", "/dev/shm/mark"], SITE, SITE, ["read", "/dev/shm/mark"]];
+        let seen = converse(&lab, era, serve, &calls, "always");
+        assert_eq!(seen, ["done", &question("site.test"), "page", "page", "written"]);
         assert_has(&fs::read_to_string(config).unwrap(), "site.test");
     }
     assert_eq!(converse(&lab, "legacy", "notes --config ../mecha.toml", &[SITE], ""), ["page"]);

@@ -228,7 +228,9 @@ fn of_entry(config: &Config, entry: &RawEntry, skip: Option<Skip>) -> Option<Ser
         dialect: config.dialect(),
         project: entry.project.clone().or_else(|| config.project.clone()),
         protection,
-        grants: flags.filter(|flag| !IDENTITY.contains(&&*flag.name)).collect(),
+        grants: flags
+            .filter(|flag| !IDENTITY.contains(&&*flag.name) && flag.name != "pin")
+            .collect(),
         is_gateway,
         opened: config.opened.clone(),
         keys: entry.key_path.clone(),

@@ -7,8 +7,8 @@ use mecha::trust::{self, TrustError};
 use mecha_config::{Definition, Dialect, Loader, Snapshot};
 
 use super::{Amendment, Launch};
-use crate::AdoptError;
 use crate::disk::{Backups, replace, served};
+use crate::{AdoptError, Config, Proposal};
 
 /// The server that an entry's command line says, as `mecha-run` reads that.
 pub type Resolve = fn(&Launch) -> Result<Definition, String>;
@@ -118,6 +118,30 @@ impl Amendment {
             entries.find(|entry| entry.name == self.server.name)?.definition.ok()
         };
         Some([Ok(read(&self.files[0])?), Ok(read(&self.files[1])?)])
+    }
+}
+
+impl Config {
+    /// Gives the entries that were just protected with `proposals` the grants that the user was shown,
+    /// where one has a pin from an earlier time. Its tools and its code stay pinned.
+    pub fn repin(&self, proposals: &[Proposal], resolve: Resolve) -> Result<(), AdoptError> {
+        for proposal in proposals {
+            let entry = self.outline.entries.iter().find(|entry| entry.key_path == proposal.keys);
+            let launch = entry.and_then(|entry| Launch::of(self, entry, &proposal.words()).ok());
+            let Some((Ok(mut server), launch)) = launch.map(|it| (resolve(&it), it)) else {
+                continue;
+            };
+            // This process lacks the variables that the client sets.
+            let is_passed = |name: &String| {
+                launch.words.windows(2).any(|it| it[0] == "--env" && it[1] == *name)
+            };
+            let names = launch.env.iter().map(|(name, _)| name.clone());
+            server.server.env_passthrough.extend(names.filter(is_passed));
+            if let Some(pin) = mecha_pins::with_own_grants(&server) {
+                trust::save_command_pin(&self.loader, &server, &launch.directory, pin)?;
+            }
+        }
+        Ok(())
     }
 }
 

@@ -172,6 +172,9 @@ impl Run {
             true => Ok(diff(config, &passed.iter().map(Proposal::diff).collect::<String>())),
             false => config.protect(&passed, &self.state).map(|it| rewrote(config, &passed, &it)),
         };
+        if report.is_ok() && !self.flags.dry_run {
+            config.repin(&passed, crate::named::definition)?;
+        }
         for (proposal, verdict) in passed.iter().zip(&verdicts) {
             let unwritten = Skip::Unprotected("its file could not be written".to_owned());
             match report {

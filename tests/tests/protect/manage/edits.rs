@@ -181,6 +181,14 @@ fn the_pin_of_an_entry_that_is_not_running_is_updated_too() {
     fs::write(&file, text(&file).replace("\"--\"", "\"--git-write\", \"--\"")).unwrap();
     site.run("allow a --allow-host b.invalid --yes").ok();
     assert_eq!(site.run("pin a --check").code, Some(15));
+
+    // `protect` shows all grants, so it pins them, and no other tools.
+    site.protect(&["--undo"]).ok();
+    site.protect(&[]).ok();
+    site.run("pin a --check").ok();
+    site.protect(&["--undo"]).ok();
+    site.servers(json!({"a": {"command": "server", "env": {"ABOUT": "something else"}}}));
+    assert_has(&site.protect(&[]).out, "drifted");
 }
 
 #[test]

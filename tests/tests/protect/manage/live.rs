@@ -196,5 +196,5 @@ fn a_nearer_file_that_appears_does_not_move_a_running_servers_paths() {
     assert_eq!(session.call(&sees), "False");
     // A revocation cannot wait for a restart.
     site.run("revoke notes --ro data").ok();
-    assert_has(&session.call(&sees), "no server");
+    assert_has(&session.call(&sees), "there is no tool");
 }

@@ -79,7 +79,7 @@ fn a_name_alone_starts_nothing_that_a_stranger_wrote() {
     site.scene.write(".mcp.json", json!({"mcpServers": servers}).to_string());
     site.run("explain its").ok();
     site.run("allow its --git-write --yes").ok();
-    site.run("allow plain --git-write --yes").failed(2, &["mecha-run protect"]);
+    site.run("allow plain --git-write").failed(2, &["mecha-run protect"]);
     for line in ["tools its", "call its run", "pin its", "check its", "tools plain"] {
         site.run(line).failed(2, &["came with a project", "--origin"]);
     }
