@@ -11,8 +11,10 @@ impl Document {
             return self.with(vec![Edit(old.span.clone(), value.to_owned())]);
         }
         let (table, depth) = self.holder(keys)?;
-        let field =
-            format!("{} = {value}", Vec::from_iter(keys[depth..].iter().map(key)).join("."));
+        let field = format!(
+            "{} = {value}",
+            Vec::from_iter(keys[depth..].iter().map(|it| key(it))).join(".")
+        );
         let insert = |at: usize, text: String| self.with(vec![Edit(at..at, text)]);
         match self.last_field(table) {
             None if self.is_inline(table) => insert(table.span.start + 1, format!(" {field} ")),
@@ -89,7 +91,7 @@ impl Document {
     }
 }
 
-fn key(name: &String) -> String {
+fn key(name: &str) -> String {
     let is_bare = name.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"-_".contains(&byte));
-    if is_bare && !name.is_empty() { name.clone() } else { quote(name) }
+    if is_bare && !name.is_empty() { name.to_owned() } else { quote(name) }
 }
