@@ -39,7 +39,7 @@ pub struct Browser {
 }
 
 impl Browser {
-    /// The first that is installed. One that a server could have planted is passed over.
+    /// The first that is installed. One behind a link that a server could have made is passed over.
     pub fn find(
         env: &HostEnv,
         home: Option<&Path>,

@@ -38,6 +38,8 @@ pub enum Annotations {
 pub struct HostFile {
     /// The file; as it was written, if its path holds a host variable other than `HOME`.
     pub path: PathBuf,
+    /// The path that was read, with any such variable's value in it.
+    pub expanded_path: PathBuf,
     /// The variables that it set. It has none if its whole text was taken.
     pub variables: Vec<String>,
     /// What was taken, any of which may be a secret.

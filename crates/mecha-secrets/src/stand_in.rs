@@ -9,6 +9,9 @@ const MAX_PREFIX: usize = 16;
 const PREFIXES: [&str; 10] =
     ["AIza", "ATATT", "ATBB", "BSA", "NRAK-", "PMAK-", "SG.", "dapi", "eyJ", "pat"];
 
+/// How a JWT's header starts: `{"alg`, `{"typ` or `{"kid`.
+const JWT_HEADERS: [&str; 3] = ["eyJhbGci", "eyJ0eXAi", "eyJraWQi"];
+
 const DIGITS: &[u8] = b"0123456789";
 const LOWER: &[u8] = b"abcdefghijklmnopqrstuvwxyz";
 const UPPER: &[u8] = b"ABCDEFGHIJKLMNOPQRSTUVWXYZ";
@@ -51,6 +54,12 @@ impl Pair {
 
 /// The length of what says which kind of credential this is.
 fn prefix(real: &str) -> usize {
+    // Other JWTs have the same header, which must not be replaced in them as a part of this one.
+    if JWT_HEADERS.iter().any(|it| real.starts_with(it))
+        && let Some(dot) = real.find('.')
+    {
+        return dot + 1;
+    }
     let is_word = |word: &str| {
         let letters = word.trim_end_matches(|c: char| c.is_ascii_digit());
         // The first group of a UUID may have only letters.
@@ -96,6 +105,7 @@ mod tests {
             "xoxb-|1234567890-1234567890-AbCdEfGhIjKl",
             "ntn_|abcdefghijklmnop",
             "AIza|SyA0123456789abcdefghijklmnopqrstuv",
+            "eyJhbGciOiJIUzI1NiJ9.|eyJzdWIiOiJtZSJ9.c2lnbmF0dXJl",
             "|abcdefab-1234-4abc-8def-0123456789ab",
             "|correct-horse-battery-staple",
             "|0123456789abcdef0123456789abcdef",

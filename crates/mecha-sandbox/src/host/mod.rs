@@ -67,13 +67,12 @@ impl Host {
     }
 }
 
-/// The files from which the config may have given a secret its value: its env files, and itself.
+/// The files in which the config may have a secret's value, or a copy: its env files, and itself.
 fn files_with_secrets<'a>(
     policy: &SandboxConfig,
     server: &'a McpServerConfig,
 ) -> impl Iterator<Item = &'a Path> {
     let has_secrets = !policy.secrets.is_empty();
-    let is_literal = policy.secrets.iter().any(|secret| server.env.contains_key(&secret.name));
-    let read = server.host_files.iter().filter(move |_| has_secrets).map(|file| &*file.path);
-    read.chain(server.origin.as_deref().filter(|_| is_literal)).filter(|path| path.exists())
+    let read = server.host_files.iter().map(|file| &*file.expanded_path);
+    read.chain(server.origin.as_deref()).filter(move |path| has_secrets && path.exists())
 }

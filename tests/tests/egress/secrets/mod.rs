@@ -53,7 +53,7 @@ impl Api {
         run.args(
             format!("tools {NATIVE} --protocol legacy --startup-timeout 300 {flags}").split(' '),
         );
-        run.env("SSL_CERT_FILE", workspace.join("site.pem"));
+        run.env("SSL_CERT_FILE", workspace.join("site.pem")).env("SETTINGS", "settings.txt");
         // It fails, since the command is no MCP server.
         let said = ran(run.env("TOKEN", "ghp_0000000000").env("OTHER", REAL)).err;
         (std::fs::read_to_string(workspace.join("found")).expect(&said), said)
@@ -164,17 +164,39 @@ fn a_dump_of_the_server_has_no_real_value_however_else_it_was_granted() {
 fn a_file_that_gives_the_value_is_hidden() {
     let Some(api) = Api::new() else { return };
     let scene = &api.lab.world.scene;
-    scene.write("settings.txt", format!("TOKEN={REAL}\n"));
     let script = "{ cat settings.txt servers.json; python3 server.py token bearer; } > found";
-    for (key, value) in [("envFile", json!("settings.txt")), ("env", json!({"TOKEN": REAL}))] {
-        let entry = json!({"command": "sh", "args": ["-c", script], key: value});
+    for (in_file, mut entry) in [
+        (true, json!({"envFile": "settings.txt"})),
+        (true, json!({"envFile": "${env:SETTINGS}"})),
+        (false, json!({"env": {"TOKEN": REAL}})),
+        (false, json!({"env": {"TOKEN": {"env": "OTHER"}, "COPY": REAL}})),
+    ] {
+        scene.write("settings.txt", if in_file { format!("TOKEN={REAL}\n") } else { "".into() });
+        (entry["command"], entry["args"]) = (json!("sh"), json!(["-c", script]));
         scene.write("servers.json", json!({"servers": {"a": entry}}).to_string());
         let found = |flags: &str| api.found(&format!("{flags} --config servers.json")).0;
         let hidden = found(SECRET);
-        assert!(hidden.contains("bearer welcome") && !hidden.contains(REAL), "{key}: {hidden}");
+        assert!(hidden.contains("bearer welcome") && !hidden.contains(REAL), "{entry}: {hidden}");
         assert_has(&found("--allow-host site.test:8443"), REAL);
-        scene.write("settings.txt", "");
     }
+}
+
+#[test]
+fn another_jwt_with_the_same_header_is_left_whole() {
+    const HEADER: &str = "eyJhbGciOiJIUzI1NiIsInR5cCI6IkpXVCJ9";
+    let Some(api) = Api::new() else { return };
+    let [real, other] = ["eyJzdWIiOiJtZSJ9.c2lnbmF0dXJlT25l", "eyJzdWIiOiJ5b3UifQ.YW5vdGhlck9uZQ"]
+        .map(|rest| format!("{HEADER}.{rest}"));
+    let script = format!(
+        r#"for it in "$TOKEN" {other}; do
+            curl -sS -H "Authorization: $it" https://site.test:8443/echo; echo
+        done; echo "$TOKEN""#
+    );
+    let mut run = api.run(&format!("{NATIVE} {SECRET}"));
+    let out = ran(run.env("TOKEN", &real).args(["sh", "-c", &script])).ok();
+    let [echoed, others, stand_in] = Vec::from_iter(out.lines())[..] else { panic!("{out}") };
+    assert!(stand_in.starts_with(HEADER) && !stand_in.ends_with("c2lnbmF0dXJlT25l"), "{stand_in}");
+    assert_eq!((echoed, others), (stand_in, &*other));
 }
 
 #[test]
@@ -292,7 +314,7 @@ fn a_translated_line_does_not_get_around_a_secret() {
 
     let container = "docker run -i --env-file settings.txt an-image";
     let is_hidden = |flags: &str| {
-        let plan = explained(&format!("--workspace . {flags}"), container);
+        let plan = explained(&format!("--workspace . --read-only {flags}"), container);
         plan.lines().any(|line| line.split_whitespace().eq(["hidden", file.to_str().unwrap()]))
     };
     assert!(is_hidden(SECRET) && !is_hidden(""));

@@ -123,7 +123,8 @@ impl<'a> Expander<'a> {
             found.remove(&field.key);
         }
         let (variables, values) = found.clone().into_iter().unzip();
-        self.files.push(HostFile { path: self.shown(node, path), variables, values });
+        let shown = self.shown(node, path.clone());
+        self.files.push(HostFile { path: shown, expanded_path: path, variables, values });
         Ok(found.into_iter().collect())
     }
 
@@ -157,8 +158,8 @@ impl<'a> Expander<'a> {
             Token::File(path) => {
                 let path = location.resolve(node, path, Some(location.directory()))?;
                 let value = host_file::text(node, &path)?.trim().to_owned();
-                let values = vec![value.clone()];
-                self.files.push(HostFile { path, variables: Vec::new(), values });
+                let (expanded_path, values) = (path.clone(), vec![value.clone()]);
+                self.files.push(HostFile { path, expanded_path, variables: Vec::new(), values });
                 Ok(value)
             }
             Token::Workspace => text(workspace.as_deref(), "the workspace folder"),
