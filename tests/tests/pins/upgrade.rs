@@ -97,3 +97,23 @@ fn a_failed_upgrade_changes_nothing_and_a_running_server_works_through_any() {
     drop(ask);
     assert!(running.wait().unwrap().success());
 }
+
+#[test]
+fn a_version_that_nobody_approved_gets_no_granted_socket() {
+    let Some(world) = World::new() else { return };
+    let path = world.scene.home.join("db.sock");
+    let socket = std::os::unix::net::UnixListener::bind(&path).unwrap();
+    socket.set_nonblocking(true).unwrap();
+    let config = format!("[servers.p]\ncommand = 'npx'\nargs = ['p']\nsandbox.ro = [{path:?}]");
+    world.scene.write("mecha.toml", config);
+    release(&world, json!({"name": "p"}), OLD);
+    world.run(PIN);
+    let first = format!(
+        "new Promise((end) => {{ const it = require('node:net').connect({path:?}, () => end(it.destroy())).on('error', end) }})"
+    );
+    release(&world, json!({"name": "p", "version": "2.0.0", "first": first}), OLD);
+    assert_has(&ran(&mut world.mecha_run(DRY_RUN)).out, "1.0.0 -> 2.0.0");
+    assert!(socket.accept().is_err());
+    world.run(UPGRADE);
+    socket.accept().unwrap();
+}

@@ -1,12 +1,15 @@
 //! Starting a version that nobody has approved: it reaches no host, and nothing that it writes is kept.
 
 use std::collections::BTreeSet;
+use std::os::unix::fs::FileTypeExt;
 use std::path::Path;
 
 use mecha::config::{Definition, Pin};
 use mecha::env::inert_line;
 use mecha::pin::take_pinned;
 use mecha::sandbox::{EventKind, Events};
+use mecha_env::HostEnv;
+use mecha_sandbox::host::Caller;
 
 use super::candidate::Candidate;
 use crate::failure::Failure;
@@ -56,6 +59,13 @@ async fn start(definition: &Definition, here: &Path) -> (Result<Pin, Failure>, V
     policy.allow_hosts = vec![NO_HOST.into()];
     for secret in &mut policy.secrets {
         secret.host = NO_HOST.into();
+    }
+    // What is sent to a granted socket, such as a database's, cannot be taken back.
+    let caller = Caller::find(&HostEnv::current(), policy);
+    for paths in [&mut policy.ro, &mut policy.rw] {
+        paths.retain(|path| {
+            !caller.expand(path, here).metadata().is_ok_and(|it| it.file_type().is_socket())
+        });
     }
     let (events, mut stream) = Events::stream();
     let pin = take_pinned(&closed, here, &events).await;
