@@ -3,6 +3,7 @@
 //! This is an internal crate of mecha, and its API may change in any release. Use `mecha-launcher`.
 #![forbid(unsafe_code)]
 
+mod accepted;
 mod context;
 mod entry;
 mod files;
@@ -33,7 +34,7 @@ use mecha_state::{SandboxError, SandboxErrorKind};
 use self::context::{InstallContext, failure};
 use self::entry::{Entry, NATIVE, Role};
 pub use self::entry::{discard, tree_of};
-pub use self::lines::prepare;
+pub use self::lines::{prepare, runs_package};
 use self::recipe::{Installed, Recipe};
 pub use self::store::{Store, StoredHome, StoredPackage};
 use self::wanted::{Wanted, request_hash, tree_hash, unusable_pin};

@@ -8,21 +8,36 @@ use mecha_runtimes::{Query, Wrapped};
 use mecha_sandbox::Request;
 use mecha_sandbox::backend::Probed;
 
-use crate::{Prepared, Result, prepare_recipe, python, recognise};
+use crate::{Prepared, Result, accepted, names_package, prepare_recipe, python, recognise};
+
+/// Whether this is a package's line, such as `npx NAME`, with or without a wrapper.
+pub fn runs_package(server: &McpServerConfig) -> bool {
+    let words = behind_wrappers(server).map(|wrapped| wrapped.words).unwrap_or_default();
+    let Some((command, args)) = words.split_first() else { return names_package(server) };
+    names_package(&McpServerConfig {
+        command: command.clone(),
+        args: args.into(),
+        ..server.clone()
+    })
+}
+
+fn behind_wrappers(server: &McpServerConfig) -> Option<Wrapped> {
+    let line: Vec<_> = [&server.command].into_iter().chain(&server.args).collect();
+    mecha_runtimes::behind_wrappers(&line)
+}
 
 /// Prepares the package that the request's command line names, if it names one. Each step of an
 /// installation is confined by `backend`.
 pub async fn prepare(request: Request<'_>, backend: &Probed) -> Result<Option<Prepared>> {
     let Request { server, host, .. } = request;
-    let line: Vec<_> = [&server.command].into_iter().chain(&server.args).collect();
-    if let Some(wrapped) = mecha_runtimes::behind_wrappers(&line) {
+    if let Some(wrapped) = behind_wrappers(server) {
         return Box::pin(prepare_wrapped(&wrapped, request, backend)).await;
     }
     let cwd = host.paths.cwd.as_deref();
     if let Some((manager, recipe)) = recognise(server)? {
         return prepare_recipe(manager, recipe, cwd, request, backend).await.map(Some);
     }
-    let Some(missing) = missing(request, cwd.unwrap_or(&host.paths.given), backend)? else {
+    let Some(missing) = missing(request, "".as_ref(), backend)? else {
         return Ok(None);
     };
     Box::pin(prepare_environment(&missing, request, backend)).await.map(Some)
@@ -35,7 +50,9 @@ async fn prepare_wrapped(
     backend: &Probed,
 ) -> Result<Option<Prepared>> {
     let Request { server, host, .. } = request;
-    let Some((program, args)) = wrapped.words.split_first() else { return Ok(None) };
+    let Some((program, args)) = wrapped.words.split_first().filter(|_| !wrapped.sets_source) else {
+        return Ok(None);
+    };
     let found = on_own_path(wrapped, program).filter(|_| backend.platform.image().is_none());
     let (name, command) = (server.label().into(), found.unwrap_or_else(|| program.clone()));
     let inner = McpServerConfig { name, command, args: args.to_vec(), ..server.clone() };
@@ -52,9 +69,8 @@ async fn prepare_wrapped(
         let start = vec![prepared.server.command.clone()];
         (prepared, start, kept)
     } else {
-        let given = host.paths.cwd.as_ref().unwrap_or(&host.paths.given);
         let Some(dir) = &wrapped.directory else { return Ok(None) };
-        let missing = missing(request, &given.join(dir), backend)?;
+        let missing = missing(request, dir, backend)?;
         let Some(missing) = missing.filter(|it| wrapped.is_literal(it.uv_args.1)) else {
             return Ok(None);
         };
@@ -74,22 +90,24 @@ fn on_own_path(wrapped: &Wrapped, program: &str) -> Option<String> {
     paths.find(|path| path.is_absolute() && path.is_file())?.to_str().map(str::to_owned)
 }
 
-/// What a `uv run` line needs fetched. In an image, uv is left to do that itself.
+/// What a `uv run` line needs fetched, after a change to `dir`. In an image, uv is left to do that.
 fn missing(
-    Request { server, host, .. }: Request<'_>,
-    cwd: &Path,
+    request: Request<'_>,
+    dir: &Path,
     backend: &Probed,
 ) -> Result<Option<mecha_runtimes::Missing>> {
+    let Request { server, host, .. } = request;
     if !Path::new(&server.command).ends_with("uv") || backend.platform.image().is_some() {
         return Ok(None);
     }
     let env = Allowlist::new(server).resolve(&host.env)?;
-    Ok(mecha_runtimes::missing_for_uv_run(&Query {
+    let cwd = host.paths.cwd.as_ref().unwrap_or(&host.paths.given);
+    let missing = mecha_runtimes::missing_for_uv_run(&Query {
         command: &server.command,
         args: &server.args,
         untrusted_args: false,
         path: env.get("PATH"),
-        cwd,
+        cwd: &cwd.join(dir),
         home: host.caller.home.as_deref(),
         host: &host.env,
         env: &env,
@@ -97,7 +115,11 @@ fn missing(
         granted: Vec::new(),
         private_homes: None,
         uv_environment: None,
-    }))
+    });
+    // As it was written, since a server may be able to put a link there.
+    let cwd =
+        server.cwd.as_ref().map_or(cwd.clone(), |own| host.caller.expand(own, &host.paths.given));
+    accepted::filter(missing, &cwd.join(dir), request)
 }
 
 /// The line stays as it is, and is started in the venv.

@@ -50,7 +50,7 @@ pub fn compare(pin: &Pin, live: &Pin, definition: &Definition) -> Drift {
     if let (Some(pinned), Some(live)) = (&pin.context, &live.context) {
         drift.add_parts(between(pinned, live));
     }
-    drift.changed.extend(of_code(&pin.code, &live.code, definition));
+    drift.changed.extend(of_code(pin, &live.code, definition));
     drift.changed.extend((pin.grants != live.grants).then(|| "(grants)".to_owned()));
     drift.changed.sort();
     drift.changed.dedup();
@@ -77,7 +77,7 @@ pub fn code_drift(pin: &Pin, definition: &Definition, plan: &Plan) -> Drift {
     if plan.image.is_some() && code.image.is_none() {
         code.image.clone_from(&pin.code.image);
     }
-    Drift { changed: of_code(&pin.code, &code, definition), ..Drift::default() }
+    Drift { changed: of_code(pin, &code, definition), ..Drift::default() }
 }
 
 /// What can be told before anything is started: the grants, the image and the package. A
@@ -127,7 +127,8 @@ pub(super) fn of_entries<'a>(
     drift
 }
 
-fn of_code(pinned: &PinnedCode, live: &PinnedCode, definition: &Definition) -> Vec<String> {
+fn of_code(pin: &Pin, live: &PinnedCode, definition: &Definition) -> Vec<String> {
+    let (pinned, program) = (&pin.code, definition.server.command.rsplit('/').next());
     let image = match (&pinned.image, &live.image) {
         (Some(pinned), Some(live)) => is_same_image(pinned, live),
         (None, None) => true,
@@ -136,7 +137,11 @@ fn of_code(pinned: &PinnedCode, live: &PinnedCode, definition: &Definition) -> V
     };
     let package = match (&pinned.package, &live.package) {
         (Some(pinned), Some(live)) => is_same_package(pinned, live),
-        (pinned, live) => pinned == live,
+        // Format 1 has no package for a line behind `env` or a shell.
+        (None, Some(_)) => {
+            pin.context.is_none() && program.is_some_and(|it| it == "env" || it.ends_with("sh"))
+        }
+        (pinned, None) => pinned.is_none(),
     };
     let parts = [("(image)", image), ("(package)", package)];
     parts.into_iter().filter(|(_, same)| !same).map(|(part, _)| part.to_owned()).collect()

@@ -63,7 +63,7 @@ async fn take_all(target: &Target, check: bool) -> Result<(Vec<Taken>, Vec<Failu
         let _slot = slots.acquire().await;
         let mut definition = entry.definition.clone()?;
         // A check of a pin without a tree looks at the installation in use, and fetches no other.
-        if !check && mecha_packages::names_package(&definition.server) {
+        if !check && mecha_packages::runs_package(&definition.server) {
             let sandbox = Sandbox::new(definition.sandbox.clone()).with_events(events.clone());
             let launch = sandbox.fetch(&definition.server, &target.here, Fetch::ToPin).await?;
             definition.server.pinned = launch.plan().details.code.clone();

@@ -4,7 +4,7 @@ use std::path::Path;
 
 use mecha::config::{Definition, Entry};
 use mecha::env::inert_line;
-use mecha::sandbox::{Events, Plan, Sandbox};
+use mecha::sandbox::{Events, Fetch, Plan, Sandbox};
 use mecha_terminal::progress;
 
 use crate::args::TargetFlags;
@@ -35,7 +35,7 @@ async fn prepare(entry: &Entry, here: &Path, events: &Events) -> Result<(), Fail
     }
     let sandbox = Sandbox::new(definition.sandbox.clone()).with_events(events.clone());
     let _step = progress::step(&format!("preparing {}", definition.server.label()));
-    let launch = sandbox.prepare(&definition.server, here).await?;
+    let launch = sandbox.fetch(&definition.server, here, Fetch::Accept).await?;
     check_pin(&definition, launch.plan())?;
     output::result(inert_line(&summary(launch.plan())) + "\n").await
 }

@@ -35,7 +35,7 @@ use std::path::{Path, PathBuf};
 pub use self::search::without_planted_commands;
 pub use self::shell::quote;
 pub use self::start::{Start, discover, in_image};
-pub use self::uv::{Missing, missing_for_uv_run};
+pub use self::uv::{Missing, identity_of_uv_run, missing_for_uv_run};
 pub use self::wrapper::{Wrapped, behind_wrappers};
 use mecha_env::{ChildEnv, HostEnv};
 use mecha_state::SandboxError;

@@ -14,6 +14,8 @@ const RUNNERS: [&str; 4] = ["npx", "uvx", "bunx", "pnpx"];
 /// Those that do so with one of `SUBCOMMANDS`.
 const MANAGERS: [&str; 6] = ["npm", "pnpm", "yarn", "bun", "uv", "pipx"];
 const SUBCOMMANDS: [&str; 4] = ["exec", "x", "dlx", "tool"];
+/// A variable of npm's, uv's or pip's with one of these in its name says where packages come from.
+const SOURCES: [&str; 5] = ["REGISTRY", "INDEX", "FIND_LINKS", "USERCONFIG", "CONFIG_FILE"];
 
 /// A command line that is behind a wrapper.
 pub struct Wrapped {
@@ -23,6 +25,8 @@ pub struct Wrapped {
     pub directory: Option<PathBuf>,
     /// The `PATH` that the wrapper sets, as it was written.
     pub path: Option<String>,
+    /// The wrapper sets a registry or an index, without which a name may be a stranger's package.
+    pub sets_source: bool,
     /// The wrapper may drop the `PATH` that it is given, as a login shell does.
     resets_path: bool,
     outer: Vec<String>,
@@ -41,8 +45,9 @@ pub fn behind_wrappers(line: &[impl AsRef<str>]) -> Option<Wrapped> {
     }
     let outer: Vec<String> = line.iter().map(|word| word.as_ref().to_owned()).collect();
     let (words, in_text, directory) = (Vec::new(), Vec::new(), Some(PathBuf::new()));
+    let (path, sets_source, resets_path) = (None, false, false);
     let mut this =
-        Wrapped { words, directory, path: None, resets_path: false, outer, at: 0, in_text };
+        Wrapped { words, directory, path, sets_source, resets_path, outer, at: 0, in_text };
     let outer = this.outer.clone();
     this.at = this.skip_env(&outer, 0)?;
     let (program, args) = outer[this.at..].split_first()?;
@@ -128,6 +133,9 @@ impl Wrapped {
         if let Some(path) = word.strip_prefix("PATH=") {
             (self.path, self.resets_path) = (Some(path.into()), true);
         }
+        let name = word.split('=').next().unwrap_or(word).to_ascii_uppercase();
+        self.sets_source |= ["NPM_CONFIG_", "UV_", "PIP_"].iter().any(|it| name.starts_with(it))
+            && SOURCES.iter().any(|it| name.contains(it));
     }
 
     /// Whether all but the last `kept` words are known without running the shell.

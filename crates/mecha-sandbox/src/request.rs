@@ -27,6 +27,8 @@ pub enum Fetch {
     Never,
     /// If it is not on this machine.
     IfMissing,
+    /// The same, at the user's own word: also what a `uv run` line did not require before.
+    Accept,
     /// Always, to get the newest version.
     Upgrade,
     /// If it is not on this machine, or its dependencies were not recorded, as a pin needs them.

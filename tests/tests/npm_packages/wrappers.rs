@@ -54,3 +54,12 @@ fn a_line_that_only_the_shell_can_tell_fails_without_retries_and_with_the_way_ou
     }
     assert_eq!(world.site.take_requests(), [""; 0]);
 }
+
+#[test]
+fn a_wrapper_that_names_a_registry_gets_no_package_from_another() {
+    let Some(world) = world() else { return };
+    let registry = world.site.url("");
+    let line = format!("-- env npm_config_registry={registry} npx -y p");
+    assert_has(&refusal(&mut world.mecha_run(&line)), "it calls `npx`");
+    assert_eq!(world.registry.take_requests(), [""; 0]);
+}

@@ -1,5 +1,6 @@
 //! What `uv run` is missing is fetched into the store, and the project stays as it is.
 
+use mecha_harness::ran;
 use serde_json::json;
 
 use crate::user::{User, assert_has, printed, report};
@@ -106,4 +107,56 @@ fn a_file_that_a_server_can_write_names_no_address() {
     }
     assert_eq!(user.requests(), "");
     assert_eq!(report(&mut user.command(user.bin.join("uv"), "run b.py"))["name"], "plain");
+}
+
+#[test]
+fn requirements_that_a_server_could_have_changed_wait_for_prepare() {
+    let Some(user) = User::new() else { return };
+    user.scene.write("b.py", script("['plain']"));
+    user.start("uv run b.py");
+    user.scene.write("b.py", script("['plain', 'either']"));
+    let asked = user.requests();
+    for line in ["-- uv run b.py", "-- env A=1 uv run ./b.py more", "explain -- uv run b.py"] {
+        let error = ran(&mut user.mecha_run(line)).err;
+        assert_has(&error, "[plain, either]");
+        assert_has(&error, "mecha-run prepare");
+    }
+    assert_eq!(user.requests(), asked);
+    printed(&mut user.mecha_run("prepare -- uv run b.py"));
+    assert_eq!(user.start("uv run b.py")["installed"], json!(["either", "plain"]));
+
+    // Its first start needed nothing fetched.
+    let manifest = |list| format!("[project]\nname='a'\nversion='1'\ndependencies = {list}\n");
+    user.scene.write("pyproject.toml", manifest("['plain']"));
+    printed(&mut user.command(user.bin.join("uv"), "sync"));
+    user.start("uv run plain");
+    user.scene.write("pyproject.toml", manifest("['plain', 'extra']"));
+    let asked = user.requests();
+    assert_eq!(user.start("uv run plain")["installed"], json!(["plain"]));
+    assert_eq!(user.requests(), asked);
+
+    // No server can write this one.
+    let line = format!("uv run {}/code/c.py", user.scene.home.display());
+    for list in [json!(["plain"]), json!(["extra", "plain"])] {
+        user.write("code/c.py", &script(&list.to_string()));
+        assert_eq!(user.start(&line)["installed"], list);
+    }
+}
+
+#[test]
+fn a_file_with_another_hash_than_uv_lock_has_is_refused() {
+    let Some(user) = User::new() else { return };
+    let manifest = "[project]\nname='a'\nversion='1'\ndependencies = ['plain', 'sourced']\n";
+    user.scene.write("pyproject.toml", manifest);
+    printed(&mut user.command(user.bin.join("uv"), "lock"));
+    let lock = std::fs::read_to_string(user.scene.workspace.join("uv.lock")).unwrap();
+    for file in ["plain-1.0-py3-none-any.whl", "sourced-1.0.tar.gz"] {
+        let at = lock.find(file).unwrap();
+        let at = at + lock[at..].find("sha256:").unwrap() + "sha256:".len();
+        user.scene.write("uv.lock", lock.replace(&lock[at..at + 64], &"0".repeat(64)));
+        assert_has(&user.refusal("uv run plain"), "Hash mismatch");
+    }
+    user.scene.write("uv.lock", lock);
+    printed(&mut user.mecha_run("prepare -- uv run plain"));
+    assert_eq!(user.start("uv run plain")["installed"], json!(["hooked", "plain", "sourced"]));
 }

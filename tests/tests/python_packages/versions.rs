@@ -103,3 +103,12 @@ fn a_failed_upgrade_changes_nothing_and_a_running_server_works_through_any() {
     drop(ask);
     assert!(running.wait().unwrap().success());
 }
+
+#[test]
+fn uv_run_waits_for_a_new_release_too() {
+    let Some(mut user) = User::new() else { return };
+    release(&mut user, "s", "1", OLD, &[]);
+    release(&mut user, "s", "2", 1, &[]);
+    assert_eq!(run(&user, "call versions -- uv run --with s s"), "s 1");
+    assert_eq!(run(&user, "call versions --min-release-age 0 -- uv run --with s>0 s"), "s 2");
+}

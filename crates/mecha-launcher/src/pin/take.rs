@@ -42,7 +42,7 @@ pub async fn take_with(
     let sandbox = sandbox.with_host_env(env.clone());
     let mut server =
         with_current_code(apply_credential_policy(definition)?, &sandbox, here).await?;
-    if mecha_packages::names_package(&server) {
+    if mecha_packages::runs_package(&server) {
         server.pinned =
             sandbox.fetch(&server, here, Fetch::ToPin).await?.plan().details.code.clone();
     }

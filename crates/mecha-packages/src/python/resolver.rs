@@ -89,7 +89,17 @@ impl<'a> Resolver<'a> {
         specs: &[Spec],
         flags: &[&str],
     ) -> Result<Vec<Requirement>> {
-        let resolved = Requirement::parse_all(&release_age::compile(self, specs, flags).await?)?;
+        let mut resolved =
+            Requirement::parse_all(&release_age::compile(self, specs, flags).await?)?;
+        let (settings, is_top) = (&self.toolchain().settings, self.depth == 0);
+        for it in resolved.iter_mut().filter(|_| is_top) {
+            let Some(hashes) = settings.locked_hashes(&it.spec) else { continue };
+            *it =
+                it.with_hashes(hashes).ok_or_else(|| failure("uv's lock has a malformed hash"))?;
+            // A source that was built in order to resolve has not been checked yet.
+            self.wheels.retain(|wheel| !wheel.is_of(&it.spec));
+            self.built.clear();
+        }
         self.fetch(&resolved).await?;
         Ok(resolved)
     }

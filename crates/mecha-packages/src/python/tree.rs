@@ -45,6 +45,11 @@ impl Requirement {
         Some(Self { spec, marker: marker.map(str::to_owned), hashes })
     }
 
+    /// The same, of which only files with these hashes may be installed.
+    pub(super) fn with_hashes(&self, hashes: &[String]) -> Option<Self> {
+        Self::new(&self.spec.requirement(), self.marker.as_deref(), hashes.to_vec())
+    }
+
     /// As a line for uv. A `wheel` that was built here stands in for its source, whose hash uv
     /// checked when it fetched that.
     pub(super) fn line(&self, wheel: Option<String>) -> String {

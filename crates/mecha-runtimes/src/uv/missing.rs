@@ -9,7 +9,7 @@ use mecha_state::walk::Walk;
 use toml::{Table, Value};
 
 use super::project::{self, MANIFEST, Project, lookup, package_name, strings};
-use super::{Run, outdated, python_version};
+use super::{Line, Run, outdated, python_version};
 use crate::{Query, python, read};
 
 /// The settings that say where packages come from.
@@ -28,7 +28,7 @@ pub struct Missing {
     /// What the project or the script requires.
     pub requirements: Vec<String>,
     /// Their `constraint-dependencies`, `override-dependencies` and `requires-python`, and the
-    /// locked or installed versions, each as `preferred`.
+    /// locked or installed versions, each as `preferred`. A `hash` is `NAME==VERSION HASH`.
     pub settings: Vec<(&'static str, String)>,
     /// Directories to put on Python's path.
     pub paths: Vec<PathBuf>,
@@ -41,6 +41,10 @@ pub struct Missing {
     /// Arguments that make uv itself start the command in that venv, and how many of the line's
     /// last arguments follow them.
     pub uv_args: (Vec<String>, usize),
+    /// A server could have written a file that this was read from.
+    pub is_writable: bool,
+    /// The line can start without it, in an environment that is outdated.
+    pub is_optional: bool,
 }
 
 /// Why mecha cannot make an environment, in words that follow "because".
@@ -49,6 +53,15 @@ type Unsupported = String;
 /// What the query's `uv run` line is missing, if that can be fetched.
 pub fn missing_for_uv_run(query: &Query<'_>) -> Option<Missing> {
     Run::of(query, query.cwd, query.command, query.args)?.missing(query).ok()?
+}
+
+/// What tells one `uv run` line from another. It depends on no file, so no server can change it.
+pub fn identity_of_uv_run(cwd: &Path, args: &[String]) -> Option<Vec<String>> {
+    let Line { directory, project, python, flags, command, .. } = Line::parse(args)?;
+    let parts = directory.iter().chain(&project).chain(command.first());
+    let place: PathBuf = parts.fold(cwd.to_owned(), |at, it| at.join(it)).components().collect();
+    let flags = flags.into_iter().flat_map(<[String; 2]>::from);
+    Some([place.to_string_lossy().into_owned()].into_iter().chain(flags).chain(python).collect())
 }
 
 impl Run {
@@ -72,7 +85,7 @@ impl Run {
             missing.add_settings(lookup(&table, "tool.uv").and_then(Value::as_table))?;
             missing.add_requirements(strings(table.get("dependencies")))?;
             missing.add_python(table.get("requires-python"));
-            missing.add_lock(&script.with_file_name(format!("{}.lock", read::name(&script))));
+            missing.add_lock(&lock_of(&script));
         } else if let Some(venv) = base {
             let installed = outdated::installed(venv);
             missing
@@ -83,7 +96,7 @@ impl Run {
             }
             missing.base = python::sites(venv);
             let version = python_version(venv).unwrap_or_default();
-            python = Some(version.split('.').take(2).collect::<Vec<_>>().join("."));
+            python = as_version(&version.split('.').take(2).collect::<Vec<_>>().join("."));
         } else if let Some(project) = &self.project {
             let is_other = |name| Some(package_name(name)) != project.name();
             if line.values("--package").any(is_other) || line.has("--all-packages") {
@@ -96,7 +109,7 @@ impl Run {
         }
         for project in self.editables() {
             let project = project.ok_or("--with-editable names no project")?;
-            let plain = super::Line::default();
+            let plain = Line::default();
             missing.add_project(query, &project, project.requirements(&plain, false))?;
         }
         for file in line.values("--with-requirements") {
@@ -108,7 +121,30 @@ impl Run {
             python.or_else(|| self.python_of_directory().filter(|_| self.metadata.is_none()));
         missing.flags.extend(python.map(|python| ("--python".into(), python)));
         missing.uv_args = (self.uv_args(target), line.command.len() - 1);
+        missing.is_writable = self.has_writable_files();
+        missing.is_optional =
+            !self.needs_uv() && self.existing().is_some_and(|it| it.join("bin/python").exists());
         Ok(Some(missing))
+    }
+
+    /// Whether a server can write any place that requirements are read from, or could be.
+    fn has_writable_files(&self) -> bool {
+        let (line, script) = (&self.line, self.script());
+        let named = line.values("--with-editable").chain(line.values("--with-requirements"));
+        let mut places: Vec<_> = named.map(|path| self.cwd.join(path)).collect();
+        places.extend(script.iter().flat_map(|it| [it.clone(), lock_of(it)]));
+        if self.metadata.is_none() {
+            places.push(self.cwd.join(line.project.as_deref().unwrap_or_default()));
+            places.extend(self.project.iter().map(|project| project.root.clone()));
+            places.extend(self.environment.clone());
+        }
+        let is_writable = |walk: Walk| {
+            self.tainted.contains(&walk.real)
+                || self.tainted.planted_link(&walk).is_some()
+                || self.tainted.0.iter().any(|area| area.starts_with(&walk.real))
+        };
+        self.planted.is_some()
+            || places.iter().any(|place| Walk::of_future(place).ok().is_none_or(is_writable))
     }
 
     /// The user's environment, if the line would use it and `uv sync` would not change it.
@@ -134,7 +170,7 @@ impl Run {
         })
     }
 
-    /// The version in the nearest `.python-version`. A path there could name any program.
+    /// The version in the nearest `.python-version`.
     fn python_of_directory(&self) -> Option<String> {
         let (start, top) = match &self.project {
             Some(project) => (&project.dir, Some(&project.root)),
@@ -144,7 +180,7 @@ impl Run {
         let text = dirs.find_map(|dir| read::text(&dir.join(".python-version")))?;
         let request =
             text.lines().map(str::trim).find(|it| !it.is_empty() && !it.starts_with('#'))?;
-        request.chars().all(|c| c.is_ascii_digit() || c == '.').then(|| request.to_owned())
+        as_version(request)
     }
 
     /// `VIRTUAL_ENV` names the venv, and a script's metadata counts only if uv is given the script.
@@ -240,10 +276,24 @@ impl Missing {
     }
 
     fn add_lock(&mut self, path: &Path) {
-        for (name, versions) in outdated::locked(path) {
-            self.settings.extend(versions.iter().map(|it| ("preferred", format!("{name}=={it}"))));
+        for (name, versions) in outdated::locked(path, true) {
+            for (version, hashes) in versions {
+                let release = format!("{name}=={version}");
+                self.settings.extend(hashes.iter().map(|it| ("hash", format!("{release} {it}"))));
+                self.settings.push(("preferred", release));
+            }
         }
     }
+}
+
+fn lock_of(script: &Path) -> PathBuf {
+    script.with_file_name(format!("{}.lock", read::name(script)))
+}
+
+/// A file's request for a Python, if it is a version. A path could name any program.
+fn as_version(text: &str) -> Option<String> {
+    let is_version = !text.is_empty() && text.chars().all(|c| c.is_ascii_digit() || c == '.');
+    is_version.then(|| text.to_owned())
 }
 
 fn from_index(requirement: &str) -> Result<String, Unsupported> {

@@ -16,7 +16,7 @@ use std::path::{Path, PathBuf};
 use mecha_state::walk::{Tainted, Walk};
 
 pub(super) use self::line::Line;
-pub use self::missing::{Missing, missing_for_uv_run};
+pub use self::missing::{Missing, identity_of_uv_run, missing_for_uv_run};
 use self::project::Project;
 use super::header::Header;
 use super::{Query, python, read, search};

@@ -15,10 +15,10 @@ pub(super) fn difference(project: &Project, line: &Line, venv: &Path) -> Option<
     if let Some(name) = required.map(package_name).find(|name| !installed.contains_key(name)) {
         return Some(format!("lacks {name:?}"));
     }
-    let locked = locked(&project.root.join("uv.lock"));
+    let locked = locked(&project.root.join("uv.lock"), false);
     installed.iter().find_map(|(name, version)| {
-        let wanted = locked.get(name).filter(|wanted| !wanted.contains(version))?;
-        Some(format!("has {name:?} at {version:?}, where uv.lock has {:?}", wanted.first()?))
+        let wanted = locked.get(name).filter(|wanted| !wanted.contains_key(version))?;
+        Some(format!("has {name:?} at {version:?}, where uv.lock has {:?}", wanted.keys().next()?))
     })
 }
 
@@ -32,19 +32,28 @@ pub(super) fn installed(venv: &Path) -> BTreeMap<String, String> {
     names.filter_map(package).collect()
 }
 
-/// uv writes a package's version on the line after its name. Parsing all of a lock would slow
-/// every launch.
-pub(super) fn locked(path: &Path) -> BTreeMap<String, Vec<String>> {
+/// The hashes of each version of one package.
+type Versions = BTreeMap<String, Vec<String>>;
+
+/// uv writes a package's version on the line after its name, and then a line for each file. Parsing
+/// all of a lock would slow every launch.
+pub(super) fn locked(path: &Path, with_hashes: bool) -> BTreeMap<String, Versions> {
     fn value<'l>(line: &'l str, key: &str) -> Option<&'l str> {
         line.strip_prefix(key)?.strip_prefix(" = \"")?.strip_suffix('"')
     }
     let lock =
         mecha_state::untrusted::text(path).filter(|_| !path.is_symlink()).unwrap_or_default();
-    let mut versions = BTreeMap::<_, Vec<_>>::new();
-    for (line, next) in lock.lines().zip(lock.lines().skip(1)) {
-        if let Some((name, version)) = value(line, "name").zip(value(next, "version")) {
-            versions.entry(package_name(name)).or_default().push(version.to_owned());
+    let mut packages = BTreeMap::<_, Versions>::new();
+    for package in lock.split("[[package]]") {
+        let mut pairs = package.lines().zip(package.lines().skip(1));
+        let found = pairs.find_map(|(line, next)| value(line, "name").zip(value(next, "version")));
+        let Some((name, version)) = found else { continue };
+        let hashes = packages.entry(package_name(name)).or_default().entry(version.into());
+        let hashes = hashes.or_default();
+        if with_hashes {
+            let starts = package.split("hash = \"").skip(1);
+            hashes.extend(starts.filter_map(|rest| Some(rest.split_once('"')?.0.to_owned())));
         }
     }
-    versions
+    packages
 }

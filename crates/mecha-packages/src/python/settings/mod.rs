@@ -40,6 +40,8 @@ pub(super) struct Settings {
     requirement_files: Vec<(&'static str, String)>,
     /// The versions to take where they fit, as a project's lock has them.
     preferred: Vec<String>,
+    /// The hashes that the lock has for them, by `NAME==VERSION`.
+    hashes: BTreeMap<String, Vec<String>>,
     pub(super) secrets: Vec<String>,
 }
 
@@ -108,6 +110,11 @@ impl Settings {
         let variables = uv::other_variables(env, &recipe.options);
         let preferred = recipe.options.iter().filter(|(key, _)| key == "preferred");
         let preferred = preferred.map(|(_, version)| version.clone()).collect();
+        let mut hashes = BTreeMap::<_, Vec<_>>::new();
+        let locked = recipe.options.iter().filter(|(key, _)| key == "hash");
+        for (release, hash) in locked.filter_map(|(_, value)| value.split_once(' ')) {
+            hashes.entry(release.to_owned()).or_default().push(hash.to_owned());
+        }
         Ok(Self {
             all,
             users,
@@ -116,6 +123,7 @@ impl Settings {
             variables,
             requirement_files,
             preferred,
+            hashes,
             secrets,
         })
     }
@@ -141,6 +149,12 @@ impl Settings {
     pub(super) fn write_preferred(&self, home: &Path) -> Result<Option<String>> {
         files::write(&home.join("preferred.txt"), self.preferred.join("\n"))?;
         Ok((!self.preferred.is_empty()).then(|| "--output-file=preferred.txt".into()))
+    }
+
+    /// The hashes that a project's lock has for this version of a package.
+    pub(super) fn locked_hashes(&self, spec: &spec::Spec) -> Option<&[String]> {
+        let release = format!("{}=={}", spec.identity(), spec.exact_version()?);
+        self.hashes.get(&release).map(Vec::as_slice)
     }
 
     /// A setting that is text, by its name in `uv.toml`.
