@@ -6,7 +6,8 @@ use sha2::Digest;
 
 /// An entry's times, device, inode, mode, owner and size.
 const STAT_BYTES: usize = 40;
-const MODE: std::ops::Range<usize> = 24..28;
+/// The stage of a conflict that holds what `HEAD` has.
+const OURS: u16 = 2;
 const ASSUME_VALID: u16 = 0x8000;
 const EXTENDED: u16 = 0x4000;
 const MAX_NAME_FIELD: usize = 0xfff;
@@ -16,25 +17,17 @@ const SPARSE: &[u8] = b"sdir";
 /// Version 4 stores a name as a change to the last, so that a small file could fill the memory.
 const MAX_NAMES_BYTES: usize = 256 << 20;
 
-#[derive(Clone, Default)]
+#[derive(Default)]
 pub(crate) struct Index {
     /// By name and stage, which is git's order.
     entries: BTreeMap<(Vec<u8>, u16), Entry>,
     is_sparse: bool,
 }
 
-#[derive(Clone)]
 struct Entry {
     stat_and_id: Vec<u8>,
     assume_valid: u16,
     extended: u16,
-}
-
-impl Entry {
-    /// What is staged, as opposed to what is known of the work tree.
-    fn staged(&self) -> (&[u8], &[u8], u16) {
-        (&self.stat_and_id[MODE], &self.stat_and_id[STAT_BYTES..], self.extended & !SKIP_WORKTREE)
-    }
 }
 
 impl Index {
@@ -90,42 +83,17 @@ impl Index {
         [bytes, checksum].concat()
     }
 
-    /// Tells git not to look for the other files. Returns whether one of those has a conflict.
-    pub(crate) fn skip_all_but(&mut self, is_shown: impl Fn(&[u8]) -> bool) -> bool {
-        let mut has_conflict = false;
-        for ((_, stage), entry) in self.entries.iter_mut().filter(|((name, _), _)| !is_shown(name))
-        {
-            entry.extended |= SKIP_WORKTREE;
-            has_conflict |= *stage != 0;
-        }
-        has_conflict
-    }
-
-    /// Whether git would report the same from both.
-    pub(crate) fn says_the_same(&self, other: &Self) -> bool {
-        let mut pairs = self.entries.iter().zip(&other.entries);
-        self.entries.len() == other.entries.len()
-            && pairs
-                .all(|((a, x), (b, y))| (a, x.staged(), x.extended) == (b, y.staged(), y.extended))
-    }
-
-    /// Stages here what was staged between `old` and `new`. Returns whether that is anything.
-    pub(crate) fn apply(&mut self, old: &Self, new: &Self) -> bool {
-        let mut has_changed = false;
-        for key in old.entries.keys().filter(|key| !new.entries.contains_key(key)) {
-            has_changed |= self.entries.remove(key).is_some();
-        }
-        for (key, entry) in &new.entries {
-            if old.entries.get(key).is_none_or(|old| old.staged() != entry.staged()) {
-                // In a sparse index, a new entry may be from a directory that the user has left out.
-                let like = self.entries.get(key).or(self.is_sparse.then_some(entry));
-                let skip = like.map_or(0, |like| like.extended & SKIP_WORKTREE);
-                let extended = entry.extended & !SKIP_WORKTREE | skip;
-                self.entries.insert(key.clone(), Entry { extended, ..entry.clone() });
-                has_changed = true;
+    /// Tells git not to look for the other files. It would still look for one with a conflict, and
+    /// find it deleted, so that is shown as it was before the merge.
+    pub(crate) fn skip_all_but(&mut self, is_shown: impl Fn(&[u8]) -> bool) {
+        for ((name, stage), mut entry) in std::mem::take(&mut self.entries) {
+            if is_shown(&name) {
+                self.entries.insert((name, stage), entry);
+            } else if stage == 0 || stage == OURS {
+                entry.extended |= SKIP_WORKTREE;
+                self.entries.insert((name, 0), entry);
             }
         }
-        has_changed
     }
 }
 

@@ -12,12 +12,10 @@ use mecha_state::{file_lock, remove};
 
 use crate::sparse::{SparseCheckout, SparseCopy};
 
-/// How often the two git directories are compared.
+/// How often the real git directory is looked at.
 const INTERVAL: Duration = Duration::from_millis(50);
-/// How often the last changes are tried, while the user's git holds a lock.
-const MAX_LAST_TRIES: usize = 40;
 
-/// Keeps the copy in step. Dropping it carries the last changes over, and removes the copy.
+/// Keeps the copy in step. Dropping it removes the copy.
 pub struct SyncGuard(Option<(Sender<()>, JoinHandle<()>)>);
 
 impl Drop for SyncGuard {
@@ -50,27 +48,18 @@ impl SparseCheckout {
 }
 
 fn keep_in_step(mut copy: SparseCopy, stopped: &Receiver<()>, warn: impl Fn(String)) {
-    let mut reported = None;
+    let mut is_reported = false;
     loop {
-        if let Some(why) = copy.problem().filter(|why| reported != Some(*why)) {
-            warn(format!("git does not work for it while {why}"));
+        if copy.lacks_index && !is_reported {
+            warn(
+                "git does not work for it while the repository's index is split or damaged".into(),
+            );
         }
-        reported = copy.problem();
+        is_reported = copy.lacks_index;
         if stopped.recv_timeout(INTERVAL) != Err(RecvTimeoutError::Timeout) {
-            break;
+            return;
         }
         let _tried_again = copy.sync();
-    }
-    for tries in 1..=MAX_LAST_TRIES {
-        match copy.sync() {
-            Ok(()) => return,
-            Err(_) if tries < MAX_LAST_TRIES => thread::sleep(INTERVAL),
-            Err(error) => {
-                warn(format!(
-                    "your git index may lack its last changes ({error}); see `git status`"
-                ));
-            }
-        }
     }
 }
 

@@ -92,10 +92,14 @@ impl Search {
             self.below(&[dir.to_owned()], entering, found);
             return Ok(());
         }
-        let is_open = self.refusal(&dir.join(ANY_NAME))?.is_none();
+        let refusal = self.refusal(&dir.join(ANY_NAME))?;
+        let is_open = refusal.is_none();
         self.entry(path, kind, is_open, found)?;
+        // It was so from the start, even if it lies in a directory that is open, such as `/tmp`.
+        let is_read_only_grant =
+            refusal == Some(Cause::ReadOnly) && self.roots.iter().any(|root| root == dir);
         // So does a `pyvenv.cfg`, which makes the directory itself protected.
-        if let Some(above) = dir.parent().filter(|_| !is_open)
+        if let Some(above) = dir.parent().filter(|_| !is_open && !is_read_only_grant)
             && let Some(kind) = look::file_type(dir)?
             && self.refusal(&above.join(ANY_NAME))?.is_none()
         {

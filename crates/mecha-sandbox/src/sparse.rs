@@ -4,7 +4,7 @@ use std::path::Path;
 
 use mecha_git::{SyncGuard, literal_pattern, quote};
 
-use crate::host::{Enclosing, GIT_DIRECTORIES};
+use crate::host::Enclosing;
 use crate::{Files, Mount, MountKind, Plan};
 
 /// Settings for the server's git, which hold in this repository alone.
@@ -35,17 +35,13 @@ pub(crate) fn plan(plan: &mut Plan, files: &Files) {
     let is_mounted =
         |it: &Enclosing| plan.mounts.iter().any(|mount| mount.path == it.top.join(".git"));
     let Some(enclosing) = files.enclosing.clone().filter(is_mounted) else { return };
-    let (dir, writable) = (&enclosing.checkout.dir, enclosing.checkout.writable);
-    let mounted =
-        GIT_DIRECTORIES.iter().filter(|(name, _)| enclosing.checkout.mounted.contains(name));
-    let bind = |(name, opens): &(&str, bool)| {
-        Mount::bind(dir.join(name), writable && *opens, "of the repository above the workspace")
-    };
-    let binds: Vec<_> = mounted.map(bind).collect();
+    let dir = &enclosing.checkout.dir;
+    let bind = |name| Mount::bind(dir.join(name), false, "of the repository above the workspace");
+    let binds: Vec<_> = enclosing.checkout.mounted.iter().map(bind).collect();
     let is_in_bind =
         |path: &Path| binds.iter().any(|it| path != it.path && path.starts_with(&it.path));
     plan.mounts.retain(|mount| !mount.path.starts_with(dir) || is_in_bind(&mount.path));
-    let copy = MountKind::Bind { source: enclosing.copies.clone(), writable };
+    let copy = MountKind::Bind { source: enclosing.copies.clone(), writable: false };
     let reason =
         "the repository above the workspace, as a sparse checkout; its whole history is readable";
     plan.mounts.extend(binds.into_iter().chain([Mount::new(dir, copy, reason)]));

@@ -41,67 +41,68 @@ fn log_and_status_work_and_the_rest_is_out_of_sight() {
 }
 
 #[test]
-fn a_commit_keeps_the_rest_in_a_repository_a_linked_worktree_and_a_submodule() {
+fn git_write_changes_nothing_in_a_repository_a_linked_worktree_or_a_submodule() {
     let layouts = format!(
         "{FILES} && git worktree add -q ../linked && git init -q ../super
         git -C ../super submodule -q add \"$PWD\" sub"
     );
-    let script = "echo 2 >> a && touch new && git add -A && git commit -qam inside
-        git reset -q && git commit -q --allow-empty -am again
-        ! git add -f .env 2>/dev/null && ! touch \"$(git rev-parse --git-path hooks)/pre-commit\"";
+    let script = "echo 2 >> a; git status --short
+        for change in 'add a' 'commit -qam inside' 'switch -qc next' 'branch other' 'tag v1' \
+            'update-ref HEAD HEAD~' 'reset -q --soft HEAD~' 'pack-refs --all' 'hash-object -w a'
+        do git $change >/dev/null 2>&1 && echo \"$change\"; done
+        for name in HEAD index packed-refs hooks/pre-commit
+        do touch \"$(git rev-parse --git-path $name)\" 2>/dev/null && echo $name; done; true";
+    let state = "git for-each-ref && git symbolic-ref HEAD && git ls-files -st";
     for backend in Backend::all() {
         let scene = repository(&layouts);
         for top in [".", "../linked", "../super/sub"] {
             let there = |script: &str| host(&scene, &format!("cd {top} && {script}"));
-            there(
-                "echo mine >> top && echo A=1 > 'my app/.env' && echo .env >> .gitignore && git commit -qm env .gitignore",
-            );
-            sh(&backend, &scene, &format!("{top}/my app"), &["--git-write"], script).ok();
-            let tree = ".gitignore,my app/a,my app/new,other/b,top,";
-            assert_eq!(there(TREE), tree, "{backend:?} {top}");
-            assert_eq!(
-                there("git log -2 --format=%s && git status --short"),
-                "again\ninside\n M top"
-            );
-            assert_eq!(there("git fsck --no-dangling && git ls-files -t | cut -c1 | uniq"), "H");
+            let before = there(state);
+            let tried = sh(&backend, &scene, &format!("{top}/my app"), &["--git-write"], script);
+            assert_has(&tried.err, "to commit, add --rw");
+            assert_eq!(tried.ok().trim(), "M a", "{backend:?} {top}");
+            assert_eq!(there(state), before);
         }
+        let commit = "git commit -qam inside && git log -1 --format=%s";
+        let with_top = ["--git-write", "--rw", scene.workspace.to_str().unwrap()];
+        assert_eq!(sh(&backend, &scene, "my app", &with_top, commit).ok(), "inside");
+        assert_eq!(host(&scene, TREE), ".gitignore,my app/a,other/b,top,");
     }
 }
 
 #[test]
-fn what_the_user_does_meanwhile_reaches_the_server_and_is_never_undone() {
+fn what_the_user_does_meanwhile_reaches_the_server() {
     for backend in Backend::all() {
         let scene = repository(FILES);
-        let mut shell = Shell::start(&backend, &scene, &["--git-write", "--workspace=my app"]);
+        let mut shell = Shell::start(&backend, &scene, &["--workspace=my app"]);
         host(
             &scene,
             "git switch -qc next && touch other/c && git add . && git commit -qm user && git pack-refs --all",
         );
         let is_current = "git log -1 | grep user && git ls-files .. | grep other/c && test -z \"$(git status -s)\"";
         eventually("the user's commit", || shell.run(is_current) == Some(true));
-        assert_eq!(
-            shell.run("touch new && git add -A && git switch -qc last && git commit -qam inside"),
-            Some(true)
-        );
-        assert_eq!(shell.end().0, Some(0));
-        assert_eq!(host(&scene, "git status -sb"), "## last");
-        assert_eq!(host(&scene, TREE), ".gitignore,my app/a,my app/new,other/b,other/c,top,");
+        // Git cannot be given a true index while the user's is split.
+        host(&scene, "git update-index --split-index");
+        eventually("no repository", || shell.run("git rev-parse") == Some(false));
+        host(&scene, "git update-index --no-split-index");
+        eventually("the repository", || shell.run(is_current) == Some(true));
+        let (code, warnings) = shell.end();
+        assert_eq!(code, Some(0));
+        assert_has(&warnings, "index is split");
         assert_eq!(host(&scene, "ls ~/.local/share/mecha/git/v1"), "");
     }
 }
 
 #[test]
-fn git_is_withheld_where_a_commit_could_lose_a_file() {
+fn a_conflict_outside_does_not_look_deleted() {
     let Some(backend) = Backend::native() else { return };
-    let conflict =
-        "git switch -qc side && echo 2 > top && git commit -qam side && git switch -q main
-        echo 3 > top && git commit -qam main && ! git merge side";
-    for (state, why) in [("git update-index --split-index", "split"), (conflict, "conflict")] {
-        let scene = repository(&format!("{FILES} && {state}"));
-        let commit = sh(&backend, &scene, "my app", &["--git-write"], "git commit -am inside");
-        assert_has(&commit.err, why);
-        assert_has(&commit.err, "not a git repository");
-    }
+    let scene = repository(&format!(
+        "{FILES} && git switch -qc side && echo 2 | tee top 'my app/a' && git commit -qam side
+        git switch -q main && echo 3 | tee top 'my app/a' && git commit -qam main && ! git merge side"
+    ));
+    let script = "git status --short && ! git diff | grep deleted";
+    assert_eq!(sh(&backend, &scene, "my app", &[], script).ok(), "UU a");
+    assert_has(&host(&scene, "git status --short"), "UU top");
 }
 
 #[test]
@@ -121,20 +122,19 @@ fn without_room_for_the_copy_the_server_starts_without_the_repository() {
     let scene = repository(&format!("{FILES} && git worktree add -q ../linked"));
     scene.write(scene.home.join(".local/share/mecha/git"), "in the way");
     for dir in ["my app", "../linked/my app"] {
-        let started = sh(&backend, &scene, dir, &["--ephemeral", "--git-write"], "cat a; git log");
+        let started = sh(&backend, &scene, dir, &["--ephemeral"], "cat a; git log");
         assert_eq!(started.out.trim(), "1");
         assert_has(&started.err, "git will not work");
     }
 }
 
 #[test]
-fn a_users_sparse_index_and_sha256_survive_a_commit() {
+fn a_users_sparse_index_and_sha256_are_read() {
     let Some(backend) = Backend::native() else { return };
     let scene = repository(&format!(
         "rm -rf .git && git init -q --object-format=sha256 && {FILES}
         git sparse-checkout set --sparse-index 'my app'"
     ));
-    sh(&backend, &scene, "my app", &["--git-write"], "echo 2 > a; git commit -qam two").ok();
-    assert_eq!(host(&scene, "git status --short && git log --format=%s"), "two\nfiles");
-    assert_eq!(host(&scene, TREE), ".gitignore,my app/a,other/b,top,");
+    let script = "echo 2 > a; git log --format=%s && git status --short";
+    assert_eq!(sh(&backend, &scene, "my app", &[], script).ok(), "files\n M a");
 }

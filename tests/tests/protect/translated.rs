@@ -58,7 +58,7 @@ fn a_typed_mcp_remote_line_is_the_remote_client_and_one_from_a_file_grants_nothi
     };
     let header = ["--header", "Authorization: Bearer ${TOKEN}"];
     let entry = ["--entry=a", "--origin=/a.json"];
-    assert_has(&tools(&entry, &header).err, "add --allow-host 127.0.0.1:");
+    assert_has(&tools(&entry, &header).err, "allow a --allow-host 127.0.0.1:");
     assert_has(&tools(&[], &["--header-command", "id"]).err, "--header-command");
     assert!(seen.lock().unwrap().is_empty());
     let listed = tools(&[], &["--ignore-tool", "Delete", "--transport", "http-only"]).ok();
@@ -118,6 +118,13 @@ fn a_typed_docker_line_gets_its_mounts_and_variables_and_one_from_a_file_only_it
         command
     };
     docker.assert_confined(command(&["serve"]).args(docker.line()));
+    for grant in ["--network", "--allow-host=example.com"] {
+        let mut line = docker.line();
+        line.insert(1, "--network=none".into());
+        docker.assert_confined(command(&["serve", grant]).args(&line));
+        let plan = |line: &[String]| ran(command(&["explain", grant]).args(line)).ok();
+        assert_has(&plan(&line), "its line says `--network none`");
+    }
     let entry = ["tools", "--entry=a", "--origin=/a.json"];
     let refused = ran(command(&entry).args(docker.line())).err;
     assert_has(&refused, &format!("add --ro {}", docker.code.display()));

@@ -22,7 +22,7 @@ use self::mcp_remote::McpRemote;
 /// Turns a `docker run` line into a launch on the Docker backend, unless its policy names another
 /// backend. Relative paths are taken from `here`. An error has the reason, and may have a help line.
 pub fn docker_run(definition: &mut Definition, here: &Path) -> Result<(), String> {
-    let Definition { server, sandbox: policy, .. } = definition;
+    let Definition { server, sandbox: policy, notes, .. } = definition;
     let line = DockerRun::parse(&words(server));
     let Some(line) = line.filter(|_| matches!(policy.kind, Backend::Auto | Backend::Docker)) else {
         return Ok(());
@@ -62,6 +62,15 @@ pub fn docker_run(definition: &mut Definition, here: &Path) -> Result<(), String
     if is_typed {
         policy.network |= line.host_network;
         policy.user = policy.user.or(line.user);
+    }
+    // Its policy may be one for every server of a file.
+    if line.no_network {
+        if !policy.secrets.is_empty() {
+            return Err("its line says `--network none`, and a secret needs a host".into());
+        } else if policy.network || !policy.allow_hosts.is_empty() {
+            notes.push("it has no network, since its line says `--network none`".into());
+        }
+        (policy.network, policy.allow_hosts) = Default::default();
     }
     if policy.workspace == Workspace::Given {
         policy.workspace = Workspace::None;

@@ -28,7 +28,7 @@ const TMP: &str = "/tmp";
 const MAX_LISTED: usize = 10;
 /// How many files of the home are kept for a note.
 const MAX_FROM_HOME: usize = 100;
-/// How many directories one search reads.
+/// How many directories and links one search looks at.
 const MAX_SEARCHED: usize = 16;
 
 /// What a plan shows as the source of `/tmp`. Each launch's own directory takes the place of `LAUNCH`.
@@ -105,16 +105,20 @@ impl SavedFiles {
     /// quicker than searching a large result for such paths.
     pub fn has_files_under(&self, prefix: &str) -> bool {
         let dir = if prefix == TMP { self.0.tmp.as_ref() } else { Some(&self.0.home) };
-        // Directories that only lead to a mount point do not count.
+        // Directories that only lead to a mount point do not count, nor links, which are never kept.
         let (mut unread, mut budget) = (Vec::from_iter(dir.cloned()), MAX_SEARCHED);
         while let Some(dir) = unread.pop() {
             for entry in fs::read_dir(dir).into_iter().flatten().flatten() {
-                if entry.file_type().is_ok_and(|kind| kind.is_dir()) && budget > 0 {
+                let is =
+                    |kind: fn(&fs::FileType) -> bool| entry.file_type().is_ok_and(|it| kind(&it));
+                if budget == 0 {
+                    return true;
+                } else if is(fs::FileType::is_dir) {
                     unread.push(entry.path());
-                    budget -= 1;
-                } else if entry.file_name() != ".gitconfig" {
+                } else if !is(fs::FileType::is_symlink) && entry.file_name() != ".gitconfig" {
                     return true;
                 }
+                budget -= 1;
             }
         }
         false

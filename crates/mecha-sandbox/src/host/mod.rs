@@ -22,7 +22,7 @@ use mecha_env::HostEnv;
 
 pub use self::caller::Caller;
 pub use self::files::Files;
-pub(crate) use self::git::{DIRECTORIES as GIT_DIRECTORIES, Enclosing};
+pub(crate) use self::git::Enclosing;
 pub(crate) use self::mentions::Mention;
 pub(crate) use self::paths::Opens;
 pub use self::paths::{Granted, Paths};

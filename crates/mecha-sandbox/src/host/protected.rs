@@ -120,15 +120,17 @@ impl Search<'_> {
         }
     }
 
-    /// Mounts the repository above the workspace.
-    fn enclosing(&mut self, Enclosing { top, repository, checkout, .. }: &Enclosing) {
+    /// Mounts the repository above the workspace. It is never writable: a commit, a merge or a moved
+    /// ref could change the files that were not granted.
+    fn enclosing(&mut self, Enclosing { top, repository, .. }: &Enclosing) {
         let (dot_git, reason) = (top.join(".git"), "the repository above the workspace");
-        self.mounts.push(Mount::bind(&repository.common, checkout.writable, reason));
+        self.mounts.push(Mount::bind(&repository.common, false, reason));
         if repository.dir != dot_git {
             self.mounts.push(Mount::bind(dot_git, false, "it says where the repository is"));
         }
-        if checkout.writable {
-            self.writable_git(repository);
+        if self.git_write {
+            let top = mecha_rules::shell_word(&top.to_string_lossy());
+            self.notes.push(format!("--git-write does not open the repository above the workspace, since a commit could change files outside it; to commit, add --rw {top}"));
         }
     }
 

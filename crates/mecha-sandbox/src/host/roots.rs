@@ -53,7 +53,10 @@ impl PlannedRoots {
     /// A root that leads to a grant on the host, and not in the sandbox.
     pub(crate) fn missing(&self) -> Option<PathBuf> {
         let checked = self.checked.load(Ordering::Relaxed);
-        let is_planned = |link: &Link| self.links.iter().any(|it| link.path.starts_with(&it.path));
+        // A root whose link has given way to a directory is a real path, and no launch plans it.
+        let is_planned = |link: &Link| {
+            link.path == link.target || self.links.iter().any(|it| link.path.starts_with(&it.path))
+        };
         for (index, root) in self.roots.after(checked).into_iter().enumerate() {
             if !leading_to_grants(&root, &self.paths).iter().all(is_planned) {
                 return Some(root);

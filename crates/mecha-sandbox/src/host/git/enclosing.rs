@@ -9,17 +9,9 @@ use super::Repository;
 use crate::Request;
 use crate::host::look::Look;
 
-/// The directories of a git directory that a server gets, each with whether `--git-write` opens it.
-pub(crate) const DIRECTORIES: [(&str, bool); 8] = [
-    ("hooks", false),
-    ("lfs", true),
-    ("logs", true),
-    ("modules", false),
-    ("objects", true),
-    ("refs", true),
-    ("reftable", true),
-    ("worktrees", false),
-];
+/// The directories of a git directory that a server can read.
+const DIRECTORIES: [&str; 8] =
+    ["hooks", "lfs", "logs", "modules", "objects", "refs", "reftable", "worktrees"];
 
 /// A repository of whose work tree a server sees only a part.
 #[derive(Clone, Debug)]
@@ -34,7 +26,7 @@ pub(crate) struct Enclosing {
 
 impl Enclosing {
     pub(in crate::host) fn find(
-        Request { policy, server, host, .. }: Request<'_>,
+        Request { server, host, .. }: Request<'_>,
         look: &Look<'_>,
     ) -> Option<Self> {
         let (paths, workspace) = (&host.paths, host.paths.workspace.as_ref()?);
@@ -68,9 +60,8 @@ impl Enclosing {
             repository.settings(look).into_iter().rfind(|s| s.is("extensions", "objectformat"));
         let checkout = SparseCheckout {
             dir: dir.clone(),
-            mounted: DIRECTORIES.iter().map(|(name, _)| *name).filter(is_dir).collect(),
+            mounted: DIRECTORIES.into_iter().filter(is_dir).collect(),
             shown: shown.map(Path::to_owned).collect(),
-            writable: workspace.writable && policy.git_write && !policy.discard_writes,
             is_sha256: format.is_some_and(|format| format.text() == "sha256"),
         };
         let copies = paths.data_dir.as_ref()?.join("git/v1");

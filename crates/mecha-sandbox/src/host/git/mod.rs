@@ -4,6 +4,6 @@ mod enclosing;
 mod repository;
 mod user;
 
-pub(crate) use enclosing::{DIRECTORIES, Enclosing};
+pub(crate) use enclosing::Enclosing;
 pub(super) use repository::Repository;
 pub(crate) use user::UserConfig;
