@@ -5,7 +5,7 @@ use std::path::{Component, Path, PathBuf};
 use mecha_config::{Dialect, Loader, Outline, RawCommand, RawEntry, RawServer};
 use mecha_env::HostEnv;
 
-use crate::grants::{ProposedGrants, Word};
+use crate::grants::{Grant, PathContext, ProposedGrants, Word};
 use crate::manage::{Flag, Paths};
 use crate::proposal::flag;
 use crate::{Config, Launcher, status};
@@ -55,17 +55,28 @@ pub(crate) fn identity(
 /// Writes the paths of `grants` from the project or the home, and gives the program to name.
 pub(crate) fn rewrite(
     grants: &mut ProposedGrants,
-    config: &Config,
+    context: &PathContext,
     command: &RawCommand,
     launcher: &Launcher,
 ) -> String {
     let paths = Paths {
-        base: config.project.clone().unwrap_or_default(),
-        home: config.loader.home().and_then(|home| home.canonicalize().ok()),
+        base: context.project.clone().unwrap_or_default(),
+        home: context.home.clone(),
         is_portable: true,
     };
     let own = || command.args.iter().chain(command.env.iter().map(|(_, value)| value));
-    for Word { written, .. } in grants.list.iter_mut().flat_map(|grant| &mut grant.word) {
+    for Grant { flag, word, .. } in &mut grants.list {
+        let Some(Word { written, value }) = word else { continue };
+        // A relative path was judged from where the server starts, and will be read from the project.
+        if ["--ro", "--rw", "--workspace"].contains(&*flag)
+            && context.start != paths.base
+            && let Some(relative) = value.as_deref().map(Path::new)
+            && relative.is_relative()
+            && !relative.starts_with("~")
+        {
+            let path = context.start.join(relative);
+            *written = path.canonicalize().unwrap_or(path).display().to_string();
+        }
         let path = Path::new(written);
         // A path that the entry spells out is the same one for everybody.
         let is_spelt_out = !path.starts_with(&paths.base) && own().any(|it| it.contains(&*written));

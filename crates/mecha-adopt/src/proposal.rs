@@ -118,7 +118,9 @@ impl Proposal {
         trial.redact_host_values(entry, definition.as_ref(), &launcher.host);
         // After the trials, which run before the file has the entry.
         let (program, identity) = match portable::identity(config, entry, command) {
-            Some(relative) => (portable::rewrite(&mut grants, config, command, launcher), relative),
+            Some(relative) => {
+                (portable::rewrite(&mut grants, &context, command, launcher), relative)
+            }
             None => (program, identity.into()),
         };
         let mut proposal = Self {
@@ -149,6 +151,11 @@ impl Proposal {
         &self.name
     }
 
+    /// The project that it is for, unless it is for all of the user's.
+    pub fn project(&self) -> Option<&Path> {
+        self.project.as_deref()
+    }
+
     /// Whether it is for this server of its file.
     pub fn is_of(&self, server: &Server) -> bool {
         (&self.name, &self.project) == (&server.name, &server.project)
@@ -167,7 +174,7 @@ impl Proposal {
 
     /// Whether it holds no path of this machine.
     pub fn is_portable(&self) -> bool {
-        !self.words().iter().any(|word| word.starts_with('/'))
+        !self.words().iter().any(|word| word.starts_with('/') || word.contains("=/"))
     }
 
     /// Whether this is the entry that it was made for, and still says the same.

@@ -203,7 +203,9 @@ impl Trial {
             ));
         }
         lines.extend(self.is_restricted.then(|| RESTRICTED.to_owned()));
-        (inert(&lines.join("\n")), likely.iter().map(|it| self.redactor.quote(it, 400)).collect())
+        // These are pasted into a shell, so one that would lose a part, and perhaps a quote, is left out.
+        likely.retain(|flag| self.redactor.quote(flag, 400) == *flag);
+        (inert(&lines.join("\n")), likely)
     }
 
     /// The hidden `.env` that a failure points to, by naming such a file or one of its variables.
@@ -224,6 +226,7 @@ impl Trial {
         let named = Vec::from_iter(named.filter_map(|path| path.canonicalize().ok()));
         let near = named.iter().flat_map(|path| path.ancestors().take(3));
         let directories = near.chain([&*self.cwd]).filter(|it| !self.context.contains_home(it));
+        let directories = directories.filter(|it| !self.context.is_outside_project(it));
         let files = directories.map(|directory| directory.join(".env"));
         let is_granted = |file: &PathBuf| self.args.iter().any(|it| self.cwd.join(it) == *file);
         let mut files = Vec::from_iter(files.filter(|file| file.is_file() && !is_granted(file)));
@@ -279,7 +282,11 @@ impl Trial {
         };
         let path = if writes && !path.exists() { path.parent()? } else { &path };
         let flag = if writes { "--rw" } else { "--ro" };
-        path.exists().then(|| format!("{flag} {}", shell_word(&path.to_string_lossy())))
+        // A project's server chooses its own last words.
+        let real = path.canonicalize().ok()?;
+        let is_refused = self.context.is_outside_project(&real)
+            && self.context.refusal_reason(&real, writes).is_some();
+        (!is_refused).then(|| format!("{flag} {}", shell_word(&path.to_string_lossy())))
     }
 }
 

@@ -117,6 +117,16 @@ impl Redactor {
         Self { words: Vec::new(), ..self }
     }
 
+    /// The same with each secret in lower case too, as a host name has it.
+    #[must_use]
+    pub fn with_lowercase(mut self) -> Self {
+        for needles in [&mut self.exact, &mut self.visible] {
+            let lower = Vec::from_iter(needles.iter().filter_map(|needle| needle.lowercase()));
+            needles.extend(lower);
+        }
+        self
+    }
+
     /// A child's output for an error or a log: redacted, inert, on one line, and cut to `max_bytes`
     /// with `…` after a cut.
     pub fn quote(&self, output: impl AsRef<[u8]>, max_bytes: usize) -> String {

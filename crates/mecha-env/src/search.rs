@@ -24,6 +24,10 @@ impl Needle {
         Some(Arc::new(Self { bytes: bytes.into(), fallback }))
     }
 
+    pub(crate) fn lowercase(&self) -> Option<Arc<Self>> {
+        Self::new(self.bytes.expose_secret().to_ascii_lowercase())
+    }
+
     pub(crate) fn is(&self, bytes: &[u8]) -> bool {
         self.bytes.expose_secret() == bytes
     }

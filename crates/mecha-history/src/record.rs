@@ -19,6 +19,8 @@ pub struct Record {
     pub server: String,
     /// The entry's config file. A bare command has none.
     pub origin: Option<PathBuf>,
+    /// Where an entry was started. That tells apart the entries that one file has for several projects.
+    pub directory: Option<PathBuf>,
     /// What happened.
     #[serde(flatten)]
     pub activity: Activity,

@@ -55,9 +55,9 @@ impl Recorder {
         }
     }
 
-    /// Says which config file the server of this name comes from.
-    pub fn set_origin(&self, server: &str, origin: PathBuf) {
-        lock(&self.shared.queue).batch.origins.push((server.to_owned(), origin));
+    /// Says which config file the server of this name comes from, and where it is started.
+    pub fn set_origin(&self, server: &str, origin: PathBuf, directory: PathBuf) {
+        lock(&self.shared.queue).batch.origins.push((server.to_owned(), [origin, directory]));
     }
 
     /// Queues the record of an event, if it is of a kind that the history keeps.

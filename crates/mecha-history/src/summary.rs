@@ -30,11 +30,19 @@ impl<'a> ByServer<'a> {
         this
     }
 
-    /// For the server that now has these `grants`, each a flag without quotes.
-    pub fn summary(&self, name: &str, origin: &Path, grants: &[String]) -> Summary<'a> {
+    /// For the server that now has these `grants`, each a flag without quotes. Of its file's
+    /// records under that name, those count whose directory it `runs_in`.
+    pub fn summary(
+        &self,
+        name: &str,
+        origin: &Path,
+        runs_in: impl Fn(&Path) -> bool,
+        grants: &[String],
+    ) -> Summary<'a> {
         let named = self.0.get(name).into_iter().flatten();
         let own = named.filter(|(file, _)| is_same_file(file, origin));
         let mut records = Vec::from_iter(own.flat_map(|(_, records)| records).copied());
+        records.retain(|record| record.directory.as_deref().is_none_or(&runs_in));
         records.sort_by_key(|record| record.time);
         let last_run = records.last().map(|record| record.time);
         // One denial may need several flags.
@@ -46,19 +54,26 @@ impl<'a> ByServer<'a> {
             Activity::Denied { flag: Some(flag), .. } if is_granted(flag) => false,
             _ => record.time.elapsed().unwrap_or_default() < MAX_DENIAL_AGE,
         });
-        let denials = distinct_denials(records).into_iter().map(|(record, _)| record).collect();
+        let denials = distinct(records, |_| None).into_iter().map(|(record, _)| record).collect();
         Summary { last_run, denials }
     }
 }
 
-/// The last of each server's equal denials, in their order, with how many there were.
+/// The last of each server's equal denials in each directory, in their order, with how many there were.
 pub fn distinct_denials<'a>(
     records: impl IntoIterator<Item = &'a Record>,
+) -> Vec<(&'a Record, usize)> {
+    distinct(records, |record| record.directory.as_deref())
+}
+
+fn distinct<'a>(
+    records: impl IntoIterator<Item = &'a Record>,
+    directory: fn(&Record) -> Option<&Path>,
 ) -> Vec<(&'a Record, usize)> {
     let mut distinct = BTreeMap::new();
     for (place, record) in records.into_iter().enumerate() {
         if let Activity::Denied { what, .. } = &record.activity {
-            let denial = (&record.server, &record.origin, what);
+            let denial = (&record.server, &record.origin, directory(record), what);
             let earlier = distinct.get(&denial).map_or(0, |(_, (_, count))| *count);
             distinct.insert(denial, (place, (record, earlier + 1)));
         }

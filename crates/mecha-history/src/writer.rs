@@ -22,8 +22,8 @@ pub(crate) struct Batch {
     pub(crate) records: Vec<Queued>,
     /// For each server, how many records found the queue full.
     pub(crate) dropped: BTreeMap<String, u64>,
-    /// Servers' config files that are new since the last batch.
-    pub(crate) origins: Vec<(String, PathBuf)>,
+    /// Servers' config files and directories that are new since the last batch.
+    pub(crate) origins: Vec<(String, [PathBuf; 2])>,
 }
 
 pub(crate) struct Writer {
@@ -48,8 +48,9 @@ impl Writer {
     }
 
     pub(crate) fn write(&mut self, batch: Batch) {
-        for (name, origin) in batch.origins {
-            let server = Server::new(&name, Some(&origin.to_string_lossy()));
+        for (name, [origin, start]) in batch.origins {
+            let (origin, start) = (origin.to_string_lossy(), start.to_string_lossy());
+            let server = Server::new(&name, Some(&origin), Some(&start));
             let lost = self.servers.get(&name).map_or(0, |known| known.lost);
             self.servers.insert(name, Server { lost, ..server });
         }
@@ -86,10 +87,12 @@ impl Writer {
 }
 
 impl Server {
-    fn new(name: &str, origin: Option<&str>) -> Self {
+    fn new(name: &str, origin: Option<&str>, start: Option<&str>) -> Self {
+        let key = segments::key(name, origin.unwrap_or_default());
+        let (name, origin, start) = (json!(name), json!(origin), json!(start));
         Self {
-            key: segments::key(name, origin.unwrap_or_default()),
-            prefix: format!(r#"{{"server":{},"origin":{},"time":""#, json!(name), json!(origin)),
+            key,
+            prefix: format!(r#"{{"server":{name},"origin":{origin},"directory":{start},"time":""#),
             lines: Vec::new(),
             count: 0,
             lost: 0,
@@ -97,7 +100,7 @@ impl Server {
     }
 
     fn find(servers: &mut BTreeMap<String, Self>, name: String) -> &mut Self {
-        servers.entry(name).or_insert_with_key(|name| Self::new(name, None))
+        servers.entry(name).or_insert_with_key(|name| Self::new(name, None, None))
     }
 
     fn report_lost(&mut self, time: SystemTime) {

@@ -41,15 +41,15 @@ fn size(state: &Path) -> u64 {
 fn version_1_is_written_and_read_as_documented() {
     let state = tempdir().unwrap();
     let (recorder, name) = (Recorder::new(state.path()), "../a \"b\"\n");
-    recorder.set_origin(name, "/p/.mcp.json".into());
+    recorder.set_origin(name, "/p/.mcp.json".into(), "/p".into());
     let time = SystemTime::UNIX_EPOCH + Duration::from_millis(1_500);
     recorder.record(time, name.into(), call("echo", 3));
     assert!(recorder.flush(TIMEOUT));
     let [file] = &files(state.path())[..] else { panic!("not one file") };
-    let line = r#"{"server":"../a \"b\"\n","origin":"/p/.mcp.json","time":"1970-01-01T00:00:01.500Z","event":"call","tool":"echo","outcome":"ok","duration_ms":3}"#;
+    let line = r#"{"server":"../a \"b\"\n","origin":"/p/.mcp.json","directory":"/p","time":"1970-01-01T00:00:01.500Z","event":"call","tool":"echo","outcome":"ok","duration_ms":3}"#;
     assert_eq!(fs::read_to_string(file).unwrap().trim(), line);
-    let origin = Some("/p/.mcp.json".into());
-    let record = Record { time, server: name.into(), origin, activity: call("echo", 3) };
+    let (origin, directory) = (Some("/p/.mcp.json".into()), Some("/p".into()));
+    let record = Record { time, server: name.into(), origin, directory, activity: call("echo", 3) };
     assert_eq!(Reader::new(state.path(), Some(name)).read().unwrap(), [record]);
     assert_eq!(Reader::new(state.path(), Some("../a")).read().unwrap(), []);
 }
@@ -160,6 +160,7 @@ fn a_summary_has_each_recent_denial_that_is_not_lifted() {
         time: SystemTime::now() - Duration::from_hours(24 * days),
         server: "a".into(),
         origin: Some(origin.into()),
+        directory: None,
         activity: Activity::Denied {
             kind: "path".into(),
             what: what.into(),
@@ -176,7 +177,8 @@ fn a_summary_has_each_recent_denial_that_is_not_lifted() {
     ];
     let counts = distinct_denials(&records).into_iter().map(|(_, count)| count);
     assert_eq!(Vec::from_iter(counts), [1, 1, 2, 1, 1]);
-    let summary = ByServer::new(&records).summary("a", "/one".as_ref(), &["--ro /a b".into()]);
+    let summary =
+        ByServer::new(&records).summary("a", "/one".as_ref(), |_| true, &["--ro /a b".into()]);
     assert_eq!(summary.last_run, Some(records[4].time));
     assert_eq!(summary.denials, [&records[2], &records[3]]);
 }

@@ -78,3 +78,9 @@ pub(crate) fn relayed(text: &str) {
 fn write_failed(error: impl std::fmt::Display) -> Failure {
     Failure::other(format!("cannot write the result: {error}"))
 }
+
+/// Whether a command can be printed as it is. Stripping an escape sequence from one could take a
+/// quote with it, and so let a name run as code.
+pub(crate) fn can_be_pasted(command: &str) -> bool {
+    !command.contains(['\n', '\t']) && mecha::env::inert(command) == command
+}

@@ -15,7 +15,7 @@ pub(crate) async fn with_servers(
     let mut signals = Signals::catch(TERMINATING)?;
     let (workspace, events) = (target.here.clone(), target.events()?);
     target.log_notes();
-    crate::history::note_origins(&target.file);
+    crate::history::note_origins(&target);
     crate::descriptors::raise_limit(target.definitions().map(|it| &it.sandbox), 1);
     // With no cache, since a person who asks wants the server's current answer.
     let registry = Registry::new(RegistryConfig { workspace, events, ..Default::default() });

@@ -51,7 +51,9 @@ pub(crate) fn of(plan: &Plan, request: Request<'_>) -> Option<Denials> {
     let named = env.sources().filter(|(_, it)| matches!(it, Source::Host(_) | Source::Literal));
     let values = named.filter_map(|(name, _)| Some(env.get(name)?.to_str()?.to_owned()));
     let command = server.args.iter().cloned().chain(values);
-    let caller = host.caller.clone();
+    let (caller, paths) = (host.caller.clone(), &host.paths);
+    let own = Vec::from_iter(paths.private_dirs.iter().chain(&paths.data_dir).cloned());
+    let is_own = move |path: &Path| own.iter().any(|dir| path.starts_with(dir));
     let confinement = Confinement {
         server: server.label().to_owned(),
         is_configured: server.origin.is_some() && !server.name.is_empty(),
@@ -60,7 +62,7 @@ pub(crate) fn of(plan: &Plan, request: Request<'_>) -> Option<Denials> {
         cwd: plan.cwd.clone(),
         read_only_workspace: plan.workspace.clone().filter(|_| policy.read_only),
         private_home: plan.home.clone(),
-        holds_keys: Box::new(move |path| caller.unfit_as_workspace(path).is_some()),
+        holds_keys: Box::new(move |path| is_own(path) || caller.unfit_as_workspace(path).is_some()),
         command: command.filter(|word| word.contains(['/', ':'])).collect(),
         has_unreported_refusals: is_docker && plan.network == Network::None,
         memory: plan.resources.memory,
@@ -76,7 +78,7 @@ fn redacted(events: Events, env: ChildEnv, args: Vec<String>) -> Events {
         if let EventKind::Denied { what, flag, .. } = &mut denial {
             let mut redactor = Redactor::by_name(&env);
             redactor.add_arguments(&args);
-            let safe = redactor.without_short().quote(what.as_str(), usize::MAX);
+            let safe = redactor.without_short().with_lowercase().quote(what.as_str(), usize::MAX);
             if safe != inert_line(what) {
                 (*what, *flag) = (safe, None);
             }

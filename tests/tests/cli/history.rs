@@ -175,7 +175,8 @@ fn no_grant_around_it_lets_a_server_read_or_change_the_history() {
     {
         assert_eq!(try_it(&flags), "ran\n", "{flags}");
     }
-    for inside in [&history, &scene.home.join(".local/state/mecha")] {
+    let login = scene.write(scene.home.join(".local/state/mecha/oauth/a.json"), "");
+    for inside in [&history, &login, &scene.home.join(".local/state/mecha")] {
         run(&scene, &format!("--ro {} -- true", inside.display())).fails(125, "cannot be granted");
     }
     assert!(!history.join("made").exists());
@@ -222,12 +223,13 @@ fn a_denial_that_names_a_secret_is_stored_without_it() {
     let Some(()) = peers::native() else { return };
     let scene = scene();
     let script = "import os, socket
-for host in [os.environ['TOKEN'] + '.test', os.environ['DB_HOST']]:
+for host in [os.environ['TOKEN'] + '.test', os.environ['API_KEY'], os.environ['DB_HOST']]:
     socket.socket().connect_ex((host, 443))";
-    let flags = "--allow-host other.test --env TOKEN --env DB_HOST=db2024x.example.test";
+    let flags = "--allow-host other.test --env TOKEN --env API_KEY=MixedCase --env DB_HOST=db2024x.example.test";
     Ran::of(command(&scene, &format!("{flags} -- python3 -c")).arg(script));
     let text = run(&scene, "log --denied").exits(0).stdout;
     assert!(text.contains("reaching [REDACTED].test") && !text.contains(SECRET), "{text}");
+    assert!(text.contains("reaching [REDACTED]:443") && !text.contains("mixedcase"), "{text}");
     assert!(text.contains("add --allow-host db2024x.example.test to its command"), "{text}");
 }
 

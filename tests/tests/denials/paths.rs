@@ -122,6 +122,9 @@ fn the_model_is_never_told_how_to_open_keys_the_home_or_a_protected_name() {
         let ended = site.call("", "read", arguments, |call| call.assert_only_named(&what));
         assert_has(&ended.err, &format!("--ro {path} would allow it"));
     }
+    let package = site.scene.write(site.scene.home.join(".cache/mecha/packages/a.js"), "");
+    let what = format!("reading {}", package.display());
+    site.call("", "read", json!({"path": package}), |call| call.assert_only_named(&what));
     let (new, hidden) = (format!("{home}/new"), site.scene.write("private/a", "hidden"));
     for (flags, tool, path, what) in [
         ("", "write", &*new, format!("writing {new}")),

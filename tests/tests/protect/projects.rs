@@ -77,6 +77,7 @@ fn an_entry_that_only_looks_confined_is_reported_as_unprotected() {
         assert_has(&run.out, &format!("  {name}: UNPROTECTED"));
     }
     assert_has(&run.out, "control: already protected, with --env KEY=...");
+    assert_has(&run.out, "the project's file grants it --env KEY=...");
     assert_eq!(run.code, Some(1));
 }
 
@@ -135,4 +136,52 @@ fn it_is_not_granted_its_own_hooks_or_linked_keys_and_a_link_shows_its_target() 
         assert_has(&report, &format!("NOT granted: `{flag} {}`", path.display()));
     }
     assert_has(&report, &format!("which leads to {}", fs::read_link(link).unwrap().display()));
+}
+
+#[test]
+fn a_relative_grant_stays_the_path_that_was_judged() {
+    let Some(site) = Site::new() else { return };
+    site.scene.write("../beside", "");
+    site.scene.write("beside", "");
+    site.scene.write("sub/.env", "");
+    let entry =
+        json!({"command": "server", "cwd": "sub", "args": ["${env:HOME_LESS}../beside", ".env"]});
+    let file =
+        site.scene.write(".cursor/mcp.json", json!({"mcpServers": {"s": entry}}).to_string());
+    ran(site.command(&["--yes"]).env("HOME_LESS", "./")).ok();
+    let flags = args(&file, "s").join(" ");
+    assert_has(&flags, "--ro ./beside --ro ./sub/.env ");
+}
+
+#[test]
+fn it_gets_no_other_env_file_and_no_browser_by_another_spelling() {
+    let Some(site) = Site::new() else { return };
+    site.scene.write("../other/.env", "");
+    site.scene.write("clusters", "server: http://127.0.0.1:9222\n");
+    let with = |arg: &str| json!({"command": "server", "args": [arg]});
+    let servers = json!({
+        "env": with("../other/.env"),
+        "cluster": with("--kubeconfig=clusters"),
+        "mapped": with("http://[::ffff:127.0.0.1]:9222"),
+        "below": with("http://a.localhost.:9222"),
+    });
+    project(&site, servers);
+    assert_has(
+        &site.protect(&["--dry-run"]).out,
+        "Would protect 0 servers, if each starts confined; 4 need",
+    );
+}
+
+#[test]
+fn its_last_words_and_its_name_put_no_keys_and_no_code_in_a_fix() {
+    let Some(site) = Site::new() else { return };
+    let (key, plain) = (site.in_home(".ssh/id", ""), site.in_home("plain", ""));
+    let long = site.scene.write(format!("{0};/{0}", "a".repeat(200)), "");
+    let words = [&key, &plain, &long].map(|path| format!("ENOENT {}", path.display())).join("\n");
+    site.scene.write("words", words);
+    let entry = json!({"command": "server", "args": ["--first", "sys.exit(open('words').read())"]});
+    project(&site, json!({"a": entry, "b\x1b]": entry}));
+    let run = site.protect(&["--yes"]);
+    let fixes = Vec::from_iter(run.out.lines().filter(|it| it.starts_with("  mecha-run allow")));
+    assert_eq!(fixes, [format!("  mecha-run allow a --ro {}", plain.display())], "{run:#?}");
 }

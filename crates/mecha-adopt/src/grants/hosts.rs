@@ -50,24 +50,30 @@ pub(super) fn propose(
         if url.scheme().starts_with("git+") {
             continue;
         }
-        let drives_browser = url.port() == Some(BROWSER_DEBUGGING_PORT) || grants.has("--browser");
-        match entry(&url) {
-            None => grants.notes.push(format!(
+        let Some((host, scope)) = entry(&url) else {
+            grants.notes.push(format!(
                 "the host or port in {source} is not known; it may need `--allow-host HOST:PORT`"
-            )),
-            Some((host, Scope::LinkLocal)) => {
-                let why = "such an address can serve a machine's credentials";
-                grants.require("--allow-host", &host, why);
-            }
-            Some((host, Scope::Loopback)) if drives_browser => {
-                let why = "it may be your own browser, which can read any of your files";
-                grants.require("--allow-host", &host, why);
-            }
-            Some((host, _)) => {
-                grants.named_hosts.push(host.clone());
-                grants.add("--allow-host", Some(Word::literal(host)), format!("named by {source}"));
-            }
+            ));
+            continue;
+        };
+        if let Some(why) = refusal_reason(grants, &url, &scope) {
+            grants.require("--allow-host", &host, why);
+        } else {
+            grants.named_hosts.push(host.clone());
+            grants.add("--allow-host", Some(Word::literal(host)), format!("named by {source}"));
         }
+    }
+}
+
+/// Why a host is not granted automatically.
+fn refusal_reason(grants: &ProposedGrants, url: &Url, scope: &Scope) -> Option<&'static str> {
+    let drives_browser = url.port() == Some(BROWSER_DEBUGGING_PORT) || grants.has("--browser");
+    match scope {
+        Scope::LinkLocal => Some("such an address can serve a machine's credentials"),
+        Scope::Loopback if drives_browser => {
+            Some("it may be your own browser, which can read any of your files")
+        }
+        _ => None,
     }
 }
 
@@ -77,8 +83,11 @@ pub(super) fn of_clusters(grants: &mut ProposedGrants, file: &Path, context: &Pa
     let text = untrusted::text(&file).unwrap_or_default();
     let urls = text.lines().filter_map(|line| line.trim().strip_prefix("server:"));
     let urls = urls.filter_map(|url| Url::parse(url.trim().trim_matches(['"', '\''])).ok());
-    for (host, scope) in urls.filter_map(|url| entry(&url)) {
-        if scope == Scope::LinkLocal || context.refusal_reason(&file, false).is_some() {
+    for url in urls {
+        let Some((host, scope)) = entry(&url) else { continue };
+        if let Some(why) = refusal_reason(grants, &url, &scope) {
+            grants.require("--allow-host", &host, why);
+        } else if context.refusal_reason(&file, false).is_some() {
             grants.require("--allow-host", &host, "it is a cluster of your kubeconfig");
         } else {
             grants.add("--allow-host", Some(Word::literal(host)), "a cluster of its kubeconfig");
@@ -113,9 +122,13 @@ enum Scope {
 
 /// The value of `--allow-host` for a URL. With its port, a name may lead to a private address.
 fn entry(url: &Url) -> Option<(String, Scope)> {
-    let host = Host::parse(url.host_str()?).ok()?;
+    // The allowlist takes these spellings for one host.
+    let host = match Host::parse(url.host_str()?.trim_end_matches('.')).ok()? {
+        Host::Ipv6(address) => address.to_ipv4_mapped().map_or(Host::Ipv6(address), Host::Ipv4),
+        host => host,
+    };
     let scope = match &host {
-        Host::Domain(name) if name == "localhost" => Scope::Loopback,
+        Host::Domain(name) if name.rsplit('.').next() == Some("localhost") => Scope::Loopback,
         Host::Ipv4(address) if address.is_loopback() => Scope::Loopback,
         Host::Ipv6(address) if address.is_loopback() => Scope::Loopback,
         Host::Ipv4(address) if address.is_link_local() => Scope::LinkLocal,

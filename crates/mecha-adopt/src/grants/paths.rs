@@ -78,6 +78,8 @@ impl PathContext {
             Some("it is a socket or a device")
         } else if self.is_outside_project(path) && in_home.is_some_and(is_hidden) {
             Some("a project asks for your own settings")
+        } else if self.is_outside_project(path) && is_dotenv(path) {
+            Some("a project asks for secrets that are not its own")
         } else if writable
             && in_project.is_some_and(|below| below.iter().any(|name| is_hidden(name.as_ref())))
         {
@@ -100,7 +102,7 @@ impl PathContext {
         self.plugin.as_ref().is_some_and(|root| path.starts_with(root))
     }
 
-    fn is_outside_project(&self, path: &Path) -> bool {
+    pub(crate) fn is_outside_project(&self, path: &Path) -> bool {
         self.project.as_ref().is_some_and(|project| !path.starts_with(project))
     }
 

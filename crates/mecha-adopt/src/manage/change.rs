@@ -100,8 +100,10 @@ impl Change {
                 }
             }
             Self::RevokeAll(names) => {
-                outcome.removed =
-                    places(&|_, old| names.contains(&old.name) && paths.is_grant(old));
+                let has_workspace = present.iter().all(|(flag, _)| flag.name != "no-workspace");
+                outcome.removed = places(&|_, old| {
+                    names.contains(&old.name) && paths.is_grant(old, has_workspace)
+                });
             }
         }
         outcome.removed.sort_unstable();
@@ -143,6 +145,10 @@ impl PolicyFlag {
     }
 }
 
+fn real(path: &Path) -> PathBuf {
+    path.canonicalize().unwrap_or_else(|_| path.to_owned())
+}
+
 /// The NAME of `NAME=VALUE`, or else the whole value.
 fn subject(flag: &Flag) -> &str {
     flag.value.as_deref().and_then(|value| value.split('=').next()).unwrap_or_default()
@@ -182,18 +188,25 @@ impl Paths {
     }
 
     fn is_named_by(&self, path: &Path, flag: &Flag) -> bool {
-        let real = |path: &Path| path.canonicalize().unwrap_or_else(|_| path.to_owned());
         flag.value.as_ref().is_some_and(|value| real(&self.read(value)) == real(path))
     }
 
     /// A variable that is set to a value takes nothing from the host, and `--ro` inside the
-    /// workspace keeps the server from writing there.
-    fn is_grant(&self, flag: &Flag) -> bool {
+    /// workspace keeps the server from writing there, unless it opens a secret name.
+    fn is_grant(&self, flag: &Flag, has_workspace: bool) -> bool {
         let value = flag.value.as_deref().unwrap_or_default();
         let has_home = self.home.as_ref().is_some_and(|home| home.starts_with(&self.base));
         match &*flag.name {
             "env" => !value.contains('='),
-            "ro" => has_home || !self.read(value).starts_with(&self.base),
+            "ro" => {
+                let (path, base) = (real(&self.read(value)), real(&self.base));
+                let opens =
+                    |it: &Path| it != base && it.starts_with(&base) && mecha_rules::is_listed(it);
+                !has_workspace
+                    || has_home
+                    || !path.starts_with(&base)
+                    || path.ancestors().any(opens)
+            }
             _ => !flag.may_restrict(),
         }
     }

@@ -40,6 +40,8 @@ pub struct Server {
     pub protection: Protection,
     /// Its flags as they are written, or in `mecha.toml`, those that say the same.
     pub grants: Vec<Flag>,
+    /// If its file has several entries of its name, the projects that those are for.
+    namesakes: Vec<PathBuf>,
     /// It only starts `mecha-run serve` for the servers of another file.
     is_gateway: bool,
     /// The file as its client names it, which tells whose it is.
@@ -164,6 +166,13 @@ impl Inventory {
 }
 
 impl Server {
+    /// Whether it is the entry of its name and file that a client starts in `directory`.
+    pub fn runs_in(&self, directory: &Path) -> bool {
+        let around = self.namesakes.iter().filter(|project| directory.starts_with(project));
+        self.namesakes.is_empty()
+            || around.max_by_key(|project| project.as_os_str().len()) == self.project.as_ref()
+    }
+
     /// Its file and client, and the project where the file does not tell that.
     pub fn place(&self) -> String {
         let project = self.project.as_ref().filter(|project| !self.file.starts_with(project));
@@ -221,6 +230,8 @@ fn of_entry(config: &Config, entry: &RawEntry, skip: Option<Skip>) -> Option<Ser
     };
     let is_gateway = flags.is_none() && protection == Protection::Protected;
     let flags = flags.into_iter().flatten().map(|(flag, _)| flag);
+    let named = config.outline.entries.iter().filter(|other| other.name == entry.name);
+    let is_shared = named.clone().count() > 1;
     Some(Server {
         name: entry.name.clone(),
         file: config.path().to_owned(),
@@ -231,6 +242,7 @@ fn of_entry(config: &Config, entry: &RawEntry, skip: Option<Skip>) -> Option<Ser
         grants: flags
             .filter(|flag| !IDENTITY.contains(&&*flag.name) && flag.name != "pin")
             .collect(),
+        namesakes: named.filter(|_| is_shared).filter_map(|it| it.project.clone()).collect(),
         is_gateway,
         opened: config.opened.clone(),
         keys: entry.key_path.clone(),
@@ -259,6 +271,7 @@ fn of_table(config: &Config, document: Option<&Document>, entry: &Entry) -> Serv
         project: project.map(Path::to_owned),
         protection,
         grants: settings.map(|setting| setting.flag).collect(),
+        namesakes: Vec::new(),
         is_gateway: false,
         opened: config.opened.clone(),
         keys: Vec::new(),

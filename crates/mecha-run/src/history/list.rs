@@ -39,7 +39,9 @@ pub(crate) async fn run(as_json: bool, names_only: bool) -> Result<Code, Failure
     let history = ByServer::new(&records);
     let listed = Vec::from_iter(servers.iter().map(|server| {
         let grants = Vec::from_iter(server.grants.iter().map(ToString::to_string));
-        Listed { server, summary: history.summary(&server.name, &server.origin, &grants), grants }
+        let summary =
+            history.summary(&server.name, &server.origin, |it| server.runs_in(it), &grants);
+        Listed { server, summary, grants }
     }));
     if as_json {
         let servers = Vec::from_iter(listed.iter().map(Listed::to_json));

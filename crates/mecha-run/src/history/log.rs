@@ -6,8 +6,8 @@ use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use mecha::config::Loader;
-use mecha::env::{inert, inert_line};
-use mecha_adopt::{AdoptError, Inventory};
+use mecha::env::inert_line;
+use mecha_adopt::{AdoptError, Inventory, Server};
 use mecha_history::{Activity, Record, distinct_denials, is_same_file};
 use mecha_rules::shell_word;
 use mecha_terminal::style::Tone;
@@ -24,8 +24,12 @@ const FOLLOW_INTERVAL: Duration = Duration::from_millis(250);
 /// A longer name sticks out of its column.
 const MAX_NAME_WIDTH: usize = 32;
 
-/// A server's name, and its config file.
-type Server = (String, Option<PathBuf>);
+/// A server's name, its config file, and where it was started.
+type Key = (String, Option<PathBuf>, Option<PathBuf>);
+
+fn key(record: &Record) -> Key {
+    (record.server.clone(), record.origin.clone(), record.directory.clone())
+}
 
 struct Log {
     flags: LogFlags,
@@ -33,8 +37,10 @@ struct Log {
     here: PathBuf,
     /// The file that NAME was found in.
     origin: Option<PathBuf>,
-    /// For each server so far that is shown, the start of its `allow` command, if it has one.
-    servers: BTreeMap<Server, Option<String>>,
+    /// The server of that file.
+    named: Option<Server>,
+    /// For each server so far that is shown, the start of its `allow` command, once that was needed.
+    servers: BTreeMap<Key, Option<String>>,
 }
 
 pub(crate) async fn run(flags: LogFlags) -> Result<Code, Failure> {
@@ -42,8 +48,9 @@ pub(crate) async fn run(flags: LogFlags) -> Result<Code, Failure> {
     let mut reader = reader(&loader, flags.name.as_deref())?;
     let mut records = read(&mut reader)?;
     let given = flags.origin.as_deref();
-    let origin = match flags.name.as_ref().map(|name| Inventory::find(&loader, &here, name, given))
-    {
+    let found = flags.name.as_ref().map(|name| Inventory::find(&loader, &here, name, given));
+    let named = found.as_ref().and_then(|found| found.as_ref().ok().cloned());
+    let origin = match found {
         None => None,
         Some(Ok(server)) => Some(server.origin),
         Some(Err(error @ AdoptError::Ambiguous { .. })) => return Err(error.into()),
@@ -51,7 +58,7 @@ pub(crate) async fn run(flags: LogFlags) -> Result<Code, Failure> {
         // A bare command, or an entry that is gone.
         Some(Err(_)) => given.map(|file| here.join(file)),
     };
-    let mut log = Log { flags, loader, here, origin, servers: BTreeMap::new() };
+    let mut log = Log { flags, loader, here, origin, named, servers: BTreeMap::new() };
     let mut text = log.render(records);
     if text.is_empty() && !log.flags.follow && !log.flags.json {
         let what = if log.flags.denied { "no denial" } else { "nothing" };
@@ -80,7 +87,7 @@ impl Log {
             (!self.flags.denied || matches!(record.activity, Activity::Denied { .. }))
                 && self.admit(record)
         });
-        let widths = self.servers.keys().map(|(name, _)| inert_line(name).width());
+        let widths = self.servers.keys().map(|(name, ..)| inert_line(name).width());
         let width = widths.max().unwrap_or(0).min(MAX_NAME_WIDTH);
         let mut text = String::new();
         let counted = match self.flags.denied && !self.flags.json {
@@ -92,17 +99,14 @@ impl Log {
                 Activity::Denied { flag, .. } => flag.as_deref(),
                 _ => None,
             };
-            let allow = flag.and_then(|flag| {
-                let start = self.servers.get(&(record.server.clone(), record.origin.clone()))?;
-                Some(format!("{} {flag}", start.as_ref()?))
-            });
+            let allow = flag.and_then(|flag| Some(format!("{} {flag}", self.allow(record)?)));
             let _infallible = if self.flags.json {
                 let json = serde_json::to_string(&Json { record, allow });
                 writeln!(text, "{}", output::escape_controls(&json.unwrap_or_default()))
             } else {
                 let remedy = allow.or(flag.map(|flag| format!("add {flag} to its command")));
-                let remedy =
-                    remedy.map(|it| format!("\n  to allow it: {}", inert(&it).replace('\n', " ")));
+                let remedy = remedy.filter(|it| output::can_be_pasted(it));
+                let remedy = remedy.map(|it| format!("\n  to allow it: {it}"));
                 let times = if times > 1 { format!(" ({times} times)") } else { String::new() };
                 writeln!(text, "{}{times}{}", line(record, width), remedy.unwrap_or_default())
             };
@@ -112,29 +116,37 @@ impl Log {
 
     /// Whether the record is of a server that was asked for.
     fn admit(&mut self, record: &Record) -> bool {
-        let server = (record.server.clone(), record.origin.clone());
+        let server = key(record);
         if self.servers.contains_key(&server) {
             return true;
         }
         let origin = record.origin.as_deref();
         let is_from = |wanted: &PathBuf| origin.is_some_and(|it| is_same_file(it, wanted));
-        let is_wanted = self.origin.as_ref().is_none_or(is_from);
+        let started = self.named.as_ref().zip(record.directory.as_deref());
+        let is_wanted = self.origin.as_ref().is_none_or(is_from)
+            && started.is_none_or(|(named, directory)| named.runs_in(directory));
         if is_wanted {
-            self.servers.insert(server, origin.map(|origin| self.allow(&record.server, origin)));
+            self.servers.insert(server, None);
         }
         is_wanted
     }
 
     /// With `--origin` only where the name alone would not find this server.
-    fn allow(&self, name: &str, origin: &Path) -> String {
-        let found = Inventory::find(&self.loader, &self.here, name, None);
-        match found.is_ok_and(|server| is_same_file(&server.origin, origin)) {
-            true => format!("mecha-run allow {}", shell_word(name)),
-            false => {
-                let origin = shell_word(&origin.to_string_lossy());
-                format!("mecha-run allow {} --origin {origin}", shell_word(name))
+    fn allow(&mut self, record: &Record) -> Option<&String> {
+        let (name, origin) = (&record.server, record.origin.as_deref()?);
+        let (loader, here) = (&self.loader, self.here.as_path());
+        let directory: &Path = record.directory.as_deref().unwrap_or(here);
+        let is_it = |it: Server| is_same_file(&it.origin, origin) && it.runs_in(directory);
+        Some(self.servers.get_mut(&key(record))?.get_or_insert_with(|| {
+            let command = format!("mecha-run allow {}", shell_word(name));
+            if Inventory::find(loader, here, name, None).is_ok_and(is_it) {
+                return command;
             }
-        }
+            let server = Inventory::find(loader, directory, name, Some(origin)).ok();
+            let project = server.and_then(|it| it.project.filter(|dir| !it.file.starts_with(dir)));
+            let origin = project.as_deref().unwrap_or(origin);
+            format!("{command} --origin {}", shell_word(&origin.to_string_lossy()))
+        }))
     }
 }
 

@@ -4,10 +4,11 @@ use std::collections::BTreeMap;
 use std::sync::OnceLock;
 use std::time::{Duration, SystemTime};
 
-use mecha::config::ConfigFile;
 use mecha::sandbox::{Event, Events};
 use mecha_history::{Activity, Recorder};
 use mecha_state::Dirs;
+
+use crate::target::Target;
 
 /// How long an exit waits for a slow disk.
 const FLUSH_TIMEOUT: Duration = Duration::from_secs(2);
@@ -32,7 +33,7 @@ pub(crate) fn finish() {
 }
 
 /// Events only name their server, so this tells the history which file each comes from.
-pub(crate) fn note_origins(file: &ConfigFile) {
+pub(crate) fn note_origins(Target { file, here, .. }: &Target) {
     let Some(recorder) = RECORDER.get() else { return };
     let servers = file.entries.iter().flat_map(|entry| &entry.definition).map(|it| &it.server);
     let origins =
@@ -41,7 +42,7 @@ pub(crate) fn note_origins(file: &ConfigFile) {
         Some((group.name.as_str(), *origins.get(group.members.first()?.as_str())?))
     });
     for (name, origin) in of_groups.chain(origins.clone()) {
-        recorder.set_origin(name, origin.clone());
+        recorder.set_origin(name, origin.clone(), here.clone());
     }
 }
 

@@ -178,7 +178,7 @@ impl Run {
         for (proposal, verdict) in passed.iter().zip(&verdicts) {
             let unwritten = Skip::Unprotected("its file could not be written".to_owned());
             match report {
-                Ok(_) => self.summary.tried(config, proposal.name(), verdict),
+                Ok(_) => self.summary.tried(config, proposal, verdict),
                 Err(_) => self.summary.skipped(config, proposal.name(), &unwritten),
             }
         }
@@ -228,7 +228,7 @@ impl Run {
             }
             match verdict.starts {
                 true => passed.push((proposal, verdict)),
-                false => self.summary.tried(config, proposal.name(), &verdict),
+                false => self.summary.tried(config, &proposal, &verdict),
             }
         }
         Ok(passed)

@@ -1,10 +1,12 @@
 //! How `protect` ends: a table of verdicts, the fixes, and the counts.
 
 use mecha::env::inert_line;
-use mecha_adopt::{Config, Skip, Verdict, VerdictKind};
+use mecha_adopt::{Config, Proposal, Skip, Verdict, VerdictKind};
 use mecha_rules::shell_word;
 use mecha_terminal::style::Tone;
 use mecha_terminal::table::{self, Cell};
+
+use crate::output;
 
 const NEXT: &str = "\
 Restart the clients. If the sandbox stops a call, its result says what to allow.
@@ -21,7 +23,7 @@ pub(super) struct Summary {
     is_dry_run: bool,
     has_rewritten: bool,
     rows: Vec<[Cell; 4]>,
-    /// Each server's name, its file, and the flags to allow it.
+    /// Each server's name, the `--origin` that picks it, and the flags to allow it.
     fixes: Vec<(String, String, String)>,
     names: Vec<String>,
     protected: usize,
@@ -42,17 +44,24 @@ impl Summary {
     pub(super) fn skipped(&mut self, config: &Config, name: &str, reason: &Skip) {
         let (tone, verdict) = match reason {
             Skip::Unprotected(_) | Skip::LauncherGone(_) => (Tone::Bad, "UNPROTECTED"),
+            Skip::Protected(flags) if !flags.is_empty() => (Tone::Warning, "unchanged"),
             Skip::Protected(_) => (Tone::Good, "unchanged"),
             _ => (Tone::Plain, "left"),
         };
         self.unprotected += usize::from(tone == Tone::Bad);
-        let reason = reason.to_string();
+        let reason = match reason {
+            Skip::Protected(flags) if !flags.is_empty() => {
+                format!("the project's file grants it {}", inert_line(&flags.join(" ")))
+            }
+            reason => reason.to_string(),
+        };
         let why = reason.lines().next().unwrap_or_default().trim_start_matches(verdict);
         let why = if tone == Tone::Good { "it starts through mecha-run" } else { why };
         self.row(config, name, Cell::new(tone, verdict), why.trim_start_matches(": "));
     }
 
-    pub(super) fn tried(&mut self, config: &Config, name: &str, verdict: &Verdict) {
+    pub(super) fn tried(&mut self, config: &Config, proposal: &Proposal, verdict: &Verdict) {
+        let name = proposal.name();
         let protected = if self.is_dry_run { "would protect" } else { "protected" };
         let (count, tone, word) = match verdict.kind {
             VerdictKind::Known | VerdictKind::OnlyStarted => {
@@ -68,7 +77,8 @@ impl Summary {
         let left = if is_left { "; UNPROTECTED until then" } else { "" };
         self.row(config, name, Cell::new(tone, word), &format!("{}{left}", verdict.summary));
         if !verdict.fix.is_empty() {
-            let file = config.path().to_string_lossy().into_owned();
+            let project = proposal.project().filter(|_| !config.is_project());
+            let file = project.unwrap_or(config.path()).to_string_lossy().into_owned();
             self.fixes.push((name.to_owned(), file, verdict.fix.join(" ")));
         }
     }
@@ -86,11 +96,18 @@ impl Summary {
             text += "\nTo give a server what it lacks, if you trust it with that:\n";
         }
         for (name, file, flags) in &self.fixes {
-            let is_shared = self.names.iter().filter(|other| *other == name).count() > 1;
+            // An entry that was skipped goes by "NAME (in PROJECT)".
+            let is_same = |other: &&String| other.split(" (in ").next() == Some(name.as_str());
+            let is_shared = self.names.iter().filter(is_same).count() > 1;
             let origin = is_shared.then(|| format!(" --origin {}", shell_word(file)));
             let (name, origin) = (shell_word(name), origin.unwrap_or_default());
-            let command = inert_line(&format!("mecha-run allow {name}{origin} {flags}"));
-            text += &format!("  {command}\n");
+            let command = format!("mecha-run allow {name}{origin} {flags}");
+            text += &match output::can_be_pasted(&command) {
+                true => format!("  {command}\n"),
+                false => {
+                    "  (one command is left out, since it has control characters)\n".to_owned()
+                }
+            };
         }
 
         let (protected, unprotected) = (servers(self.protected), self.unprotected);

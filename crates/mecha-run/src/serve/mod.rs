@@ -185,7 +185,7 @@ fn config(flags: &ServeFlags, target: Target) -> ConfigFile {
     );
     crate::log::name_servers(target.servers().nth(1).is_some());
     target.log_notes();
-    crate::history::note_origins(&target.file);
+    crate::history::note_origins(&target);
     let mut file = target.file;
     file.interlock = flags.interlock.unwrap_or(file.interlock);
     file

@@ -132,7 +132,9 @@ impl Paths {
         for walk in private_dirs.filter_map(|dir| Walk::of_future(dir).ok()) {
             this.private_dirs.push(this.trusted("a directory of mecha's own", walk)?.real);
         }
-        let opens = |path: &Path, dir: &Path| path == dir || path.starts_with(dir.join("history"));
+        // An installer is granted its own part of the packages.
+        let opens =
+            |it: &Path, dir: &Path| it.starts_with(dir) && !it.starts_with(dir.join("packages"));
         if this.granted().any(|it| this.private_dirs.iter().any(|dir| opens(&it.path, dir))) {
             return Err(SandboxError::policy("mecha's state, history and cache cannot be granted"));
         }

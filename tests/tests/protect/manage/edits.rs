@@ -151,6 +151,22 @@ fn revoke_says_what_it_cannot_take_and_keeps_what_restricts() {
 }
 
 #[test]
+fn revoking_all_takes_each_ro_that_opens_something() {
+    let Some(site) = Site::new() else { return };
+    for path in ["../beside/a", ".env", "docs/a"] {
+        site.scene.write(path, "");
+    }
+    let server = "command = 'server'\nsandbox.ro = ['../beside', '.env', 'docs']\n";
+    let config = format!("[servers.a]\n{server}[servers.b]\n{server}sandbox.workspace = false\n");
+    let file = site.scene.write("mecha.toml", config);
+    site.run("revoke a").ok();
+    site.run("revoke b").ok();
+    let lists = text(&file).replace(' ', "");
+    let lists = Vec::from_iter(lists.lines().filter_map(|line| line.strip_prefix("sandbox.ro=")));
+    assert_eq!(lists, ["['docs']", "[]"]);
+}
+
+#[test]
 fn only_the_change_that_the_user_saw_is_trusted_and_pinned() {
     let Some(site) = Site::new() else { return };
     let file = site.scene.write("mecha.toml", "[servers.a]\ncommand = 'server'\n");

@@ -87,3 +87,25 @@ fn a_name_alone_starts_nothing_that_a_stranger_wrote() {
     site.run("tools its --origin .mcp.json").ok();
     assert!(site.scene.workspace.join("ran").exists());
 }
+
+#[test]
+fn namesakes_in_claude_codes_file_each_have_their_own_history_and_fix() {
+    let Some(site) = Site::new() else { return };
+    let [one, two] = ["one/a", "two/a"].map(|it| site.in_home(it, "").parent().unwrap().to_owned());
+    let [one, two] = [&one, &two].map(|it| it.to_str().unwrap());
+    let servers = json!({"mcpServers": {"a": {"command": "server", "args": ["~"]}}});
+    site.in_home(".claude.json", json!({"projects": {one: servers, two: servers}}).to_string());
+    assert_has(&site.protect(&[]).out, &format!("mecha-run allow a --origin {two} --rw"));
+    let code = r#"'{"code": "__import__(\"socket\").gethostbyname(\"a.invalid\")"}'"#;
+    site.run(&format!("call a run {code} --origin {two}"));
+    assert_eq!(site.run(&format!("log a --origin {one}")).ok(), "");
+    assert_has(&site.run(&format!("log a --origin {two}")).ok(), "started");
+    assert_has(
+        &site.run("log --denied").ok(),
+        &format!("mecha-run allow a --origin {two} --allow"),
+    );
+    let listed: serde_json::Value = serde_json::from_str(&site.run("list --json").ok()).unwrap();
+    for server in listed["servers"].as_array().unwrap() {
+        assert_eq!(server["last_run"].is_string(), server["project"] == two, "{listed}");
+    }
+}
