@@ -110,10 +110,8 @@ impl Paths {
         this.tainted = Tainted(areas.map(|walk| walk.real.clone()).collect());
 
         if let Some((flag, walk)) = workspace {
-            this.workspace = Some(
-                this.grant(flag, walk, !policy.read_only)
-                    .and_then(|dir| check_workspace(dir, caller))?,
-            );
+            let dir = this.grant(flag, walk, !policy.read_only)?;
+            this.workspace = Some(check_workspace(dir, caller)?);
         }
         let all = rw.into_iter().map(|rw| (rw, true)).chain(ro.into_iter().map(|ro| (ro, false)));
         let (present, future): (Vec<_>, Vec<_>) =
@@ -124,10 +122,9 @@ impl Paths {
         for ((flag, walk), writable) in future {
             this.grant_future(flag, walk, writable)?;
         }
-        this.data_dir = data_dir
-            .map(|walk| this.trusted("the data directory", walk))
-            .transpose()?
-            .map(|walk| walk.real);
+        if let Some(walk) = data_dir {
+            this.data_dir = Some(this.trusted("the data directory", walk)?.real);
+        }
         let private_dirs = caller.dirs.cache.iter().chain(&caller.dirs.state);
         for walk in private_dirs.filter_map(|dir| Walk::of_future(dir).ok()) {
             this.private_dirs.push(this.trusted("a directory of mecha's own", walk)?.real);
@@ -161,13 +158,8 @@ impl Paths {
 
     /// Whether it also is not hidden.
     pub(crate) fn shows(&self, path: &Path) -> bool {
-        self.grants(path)
-            && !self
-                .hidden
-                .iter()
-                .chain(&self.data_dir)
-                .chain(&self.private_dirs)
-                .any(|hidden| path.starts_with(hidden))
+        let mut hidden = self.hidden.iter().chain(&self.data_dir).chain(&self.private_dirs);
+        self.grants(path) && !hidden.any(|hidden| path.starts_with(hidden))
     }
 
     fn trusted(&self, what: &str, walk: Walk) -> Result<Walk, SandboxError> {
@@ -239,10 +231,8 @@ impl Paths {
     fn hide(&mut self, path: &Path) -> Result<(), SandboxError> {
         let walk = Walk::of_future(path).map_err(|error| unusable("--hide", path, &error))?;
         if !path.exists() {
-            self.notes.push(format!(
-                "--hide {}: nothing is there; it is hidden once it appears",
-                path.display()
-            ));
+            let note = "nothing is there; it is hidden once it appears";
+            self.notes.push(format!("--hide {}: {note}", path.display()));
         }
         // A server could point a link elsewhere, and have the real thing shown at its next launch.
         self.hidden.push(self.trusted("--hide", walk)?.real);
