@@ -49,6 +49,11 @@ impl Denials {
             .get_or_init(|| Questions::new(shared, server, origin.filter(|_| *is_configured)));
     }
 
+    /// Whether the user has allowed it a host since its launch, so that it has a network.
+    pub fn has_gained_host(&self) -> bool {
+        self.0.questions.get().is_some_and(|it| it.has_allowed.load(Ordering::Relaxed))
+    }
+
     /// Runs `call`. Meanwhile `choose` may get a question for the user and the choices, and gives theirs.
     pub async fn asking<T, A: Future<Output = Option<String>>>(
         &self,

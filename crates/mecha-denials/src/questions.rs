@@ -5,6 +5,7 @@
 use std::collections::{HashSet, VecDeque};
 use std::path::PathBuf;
 use std::pin::Pin;
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
@@ -68,6 +69,7 @@ pub(crate) struct Questions {
     allowed: tokio::sync::Mutex<Vec<(String, Vec<String>)>>,
     state: Mutex<State>,
     left: Notify,
+    pub(crate) has_allowed: AtomicBool,
 }
 
 #[derive(Default)]
@@ -92,8 +94,8 @@ impl Drop for CallGuard<'_> {
 
 impl Questions {
     pub(crate) fn new(shared: AskHosts, server: &str, origin: Option<PathBuf>) -> Self {
-        let (allowed, state, left) = Default::default();
-        Self { shared, server: server.to_owned(), origin, allowed, state, left }
+        let (allowed, state, left, has_allowed) = Default::default();
+        Self { shared, server: server.to_owned(), origin, allowed, state, left, has_allowed }
     }
 
     /// Waits for the user's answer, if they can be asked, and gives the entries that they allow.
@@ -116,6 +118,7 @@ impl Questions {
         }
         self.left.notify_one();
         approved.await.ok()?;
+        self.has_allowed.store(true, Ordering::Relaxed);
         lock(&self.shared.0.declined).remove(&key);
         allowed.push((host, refusal.entries()));
         Some(refusal.entries())

@@ -5,7 +5,7 @@ import json
 import os
 import sys
 
-from mcp import Client, StdioServerParameters
+from mcp import Client, MCPError, StdioServerParameters
 from mcp_types import ElicitResult
 
 ERA, CALLS, ANSWERS, COMMAND, *ARGS = sys.argv[1:]
@@ -56,8 +56,11 @@ async def converse(server):
                 )
                 await shell.wait()
                 continue
-            result = await client.call_tool(tool, {"path": value})
-            seen.append("\n".join(block.text for block in result.content))
+            try:
+                result = await client.call_tool(tool, {"path": value})
+                seen.append("\n".join(block.text for block in result.content))
+            except MCPError as error:
+                seen.append(str(error))
     print(json.dumps(seen))
 
 

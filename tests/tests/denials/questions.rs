@@ -47,6 +47,17 @@ fn once_lets_the_held_call_through_and_no_is_not_asked_again() {
 }
 
 #[test]
+fn after_a_yes_the_interlock_knows_that_the_server_has_a_network() {
+    let Some(lab) = peers::venv().and_then(|_| lab()) else { return };
+    lab.world.scene.write("../mecha.toml", CONFIG);
+    for (answer, is_blocked) in [("once", true), ("no", false)] {
+        let serve = "notes --interlock block --config ../mecha.toml";
+        let seen = converse(&lab, "legacy", serve, &[SITE, SITE, SITE], answer);
+        assert_eq!(seen.last().unwrap().contains("the interlock refused"), is_blocked, "{seen:?}");
+    }
+}
+
+#[test]
 fn always_is_stored_and_the_held_call_finishes() {
     let Some(lab) = peers::venv().and_then(|_| lab()) else { return };
     for era in ["legacy", "auto"] {

@@ -12,7 +12,7 @@ use mecha_config::McpServerConfig;
 use mecha_denials::Denials;
 use mecha_env::{Redactor, inert_line};
 use mecha_homes::saved::SavedFiles;
-use mecha_mcp::tool::{Described, add_notice, result_json};
+use mecha_mcp::tool::{Capabilities, Described, add_notice, result_json};
 use mecha_mcp::{Client, Epoch, Host, McpError, McpErrorKind, Object, ServerInfo, ToolChanges};
 use mecha_sandbox::BoundPaths;
 use serde_json::value::RawValue;
@@ -242,6 +242,12 @@ impl McpClient {
     ) -> Option<Attempt<'a>> {
         let denials = self.confinement.denials.as_ref().filter(|_| ctx.adds_notices)?;
         Some(Attempt { denials, began: denials.now(), call })
+    }
+
+    /// What every tool can do beyond its listing, once the user has allowed the server a host.
+    pub(crate) fn gained_capabilities(&self) -> Capabilities {
+        let has_host = self.confinement.denials.as_ref().is_some_and(Denials::has_gained_host);
+        Capabilities { untrusted_input: has_host, external_send: has_host, ..Default::default() }
     }
 
     /// The error of its first list of tools, with any hint.

@@ -144,6 +144,21 @@ impl Sandbox {
     ) -> Result<Launch, SandboxError> {
         self.launch(server, workspace, Options::of_server(fetch)).await
     }
+
+    /// The part of [`plan`](Self::plan) that says what would run, without its mounts.
+    pub(crate) async fn outline(
+        &self,
+        server: &McpServerConfig,
+        given: &Path,
+    ) -> Result<Plan, SandboxError> {
+        let options = Options::of_server(Fetch::Never);
+        Box::pin(
+            self.with_program(server, given, options, |planner, program, _| {
+                planner.outline(program)
+            }),
+        )
+        .await
+    }
 }
 
 impl fmt::Debug for Sandbox {

@@ -10,7 +10,7 @@ use mecha_sandbox::backend::none::Unconfined;
 use mecha_sandbox::backend::{self, Backend, Kind, Probed};
 use mecha_sandbox::{Fetch, Files, Host, Planner, Program, Request};
 
-use super::{Launch, Plan, Sandbox, SandboxError, SandboxErrorKind};
+use super::{Launch, Sandbox, SandboxError, SandboxErrorKind};
 
 /// Makes a backend for one launch.
 pub(super) type NewBackend = fn() -> Box<dyn Backend>;
@@ -55,23 +55,8 @@ impl Sandbox {
         Box::pin(launch).await.map_err(|error| error.of_server(server.label()))
     }
 
-    /// The part of [`plan`](Self::plan) that says what would run, without its mounts.
-    pub(crate) async fn outline(
-        &self,
-        server: &McpServerConfig,
-        given: &Path,
-    ) -> Result<Plan, SandboxError> {
-        let options = Options::of_server(Fetch::Never);
-        Box::pin(
-            self.with_program(server, given, options, |planner, program, _| {
-                planner.outline(program)
-            }),
-        )
-        .await
-    }
-
     /// Takes every step up to the plan, which `plan` then makes.
-    async fn with_program<T>(
+    pub(super) async fn with_program<T>(
         &self,
         server: &McpServerConfig,
         given: &Path,

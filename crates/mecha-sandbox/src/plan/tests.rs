@@ -31,7 +31,7 @@ fn plan() -> Plan {
     program.installation.hidden = vec!["/home/u/.nvm/v22/etc/npmrc".into()];
     program.installation.start.args = server().args;
     let host = Host {
-        env: [("PATH", "/bin"), ("HOME", "/home/u"), ("TOKEN", "secret")].into_iter().collect(),
+        env: [("PATH", "/bin"), ("HOME", "/home/u"), ("TOKEN", "s3cret")].into_iter().collect(),
         caller: Caller { user, home: Some("/home/u".into()), ..Caller::default() },
         paths: Paths {
             workspace: Some(workspace),
@@ -75,7 +75,7 @@ fn home(server: &McpServerConfig, workspace: &str) -> PrivateHome {
 fn server() -> McpServerConfig {
     McpServerConfig {
         command: "notes".into(),
-        args: vec!["--key=secret".into()],
+        args: vec!["--key=s3cret".into()],
         ..Default::default()
     }
 }
@@ -106,7 +106,7 @@ fn the_default_plan_has_the_workspace_and_the_runtime_and_no_more() {
     ro /usr
     ");
     assert_eq!(plan.user, Some(User { uid: 1000, gid: 1000 }));
-    assert!(!format!("{plan:?}").contains("secret"));
+    assert!(!format!("{plan:?}").contains("s3cret"));
 }
 
 /// Users' data is found by these names.

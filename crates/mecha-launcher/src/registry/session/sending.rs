@@ -72,7 +72,8 @@ impl Session {
                     unlisted.as_ref().ok_or_else(|| no_such_tool(name))?
                 }
             };
-            call.capabilities = call.capabilities.widen(listed.capabilities);
+            let gained = lease.server.client.gained_capabilities();
+            call.capabilities = call.capabilities.widen(listed.capabilities).widen(gained);
             if !ticket.commit(call, mode, cleared) {
                 cleared = false;
                 continue;
