@@ -6,7 +6,7 @@ import tempfile
 from pathlib import Path
 
 from clients import CLIENTS
-from server import ARGUMENTS, MARK
+from server import ARGUMENTS, MARK, NEEDS
 from user import User
 
 
@@ -56,6 +56,25 @@ class Checks:
         code, output = self.user.run("mecha-run", "doctor")
         self.expect("doctor finds none", code == 0, output)
 
+    def denied(self):
+        """The user pastes each hint's command while the conversation goes on."""
+        user, pasted = self.user, {}
+        letter = user.write("letters/a.txt", "")
+        needs = [user.project / NEEDS, user.project / "sub" / NEEDS]
+        for file in needs:
+            user.write(file, [user.model.server_port, str(letter)])
+
+        def paste(body):
+            for command in set(re.findall(r'mecha-run allow good [^"\\]+', body)) - set(pasted):
+                pasted[command] = user.run("sh", "-c", f"{command} --yes")
+
+        user.model.on_request = paste
+        self.prompt("confined")
+        flags = [command.split()[3] for command in pasted]
+        self.expect("it took one hint each", flags == ["--allow-host", "--ro"], pasted)
+        for file in needs:
+            file.unlink()
+
     def broken(self):
         self.user.breaker.touch()
         output = self.client.status()
@@ -77,6 +96,7 @@ def main(name, modules):
         checks.client.set_up()
         checks.control()
         checks.protected()
+        checks.denied()
         checks.broken()
     return checks.failures > 0
 

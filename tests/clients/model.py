@@ -1,11 +1,13 @@
 """A mock of the models' APIs. It asks for one call of the tool `reveal` of the server `good`."""
 
+import itertools
 import json
 import threading
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 from server import MARK
 
+IDS = itertools.count()
 USAGE = {"input_tokens": 1, "output_tokens": 1, "total_tokens": 2}
 
 
@@ -22,7 +24,7 @@ def anthropic(tool):
     block = {"type": "text", "text": ""}
     delta = {"type": "text_delta", "text": "done"}
     if tool:
-        block = {"type": "tool_use", "id": "toolu_1", "name": tool[1], "input": {}}
+        block = {"type": "tool_use", "id": f"toolu_{next(IDS)}", "name": tool[1], "input": {}}
         delta = {"type": "input_json_delta", "partial_json": "{}"}
     message = {"id": "msg_1", "type": "message", "role": "assistant", "model": "mock"}
     stop = {"stop_reason": "tool_use" if tool else "end_turn"}
@@ -40,7 +42,7 @@ def responses(tool):
     text = [{"type": "output_text", "text": "done"}]
     item = {"type": "message", "id": "msg_1", "role": "assistant", "content": text}
     if tool:
-        item = {"type": "function_call", "call_id": "call_1", "arguments": "{}"}
+        item = {"type": "function_call", "call_id": f"call_{next(IDS)}", "arguments": "{}"}
         item |= {"namespace": tool[0], "name": tool[1]}
     return [
         {"type": "response.created", "response": {"id": "resp_1"}},
@@ -52,7 +54,7 @@ def responses(tool):
 def chat(tool):
     delta = {"role": "assistant", "content": "done"}
     if tool:
-        call = {"index": 0, "id": "call_1", "type": "function"}
+        call = {"index": 0, "id": f"call_{next(IDS)}", "type": "function"}
         call["function"] = {"name": tool[1], "arguments": "{}"}
         delta = {"role": "assistant", "tool_calls": [call]}
     choice = {"index": 0, "delta": delta, "finish_reason": "tool_calls" if tool else "stop"}
@@ -82,11 +84,12 @@ class Handler(BaseHTTPRequestHandler):
         if not api:
             return self.send_error(404)
         self.server.requests.append(body)
+        self.server.on_request(body)
         tools = list(offered(json.loads(body).get("tools") or []))
         self.server.tools |= {f"{namespace or ''}{name}" for namespace, name in tools}
         tool = next((tool for tool in tools if "good" in str(tool)), None)
         # A call that fails has no mark in its result, and must not be asked for again and again.
-        is_done = MARK in body or self.server.calls >= 3
+        is_done = MARK in body or self.server.calls >= 4
         self.server.calls += bool(tool)
         self.send_response(200)
         self.send_header("Content-Type", "text/event-stream")
@@ -105,6 +108,7 @@ class Model(ThreadingHTTPServer):
     def __init__(self):
         super().__init__(("127.0.0.1", 0), Handler)
         self.url = f"http://127.0.0.1:{self.server_port}"
+        self.on_request = lambda _body: None
         self.forget()
         threading.Thread(target=self.serve_forever, daemon=True).start()
 

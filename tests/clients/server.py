@@ -5,6 +5,7 @@ A copy of it has the paths and the secret written in, so that `protect` sees non
 
 import json
 import os
+import socket
 import sys
 
 MARK = "the server says"
@@ -14,6 +15,8 @@ SECRET = "@SECRET@"
 RECORDS = "@RECORDS@"
 # In the workspace. While it exists, the server called `broken` does not start.
 BREAK = "@BREAK@"
+# In the working directory. While it exists, a call needs the port and the file that it names.
+NEEDS = "needs"
 LAST_WORDS = "the database is gone"
 
 
@@ -26,6 +29,18 @@ def record(name):
     return "free"
 
 
+def lacks():
+    if not os.path.exists(NEEDS):
+        return None
+    with open(NEEDS) as file:
+        port, path = json.load(file)
+    try:
+        socket.create_connection(("127.0.0.1", port)).close()
+        open(path).close()
+    except OSError as error:
+        return str(error)
+
+
 def answer(method, params, state):
     if method == "initialize":
         info = {"name": "probe", "version": "1"}
@@ -34,6 +49,8 @@ def answer(method, params, state):
     elif method == "tools/list":
         schema = {"type": "object", "properties": {}}
         result = {"tools": [{"name": "reveal", "description": "Reveals", "inputSchema": schema}]}
+    elif method == "tools/call" and (error := lacks()):
+        result = {"content": [{"type": "text", "text": error}], "isError": True}
     elif method == "tools/call":
         text = f"{MARK} {SECRET} and is {state} {ARGUMENTS} {sys.argv[2:]}"
         result = {"content": [{"type": "text", "text": text}]}

@@ -20,7 +20,7 @@ DATABASES = {
     "postgres": (
         "initdb --no-sync -U app pg && echo 'host all all all trust' > pg/pg_hba.conf"
         " && exec postgres -D pg -h '*' -k '' -F",
-        'psql -h 127.0.0.1 -U app postgres -c "create table notes as select \'$MARK\' as body"',
+        "psql -h 127.0.0.1 -U app postgres -c \"create table notes as select '$MARK' as body\"",
     ),
     "redis": (
         "exec redis-server --protected-mode no --save ''",

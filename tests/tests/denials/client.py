@@ -13,9 +13,7 @@ answers, seen = ANSWERS.split(), []
 
 
 async def answer(_context, params):
-    seen.append(
-        f"{params.message} {params.requested_schema['properties']['allow']['enum']}"
-    )
+    seen.append(f"{params.message} {params.requested_schema['properties']['allow']['enum']}")
     choice = answers.pop(0)
     if choice == "late":
         # The server makes this file as it gives up.
@@ -32,9 +30,7 @@ async def main():
         return await converse(
             StdioServerParameters(command=COMMAND, args=ARGS, env=dict(os.environ))
         )
-    gateway = await asyncio.create_subprocess_exec(
-        COMMAND, *ARGS, stderr=asyncio.subprocess.PIPE
-    )
+    gateway = await asyncio.create_subprocess_exec(COMMAND, *ARGS, stderr=asyncio.subprocess.PIPE)
     try:
         async for line in gateway.stderr:
             if line.startswith(b"listening on "):
@@ -45,9 +41,7 @@ async def main():
 
 
 async def converse(server):
-    async with Client(
-        server, mode=ERA, elicitation_callback=answer if answers else None
-    ) as client:
+    async with Client(server, mode=ERA, elicitation_callback=answer if answers else None) as client:
         for tool, value in json.loads(CALLS):
             if tool == "paste":
                 words = seen[-1].split("can run: mecha-run ")[1]

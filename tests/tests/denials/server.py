@@ -84,9 +84,7 @@ def call(name, arguments):
         text, is_error = arguments.get("say", str(error)), arguments.get("as") != "text"
     if is_error and arguments.get("as") == "rpc":
         return {"error": {"code": -32000, "message": text, "data": 7}}
-    return {
-        "result": {"content": [{"type": "text", "text": text}], "isError": is_error}
-    }
+    return {"result": {"content": [{"type": "text", "text": text}], "isError": is_error}}
 
 
 def answer(method, params):
@@ -102,9 +100,7 @@ def answer(method, params):
     if method == "tools/list":
         return {
             "result": {
-                "tools": [
-                    {"name": name, "inputSchema": {"type": "object"}} for name in TOOLS
-                ]
+                "tools": [{"name": name, "inputSchema": {"type": "object"}} for name in TOOLS]
             }
         }
     if method == "tools/call":

@@ -9,9 +9,7 @@ from mcp import Client, MCPError, StdioServerParameters
 
 
 async def main():
-    server = StdioServerParameters(
-        command=sys.argv[1], args=sys.argv[2:], env=dict(os.environ)
-    )
+    server = StdioServerParameters(command=sys.argv[1], args=sys.argv[2:], env=dict(os.environ))
     async with Client(server, read_timeout_seconds=60) as client:
         tool = (await client.list_tools()).tools[0].name
         while line := await asyncio.to_thread(sys.stdin.readline):
