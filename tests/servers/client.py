@@ -6,7 +6,6 @@ import os
 import queue
 import signal
 import subprocess
-import tempfile
 import threading
 
 TIMEOUT = 180
@@ -18,7 +17,8 @@ class Failed(Exception):
 
 class Client:
     def __init__(self, words, env, cwd):
-        self.errors, self.messages, self.count = tempfile.TemporaryFile("w+"), queue.Queue(), 0
+        self.errors = open(os.memfd_create("errors"), "w+")  # noqa: SIM115 (closed by __exit__)
+        self.messages, self.count = queue.Queue(), 0
         streams = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "stderr": self.errors}
         self.process = subprocess.Popen(
             words, env=env, cwd=cwd, text=True, start_new_session=True, **streams
@@ -35,6 +35,7 @@ class Client:
         with contextlib.suppress(ProcessLookupError):
             os.killpg(self.process.pid, signal.SIGKILL)
         self.process.wait()
+        self.errors.close()
 
     def read(self):
         for line in self.process.stdout:

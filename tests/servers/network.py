@@ -16,23 +16,24 @@ from http.server import BaseHTTPRequestHandler
 
 # `cargo xtask servers` routes these to loopback, and mounts ./hosts as /etc/hosts.
 PUBLIC, PRIVATE = "93.184.216.34", "10.1.2.3"
+# For each, the script that starts it, and the one that stores the mark.
 DATABASES = {
     "postgres": (
-        "initdb --no-sync -U app pg && echo 'host all all all trust' > pg/pg_hba.conf"
-        " && exec postgres -D pg -h '*' -k '' -F",
-        "psql -h 127.0.0.1 -U app postgres -c \"create table notes as select '$MARK' as body\"",
+        """initdb --no-sync -U app pg && echo 'host all all all trust' > pg/pg_hba.conf &&
+        exec postgres -D pg -h '*' -k '' -F""",
+        """psql -h 127.0.0.1 -U app -c "create table notes as select '$MARK' as body" postgres""",
     ),
     "redis": (
         "exec redis-server --protected-mode no --save ''",
         "redis-cli set note $MARK | grep OK",
     ),
     "mysql": (
-        'my="mysqld --no-defaults --datadir=$PWD/my --socket=$PWD/my.sock --mysqlx=off'
-        ' --innodb-flush-method=nosync --skip-name-resolve --skip-log-bin"'
-        "; printf 'create user app;\\ngrant all on *.* to app;' > my.sql"
-        " && $my --initialize-insecure && exec $my --init-file=$PWD/my.sql",
-        "mysql --no-defaults -h 127.0.0.1 -u app"
-        " -e \"create database app; create table app.notes as select '$MARK' as body\"",
+        """my="mysqld --no-defaults --datadir=$PWD/my --socket=$PWD/my.sock --mysqlx=off
+            --innodb-flush-method=nosync --skip-name-resolve --skip-log-bin"
+        printf 'create user app;\\ngrant all on *.* to app;' > my.sql
+        $my --initialize-insecure && exec $my --init-file=$PWD/my.sql""",
+        """echo "create database app; create table app.notes as select '$MARK' as body" |
+        mysql --no-defaults -h 127.0.0.1 -u app""",
     ),
 }
 
@@ -110,9 +111,40 @@ def serve(connection, client, server):
 
 def certify(root, names):
     """Makes a CA, and a certificate from it for all of the names."""
-    new = "openssl req -x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes -days 2".split()
-    ca = "-subj /CN=ca -keyout ca.key -out ca.pem -addext keyUsage=keyCertSign".split()
-    leaf = "-subj /CN=api -keyout api.key -out api.pem -CA ca.pem -CAkey ca.key".split()
+    new = [
+        "openssl",
+        "req",
+        "-x509",
+        "-newkey",
+        "ec",
+        "-pkeyopt",
+        "ec_paramgen_curve:P-256",
+        "-nodes",
+        "-days",
+        "2",
+    ]
+    ca = [
+        "-subj",
+        "/CN=ca",
+        "-keyout",
+        "ca.key",
+        "-out",
+        "ca.pem",
+        "-addext",
+        "keyUsage=keyCertSign",
+    ]
+    leaf = [
+        "-subj",
+        "/CN=api",
+        "-keyout",
+        "api.key",
+        "-out",
+        "api.pem",
+        "-CA",
+        "ca.pem",
+        "-CAkey",
+        "ca.key",
+    ]
     leaf += ["-addext", "basicConstraints=CA:FALSE"]
     leaf += ["-addext", "subjectAltName=" + ",".join(f"DNS:{name}" for name in names)]
     for words in ca, leaf:

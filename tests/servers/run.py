@@ -3,6 +3,7 @@
 The second prints one line of JSON for each case, and on standard error what went wrong.
 """
 
+import itertools
 import json
 import os
 import re
@@ -31,7 +32,7 @@ def fetch(case, env):
         commands = [["npm", "install", "--ignore-scripts", "--prefix", store, package]]
     commands += [["npm", "pack", "--pack-destination", store, it] for it in case.downloads]
     for words in commands:
-        ended = subprocess.run(words, env=env, capture_output=True, text=True)
+        ended = subprocess.run(words, env=env, capture_output=True, text=True, check=False)
         if ended.returncode:
             print(f"{case.name}: {ended.stderr}", file=sys.stderr)
 
@@ -56,7 +57,7 @@ def protect(user):
 
 def values_of(user, flag):
     flags = user.entry()[: user.entry().index("--")]
-    return [value for name, value in zip(flags, flags[1:]) if name == flag]
+    return [value for name, value in itertools.pairwise(flags) if name == flag]
 
 
 def call(user):

@@ -22,15 +22,15 @@ class User:
         entry = {"command": command, "args": args, "env": self.case.env}
         files = {"~/.cursor/mcp.json": json.dumps({"mcpServers": {name: entry}}), "README": ""}
         files["~/.gitconfig"] = "[user]\nname = Test\nemail = test@example.com\n"
-        for name, text in (files | self.case.files).items():
-            path = home / name[2:] if name.startswith("~/") else self.project / name
+        for file, text in (files | self.case.files).items():
+            path = home / file[2:] if file.startswith("~/") else self.project / file
             path.parent.mkdir(parents=True, exist_ok=True)
             path.write_text(text)
         self.run("sh", "-c", "git init --quiet && git commit --quiet --allow-empty -m first")
 
     def run(self, *words, check=True):
         streams = {"stdin": subprocess.DEVNULL, "capture_output": True, "text": True}
-        ended = subprocess.run(words, env=self.env, cwd=self.project, **streams)
+        ended = subprocess.run(words, env=self.env, cwd=self.project, check=False, **streams)
         if check and ended.returncode:
             raise Failed(f"{shlex.join(words)}: {ended.stdout}{ended.stderr}")
         return ended

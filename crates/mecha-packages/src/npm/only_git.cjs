@@ -59,10 +59,11 @@ function keepWhenRead ({ GitFetcher }) {
   })
 }
 
-// A version manager's launcher for npm is loaded with this file too, and has no pacote.
 try {
   keepWhenRead(createRequire(fs.realpathSync(process.argv[1]))('pacote'))
-} catch {}
+} catch {
+  // A version manager's launcher for npm is loaded with this file too, and has no pacote.
+}
 
 // npm is started offline, so that it fetches nothing if this file was not loaded.
 process.argv = process.argv.map((word) => word === '--offline' ? '--no-offline' : word)

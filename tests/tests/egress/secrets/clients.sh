@@ -1,5 +1,7 @@
+# shellcheck shell=sh
 # Each client prints the page at the URL, which it asks for with TOKEN.
 url=$1 venv=$2 programs=$3 node22=$4
+# shellcheck disable=SC2016 # JavaScript expands it.
 fetch='fetch(process.argv[1], {headers: {authorization: `Bearer ${process.env.TOKEN}`}})
     .then((reply) => reply.text()).then(console.log)'
 python='import os, sys
