@@ -39,7 +39,9 @@ def fetch(case, env):
 
 def control(user):
     words, package = user.installed()
-    with user.client(words, user.case.control.get("env")) as client:
+    # It could write into the store, which later runs share.
+    env = {"PYTHONDONTWRITEBYTECODE": "1"} | user.case.control.get("env", {})
+    with user.client(words, env) as client:
         client.start()
         user.work(client)
     return {"package": package["name"], "version": package["version"]}

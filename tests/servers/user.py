@@ -40,7 +40,7 @@ class User:
         commands = list(dict.fromkeys(ALLOW.findall(text)))
         for command in commands:
             self.run("sh", "-c", f"{command} --yes")
-        return [command.split(maxsplit=3)[3] for command in commands]
+        return [it.split(maxsplit=3)[3].replace(str(self.home), "~") for it in commands]
 
     def entry(self):
         entry = json.loads(self.config.read_text())["mcpServers"][self.case.name]
