@@ -152,6 +152,6 @@ fn only_the_host_and_the_port_leave_a_url() {
     assert_eq!(of("wss://a.example:8443"), is("a.example:8443", Scope::Other));
     assert_eq!(of("postgresql://me:secret@localhost/db"), is("localhost:5432", Scope::Loopback));
     assert_eq!(of("redis://127.0.0.1"), is("127.0.0.1:6379", Scope::Loopback));
-    assert_eq!(of("http://[fe80::1]/"), is("[fe80::1]", Scope::LinkLocal));
+    assert_eq!(of("http://[fe80::1]/"), is("[fe80::1]:80", Scope::LinkLocal));
     assert_eq!(of("other://a.example"), None);
 }

@@ -75,7 +75,7 @@ fn home(server: &McpServerConfig, workspace: &str) -> PrivateHome {
 fn server() -> McpServerConfig {
     McpServerConfig {
         command: "notes".into(),
-        args: vec!["--key=s3cret".into()],
+        args: vec!["--key=secret".into()],
         ..Default::default()
     }
 }
@@ -106,7 +106,7 @@ fn the_default_plan_has_the_workspace_and_the_runtime_and_no_more() {
     ro /usr
     ");
     assert_eq!(plan.user, Some(User { uid: 1000, gid: 1000 }));
-    assert!(!format!("{plan:?}").contains("s3cret"));
+    assert!(!["s3cret", "=secret"].iter().any(|it| format!("{plan:?}").contains(it)));
 }
 
 /// Users' data is found by these names.
