@@ -82,7 +82,7 @@ fn a_server_with_the_home_cannot_be_the_one_to_make_mechas_directories() {
         let flags = ["--ephemeral", "--rw", text(&scene.home)];
         let plant = |dir| {
             format!(
-                "cd ../home && mkdir -p planted/inner && mkdir -p $(dirname {dir}) && mv -T planted {dir}"
+                "cd ../home && mkdir -p .new/inner && mkdir -p $(dirname {dir}) && mv -T .new {dir}"
             )
         };
         for dir in [".local/state/mecha", ".local/share/mecha", ".cache/mecha", ".config/mecha"] {

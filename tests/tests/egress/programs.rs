@@ -34,8 +34,10 @@ fn output(lab: &Lab, flags: &str, hosts: &str, programs: &Path, script: &str) ->
 
 #[test]
 fn node_20_java_and_go_reach_only_the_allowed_name() {
+    // If its first plain connection is reset at once, Node 20's `fetch` may never settle, and Node exits.
     const FETCH: &str = "(async () => { for (const url of process.argv.slice(1)) \
-        console.log(await fetch(url).then((it) => it.text(), () => `failed`)) })()";
+        console.log(await new Promise((done) => { process.once(`beforeExit`, () => setImmediate(done, `failed`)); \
+        fetch(url).then((it) => it.text(), () => `failed`).then(done) })) })()";
     let Some((lab, peers)) = Lab::new().zip(peers::network()) else { return };
     let programs = peers.join("programs");
     let node = format!("node -e '{FETCH}'");
