@@ -9,6 +9,8 @@ use crate::oauth::User;
 fn a_refresh_survives_faults_and_a_full_disk_does_not_cost_the_login() {
     let user = User::logged_in();
     user.age(1);
+    // The call after a kill would otherwise leave one.
+    user.scene.write(user.scene.home.join(".config/mecha/no-history"), "");
     let (old, valid) = (fs::read(user.file()).unwrap(), user.site.state().refresh.clone());
     let rewind = || user.site.state().refresh = valid.clone();
     let is_lost = || fs::read(user.file()).unwrap() == old && user.site.state().refresh != valid;
