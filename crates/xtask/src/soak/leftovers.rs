@@ -11,7 +11,9 @@ use super::processes;
 use crate::{Result, process};
 
 /// What mecha keeps on purpose, in the user's home.
-const KEPT: [&str; 4] = [
+const KEPT: [&str; 6] = [
+    "home/.local/state/mecha/history",
+    "home/.local/state/mecha/served",
     "home/.cache/mecha/lists",
     "home/.local/share/mecha/homes",
     "home/.local/share/mecha/containers/v1/files",
