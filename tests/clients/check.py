@@ -3,6 +3,7 @@
 import re
 import sys
 import tempfile
+import time
 from pathlib import Path
 
 from clients import CLIENTS
@@ -67,6 +68,8 @@ class Checks:
         def paste(body):
             for command in set(re.findall(r'mecha-run allow good [^"\\]+', body)) - set(pasted):
                 pasted[command] = user.run("sh", "-c", f"{command} --yes")
+                # opencode 2 restarts the server by itself when its file changes.
+                time.sleep(3)
 
         user.model.on_request = paste
         self.prompt("confined")
