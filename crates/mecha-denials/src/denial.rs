@@ -29,9 +29,7 @@ pub(crate) fn quoted(name: &str) -> String {
 /// `flag` with its value, unless that would not survive being shown and pasted.
 pub(crate) fn flag(flag: &str, value: &str) -> Option<String> {
     let survives = value.len() <= MAX_NAME_BYTES && value.chars().all(is_printable);
-    let is_plain = value.bytes().all(|byte| byte.is_ascii_alphanumeric() || b".-:".contains(&byte));
-    let word = if is_plain { value.to_owned() } else { shell_word(value) };
-    (survives && !value.starts_with('-')).then(|| format!("{flag} {word}"))
+    (survives && !value.starts_with('-')).then(|| format!("{flag} {}", shell_word(value)))
 }
 
 fn is_printable(c: char) -> bool {

@@ -105,12 +105,12 @@ impl ProposedGrants {
         context: &PathContext,
         host: &HostEnv,
     ) -> Result<Self, String> {
-        if let Some(grants) = translated::propose(values, context, host)? {
-            return Ok(grants);
-        }
         let words = [&values.command].into_iter().chain(&values.args);
         let words: Vec<&str> =
             words.map(|word| word.value.as_deref().unwrap_or(&word.written)).collect();
+        if let Some(grants) = translated::propose(&words, values, context, host)? {
+            return Ok(grants);
+        }
         let known = KnownServer::started_by(&words);
         let has = |flag: &String| words.iter().any(|word| word.split('=').next() == Some(flag));
         let unfit = known.and_then(|known| known.unfit.as_ref());

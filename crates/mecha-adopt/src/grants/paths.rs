@@ -111,6 +111,15 @@ impl PathContext {
         if self.is_outside_project(path) { ", OUTSIDE the project" } else { "" }
     }
 
+    /// What the user must know of a grant of `named`, which resolves to `real`.
+    pub(crate) fn warning(&self, named: Option<&str>, real: &Path) -> String {
+        let outside = self.outside_warning(real);
+        match named.is_some_and(|named| real == Path::new(named)) {
+            true => outside.to_owned(),
+            false => format!(", which leads to {}{outside}", real.display()),
+        }
+    }
+
     pub(crate) fn absolute(&self, text: &str) -> PathBuf {
         match (Path::new(text).strip_prefix("~"), &self.home) {
             (Ok(rest), Some(home)) => home.join(rest),
@@ -271,10 +280,7 @@ fn grant(
     let word = kept
         .filter(|_| value.starts_with('/') || (has_variable && !value.starts_with('~')))
         .unwrap_or_else(|| Word::literal(real.to_string_lossy()));
-    let is_real = word.value.as_ref().is_some_and(|value| real == Path::new(value));
-    let target =
-        if is_real { String::new() } else { format!(", which leads to {}", real.display()) };
-    let warning = target + context.outside_warning(&real);
+    let warning = context.warning(word.value.as_deref(), &real);
     let (word, reason) = (Some(word), format!("named by {source}"));
     if real == context.start && has_variable && writable && !grants.has("--workspace") {
         // Unlike `--rw`, this is refused if the variable ever expands to the home.

@@ -1,7 +1,5 @@
 //! The grants for a line that is [translated](crate::translate), which itself grants nothing.
 
-use std::path::Path;
-
 use mecha_env::HostEnv;
 
 use super::{
@@ -13,14 +11,13 @@ use crate::translate::mcp_remote::McpRemote;
 
 /// `None` if it is an ordinary line.
 pub(super) fn propose(
+    words: &[&str],
     values: &EntryValues,
     context: &PathContext,
     host: &HostEnv,
 ) -> Result<Option<ProposedGrants>, String> {
-    let all = || [&values.command].into_iter().chain(&values.args);
-    let words: Vec<_> = all().map(|word| word.value.as_deref().unwrap_or(&word.written)).collect();
     let mut grants = ProposedGrants { is_translated: true, ..ProposedGrants::default() };
-    let named = if let Some(line) = McpRemote::parse(&words) {
+    let named = if let Some(line) = McpRemote::parse(words) {
         let line = line?;
         let mut urls = candidates(values);
         urls.retain(|candidate| candidate.is_argument && !candidate.name.ends_with("-url"));
@@ -28,7 +25,7 @@ pub(super) fn propose(
         grants.add("--no-workspace", None, "no process is started");
         grants.notes.push("mecha's own client takes the place of mcp-remote; if the server wants a login, run `mecha-run login --url URL` once".into());
         line.variables()
-    } else if let Some(line) = DockerRun::parse(&words) {
+    } else if let Some(line) = DockerRun::parse(words) {
         let line = line?;
         // The client's variables stay in a grant, so that it moves with the line.
         let written = ["docker"].into_iter().chain(values.args.iter().map(|it| &*it.written));
@@ -76,10 +73,7 @@ fn paths(
             grants.require(flag, &real.to_string_lossy(), why);
             continue;
         }
-        let is_real = real == Path::new(&value);
-        let leads =
-            if is_real { String::new() } else { format!(", which leads to {}", real.display()) };
-        let warning = leads + context.outside_warning(&real);
+        let warning = context.warning(Some(&value), &real);
         let word = match written.starts_with(['~', '.']) {
             true => Word::literal(real.to_string_lossy()),
             false => Word { written, value: Some(value) },
