@@ -38,8 +38,12 @@ pub(crate) fn command() -> Command {
 
 /// Runs `cargo build` with `args`.
 pub(crate) fn build(args: &[&str]) -> Result<Vec<Artifact>> {
-    let format = "--message-format=json-render-diagnostics";
-    let messages = process::output(command().args(["build", format]).args(args))?;
+    artifacts(command().arg("build").args(args))
+}
+
+/// Runs a command that builds.
+pub(crate) fn artifacts(build: &mut Command) -> Result<Vec<Artifact>> {
+    let messages = process::output(build.arg("--message-format=json-render-diagnostics"))?;
     Ok(messages.lines().filter_map(artifact).collect())
 }
 

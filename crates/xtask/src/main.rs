@@ -7,6 +7,7 @@ mod cargo;
 mod check;
 mod clients;
 mod conformance;
+mod cross;
 mod dist;
 mod engine;
 mod fuzz;
@@ -48,7 +49,7 @@ enum Task {
     Servers(servers::Options),
     /// Fuzz the parsers
     Fuzz(fuzz::Options),
-    /// Make a release archive
+    /// Make the archives, wheels, npm packages and Debian packages of a release
     Dist(dist::Options),
     /// Pack every published crate
     Package {

@@ -9,6 +9,7 @@ use std::process::Command;
 
 use sha2::{Digest, Sha256};
 
+use crate::cross::{self, host};
 use crate::{Result, cargo, process};
 
 /// What the program prints about itself, and where that goes.
@@ -39,10 +40,7 @@ pub(crate) struct Options {
 pub(crate) fn run(Options { bin, output }: Options) -> Result<()> {
     let program = match bin {
         Some(program) => program,
-        None => {
-            let built = cargo::build(&["--release", "--locked", "--package", "mecha-run"])?;
-            cargo::program(&built, "mecha-run")?
-        }
+        None => cross::mecha_run(&host()?, "release")?,
     };
     let metadata = cargo::metadata(&["--filter-platform", &host()?])?;
     let target = metadata["target_directory"].as_str().ok_or("Cargo names no target directory")?;
@@ -54,10 +52,6 @@ pub(crate) fn run(Options { bin, output }: Options) -> Result<()> {
     let name = format!("{}-{}", version.trim().replace(' ', "-"), host()?);
     println!("{}", pack(&files, &name, &output)?.display());
     Ok(())
-}
-
-fn host() -> Result<String> {
-    Ok(process::output(Command::new("rustc").args(["--print", "host-tuple"]))?.trim().into())
 }
 
 fn gather(program: &Path) -> Result<Files> {
