@@ -3,10 +3,10 @@
 use std::path::PathBuf;
 
 use mecha_homes::{Line, PrivateHome, Sharing};
+use mecha_workspace::UserConfig;
 
 use super::aliases::Aliases;
-use super::git::{Enclosing, UserConfig};
-use super::{Mention, mentions, protected, system};
+use super::{Enclosing, Mention, mentions, protected, system};
 use crate::backend::FileSystem;
 use crate::{Mount, Planner, Program, Protection, Request, SandboxError};
 

@@ -2,13 +2,10 @@
 
 mod aliases;
 mod browser;
-mod caller;
 mod certificates;
+mod enclosing;
 mod files;
-mod git;
-mod look;
 mod mentions;
-mod paths;
 mod program;
 mod protected;
 mod roots;
@@ -19,13 +16,12 @@ use std::path::Path;
 
 use mecha_config::{McpServerConfig, SandboxConfig, User};
 use mecha_env::HostEnv;
+pub(crate) use mecha_workspace::Opens;
+pub use mecha_workspace::{Caller, Granted, Paths};
 
-pub use self::caller::Caller;
+pub(crate) use self::enclosing::Enclosing;
 pub use self::files::Files;
-pub(crate) use self::git::Enclosing;
 pub(crate) use self::mentions::Mention;
-pub(crate) use self::paths::Opens;
-pub use self::paths::{Granted, Paths};
 pub use self::program::Program;
 pub(crate) use self::protected::SOCKETS_ABI;
 pub(crate) use self::roots::PlannedRoots;
@@ -65,14 +61,4 @@ impl Host {
         let owner = self.paths.workspace.as_ref().map(|dir| dir.owner);
         owner.filter(|owner| self.caller.user.uid == 0 && owner.uid != 0)
     }
-}
-
-/// The files in which the config may have a secret's value, or a copy: its env files, and itself.
-fn files_with_secrets<'a>(
-    policy: &SandboxConfig,
-    server: &'a McpServerConfig,
-) -> impl Iterator<Item = &'a Path> {
-    let has_secrets = !policy.secrets.is_empty();
-    let read = server.host_files.iter().map(|file| &*file.expanded_path);
-    read.chain(server.origin.as_deref()).filter(move |path| has_secrets && path.exists())
 }

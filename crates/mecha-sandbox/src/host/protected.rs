@@ -6,10 +6,9 @@ use std::path::{Path, PathBuf};
 
 use mecha_rules::rules::protected::{MECHA, REDIRECTS, REGISTRY_SETTINGS};
 use mecha_state::walk::Walk;
+use mecha_workspace::{Entries, Look, Repository, UserConfig};
 
-use super::git::{Enclosing, Repository, UserConfig};
-use super::look::{Entries, Look};
-use super::{Caller, Files, Granted, Host};
+use super::{Caller, Enclosing, Files, Granted, Host};
 use crate::{Mount, MountKind, Planner, Request, SandboxError};
 
 /// The Landlock ABI from which the host's sockets are shut without being masked.

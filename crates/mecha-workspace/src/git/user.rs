@@ -8,8 +8,7 @@ use mecha_state::untrusted::{self, Follow};
 use mecha_state::walk::Walk;
 
 use super::Repository;
-use crate::host::Caller;
-use crate::host::look::Look;
+use crate::{Caller, Look};
 
 /// The keys that say who made a commit.
 const IDENTITY: [(&str, &str); 6] = [
@@ -23,22 +22,18 @@ const IDENTITY: [(&str, &str); 6] = [
 
 /// What a server's git is told of the user.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
-pub(crate) struct Identity {
+pub struct Identity {
     /// The value of each key in [`IDENTITY`].
     values: [Option<String>; IDENTITY.len()],
     /// The content of the global ignore file.
-    pub(crate) ignores: Vec<u8>,
+    pub ignores: Vec<u8>,
 }
 
 impl Identity {
     /// A config file with this identity, whose ignores are at `ignore_file`.
     ///
     /// Inside, a directory of another user's belongs to nobody, so each of `granted` is named safe.
-    pub(crate) fn config<'a>(
-        &self,
-        ignore_file: &str,
-        granted: impl Iterator<Item = &'a Path>,
-    ) -> String {
+    pub fn config<'a>(&self, ignore_file: &str, granted: impl Iterator<Item = &'a Path>) -> String {
         let line = |name: &str, value: &str| format!("\t{name} = {}\n", quote(value));
         let user = IDENTITY.iter().zip(&self.values).filter_map(|((section, name), value)| {
             Some(format!("[{section}]\n{}", line(name, value.as_ref()?)))
@@ -52,13 +47,15 @@ impl Identity {
 
 /// The system's and the user's git config, as it applies to one repository.
 #[derive(Clone, Debug, Default)]
-pub(crate) struct UserConfig {
-    pub(crate) identity: Identity,
+pub struct UserConfig {
+    /// What a server's git is told.
+    pub identity: Identity,
     /// The settings that can name something for git to run, in any repository.
-    pub(crate) commands: Vec<Setting>,
+    pub commands: Vec<Setting>,
     /// Every file that was read or named, whether or not it exists.
-    pub(crate) files: Vec<PathBuf>,
-    pub(crate) notes: Vec<String>,
+    pub files: Vec<PathBuf>,
+    /// What to tell the user.
+    pub notes: Vec<String>,
 }
 
 /// A setting, and how git comes to read it.
@@ -78,7 +75,8 @@ struct Reader<'a> {
 }
 
 impl UserConfig {
-    pub(in crate::host) fn read(
+    /// Conditional includes are judged for `repository`.
+    pub fn read(
         env: &HostEnv,
         caller: &Caller,
         repository: Option<&Repository>,

@@ -8,63 +8,44 @@ use std::path::{Path, PathBuf};
 use mecha_config::{McpServerConfig, SandboxConfig, User, Workspace};
 use mecha_rules::rules::never_mounted::{PRIVATE, RESERVED};
 use mecha_rules::rules::protected::ENVIRONMENT_MARKERS;
+use mecha_state::SandboxError;
 use mecha_state::walk::{Link, Tainted, Walk};
 
-use super::Caller;
-use crate::SandboxError;
-
-/// A path that the user granted.
-#[derive(Clone, Debug)]
-pub struct Granted {
-    /// The real path.
-    pub path: PathBuf,
-    /// Whether it can be written.
-    pub writable: bool,
-    pub(crate) is_dir: bool,
-    pub(crate) is_socket: bool,
-    pub(crate) owner: User,
-    pub(crate) opens: Opens,
-}
-
-/// Which protected and secret names a grant opens.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub(crate) enum Opens {
-    #[default]
-    None,
-    /// It is a Python environment, and opens that.
-    Environment,
-    /// It has such a name itself, and opens all below it.
-    All,
-}
+use crate::{Caller, Granted, Opens};
 
 /// The policy's paths as they really are.
 #[derive(Clone, Debug, Default)]
 pub struct Paths {
     /// The directory given at launch.
     pub given: PathBuf,
-    pub(crate) workspace: Option<Granted>,
+    /// The workspace, if there is one.
+    pub workspace: Option<Granted>,
     /// Where the server starts, if not in its home.
     pub cwd: Option<PathBuf>,
-    pub(crate) extra: Vec<Granted>,
+    /// The paths of `--rw` and `--ro`.
+    pub extra: Vec<Granted>,
     /// Protected or secret names inside a grant that a flag opens before they exist, each with
     /// whether that is for writing.
-    pub(crate) future: Vec<(PathBuf, bool)>,
-    pub(crate) hidden: Vec<PathBuf>,
+    pub future: Vec<(PathBuf, bool)>,
+    /// The paths of `--hide`, and the files that hold the value of a `--secret`.
+    pub hidden: Vec<PathBuf>,
     /// The links by which the user named these paths.
-    pub(crate) links: Vec<Link>,
+    pub links: Vec<Link>,
     /// Where private homes are kept.
     pub data_dir: Option<PathBuf>,
     /// mecha's cache and state, which no server may see.
-    pub(crate) private_dirs: Vec<PathBuf>,
+    pub private_dirs: Vec<PathBuf>,
     /// The directory of the user's own `mecha.toml`.
-    pub(crate) config_dir: Option<PathBuf>,
+    pub config_dir: Option<PathBuf>,
     /// Where a server could have written.
     pub tainted: Tainted,
-    pub(crate) notes: Vec<String>,
+    /// What to tell the user.
+    pub notes: Vec<String>,
 }
 
 impl Paths {
-    pub(crate) fn new(
+    /// Relative paths are taken from the directory `given`.
+    pub fn new(
         policy: &SandboxConfig,
         server: &McpServerConfig,
         given: &Path,
@@ -142,7 +123,7 @@ impl Paths {
             None => this.workspace.as_ref().map(|workspace| workspace.path.clone()),
         };
         policy.hide.iter().try_for_each(|path| this.hide(&caller.expand(path, &start.real)))?;
-        super::files_with_secrets(policy, server).try_for_each(|path| this.hide(path))?;
+        files_with_secrets(policy, server).try_for_each(|path| this.hide(path))?;
         Ok(this)
     }
 
@@ -157,7 +138,7 @@ impl Paths {
     }
 
     /// Whether it also is not hidden.
-    pub(crate) fn shows(&self, path: &Path) -> bool {
+    pub fn shows(&self, path: &Path) -> bool {
         let mut hidden = self.hidden.iter().chain(&self.data_dir).chain(&self.private_dirs);
         self.grants(path) && !hidden.any(|hidden| path.starts_with(hidden))
     }
@@ -238,6 +219,16 @@ impl Paths {
         self.hidden.push(self.trusted("--hide", walk)?.real);
         Ok(())
     }
+}
+
+/// The files in which the config may have a secret's value, or a copy: its env files, and itself.
+fn files_with_secrets<'a>(
+    policy: &SandboxConfig,
+    server: &'a McpServerConfig,
+) -> impl Iterator<Item = &'a Path> {
+    let has_secrets = !policy.secrets.is_empty();
+    let read = server.host_files.iter().map(|file| &*file.expanded_path);
+    read.chain(server.origin.as_deref()).filter(move |path| has_secrets && path.exists())
 }
 
 fn check_workspace(dir: Granted, caller: &Caller) -> Result<Granted, SandboxError> {

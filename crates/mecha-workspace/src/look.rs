@@ -9,56 +9,60 @@ use std::io::{self, ErrorKind};
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
+use mecha_state::SandboxError;
 use mecha_state::untrusted::{self, Follow};
 use mecha_state::walk::Walk;
 
-use super::Paths;
-use crate::SandboxError;
+use crate::Paths;
 
 /// A directory's entries.
-pub(super) type Entries = Vec<(PathBuf, FileType)>;
+pub type Entries = Vec<(PathBuf, FileType)>;
 
 /// Each look gives nothing on failure. [`Look::finish`] then says whether a failure mattered.
-pub(super) struct Look<'a> {
-    pub(super) paths: &'a Paths,
-    /// Who the server is on the host.
+pub struct Look<'a> {
+    pub(crate) paths: &'a Paths,
     server_uid: u32,
     unreadable: RefCell<Option<String>>,
 }
 
 impl<'a> Look<'a> {
-    pub(super) fn new(paths: &'a Paths, server_uid: u32) -> Self {
+    /// `server_uid` is who the server is on the host.
+    pub fn new(paths: &'a Paths, server_uid: u32) -> Self {
         Self { paths, server_uid, unreadable: RefCell::default() }
     }
 
-    pub(super) fn exists(&self, path: &Path) -> bool {
+    /// Whether anything is there, even a dangling link.
+    pub fn exists(&self, path: &Path) -> bool {
         self.found(path, fs::symlink_metadata(path)).is_some()
     }
 
-    pub(super) fn list(&self, dir: &Path) -> Entries {
+    /// The entries of `dir`.
+    pub fn list(&self, dir: &Path) -> Entries {
         let entry = |entry: io::Result<fs::DirEntry>| {
             entry.and_then(|entry| Ok((entry.path(), entry.file_type()?))).ok()
         };
         self.found(dir, fs::read_dir(dir)).into_iter().flatten().filter_map(entry).collect()
     }
 
-    pub(super) fn text(&self, path: &Path) -> Option<String> {
+    pub(crate) fn text(&self, path: &Path) -> Option<String> {
         let bytes = self.found(path, untrusted::read(path, Follow::All, untrusted::MAX_BYTES))?;
         Some(String::from_utf8_lossy(&bytes).into_owned())
     }
 
-    pub(super) fn walk(&self, path: &Path) -> Option<Walk> {
+    /// Where `path` leads.
+    pub fn walk(&self, path: &Path) -> Option<Walk> {
         self.found(path, Walk::of(path))
     }
 
     /// Records that `path` could not be looked through.
-    pub(super) fn give_up(&self, path: &Path, why: &str) {
+    pub(crate) fn give_up(&self, path: &Path, why: &str) {
         self.unreadable
             .borrow_mut()
             .get_or_insert_with(|| format!("{} cannot be read ({why})", path.display()));
     }
 
-    pub(super) fn finish(self) -> Result<(), SandboxError> {
+    /// Fails if a server could have kept something from being seen.
+    pub fn finish(self) -> Result<(), SandboxError> {
         let Some(what) = self.unreadable.into_inner() else { return Ok(()) };
         let cause = format!("{what}, so what it holds or names cannot be protected");
         Err(SandboxError::confinement(cause)

@@ -4,10 +4,9 @@ use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
 use mecha_git::SparseCheckout;
+use mecha_workspace::{Look, Repository};
 
-use super::Repository;
 use crate::Request;
-use crate::host::look::Look;
 
 /// The directories of a git directory that a server can read.
 const DIRECTORIES: [&str; 8] =
@@ -25,10 +24,7 @@ pub(crate) struct Enclosing {
 }
 
 impl Enclosing {
-    pub(in crate::host) fn find(
-        Request { server, host, .. }: Request<'_>,
-        look: &Look<'_>,
-    ) -> Option<Self> {
+    pub(super) fn find(Request { server, host, .. }: Request<'_>, look: &Look<'_>) -> Option<Self> {
         let (paths, workspace) = (&host.paths, host.paths.workspace.as_ref()?);
         let top = workspace.path.ancestors().find(|dir| look.exists(&dir.join(".git")))?;
         // A `docker run` line gets only what it mounts.

@@ -47,7 +47,7 @@ impl Caller {
     }
 
     /// Why this real path cannot be the workspace unless the user names it.
-    pub(crate) fn unfit_as_workspace(&self, path: &Path) -> Option<&'static str> {
+    pub fn unfit_as_workspace(&self, path: &Path) -> Option<&'static str> {
         if self.holds_home(path) {
             return Some("it holds your whole home");
         }

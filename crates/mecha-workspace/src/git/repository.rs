@@ -5,24 +5,23 @@ use std::path::{Path, PathBuf};
 
 use mecha_git::{Layout, Setting, TooManyIncludes};
 
-use crate::host::Caller;
-use crate::host::look::Look;
+use crate::{Caller, Look};
 
 /// A repository's directories, by their real paths.
 #[derive(Clone, Debug)]
-pub(crate) struct Repository {
+pub struct Repository {
     /// The git directory.
-    pub(in crate::host) dir: PathBuf,
+    pub dir: PathBuf,
     /// The directory with the objects, hooks and config. It differs for a linked worktree.
-    pub(crate) common: PathBuf,
+    pub common: PathBuf,
     /// It lies where no server can write, and names this work tree as its own. Only then does it
     /// show more than that somebody wrote a `.git` file.
-    pub(in crate::host) points_back: bool,
+    pub points_back: bool,
 }
 
 impl Repository {
     /// The repository that `work/.git` is or names.
-    pub(in crate::host) fn at(work: &Path, look: &Look<'_>) -> Option<Self> {
+    pub fn at(work: &Path, look: &Look<'_>) -> Option<Self> {
         let dot_git = work.join(".git");
         look.exists(&dot_git).then_some(())?;
         let named = look
@@ -56,12 +55,12 @@ impl Repository {
     }
 
     /// The repository whose git directory is `dir`.
-    pub(in crate::host) fn bare(dir: &Path) -> Self {
+    pub fn bare(dir: &Path) -> Self {
         Self { dir: dir.to_owned(), common: dir.to_owned(), points_back: false }
     }
 
     /// What can redirect hooks or config, each with whether it does so merely by appearing.
-    pub(in crate::host) fn redirections(&self, look: &Look<'_>) -> BTreeSet<(PathBuf, bool)> {
+    pub fn redirections(&self, look: &Look<'_>) -> BTreeSet<(PathBuf, bool)> {
         let per_worktree =
             self.settings(look).iter().any(|setting| setting.is("extensions", "worktreeconfig"));
         let shared = [("hooks", true), ("config", true), ("worktrees", false)];
@@ -78,7 +77,7 @@ impl Repository {
     }
 
     /// The hooks, the config files, and the scripts that those name, wherever they lie.
-    pub(in crate::host) fn hooks_and_config(
+    pub fn hooks_and_config(
         &self,
         work: &Path,
         caller: &Caller,
@@ -97,7 +96,8 @@ impl Repository {
         Layout { work_tree: work.to_owned(), dir: self.dir.clone(), common: self.common.clone() }
     }
 
-    pub(super) fn settings(&self, look: &Look<'_>) -> Vec<Setting> {
+    /// The settings in its own config file.
+    pub fn settings(&self, look: &Look<'_>) -> Vec<Setting> {
         read(&self.common.join("config"), look)
     }
 }
