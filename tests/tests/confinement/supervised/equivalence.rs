@@ -147,3 +147,19 @@ fn the_supervisor_opens_nothing_that_the_server_could_not() {
     native.sh(&scene, &["--ro=../shown"], "exec 3<> ../shown/fifo").denied();
     native.sh(&scene, &["--rw=../shown"], "exec 3<> ../shown/fifo").ok();
 }
+
+#[test]
+fn opening_files_leaves_a_server_the_cores_that_it_had() {
+    let Some(native) = native() else { return };
+    let code = "import os
+every = os.sched_getaffinity(0)
+for cores in [every, {min(every)}, {max(every)}, every]:
+    os.sched_setaffinity(0, cores)
+    for _ in range(500):
+        os.close(os.open('/etc/passwd', os.O_RDONLY))
+        assert os.sched_getaffinity(0) == cores
+print(every)";
+    let [control, confined] = [&Backend::none(), &native]
+        .map(|backend| python(backend, &Scene::new(), &[], code, &[]).ok());
+    assert_eq!(confined, control);
+}

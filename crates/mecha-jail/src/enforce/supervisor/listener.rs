@@ -6,6 +6,8 @@ use libc::{seccomp_notif, seccomp_notif_addfd, seccomp_notif_resp};
 use rustix::event::{PollFd, PollFlags, Timespec};
 use rustix::fs::OFlags;
 use rustix::io::Errno;
+use rustix::process::Pid;
+use rustix::thread::{CpuSet, sched_getaffinity, sched_getcpu, sched_setaffinity};
 
 use super::{Result, errno};
 
@@ -27,13 +29,17 @@ pub(super) struct Opened {
     pub(super) close_first: bool,
 }
 
-pub(super) struct Listener(OwnedFd);
+pub(super) struct Listener {
+    fd: OwnedFd,
+    /// The cores that this thread may use, if there are several and the kernel has [`SYNC_WAKE_UP`].
+    cores: Option<CpuSet>,
+}
 
 impl Listener {
     pub(super) fn new(fd: OwnedFd) -> Self {
         // SAFETY: this request takes an integer.
-        let _only_slower_without = unsafe { set_flags(fd.as_raw_fd(), SYNC_WAKE_UP) };
-        Self(fd)
+        let is_sync = unsafe { set_flags(fd.as_raw_fd(), SYNC_WAKE_UP) }.is_ok();
+        Self { fd, cores: sched_getaffinity(None).ok().filter(|all| is_sync && all.count() > 1) }
     }
 
     /// The next call, or `None` if none came in time or it was withdrawn. The error is `SRCH` once
@@ -47,7 +53,7 @@ impl Listener {
         // SAFETY: all zeroes is a valid `seccomp_notif`, and what the kernel asks for.
         let mut call = unsafe { std::mem::zeroed() };
         // SAFETY: this request writes one `seccomp_notif`.
-        match unsafe { receive(self.0.as_raw_fd(), &mut call) }.map_err(errno) {
+        match unsafe { receive(self.fd.as_raw_fd(), &mut call) }.map_err(errno) {
             Err(Errno::NOENT | Errno::INTR) => self.poll(Timespec::default()).map(|_| None),
             result => result.map(|_| Some(call)),
         }
@@ -55,7 +61,7 @@ impl Listener {
 
     /// Whether a call can be received.
     fn poll(&self, timeout: Timespec) -> Result<bool> {
-        let mut fds = [PollFd::new(&self.0, PollFlags::IN)];
+        let mut fds = [PollFd::new(&self.fd, PollFlags::IN)];
         rustix::io::retry_on_intr(|| rustix::event::poll(&mut fds, Some(&timeout)))?;
         match fds[0].revents() {
             events if events.contains(PollFlags::HUP) => Err(Errno::SRCH),
@@ -65,7 +71,7 @@ impl Listener {
 
     pub(super) fn is_waiting(&self, id: u64) -> bool {
         // SAFETY: this request reads one `u64`.
-        unsafe { id_valid(self.0.as_raw_fd(), &id) }.is_ok()
+        unsafe { id_valid(self.fd.as_raw_fd(), &id) }.is_ok()
     }
 
     /// Ends a call with this result. With the flag `CONTINUE`, the kernel runs it instead.
@@ -73,22 +79,54 @@ impl Listener {
         let error = result.err().map_or(0, |error| -error.raw_os_error());
         let reply = seccomp_notif_resp { id, val: result.unwrap_or(0), error, flags: flags as u32 };
         // SAFETY: this request reads one `seccomp_notif_resp`.
-        unsafe { send(self.0.as_raw_fd(), &reply) }.map(drop).map_err(errno)
+        unsafe { send(self.fd.as_raw_fd(), &reply) }.map(drop).map_err(errno)
     }
 
     /// Ends a call with a new descriptor of the caller's for this file.
-    pub(super) fn reply_with(&self, id: u64, opened: Opened) -> Result {
-        let Opened { file, flags, close_first } = opened;
+    pub(super) fn reply_with(&self, call: &seccomp_notif, opened: Opened) -> Result {
+        let (id, Opened { file, flags, close_first }) = (call.id, opened);
+        let same_core = self.cores.as_ref().and_then(|own| SameCoreGuard::new(call, own));
+        // The caller runs none of its own code before the reply, so it never sees that restriction.
+        let replies_later = close_first || same_core.is_some();
         let request = seccomp_notif_addfd {
             id,
-            flags: if close_first { 0 } else { libc::SECCOMP_ADDFD_FLAG_SEND as u32 },
+            flags: if replies_later { 0 } else { libc::SECCOMP_ADDFD_FLAG_SEND as u32 },
             srcfd: file.as_raw_fd().cast_unsigned(),
             newfd: 0,
             newfd_flags: (flags & OFlags::CLOEXEC).bits(),
         };
         // SAFETY: this request reads one `seccomp_notif_addfd`.
-        let number = unsafe { add_fd(self.0.as_raw_fd(), &request) }.map_err(errno)?;
-        drop(file);
-        if close_first { self.reply(id, Ok(number.into()), 0) } else { Ok(()) }
+        let number = unsafe { add_fd(self.fd.as_raw_fd(), &request) }.map_err(errno)?;
+        drop((file, same_core));
+        if replies_later { self.reply(id, Ok(number.into()), 0) } else { Ok(()) }
+    }
+}
+
+/// Keeps a waiting caller and this thread on the present core.
+///
+/// [`SYNC_WAKE_UP`] does not apply to adding a descriptor, for which the two wake each other once
+/// more. Each `open` would move the caller to an idle core, which has to wake up and has cold caches.
+struct SameCoreGuard<'a> {
+    caller: Pid,
+    callers_cores: CpuSet,
+    own_cores: &'a CpuSet,
+}
+
+impl<'a> SameCoreGuard<'a> {
+    fn new(call: &seccomp_notif, own_cores: &'a CpuSet) -> Option<Self> {
+        let (caller, core) = (Pid::from_raw(call.pid.cast_signed())?, sched_getcpu());
+        let callers_cores = sched_getaffinity(Some(caller)).ok().filter(|all| all.is_set(core))?;
+        let mut here = CpuSet::new();
+        here.set(core);
+        sched_setaffinity(Some(caller), &here).ok()?;
+        let _only_slower_without = sched_setaffinity(None, &here);
+        Some(Self { caller, callers_cores, own_cores })
+    }
+}
+
+impl Drop for SameCoreGuard<'_> {
+    fn drop(&mut self) {
+        let _caller_was_killed = sched_setaffinity(Some(self.caller), &self.callers_cores);
+        let _cores_were_taken_away = sched_setaffinity(None, self.own_cores);
     }
 }

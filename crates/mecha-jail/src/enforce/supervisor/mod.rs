@@ -147,7 +147,7 @@ impl Supervisor {
         let (listener, run_it) = (&self.listener, libc::SECCOMP_USER_NOTIF_FLAG_CONTINUE);
         let sent = match answer {
             Ok(Answer::Done) => listener.reply(call.id, Ok(0), 0),
-            Ok(Answer::Opened(opened)) => listener.reply_with(call.id, opened),
+            Ok(Answer::Opened(opened)) => listener.reply_with(&call, opened),
             Ok(Answer::Later(fifo)) => return self.waiting.push((call, fifo)),
             Ok(Answer::Continue) => listener.reply(call.id, Ok(0), run_it),
             Err(error) => Err(error),
