@@ -40,8 +40,9 @@ mod upstream;
 
 mod client;
 
-mod protocol;
 mod sync;
+
+use mecha_gateway_proto as protocol;
 
 pub use crate::gateway::Gateway;
 #[cfg(feature = "http")]

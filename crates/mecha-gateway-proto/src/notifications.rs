@@ -9,7 +9,7 @@ use super::{capabilities, input_required};
 
 /// The parameters of a notification as a client may see them. That of a stateless server's task
 /// holds its questions or its result, which are marked as any others are.
-pub(crate) fn checked(
+pub fn checked(
     server: &str,
     method: &str,
     params: Option<&RawValue>,

@@ -16,7 +16,7 @@ use super::errors::{self, HEADER_MISMATCH, RESOURCE_NOT_FOUND, UNSUPPORTED_VERSI
 use super::json::{Members, raw};
 use super::jsonrpc;
 
-pub(crate) const RESULT_TYPE: &str = "resultType";
+pub const RESULT_TYPE: &str = "resultType";
 const CACHED: [&str; 6] = [
     "server/discover",
     "tools/list",
@@ -27,8 +27,8 @@ const CACHED: [&str; 6] = [
 ];
 
 /// A request's result.
-pub(crate) struct Answer {
-    pub(crate) json: JsonText,
+pub struct Answer {
+    pub json: JsonText,
     /// It may hold requests to the client, which have been checked, and has its `resultType`.
     is_checked: bool,
     /// The server that the gateway stands in for, if it is transparent.
@@ -36,37 +36,37 @@ pub(crate) struct Answer {
 }
 
 impl Answer {
-    pub(crate) fn complete(json: impl Into<JsonText>) -> Self {
+    pub fn complete(json: impl Into<JsonText>) -> Self {
         Self { json: json.into(), is_checked: false, server: None }
     }
 
-    pub(super) fn checked(result: &Object) -> Self {
+    pub(crate) fn checked(result: &Object) -> Self {
         Self { is_checked: true, ..Self::complete(result.to_raw()) }
     }
 
     /// The same with this result, which must hold no other requests.
-    pub(crate) fn with(self, result: &Object) -> Self {
+    pub fn with(self, result: &Object) -> Self {
         Self { json: result.to_raw().into(), ..self }
     }
 
-    pub(crate) fn given_by(self, server: Option<Arc<ServerInfo>>) -> Self {
+    pub fn given_by(self, server: Option<Arc<ServerInfo>>) -> Self {
         Self { server, ..self }
     }
 
-    pub(crate) fn empty() -> Self {
+    pub fn empty() -> Self {
         Self::complete(Object::default().to_raw())
     }
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub(crate) enum Era {
+pub enum Era {
     /// The revisions that start with `initialize`.
     Session,
     Stateless,
 }
 
 impl Era {
-    pub(crate) fn reply(self, id: &RawValue, method: &str, answer: Answer) -> String {
+    pub fn reply(self, id: &RawValue, method: &str, answer: Answer) -> String {
         let (Answer { json, is_checked, server }, is_stateless) = (answer, self == Self::Stateless);
         let result =
             (is_stateless || may_have_type(json.abridged())).then(|| Members::of(json.get()));
@@ -97,7 +97,7 @@ impl Era {
     }
 
     /// Codes that are about the gateway's own connection to a server would mislead the client.
-    pub(crate) fn error(self, error: RpcError) -> RpcError {
+    pub fn error(self, error: RpcError) -> RpcError {
         match (self, errors::code(&error)) {
             (Self::Stateless, Some(RESOURCE_NOT_FOUND)) => {
                 errors::with_code(&error, errors::INVALID_PARAMS)
@@ -112,7 +112,7 @@ impl Era {
 }
 
 /// What the gateway calls itself: as its only `server` does, or else by its own name.
-pub(crate) fn server_info(server: Option<&ServerInfo>) -> Box<RawValue> {
+pub fn server_info(server: Option<&ServerInfo>) -> Box<RawValue> {
     let theirs = server.and_then(|server| {
         let mut result = pick_members(Some(server.raw()), ["serverInfo", "_meta"]);
         result.remove("serverInfo").or_else(|| result.object("_meta")?.remove(SERVER_INFO))

@@ -1,10 +1,10 @@
 //! The errors that a client gets, in words that a model can act on.
 
 use mecha::mcp::{McpError, McpErrorKind, RpcError};
-pub(crate) use mecha_proto::server::errors::*;
+pub use mecha_proto::server::errors::*;
 
 /// A server's own error as it was sent, or else what went wrong and what to do about it.
-pub(crate) fn upstream(error: &McpError) -> RpcError {
+pub fn upstream(error: &McpError) -> RpcError {
     use McpErrorKind::*;
     let (code, advice) = match error.kind() {
         Rejected => return error.rpc().unwrap_or_else(|| internal(&error.to_string())),

@@ -14,37 +14,37 @@ use super::errors::{self, Result};
 const LEVELS: [&str; 8] =
     ["debug", "info", "notice", "warning", "error", "critical", "alert", "emergency"];
 
-/// An index into [`LEVELS`].
+/// An index into `LEVELS`.
 #[derive(Clone, Copy, PartialEq, PartialOrd)]
-pub(crate) struct LogLevel(usize);
+pub struct LogLevel(usize);
 
 impl LogLevel {
-    pub(crate) const DEBUG: Self = Self(0);
+    pub const DEBUG: Self = Self(0);
 
-    pub(crate) fn parse(name: Option<String>) -> Result<Self> {
+    pub fn parse(name: Option<String>) -> Result<Self> {
         let index = LEVELS.iter().position(|level| Some(*level) == name.as_deref());
         let unknown = || errors::invalid_params(&format!("the levels are {}", LEVELS.join(", ")));
         index.map(Self).ok_or_else(unknown)
     }
 
-    pub(crate) fn name(self) -> &'static str {
+    pub fn name(self) -> &'static str {
         LEVELS[self.0]
     }
 }
 
 #[derive(Default)]
-pub(crate) struct RequestMeta {
+pub struct RequestMeta {
     /// The client's capabilities, of those that are relayed.
-    pub(crate) capabilities: Object,
+    pub capabilities: Object,
     /// Without one, the request gets no log.
-    pub(crate) log_level: Option<LogLevel>,
+    pub log_level: Option<LogLevel>,
     /// All that the client said of itself, in the form of the parameters of `initialize`.
-    pub(crate) handshake: Option<Object>,
+    pub handshake: Option<Object>,
 }
 
 impl RequestMeta {
     /// Whether a request is meant to be stateless, even if its `_meta` is invalid.
-    pub(crate) fn is_present(params: &Object, has_session: bool) -> bool {
+    pub fn is_present(params: &Object, has_session: bool) -> bool {
         let Some(meta) = params.object("_meta") else { return false };
         if !has_session {
             return meta.get(PROTOCOL_VERSION).or(meta.get(CLIENT_CAPABILITIES)).is_some();
@@ -55,7 +55,7 @@ impl RequestMeta {
     }
 
     /// Takes it out of `params`, since the server may be of another era.
-    pub(crate) fn take(params: &mut Object) -> Result<Self> {
+    pub fn take(params: &mut Object) -> Result<Self> {
         let needs = |key: &str, kind: &str| {
             errors::invalid_params(&format!(
                 "a request without a session needs {kind} at '{key}' in '_meta'"
@@ -91,7 +91,7 @@ impl RequestMeta {
 }
 
 /// A notification's parameters, or a result, as those of the subscription with this id.
-pub(crate) fn tagged(id: &RawValue, mut params: Object) -> Box<RawValue> {
+pub fn tagged(id: &RawValue, mut params: Object) -> Box<RawValue> {
     let mut meta = params.object("_meta").unwrap_or_default();
     meta.set(SUBSCRIPTION_ID, id);
     params.set("_meta", &meta);
@@ -99,7 +99,7 @@ pub(crate) fn tagged(id: &RawValue, mut params: Object) -> Box<RawValue> {
 }
 
 /// Every revision that is served, newest first.
-pub(crate) fn revisions() -> Vec<String> {
+pub fn revisions() -> Vec<String> {
     let all = revision::WITH_HANDSHAKE.into_iter().chain(revision::STATELESS);
     all.rev().map(|revision| revision.to_string()).collect()
 }

@@ -12,18 +12,18 @@ use serde_json::{Value, json};
 use super::errors::{self, Result};
 use super::{json, jsonrpc};
 
-pub(crate) const ELICIT: &str = "elicitation/create";
+pub const ELICIT: &str = "elicitation/create";
 
 const RELAYED: [&str; 3] = ["roots", "sampling", "elicitation"];
 /// The extensions whose messages can be routed among several servers.
-pub(crate) const EXTENSIONS: [&str; 2] = ["io.modelcontextprotocol/ui", TASKS_EXTENSION];
+pub const EXTENSIONS: [&str; 2] = ["io.modelcontextprotocol/ui", TASKS_EXTENSION];
 /// A larger capability is ignored, since it is kept as long as its session, outside any budget.
 const MAX_CAPABILITY_BYTES: usize = 16 << 10;
 /// Nor is a larger handshake passed on whole.
 const MAX_HANDSHAKE_BYTES: usize = 256 << 10;
 
 /// Why a server's request is not sent to the client.
-pub(crate) enum RelayError {
+pub enum RelayError {
     /// The client lacks these capabilities.
     Missing(Value),
     Other(RpcError),
@@ -36,7 +36,7 @@ impl From<RpcError> for RelayError {
 }
 
 /// The part of a client's capabilities whose requests are relayed.
-pub(crate) fn relayed(declared: &Object) -> Object {
+pub fn relayed(declared: &Object) -> Object {
     let (mut kept, bounded) = (Object::default(), |name| {
         declared.get(name).filter(|it| it.get().len() <= MAX_CAPABILITY_BYTES)
     });
@@ -53,14 +53,14 @@ pub(crate) fn relayed(declared: &Object) -> Object {
 }
 
 /// A client's handshake, if it is small enough to keep.
-pub(crate) fn bounded(handshake: Object) -> Option<Object> {
+pub fn bounded(handshake: Object) -> Option<Object> {
     (json::size(&handshake) <= MAX_HANDSHAKE_BYTES).then_some(handshake)
 }
 
 /// What is declared to a server whose clients are not known yet. It names no mode that few clients
 /// have, since a server would prefer that. If its one client is stateless, the extensions are those
 /// of that one's `handshake`.
-pub(crate) fn generic(handshake: Option<Object>) -> Object {
+pub fn generic(handshake: Option<Object>) -> Object {
     let all = json!({"roots": {"listChanged": true}, "sampling": {}, "elicitation": {"form": {}}});
     let declared = handshake.as_ref().and_then(|handshake| handshake.get("capabilities"));
     let mut all = json::object(&all);
@@ -70,12 +70,12 @@ pub(crate) fn generic(handshake: Option<Object>) -> Object {
     all
 }
 
-pub(crate) fn is_known(request: &str) -> bool {
+pub fn is_known(request: &str) -> bool {
     matches!(request, "roots/list" | "sampling/createMessage" | ELICIT)
 }
 
 /// A client that names no mode of elicitation supports forms.
-pub(crate) fn supports_forms(capabilities: &Object) -> bool {
+pub fn supports_forms(capabilities: &Object) -> bool {
     let modes = capabilities.object("elicitation");
     modes.is_some_and(|modes| modes.get("form").is_some() || modes.get("url").is_none())
 }
@@ -83,7 +83,7 @@ pub(crate) fn supports_forms(capabilities: &Object) -> bool {
 /// The parameters of a server's request as a client with these capabilities may see them. Every
 /// request from a server to a client passes through here. Without `capabilities`, the server has
 /// had the client's own, and may ask anything.
-pub(crate) fn check_request(
+pub fn check_request(
     capabilities: Option<&Object>,
     server: &str,
     method: &str,
@@ -102,7 +102,7 @@ pub(crate) fn check_request(
 }
 
 /// Whether a client may show it to the user as it does the interlock's question.
-pub(crate) fn is_question(method: &str) -> bool {
+pub fn is_question(method: &str) -> bool {
     spelling::looks_like(method, ELICIT)
 }
 
@@ -124,7 +124,7 @@ fn check_support(capabilities: &Object, method: &str, params: &Object) -> Result
     if is_supported { Ok(()) } else { Err(RelayError::Missing(needed)) }
 }
 
-pub(crate) fn is_by_url(elicitation: &Object) -> bool {
+pub fn is_by_url(elicitation: &Object) -> bool {
     elicitation.text("mode").as_deref() == Some("url")
 }
 
@@ -137,7 +137,7 @@ fn attribute(server: &str, params: &mut Object) -> Result<()> {
 }
 
 /// The same for the elicitations that an error holds, whose ids are given to `on_id`.
-pub(crate) fn attribute_in(server: &str, error: &RpcError, on_id: impl FnMut(String)) -> RpcError {
+pub fn attribute_in(server: &str, error: &RpcError, on_id: impl FnMut(String)) -> RpcError {
     // A client may read what cannot be read here, such as a name with half a surrogate pair.
     let unreadable = || {
         let server = inert_line(server);

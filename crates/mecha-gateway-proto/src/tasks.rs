@@ -2,14 +2,14 @@
 
 use mecha::mcp::Object;
 
-pub(crate) const TASK_ID: &str = "taskId";
+pub const TASK_ID: &str = "taskId";
 const RELATED: &str = "io.modelcontextprotocol/related-task";
 
 /// The objects that may have a task's id, each by the members that lead to it.
 const PLACES: [&[&str]; 3] = [&[], &["task"], &["_meta", RELATED]];
 
 /// The task that these parameters, or this result, describe or belong to.
-pub(crate) fn id_in(object: &Object) -> Option<String> {
+pub fn id_in(object: &Object) -> Option<String> {
     let at = |path: &[&str]| match path.split_first() {
         None => object.text(TASK_ID),
         Some((first, rest)) => {
@@ -20,7 +20,7 @@ pub(crate) fn id_in(object: &Object) -> Option<String> {
 }
 
 /// Gives that task this id, wherever it is named.
-pub(crate) fn rename(object: &mut Object, id: &str) {
+pub fn rename(object: &mut Object, id: &str) {
     PLACES.into_iter().for_each(|path| rename_at(object, path, id));
 }
 

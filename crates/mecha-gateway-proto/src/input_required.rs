@@ -18,7 +18,7 @@ const RELAYED: &str = "server1.";
 
 /// The id of the suspended call that a request retries. A server's own state is put back in
 /// `params` as that server wrote it.
-pub(crate) fn take_call_id(params: &mut Object) -> Result<Option<String>> {
+pub fn take_call_id(params: &mut Object) -> Result<Option<String>> {
     if params.get(STATE).is_none_or(|state| state.get() == "null") {
         return Ok(None);
     }
@@ -30,7 +30,7 @@ pub(crate) fn take_call_id(params: &mut Object) -> Result<Option<String>> {
     state.strip_prefix(SUSPENDED).map(|id| Some(id.to_owned())).ok_or_else(unknown_state)
 }
 
-pub(crate) fn unknown_state() -> RpcError {
+pub fn unknown_state() -> RpcError {
     errors::invalid_params(
         "this 'requestState' was not given for this request, has been used or has expired. \
          Nothing was sent. The first request may have had its effect; check before you repeat it.",
@@ -38,7 +38,7 @@ pub(crate) fn unknown_state() -> RpcError {
 }
 
 /// The result that asks for the inputs that a suspended call waits for.
-pub(crate) fn suspended(id: &str, requests: &Object) -> Answer {
+pub fn suspended(id: &str, requests: &Object) -> Answer {
     let mut result = Object::default();
     result.set(RESULT_TYPE, INPUT_REQUIRED);
     result.set(REQUESTS, requests);
@@ -48,7 +48,7 @@ pub(crate) fn suspended(id: &str, requests: &Object) -> Answer {
 
 /// A stateless server's result that may ask for input, as a client with these
 /// [capabilities](check_request) may see it. Its state is marked if the retry `may_resume` a call.
-pub(crate) fn relayed(
+pub fn relayed(
     capabilities: Option<&Object>,
     server: &str,
     mut result: Object,
@@ -69,7 +69,7 @@ pub(crate) fn relayed(
 }
 
 /// Checks the `inputRequests` of a result or a task, if it has any.
-pub(crate) fn check_requests(
+pub fn check_requests(
     capabilities: Option<&Object>,
     server: &str,
     holder: &mut Object,
