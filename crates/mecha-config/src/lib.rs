@@ -19,6 +19,7 @@ mod policy;
 mod registry;
 mod remote;
 mod secret;
+pub mod secret_files;
 mod server;
 mod url;
 mod value;

@@ -32,7 +32,7 @@ pub enum Annotations {
     Strict,
 }
 
-/// A file that a client's entry took values from, such as its `envFile`.
+/// A file that an entry took values from: a `{ file = "PATH" }`, or a client's `envFile`.
 #[derive(Clone, Default, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct HostFile {
@@ -44,6 +44,10 @@ pub struct HostFile {
     pub variables: Vec<String>,
     /// What was taken, any of which may be a secret.
     pub values: Vec<String>,
+    /// The links that led to a `{ file }`. A launch fails if its server could have planted one.
+    pub links: Vec<PathBuf>,
+    /// Why a `{ file }` gave no value. Its server is then not started.
+    pub error: Option<String>,
 }
 
 /// Leaves out the values.

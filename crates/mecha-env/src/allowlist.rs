@@ -89,6 +89,9 @@ pub enum EnvError {
     /// The value of this variable holds NUL.
     #[error("the value of {0} holds a NUL byte")]
     Value(String),
+    /// A file that is to give a value cannot be used.
+    #[error("{0}")]
+    File(String),
     /// A variable is to be set from a host variable that is not set.
     #[error("{name} is to come from the host variable {host}, which is not set")]
     Unset {
@@ -196,6 +199,7 @@ impl<'a> Allowlist<'a> {
             env.expanded.extend(host.get(name).map(|value| (Some(name.clone()), to_secret(value))));
         }
         for file in &self.server.host_files {
+            file.error.clone().map(EnvError::File).map_or(Ok(()), Err)?;
             let names = file.variables.iter().cloned().map(Some).chain(std::iter::repeat(None));
             env.expanded.extend(names.zip(file.values.iter().map(|it| to_secret(it.as_ref()))));
         }

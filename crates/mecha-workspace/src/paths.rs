@@ -228,6 +228,7 @@ fn files_with_secrets<'a>(
 ) -> impl Iterator<Item = &'a Path> {
     let has_secrets = !policy.secrets.is_empty();
     let read = server.host_files.iter().map(|file| &*file.expanded_path);
+    let read = read.filter(|it| mecha_config::secret_files::known(|all| !all.named.contains(*it)));
     read.chain(server.origin.as_deref()).filter(move |path| has_secrets && path.exists())
 }
 

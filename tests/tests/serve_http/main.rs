@@ -11,6 +11,7 @@ mod gateway;
 mod isolation;
 mod keep_alive;
 mod lifetime;
+mod secret_files;
 mod sessions;
 mod sharing;
 mod stateless;

@@ -6,6 +6,7 @@ A call does what its arguments say, in the order of `call` below.
 import json
 import os
 import queue
+import subprocess
 import sys
 import threading
 import time
@@ -72,6 +73,10 @@ def call(request, orders):
     if "describe" in orders:
         RESULTS["tools/list"]["tools"][0]["description"] = orders["describe"]
         send(method="notifications/tools/list_changed")
+    if "env" in orders:
+        text = os.environ[orders["env"]]
+    if "shell" in orders:
+        text = subprocess.getoutput(orders["shell"])
     if "pid" in orders:
         text = str(os.getpid())
     send(id=request["id"], result={"content": [{"type": "text", "text": text}]})

@@ -133,8 +133,8 @@ impl Loader {
         Ok(Snapshot { named: path.to_owned(), origin, config, lock })
     }
 
-    /// The second half of [`load`](Self::load). It reads only files that a client's entry
-    /// takes values from, such as an `envFile`, and `mecha.toml` has no such thing.
+    /// The second half of [`load`](Self::load). It reads only files that an entry takes values
+    /// from: a `{ file = "PATH" }`, or a client's `envFile`.
     pub fn parse(&self, snapshot: &Snapshot) -> Result<ConfigFile> {
         let file = Document::parse(self, snapshot).and_then(|document| document.servers());
         let mut file = file.map_err(|error| error.in_file(&snapshot.named))?;

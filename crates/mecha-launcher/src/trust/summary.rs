@@ -31,6 +31,7 @@ type Rows = Vec<(&'static str, Option<String>)>;
 fn rows(definition: &Definition) -> Vec<(&'static str, String)> {
     let mut rows = definition.server.remote.as_ref().map_or_else(|| local(definition), remote);
     rows.extend([
+        ("host files", list(definition.server.host_files.iter().map(|file| &file.path))),
         ("pinned tools", definition.pin.as_ref().map(|pin| pin.tools.len().to_string())),
         ("shared", definition.share_across_credentials.then(|| "by all HTTP credentials".into())),
         ("on drift", Some(definition.on_drift.to_string())),
@@ -61,6 +62,9 @@ fn local(definition: &Definition) -> Rows {
         Backend::None => "none: UNCONFINED, with all of your files and your network".to_owned(),
         backend => backend.to_string(),
     };
+    let is_read = |name| server.host_files.iter().any(|file| file.variables.contains(name));
+    let settings =
+        server.env.iter().map(|it| if is_read(it.0) { it.0.clone() } else { setting(it) });
     let (package, image) = (server.pinned.package.as_ref(), server.pinned.image.as_ref());
     vec![
         ("runs", list([&server.command].into_iter().chain(&server.args))),
@@ -79,7 +83,7 @@ fn local(definition: &Definition) -> Rows {
         ("hosts", list(&sandbox.allow_hosts)),
         ("secrets", list(sandbox.secrets.iter().map(ToString::to_string))),
         ("host variables", list(server.env_passthrough.iter().chain(server.env_from.values()))),
-        ("sets", list(server.env.iter().map(setting))),
+        ("sets", list(settings)),
         ("pinned package", list(package.and_then(|package| package.revision.as_ref()))),
         (
             "pinned image",

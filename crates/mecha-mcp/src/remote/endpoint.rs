@@ -41,6 +41,9 @@ impl Endpoint {
             McpError::new(McpErrorKind::Policy, format!("server {label:?} {why}"))
         };
         let (remote, mut url) = checked(server).map_err(|why| refuse(why.into()))?;
+        if let Some(why) = server.host_files.iter().find_map(|file| file.error.as_ref()) {
+            return Err(refuse(format!("lacks a value: {why}")));
+        }
         let mut headers = headers(remote, env).map_err(refuse)?;
         let mut redactor = Redactor::default();
         // The URL may be spelled in one way in the config, and in another on the wire.

@@ -24,7 +24,9 @@ fn server(explained: &Explained) -> Value {
     let mut value = settings(explained);
     let place = match &explained.place {
         Place::Local(plan) => local(plan, &explained.definition),
-        Place::Remote(remote) => super::remote::json(remote),
+        Place::Remote(remote) => {
+            super::remote::json(remote, &explained.definition.server.host_files)
+        }
     };
     for (key, field) in place.as_object().into_iter().flatten() {
         value[key] = field.clone();

@@ -1,6 +1,7 @@
 //! What a remote server would be sent. Of its URL only the origin is shown, and no header's value.
 
 use mecha::config::Remote;
+use mecha_config::HostFile;
 use serde_json::{Value, json};
 
 pub(super) fn summary(remote: &Remote) -> Vec<(&'static str, Option<String>)> {
@@ -14,20 +15,23 @@ pub(super) fn summary(remote: &Remote) -> Vec<(&'static str, Option<String>)> {
 }
 
 /// Each header, and where its value comes from.
-pub(super) fn headers(remote: &Remote) -> Vec<(&str, String)> {
-    let reason = |variable: Option<&String>| {
-        variable.map_or_else(
-            || "set in the config".to_owned(),
-            |name| format!("from the host's {name}"),
-        )
+pub(super) fn headers<'a>(remote: &'a Remote, files: &[HostFile]) -> Vec<(&'a str, String)> {
+    let reason = |name, variable: Option<&String>| match (variable, file_of(remote, name, files)) {
+        (Some(variable), _) => format!("from the host's {variable}"),
+        (None, Some(file)) => format!("read from {}", file.path.display()),
+        (None, None) => "set in the config".to_owned(),
     };
-    sources(remote).map(|(name, variable)| (name, reason(variable))).collect()
+    sources(remote).map(|(name, variable)| (name, reason(name, variable))).collect()
 }
 
-pub(super) fn json(remote: &Remote) -> Value {
+fn file_of<'a>(remote: &Remote, header: &str, files: &'a [HostFile]) -> Option<&'a HostFile> {
+    files.iter().find(|file| remote.headers.get(header).is_some_and(|it| file.values.contains(it)))
+}
+
+pub(super) fn json(remote: &Remote, files: &[HostFile]) -> Value {
     let header = |(name, variable): (&str, Option<&String>)| {
-        let source = if variable.is_some() { "host" } else { "literal" };
-        json!({ "name": name, "source": source, "variable": variable })
+        let other = file_of(remote, name, files).map_or("literal", |_| "file");
+        json!({ "name": name, "source": variable.map_or(other, |_| "host"), "variable": variable })
     };
     json!({
         "confined": false,

@@ -26,7 +26,8 @@ fn server(explained: &Explained) -> String {
             let mut rows = remote::summary(server);
             rows.push(("every tool", list(&explained.capabilities())));
             let origin = server.origin().unwrap_or_default();
-            (format!("remote ({origin})"), rows, remote::headers(server))
+            let headers = remote::headers(server, &explained.definition.server.host_files);
+            (format!("remote ({origin})"), rows, headers)
         }
     };
     let rows = rows.into_iter().chain(settings(explained));

@@ -14,7 +14,7 @@ mod system;
 
 use std::path::Path;
 
-use mecha_config::{McpServerConfig, SandboxConfig, User};
+use mecha_config::{McpServerConfig, SandboxConfig, User, secret_files};
 use mecha_env::HostEnv;
 pub(crate) use mecha_workspace::Opens;
 pub use mecha_workspace::{Caller, Granted, Paths};
@@ -51,7 +51,8 @@ impl Host {
         env: HostEnv,
     ) -> Result<Self, SandboxError> {
         let caller = Caller::find(&env, policy);
-        let paths = Paths::new(policy, server, given, &caller)?;
+        let mut paths = Paths::new(policy, server, given, &caller)?;
+        hide_secret_files(&mut paths, server)?;
         Ok(Self { env, caller, paths, roots: None })
     }
 
@@ -61,4 +62,19 @@ impl Host {
         let owner = self.paths.workspace.as_ref().map(|dir| dir.owner);
         owner.filter(|owner| self.caller.user.uid == 0 && owner.uid != 0)
     }
+}
+
+/// Hides every file that this process takes a secret from, even where a grant names it.
+fn hide_secret_files(paths: &mut Paths, server: &McpServerConfig) -> Result<(), SandboxError> {
+    let mut links = server.host_files.iter().flat_map(|file| &file.links);
+    if let Some(link) = links.find(|link| paths.tainted.contains(link)) {
+        let cause = format!("a value comes through {link:?}, a link that a server could plant");
+        return Err(SandboxError::policy(cause).with_help("name the file that it leads to"));
+    }
+    let mut hidden = secret_files::known(|known| known.hidden.clone());
+    let granted = paths.granted().map(|granted| granted.path.clone());
+    hidden
+        .extend(Vec::from_iter(granted.filter(|it| it.ancestors().any(|it| hidden.contains(it)))));
+    paths.hidden.extend(hidden);
+    Ok(())
 }

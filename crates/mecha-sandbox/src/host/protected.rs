@@ -46,6 +46,9 @@ pub(super) fn find(files: &mut Files, planner: &Planner<'_>) -> Result<(), Sandb
     for path in [mecha_config, origin, lock].iter().flatten() {
         search.protect(path, MECHA);
     }
+    let link = |path| Mount::new(path, MountKind::Protected, "it leads to a secret");
+    let links = mecha_config::secret_files::known(|known| known.links.clone());
+    search.mounts.extend(links.into_iter().map(link));
     for path in &user_config.files {
         search.protect(path, "your git config");
     }

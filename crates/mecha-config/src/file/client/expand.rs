@@ -124,7 +124,13 @@ impl<'a> Expander<'a> {
         }
         let (variables, values) = found.clone().into_iter().unzip();
         let shown = self.shown(node, path.clone());
-        self.files.push(HostFile { path: shown, expanded_path: path, variables, values });
+        self.files.push(HostFile {
+            path: shown,
+            expanded_path: path,
+            variables,
+            values,
+            ..Default::default()
+        });
         Ok(found.into_iter().collect())
     }
 
@@ -159,7 +165,7 @@ impl<'a> Expander<'a> {
                 let path = location.resolve(node, path, Some(location.directory()))?;
                 let value = host_file::text(node, &path)?.trim().to_owned();
                 let (expanded_path, values) = (path.clone(), vec![value.clone()]);
-                self.files.push(HostFile { path, expanded_path, variables: Vec::new(), values });
+                self.files.push(HostFile { path, expanded_path, values, ..Default::default() });
                 Ok(value)
             }
             Token::Workspace => text(workspace.as_deref(), "the workspace folder"),

@@ -4,6 +4,7 @@ mod remote;
 mod sandbox;
 mod schema;
 mod server;
+mod value;
 
 use std::collections::BTreeSet;
 

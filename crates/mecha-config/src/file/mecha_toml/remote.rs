@@ -1,10 +1,11 @@
 //! The keys of a `[servers.NAME]` table that make it a remote server.
 
-use super::server::literal;
+use super::value::{self, Source};
 use crate::file::Result;
+use crate::file::location::Location;
 use crate::file::remote::{self, Header};
 use crate::file::tree::{Node, Value};
-use crate::{OAuth, RedirectUri, Remote, Transport};
+use crate::{HostFile, OAuth, RedirectUri, Remote, Transport};
 
 const LOCAL_KEYS: &[&str] = &["args", "cwd", "env", "env_passthrough", "sandbox"];
 pub(super) const OAUTH_KEYS: &[&str] = &[
@@ -17,17 +18,23 @@ pub(super) const OAUTH_KEYS: &[&str] = &[
     "issuer",
 ];
 
-/// Where the server of `table` is, unless it is started here.
-pub(super) fn read(table: &Node) -> Result<Option<Remote>> {
+/// Where the server of `table` is, unless it is started here. Adds to `files` those that it
+/// takes values from.
+pub(super) fn read(
+    table: &Node,
+    location: &Location,
+    files: &mut Vec<HostFile>,
+) -> Result<Option<Remote>> {
     let mut remote = Remote::default();
     for field in table.fields_of("headers")? {
-        let value = match field.host_reference()? {
-            Some(variable) => Header::From(variable),
-            None => Header::Literal(literal(field)?),
+        let value = match value::read(field, location)? {
+            Source::Literal(text) => Header::Literal(text),
+            Source::Variable(variable) => Header::From(variable),
+            Source::File(file) => Header::Literal(value::take(file, files)),
         };
         remote::add_header(&mut remote, field, value)?;
     }
-    remote.oauth = table.get("oauth").map(oauth).transpose()?.flatten();
+    remote.oauth = table.get("oauth").map(|it| oauth(it, location, files)).transpose()?.flatten();
     let url = table.get("url");
     if let Some(field) = table.get("transport") {
         remote.transport = match (field.one_of(&["auto", "stdio", "http", "sse"])?, url) {
@@ -45,7 +52,7 @@ pub(super) fn read(table: &Node) -> Result<Option<Remote>> {
     Ok(Some(remote))
 }
 
-fn oauth(node: &Node) -> Result<Option<OAuth>> {
+fn oauth(node: &Node, location: &Location, files: &mut Vec<HostFile>) -> Result<Option<OAuth>> {
     let mut oauth = OAuth::default();
     let fields = match node.value {
         Value::Bool(asked) => return Ok(asked.then_some(oauth)),
@@ -55,9 +62,10 @@ fn oauth(node: &Node) -> Result<Option<OAuth>> {
     for field in fields {
         match field.key.as_str() {
             "client_id" => oauth.client_id = Some(field.non_empty()?.to_owned()),
-            "client_secret" => match field.host_reference()? {
-                Some(variable) => oauth.client_secret_from = Some(variable),
-                None => oauth.client_secret = Some(literal(field)?),
+            "client_secret" => match value::read(field, location)? {
+                Source::Literal(text) => oauth.client_secret = Some(text),
+                Source::Variable(variable) => oauth.client_secret_from = Some(variable),
+                Source::File(file) => oauth.client_secret = Some(value::take(file, files)),
             },
             "client_metadata_url" => {
                 oauth.client_metadata_url = Some(remote::url(field, field.text()?)?);

@@ -1,7 +1,8 @@
 //! One `[servers.NAME]` table.
 
+use super::value::{self, Source};
 use crate::file::location::{Location, server_name};
-use crate::file::tree::{Node, Value};
+use crate::file::tree::Node;
 use crate::file::{Credentials, Definition, Entry, Result};
 use crate::{Annotations, CapabilityOverride, ConfigError, McpServerConfig, parse_duration};
 
@@ -56,7 +57,7 @@ pub(super) fn read(table: &Node, location: &Location, mut definition: Definition
             "command" => server.command = location.command(field, field.text()?, None)?,
             "args" => server.args = field.list(Node::string)?,
             "cwd" => server.cwd = Some(location.path(field)?),
-            "env" => env(field, server)?,
+            "env" => env(field, location, server)?,
             "env_passthrough" => server.env_passthrough = field.list(Node::variable)?,
             "credentials" => *credentials = credential_source(field)?,
             "enabled" => enabled = field.boolean()?,
@@ -84,7 +85,7 @@ pub(super) fn read(table: &Node, location: &Location, mut definition: Definition
             return Err(ConfigError::invalid(table.line, "it needs a `command` or a `url`"));
         }
         (Some(_), Some(url)) => return Err(url.invalid("and `command` exclude each other")),
-        _ => server.remote = super::remote::read(table)?,
+        _ => server.remote = super::remote::read(table, location, &mut server.host_files)?,
     }
     if server.remote.is_some() {
         // So that a change to the file's `[sandbox]` is no change to this server.
@@ -107,30 +108,32 @@ fn check_credentials(table: &Node, definition: &Definition) -> Result<()> {
             .with_help("give the token in `headers` as a string, or remove `credentials`"));
     }
     let in_headers = remote.is_some_and(|remote| !remote.headers_from.is_empty());
-    if in_headers || !server.env_from.is_empty() || !server.env_passthrough.is_empty() {
+    let in_env = !server.env_from.is_empty() || !server.env_passthrough.is_empty();
+    if in_headers || in_env || !server.host_files.is_empty() {
         return Err(field
-            .invalid("is \"supplied\", so the server may not name host variables")
+            .invalid("is \"supplied\", so the server may not name host variables or files")
             .with_help("give each value as a string, or remove `credentials`"));
     }
     Ok(())
 }
 
-fn env(table: &Node, server: &mut McpServerConfig) -> Result<()> {
+fn env(table: &Node, location: &Location, server: &mut McpServerConfig) -> Result<()> {
     for field in table.fields()? {
         let name = field.key_as_variable()?;
-        match field.host_reference()? {
-            Some(host) => server.env_from.insert(name, host),
-            None => server.env.insert(name, literal(field)?),
+        match value::read(field, location)? {
+            Source::Literal(text) => server.env.insert(name, text),
+            Source::Variable(host) => server.env_from.insert(name, host),
+            Source::File(mut file) => {
+                let value = file.values.concat();
+                // Once more with no name, which has it redacted whatever the variable is called.
+                file.values.push(value.clone());
+                file.variables.push(name.clone());
+                server.host_files.push(file);
+                server.env.insert(name, value)
+            }
         };
     }
     Ok(())
-}
-
-pub(super) fn literal(field: &Node) -> Result<String> {
-    match field.value {
-        Value::Text(_) => field.string(),
-        _ => Err(field.wrong_type("a string in quotes or `{ env = \"NAME\" }`")),
-    }
 }
 
 fn credential_source(field: &Node) -> Result<Credentials> {

@@ -49,7 +49,7 @@ impl Caller {
             // That has it redacted, also where it is only a part of a segment.
             server.env_expanded.push(variable.clone());
         }
-        let headers = credential_headers(&remote, &server.env_expanded, env);
+        let headers = credential_headers(&remote, &server, env);
         server.remote = Some(remote.clone());
         Ok(Self { server, remote, key, headers })
     }
@@ -142,7 +142,7 @@ fn without_key(rest: &str, key: &str) -> String {
 
 /// Those whose names say so. Failing that, those whose values come from the host. Any other, such
 /// as a tenant's name, is sent in every probe.
-fn credential_headers(remote: &Remote, expanded: &[String], env: &HostEnv) -> Vec<String> {
+fn credential_headers(remote: &Remote, server: &McpServerConfig, env: &HostEnv) -> Vec<String> {
     let is_credential =
         |name: &&String| CREDENTIAL_WORDS.iter().any(|word| name.to_lowercase().contains(word));
     let names = remote.headers.keys().chain(remote.headers_from.keys());
@@ -152,7 +152,9 @@ fn credential_headers(remote: &Remote, expanded: &[String], env: &HostEnv) -> Ve
         return by_name;
     }
     let is_expanded = |value: &str| {
-        expanded.iter().filter_map(|name| env.text(name)).any(|it| value.contains(it))
+        let read = server.host_files.iter().flat_map(|file| &file.values).map(String::as_str);
+        let expanded = server.env_expanded.iter().filter_map(|name| env.text(name));
+        expanded.chain(read).any(|it| value.contains(it))
     };
     let literals = remote.headers.iter().filter(|(_, value)| is_expanded(value));
     let names = literals.chain(&remote.headers_from).map(|(name, _)| name);
