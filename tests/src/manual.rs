@@ -3,11 +3,5 @@
 #[doc = include_str!("../../docs/embedding.md")]
 mod embedding {}
 
-#[doc = include_str!("../../docs/guards.md")]
-mod guards {}
-
 #[doc = include_str!("../../docs/harness.md")]
 mod harness {}
-
-#[doc = include_str!("../../docs/oauth.md")]
-mod oauth {}

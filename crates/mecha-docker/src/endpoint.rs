@@ -1,4 +1,6 @@
 //! Finds the engine as the `docker` command would, or else at other engines' usual sockets.
+//!
+//! `DOCKER_HOST` wins over `DOCKER_CONTEXT`, as it does in that command, whatever its manual says.
 
 use std::fmt;
 use std::net::IpAddr;

@@ -7,7 +7,12 @@ use mecha_sandbox::Request;
 use mecha_sandbox::backend::{FileSystem, Image, Platform};
 use mecha_state::untrusted;
 
-/// Why a container has no seccomp supervisor. `docs/docker.md` has the versions.
+/// Why a container has no seccomp supervisor, even on an engine that is new enough.
+///
+/// It would take the profile's `listenerPath`, whose socket cannot leave a virtual machine, and
+/// `SECCOMP_FILTER_FLAG_WAIT_KILLABLE_RECV`, without which a signal can repeat a call. Docker 20.10
+/// drops both, in a run with runc 1.1.5. By their sources, later Dockers pass the first on, podman
+/// passes both, crun honours the flag, and runc has the first from 1.1 and the flag from 1.5.
 const NO_SUPERVISOR: &str = "few engines can hand over a container's seccomp listener as it needs";
 
 /// Official images, since mecha's own are not published.

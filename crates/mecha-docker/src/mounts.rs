@@ -1,4 +1,7 @@
 //! Converts a plan's mounts to the engine's format.
+//!
+//! Each directory above a protected or secret path is a mount of its own, so that it cannot be
+//! renamed. Renaming a file into or out of one fails with `EXDEV`, and `mv` then copies.
 
 use std::fs::{self, DirBuilder, Permissions};
 use std::io;

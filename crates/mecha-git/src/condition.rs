@@ -1,4 +1,6 @@
 //! The conditions of `includeIf`.
+//!
+//! They mean what they do in git 2.56, and are judged once, at launch.
 
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};

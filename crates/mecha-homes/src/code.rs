@@ -2,6 +2,8 @@
 //!
 //! `python -u server.py --verbose` gives `python ./server.py`. A word that might choose the code is
 //! kept: the user can merge two homes later, but cannot separate a shared one.
+//!
+//! An image's files are not read, so an argument that names a program only there is missed.
 
 use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};

@@ -4,6 +4,17 @@
 //!
 //! It holds all of the project's `unsafe` code, and no policy: it receives a [`Spec`] over a control
 //! socket and carries it out. All that confines a server is in `enforce/` and in [`filter`].
+//!
+//! Under the seccomp supervisor, a call on an ordinary file ends as it would unconfined, except
+//! that:
+//!
+//! - a signal handler without `SA_RESTART` can make `mkdir` and its like fail with `EINTR`, having
+//!   done nothing, on a kernel without `SECCOMP_FILTER_FLAG_RESTART_BEFORE_RECV`;
+//! - `access` calls a protected file writable, and `stat` gives a secret file's real size;
+//! - `getsockname` gives only the last name of a Unix socket that was bound outside `/tmp`;
+//! - opening a terminal does not make it the controlling one, which takes `TIOCSCTTY`;
+//! - a non-dumpable process gets `EACCES` for `/proc/self/fd` and `/dev/stderr`;
+//! - Landlock and seccomp listeners seem to be missing, and a crash leaves no core file.
 #![allow(unsafe_code, reason = "this crate is where the project's unsafe code lives")]
 
 #[cfg(target_os = "linux")]

@@ -65,6 +65,23 @@ pub mod mcp {
 }
 
 /// Logging in to remote servers.
+///
+/// A server with `remote.oauth` set uses the login that `mecha-run login` stored. To log in from
+/// your own program, give a [`Login`](oauth::Login) a [`UserAgent`](oauth::UserAgent):
+///
+/// ```no_run
+/// use mecha::oauth::{Login, Store, UserAgent};
+/// use mecha::{env::HostEnv, mcp::McpClient, remote::Endpoint};
+/// # use std::sync::Arc;
+///
+/// # async fn run(server: &mecha::config::McpServerConfig, agent: Arc<dyn UserAgent>)
+/// # -> Result<McpClient, mecha::mcp::McpError> {
+/// let env = HostEnv::current();
+/// let login = Login::new(server, &env, Store::user(&env)?)?.with_user_agent(agent);
+/// let endpoint = Endpoint::resolve(server, &env)?.with_authorizer(Arc::new(login));
+/// McpClient::reach(endpoint, server, None).await
+/// # }
+/// ```
 #[cfg(feature = "oauth")]
 pub mod oauth {
     pub use mecha_oauth::{Kept, LoggedOut, Login, Store, UserAgent};

@@ -4,6 +4,17 @@
 //! the `oauth2` crate leaves to its caller.
 //!
 //! This is an internal crate of mecha, and its API may change in any release. Use `mecha-launcher`.
+//!
+//! It is stricter than the TypeScript SDK 2.6.0 in these ways:
+//!
+//! | mecha | because |
+//! |---|---|
+//! | never skips the check of the issuer's name | `issuer` accepts one other name, and no more |
+//! | refuses http on `NAME.localhost` | DNS may answer for such a name |
+//! | sends `resource` even without resource metadata | a token should be good for one server |
+//! | fails if that metadata gets a 408, 429 or 5xx | an outage must not change the issuer |
+//! | looks for it without the URL's query | the query may hold a key |
+//! | follows no redirect of the token endpoint | secrets go only to the recorded endpoint |
 #![forbid(unsafe_code)]
 
 mod authorizer;

@@ -1,5 +1,13 @@
 //! Where a server could have written, and what the user granted. Neither implies the other: the
 //! working directory is tainted also when it is not granted. Every path here is real.
+//!
+//! No record is kept of earlier launches, which leaves these ways to steer what is mounted:
+//!
+//! - A planted link can get any real runtime of the user's mounted, with its installed packages.
+//! - A former workspace that is neither in nor above a tainted area is trusted.
+//! - A server that once had a directory can link one of its files to another, or add a manifest so
+//!   that a script there brings the whole directory as its package.
+//! - Under `uv run`, a server that removes its `pyproject.toml` gets the project above it.
 
 use std::path::Path;
 

@@ -4,6 +4,9 @@
 //!
 //! `command.rs` follows the command line, and `trace.rs` holds the rule for what a path may cause to
 //! be mounted. Discovery only reads the file system: it runs nothing and walks no tree.
+//!
+//! So it misses what a program opens at run time, files that a wrapper sources or names through
+//! variables, and the toolchain behind rustup's proxies. Download caches are never mounted.
 #![forbid(unsafe_code)]
 
 mod areas;

@@ -1,6 +1,15 @@
 //! Having Python load `safe_path.py`, so that the working directory shadows no installed module.
 //!
 //! `PYTHONSAFEPATH` would not do: it is new in 3.11, and also shuts out the project's own modules.
+//!
+//! A server that is all installed code never loads from that directory, and a project's module with
+//! the name of an installed one does not load. These cases are not covered:
+//!
+//! - The directory of a script, as in `python server.py`, still comes first. It is source too.
+//! - A Python in a wrapper or a child process that has `-S`, `-E` or a `PYTHONPATH` of its own.
+//! - Any child process under `uv run --env-file`, and a wrapper that mecha cannot follow.
+//! - On Python 2 the directory comes last, but is searched for every import.
+//! - Other tools' settings in the workspace that name code to load, such as `deno.json`.
 
 use std::path::Path;
 

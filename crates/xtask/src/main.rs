@@ -9,6 +9,7 @@ mod clients;
 mod conformance;
 mod cross;
 mod dist;
+mod docs;
 mod engine;
 mod fuzz;
 mod isolated;
@@ -37,6 +38,8 @@ enum Task {
         #[arg(allow_hyphen_values = true)]
         args: Vec<String>,
     },
+    /// Rewrite the generated parts of docs/reference
+    Docs,
     /// Measure a release build
     Bench(bench::Options),
     /// Call many servers while they are made to fail
@@ -68,6 +71,7 @@ fn main() -> ExitCode {
     let result = match Task::parse() {
         Task::Check => check::run(),
         Task::Test { args } => test::run(&args),
+        Task::Docs => docs::run(),
         Task::Bench(options) => bench::run(&options),
         Task::Soak(options) => soak::run(options),
         Task::Conformance(options) => conformance::run(&options),

@@ -114,22 +114,3 @@ fn doctor_shows_the_confinement_beside_the_control() {
         "doctor leaves nothing in the home"
     );
 }
-
-#[test]
-fn the_manuals_matrix_is_doctors() {
-    let (Some(_), Some(engine)) = (Backend::native(), mecha_tests::engine()) else { return };
-    let scene = Scene::new();
-    let json =
-        ran(scene.mecha_run().args(["doctor", "--json"]).env("DOCKER_HOST", engine.host)).ok();
-    let json: serde_json::Value = serde_json::from_str(&json).unwrap();
-    let checks = json["backends"][1]["checks"].as_array().unwrap();
-    for check in
-        checks.iter().filter(|check| check["verdict"] != "not_shown" && check["check"] != RACED)
-    {
-        let title = format!("| {} |", check["check"].as_str().unwrap());
-        let row =
-            include_str!("../../../docs/backends.md").lines().find(|row| row.starts_with(&title));
-        let docker = row.unwrap_or_else(|| panic!("no row {title}")).split('|').nth(4).unwrap();
-        assert_eq!(docker.trim().starts_with("yes"), check["confined"] == true, "{title}");
-    }
-}

@@ -3,6 +3,10 @@
 use std::collections::BTreeSet;
 use std::path::Path;
 
+use mecha::sandbox::{Backend, SandboxConfig};
+use mecha_harness::suite::{self, Verdict};
+use mecha_tests::peers;
+
 use crate::pages::{Page, checkout};
 
 fn guide() -> &'static str {
@@ -43,17 +47,16 @@ fn every_step_has_tests_that_exist() {
     }
 }
 
-#[test]
-fn every_row_that_the_native_backend_stops_is_explained() {
-    let backends = Page::at("docs/backends.md").unwrap().text;
-    let matrix = backends.lines().skip_while(|line| !line.starts_with("| can a server")).skip(2);
-    let rows = matrix
-        .take_while(|line| !line.is_empty())
-        .map(|row| row.split('|').map(str::trim).collect::<Vec<_>>());
-    let stopped: Vec<_> = rows.filter(|cells| !cells[3].starts_with("yes")).collect();
+#[tokio::test]
+async fn every_check_that_the_native_backend_stops_is_explained() {
+    let Some(()) = peers::native() else { return };
+    let run = |kind| suite::run(SandboxConfig { kind, ..Default::default() });
+    let (control, native) =
+        (run(Backend::None).await.unwrap(), run(Backend::Native).await.unwrap());
+    let stopped = native.titles(&control, &[Verdict::Stopped, Verdict::NotShown, Verdict::Gap]);
     assert!(stopped.len() > 40);
-    for cells in stopped {
-        let is_listed = |end| guide().contains(&format!(" {}{end}", cells[1]));
-        assert!(is_listed(";") || is_listed(" |"), "{}", cells[1]);
+    for title in stopped {
+        let is_listed = |end| guide().contains(&format!(" {title}{end}"));
+        assert!(is_listed(";") || is_listed(" |"), "{title}");
     }
 }

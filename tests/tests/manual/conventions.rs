@@ -10,7 +10,7 @@ use crate::examples::{command_lines, parse};
 const TELLTALE: [&str; 4] = ["--", "sh", "-c", "echo \"my key is $KEY\" >&2; read -r line"];
 
 /// Each help page at and below `path`, with the words that lead to it.
-fn help_pages(scene: &Scene, path: &str) -> Vec<(String, String)> {
+pub(crate) fn help_pages(scene: &Scene, path: &str) -> Vec<(String, String)> {
     let help = ran(scene.mecha_run().args(path.split_whitespace()).arg("--help")).ok();
     let listed = help.lines().skip_while(|line| *line != "Commands:").skip(1);
     let names = listed.map_while(|line| line.split_whitespace().next()).filter(|n| *n != "help");

@@ -46,5 +46,5 @@ fn every_relative_link_resolves() {
     }
     assert_eq!(broken, [""; 0]);
     assert!(count > PAGES.len(), "only {count} links were found");
-    assert!(!resolves(&PAGES[0], "docs/cli.md#no-such-heading"), "the control must fail");
+    assert!(!resolves(&PAGES[0], "docs/reference/cli.md#no-such-heading"), "the control must fail");
 }

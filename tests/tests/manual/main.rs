@@ -6,5 +6,6 @@ mod audit;
 mod conventions;
 mod doctor;
 mod examples;
+mod generated;
 mod links;
 mod pages;

@@ -14,44 +14,30 @@ pub(crate) const PAGES: &[Page] = pages![
     "CHANGELOG.md",
     "CONTRIBUTING.md",
     "docs/audit.md",
-    "docs/protection.md",
     "docs/architecture.md",
-    "docs/backends.md",
-    "docs/browser.md",
     "docs/check.md",
-    "docs/cli.md",
-    "docs/clients.md",
-    "docs/compatibility.md",
-    "docs/config.md",
     "docs/denials.md",
-    "docs/docker.md",
     "docs/doctor.md",
     "docs/embedding.md",
     "docs/getting-started.md",
-    "docs/guards.md",
     "docs/harness.md",
     "docs/history.md",
-    "docs/http.md",
     "docs/manage.md",
-    "docs/network.md",
-    "docs/npx.md",
-    "docs/oauth.md",
-    "docs/packages.md",
     "docs/performance.md",
-    "docs/pins.md",
     "docs/protect.md",
-    "docs/protocol.md",
     "docs/releasing.md",
-    "docs/remote.md",
-    "docs/resources.md",
-    "docs/runtimes.md",
-    "docs/secrets.md",
-    "docs/serve.md",
-    "docs/servers.md",
     "docs/testing.md",
-    "docs/upgrade.md",
-    "docs/uv-run.md",
-    "docs/uvx.md",
+    "docs/reference/cli.md",
+    "docs/reference/clients.md",
+    "docs/reference/compatibility.md",
+    "docs/reference/config.md",
+    "docs/reference/http.md",
+    "docs/reference/network.md",
+    "docs/reference/packages.md",
+    "docs/reference/pins.md",
+    "docs/reference/remote.md",
+    "docs/reference/sandbox.md",
+    "docs/reference/serve.md",
 ];
 
 pub(crate) struct Page {
@@ -110,9 +96,11 @@ pub(crate) fn checkout() -> Option<&'static Path> {
 
 #[test]
 fn every_page_is_embedded_here_and_listed_in_the_readme() {
-    for entry in checkout().iter().flat_map(|root| root.join("docs").read_dir().unwrap()) {
-        let path = format!("docs/{}", entry.unwrap().file_name().display());
-        assert!(!path.ends_with(".md") || Page::at(&path).is_some(), "add {path} to PAGES");
+    for dir in ["docs", "docs/reference"] {
+        for entry in checkout().iter().flat_map(|root| root.join(dir).read_dir().unwrap()) {
+            let path = format!("{dir}/{}", entry.unwrap().file_name().display());
+            assert!(!path.ends_with(".md") || Page::at(&path).is_some(), "add {path} to PAGES");
+        }
     }
     let readme = Page::at("README.md").unwrap().text;
     for page in PAGES.iter().filter(|page| page.path != "README.md") {

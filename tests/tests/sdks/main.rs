@@ -1,4 +1,5 @@
-//! The official SDKs as clients of the gateway and as servers behind it: `docs/compatibility.md`.
+//! The official SDKs as clients of the gateway and as servers behind it.
+//! `docs/reference/compatibility.md` names their versions.
 //!
 //! Each SDK gives the same two programs:
 //!

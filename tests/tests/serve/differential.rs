@@ -1,5 +1,9 @@
 //! The same conversation, directly and through `serve`: the transcripts are equal but for the
-//! differences that `docs/serve.md` lists, each of which [`normalize`] names.
+//! differences that [`normalize`] names. `docs/reference/serve.md` lists those that users meet.
+//!
+//! The envelope is also written anew: a batch is split, unknown members beside `method` are
+//! dropped, and absent `params` or `arguments` become `{}`. Every call has a progress token. The
+//! gateway sends `notifications/initialized` itself, and answers the server's `ping`.
 
 use std::process::Command;
 

@@ -93,6 +93,7 @@ impl Loader {
     }
 
     /// Sets the size of the largest file that is read: the `config_bytes` limit, 64 MiB by default.
+    /// Parsing a file of very many tiny values takes over 50 times its size in memory.
     #[must_use]
     pub fn max_bytes(self, max_bytes: u64) -> Self {
         Self { max_bytes, ..self }

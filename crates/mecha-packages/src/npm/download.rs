@@ -2,6 +2,8 @@
 //!
 //! `only_git.cjs` enforces that for any version of npm. Every download ends before the first build
 //! starts.
+//!
+//! A git package is kept, and so later built, without its `.git` directory.
 
 use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};

@@ -1,4 +1,7 @@
 //! The project's own copy of a package, which npx prefers to a download.
+//!
+//! Unlike npx, this never takes a command from the `bin` of the project's own `package.json`, which
+//! a server can write.
 
 use std::path::{Path, PathBuf};
 

@@ -3,6 +3,9 @@
 //! uv's `--exclude-newer` does that, but it also excludes a file without a date, knows no exempt
 //! version, and would replace the user's own setting. In those cases each package that comes out
 //! too new is limited by itself.
+//!
+//! To find those, uv first resolves without the age. A release that is too new and has only a
+//! source may then be built, confined, to learn what it requires.
 
 use std::collections::BTreeSet;
 

@@ -1,6 +1,9 @@
 //! Building a source into a wheel, with no credentials.
 //!
 //! All that comes back from a build is a list of plain requirements and one copied file.
+//!
+//! A project in a subdirectory of an archive is built without the rest of the archive. One in git
+//! has the whole checkout, but no Git LFS files.
 
 use std::path::{Path, PathBuf};
 use std::pin::Pin;

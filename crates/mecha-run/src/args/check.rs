@@ -18,10 +18,10 @@ pub(crate) struct CheckFlags {
     /// Only this server, as `mecha-run list` names it, or this group
     #[arg(value_name = "NAME")]
     pub(crate) only: Option<String>,
-    /// How long each reply may take; `--startup-timeout` and `--call-timeout` win over it
+    /// How long each reply may take, unless `--startup-timeout` or `--call-timeout` is given
     #[arg(long, value_name = "SECONDS", value_parser = parse_duration)]
     pub(crate) timeout: Option<Duration>,
-    /// Check again, for this long, while the server is unreachable
+    /// Keep trying for this long while the server is unreachable
     #[arg(long, value_name = "SECONDS", value_parser = parse_wait)]
     pub(crate) wait: Option<Duration>,
     /// Print JSON, with every step
@@ -39,16 +39,16 @@ pub(crate) struct CheckFlags {
 #[derive(Args)]
 #[command(next_help_heading = "Expectations")]
 pub(crate) struct Expectations {
-    /// The name that the server gives itself is exactly this
+    /// The server gives itself exactly this name
     #[arg(long, value_name = "NAME", value_parser = NonEmptyStringValueParser::new())]
     expect_server: Option<String>,
-    /// It has this tool
+    /// It has this tool; repeatable
     #[arg(long, value_name = "TOOL", value_parser = NonEmptyStringValueParser::new())]
     expect_tool: Vec<String>,
     /// It has these tools and no other, after the config's filters
     #[arg(long, value_name = "A,B", value_delimiter = ',', value_parser = parse_tool)]
     exact_tools: Option<Vec<String>>,
-    /// It lists these tools and no other, before the config's filters; compared first
+    /// It lists these tools and no other, before the config's filters
     #[arg(long, value_name = "A,B", value_delimiter = ',', value_parser = parse_tool)]
     upstream_serves: Option<Vec<String>>,
     /// A call of this tool succeeds; choose one that changes nothing
@@ -60,7 +60,7 @@ pub(crate) struct Expectations {
     /// It refuses a caller with no credential, and one with a wrong one
     #[arg(long)]
     require_auth: bool,
-    /// The credential is a key in the URL, held by this variable; `{key}` may stand for it there
+    /// The credential is the key in this variable, which is part of the URL or replaces `{key}` there
     #[arg(long, value_name = "VAR")]
     path_key_env: Option<String>,
     /// Send this as the Host header

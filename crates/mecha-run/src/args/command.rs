@@ -55,7 +55,7 @@ pub(crate) enum Command {
   mecha-run allow notes --ro ~/letters --yes --origin .mcp.json"
     )]
     Allow(ChangeFlags),
-    /// Take grants away from a server; with no POLICY, all that it has beyond the default sandbox
+    /// Take grants away from a server; with no POLICY, take all of them
     #[command(
         override_usage = "mecha-run revoke NAME [POLICY] [--origin FILE]",
         after_help = "Examples:
@@ -63,7 +63,7 @@ pub(crate) enum Command {
   mecha-run revoke notes"
     )]
     Revoke(ChangeFlags),
-    /// Try the newest version of each server, show what changed, and apply it on a yes
+    /// Try the newest version of each server, show what changed, and apply it if you agree
     #[command(
         override_usage = "mecha-run upgrade [NAME] [--yes] [--dry-run] [TARGET]",
         after_help = examples!(
@@ -72,7 +72,7 @@ pub(crate) enum Command {
         )
     )]
     Upgrade {
-        /// Only this server
+        /// Only this server, as `mecha-run list` names it
         #[arg(value_name = "NAME")]
         only: Option<String>,
         /// Apply it without asking
@@ -84,7 +84,7 @@ pub(crate) enum Command {
         #[command(flatten)]
         target: TargetFlags,
     },
-    /// Show what confinement stops here, and what to fix in this machine and your configs
+    /// Test the sandbox on this machine, check your configs, and say what to fix
     #[command(after_help = "Examples:\n  mecha-run doctor\n  mecha-run doctor --json")]
     Doctor {
         /// Print JSON
@@ -109,7 +109,7 @@ pub(crate) enum Command {
         #[command(flatten)]
         target: TargetFlags,
     },
-    /// List tools with their effective capabilities
+    /// List a server's tools, with their capabilities
     #[command(
         override_usage = "mecha-run tools [NAME] [--json] [TARGET]",
         after_help = examples!(
@@ -137,8 +137,8 @@ pub(crate) enum Command {
         )
     )]
     Call {
-        /// The server's NAME if you like; the TOOL, as `mecha-run tools` names it; and its arguments
-        /// as a JSON object, or `-` to read them from standard input [default: {}]
+        /// The tool, as `mecha-run tools` names it. JSON is an object of arguments, or `-` to read
+        /// one from standard input [default: {}]
         #[arg(value_name = "TOOL", required = true)]
         words: Vec<String>,
         /// Print the result object as the server sent it
@@ -147,7 +147,7 @@ pub(crate) enum Command {
         #[command(flatten)]
         target: TargetFlags,
     },
-    /// Be one MCP server, on standard input and output or over HTTP, in front of one or many
+    /// Run as an MCP server in front of one or many confined servers
     #[command(
         override_usage = "mecha-run serve [NAME] [--pin] [--interlock MODE] [--http ADDR] [TARGET]",
         after_help = examples!(
@@ -157,7 +157,7 @@ pub(crate) enum Command {
         )
     )]
     Serve(ServeFlags),
-    /// Prove that a server is the one you meant, enforces authentication, and serves what was agreed
+    /// Test that a server has the name, tools and authentication that you expect
     #[command(
         override_usage = "mecha-run check [NAME] [EXPECTATIONS] [TARGET]",
         after_help = examples!(
@@ -201,7 +201,7 @@ pub(crate) enum Command {
         )
     )]
     Prepare {
-        /// Only this server of the config file
+        /// Only this server, as `mecha-run list` names it
         #[arg(value_name = "NAME")]
         only: Option<String>,
         #[command(flatten)]
@@ -234,14 +234,14 @@ pub(crate) enum Command {
         #[command(flatten)]
         target: TargetFlags,
     },
-    /// Print the bearer token that `serve --http` asks for unless it is given one
+    /// Print the default bearer token of `serve --http`
     #[command(after_help = "Examples:\n  mecha-run token\n  mecha-run token --renew")]
     Token {
         /// Replace it first; a gateway that is running keeps the old one
         #[arg(long)]
         renew: bool,
     },
-    /// List or prune prepared packages and private homes
+    /// List or remove installed packages and private homes
     #[command(subcommand)]
     #[command(after_help = "Examples:\n  mecha-run store list\n  mecha-run store prune --all")]
     Store(StoreCommand),
@@ -264,7 +264,7 @@ pub(crate) enum Command {
 
 #[derive(Subcommand)]
 pub(crate) enum StoreCommand {
-    /// List prepared packages and private homes
+    /// List installed packages, private homes and saved files
     #[command(after_help = "Examples:\n  mecha-run store list --json")]
     List {
         /// Print JSON
@@ -288,30 +288,30 @@ pub(crate) enum StoreCommand {
     MoveHome {
         /// The home that has the data, which is then removed
         from: String,
-        /// The home that is to have it; what that has now is set aside
+        /// The home that gets the data; its own is set aside
         to: String,
     },
     /// Remove one private home, and all that its server kept there
     #[command(after_help = "Examples:\n  mecha-run store remove-home memory-1f2e3d4c")]
     RemoveHome {
-        /// As `mecha-run store list` shows it
+        /// The home, as `mecha-run store list` names it
         id: String,
     },
 }
 
 #[derive(Args)]
 pub(crate) struct ServeFlags {
-    /// Only this server or group of the config file, under its tools' own names
+    /// Serve only this server or group, with its tools under their own names
     #[arg(value_name = "NAME")]
     pub(crate) only: Option<String>,
-    /// Pin the command's package and tools on first use, and hold it to them
+    /// Pin CMD at its first use, and refuse it if it changes later
     #[arg(long)]
     pub(crate) pin: bool,
     /// What happens to a call that could send private data out: off, alert, auto, ask or block
     /// [default: the config file's, else auto]
     #[arg(long, value_name = "MODE")]
     pub(crate) interlock: Option<Interlock>,
-    /// Never ask the client's user for a host that is not allowed
+    /// Never ask the user whether a server may reach a new host
     #[arg(long)]
     pub(crate) no_ask_hosts: bool,
     #[command(flatten)]

@@ -15,7 +15,7 @@ pub(crate) struct ChangeFlags {
     /// The server, as `mecha-run list` names it
     #[arg(value_name = "NAME")]
     pub(crate) name: String,
-    /// Its config file, or its project's directory, where several servers have that name
+    /// Its config file or project directory, if several servers have that name
     #[arg(long, value_name = "FILE")]
     pub(crate) origin: Option<PathBuf>,
     /// Do not ask

@@ -15,46 +15,47 @@ use mecha_config::{PolicyLayer, parse_age, parse_count, parse_cpus, parse_host, 
 #[cfg_attr(test, derive(Debug, PartialEq))]
 #[command(next_help_heading = "Policy")]
 pub(crate) struct PolicyFlags {
-    /// native, docker or none; auto is native, else Docker, never none [default: auto]
+    /// How to confine it: native, docker or none [default: auto, which is native or else docker]
     #[arg(long, value_name = "BACKEND")]
     pub(crate) backend: Option<Backend>,
-    /// The Docker image; implies `--backend docker`
+    /// Run it in this image; implies `--backend docker`
     #[arg(long, value_parser = NonEmptyStringValueParser::new())]
     pub(crate) image: Option<String>,
-    /// The container's user; Docker only [default: the caller]
+    /// Run it as this user; Docker only [default: you]
     #[arg(long, value_name = "UID:GID")]
     user: Option<User>,
-    /// Mount this directory at its own path, and start there [default: the working directory]
+    /// Give it this directory, and start it there [default: the working directory]
     #[arg(long, value_name = "DIR")]
     workspace: Option<PathBuf>,
-    /// Mount no workspace
+    /// Give it no workspace
     #[arg(long, conflicts_with = "workspace")]
     no_workspace: bool,
-    /// The workspace is not writable
+    /// Do not let it write the workspace
     #[arg(long)]
     read_only: bool,
-    /// Also let it read this path, even a secret such as .env
+    /// Let it read this path, even a secret file such as .env; repeatable
     #[arg(long, value_name = "PATH")]
     ro: Vec<PathBuf>,
-    /// Also let it read and write this path, even a protected one such as node_modules
+    /// Let it read and write this path, even a protected one such as node_modules; repeatable
     #[arg(long, value_name = "PATH")]
     rw: Vec<PathBuf>,
-    /// Mask this path inside the mounts
+    /// Make this path look empty to it; repeatable
     #[arg(long, value_name = "PATH")]
     hide: Vec<PathBuf>,
-    /// The repository is writable; its hooks and config are not
+    /// Let it write the git repository, except for its hooks and config
     #[arg(long)]
     git_write: bool,
-    /// Let it start the installed Chrome or Chromium: headless, with a private profile, and only its hosts
+    /// Let it start your Chrome or Chromium, headless and inside its sandbox
     #[arg(long)]
     browser: bool,
-    /// Let it reach this host, such as *.example.com, or * for any public one; ports 443 and 80 unless one is named
+    /// Let it reach this host, by default on ports 443 and 80; `*.example.com` is any subdomain,
+    /// and `*` any public host; repeatable
     #[arg(long, value_name = "HOST[:PORT]", value_parser = parse_host)]
     allow_host: Vec<String>,
-    /// Give it a stand-in for this variable, and allow this host, which alone gets the real value
+    /// Let it use the token in this variable at this host, without ever seeing it; repeatable
     #[arg(long, value_name = "NAME@HOST[:PORT]", value_parser = SecretParser)]
     secret: Vec<Secret>,
-    /// Give it the host's whole network
+    /// Give it your whole network
     #[arg(long)]
     pub(crate) network: bool,
     /// Limit its memory, such as 512m
@@ -66,7 +67,7 @@ pub(crate) struct PolicyFlags {
     /// Limit its processes and threads
     #[arg(long, value_name = "N", value_parser = parse_count)]
     pids: Option<u32>,
-    /// Throw its private home away at exit
+    /// Throw its private home and /tmp away at exit
     #[arg(long)]
     ephemeral: bool,
     /// Install only releases that are this old, such as 12h or 7d; 0 turns it off [default: 1d]
@@ -75,7 +76,8 @@ pub(crate) struct PolicyFlags {
     /// For the trials of `protect`: throw away all that it writes
     #[arg(long, hide = true, requires = "ephemeral")]
     discard_writes: bool,
-    /// Pass a host variable through, or set one
+    /// Pass it a variable of yours, or set one; other users can read a command line, so give a
+    /// secret by NAME alone; repeatable
     // Checked later, since clap's own errors would quote the value.
     #[arg(long, value_name = "NAME[=VALUE]")]
     pub(crate) env: Vec<String>,

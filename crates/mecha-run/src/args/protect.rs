@@ -19,16 +19,16 @@ pub(crate) struct ProtectFlags {
     /// Put the entries back as they were, and keep other edits
     #[arg(long)]
     pub(crate) undo: bool,
-    /// Have each server pinned on its first use
+    /// Pin each server at its first use
     #[arg(long, conflicts_with = "undo")]
     pub(crate) pin: bool,
-    /// Do not ask, and apply a project's grants too
+    /// Do not ask, even for the grants that a project's file wants
     #[arg(long, short)]
     pub(crate) yes: bool,
     /// Give the reason for each grant
     #[arg(long, short)]
     pub(crate) verbose: bool,
-    /// Whose format the files have [default: by path, else by content]
+    /// The format of the files [default: detected]
     #[arg(long, value_name = "CLIENT", requires = "files")]
     pub(crate) dialect: Option<Dialect>,
 }
@@ -36,16 +36,15 @@ pub(crate) struct ProtectFlags {
 // Which entry of which client's file a command stands for.
 #[derive(Args)]
 pub(crate) struct EntryFlags {
-    /// The command is this entry of a client's config; with `--origin`, it keys the private home
+    /// Written by `protect`: CMD is this entry of the `--origin` file, and gets its private home
     #[arg(long, value_name = "NAME", requires_all = ["origin", "command"], conflicts_with_all = ["name", "config", "url"],
         value_parser = NonEmptyStringValueParser::new())]
     entry: Option<String>,
-    /// The config file of NAME, where several have that name; or that of `--entry`, which the server
-    /// cannot write. There, a relative one is looked for in and above the working directory, and
-    /// relative paths start where it is found
+    /// The config file of NAME, if several servers have that name. With `--entry`, a relative FILE
+    /// is looked for in and above the working directory, and relative paths start there
     #[arg(long, value_name = "FILE")]
     origin: Option<PathBuf>,
-    /// Look for the `--origin` of `--entry` from this directory
+    /// With `--entry`, look for the `--origin` file from this directory
     #[arg(long, value_name = "DIR", requires = "entry")]
     project: Option<PathBuf>,
 }

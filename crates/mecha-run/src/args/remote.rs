@@ -9,13 +9,13 @@ use crate::failure::Failure;
 #[derive(Args)]
 #[command(next_help_heading = "Remote server")]
 pub(crate) struct RemoteFlags {
-    /// The one server is at this URL, and nothing is started
+    /// Connect to the server at this URL
     #[arg(long, conflicts_with_all = ["config", "command"])]
     pub(super) url: Option<String>,
     /// http (Streamable HTTP) or sse (the older HTTP+SSE) [default: whichever it speaks]
     #[arg(long, value_name = "KIND")]
     transport: Option<Transport>,
-    /// Send this header, with the value of this host variable
+    /// Send this header, with the value of this variable; repeatable
     #[arg(long, value_name = "HEADER=VAR")]
     header_env: Vec<String>,
     /// Send the login that `mecha-run login` stored for the URL

@@ -14,19 +14,18 @@ use super::remote::RemoteFlags;
 // The servers that a subcommand works on.
 #[derive(Args)]
 pub(crate) struct TargetFlags {
-    /// The servers of this mecha.toml or client's config file; tools are named SERVER__TOOL
+    /// Use the servers of this mecha.toml or client's file; their tools are named SERVER__TOOL
     #[arg(long, value_name = "FILE", conflicts_with_all = ["command", "name"])]
     pub(crate) config: Option<PathBuf>,
-    /// Whose format that file is in: mecha, plain, claude-desktop, claude-code, cursor, vscode,
-    /// codex, gemini, windsurf, zed, cline, opencode or copilot [default: by its path, else its content]
+    /// The format of that file: mecha, plain, claude-desktop, claude-code, cursor, vscode,
+    /// codex, gemini, windsurf, zed, cline, opencode or copilot [default: detected]
     #[arg(long, value_name = "CLIENT", requires = "config", conflicts_with_all = ["command", "name", "url"])]
     pub(crate) dialect: Option<Dialect>,
     /// Set a limit: message_bytes, json_depth, tools, pages, stderr_bytes, stderr_lines, in_flight
-    /// or config_bytes
+    /// or config_bytes (the size of a config file, by default 64m); repeatable
     #[arg(long = "limit", value_name = "NAME=VALUE")]
     pub(crate) limits: Vec<String>,
-    /// The era of the protocol to speak to servers: auto, legacy (with `initialize`) or modern
-    /// (stateless) [default: auto]
+    /// Speak only legacy MCP (with `initialize`) or modern (stateless) to servers [default: auto]
     #[arg(long, value_name = "ERA")]
     pub(crate) protocol: Option<Protocol>,
     #[command(flatten)]
@@ -41,7 +40,7 @@ pub(crate) struct TargetFlags {
 #[derive(Args, Default)]
 #[cfg_attr(test, derive(Debug, PartialEq))]
 pub(crate) struct ServerFlags {
-    /// Name the server; `tools` and `call` then name its tools NAME__TOOL
+    /// Name the server; its tools are then named NAME__TOOL
     #[arg(long, value_parser = clap::builder::NonEmptyStringValueParser::new())]
     pub(crate) name: Option<String>,
     /// How long the start and the handshake may take [default: 30]
@@ -50,7 +49,7 @@ pub(crate) struct ServerFlags {
     /// How long a call may go without a reply or progress [default: 120]
     #[arg(long, value_name = "SECONDS", value_parser = parse_duration)]
     pub(crate) call_timeout: Option<Duration>,
-    /// Append what happens, such as each connection, to this file as JSON Lines
+    /// Append events, such as each call and connection, to this file as JSON Lines
     #[arg(long, value_name = "FILE")]
     pub(crate) events: Option<PathBuf>,
     /// The server's program and arguments; no shell reads them

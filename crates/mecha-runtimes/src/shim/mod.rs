@@ -2,6 +2,8 @@
 //!
 //! A shim needs its manager, the manager's settings and the real home. The sandbox has none of
 //! those, so the shim becomes a link to the executable that it would have chosen.
+//!
+//! Managers' hooks, plugins, `[env]` tables and `path:` versions are not applied, nor is `.nvmrc`.
 
 mod asdf;
 mod mise;

@@ -1,4 +1,6 @@
 //! Detects that `uv sync` would change an environment.
+//!
+//! A version range that was raised without a new `uv.lock` is not noticed.
 
 use std::collections::BTreeMap;
 use std::path::Path;

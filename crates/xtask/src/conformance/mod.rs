@@ -1,4 +1,8 @@
 //! `cargo xtask conformance`: the official suite, against the client and against the gateway.
+//!
+//! The server behind the gateway is a confined stdio fixture. The client is the library with
+//! `protocol` and `transport` at `auto`. Scenarios that the suite does not score, such as those for
+//! tasks, DPoP and client credentials, are not judged.
 
 mod gateway;
 mod namespace;

@@ -1,5 +1,11 @@
 //! `cargo xtask servers`: popular servers after `protect`, with their tools called.
 //! `tests/servers` has the cases, the mocks and the checks.
+//!
+//! Each call must first work unconfined. All run as a user who is not root, on Node.js 20 and 22,
+//! in a network namespace with only loopback. The table has the versions that npm chose for 20.
+//!
+//! It needs Debian's `chromium`, and micromamba for the other programs. The packages stay in
+//! `servers-store` among the test peers; remove that to get their newest versions.
 
 mod record;
 

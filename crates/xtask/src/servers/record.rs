@@ -7,7 +7,7 @@ use crate::{Result, cargo};
 
 const CATALOGUE: &str = "crates/mecha-adopt/src/catalogue.toml";
 const MARK: &str = "\ntested = true";
-const PAGE: &str = "docs/servers.md";
+const PAGE: &str = "docs/reference/compatibility.md";
 /// The table and its total are the end of the page.
 const HEADING: &str = "| server | version | after `protect` | token | hints that restore it |\n";
 
