@@ -1,4 +1,7 @@
 //! Setting the servers' log level. Each log is filtered again for its caller.
+//!
+//! The first call to a server that has just started may overtake its level, and its subscriptions.
+//! In a group, each of those reaches only one member.
 
 use std::sync::atomic::{AtomicBool, Ordering};
 

@@ -1,4 +1,7 @@
 //! The `none` backend: the allowlist, no shell, and no process that outlives the launcher.
+//!
+//! The server is outside the terminal's foreground process group, so it cannot read from a
+//! terminal.
 
 mod direct;
 #[cfg(target_os = "linux")]

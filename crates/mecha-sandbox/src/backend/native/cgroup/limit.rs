@@ -1,4 +1,7 @@
 //! The limits, and the files that hold them.
+//!
+//! They cover the monitor and PID 1, but not the launcher and its relay. Where the kernel does not
+//! count swap by cgroup, swap that is turned on after the launch is not limited.
 
 use std::path::Path;
 

@@ -1,4 +1,6 @@
 //! Whether the kernel killed a process for lack of memory.
+//!
+//! Where only a slice's count is left, a server that fails can be blamed for another's kill.
 
 use std::path::{Path, PathBuf};
 

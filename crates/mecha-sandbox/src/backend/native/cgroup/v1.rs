@@ -1,4 +1,7 @@
 //! What is particular to cgroup v1, where the server's group is a child of the caller's.
+//!
+//! systemd gives no v1 controller to a user's manager, so it is not asked. If the caller is one of
+//! its units and lacks `Delegate=yes`, systemd may move the server out of this group.
 
 use super::hierarchy::Hierarchy;
 use super::limit::{Limit, cpu_share, no_more};
