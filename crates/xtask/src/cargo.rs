@@ -7,6 +7,8 @@ use serde_json::Value;
 
 use crate::{Result, process};
 
+pub(crate) const ARTIFACTS_AS_JSON: &str = "--message-format=json-render-diagnostics";
+
 /// An executable that a build made.
 pub(crate) struct Artifact {
     pub(crate) path: PathBuf,
@@ -38,13 +40,12 @@ pub(crate) fn command() -> Command {
 
 /// Runs `cargo build` with `args`.
 pub(crate) fn build(args: &[&str]) -> Result<Vec<Artifact>> {
-    artifacts(command().arg("build").args(args))
+    artifacts(command().args(["build", ARTIFACTS_AS_JSON]).args(args))
 }
 
-/// Runs a command that builds.
+/// Runs a command that builds, and has [`ARTIFACTS_AS_JSON`].
 pub(crate) fn artifacts(build: &mut Command) -> Result<Vec<Artifact>> {
-    let messages = process::output(build.arg("--message-format=json-render-diagnostics"))?;
-    Ok(messages.lines().filter_map(artifact).collect())
+    Ok(process::output(build)?.lines().filter_map(artifact).collect())
 }
 
 /// What `cargo metadata` prints with `args`.

@@ -10,7 +10,7 @@ use crate::{Result, cargo, isolated, process};
 const RUST: [&str; 3] = ["rust=1.96.0", "rust-src=1.96.0", "rust-std-aarch64-apple-darwin=1.96.0"];
 const ZIG: [&str; 2] = ["ziglang==0.17.1", "cargo-zigbuild==0.24.1"];
 
-/// `cargo SUBCOMMAND --locked --target TARGET` in the checkout, for `build`, `check` or `clippy`.
+/// `cargo SUBCOMMAND --locked --target TARGET` in the checkout, such as `check` or `clippy`.
 /// It installs the toolchain if that is needed and missing.
 pub(crate) fn cargo(subcommand: &str, target: &str) -> Result<Command> {
     let mut command = cargo::command();
@@ -42,8 +42,16 @@ pub(crate) fn cargo(subcommand: &str, target: &str) -> Result<Command> {
 
 /// Builds `mecha-run` for `target` in a Cargo profile, such as `dev`, and returns its path.
 pub(crate) fn mecha_run(target: &str, profile: &str) -> Result<PathBuf> {
-    let mut build = cargo("build", target)?;
-    build.args(["--package", "mecha-run", "--profile", profile]);
+    let mut build = cargo("rustc", target)?;
+    build.args(["--package", "mecha-run", "--bin", "mecha-run", "--profile", profile]);
+    build.arg(cargo::ARTIFACTS_AS_JSON);
+    if !is_native(target)? {
+        // zig has its own start files, and ignores `-static-pie`, which would cost ASLR. The build
+        // script gives the layout only to the default linker.
+        let layout = cargo::root().join("crates/mecha-run/layout.ld");
+        build.args(["--", "-Clink-self-contained=no", "-Clink-arg=-pie"]);
+        build.arg(format!("-Clink-arg=-T{}", layout.display()));
+    }
     cargo::program(&cargo::artifacts(&mut build)?, "mecha-run")
 }
 
