@@ -6,8 +6,6 @@
 use mecha_jail::filter::{self, Condition, Rule};
 use serde_json::{Value, json};
 
-/// Newer container runtimes call this themselves once the filter is on.
-const NEEDED_BY_RUNTIMES: &str = "openat2";
 /// The native filter denies every call above a certain number. A profile must name them.
 const NEWER: [&str; 2] = ["open_tree_attr", "listns"];
 /// What Docker's own profile refuses beyond the native filter, of the calls that need no capability.
@@ -17,8 +15,8 @@ const EPERM: u32 = 1;
 const ENOSYS: u32 = 38;
 
 pub(super) fn profile(host_root: bool) -> Value {
+    // Without `filter::UNDER_WATCHER`: newer runtimes call `openat2` once the filter is on.
     let mut rules = filter::rules(host_root);
-    rules.retain(|rule| rule.call != NEEDED_BY_RUNTIMES);
     rules.extend(NEWER.map(|call| Rule { call, conditions: Vec::new(), errno: ENOSYS }));
     rules.extend(REFUSED_BY_DOCKER.map(|call| Rule { call, conditions: Vec::new(), errno: EPERM }));
     // With no architecture listed, only the native one is allowed.

@@ -77,7 +77,7 @@ const DENIED: &[&str] = &[
 /// These keep their arguments in memory, where a filter cannot look. Their callers fall back to
 /// older calls when they seem not to exist.
 const NOT_IMPLEMENTED: &[&str] =
-    &["clone3", "openat2", "io_uring_setup", "io_uring_enter", "io_uring_register"];
+    &["clone3", "io_uring_setup", "io_uring_enter", "io_uring_register"];
 
 /// Requests that make, remove or change a file through a descriptor that is only open for reading.
 #[rustfmt::skip]
@@ -94,7 +94,7 @@ const FILE_IOCTLS: &[u32] = &[
 /// change a name or a file without a descriptor that was opened for writing.
 #[rustfmt::skip]
 pub const SUPERVISED: &[&str] = &[
-    "openat", "open", "creat",
+    "openat", "openat2", "open", "creat",
     "mkdirat", "mkdir", "mknodat", "mknod", "symlinkat", "symlink", "bind",
     "unlinkat", "unlink", "rmdir", "linkat", "link", "renameat2", "renameat", "rename",
     "fchmodat2", "fchmodat", "chmod", "fchmod", "fchownat", "chown", "lchown", "fchown", "truncate",
@@ -144,6 +144,9 @@ pub fn rules(host_root: bool) -> Vec<Rule> {
     }
     rules
 }
+
+/// Without a supervisor, nothing can check the mode that `openat2` gives a new file in a grant.
+pub const UNDER_WATCHER: Rule = Rule { call: "openat2", conditions: Vec::new(), errno: ENOSYS };
 
 /// The further rules where there is a seccomp supervisor.
 pub fn rules_under_supervisor() -> [Rule; 2] {

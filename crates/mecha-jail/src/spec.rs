@@ -52,6 +52,9 @@ pub struct Spec {
     pub nested_namespaces: bool,
     /// The seccomp supervisor's rules, if one is wanted. It is an error if none can run.
     pub rules: Option<mecha_rules::Policy>,
+    /// Whether a directory is granted without a supervisor. With neither, the server can make files
+    /// only in memory and below mecha's own directories, which no other user can enter.
+    pub has_watcher: bool,
 }
 
 /// A user and a group.

@@ -16,6 +16,7 @@ const RESTART_BEFORE_RECV: libc::c_ulong = 1 << 6;
 pub(super) fn install(spec: &Spec, host_root: bool) -> SysResult<Option<OwnedFd>> {
     let mut rules = filter::rules(host_root);
     if spec.rules.is_none() {
+        rules.extend(spec.has_watcher.then_some(filter::UNDER_WATCHER));
         return sys::seccomp(&bpf::assemble(&rules, &[])?, 0);
     }
     rules.extend(filter::rules_under_supervisor());

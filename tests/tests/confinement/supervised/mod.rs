@@ -3,6 +3,7 @@
 mod dependencies;
 mod equivalence;
 mod names;
+mod openat2;
 mod secrets;
 mod spellings;
 

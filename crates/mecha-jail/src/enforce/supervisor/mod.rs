@@ -18,6 +18,7 @@ mod listener;
 mod mounts;
 mod nested;
 mod open;
+mod openat2;
 mod request;
 mod resolve;
 mod substitute;
@@ -133,6 +134,7 @@ impl Supervisor {
                 return Ok(Answer::Continue);
             }
             Request::Open(at, flags, mode) => return self.open(&at, flags, mode),
+            Request::Open2(at, how) => return self.openat2(&at, &how),
             Request::Create(at, new) => self.create(&at, &new)?,
             Request::Remove(at, flags) => self.remove(&at, flags)?,
             Request::Link(from, to) => self.link(&from, &to)?,

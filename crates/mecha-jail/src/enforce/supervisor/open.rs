@@ -28,26 +28,31 @@ fn writes(flags: OFlags) -> bool {
 
 impl Supervisor {
     pub(super) fn open(&mut self, at: &At, flags: OFlags, mode: Mode) -> Result<Answer> {
-        let follow = !flags.contains(OFlags::NOFOLLOW);
-        let is_unnamed = flags.intersects(OFlags::TMPFILE - OFlags::DIRECTORY);
-        if flags.contains(OFlags::CREATE) {
-            return match is_unnamed || flags.contains(OFlags::DIRECTORY) {
-                true => Err(Errno::INVAL),
-                false => self.open_or_create(at, flags, mode),
-            };
+        if !flags.contains(OFlags::CREATE) {
+            let file = self.at(at, !flags.contains(OFlags::NOFOLLOW))?;
+            return self.open_file(&file, flags, mode);
+        } else if flags.intersects(OFlags::TMPFILE | OFlags::DIRECTORY) {
+            return Err(Errno::INVAL);
         }
-        let file = self.at(at, follow)?;
-        if !is_unnamed {
-            return self.open_existing(&file, flags);
+        self.entry_at(at).and_then(|entry| self.open_or_create(entry, flags, mode))
+    }
+
+    pub(super) fn open_file(&mut self, file: &Handle, flags: OFlags, mode: Mode) -> Result<Answer> {
+        if !flags.intersects(OFlags::TMPFILE - OFlags::DIRECTORY) {
+            return self.open_existing(file, flags);
         }
         // The kernel names an `O_TMPFILE` file `#` and a number.
-        self.check(&file, &file.path.join("#"), Change::Write)?;
-        self.open_new(&file, ".".as_ref(), flags, mode)
+        self.check(file, &file.path.join("#"), Change::Write)?;
+        self.open_new(file, ".".as_ref(), flags, mode)
     }
 
     /// A dangling link is followed, and the file is made at its target.
-    fn open_or_create(&mut self, at: &At, flags: OFlags, mode: Mode) -> Result<Answer> {
-        let mut entry = self.entry_at(at)?;
+    pub(super) fn open_or_create(
+        &mut self,
+        mut entry: DirEntry,
+        flags: OFlags,
+        mode: Mode,
+    ) -> Result<Answer> {
         for _link in 0..=MAX_LINKS {
             let DirEntry { directory, name, path } = &entry;
             if path.is_some() && name.as_encoded_bytes().ends_with(b"/") {

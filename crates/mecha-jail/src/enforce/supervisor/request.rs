@@ -8,6 +8,7 @@ use syscalls::Sysno;
 
 use super::Result;
 use super::caller::Caller;
+use super::openat2::How;
 
 const CWD: i32 = libc::AT_FDCWD;
 const MAX_XATTR_BYTES: usize = 64 << 10;
@@ -40,6 +41,7 @@ pub(super) enum Attribute {
 
 pub(super) enum Request {
     Open(At, OFlags, Mode),
+    Open2(At, How),
     Create(At, New),
     Remove(At, AtFlags),
     Link(File, At),
@@ -59,6 +61,7 @@ impl Request {
         Ok(match Sysno::new(call.nr as usize).ok_or(Errno::NOSYS)?.name() {
             "openat" => Open(a.at(0)?, OFlags::from_bits_retain(a.word(2)), a.mode(3)),
             "open" => Open(a.path(0)?, OFlags::from_bits_retain(a.word(1)), a.mode(2)),
+            "openat2" => Open2(a.at(0)?, How::read(caller, a.0[2], a.0[3])?),
             "creat" => Open(a.path(0)?, creat, a.mode(1)),
 
             "mkdirat" => Create(a.at(0)?, New::Directory(a.mode(2))),

@@ -114,7 +114,7 @@ impl Supervisor {
     }
 
     /// The directory that a relative path starts from.
-    fn base(&mut self, At(base, path): &At) -> Result<Option<OwnedFd>> {
+    pub(super) fn base(&mut self, At(base, path): &At) -> Result<Option<OwnedFd>> {
         match path.as_bytes().first() {
             None => Err(Errno::NOENT),
             Some(first) if self.is_in_chroot(*base, *first)? => Err(Errno::NOENT),
@@ -158,7 +158,11 @@ impl Supervisor {
             current = match open_without_links(current.as_fd(), name, follow) {
                 Err(Errno::LOOP) if *links < MAX_LINKS => {
                     *links += 1;
-                    self.follow(current, name, links)?
+                    let directory = self.handle(current)?;
+                    match self.link_target(&directory, name)? {
+                        Some(target) => self.walk(directory.fd, &target, true, links)?,
+                        None => open(&directory.fd, name, OFlags::PATH)?,
+                    }
                 }
                 next => next?,
             };
@@ -170,35 +174,30 @@ impl Supervisor {
         Ok(current)
     }
 
-    fn follow(&mut self, directory: OwnedFd, name: &[u8], links: &mut usize) -> Result<OwnedFd> {
-        let directory = self.handle(directory)?;
-        let target = match (directory.location, directory.path == Path::new("/proc"), name) {
+    /// There is none for a magic link, such as `/proc/7/fd/3`, which leads to a file and not a path.
+    pub(super) fn link_target(&mut self, parent: &Handle, name: &[u8]) -> Result<Option<Vec<u8>>> {
+        let link = parent.path.join(OsStr::from_bytes(name));
+        Ok(Some(match (parent.location, parent.path == Path::new("/proc"), name) {
             (Location::Outside, ..) => return Err(Errno::ACCESS),
             (Location::Proc, true, b"self") => self.caller.status()?.id("NStgid")?.into(),
             (Location::Proc, true, b"thread-self") => {
                 let status = self.caller.status()?;
                 format!("{}/task/{}", status.id("NStgid")?, status.id("NSpid")?).into()
             }
-            // Magic links, such as `/proc/7/fd/3`, lead to a file and not to a path.
-            (Location::Proc, false, _) => {
-                check_pid1_entry(&directory.path.join(OsStr::from_bytes(name)))?;
-                return open(&directory.fd, name, OFlags::PATH);
-            }
+            (Location::Proc, false, _) => return check_pid1_entry(&link).map(|()| None),
             _ => {
                 // The rules learn what the link leads to, in case its name is protected.
-                let link = directory.path.join(OsStr::from_bytes(name));
                 self.query(&link, |checker| checker.reading(&link))?;
-                match rustix::fs::readlinkat(&directory.fd, name, Vec::new()) {
+                match rustix::fs::readlinkat(&parent.fd, name, Vec::new()) {
                     // It is no link any more.
                     Err(Errno::INVAL) => name.to_vec(),
                     target => target?.into_bytes(),
                 }
             }
-        };
-        self.walk(directory.fd, &target, true, links)
+        }))
     }
 
-    fn handle(&mut self, fd: OwnedFd) -> Result<Handle> {
+    pub(super) fn handle(&mut self, fd: OwnedFd) -> Result<Handle> {
         let wanted = StatxFlags::BASIC_STATS | StatxFlags::BTIME | StatxFlags::MNT_ID;
         let status = rustix::fs::statx(&fd, c"", AtFlags::EMPTY_PATH, wanted)?;
         let link = rustix::fs::readlinkat(&self.own_fds, DecInt::from_fd(&fd), Vec::new())?;

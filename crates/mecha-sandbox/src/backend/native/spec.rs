@@ -32,6 +32,7 @@ pub(super) fn of(plan: &Plan) -> Spec {
         landlock_abi: plan.details.landlock_abi,
         nested_namespaces: plan.details.browser.is_some(),
         rules: is_supervised.then(|| plan.details.rules.clone()),
+        has_watcher: matches!(plan.protection, Protection::Watcher { .. }),
     }
 }
 
