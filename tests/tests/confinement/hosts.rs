@@ -77,3 +77,40 @@ fn a_mount_below_a_read_only_grant_is_read_only() {
     on_host(&scene, set_up, &["--", "touch", "volume/file"]).ok();
     on_host(&scene, set_up, &["--read-only", "--", "touch", "volume/file"]).denied();
 }
+
+/// `/mnt` stands for `/nix/store`.
+const NIXOS: &str = "mount -t tmpfs none /etc && mount -t tmpfs none /mnt && (
+    mkdir -p /etc/ssl/certs /mnt/etc/ssl/certs /mnt/etc/ssl/private /mnt/cacert && cd /mnt &&
+    echo roots > cacert/bundle && echo key | tee cacert/key etc/ssl/private/key > /dev/null &&
+    ln -s /mnt/etc /etc/static && ln -s /etc/static/ssl/private/key /etc/ssl/certs/key &&
+    for name in ca-certificates.crt ca-bundle.crt; do
+        ln -s /mnt/cacert/bundle etc/ssl/certs/$name &&
+        ln -s /etc/static/ssl/certs/$name /etc/ssl/certs/$name
+    done)";
+
+const FEDORA: &str = "mount -t tmpfs none /etc && (
+    cd /etc && mkdir -p java/jdk/security pki/java pki/ca-trust/extracted/java &&
+    echo roots > pki/ca-trust/extracted/java/cacerts && echo key > pki/java/keystore &&
+    ln -s /etc/pki/ca-trust/extracted/java/cacerts pki/java/cacerts &&
+    ln -s /etc/pki/java/cacerts java/jdk/security/cacerts)";
+
+#[test]
+fn tls_roots_behind_links_are_there_and_no_key_beside_them_is() {
+    let Some(_) = Backend::native() else { return };
+    let files = [
+        (NIXOS, "/etc/ssl/certs/ca-certificates.crt", "roots"),
+        (NIXOS, "/etc/ssl/certs/ca-bundle.crt", "roots"),
+        (NIXOS, "/etc/ssl/certs/key", "key"),
+        (NIXOS, "/etc/static/ssl/private/key", "key"),
+        (NIXOS, "/mnt/cacert/key", "key"),
+        (FEDORA, "/etc/java/jdk/security/cacerts", "roots"),
+        (FEDORA, "/etc/pki/java/keystore", "key"),
+    ];
+    for (layout, path, content) in files {
+        let script = format!("cat {path} || echo absent");
+        let read =
+            |backend| on_host(&Scene::new(), layout, &[backend, "--", "sh", "-c", &script]).ok();
+        assert_eq!(read("--backend=none"), content, "the control");
+        assert_eq!(read("--backend=native"), content.replace("key", "absent"), "{path}");
+    }
+}

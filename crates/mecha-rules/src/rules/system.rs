@@ -5,7 +5,8 @@ pub const DIRECTORIES: &[&str] = &["/usr", "/bin", "/sbin", "/lib", "/lib32", "/
 
 /// The parts of `/etc` that runtimes need, and why. `python3.` and `java` stand for each version.
 ///
-/// Never a directory that may also hold private keys or credentials, such as `/etc/ssl`.
+/// Never a directory that may also hold private keys or credentials, such as `/etc/ssl`. The links
+/// on the way to each path are followed, so a bundle is named too where it may be a link elsewhere.
 #[rustfmt::skip]
 pub const ETC: [(&str, &[&str]); 5] = [
     ("programs and libraries are found through it", &["alternatives", "ld.so.cache", "ld-musl-x86_64.path", "ld-musl-aarch64.path"]),
@@ -15,7 +16,8 @@ pub const ETC: [(&str, &[&str]); 5] = [
         &[
             "ssl/certs", "ssl/cert.pem", "ssl/ca-bundle.pem", "ssl/openssl.cnf", "ca-certificates/extracted",
             "pki/tls/certs", "pki/tls/cert.pem", "pki/tls/openssl.cnf", "pki/ca-trust/extracted",
-            "crypto-policies",
+            "crypto-policies", "ssl/trust-source", "pki/java/cacerts",
+            "ssl/certs/ca-certificates.crt", "ssl/certs/ca-bundle.crt", "pki/tls/certs/ca-bundle.crt",
         ],
     ),
     ("public tables that runtimes read", &["os-release", "mime.types", "protocols", "services", "fonts"]),
