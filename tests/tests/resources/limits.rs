@@ -64,6 +64,17 @@ fn a_server_that_passes_its_memory_is_killed_and_that_is_named() {
 }
 
 #[test]
+fn a_server_outlives_a_child_that_passes_the_memory() {
+    let Some(python) = peers::python().map(text) else { return };
+    // The pause is for systemd, which would stop the scope once it heard of the kill.
+    let script = r#""$0" -c "$1"; echo $?; sleep 1; "$0" -c 'print("alive")'"#;
+    for caller in Caller::all() {
+        let ran = caller.run(&["--memory=64m"], &["sh", "-c", script, &python, FILL]);
+        assert_eq!(ran.ok(), "137\nalive");
+    }
+}
+
+#[test]
 fn another_kill_is_not_blamed_on_memory() {
     for caller in Caller::all() {
         let ran = caller.run(&["--memory=64m"], &["sh", "-c", "kill -KILL $$"]);
@@ -89,10 +100,13 @@ fn too_little_memory_to_start_is_named() {
 }
 
 #[test]
-fn node_starts_under_a_memory_limit() {
+fn node_sizes_its_heap_for_the_memory_limit() {
     let Some(node) = peers::node().map(text) else { return };
+    let sizes = "const heap = v8.getHeapStatistics().heap_size_limit;
+        `${process.constrainedMemory() === 600 << 20} ${heap < 600 << 20}`";
     for caller in Caller::all() {
-        assert_eq!(caller.run(&["--memory=256m"], &[&node, "-p", "6 * 7"]).ok(), "42");
+        assert_eq!(caller.run(&[], &[&node, "-p", sizes]).ok(), "false false", "the control");
+        assert_eq!(caller.run(&["--memory=600m"], &[&node, "-p", sizes]).ok(), "true true");
     }
 }
 

@@ -23,6 +23,9 @@ pub(super) fn all(plan: &Plan, paths: &Paths, program: &Program, files: &Files) 
     });
     (plan.user.into_iter().flat_map(accounts).chain(names(host_names)).chain(git(paths, files)))
         .chain(resolver)
+        .chain(
+            plan.resources.memory.filter(|_| !files.system.is_empty()).into_iter().flat_map(limit),
+        )
         .chain(super::secrets::mounts(plan))
         .chain(for_runtime.map(|(path, content, reason)| generated(path, content, reason)))
         .collect()
@@ -30,6 +33,21 @@ pub(super) fn all(plan: &Plan, paths: &Paths, program: &Program, files: &Files) 
 
 fn generated(path: &str, content: impl Into<Vec<u8>>, reason: &str) -> Mount {
     Mount::new(path, MountKind::Generated(content.into()), reason)
+}
+
+/// Where Node reads its memory limit, under either version of cgroups, to size its heap. A
+/// container has the real files.
+fn limit(bytes: u64) -> [Mount; 4] {
+    [
+        "memory.max",
+        "memory.high",
+        "memory/memory.limit_in_bytes",
+        "memory/memory.soft_limit_in_bytes",
+    ]
+    .map(|name| {
+        let reason = "--memory: runtimes read the limit here";
+        generated(&format!("/sys/fs/cgroup/{name}"), format!("{bytes}\n"), reason)
+    })
 }
 
 /// A user database with the server's user alone.

@@ -18,6 +18,8 @@ use super::refusal::Refusal;
 /// `busctl` runs unconfined, so `PATH` has no say in where it is found.
 const BUSCTL: [&str; 3] = ["/usr/bin/busctl", "/bin/busctl", "/run/current-system/sw/bin/busctl"];
 const SYSTEM_BUS: &str = "/run/dbus/system_bus_socket";
+/// By default systemd stops the whole scope when the kernel kills one process for lack of memory.
+const KEEP_RUNNING: &str = "OOMPolicy s continue";
 const TIMEOUT: Duration = Duration::from_secs(10);
 const POLL: Duration = Duration::from_millis(2);
 
@@ -52,10 +54,14 @@ impl Manager {
         pid: u32,
         limits: &[Limit],
     ) -> Result<PathBuf, Refusal> {
-        let unit = fresh_name().map_err(|error| failed(&error.to_string()))? + ".scope";
         let start = async {
             self.shares_our_process_ids().await?;
-            self.request(&unit, pid, limits).await?;
+            let unit = match self.request(pid, limits, Some(KEEP_RUNNING)).await {
+                // A systemd that has no such setting for a scope does not stop it either.
+                Err(said) if said.contains("OOMPolicy") => self.request(pid, limits, None).await,
+                started => started,
+            };
+            let unit = unit.map_err(|said| failed(&said))?;
             arrival(host, pid, &unit, limits).await
         };
         let started = tokio::time::timeout(self.patience, start).await;
@@ -87,7 +93,14 @@ impl Manager {
         }
     }
 
-    async fn request(&self, unit: &str, pid: u32, limits: &[Limit]) -> Result<(), Refusal> {
+    /// Gives the new scope's name, or what systemd said.
+    async fn request(
+        &self,
+        pid: u32,
+        limits: &[Limit],
+        more: Option<&str>,
+    ) -> Result<String, String> {
+        let unit = fresh_name().map_err(|error| error.to_string())? + ".scope";
         let mut command = Command::new(&self.busctl);
         command.env_clear().current_dir("/").stdin(Stdio::null()).kill_on_drop(true);
         command.envs(self.runtime.iter().map(|dir| ("XDG_RUNTIME_DIR", dir)));
@@ -101,18 +114,19 @@ impl Manager {
             "CollectMode s inactive-or-failed".to_owned(),
         ];
         properties.extend(limits.iter().flat_map(|limit| properties_of(*limit)));
+        properties.extend(more.map(String::from));
         command
             .args([bus, "call", "org.freedesktop.systemd1", "/org/freedesktop/systemd1"])
             .args(["org.freedesktop.systemd1.Manager", "StartTransientUnit", "ssa(sv)a(sa(sv))"])
-            .args([unit, "fail", &properties.len().to_string()])
+            .args([&unit, "fail", &properties.len().to_string()])
             .args(properties.iter().flat_map(|property| property.split(' ')))
             .arg("0");
-        let output = command.output().await.map_err(|error| failed(&format!("busctl: {error}")))?;
+        let output = command.output().await.map_err(|error| format!("busctl: {error}"))?;
         if output.status.success() {
-            return Ok(());
+            return Ok(unit);
         }
         let said = String::from_utf8_lossy(&output.stderr);
-        Err(failed(said.lines().next().unwrap_or("busctl failed")))
+        Err(said.lines().next().unwrap_or("busctl failed").to_owned())
     }
 }
 

@@ -53,9 +53,10 @@ async fn a_scope_is_asked_for_with_every_limit_and_waited_for() {
     assert_eq!(
         tree.read("asked").trim().replace(&unit, "UNIT"),
         "--user call org.freedesktop.systemd1 /org/freedesktop/systemd1 \
-         org.freedesktop.systemd1.Manager StartTransientUnit ssa(sv)a(sa(sv)) UNIT fail 7 \
+         org.freedesktop.systemd1.Manager StartTransientUnit ssa(sv)a(sa(sv)) UNIT fail 8 \
          PIDs au 1 77 Slice s app-mecha.slice CollectMode s inactive-or-failed \
-         MemoryMax t 67108864 MemorySwapMax t 0 CPUQuotaPerSecUSec t 500000 TasksMax t 12 0"
+         MemoryMax t 67108864 MemorySwapMax t 0 CPUQuotaPerSecUSec t 500000 TasksMax t 12 \
+         OOMPolicy s continue 0"
     );
 }
 
@@ -64,6 +65,14 @@ async fn systemds_yes_is_not_taken_for_a_limit() {
     refused(confine("echo memory pids > cgroup.controllers", 30).await.1, "Delegate=cpu");
     refused(confine("echo max > pids.max", 30).await.1, "does not show the pids limit");
     refused(confine("exit 0", 1).await.1, "was not moved");
+}
+
+#[tokio::test]
+async fn an_older_systemd_is_asked_again_without_the_oom_policy() {
+    let refuse = "echo Cannot set property OOMPolicy, or unknown property. >&2; exit 1";
+    let (tree, dir) = confine(&format!("case $* in *OOMPolicy*) {refuse};; esac"), 30).await;
+    dir.unwrap();
+    assert!(tree.read("asked").trim().ends_with("TasksMax t 12 0"));
 }
 
 #[tokio::test]
