@@ -18,6 +18,11 @@ pub(crate) fn engine(policy: &SandboxConfig, paths: &Paths, facts: &Facts) -> Re
         )
         .with_help("use --ephemeral, or an engine on this machine"));
     }
+    // AppArmor lets no confined process change its profile once it has `no_new_privs`.
+    if facts.engine.snap {
+        return Err(SandboxError::confinement("Docker is installed as a snap, whose AppArmor profile lets no container start with no-new-privileges and an init")
+            .with_help("replace the snap with a package (`sudo snap remove docker`, which deletes its images and volumes, then `sudo apt install docker.io`), or use --backend native"));
+    }
     let has_hosts = !policy.hosts().is_empty() && !policy.network;
     if has_hosts && (facts.image.is_remote || !cfg!(target_os = "linux")) {
         return Err(SandboxError::confinement("this engine cannot enforce --allow-host")

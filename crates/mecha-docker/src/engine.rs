@@ -13,6 +13,7 @@ use serde_json::{Value, json};
 
 use crate::facts::EngineKind;
 use crate::http::{header, json_request, raw_request};
+use crate::sibling::OwnMounts;
 use crate::streams::Hint;
 use crate::{Endpoint, Result, info};
 
@@ -30,6 +31,7 @@ pub(crate) struct Engine {
     pub(crate) kind: EngineKind,
     /// When it first answered, which is before the protected paths are planned.
     pub(super) connected: SystemTime,
+    own_mounts: Option<OwnMounts>,
 }
 
 impl Engine {
@@ -63,6 +65,7 @@ impl Engine {
         let agreed = if offered < *API_DEFAULT_VERSION { &offered } else { API_DEFAULT_VERSION };
         let info = json_request(endpoint, &format!("GET /v{agreed}/info"), None).await?;
         let podman = header(&ping_reply, "libpod-api-version").is_some();
+        let own_mounts = OwnMounts::find(endpoint, &agreed.to_string()).await?;
         // Only this machine's swap can be looked at.
         let swaps = endpoint.is_remote() || !cfg!(target_os = "linux") || has_swap("/".as_ref());
         let api = match endpoint {
@@ -74,10 +77,14 @@ impl Engine {
             endpoint: endpoint.clone(),
             kind: info::kind(&info, podman, swaps),
             connected: SystemTime::now(),
+            own_mounts,
         })
     }
 
     pub(super) async fn create(&self, name: &str, request: &Value) -> Result<()> {
+        if let Some(own) = &self.own_mounts {
+            own.check(request)?;
+        }
         let line = format!("POST /v{}/containers/create?name={name}", self.api.client_version());
         let created = json_request(&self.endpoint, &line, Some(request))
             .await
@@ -217,6 +224,7 @@ mod tests {
                 endpoint: Endpoint::Tcp(String::new()),
                 kind: EngineKind { selinux, ..EngineKind::default() },
                 connected: SystemTime::now(),
+                own_mounts: None,
             };
             engine.refused("start", &"chdir: permission denied").help().map(str::to_owned)
         };

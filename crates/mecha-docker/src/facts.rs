@@ -31,6 +31,8 @@ pub(crate) struct EngineKind {
     /// It maps containers' users to others of the host's.
     pub(crate) remapped: bool,
     pub(crate) selinux: bool,
+    /// It is the snap, under AppArmor.
+    pub(crate) snap: bool,
     /// The flags that it cannot enforce.
     pub(crate) unsupported: Vec<&'static str>,
 }

@@ -39,6 +39,10 @@ pub(super) fn kind(info: &Value, podman: bool, swaps: bool) -> EngineKind {
         rootless,
         remapped: has("userns"),
         selinux: has("selinux"),
+        snap: has("apparmor")
+            && info["DockerRootDir"]
+                .as_str()
+                .is_some_and(|dir| dir.starts_with("/var/snap/docker/")),
         unsupported: abilities
             .into_iter()
             .filter(|(_, able)| !able)

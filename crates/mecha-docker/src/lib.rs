@@ -20,6 +20,7 @@ mod owner_lock;
 mod pin;
 mod reaper;
 mod seccomp;
+mod sibling;
 mod sources;
 mod streams;
 mod user;

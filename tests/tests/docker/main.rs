@@ -9,6 +9,7 @@ mod inside;
 mod lifetime;
 mod limits;
 mod logs;
+mod mock;
 mod published;
 mod pull;
 mod registry;
