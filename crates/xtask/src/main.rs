@@ -19,6 +19,7 @@ mod registries;
 mod servers;
 mod soak;
 mod test;
+mod vm;
 
 use std::path::PathBuf;
 use std::process::ExitCode;
@@ -50,6 +51,8 @@ enum Task {
     Clients(clients::Options),
     /// Protect popular servers, and call their tools
     Servers(servers::Options),
+    /// Run the tests on other kernels, in emulated machines
+    Vm(vm::Options),
     /// Fuzz the parsers
     Fuzz(fuzz::Options),
     /// Make the archives, wheels, npm packages and Debian packages of a release
@@ -77,6 +80,7 @@ fn main() -> ExitCode {
         Task::Conformance(options) => conformance::run(&options),
         Task::Clients(options) => clients::run(options),
         Task::Servers(options) => servers::run(options),
+        Task::Vm(options) => vm::run(&options),
         Task::Fuzz(options) => fuzz::run(&options),
         Task::Dist(options) => dist::run(options),
         Task::Package { verify } => package::run(verify),
