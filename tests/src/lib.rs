@@ -21,5 +21,5 @@ pub use caps::{CAPS, cap};
 pub use mecha_harness::backends::{Engine, engine};
 pub use mecha_harness::{Ran, ran};
 pub use passthrough::Passthrough;
-pub use scene::Scene;
+pub use scene::{Scene, without_user_namespaces};
 pub use turn::queued_at;

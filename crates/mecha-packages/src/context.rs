@@ -21,7 +21,7 @@ use mecha_state::walk::{Tainted, Walk};
 use mecha_state::{AtomicFile, SandboxError, SandboxErrorKind, untrusted};
 use tokio::io::{AsyncRead, AsyncReadExt};
 
-use crate::Result;
+use crate::{Result, UnconfinedSteps};
 
 /// The help for a store that cannot be written.
 pub(super) const DISK_FULL_HELP: &str =
@@ -88,6 +88,8 @@ pub(crate) struct Step {
     pub(crate) secrets: Vec<String>,
     /// Packages can make this step expand variables, so it gets no proxy variable with a password.
     pub(crate) expands_variables: bool,
+    /// It runs a package's own code, and not only npm, uv or Python.
+    pub(crate) runs_package_code: bool,
 }
 
 /// The exit status and output of a step.
@@ -238,7 +240,7 @@ impl InstallContext<'_> {
 
     async fn run(&self, mut step: Step, grants: SandboxConfig) -> Result<StepOutput> {
         progress::update(step.action);
-        let policy = SandboxConfig {
+        let mut policy = SandboxConfig {
             user: self.user(),
             workspace: Workspace::None,
             ephemeral: true,
@@ -248,7 +250,7 @@ impl InstallContext<'_> {
             ..grants
         };
         let mut words = step.command.into_iter();
-        let server = McpServerConfig {
+        let mut server = McpServerConfig {
             name: self.request.server.label().into(),
             command: words.next().unwrap_or_default(),
             args: words.collect(),
@@ -258,6 +260,17 @@ impl InstallContext<'_> {
         };
         if !self.is_in_image() {
             step.env.entry("PATH".into()).or_insert_with(|| self.trusted_path());
+        }
+        // Only `UnconfinedSteps::prepare` brings such a backend.
+        if !self.backend.platform.confines() {
+            if step.runs_package_code {
+                UnconfinedSteps::check_scripts(self.env, step.action)?;
+            }
+            policy = SandboxConfig { workspace: Workspace::None, ..SandboxConfig::default() };
+            let home = self.make_dir(&self.scratch.join("unconfined-home"))?;
+            step.env.entry("HOME".into()).or_insert_with(|| home.to_string_lossy().into_owned());
+            server.cwd.get_or_insert(home);
+            server.env.extend(step.env.clone());
         }
         let mut host = Host::find(&policy, &server, "/".as_ref(), self.env.clone())?;
         // Earlier steps could write there.

@@ -9,6 +9,7 @@ mod entry;
 mod files;
 #[cfg(fuzzing)]
 pub mod fuzzing;
+mod image_build;
 mod lines;
 mod npm;
 mod python;
@@ -34,6 +35,7 @@ use mecha_state::{SandboxError, SandboxErrorKind};
 use self::context::{InstallContext, failure};
 use self::entry::{Entry, NATIVE, Role};
 pub use self::entry::{discard, tree_of};
+pub use self::image_build::UnconfinedSteps;
 pub use self::lines::{prepare, runs_package};
 use self::recipe::{Installed, Recipe};
 pub use self::store::{Store, StoredHome, StoredPackage};

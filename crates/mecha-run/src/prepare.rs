@@ -4,7 +4,10 @@ use std::path::Path;
 
 use mecha::config::{Definition, Entry};
 use mecha::env::inert_line;
-use mecha::sandbox::{Events, Fetch, Plan, Sandbox};
+use mecha::sandbox::{Events, Fetch, Plan, Sandbox, SandboxError};
+use mecha_config::{Backend, SandboxConfig};
+use mecha_packages::UnconfinedSteps;
+use mecha_sandbox::{Host, Request};
 use mecha_terminal::progress;
 
 use crate::args::TargetFlags;
@@ -35,9 +38,40 @@ async fn prepare(entry: &Entry, here: &Path, events: &Events) -> Result<(), Fail
     }
     let sandbox = Sandbox::new(definition.sandbox.clone()).with_events(events.clone());
     let _step = progress::step(&format!("preparing {}", definition.server.label()));
-    let launch = sandbox.fetch(&definition.server, here, Fetch::Accept).await?;
-    check_pin(&definition, launch.plan())?;
-    output::result(inert_line(&summary(launch.plan())) + "\n").await
+    let plan = match for_image(&definition, &sandbox, here, events).await? {
+        Some(plan) => plan,
+        None => sandbox.fetch(&definition.server, here, Fetch::Accept).await?.plan().clone(),
+    };
+    check_pin(&definition, &plan)?;
+    output::result(inert_line(&summary(&plan)) + "\n").await
+}
+
+/// In the build of an image, prepares a native server's package, and gives a plan with only that.
+async fn for_image(
+    Definition { server, sandbox: policy, .. }: &Definition,
+    sandbox: &Sandbox,
+    here: &Path,
+    events: &Events,
+) -> Result<Option<Plan>, SandboxError> {
+    let env = sandbox.host_env();
+    let is_native =
+        matches!(policy.kind, Backend::Auto | Backend::Native) && policy.image.is_empty();
+    let Some(steps) = UnconfinedSteps::from_env(&env)?.filter(|_| is_native) else {
+        return Ok(None);
+    };
+    // Only `auto` tries whether the native backend runs. A granted path may be a volume, which a
+    // build does not have.
+    let (kind, ro, rw) = (Backend::Auto, Vec::new(), Vec::new());
+    let policy = &SandboxConfig { kind, ro, rw, ..policy.clone() };
+    let host = &Host::find(policy, server, here, env)?;
+    let package =
+        steps.prepare(Request { policy, server, host, events, fetch: Fetch::Accept }).await;
+    let mut plan = Plan::default();
+    plan.server = server.label().into();
+    plan.details.package = package.map_err(|error| error.of_server(server.label()))?;
+    let pinned = plan.details.package.as_ref().filter(|package| package.environment.is_none());
+    plan.details.code.package = pinned.and_then(|package| package.pin.clone());
+    Ok(Some(plan))
 }
 
 fn check_pin(definition: &Definition, plan: &Plan) -> Result<(), Failure> {

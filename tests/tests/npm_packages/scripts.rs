@@ -1,5 +1,6 @@
 //! Install scripts run, with nothing of the user's.
 
+use mecha_tests::without_user_namespaces;
 use serde_json::json;
 
 use crate::world::{World, answer, assert_has, refusal};
@@ -88,4 +89,35 @@ fn an_install_script_is_told_to_download_no_browser() {
     world.publish(json!({"name": "p", "scripts": {"postinstall": script}}), &[]);
     assert_has(&world.run("-- npx -y p"), "p@1.0.0");
     assert!(!world.command("npx -y p").output().unwrap().status.success(), "the control");
+}
+
+#[test]
+fn in_an_image_build_only_what_is_allowed_runs_unconfined() {
+    let Some(world) = with_probe() else { return };
+    world.publish(json!({"name": "plain"}), &[]);
+    let build = |allowed: &str, line: &str| {
+        let mut command = without_user_namespaces(&world.mecha_run(line));
+        command.env("MECHA_PREPARE_UNCONFINED", allowed);
+        command
+    };
+    assert_has(&refusal(&mut build("", "prepare -- npx plain")), "user namespace");
+    assert_has(&refusal(&mut build("yes", "prepare -- npx plain")), "`downloads` or `scripts`");
+    assert_has(&refusal(&mut build("scripts", "-- npx plain")), "user namespace");
+    assert_has(&refusal(&mut build("downloads", "prepare -- npx p")), "UNCONFINED=scripts");
+    assert!(world.site.take_requests().is_empty());
+
+    let line = "prepare --ro /no/such/volume --secret UNSET@localhost -- npx plain";
+    assert_has(&answer(&mut build("downloads", line)), "plain 1.0.0");
+    answer(&mut build("scripts", "prepare -- npx p"));
+    world.registry.take_requests();
+    assert_eq!(world.run("-- npx plain"), "plain@1.0.0");
+    assert_has(&world.run("-- npx p"), "site]");
+    assert!(world.registry.take_requests().is_empty());
+}
+
+#[test]
+fn an_image_build_that_can_confine_does() {
+    let Some(world) = with_probe() else { return };
+    answer(world.mecha_run("prepare -- npx p").env("MECHA_PREPARE_UNCONFINED", "scripts"));
+    assert_eq!(world.run("-- npx p"), "p@1.0.0, install.report found []");
 }

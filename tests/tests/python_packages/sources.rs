@@ -2,6 +2,7 @@
 
 use std::fs;
 
+use mecha_tests::without_user_namespaces;
 use serde_json::json;
 
 use crate::user::{PASSWORD, User, assert_has, printed, report};
@@ -90,4 +91,18 @@ fn a_build_cannot_steer_a_download_or_keep_it_going() {
     assert_has(&user.refusal("uvx luring"), "other than packages from an index");
     assert_has(&user.refusal("uvx circular"), "too many packages");
     assert!(!user.site_was_reached());
+}
+
+#[test]
+fn an_image_build_takes_wheels_unconfined_and_builds_nothing() {
+    let Some(user) = User::new() else { return };
+    let build = |name: &str| {
+        let mut command =
+            without_user_namespaces(&user.mecha_run(&format!("prepare -- uvx {name}")));
+        mecha_tests::ran(command.env("MECHA_PREPARE_UNCONFINED", "downloads"))
+    };
+    assert_has(&build("sourced").err, "UNCONFINED=scripts");
+    assert!(!user.site_was_reached());
+    assert_has(&build("either").err, "was installed unconfined");
+    assert_eq!(user.start("uvx either")["build saw"], json!(null));
 }

@@ -106,6 +106,7 @@ impl Build {
             command: vec!["node".into(), files::to_arg(&dir.join("build.cjs"))],
             writable: self.seen.into_keys().chain([context.dir.to_owned()]).collect(),
             readable: vec![dir],
+            runs_package_code: true,
             ..Step::default()
         };
         context.build(step).await?.into_stdout().map(drop).map_err(|error| error.with_help(HELP))

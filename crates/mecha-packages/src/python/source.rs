@@ -128,6 +128,7 @@ async fn call(
     let mut step = python.step("building from source", &args);
     step.command.extend(system.backend_path.iter().cloned());
     step.writable = vec![source.tree.clone(), out.clone()];
+    step.runs_package_code = true;
     let help = "a build has only the network that the server itself was granted; \
                 if this one needs a host, pass --allow-host HOST";
     installer

@@ -195,9 +195,13 @@ pub(crate) enum Command {
     /// Fetch the packages and images that servers need; starts no server
     #[command(
         override_usage = "mecha-run prepare [NAME] [TARGET]",
-        after_help = examples!(
-            "mecha-run prepare -- uvx mcp-server-git",
-            "mecha-run prepare memory --config mecha.toml"
+        after_help = concat!(
+            "Where nothing can be confined, as in the build of an image, MECHA_PREPARE_UNCONFINED=downloads\n",
+            "lets npm and uv run unconfined. With `scripts`, install scripts and source builds do too.\n\n",
+            examples!(
+                "mecha-run prepare -- uvx mcp-server-git",
+                "mecha-run prepare memory --config mecha.toml"
+            )
         )
     )]
     Prepare {
