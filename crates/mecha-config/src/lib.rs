@@ -7,6 +7,7 @@
 //! A [`Lock`] holds each server's [`Pin`].
 #![forbid(unsafe_code)]
 
+mod callers;
 mod error;
 mod file;
 mod grants;
@@ -24,6 +25,7 @@ mod server;
 mod url;
 mod value;
 
+pub use callers::{Callers, NamedToken, Oidc, Permissions, TokenSource};
 pub use error::{ConfigError, ConfigErrorKind};
 pub use file::{
     ClientFile, CommandShape, ConfigFile, Credentials, Definition, Dialect, Encoding, Entry,
@@ -44,7 +46,7 @@ pub use secret::Secret;
 pub use server::{
     Annotations, CapabilityOverride, Container, ContainerMount, HostFile, McpServerConfig,
 };
-pub use url::{RedirectUri, parse_header_name, parse_url};
+pub use url::{RedirectUri, parse_header_name, parse_secure_url, parse_url};
 pub use value::{
     ValueError, parse_age, parse_count, parse_cpus, parse_duration, parse_host, parse_size,
 };

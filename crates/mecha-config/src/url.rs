@@ -51,6 +51,18 @@ impl fmt::Display for Origin<'_> {
     }
 }
 
+/// Checks that this is an `https` URL, or an `http` URL on this machine.
+pub fn parse_secure_url(text: &str) -> Result<String, ValueError> {
+    let is_loopback = |host: &str| {
+        let address = host.trim_matches(['[', ']']).parse::<std::net::IpAddr>();
+        host.eq_ignore_ascii_case("localhost") || address.is_ok_and(|it| it.is_loopback())
+    };
+    let origin = Origin::of(text).filter(|origin| origin.secure || is_loopback(origin.host));
+    origin.map(|_| text.to_owned()).ok_or(ValueError(
+        r#"an https URL, such as "https://login.example.com"; http is for a loopback address only"#,
+    ))
+}
+
 /// Checks that this is an `http` or `https` URL.
 pub fn parse_url(text: &str) -> Result<String, ValueError> {
     Origin::of(text).map(|_| text.to_owned()).ok_or(ValueError(

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use mecha::config::Limits;
+use mecha::config::{Limits, Permissions};
 use mecha::registry::{Registry, RegistryConfig, Tenant};
 
 use crate::client::Caller;
@@ -38,14 +38,20 @@ impl Gateway {
     }
 
     /// The features of a new session. Without a `tenant`, it uses the registry's own instances.
-    pub(crate) fn dispatcher(&self, tenant: Option<Tenant>) -> Arc<Dispatcher> {
+    pub(crate) fn dispatcher(
+        &self,
+        tenant: Option<Tenant>,
+        permissions: Permissions,
+    ) -> Arc<Dispatcher> {
         let (key, session) =
             ((tenant, next_serial()), Caller::new(Arc::default(), Era::Session, false));
         let host = self.router.host(Scope::Session(key));
         let registry = self.registry.tenant_session(tenant, Some(session.clone()), host);
+        registry.restrict(permissions);
         let servers = Arc::new(Servers {
             key,
             is_transparent: registry.only_server().is_some(),
+            fingerprint: registry.fingerprint().into(),
             registry,
             in_flight: self.router.in_flight.clone(),
             limits: self.limits.clone(),
@@ -70,7 +76,8 @@ async fn a_request_that_was_given_up_counts_against_other_sessions_for_a_while()
         request.ctx.host.as_ref().unwrap().sending("a");
         request
     };
-    let (one, two) = (gateway.dispatcher(None), gateway.dispatcher(None));
+    let open = || gateway.dispatcher(None, Permissions::all());
+    let (one, two) = (open(), open());
     let routed = || gateway.router.in_flight.find("a", Scope::All, None).ok().map(|(key, _)| key);
     send(&one).finish(&Ok(()));
     let _waiting = send(&two);

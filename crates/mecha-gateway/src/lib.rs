@@ -42,8 +42,10 @@ mod client;
 
 mod sync;
 
+#[cfg(feature = "http")]
+pub use mecha_auth::{AccessTable, Token};
 use mecha_gateway_proto as protocol;
 
 pub use crate::gateway::Gateway;
 #[cfg(feature = "http")]
-pub use crate::http::{Access, HttpConfig, HttpLimits, Token};
+pub use crate::http::{Access, HttpConfig, HttpLimits};

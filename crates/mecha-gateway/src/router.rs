@@ -54,6 +54,13 @@ impl SessionRouter {
         lock(&self.sessions).range(self.scope.keys()).filter_map(|(_, it)| it.upgrade()).collect()
     }
 
+    /// Those of them that may use anything of `server`. The others must not learn that it exists.
+    fn users_of(&self, server: &str) -> Vec<Arc<Dispatcher>> {
+        let mut sessions = self.sessions();
+        sessions.retain(|session| session.servers.registry.may_use_any_of(server));
+        sessions
+    }
+
     /// The session that has these instances to itself.
     fn only_session(&self) -> Option<Arc<Dispatcher>> {
         let is_known = matches!(self.scope, Scope::Session(_)) || self.in_flight.has_one_client();
@@ -65,7 +72,14 @@ impl SessionRouter {
     fn route(&self, server: &str) -> Result<Route, NoRoute> {
         let ends = first_and_last(lock(&self.sessions).range(self.scope.keys()));
         let only = ends.and_then(|(first, last)| (first == last).then_some(first));
-        self.resolve(self.in_flight.find(server, self.scope, only)?)
+        let (key, request) = self.in_flight.find(server, self.scope, only)?;
+        // Outside a call, a server that everyone shares may be speaking of anything.
+        let needs_all = request.is_none() && matches!(self.scope, Scope::All);
+        let route = self.resolve((key, request))?;
+        let registry = &route.0.servers.registry;
+        let is_permitted =
+            registry.may_use_any_of(server) && (!needs_all || hears_all(&route.0, server));
+        is_permitted.then_some(route).ok_or(NoRoute::Idle)
     }
 
     fn resolve(&self, (key, request): (SessionKey, Option<Arc<Caller>>)) -> Result<Route, NoRoute> {
@@ -85,13 +99,16 @@ impl SessionRouter {
         let likely = self.route(server);
         let Some(own_id) = tasks::id_in(&object) else { return Ok((likely?, None)) };
         let id = |session: &Dispatcher| id_here(&session.servers, server, &own_id);
-        let route = match (self.sessions().into_iter().find(|it| it.tasks.has(&id(it))), likely) {
-            (Some(owner), Ok(likely)) if Arc::ptr_eq(&owner, &likely.0) => likely,
-            (Some(owner), _) => (owner.clone(), owner.session.clone()),
-            (None, Ok(likely)) if likely.0.servers.has_to_itself(server) => likely,
-            // Unless mecha runs it for a call, it may be that of a session that has ended.
-            (None, _) => self.resolve(self.in_flight.find_task(server, self.scope, &own_id)?)?,
-        };
+        let route =
+            match (self.users_of(server).into_iter().find(|it| it.tasks.has(&id(it))), likely) {
+                (Some(owner), Ok(likely)) if Arc::ptr_eq(&owner, &likely.0) => likely,
+                (Some(owner), _) => (owner.clone(), owner.session.clone()),
+                (None, Ok(likely)) if likely.0.servers.has_to_itself(server) => likely,
+                // Unless mecha runs it for a call, it may be that of a session that has ended.
+                (None, _) => {
+                    self.resolve(self.in_flight.find_task(server, self.scope, &own_id)?)?
+                }
+            };
         let id = Some(id(&route.0)).filter(|id| *id != own_id);
         let renamed = id.map(|id| {
             tasks::rename(&mut object, &id);
@@ -110,7 +127,7 @@ impl SessionRouter {
             }
             return;
         }
-        if !session.servers.is_transparent {
+        if !session.servers.is_transparent || !hears_all(&session, server) {
             return;
         }
         let Ok(params) = notifications::checked(server, method, params) else { return };
@@ -125,16 +142,21 @@ impl SessionRouter {
 
     /// It may come long after the call, so it is routed by its id and not by the calls in flight.
     fn elicitation_complete(&self, server: &str, method: &str, params: Option<&RawValue>) {
-        let sessions = self.sessions();
+        let (is_alone, sessions) = (self.sessions().len() == 1, self.users_of(server));
         let id = params.and_then(Object::parse).and_then(|it| it.text("elicitationId"));
         let asked = sessions.iter().map(|it| &it.session.client).find(|client| {
             id.as_ref().is_some_and(|id| client.forget_elicitation(server, id))
-                || (sessions.len() == 1 && client.supports("elicitation"))
+                || (is_alone && client.supports("elicitation"))
         });
         if let Some(client) = asked {
             client.notify(Priority::Change, method, params);
         }
     }
+}
+
+/// A session that may use only tools of a server hears nothing of its logs, prompts or resources.
+fn hears_all(session: &Dispatcher, server: &str) -> bool {
+    session.servers.registry.may_use_all_of(server)
 }
 
 #[async_trait]
@@ -179,7 +201,8 @@ impl Host for SessionRouter {
         let object = || params.and_then(Object::parse);
         match method {
             LOG => {
-                let Ok((session, caller)) = self.route(server) else { return };
+                let route = self.route(server).ok().filter(|(it, _)| hears_all(it, server));
+                let Some((session, caller)) = route else { return };
                 if session.servers.is_exclusive() && !caller.is_stateless() {
                     caller.notify(Priority::Low, method, params);
                 } else if let Some(params) = object() {
@@ -188,12 +211,16 @@ impl Host for SessionRouter {
             }
             RESOURCE_UPDATED => {
                 let (sessions, Some(params)) = (self.sessions(), object()) else { return };
-                for session in &sessions {
+                for session in sessions.iter().filter(|it| hears_all(it, server)) {
                     session.resource_updated(server, params.clone(), sessions.len() == 1);
                 }
             }
             TOOLS_CHANGED | PROMPTS_CHANGED | RESOURCES_CHANGED => {
-                self.sessions().iter().for_each(|session| session.list_changed(method, params));
+                for session in self.users_of(server) {
+                    if method == TOOLS_CHANGED || hears_all(&session, server) {
+                        session.list_changed(method, params);
+                    }
+                }
             }
             "notifications/elicitation/complete" => {
                 self.elicitation_complete(server, method, params)
@@ -203,8 +230,8 @@ impl Host for SessionRouter {
     }
 
     fn started(&self, server: &str) {
-        let (all, server) = (self.sessions(), server.to_owned());
-        all.iter().for_each(|session| session.tasks.forget(&server));
+        self.sessions().iter().for_each(|session| session.tasks.forget(server));
+        let (all, server) = (self.users_of(server), server.to_owned());
         tokio::spawn(
             async move { join_all(all.iter().map(|it| it.server_started(&server))).await },
         );

@@ -21,6 +21,9 @@ pub struct Record {
     pub origin: Option<PathBuf>,
     /// Where an entry was started. That tells apart the entries that one file has for several projects.
     pub directory: Option<PathBuf>,
+    /// Whose call or instance it was, if a gateway knew them by name.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub caller: Option<String>,
     /// What happened.
     #[serde(flatten)]
     pub activity: Activity,

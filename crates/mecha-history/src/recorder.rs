@@ -61,21 +61,31 @@ impl Recorder {
     }
 
     /// Queues the record of an event, if it is of a kind that the history keeps.
-    pub fn record_event(&self, Event { time, server, kind, .. }: Event) {
+    pub fn record_event(&self, Event { time, server, caller, kind, .. }: Event) {
         if let Some(activity) = self.filter.activity(&server, kind) {
-            self.record(time, server, activity);
+            self.queue(time, server, caller, activity);
         }
     }
 
     /// Queues a record.
-    pub fn record(&self, time: SystemTime, server: String, mut activity: Activity) {
+    pub fn record(&self, time: SystemTime, server: String, activity: Activity) {
+        self.queue(time, server, None, activity);
+    }
+
+    fn queue(
+        &self,
+        time: SystemTime,
+        server: String,
+        caller: Option<String>,
+        mut activity: Activity,
+    ) {
         activity.clip();
         let mut queue = lock(&self.shared.queue);
         if queue.batch.records.len() >= MAX_QUEUED_RECORDS {
             *queue.batch.dropped.entry(server).or_default() += 1;
             return;
         }
-        queue.batch.records.push(Queued { time, server, activity });
+        queue.batch.records.push(Queued { time, server, caller, activity });
         if std::mem::take(&mut queue.is_asleep) || queue.batch.records.len() == BATCH_RECORDS {
             self.shared.filled.notify_one();
         }

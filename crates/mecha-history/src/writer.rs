@@ -14,6 +14,7 @@ use crate::segments::{self, BLOCK_BYTES};
 pub(crate) struct Queued {
     pub(crate) time: SystemTime,
     pub(crate) server: String,
+    pub(crate) caller: Option<String>,
     pub(crate) activity: Activity,
 }
 
@@ -62,10 +63,10 @@ impl Writer {
             }
             (server.lines, server.count) = Default::default();
         };
-        for Queued { time, server, activity } in batch.records {
+        for Queued { time, server, caller, activity } in batch.records {
             let server = Server::find(&mut self.servers, server);
             server.report_lost(time);
-            server.push(time, &activity, 1);
+            server.push(time, caller.as_deref(), &activity, 1);
             if server.lines.len() as u64 >= BLOCK_BYTES {
                 append(server);
             }
@@ -105,18 +106,27 @@ impl Server {
 
     fn report_lost(&mut self, time: SystemTime) {
         if let count @ 1.. = std::mem::take(&mut self.lost) {
-            self.push(time, &Activity::Lost { count }, count);
+            self.push(time, None, &Activity::Lost { count }, count);
         }
     }
 
     /// Adds the line of a [`Record`](crate::Record), without escaping its name and file again.
-    fn push(&mut self, time: SystemTime, activity: &Activity, stands_for: u64) {
+    fn push(
+        &mut self,
+        time: SystemTime,
+        caller: Option<&str>,
+        activity: &Activity,
+        stands_for: u64,
+    ) {
         let lines = &mut self.lines;
         if lines.is_empty() {
             lines.push(b'\n');
         }
         lines.extend_from_slice(self.prefix.as_bytes());
         let _in_memory: io::Result<()> = write!(lines, "{}\"", rfc3339::format(&time));
+        if let Some(caller) = caller {
+            let _in_memory: io::Result<()> = write!(lines, r#","caller":{}"#, json!(caller));
+        }
         let opening_brace = lines.len();
         if serde_json::to_writer(&mut *lines, activity).is_ok() {
             lines[opening_brace] = b',';

@@ -49,7 +49,14 @@ fn version_1_is_written_and_read_as_documented() {
     let line = r#"{"server":"../a \"b\"\n","origin":"/p/.mcp.json","directory":"/p","time":"1970-01-01T00:00:01.500Z","event":"call","tool":"echo","outcome":"ok","duration_ms":3}"#;
     assert_eq!(fs::read_to_string(file).unwrap().trim(), line);
     let (origin, directory) = (Some("/p/.mcp.json".into()), Some("/p".into()));
-    let record = Record { time, server: name.into(), origin, directory, activity: call("echo", 3) };
+    let record = Record {
+        time,
+        server: name.into(),
+        origin,
+        directory,
+        caller: None,
+        activity: call("echo", 3),
+    };
     assert_eq!(Reader::new(state.path(), Some(name)).read().unwrap(), [record]);
     assert_eq!(Reader::new(state.path(), Some("../a")).read().unwrap(), []);
 }
@@ -161,6 +168,7 @@ fn a_summary_has_each_recent_denial_that_is_not_lifted() {
         server: "a".into(),
         origin: Some(origin.into()),
         directory: None,
+        caller: None,
         activity: Activity::Denied {
             kind: "path".into(),
             what: what.into(),

@@ -41,7 +41,8 @@ pub fn project_file(loader: &Loader, here: &Path) -> Option<PathBuf> {
 }
 
 /// Joins the two files. The project's entry replaces the user's of the same name. The interlock
-/// spans both, so a project can only make it stricter, and only by setting it.
+/// spans both, so a project can only make it stricter, and only by setting it. Who may call a
+/// gateway is for the user's file alone to say, since they would reach the user's servers.
 pub fn merge(mut user: ConfigFile, project: ConfigFile) -> ConfigFile {
     let servers = project.entries.iter().map(|entry| &entry.name);
     let taken: HashSet<_> = servers.chain(project.groups.iter().map(|group| &group.name)).collect();
@@ -60,6 +61,11 @@ pub fn merge(mut user: ConfigFile, project: ConfigFile) -> ConfigFile {
 
     if project.sets_interlock {
         user.interlock = user.interlock.max(project.interlock);
+    }
+    if !project.callers.is_empty() {
+        let note = "the project's `credentials` and `oidc` are ignored beside your own mecha.toml; \
+                    `--config` serves its file alone";
+        user.notes.push(note.to_owned());
     }
     user.entries.extend(project.entries);
     user.groups.extend(project.groups);

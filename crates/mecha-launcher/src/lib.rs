@@ -43,10 +43,11 @@ mod target;
 /// Servers and policies, from code or from config files.
 pub mod config {
     pub use mecha_config::{
-        Annotations, Backend, CapabilityOverride, ConfigError, ConfigErrorKind, ConfigFile,
-        Container, ContainerMount, Credentials, Definition, Dialect, Entry, Group, Interlock,
-        Limits, Loader, Lock, LockUpdate, MECHA_TOML_SCHEMA, McpServerConfig, OAuth, OnDrift, Pin,
-        Protocol, Remote, SandboxConfig, Secret, Snapshot, Transport, User, ValueError, Workspace,
+        Annotations, Backend, Callers, CapabilityOverride, ConfigError, ConfigErrorKind,
+        ConfigFile, Container, ContainerMount, Credentials, Definition, Dialect, Entry, Group,
+        Interlock, Limits, Loader, Lock, LockUpdate, MECHA_TOML_SCHEMA, McpServerConfig,
+        NamedToken, OAuth, Oidc, OnDrift, Permissions, Pin, Protocol, Remote, SandboxConfig,
+        Secret, Snapshot, TokenSource, Transport, User, ValueError, Workspace,
     };
 }
 

@@ -55,6 +55,22 @@ impl ServerInfo {
         (self.instructions, self.raw) = (None, result.to_raw());
     }
 
+    /// What it would have said if it had only tools and their tasks, and no instructions.
+    #[must_use]
+    pub fn for_tools_alone(&self) -> Self {
+        let (mut info, mut kept) = (self.clone(), Object::default());
+        for (name, value) in self.capabilities().iter() {
+            if matches!(name, "tools" | "tasks" | "extensions") {
+                kept.set(name, value);
+            }
+        }
+        let mut result = Object::parse(&self.raw).unwrap_or_default();
+        result.set("capabilities", &kept);
+        info.raw = result.to_raw();
+        info.remove_instructions();
+        info
+    }
+
     /// The capabilities that it declared.
     pub fn capabilities(&self) -> Object {
         let [capabilities] = json::lenient(Some(&self.raw), ["capabilities"]);

@@ -17,6 +17,9 @@ pub struct Event {
     pub time: SystemTime,
     /// To which server.
     pub server: String,
+    /// Whose call, or whose own instance of the server, it was. Only a gateway's callers have names.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub caller: Option<String>,
     /// What.
     #[serde(flatten)]
     pub kind: EventKind,
@@ -146,10 +149,17 @@ impl Events {
         (Self::to(move |event| drop(sender.send(event))), EventStream(receiver))
     }
 
+    /// The same destination, for events that name `caller`.
+    #[must_use]
+    pub fn of_caller(&self, caller: &str) -> Self {
+        let (Some(sink), caller) = (self.0.clone(), caller.to_owned()) else { return Self(None) };
+        Self::to(move |event| sink(Event { caller: Some(caller.clone()), ..event }))
+    }
+
     /// Records that this has just happened to `server`.
     pub fn emit(&self, server: &str, kind: EventKind) {
         if let Some(sink) = &self.0 {
-            sink(Event { time: SystemTime::now(), server: server.to_owned(), kind });
+            sink(Event { time: SystemTime::now(), server: server.to_owned(), caller: None, kind });
         }
     }
 }

@@ -11,6 +11,8 @@ mod gateway;
 mod isolation;
 mod keep_alive;
 mod lifetime;
+mod oidc;
+mod permissions;
 mod secret_files;
 mod sessions;
 mod sharing;

@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use super::Result;
-use crate::{Group, Interlock, McpServerConfig, OnDrift, Pin, SandboxConfig};
+use crate::{Callers, Group, Interlock, McpServerConfig, OnDrift, Pin, SandboxConfig};
 
 /// The servers of one config file.
 #[derive(Clone, Debug, Default)]
@@ -17,6 +17,8 @@ pub struct ConfigFile {
     pub interlock: Interlock,
     /// Whether the file sets `interlock`, or leaves it at the default.
     pub sets_interlock: bool,
+    /// Who may call a gateway that serves it over HTTP.
+    pub callers: Callers,
     /// Settings for the whole file that have no effect in this version, each with its file and line.
     pub notes: Vec<String>,
 }

@@ -5,6 +5,7 @@ mod suspended;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 
+use mecha::config::Permissions;
 use mecha::mcp::{Object, RpcError};
 use serde_json::value::RawValue;
 use tokio::sync::Notify;
@@ -247,6 +248,17 @@ impl Dispatcher {
         self.changes.list_changed(client, notification, params, self.servers.is_exclusive());
     }
 
+    /// Sets what the session may use from now on, and tells its client if that is a change.
+    pub(crate) fn restrict(&self, permissions: Permissions) {
+        if self.servers.registry.restrict(permissions) {
+            self.servers.may_have_changed();
+            self.servers.invalidate();
+            self.prompts.forget_routes();
+            self.resources.forget_routes();
+            self.all_changed();
+        }
+    }
+
     fn all_changed(&self) {
         self.resources.invalidate();
         for notification in [TOOLS_CHANGED, PROMPTS_CHANGED, RESOURCES_CHANGED] {
@@ -284,6 +296,9 @@ impl Dispatcher {
             let announce = async {
                 loop {
                     registry.changed().await;
+                    if !self.servers.may_have_changed() {
+                        continue;
+                    }
                     self.servers.invalidate();
                     // While a server of its own runs, the client hears of changes from that.
                     if !(self.servers.is_exclusive() && self.servers.is_only_running()) {

@@ -30,6 +30,10 @@ impl Prompts {
         gathered.answer(cx, PROMPTS.member, &prompts)
     }
 
+    pub(crate) fn forget_routes(&self) {
+        lock(&self.0).clear();
+    }
+
     pub(crate) async fn get(
         &self,
         cx: Context<'_>,

@@ -55,6 +55,10 @@ impl Resources {
         })
     }
 
+    pub(crate) fn forget_routes(&self) {
+        *lock(&self.0) = UriRoutes::default();
+    }
+
     pub(crate) fn invalidate(&self) {
         lock(&self.0).is_current = false;
     }

@@ -1,17 +1,16 @@
-//! What is checked before a request's body is read: `Host`, `Origin` and the token.
+//! What is checked before a request's body is read: `Host` and `Origin`. `bearer.rs` checks the token.
 
-use std::collections::HashSet;
 use std::io;
 use std::net::{IpAddr, SocketAddr};
 
 use hyper::StatusCode;
-use hyper::header::{AUTHORIZATION, HOST, HeaderMap, ORIGIN, WWW_AUTHENTICATE};
+use hyper::header::{HOST, ORIGIN};
 use hyper::http::request::Parts;
+use mecha_auth::Resource;
 
 use super::config::{Access, HttpConfig};
 use super::request::header;
 use super::response::Rejection;
-use super::token::{Credential, Token};
 
 impl HttpConfig {
     /// Fails if it cannot be served on `bound`, so that a program can say so before it listens.
@@ -22,18 +21,16 @@ impl HttpConfig {
             Access::Tokens(tokens) if tokens.is_empty() => {
                 return refuse("no token is set, so nobody could call".into());
             }
-            Access::Tokens(tokens) => {
-                let mut seen = HashSet::new();
-                if let Some(name) =
-                    tokens.iter().filter_map(Token::name).find(|it| !seen.insert(*it))
-                {
-                    return refuse(format!("two tokens are named {name:?}, and would share homes"));
-                }
-            }
             Access::Open if !bound.ip().to_canonical().is_loopback() => {
                 return refuse(format!("{bound} is not a loopback address, so it needs a token"));
             }
-            Access::Open => {}
+            access => drop(access.table()?),
+        }
+        if let Some(url) = self.public_url.as_ref().filter(|url| Resource::parse(url).is_none()) {
+            return refuse(format!(
+                "{url:?} is not a public URL: write one with no query, such as \
+                 https://mcp.example.com/mcp"
+            ));
         }
         let is_host = |host: &str| matches!(split_authority(host), Some((_, None)));
         if let Some(host) = self.hosts.iter().find(|host| !is_host(host)) {
@@ -64,9 +61,8 @@ impl HttpConfig {
     ) -> Result<(), Rejection> {
         let forbid = |why| Err(Rejection::new(StatusCode::FORBIDDEN, why));
         let is_accepted = |authority: &str| {
-            split_authority(authority).is_some_and(|(host, _)| {
-                is_local(host, local) || self.hosts.iter().any(|it| it.eq_ignore_ascii_case(host))
-            })
+            split_authority(authority)
+                .is_some_and(|(host, _)| is_local(host, local) || self.names_host(host))
         };
         let in_target = head.uri.authority().is_none_or(|it| is_accepted(it.as_str()));
         if !(in_target && header(&head.headers, HOST.as_str())?.is_some_and(is_accepted)) {
@@ -99,18 +95,10 @@ impl HttpConfig {
         self.origins.iter().any(|allowed| allowed.eq_ignore_ascii_case(origin))
     }
 
-    pub(super) fn authenticate(&self, headers: &HeaderMap) -> Result<Credential, Rejection> {
-        let Access::Tokens(tokens) = &self.access else { return Ok(Credential(0)) };
-        let sent = header(headers, AUTHORIZATION.as_str()).ok().flatten();
-        let sent = sent.and_then(|value| value.split_once(' '));
-        let (why, challenge) = match sent.filter(|(by, _)| by.eq_ignore_ascii_case("bearer")) {
-            Some((_, token)) => match Token::find(tokens, token.trim_start().as_bytes()) {
-                Some(index) => return Ok(Credential(index)),
-                None => ("the token is wrong", r#"Bearer realm="mecha", error="invalid_token""#),
-            },
-            None => ("send the header `Authorization: Bearer TOKEN`", r#"Bearer realm="mecha""#),
-        };
-        Err(Rejection::new(StatusCode::UNAUTHORIZED, why).with_header(WWW_AUTHENTICATE, challenge))
+    fn names_host(&self, host: &str) -> bool {
+        let public = self.public_url.as_deref().and_then(|url| url.split('/').nth(2));
+        let public = public.and_then(split_authority).map(|(host, _)| host);
+        self.hosts.iter().map(String::as_str).chain(public).any(|it| it.eq_ignore_ascii_case(host))
     }
 }
 
@@ -140,6 +128,8 @@ fn is_name(text: &str) -> bool {
 
 #[cfg(test)]
 mod tests {
+    use mecha_auth::Token;
+
     use super::*;
 
     fn open() -> HttpConfig {

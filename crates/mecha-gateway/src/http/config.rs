@@ -2,9 +2,8 @@
 
 use std::time::Duration;
 
+use mecha_auth::{AccessTable, Token};
 use mecha_config::{parse_count, parse_duration, parse_size};
-
-use super::token::Token;
 
 /// How [`Gateway::serve_http`](crate::Gateway::serve_http) serves. The default lets nobody in, and
 /// is refused: give it a token.
@@ -16,6 +15,11 @@ pub struct HttpConfig {
     pub hosts: Vec<String>,
     /// What `Origin` may hold beside the listener's own, such as `https://app.example.com`.
     pub origins: Vec<String>,
+    /// The URL that clients are given, such as `https://mcp.example.com/mcp`. `Host` may hold its
+    /// host, and it is the resource in the metadata for OIDC. Without it, that goes by `Host`.
+    pub public_url: Option<String>,
+    /// A proxy in front has TLS, and adds each client's address to `X-Forwarded-For`.
+    pub behind_tls_proxy: bool,
     /// The bounds.
     pub limits: HttpLimits,
 }
@@ -28,8 +32,25 @@ pub enum Access {
     /// sessions. It has its own instance and [private home](Token::named) of each server, unless
     /// that has `share = true`.
     Tokens(Vec<Token>),
+    /// Whoever is in this table at the time, which may also hold a config's named credentials and its
+    /// OIDC issuer. Each person is a credential as above, and uses only what they are permitted.
+    Table(AccessTable),
     /// Whoever can connect. Refused unless the listener is on a loopback address.
     Open,
+}
+
+impl Access {
+    /// `None` if no token is asked for.
+    pub(super) fn table(&self) -> std::io::Result<Option<AccessTable>> {
+        match self {
+            Self::Tokens(tokens) => {
+                let table = AccessTable::default();
+                table.replace(tokens, &Default::default()).map(|()| Some(table))
+            }
+            Self::Table(table) => Ok(Some(table.clone())),
+            Self::Open => Ok(None),
+        }
+    }
 }
 
 impl Default for Access {
@@ -47,9 +68,11 @@ pub struct HttpLimits {
     pub buffered_bytes: usize,
     /// Connections that have sent a token. Half are reserved for the credentials, in equal parts.
     pub connections: usize,
-    /// Sessions, on both transports together. Half are reserved in the same way.
+    /// Sessions, on both transports together. Half are reserved in the same way. It also bounds the
+    /// people of OIDC who are active at once.
     pub sessions: usize,
-    /// How long a session lasts while no connection waits for a reply or listens.
+    /// How long a session lasts while no connection waits for a reply or listens. A person of OIDC who
+    /// is idle for that long is released, with their servers.
     pub session_timeout: Duration,
     /// How long a request's head may take to arrive, and then its body.
     pub read_timeout: Duration,

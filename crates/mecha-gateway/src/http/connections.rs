@@ -7,12 +7,12 @@ use std::collections::BTreeMap;
 use std::sync::{Arc, Mutex};
 
 use hyper::StatusCode;
+use mecha_auth::{Authenticator, Identity};
 use rustix::process::{Resource, getrlimit};
 use tokio::sync::Notify;
 
 use super::quota::{Permit, Quota};
 use super::response::Rejection;
-use super::token::Credential;
 use crate::sync::{lock, next_serial};
 
 /// How many slots are always left for anonymous connections.
@@ -36,10 +36,10 @@ pub(super) struct Slot {
 
 impl Connections {
     /// A quarter of the process's descriptors stay free, so that servers can still be started.
-    pub(super) fn new(wanted: usize, credentials: usize) -> Arc<Self> {
+    pub(super) fn new(wanted: usize) -> Arc<Self> {
         let descriptors = getrlimit(Resource::Nofile).current.and_then(|it| it.try_into().ok());
         let room = (descriptors.unwrap_or(usize::MAX) / 4 * 3).saturating_sub(ANONYMOUS_SLOTS);
-        let quota = Quota::new(wanted.min(room), credentials);
+        let quota = Quota::new(wanted.min(room).max(1));
         Arc::new(Self { quota, anonymous: Mutex::default() })
     }
 
@@ -59,9 +59,13 @@ impl Connections {
 impl Slot {
     /// The connection has sent a token, and can no longer be evicted. A proxy's may send several in
     /// turn, and counts for the last.
-    pub(super) fn authenticate(&self, who: Credential) -> Result<(), Rejection> {
+    pub(super) fn authenticate(
+        &self,
+        who: &Identity,
+        auth: &Authenticator,
+    ) -> Result<(), Rejection> {
         let mut held = lock(&self.permit);
-        if held.as_ref().is_some_and(|permit| permit.holder == who) {
+        if held.as_ref().is_some_and(|permit| permit.holder == who.key) {
             return Ok(());
         }
         let refuse = |limit: &str| {
@@ -74,7 +78,7 @@ impl Slot {
             anonymous.insert(self.serial, self.eviction.clone());
         }
         let name = "connections, or what `ulimit -n` leaves room for";
-        let permit = quota.take(who, name).map_err(|limit| refuse(&limit))?;
+        let permit = quota.take(who, auth.population(), name).map_err(|limit| refuse(&limit))?;
         anonymous.remove(&self.serial).ok_or_else(|| refuse("this one was evicted"))?;
         *held = Some(permit);
         Ok(())

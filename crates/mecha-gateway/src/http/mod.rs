@@ -1,11 +1,13 @@
 //! Many clients over HTTP: Streamable HTTP in both eras, and the older HTTP+SSE.
 
 mod auth;
+mod bearer;
 mod budget;
 mod config;
 mod connections;
 mod cors;
 mod keep_alive;
+mod people;
 mod quota;
 mod reply;
 mod request;
@@ -17,7 +19,6 @@ mod sse;
 mod state;
 mod stateless;
 mod streamable;
-mod token;
 
 use std::convert::Infallible;
 use std::io;
@@ -36,7 +37,6 @@ use tokio::time::{sleep, timeout};
 pub use self::config::{Access, HttpConfig, HttpLimits};
 use self::connections::Slot;
 use self::state::State;
-pub use self::token::Token;
 use crate::gateway::Gateway;
 
 /// The most that a request's line and headers may hold.
@@ -107,10 +107,10 @@ async fn accept(state: &Arc<State>, listener: TcpListener, tasks: &mut JoinSet<(
 }
 
 async fn serve_connection(state: Arc<State>, mut stream: TcpStream, slot: Slot) {
-    let Ok(local) = stream.local_addr() else { return };
+    let (Ok(local), Ok(peer)) = (stream.local_addr(), stream.peer_addr()) else { return };
     let _only_slower_without = stream.set_nodelay(true);
     let service = service_fn(|request| async {
-        Ok::<_, Infallible>(route::route(&state, &slot, local, request).await)
+        Ok::<_, Infallible>(route::route(&state, &slot, local, peer.ip(), request).await)
     });
     let serving = async {
         let mut http = http1::Builder::new();

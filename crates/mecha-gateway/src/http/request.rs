@@ -6,12 +6,12 @@ use http_body_util::BodyExt;
 use hyper::StatusCode;
 use hyper::body::{Body, Incoming};
 use hyper::header::{ACCEPT, HeaderMap};
+use mecha_auth::Identity;
 use tokio::time::timeout;
 
 use super::budget::Reservation;
 use super::response::Rejection;
 use super::state::State;
-use super::token::Credential;
 
 pub(super) const SESSION_ID: &str = "mcp-session-id";
 pub(super) const PROTOCOL_VERSION: &str = "mcp-protocol-version";
@@ -20,7 +20,7 @@ pub(super) const PROTOCOL_VERSION: &str = "mcp-protocol-version";
 #[derive(Clone, Copy)]
 pub(super) struct Head<'a> {
     pub(super) state: &'a Arc<State>,
-    pub(super) who: Credential,
+    pub(super) who: &'a Arc<Identity>,
     pub(super) headers: &'a HeaderMap,
 }
 

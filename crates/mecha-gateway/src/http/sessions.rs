@@ -5,14 +5,15 @@ use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
 use hyper::StatusCode;
+use mecha_auth::{Authenticator, Identity};
 use mecha_proto::random_token;
 use scopeguard::ScopeGuard;
 use tokio::sync::watch;
 use tokio::time::Instant;
 
+use super::people::{Person, PersonalSession};
 use super::quota::{Permit, Quota};
 use super::response::Rejection;
-use super::token::Credential;
 use crate::session::Session;
 use crate::sync::lock;
 
@@ -32,6 +33,9 @@ pub(super) struct SessionTable {
 pub(super) struct Entry {
     pub(super) id: String,
     pub(super) session: Arc<Session>,
+    /// The same session, with the token that it follows.
+    pub(super) personal: PersonalSession,
+    pub(super) person: Arc<Person>,
     pub(super) transport: Transport,
     /// Changes when a new standalone stream replaces the last.
     pub(super) stream: watch::Sender<()>,
@@ -42,31 +46,38 @@ pub(super) struct Entry {
 pub(super) type InUse = ScopeGuard<Arc<Entry>, fn(Arc<Entry>)>;
 
 fn in_use(entry: Arc<Entry>) -> InUse {
-    InUse::with_strategy(entry, |entry| *lock(&entry.last_used) = Instant::now())
+    InUse::with_strategy(entry, |entry| {
+        *lock(&entry.last_used) = Instant::now();
+        entry.person.touch();
+    })
 }
 
 impl SessionTable {
-    pub(super) fn new(limit: usize, credentials: usize) -> Self {
-        Self { table: Mutex::default(), quota: Quota::new(limit, credentials) }
+    pub(super) fn new(limit: usize) -> Self {
+        Self { table: Mutex::default(), quota: Quota::new(limit) }
     }
 
     /// A new session under an id of 128 random bits.
     pub(super) fn open(
         &self,
-        owner: Credential,
+        auth: &Authenticator,
+        person: &Arc<Person>,
         transport: Transport,
-        session: impl FnOnce() -> Arc<Session>,
+        session: impl FnOnce() -> PersonalSession,
     ) -> Result<InUse, Rejection> {
         let unavailable = |why: &str| Rejection::new(StatusCode::SERVICE_UNAVAILABLE, why);
         let id = random_token().map_err(|_| unavailable("no id could be made"))?;
-        let permit = self.quota.take(owner, "sessions").map_err(|limit| {
+        let permit = self.quota.take(&person.identity, auth.population(), "sessions").map_err(|limit| {
             unavailable(&format!(
                 "too many sessions are open: {limit}. End one with DELETE, or wait for one to expire."
             ))
         })?;
+        let personal = session();
         let entry = Arc::new(Entry {
             id: id.clone(),
-            session: session(),
+            session: personal.session.clone(),
+            personal,
+            person: person.clone(),
             transport,
             stream: watch::Sender::default(),
             last_used: Mutex::new(Instant::now()),
@@ -75,17 +86,17 @@ impl SessionTable {
         Ok(in_use(entry))
     }
 
-    /// Another credential's session looks like none.
+    /// Another person's session looks like none.
     pub(super) fn get(
         &self,
         id: &str,
-        owner: Credential,
+        owner: &Identity,
         transport: Transport,
     ) -> Result<InUse, Rejection> {
         let table = lock(&self.table);
         let entry = table
             .get(id)
-            .filter(|(it, permit)| permit.holder == owner && it.transport == transport);
+            .filter(|(it, permit)| permit.holder == owner.key && it.transport == transport);
         entry.map(|(it, _)| in_use(it.clone())).ok_or_else(|| {
             let why = "this session has ended, or has expired (session_timeout); start a new one";
             Rejection::new(StatusCode::NOT_FOUND, why)

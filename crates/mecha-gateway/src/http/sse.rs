@@ -35,7 +35,7 @@ pub(super) async fn post(
     let id = pairs.find_map(|pair| pair.strip_prefix(PARAMETER)).ok_or_else(|| {
         Rejection::new(StatusCode::BAD_REQUEST, "post to the endpoint that /sse announced")
     })?;
-    let entry = || head.state.sessions.get(id, head.who, Transport::Sse);
+    let entry = || head.state.session(id, head.who, Transport::Sse);
     entry()?.session.ready().await;
     let (body, reservation) = request::body(head.state, body).await?;
     entry()?.session.receive(Frame::Line(body.into()), reservation);

@@ -1,26 +1,28 @@
 //! What every connection shares.
 
 use std::convert::Infallible;
-use std::sync::{Arc, OnceLock};
+use std::sync::Arc;
 use std::time::Duration;
 
 use futures_util::FutureExt;
-use mecha::registry::Tenant;
+use mecha_auth::{Authenticator, Identity};
 use scopeguard::ScopeGuard;
 use tokio::sync::watch;
+use tokio::time::timeout;
 
 use super::budget::Budget;
-use super::config::{Access, HttpConfig};
+use super::config::HttpConfig;
 use super::connections::Connections;
+use super::people::{People, Person};
 use super::response::Rejection;
 use super::sessions::{InUse, SessionTable, Transport};
-use super::token::{Credential, Token};
 use crate::gateway::Gateway;
 use crate::session::Session;
-use crate::upstream::in_flight::Scope;
 
 /// How often sessions are checked for expiry, and the budget for an overrun.
 const SWEEP_INTERVAL: Duration = Duration::from_secs(1);
+/// How long an HTTP+SSE session waits for a refreshed token, since its stream cannot be opened again.
+const SSE_GRACE: Duration = Duration::from_secs(60);
 
 /// Ends the session with this id.
 type EndOnDrop = ScopeGuard<(Arc<State>, String), fn((Arc<State>, String))>;
@@ -31,31 +33,22 @@ pub(super) struct State {
     pub(super) budget: Arc<Budget>,
     pub(super) connections: Arc<Connections>,
     pub(super) sessions: SessionTable,
-    /// By credential: whose instances and private homes it uses. `None` is the registry's own.
-    pub(super) tenants: Vec<Option<Tenant>>,
-    /// By credential: the session, and so the interlock, that all its stateless requests share.
-    stateless: Vec<OnceLock<Arc<Session>>>,
+    pub(super) auth: Arc<Authenticator>,
+    people: People,
     pub(super) stopping: watch::Sender<bool>,
 }
 
 impl State {
+    /// `config` has been checked. If its tokens were wrong after all, nobody would be let in.
     pub(super) fn new(gateway: Gateway, config: HttpConfig) -> Self {
-        let host = |tenant| gateway.router.host(Scope::Tenant(tenant));
-        let tenant = |token: &Token| Some(gateway.registry.add_tenant(token.home_scope(), host));
-        let tenants: Vec<_> = match &config.access {
-            Access::Open => vec![None],
-            Access::Tokens(all) if matches!(&all[..], [only] if only.name().is_none()) => {
-                vec![None]
-            }
-            Access::Tokens(all) => all.iter().map(tenant).collect(),
-        };
+        let table = config.access.table().unwrap_or_else(|_| Some(Default::default()));
         Self {
             budget: Budget::new(config.limits.buffered_bytes),
-            connections: Connections::new(config.limits.connections, tenants.len()),
-            sessions: SessionTable::new(config.limits.sessions, tenants.len()),
-            stateless: vec![OnceLock::new(); tenants.len()],
+            connections: Connections::new(config.limits.connections),
+            sessions: SessionTable::new(config.limits.sessions),
+            auth: Arc::new(Authenticator::new(table)),
+            people: People::new(config.limits.sessions),
             stopping: watch::Sender::new(false),
-            tenants,
             gateway,
             config,
         }
@@ -72,11 +65,12 @@ impl State {
     /// A new session, and a guard that ends it.
     pub(super) fn open_session(
         self: &Arc<Self>,
-        who: Credential,
+        who: &Arc<Identity>,
         transport: Transport,
     ) -> Result<(InUse, EndOnDrop), Rejection> {
-        let session = || Session::new(&self.gateway, self.tenants[who.0]);
-        let opened = self.sessions.open(who, transport, session).map(|entry| {
+        let person = self.person(who)?;
+        let session = || person.new_session(&self.gateway, &self.auth, who);
+        let opened = self.sessions.open(&self.auth, &person, transport, session).map(|entry| {
             let id = (self.clone(), entry.id.clone());
             (entry, EndOnDrop::with_strategy(id, |(state, id)| state.sessions.end(&id)))
         });
@@ -84,14 +78,61 @@ impl State {
         if self.is_stopping() { Err(Rejection::stopping()) } else { opened }
     }
 
-    pub(super) fn stateless_session(&self, who: Credential) -> &Session {
-        self.stateless[who.0].get_or_init(|| Session::new(&self.gateway, self.tenants[who.0]))
+    /// The session with this id, under the permissions of the token that `who` has shown.
+    pub(super) fn session(
+        &self,
+        id: &str,
+        who: &Arc<Identity>,
+        transport: Transport,
+    ) -> Result<InUse, Rejection> {
+        self.sessions
+            .get(id, who, transport)
+            .inspect(|it| it.personal.follow(&self.auth, Some(who)))
+    }
+
+    /// The same for the session that all of a person's stateless requests share.
+    pub(super) fn stateless_session(&self, person: &Person, who: &Arc<Identity>) -> Arc<Session> {
+        let own =
+            person.stateless.get_or_init(|| person.new_session(&self.gateway, &self.auth, who));
+        own.follow(&self.auth, Some(who));
+        own.session.clone()
+    }
+
+    pub(super) fn person(&self, who: &Arc<Identity>) -> Result<Arc<Person>, Rejection> {
+        self.people.get(&self.gateway, who)
     }
 
     /// Those with an id, and those of stateless requests.
     pub(super) fn all_sessions(&self) -> Vec<Arc<Session>> {
         let sessions = self.sessions.all().into_iter().map(|entry| entry.session.clone());
-        sessions.chain(self.stateless.iter().filter_map(|it| it.get().cloned())).collect()
+        let people = self.people.all().into_iter();
+        sessions.chain(people.filter_map(|it| Some(it.stateless.get()?.session.clone()))).collect()
+    }
+
+    /// Holds what is open to the table of callers, which may have changed since last time.
+    fn review(&self, is_replaced: bool) {
+        let (auth, registry) = (&*self.auth, &self.gateway.registry);
+        let is_gone = |who: &Identity| !auth.knows(who);
+        for entry in self.sessions.all() {
+            // Its one stream carries the replies too, so it waits for those.
+            let has_lapsed = entry.transport == Transport::Sse
+                && !auth.is_valid(&entry.personal.last_identity(), SSE_GRACE)
+                && entry.session.is_idle();
+            if has_lapsed || is_gone(&entry.person.identity) {
+                self.sessions.end(&entry.id);
+            } else {
+                entry.personal.follow(auth, None);
+            }
+        }
+        self.people.release(registry, is_gone, self.config.limits.session_timeout);
+        for person in self.people.all() {
+            if let Some(stateless) = person.stateless.get() {
+                stateless.follow(auth, None);
+            }
+            if let Some(tenant) = person.tenant.filter(|_| is_replaced) {
+                registry.stop_forbidden(tenant, &auth.permissions(&person.identity));
+            }
+        }
     }
 
     /// The bytes that are reserved in the budget, and those that still wait in queues.
@@ -101,9 +142,15 @@ impl State {
 
     pub(super) async fn sweep(&self) -> Infallible {
         let (limits, mut was_over) = (&self.config.limits, false);
+        let mut generation = self.auth.generation();
         loop {
-            tokio::time::sleep(SWEEP_INTERVAL.min(limits.session_timeout)).await;
+            let interval = SWEEP_INTERVAL.min(limits.session_timeout);
+            let is_replaced = timeout(interval, self.auth.replaced(generation)).await.is_ok();
+            if is_replaced {
+                generation = self.auth.generation();
+            }
             self.sessions.expire(limits.session_timeout);
+            self.review(is_replaced);
             // Twice in a row, since one check may catch a message that is about to be read.
             let is_over = self.buffered() > limits.buffered_bytes;
             if std::mem::replace(&mut was_over, is_over) && is_over {

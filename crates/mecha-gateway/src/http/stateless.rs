@@ -7,6 +7,7 @@ use mecha_proto::{meta, mirror, revision};
 use serde_json::Value;
 use serde_json::value::RawValue;
 
+use super::bearer::while_valid;
 use super::budget::Reservation;
 use super::keep_alive::respond_within;
 use super::reply::respond;
@@ -114,24 +115,23 @@ fn integer_part(number: &str) -> &str {
 
 /// Dropping the future, or the response's stream, cancels the request.
 pub(super) async fn post(
-    Head { state, who, headers }: Head<'_>,
+    head: Head<'_>,
     envelope: Envelope,
     body: Vec<u8>,
     reservation: Reservation,
 ) -> Result<Response, Rejection> {
-    let accept = match envelope.method.as_str() {
-        "subscriptions/listen" => Accept::Either,
-        _ => Accept::of(headers),
-    };
-    let (keep_alive, state, headers) =
-        (state.config.limits.keep_alive, state.clone(), headers.clone());
+    let is_listener = envelope.method == "subscriptions/listen";
+    let accept = if is_listener { Accept::Either } else { Accept::of(head.headers) };
+    let (state, who, headers) = (head.state.clone(), head.who.clone(), head.headers.clone());
     // The check of a call's headers may have to wait for its server to start.
     let reply = async move {
-        let head = Head { state: &state, who, headers: &headers };
+        let head = Head { state: &state, who: &who, headers: &headers };
         let answered = answer(head, accept, envelope, body, reservation).await;
         Some(answered.unwrap_or_else(|rejection| *rejection.0))
     };
-    respond_within(keep_alive, accept, reply).await.ok_or_else(Rejection::stopping)
+    let response = respond_within(head.state.config.limits.keep_alive, accept, reply).await;
+    let response = response.ok_or_else(Rejection::stopping)?;
+    Ok(if is_listener { while_valid(head, response) } else { response })
 }
 
 async fn answer(
@@ -143,7 +143,8 @@ async fn answer(
 ) -> Result<Response, Rejection> {
     // Many clients may share a credential, so one's `notifications/cancelled` could hit another.
     let Some(id) = &envelope.id else { return Ok(response::empty(StatusCode::ACCEPTED)) };
-    let session = state.stateless_session(who);
+    let person = scopeguard::guard(state.person(who)?, |person| person.touch());
+    let session = &state.stateless_session(&person, who);
     let reject = |error| Rejection::bad_request(id, &error);
     if let Some(tool) = envelope.check(headers).map_err(reject)? {
         RequestMeta::take(&mut envelope.params).map_err(reject)?;
@@ -151,18 +152,22 @@ async fn answer(
             Ok(tool) => envelope.check_parameters(headers, tool.input_schema()).map_err(reject)?,
             // A second try could find the tool, and would call it unchecked.
             Err(error) => {
+                session.dispatcher.servers.registry.record_refusal(&tool);
                 let error = Era::Stateless.error(errors::upstream(&error));
                 let reply = response::document(jsonrpc::error_reply(id, &error), &state.budget);
                 return Ok(response::json(StatusCode::OK, reply));
             }
         }
+        // Another of the person's tokens may have come during that wait.
+        state.stateless_session(&person, who);
     }
     let Some(exchange) = session.post(Era::Stateless, &body, ()) else {
         return Ok(response::empty(StatusCode::ACCEPTED));
     };
     drop((envelope, body));
-    respond(state, session, accept, exchange, reservation).await.ok_or_else(|| {
-        let why = "the gateway stopped before the reply; the request may have had its effect";
+    respond(state, session, accept, exchange, (reservation, person)).await.ok_or_else(|| {
+        let why = "the gateway stopped, or the credential was removed, before the reply; the \
+                   request may have had its effect";
         Rejection::new(StatusCode::SERVICE_UNAVAILABLE, why)
     })
 }

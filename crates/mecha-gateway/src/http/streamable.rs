@@ -8,6 +8,7 @@ use hyper::{Method, StatusCode};
 use mecha_proto::{Revision, revision};
 use scopeguard::ScopeGuard;
 
+use super::bearer::while_valid;
 use super::keep_alive::respond_within;
 use super::reply::respond;
 use super::request::{self, Accept, Head, PROTOCOL_VERSION, SESSION_ID, header};
@@ -31,7 +32,7 @@ pub(super) async fn serve(
     let is_stateless = revision.as_ref().is_some_and(Revision::is_stateless);
     let has_sessions = matches!(named, Ok(None)) || (revision.is_some() && !is_stateless);
     let id = header(headers, SESSION_ID)?;
-    let entry = |id| state.sessions.get(id, who, Transport::Streamable);
+    let entry = |id| state.session(id, who, Transport::Streamable);
     match (method, id) {
         (&Method::POST, Some(id)) if has_sessions => {
             let in_use = entry(id)?;
@@ -61,7 +62,7 @@ pub(super) async fn serve(
         (&Method::GET | &Method::DELETE, Some(_)) if !has_sessions => {
             Err(Rejection::new(StatusCode::BAD_REQUEST, WRONG_REVISION))
         }
-        (&Method::GET, Some(id)) => Ok(listen(state, entry(id)?)),
+        (&Method::GET, Some(id)) => Ok(while_valid(head, listen(state, entry(id)?))),
         (&Method::DELETE, Some(id)) => {
             state.sessions.end(&entry(id)?.id);
             Ok(response::empty(StatusCode::OK))

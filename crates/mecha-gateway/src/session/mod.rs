@@ -9,6 +9,8 @@ mod requests;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 
+use futures_util::FutureExt;
+use mecha::config::Permissions;
 use mecha::registry::Tenant;
 use tokio::sync::{Mutex, Notify};
 
@@ -34,8 +36,13 @@ pub(crate) struct Session {
 }
 
 impl Session {
-    pub(crate) fn new(gateway: &Gateway, tenant: Option<Tenant>) -> Arc<Self> {
-        let (dispatcher, closed) = (gateway.dispatcher(tenant), Arc::new(Notify::new()));
+    pub(crate) fn new(
+        gateway: &Gateway,
+        tenant: Option<Tenant>,
+        permissions: Permissions,
+    ) -> Arc<Self> {
+        let (dispatcher, closed) =
+            (gateway.dispatcher(tenant, permissions), Arc::new(Notify::new()));
         tokio::spawn(dispatcher.clone().run(closed.clone()));
         Arc::new(Self {
             client: dispatcher.session.client.clone(),
@@ -72,6 +79,11 @@ impl Session {
     /// How many bytes wait to be read, on its own stream and in its exchanges.
     pub(crate) fn backlog(&self) -> usize {
         self.exchanges.alive().iter().chain([&self.client.outbox]).map(|it| it.bytes()).sum()
+    }
+
+    /// Whether it has no request in flight.
+    pub(crate) fn is_idle(&self) -> bool {
+        self.requests.drained().now_or_never().is_some()
     }
 
     /// Stops waiting for the client, and waits until its requests are answered. Safe to cancel.

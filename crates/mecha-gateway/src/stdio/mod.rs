@@ -31,7 +31,7 @@ impl Gateway {
     pub async fn serve_stdio(self, stop: impl Future<Output = ()>) -> io::Result<()> {
         let (input, output, _restore_flags) = streams::take()?;
         self.router.in_flight.has_one_client.store(true, Ordering::Relaxed);
-        let session = Session::new(&self, None);
+        let session = Session::new(&self, None, mecha::config::Permissions::all());
         session.client.outbox.write_directly(streams::direct_writer());
         let mut writing = pin!(maybe_done(in_own_task(write(output, session.clone()))));
         let serving = async {

@@ -26,6 +26,8 @@ pub(crate) struct Servers {
     pub(crate) in_flight: Arc<InFlightTable>,
     pub(crate) limits: Limits,
     pub(crate) cache: Cache,
+    /// The registry's, when the client was last told of a change.
+    pub(crate) fingerprint: Mutex<Option<u64>>,
     /// There is one server, under its own names, and the gateway stands in for it.
     pub(crate) is_transparent: bool,
 }
@@ -73,6 +75,12 @@ impl Servers {
         let catalog = Arc::new(catalog);
         *lock(&self.cache.catalog) = Some((catalog.clone(), generation, Instant::now()));
         (catalog, tools)
+    }
+
+    /// Whether a change in the registry may be one of a server that this session may use.
+    pub(crate) fn may_have_changed(&self) -> bool {
+        let now = self.registry.fingerprint();
+        std::mem::replace(&mut *lock(&self.fingerprint), now) != now || now.is_none()
     }
 
     pub(crate) fn invalidate(&self) {

@@ -98,6 +98,8 @@ pub(super) struct Status {
     /// What it said of itself at its last start, which is known before its tools are. That of a
     /// pinned server lacks its instructions until those are checked.
     pub(super) info: Option<Arc<ServerInfo>>,
+    /// How often it has announced that its tools may have changed.
+    pub(super) changes: u64,
     /// The host of the present run.
     pub(super) gate: Weak<GatedHost>,
 }
@@ -139,6 +141,10 @@ impl ServerHandle {
 
     pub(super) fn info(&self) -> Option<Arc<ServerInfo>> {
         self.status.borrow().info.clone()
+    }
+
+    pub(super) fn changes(&self) -> u64 {
+        self.status.borrow().changes
     }
 
     /// Whether it waits for an answer of the host's.

@@ -104,7 +104,7 @@ impl Effect {
     }
 }
 
-fn refusal(method: &str, why: &str) -> McpError {
+pub(super) fn refusal(method: &str, why: &str) -> McpError {
     let method: String = inert_line(method).chars().take(128).collect();
     McpError::new(McpErrorKind::NotFound, format!("the method {method:?} is not passed on: {why}"))
 }

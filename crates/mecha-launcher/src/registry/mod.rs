@@ -231,7 +231,7 @@ impl Registry {
     ///
     /// It uses the registry's one instance of each server, whatever `share` says.
     pub fn session(&self, ask: Option<Arc<dyn Ask>>) -> Session {
-        Session::new(self.clone(), ask, None)
+        Session::new(self.clone(), ask, None, self.0.shared.config.events.clone())
     }
 
     /// Opens a session that gets its own instance of each server with `share = false`, started when
@@ -249,7 +249,8 @@ impl Registry {
     /// Sends every running server a notification, apart from sessions' own instances.
     pub fn notify(&self, method: &str, params: Option<&RawValue>) {
         let table = self.table();
-        let handles = table.tenants.iter().flat_map(Instances::handles).chain(&table.common.active);
+        let handles =
+            table.tenants.values().flat_map(Instances::handles).chain(&table.common.active);
         handles.for_each(|handle| handle.notify(method, params));
     }
 
@@ -301,11 +302,16 @@ impl Shared {
         })
     }
 
-    /// One for instances that talk to another host. Call it with the table locked, so that no
-    /// shutdown misses it.
-    fn with_host(&self, host: Arc<dyn Host>) -> Arc<Self> {
-        let config = RegistryConfig { host: Some(host), ..self.config.clone() };
-        let own = Self::new(config, self.starter.clone());
+    /// One for instances that talk to another host, and whose events may name a `caller`. Call it
+    /// with the table locked, so that no shutdown misses it.
+    fn with_host(&self, host: Arc<dyn Host>, caller: Option<&str>) -> Arc<Self> {
+        let mut config = RegistryConfig { host: Some(host), ..self.config.clone() };
+        let mut starter = self.starter.clone();
+        if let Some(caller) = caller {
+            config.events = config.events.of_caller(caller);
+            starter = starter.with_events(&config.events);
+        }
+        let own = Self::new(config, starter);
         own.shut_down.send_replace(*self.shut_down.borrow());
         own
     }

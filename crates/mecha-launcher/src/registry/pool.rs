@@ -7,7 +7,8 @@ use std::sync::{Arc, Mutex, PoisonError};
 use futures_util::StreamExt;
 use futures_util::future::join_all;
 use futures_util::stream::FuturesUnordered;
-use mecha_config::Group;
+use mecha_config::{Group, Permissions};
+use mecha_mcp::tool::Described;
 use mecha_mcp::{McpError, McpErrorKind};
 
 use super::fast_path::Lease;
@@ -20,11 +21,14 @@ pub(super) struct Pool {
     pub(super) prefix: String,
     pub(super) members: Vec<ServerHandle>,
     is_group: bool,
+    /// Its session's permissions, if those allow only tools of it.
+    pub(super) only_tools: Option<Arc<Permissions>>,
     next_member: AtomicUsize,
     cached_union: Mutex<CachedUnion>,
 }
 
-/// A group's last union, since every call needs one and making it copies every tool.
+/// A group's last union, or the permitted part of a list. Every call needs it, and making it
+/// goes through every tool.
 #[derive(Default)]
 struct CachedUnion {
     of: Vec<Arc<ToolSet>>,
@@ -59,6 +63,7 @@ pub(super) fn all<'a>(
                         prefix,
                         members: vec![handle.clone()],
                         is_group,
+                        only_tools: None,
                         next_member: AtomicUsize::new(0),
                         cached_union: Mutex::default(),
                     });
@@ -78,11 +83,34 @@ impl Pool {
         if self.members.iter().all(|member| own(member).is_none()) {
             return self.clone();
         }
+        self.copy(self.members.iter().map(|it| own(it).unwrap_or(it).clone()).collect(), None)
+    }
+
+    /// What `permissions` leave of this pool.
+    pub(super) fn under(self: &Arc<Self>, permissions: &Arc<Permissions>) -> Option<Arc<Self>> {
+        if permissions.allows_all_of(&self.name) {
+            return Some(self.clone());
+        }
+        let narrowed = || self.copy(self.members.clone(), Some(permissions.clone()));
+        permissions.allows_any_of(&self.name).then(narrowed)
+    }
+
+    /// Whether its session may see and call this tool.
+    pub(super) fn shows(&self, tool: &Described) -> bool {
+        self.only_tools.as_ref().is_none_or(|permissions| self.allows(permissions, tool))
+    }
+
+    pub(super) fn allows(&self, permissions: &Permissions, tool: &Described) -> bool {
+        permissions.allows_tool(&self.name, &tool.definition.name, &tool.name)
+    }
+
+    fn copy(&self, members: Vec<ServerHandle>, only_tools: Option<Arc<Permissions>>) -> Arc<Self> {
         Arc::new(Self {
             name: self.name.clone(),
             prefix: self.prefix.clone(),
-            members: self.members.iter().map(|it| own(it).unwrap_or(it).clone()).collect(),
+            members,
             is_group: self.is_group,
+            only_tools,
             next_member: AtomicUsize::new(0),
             cached_union: Mutex::default(),
         })
@@ -119,7 +147,11 @@ impl Pool {
     /// Its tools, for routing a call. A group does not wait for a member if another's are known.
     pub(super) async fn tool_set(&self, want: Want) -> Result<Arc<ToolSet>, McpError> {
         if let Some(server) = self.server() {
-            return Ok(server.need(want).await?.tool_set);
+            let all = server.need(want).await?.tool_set;
+            return match self.only_tools {
+                None => Ok(all),
+                Some(_) => self.join(vec![all]).ok_or_else(|| self.no_member(None)),
+            };
         }
         if want == Want::Tools {
             let known =
@@ -134,12 +166,18 @@ impl Pool {
     }
 
     fn join(&self, mut tool_sets: Vec<Arc<ToolSet>>) -> Option<Arc<ToolSet>> {
-        if !self.is_group {
+        if !self.is_group && self.only_tools.is_none() {
             return tool_sets.pop();
         }
         let mut cached_union = self.cached_union.lock().unwrap_or_else(PoisonError::into_inner);
         if !cached_union.of.iter().map(Arc::as_ptr).eq(tool_sets.iter().map(Arc::as_ptr)) {
-            let union = ToolSet::union(&self.prefix, &tool_sets).map(Arc::new);
+            let mut union = match self.is_group {
+                true => ToolSet::union(&self.prefix, &tool_sets).map(Arc::new),
+                false => tool_sets.first().cloned(),
+            };
+            if self.only_tools.is_some() {
+                union = union.map(|all| Arc::new(all.only(|tool| self.shows(tool))));
+            }
             *cached_union = CachedUnion { of: tool_sets, union };
         }
         cached_union.union.clone()

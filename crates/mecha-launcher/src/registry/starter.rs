@@ -13,7 +13,7 @@ use tokio::sync::oneshot;
 use super::RegistryConfig;
 use crate::mcp::McpClient;
 use crate::prepared::PreparedServer;
-use crate::sandbox::Sandbox;
+use crate::sandbox::{Events, Sandbox};
 use crate::target::ResolvedTarget;
 
 /// Dropped once every process of a start is gone.
@@ -25,6 +25,9 @@ pub(super) trait Starter: Send + Sync {
     fn roots(&self) -> Roots {
         Roots::default()
     }
+
+    /// The same, with its servers' events going to `events`.
+    fn with_events(self: Arc<Self>, events: &Events) -> Arc<dyn Starter>;
 
     /// What the definition resolves to, without fetching anything.
     async fn target(&self, definition: &Definition) -> Option<ResolvedTarget>;
@@ -57,6 +60,10 @@ impl SandboxStarter {
 impl Starter for SandboxStarter {
     fn roots(&self) -> Roots {
         self.1.clone()
+    }
+
+    fn with_events(self: Arc<Self>, events: &Events) -> Arc<dyn Starter> {
+        Arc::new(Self(RegistryConfig { events: events.clone(), ..self.0.clone() }, self.roots()))
     }
 
     async fn target(&self, definition: &Definition) -> Option<ResolvedTarget> {

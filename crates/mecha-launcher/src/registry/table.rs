@@ -1,10 +1,10 @@
 //! Which instance of which server stands behind each name, for the registry, for each tenant,
 //! and for each session that has instances of its own.
 
-use std::collections::HashMap;
+use std::collections::{BTreeMap, HashMap, HashSet};
 use std::sync::Arc;
 
-use mecha_config::{Definition, Group, Interlock};
+use mecha_config::{Definition, Group, Interlock, Permissions};
 
 use super::handle::{Done, ServerHandle, Setting};
 use super::pool::{self, Pool};
@@ -18,11 +18,12 @@ pub(super) struct Table {
     /// An instance of every server, for whoever has none of their own.
     pub(super) common: Instances,
     /// Each tenant's instances of the servers that only its own sessions may share.
-    pub(super) tenants: Vec<Instances>,
+    pub(super) tenants: BTreeMap<Tenant, Instances>,
     /// The instances of servers with `share = false`, by the isolated session that has them.
     isolated: HashMap<u64, Instances>,
+    /// The last number that a tenant or a session was given.
     opened: u64,
-    /// Instances whose session is over, and which may not have ended yet.
+    /// Instances whose session or tenant is over, and which may not have ended yet.
     leaving: Vec<ServerHandle>,
 }
 
@@ -31,6 +32,8 @@ pub(super) struct Instances {
     pub(super) shared: Arc<Shared>,
     /// The tenant of the session that has them.
     pub(super) tenant: Option<Tenant>,
+    /// What that session may use. `None` is everything.
+    pub(super) permissions: Option<Arc<Permissions>>,
     /// Sets their private homes and cached lists apart.
     home_scope: Option<String>,
     /// A name always keeps its supervisor, so that a new server of that name waits for the old to
@@ -48,7 +51,7 @@ impl Table {
             groups: Vec::new(),
             interlock: Interlock::default(),
             common: Instances::new(shared, None, None),
-            tenants: Vec::new(),
+            tenants: BTreeMap::new(),
             isolated: HashMap::new(),
             opened: 0,
             leaving: Vec::new(),
@@ -61,35 +64,68 @@ impl Table {
         self.common.active = active.map(|(handle, _)| handle.clone()).collect();
         let unprefixed = self.common.shared.config.unprefixed;
         self.common.pools = pool::all(self.common.active.iter(), &self.groups, unprefixed).into();
-        for own in &mut self.tenants {
+        for own in self.tenants.values_mut() {
             closing.extend(own.follow(&self.common, &self.common, is_per_tenant));
         }
         for own in self.isolated.values_mut() {
-            let above = own.tenant.and_then(|Tenant(at)| self.tenants.get(at));
+            let above = own.tenant.and_then(|tenant| self.tenants.get(&tenant));
             closing.extend(own.follow(&self.common, above.unwrap_or(&self.common), is_per_session));
         }
     }
 
     /// Adds a tenant.
-    pub(super) fn add_tenant(&mut self, shared: Arc<Shared>, home_scope: String) {
-        let mut own = Instances::new(shared, None, Some(home_scope));
+    pub(super) fn add_tenant(
+        &mut self,
+        shared: impl FnOnce(Tenant) -> Arc<Shared>,
+        home_scope: String,
+    ) -> Tenant {
+        self.opened += 1;
+        let mut own = Instances::new(shared(Tenant(self.opened)), None, Some(home_scope));
         own.follow(&self.common, &self.common, is_per_tenant);
-        self.tenants.push(own);
+        self.tenants.insert(Tenant(self.opened), own);
+        Tenant(self.opened)
+    }
+
+    /// Tells the instances of a tenant and of its sessions to close, as [`close`](Self::close) does.
+    pub(super) fn remove_tenant(&mut self, tenant: Tenant) -> Vec<Instances> {
+        let sessions = self.isolated.extract_if(|_, own| own.tenant == Some(tenant));
+        let all: Vec<_> = sessions.map(|(_, it)| it).chain(self.tenants.remove(&tenant)).collect();
+        all.iter().for_each(|own| self.dismiss(own));
+        all
     }
 
     /// What the sessions of a tenant share, or those of none.
     pub(super) fn of_tenant(&self, tenant: Option<Tenant>) -> &Instances {
-        tenant.and_then(|Tenant(at)| self.tenants.get(at)).unwrap_or(&self.common)
+        tenant.and_then(|tenant| self.tenants.get(&tenant)).unwrap_or(&self.common)
     }
 
-    /// Adds an isolated session, and gives its number.
+    /// Adds an isolated session, and gives its number. That of a removed tenant is closed.
     pub(super) fn open(&mut self, shared: Arc<Shared>, tenant: Option<Tenant>) -> u64 {
+        self.opened += 1;
+        if tenant.is_some_and(|tenant| !self.tenants.contains_key(&tenant)) {
+            return self.opened;
+        }
         let above = self.of_tenant(tenant);
         let mut own = Instances::new(shared, tenant, above.home_scope.clone());
         own.follow(&self.common, above, is_per_session);
-        self.opened += 1;
         self.isolated.insert(self.opened, own);
         self.opened
+    }
+
+    /// Sets what a session may use, and says whether that is a change.
+    pub(super) fn restrict(&mut self, number: u64, permissions: Permissions) -> bool {
+        let permissions = (permissions != Permissions::all()).then(|| Arc::new(permissions));
+        let own = self.isolated.get_mut(&number);
+        let Some(own) = own.filter(|own| own.permissions != permissions) else { return false };
+        own.permissions = permissions;
+        let above = own.tenant.and_then(|tenant| self.tenants.get(&tenant));
+        own.follow(&self.common, above.unwrap_or(&self.common), is_per_session);
+        own.handles().filter(|it| own.find(&it.name).is_none()).for_each(|it| drop(it.stop()));
+        true
+    }
+
+    pub(super) fn sessions_of(&self, tenant: Tenant) -> impl Iterator<Item = &Instances> {
+        self.isolated.values().filter(move |own| own.tenant == Some(tenant))
     }
 
     pub(super) fn of_session(&self, number: u64) -> Option<&Instances> {
@@ -99,10 +135,14 @@ impl Table {
     /// Tells a session's instances to close. They hold a host, so drop them once the table is free.
     pub(super) fn close(&mut self, number: u64) -> Option<Instances> {
         let own = self.isolated.remove(&number)?;
+        self.dismiss(&own);
+        Some(own)
+    }
+
+    fn dismiss(&mut self, own: &Instances) {
         own.shared.shut_down.send_replace(true);
         self.leaving.retain(|handle| !handle.is_gone());
         self.leaving.extend(own.handles().cloned());
-        Some(own)
     }
 
     /// Tells every instance to close, and gives them all.
@@ -117,7 +157,7 @@ impl Table {
     }
 
     fn all(&self) -> impl Iterator<Item = &Instances> {
-        [&self.common].into_iter().chain(&self.tenants).chain(self.isolated.values())
+        [&self.common].into_iter().chain(self.tenants.values()).chain(self.isolated.values())
     }
 }
 
@@ -132,7 +172,7 @@ fn is_per_session(definition: &Definition) -> bool {
 impl Instances {
     fn new(shared: Arc<Shared>, tenant: Option<Tenant>, home_scope: Option<String>) -> Self {
         let (handles, active, pools) = Default::default();
-        Self { shared, tenant, home_scope, handles, active, pools }
+        Self { shared, tenant, permissions: None, home_scope, handles, active, pools }
     }
 
     pub(super) fn handles(&self) -> impl Iterator<Item = &ServerHandle> {
@@ -202,7 +242,18 @@ impl Instances {
         self.active =
             above.active.iter().map(|handle| own(handle).unwrap_or(handle).clone()).collect();
         self.pools = above.pools.iter().map(|pool| pool.with(own)).collect();
+        if let Some(permissions) = &self.permissions {
+            self.active = self.permitted(permissions);
+            self.pools = self.pools.iter().filter_map(|pool| pool.under(permissions)).collect();
+        }
         closing
+    }
+
+    /// Those in use of which `permissions` allow anything.
+    pub(super) fn permitted(&self, permissions: &Permissions) -> Vec<ServerHandle> {
+        let pools = self.pools.iter().filter(|pool| permissions.allows_any_of(&pool.name));
+        let names: HashSet<_> = pools.flat_map(|pool| &pool.members).map(|it| &it.name).collect();
+        self.active.iter().filter(|handle| names.contains(&handle.name)).cloned().collect()
     }
 
     /// Whether one of these is in use under `name`.

@@ -58,7 +58,7 @@ impl ToolSet {
             Some(false) => Location::Unconfined,
             Some(true) => Location::Confined,
         };
-        let all = Self::of(tools, info, location, own);
+        let all = Self::of(tools.into_iter().map(Arc::new).collect(), info, location, own);
         Self {
             unknown: all.capabilities.widen(tool::unhinted(&server, grants)),
             is_filtered: server.enabled_tools.is_some() || !server.disabled_tools.is_empty(),
@@ -67,7 +67,12 @@ impl ToolSet {
         }
     }
 
-    fn of(tools: Vec<Described>, info: ServerInfo, location: Location, own: Capabilities) -> Self {
+    fn of(
+        tools: Vec<Arc<Described>>,
+        info: ServerInfo,
+        location: Location,
+        own: Capabilities,
+    ) -> Self {
         let index = |key: fn(&Described) -> &String| {
             tools.iter().enumerate().map(|(at, tool)| (key(tool).clone(), at)).collect()
         };
@@ -75,7 +80,7 @@ impl ToolSet {
             (index(|tool| &tool.name), index(|tool| &tool.definition.name));
         let capabilities = tools.iter().fold(own, |all, tool| all.widen(tool.capabilities));
         Self {
-            tools: tools.into_iter().map(Arc::new).collect(),
+            tools,
             info,
             location,
             capabilities,
@@ -111,11 +116,17 @@ impl ToolSet {
             .iter()
             .fold(Capabilities::default(), |all, member| all.widen(member.capabilities));
         Some(Self::of(
-            tools,
+            tools.into_iter().map(Arc::new).collect(),
             members.first()?.info.clone(),
             members.iter().map(|member| member.location).max()?,
             own,
         ))
+    }
+
+    /// These of its tools, as if the server had nothing else.
+    pub(super) fn only(&self, is_kept: impl Fn(&Described) -> bool) -> Self {
+        let tools = self.tools.iter().filter(|tool| is_kept(tool)).cloned().collect();
+        Self::of(tools, self.info.for_tools_alone(), self.location, self.capabilities)
     }
 
     pub(super) fn named(&self, name: &str) -> Option<&Arc<Described>> {

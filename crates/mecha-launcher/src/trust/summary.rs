@@ -5,7 +5,10 @@
 
 use std::fmt::Debug;
 
-use mecha_config::{Backend, ConfigError, Definition, Entry, Loader, Remote, Snapshot, Workspace};
+use mecha_config::{
+    Backend, ConfigError, Definition, Entry, Loader, NamedToken, Oidc, Permissions, Remote,
+    Snapshot, TokenSource, Workspace,
+};
 use mecha_env::{inert, inert_line};
 
 /// What the file runs and grants, as text that is safe to print to a terminal.
@@ -23,7 +26,29 @@ pub fn summary(loader: &Loader, snapshot: &Snapshot) -> Result<String, ConfigErr
     for group in &file.groups {
         text += &format!("\ngroup {:?} of {:?}\n", group.name, group.members);
     }
+    for NamedToken { name, token, permissions, .. } in &file.callers.credentials {
+        let source = match token {
+            TokenSource::Variable(variable) => format!("the variable {variable:?}"),
+            TokenSource::File(file) => format!("{:?}", file.path),
+        };
+        text += &caller(&format!("credential {name:?}, with the token in {source}"), permissions);
+    }
+    if let Some(Oidc { issuer, groups, .. }) = &file.callers.oidc {
+        for (name, permissions) in groups {
+            text +=
+                &caller(&format!("whomever {issuer:?} puts in the group {name:?}"), permissions);
+        }
+    }
     Ok(inert(&text))
+}
+
+fn caller(who: &str, Permissions { servers, tools, .. }: &Permissions) -> String {
+    let tools = tools.iter().flat_map(|(of, all)| all.iter().map(move |it| format!("{of}__{it}")));
+    let [servers, tools] = [list(servers), list(tools)].map(|it| it.unwrap_or("none".into()));
+    format!(
+        "\n`serve --http` lets in {who}\n  {:<14}  {servers}\n  {:<14}  {tools}\n",
+        "servers", "tools"
+    )
 }
 
 type Rows = Vec<(&'static str, Option<String>)>;

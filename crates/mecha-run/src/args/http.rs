@@ -10,12 +10,19 @@ pub(crate) struct HttpFlags {
     #[arg(long = "http", id = "http", value_name = "ADDR")]
     pub(crate) address: Option<String>,
     /// Accept the bearer token in this variable; repeat it to give each client its own
-    /// [default: the one that `mecha-run token` prints]
+    /// [default: the config's `credentials` and `oidc`, or else the one that `mecha-run token` prints]
     #[arg(long, value_name = "VAR", requires = "http")]
     pub(crate) token_env: Vec<String>,
     /// Ask for no token; on a loopback address only
     #[arg(long, requires = "http", conflicts_with = "token_env")]
     pub(crate) no_auth: bool,
+    /// The URL that clients are given, such as `https://mcp.example.com/mcp`: its host is accepted, and
+    /// with `oidc` it is the resource that they log in for
+    #[arg(long, value_name = "URL", requires = "http")]
+    pub(crate) public_url: Option<String>,
+    /// A proxy in front has TLS, and adds each client's address to X-Forwarded-For
+    #[arg(long, requires = "http")]
+    pub(crate) behind_tls_proxy: bool,
     /// Also accept this name in the Host header, such as a proxy's
     #[arg(long, value_name = "HOST", requires = "http")]
     pub(crate) accept_host: Vec<String>,

@@ -166,7 +166,10 @@ fn line(record: &Record, width: usize) -> String {
         Activity::Call { .. } | Activity::Lost { .. } => Tone::Warning,
         Activity::Exited { .. } | Activity::Denied { .. } => Tone::Bad,
     };
-    let (word, detail) = record.activity.in_words();
+    let (word, mut detail) = record.activity.in_words();
+    if let Some(caller) = &record.caller {
+        detail = format!("[{caller}] {detail}");
+    }
     let (time, name) = (humantime::format_rfc3339_seconds(record.time), inert_line(&record.server));
     let [after_name, after_word] =
         [width.saturating_sub(name.width()), "started".len() - word.len()].map(|n| " ".repeat(n));

@@ -1,34 +1,47 @@
 //! From the flags of `serve --http` to a listener and its config.
 
-use std::collections::HashMap;
 use std::io;
 use std::net::{Ipv4Addr, SocketAddr};
+use std::sync::Arc;
 
-use mecha_gateway::{Access, Gateway, HttpConfig, HttpLimits, Token};
+use mecha::config::Callers;
+use mecha_gateway::{Gateway, HttpConfig, HttpLimits};
 use tokio::net::TcpListener;
 
+use super::access::Admission;
 use crate::args::HttpFlags;
 use crate::failure::Failure;
-use crate::{output, token};
-
-/// A shorter token could be guessed, since wrong ones cost a caller nothing.
-const MIN_TOKEN_CHARS: usize = 16;
+use crate::output;
 
 /// A bound address that is not served yet.
 pub(super) struct Listening {
     listener: TcpListener,
     address: SocketAddr,
     config: HttpConfig,
+    pub(super) admission: Arc<Admission>,
 }
 
 impl Listening {
     /// `None` without `--http`.
-    pub(super) async fn open(flags: &HttpFlags) -> Result<Option<Self>, Failure> {
+    pub(super) async fn open(
+        flags: &HttpFlags,
+        callers: &Callers,
+    ) -> Result<Option<Self>, Failure> {
         let Some(address) = &flags.address else { return Ok(None) };
         let address = parse_address(address)?;
+        if flags.no_auth && !is_loopback(address) {
+            return Err(Failure::usage(format!(
+                "`--no-auth` is for a loopback address only, and {address} is not one"
+            ))
+            .with_help("leave `--no-auth` out, or listen on 127.0.0.1"));
+        }
+        let limits = limits(&flags.http_limit)?;
+        let admission = Arc::new(Admission::new(flags, callers)?);
         let config = HttpConfig {
-            limits: limits(&flags.http_limit)?,
-            access: access(flags, address)?,
+            limits,
+            access: admission.access(),
+            public_url: flags.public_url.clone(),
+            behind_tls_proxy: flags.behind_tls_proxy,
             hosts: flags.accept_host.clone(),
             origins: flags.allow_origin.clone(),
         };
@@ -38,7 +51,12 @@ impl Listening {
                 .with_help("give `--http` another address; port 0 takes a free one")
         };
         let listener = TcpListener::bind(address).await.map_err(bind_failed)?;
-        Ok(Some(Self { address: listener.local_addr().map_err(bind_failed)?, listener, config }))
+        Ok(Some(Self {
+            address: listener.local_addr().map_err(bind_failed)?,
+            listener,
+            config,
+            admission,
+        }))
     }
 
     pub(super) async fn serve(
@@ -46,7 +64,7 @@ impl Listening {
         gateway: Gateway,
         stop: impl Future<Output = ()>,
     ) -> Result<(), Failure> {
-        let Self { listener, address, config } = self;
+        let Self { listener, address, config, .. } = self;
         if !is_loopback(address) {
             tracing::warn!(
                 "{address} is open to the network, and this is plain HTTP: whoever is on the path \
@@ -80,63 +98,4 @@ fn limits(settings: &[String]) -> Result<HttpLimits, Failure> {
             .map_err(|error| Failure::usage(format!("`--http-limit {setting}`: {error}")))?;
     }
     Ok(limits)
-}
-
-fn access(flags: &HttpFlags, address: SocketAddr) -> Result<Access, Failure> {
-    if flags.no_auth && !is_loopback(address) {
-        return Err(Failure::usage(format!(
-            "`--no-auth` is for a loopback address only, and {address} is not one"
-        ))
-        .with_help("leave `--no-auth` out, or listen on 127.0.0.1"));
-    }
-    if flags.no_auth {
-        return Ok(Access::Open);
-    }
-    if flags.token_env.is_empty() {
-        let path = token::path()?;
-        let stored = Token::new(&token::stored(&path)?);
-        tracing::warn!("the bearer token is in {}; `mecha-run token` prints it", path.display());
-        return Ok(Access::Tokens(stored.into_iter().collect()));
-    }
-    let tokens = flags.token_env.iter().map(|name| from_env(name)).collect::<Result<_, _>>()?;
-    refuse_duplicates(&flags.token_env)?;
-    Ok(Access::Tokens(tokens))
-}
-
-/// Clients with one token are one client: each could use the other's sessions.
-fn refuse_duplicates(names: &[String]) -> Result<(), Failure> {
-    let mut seen = HashMap::new();
-    for name in names {
-        if let Some(first) = seen.insert(std::env::var_os(name), name) {
-            let (first, second) = (shown(first), shown(name));
-            let cause = format!("`--token-env`: {first} and {second} hold the same token");
-            return Err(Failure::usage(cause)
-                .with_help("give each client a token of its own, or name the variable once"));
-        }
-    }
-    Ok(())
-}
-
-/// Text that does not look like a variable's name may be the token itself, so it is not shown.
-fn shown(name: &str) -> &str {
-    let is_name =
-        name.bytes().all(|it| it.is_ascii_uppercase() || it.is_ascii_digit() || it == b'_');
-    if is_name { name } else { "the variable" }
-}
-
-fn from_env(name: &str) -> Result<Token, Failure> {
-    let shown = shown(name);
-    let refuse = |why| {
-        Failure::usage(format!("`--token-env`: {shown} {why}")).with_help(
-            "name a variable that holds the token, or leave the flag out to have one made",
-        )
-    };
-    let secret = std::env::var_os(name).filter(|it| !it.is_empty());
-    let secret = secret.ok_or_else(|| refuse("is not set, or is empty"))?;
-    if secret.len() < MIN_TOKEN_CHARS {
-        tracing::warn!("the token in {shown} has fewer than {MIN_TOKEN_CHARS} characters");
-    }
-    // Private homes are keyed by the variable's name, so they survive a change of the secret.
-    let token = secret.to_str().and_then(Token::new).map(|token| token.named(name));
-    token.ok_or_else(|| refuse("holds a space, or something other than visible ASCII"))
 }

@@ -1,5 +1,6 @@
 //! `mecha-run serve`: be one MCP server in front of the target's.
 
+mod access;
 mod http;
 
 use std::path::{Path, PathBuf};
@@ -10,11 +11,12 @@ use mecha::config::{ConfigFile, Dialect, Limits, Loader, Snapshot};
 use mecha::env::HostEnv;
 use mecha::registry::{AskHosts, Registry, RegistryConfig};
 use mecha_adopt::{Listener, Live, Notice, Source};
-use mecha_gateway::Gateway;
+use mecha_gateway::{Gateway, HttpLimits};
 use mecha_packages::Store;
 use rustix::process::Signal;
 use tokio::sync::Notify;
 
+use self::access::Admission;
 use self::http::Listening;
 use crate::args::ServeFlags;
 use crate::failure::{Code, Failure};
@@ -29,7 +31,7 @@ pub(crate) async fn run(flags: ServeFlags) -> Result<Code, Failure> {
     let listener = listen(&flags);
     let mut target = resolve(&flags)?;
     let mut signals = hang_ups.and(TERMINATING)?;
-    let listening = Listening::open(&flags.http).await?;
+    let listening = Listening::open(&flags.http, &target.file.callers).await?;
     if flags.pin {
         tokio::select! {
             pinned = pin_on_first_use(&flags, &mut target) => pinned?,
@@ -65,10 +67,10 @@ pub(crate) async fn run(flags: ServeFlags) -> Result<Code, Failure> {
 
     let mut code = Code::SUCCESS;
     if let Some(listening) = listening {
-        let stop = Notify::new();
+        let (stop, admission) = (Notify::new(), listening.admission.clone());
         let forced_shutdown = async {
             code = until_stopped(&mut signals, async || {
-                reload(&flags, &live, &here, &mut files, &registry).await
+                reload(&flags, &live, &here, &mut files, &registry, Some(&admission)).await
             })
             .await;
             stop.notify_one();
@@ -84,7 +86,7 @@ pub(crate) async fn run(flags: ServeFlags) -> Result<Code, Failure> {
     }
     let stop = async {
         code = until_stopped(&mut signals, async || {
-            reload(&flags, &live, &here, &mut files, &registry).await
+            reload(&flags, &live, &here, &mut files, &registry, None).await
         })
         .await
     };
@@ -179,10 +181,11 @@ fn origins(target: &Target) -> Vec<PathBuf> {
 }
 
 fn config(flags: &ServeFlags, target: Target) -> ConfigFile {
-    descriptors::raise_limit(
-        target.definitions().map(|it| &it.sandbox),
-        flags.http.token_env.len().max(1),
-    );
+    let callers = &target.file.callers;
+    let of_oidc = callers.oidc.as_ref().map_or(0, |_| HttpLimits::default().sessions);
+    let of_config = flags.http.address.as_ref().map_or(0, |_| callers.credentials.len() + of_oidc);
+    let people = flags.http.token_env.len() + of_config;
+    descriptors::raise_limit(target.definitions().map(|it| &it.sandbox), people.max(1));
     crate::log::name_servers(target.servers().nth(1).is_some());
     target.log_notes();
     crate::history::note_origins(&target);
@@ -212,6 +215,7 @@ async fn reload(
     here: &Path,
     files: &mut Vec<PathBuf>,
     registry: &Registry,
+    admission: Option<&Admission>,
 ) {
     // The working directory may have been replaced, and this process is still in the old one.
     let entered = std::env::set_current_dir(here)
@@ -230,7 +234,7 @@ async fn reload(
                 Err(Failure::usage(format!("{} is gone or no longer trusted", lost.display())))
             }
             None if live.changes() != changes => Err(Failure::usage("a grant changed meanwhile")),
-            None => Ok(target),
+            None => admission.map_or(Ok(()), |it| it.reload(&target.file.callers)).map(|()| target),
         }
     });
     match reloaded {

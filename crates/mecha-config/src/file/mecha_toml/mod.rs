@@ -1,5 +1,6 @@
 //! `mecha.toml`. The format is ours, so a mistake anywhere fails the whole file.
 
+mod callers;
 mod remote;
 mod sandbox;
 mod schema;
@@ -15,7 +16,8 @@ use super::tree::Node;
 use super::{ConfigFile, Result};
 use crate::{ConfigError, Group, LIMIT_NAMES, Limits, set_limit};
 
-const KEYS: &[&str] = &["servers", "sandbox", "limits", "groups", "interlock", "ask_hosts"];
+const KEYS: &[&str] =
+    &["servers", "sandbox", "limits", "groups", "interlock", "ask_hosts", "credentials", "oidc"];
 const GROUP_KEYS: &[&str] = &["members"];
 
 pub(super) fn read(root: &Node, location: &Location) -> Result<ConfigFile> {
@@ -32,7 +34,7 @@ pub(super) fn read(root: &Node, location: &Location) -> Result<ConfigFile> {
             "limits" => limits(field, &mut defaults.server.limits)?,
             "interlock" => (file.interlock, file.sets_interlock) = (field.parse(str::parse)?, true),
             "ask_hosts" => defaults.server.ask_hosts = field.boolean()?,
-            "servers" | "groups" => {}
+            "servers" | "groups" | "credentials" | "oidc" => {}
             _ => return Err(unknown(field, KEYS)),
         }
     }
@@ -45,6 +47,7 @@ pub(super) fn read(root: &Node, location: &Location) -> Result<ConfigFile> {
     for table in root.fields_of("groups")? {
         file.groups.push(group(table, &names)?);
     }
+    file.callers = callers::read(root, location, &file)?;
     Ok(file)
 }
 

@@ -8,7 +8,7 @@ pub const MECHA_TOML_SCHEMA: &str = include_str!("../../../mecha.schema.json");
 mod tests {
     use std::collections::BTreeSet;
 
-    use super::super::{GROUP_KEYS, KEYS, remote, sandbox, server};
+    use super::super::{GROUP_KEYS, KEYS, callers, remote, sandbox, server};
     use super::*;
     use crate::file::syntax;
     use crate::file::tree::Node;
@@ -23,6 +23,9 @@ mod tests {
         ("capabilities", server::CAPABILITY_KEYS, "[servers.a.capabilities]"),
         ("oauth", remote::OAUTH_KEYS, "[servers.a]\nurl = 'http://a'\n[servers.a.oauth]"),
         ("group", GROUP_KEYS, "[groups.a]"),
+        ("credential", callers::CREDENTIAL_KEYS, "[credentials.a]"),
+        ("oidc", callers::OIDC_KEYS, "[oidc]"),
+        ("oidc_group", callers::OIDC_GROUP_KEYS, "[oidc.groups.a]"),
     ];
 
     fn properties(name: &str) -> Vec<Node> {

@@ -69,7 +69,7 @@ impl Session {
     }
 
     /// Reads its instances, unless it is closed.
-    fn instances<T>(&self, read: impl FnOnce(&Instances) -> T) -> Option<T> {
+    pub(super) fn instances<T>(&self, read: impl FnOnce(&Instances) -> T) -> Option<T> {
         let table = self.0.registry.table();
         let instances = self.0.number.map_or(Some(&table.common), |own| table.of_session(own));
         instances.filter(|_| !self.0.closed.load(Ordering::Relaxed)).map(read)

@@ -3,6 +3,7 @@
 mod instances;
 mod interlock_mode;
 mod only_server;
+mod permissions;
 mod requests;
 mod sending;
 
@@ -24,6 +25,7 @@ use super::rounds::Rounds;
 use super::seen::Seen;
 use super::tool_set::{Location, ToolSet};
 use super::{Ask, Registry, no_such_server};
+use crate::sandbox::Events;
 use crate::tool::{self, Route, Tool, ToolCtx, ToolOutput};
 
 /// One conversation. Clones and the tools that it lists share its interlock.
@@ -33,6 +35,8 @@ pub struct Session(Arc<Inner>);
 struct Inner {
     registry: Registry,
     ask: Option<Arc<dyn Ask>>,
+    /// They name its tenant's caller.
+    events: Events,
     history: History,
     rounds: Rounds,
     seen: Seen,
@@ -73,9 +77,14 @@ pub struct Served {
 }
 
 impl Session {
-    pub(super) fn new(registry: Registry, ask: Option<Arc<dyn Ask>>, number: Option<u64>) -> Self {
+    pub(super) fn new(
+        registry: Registry,
+        ask: Option<Arc<dyn Ask>>,
+        number: Option<u64>,
+        events: Events,
+    ) -> Self {
         let (history, rounds, seen, closed) = Default::default();
-        Self(Arc::new(Inner { registry, ask, history, rounds, seen, number, closed }))
+        Self(Arc::new(Inner { registry, ask, events, history, rounds, seen, number, closed }))
     }
 
     /// Every server's tools, or why they are missing. Only servers whose tools are not known yet
@@ -111,12 +120,13 @@ impl Session {
         ctx: &ToolCtx,
     ) -> Result<ToolOutput, McpError> {
         let ticket = self.0.history.arrive();
-        let (pool, tool) = match self.find(name).await {
+        let found = match self.find(name).await {
             Err(error) if error.kind() == McpErrorKind::NotFound && ctx.relays_unknown => {
-                self.unlisted(name).await.ok_or(error)?
+                self.unlisted(name).await.ok_or(error)
             }
-            found => found?,
+            found => found,
         };
+        let (pool, tool) = found.inspect_err(|_| self.record_refusal(name))?;
         self.checked_call(ticket, &pool, &tool, arguments, ctx).await
     }
 
@@ -208,8 +218,12 @@ impl Session {
 }
 
 fn no_such_tool(name: &str) -> McpError {
-    let name: String = inert_line(name).chars().take(128).collect();
-    McpError::new(McpErrorKind::NotFound, format!("there is no tool {name:?}"))
+    McpError::new(McpErrorKind::NotFound, format!("there is no tool {:?}", shown(name)))
+}
+
+/// A name that a client chose.
+fn shown(name: &str) -> String {
+    inert_line(name).chars().take(128).collect()
 }
 
 impl fmt::Debug for Session {

@@ -12,6 +12,7 @@ use super::Session;
 use crate::registry::handle::{ServerHandle, Want};
 use crate::registry::methods::Effect;
 use crate::registry::no_such_server;
+use crate::registry::pool::Pool;
 use crate::tool::{self, Tool, ToolCtx};
 
 /// How long a handshake waits for the drift check of a server that waits for the client. It may not
@@ -37,6 +38,11 @@ impl OnlyServer<'_> {
     /// while its own request is unanswered, this does not wait for their check, and leaves out the
     /// instructions of a pinned server.
     pub async fn connect(&self) -> Result<Arc<ServerInfo>, McpError> {
+        let info = self.start().await?;
+        Ok(visible(&*self.0.pool("")?, info))
+    }
+
+    async fn start(&self) -> Result<Arc<ServerInfo>, McpError> {
         let handle = self.handle()?;
         let waits_for_client = async {
             handle.connected().await;
@@ -67,7 +73,8 @@ impl OnlyServer<'_> {
 
     /// What it said of itself at its last start.
     pub fn info(&self) -> Option<Arc<ServerInfo>> {
-        self.handle().ok()?.info()
+        let pool = self.0.pool("").ok()?;
+        Some(visible(&pool, pool.server()?.info()?))
     }
 
     /// Its label, for the methods of [`Session`] that take one.
@@ -107,10 +114,15 @@ impl OnlyServer<'_> {
         }
         let (tools, route) =
             (entries.iter().filter_map(|(name, _)| checked.upstream(name)), self.0.route(&pool));
+        let tools = tools.filter(|tool| pool.shows(tool));
         Ok((page, tools.map(|tool| tool::served(tool.clone(), route.clone())).collect()))
     }
 
     fn handle(&self) -> Result<ServerHandle, McpError> {
         self.0.pool("")?.server().cloned().ok_or_else(|| no_such_server(""))
     }
+}
+
+fn visible(pool: &Pool, info: Arc<ServerInfo>) -> Arc<ServerInfo> {
+    if pool.only_tools.is_none() { info } else { Arc::new(info.for_tools_alone()) }
 }

@@ -138,6 +138,7 @@ impl Session {
         member: Option<&str>,
     ) -> Result<Lease, McpError> {
         let Outbound { pool, method, effect, ticket, is_cleared } = outbound;
+        self.check_method(pool, method)?;
         let (lease, tool_set) = pool.lease(None, member).await?;
         let Some(ticket) = ticket else { return Ok(lease) };
         let (capabilities, mode) =
@@ -147,6 +148,8 @@ impl Session {
         while !ticket.commit(call, mode, *is_cleared || mode == Interlock::Off) {
             *is_cleared = self.apply_interlock(ticket, mode, pool, call).await?;
         }
+        // The permissions may have changed while it waited for the server or the user.
+        self.check_method(pool, method)?;
         // On a retry, its own first attempt must not trip the interlock.
         *is_cleared |= capabilities.external_send;
         Ok(lease)

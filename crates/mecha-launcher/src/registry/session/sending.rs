@@ -1,12 +1,12 @@
 //! Sends a call: applies the interlock, leases a checked server, and emits the event.
 
 use mecha_config::Interlock;
-use mecha_mcp::tool::{Described, ToolCtx, ToolOutput};
+use mecha_mcp::tool::{Described, ToolCtx, ToolOutput, could_own};
 use mecha_mcp::{McpError, McpErrorKind};
 use serde_json::value::RawValue;
 use tokio::time::Instant;
 
-use super::{Session, no_such_tool};
+use super::{Session, no_such_tool, shown};
 use crate::registry::interlock::{Call, Ticket};
 use crate::registry::pool::Pool;
 use crate::sandbox::Events;
@@ -16,7 +16,20 @@ const MAX_RETRIES: usize = 5;
 
 impl Session {
     pub(super) fn events(&self) -> &Events {
-        &self.0.registry.0.shared.config.events
+        &self.0.events
+    }
+
+    /// Gives a tenant's call its event although no tool was found for it: the tool may be forbidden
+    /// or unknown, or its server may be down. A name that fits no server has none.
+    pub fn record_refusal(&self, name: &str) {
+        let table = self.0.registry.table();
+        let tenant = self.0.number.and_then(|number| table.of_session(number)?.tenant);
+        let owners = table.common.pools.iter().filter(|pool| could_own(&pool.prefix, name));
+        let server = tenant.and(owners.max_by_key(|pool| pool.prefix.len())).map(|it| it.label());
+        drop(table);
+        if let Some(server) = server {
+            self.events().emit(&server, mecha_state::events::call(shown(name), "refused", 0));
+        }
     }
 
     pub(super) async fn checked_call(
@@ -72,6 +85,10 @@ impl Session {
                     unlisted.as_ref().ok_or_else(|| no_such_tool(name))?
                 }
             };
+            // They may have changed while it waited for the server or the user.
+            if !self.is_permitted(|permissions| pool.allows(permissions, tool)) {
+                return Err(no_such_tool(name));
+            }
             let gained = lease.server.client.gained_capabilities();
             call.capabilities = call.capabilities.widen(listed.capabilities).widen(gained);
             if !ticket.commit(call, mode, cleared) {

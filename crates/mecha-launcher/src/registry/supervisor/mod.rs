@@ -104,6 +104,7 @@ impl Supervisor {
             state: initial_state(&setting),
             tool_set: None,
             info: None,
+            changes: 0,
             gate: Weak::new(),
         });
         let inbox =
@@ -144,15 +145,20 @@ impl Supervisor {
                     self.needs_initialize = false;
                     self.reset();
                     // The reload announced this while the server may still have been running.
-                    self.shared.changed.send_replace(());
+                    self.announce();
                 }
             }
         }
     }
 
+    fn announce(&self) {
+        self.status.send_modify(|status| status.changes += 1);
+        self.shared.changed.send_replace(());
+    }
+
     fn reset(&mut self) {
         if matches!(self.start_block.take(), Some(StartBlock::Blocked(_))) {
-            self.shared.changed.send_replace(());
+            self.announce();
         }
         self.failures = 0;
         self.enter(initial_state(&self.setting));
@@ -235,7 +241,7 @@ impl Supervisor {
         };
         self.status.send_modify(|status| status.tool_set = tool_set);
         if std::mem::replace(&mut self.has_published, true) && !same {
-            self.shared.changed.send_replace(());
+            self.announce();
         }
     }
 

@@ -154,6 +154,10 @@ impl World {
 
 #[async_trait]
 impl Starter for World {
+    fn with_events(self: Arc<Self>, _: &crate::sandbox::Events) -> Arc<dyn Starter> {
+        self
+    }
+
     async fn target(&self, definition: &Definition) -> Option<ResolvedTarget> {
         let mut plan = Plan::default();
         plan.details.env =

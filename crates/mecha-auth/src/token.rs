@@ -1,30 +1,36 @@
-//! A bearer token, and the only comparison that is made with one.
+//! A static bearer token.
 
 use std::fmt;
 
-use sha2::{Digest, Sha256};
-use subtle::ConstantTimeEq;
+use sha2::{Digest as _, Sha256};
 
-/// The index of the token that a client sent. Where none is needed, all clients have the same.
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub(super) struct Credential(pub(super) usize);
+/// A shorter token could be guessed, even at a limited rate.
+pub const MIN_TOKEN_CHARS: usize = 16;
+
+/// Tokens are kept and looked up only as this. So the time that a lookup takes tells nothing of a
+/// token's content or length.
+pub(crate) type Digest = [u8; 32];
+
+pub(crate) fn digest(secret: &str) -> Digest {
+    Sha256::digest(secret).into()
+}
 
 /// A bearer token that lets a client in. Only its digest is kept.
 #[derive(Clone)]
 pub struct Token {
-    digest: [u8; 32],
-    name: Option<String>,
+    pub(crate) digest: Digest,
+    pub(crate) name: Option<String>,
 }
 
 impl Token {
     /// `None` unless `secret` is one or more visible ASCII characters, which any client can send.
     pub fn new(secret: &str) -> Option<Self> {
         let fits = !secret.is_empty() && secret.bytes().all(|byte| byte.is_ascii_graphic());
-        fits.then(|| Self { digest: Sha256::digest(secret).into(), name: None })
+        fits.then(|| Self { digest: digest(secret), name: None })
     }
 
-    /// Names its credential. Servers' private homes follow the name, so they are still there after
-    /// the secret has changed.
+    /// Names its credential. Events name the caller by it. Servers' private homes follow the name,
+    /// so they are still there after the secret has changed.
     ///
     /// Without a name, a gateway's only token has the homes that the servers have on stdio, and one
     /// of several has homes that follow its secret.
@@ -33,24 +39,12 @@ impl Token {
         Self { name: Some(name.to_owned()), ..self }
     }
 
-    pub(super) fn name(&self) -> Option<&str> {
-        self.name.as_deref()
-    }
-
     /// Users' data is found by this, so a change to it needs a migration.
-    pub(super) fn home_scope(&self) -> String {
+    pub(crate) fn home_scope(&self) -> String {
         match &self.name {
             Some(name) => format!("token:{name}"),
             None => format!("token-hash:{}", hex::encode(&Sha256::digest(self.digest)[..16])),
         }
-    }
-
-    /// Which of `tokens` was sent. Digests are compared, each one whole, so the time that it takes
-    /// tells nothing of a token's content or length.
-    pub(super) fn find(tokens: &[Self], sent: &[u8]) -> Option<usize> {
-        let sent: [u8; 32] = Sha256::digest(sent).into();
-        let equal = tokens.iter().map(|token| bool::from(token.digest.ct_eq(&sent)));
-        equal.enumerate().fold(None, |found, (index, is_equal)| found.or(is_equal.then_some(index)))
     }
 }
 
