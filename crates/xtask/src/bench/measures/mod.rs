@@ -13,6 +13,7 @@ mod packages;
 mod results;
 mod scaling;
 mod secrets;
+mod workspace;
 
 use super::Fixture;
 use super::summary::Row;
@@ -27,6 +28,7 @@ pub(super) struct Measure {
 
 pub(super) const MEASURES: &[Measure] = &[
     Measure { name: "spawn", runs: 300, take: first_reply::take },
+    Measure { name: "workspace", runs: 100, take: workspace::take },
     Measure { name: "library", runs: 60, take: library::take },
     Measure { name: "pass-through", runs: 100, take: calls::pass_through },
     Measure { name: "stdio", runs: 100, take: calls::stdio },
@@ -42,6 +44,7 @@ pub(super) const MEASURES: &[Measure] = &[
     Measure { name: "scale-tools", runs: 10, take: scaling::tools },
     Measure { name: "scale-bytes", runs: 20, take: scaling::bytes },
     Measure { name: "docker", runs: 30, take: docker::take },
+    Measure { name: "node", runs: 40, take: packages::node },
     Measure { name: "npx", runs: 10, take: packages::npx },
     Measure { name: "uvx", runs: 10, take: packages::uvx },
 ];

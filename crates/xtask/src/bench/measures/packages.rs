@@ -1,46 +1,68 @@
-//! A prepared package, confined, beside its package runner with a warm cache, unconfined.
+//! A prepared package, confined, beside the same server unconfined.
 
-use std::path::PathBuf;
+use std::ffi::OsStr;
+use std::path::Path;
+use std::process::{Command, Stdio};
 
 use super::first_reply::{BEFORE, OURS, contender, table};
 use crate::bench::fixture::{Fixture, on_path};
 use crate::bench::summary::{Row, Target};
-use crate::{Result, registries};
+use crate::{Result, process, registries};
+
+const NPX_LINE: [&str; 4] = ["npx", "-y", "@modelcontextprotocol/server-filesystem", "."];
 
 pub(super) fn npx(fixture: &Fixture, runs: usize) -> Result<Vec<Row>> {
-    pair(fixture, runs, "npx", &["-y", "@modelcontextprotocol/server-filesystem", "."])
+    beside_runner(fixture, runs, &NPX_LINE)
 }
 
 pub(super) fn uvx(fixture: &Fixture, runs: usize) -> Result<Vec<Row>> {
-    pair(fixture, runs, "uvx", &["mcp-server-git"])
+    beside_runner(fixture, runs, &["uvx", "mcp-server-git"])
+}
+
+/// Beside the very installation that mecha made, with no package runner.
+pub(super) fn node(fixture: &Fixture, runs: usize) -> Result<Vec<Row>> {
+    let Some(node) = on_path("node") else { return Ok(Vec::new()) };
+    let ours = |before_line: &[&str]| {
+        let mut ours = command(fixture, &node, &fixture.mecha_run)?;
+        ours.args(before_line).arg("--").args(NPX_LINE);
+        Result::Ok(ours)
+    };
+    process::output(&mut ours(&["prepare"])?)?;
+    let plan: serde_json::Value =
+        serde_json::from_str(&process::output(&mut ours(&["explain", "--json"])?)?)?;
+    let mut direct = command(fixture, &node, &node)?;
+    direct.args([plan["servers"][0]["program"].as_str().ok_or("the plan has no program")?, "."]);
+    let contenders = vec![contender(OURS, ours(&[])?), contender("node, unconfined", direct)];
+    let table = table("a prepared npm server, to first reply", contenders, runs)?;
+    Ok(vec![table.compare(OURS, "node, unconfined", Target::AtMost(0.9))])
 }
 
 /// The rounds that are dropped fill both caches.
-fn pair(fixture: &Fixture, runs: usize, runner: &'static str, args: &[&str]) -> Result<Vec<Row>> {
-    let Some(dir) = on_path(runner).and_then(|path| path.parent().map(PathBuf::from)) else {
-        return Ok(Vec::new());
-    };
-    let path =
-        std::env::join_paths([dir, "/usr/local/bin".into(), "/usr/bin".into(), "/bin".into()])?;
-    let confined = |program: &PathBuf| {
-        let mut command = fixture.command(program);
-        command.args(["--", runner]);
-        command
-    };
-    let mut commands =
-        vec![(OURS, confined(&fixture.mecha_run)), (runner, fixture.command(runner))];
-    commands.extend(fixture.built.before.iter().map(|before| (BEFORE, confined(before))));
-    let contenders = commands.into_iter().map(|(name, mut command)| {
-        command.args(args).envs(registries::variables()).env("PATH", &path);
-        command.stderr(std::process::Stdio::null());
-        contender(name, command)
-    });
-    let title = format!("a line of `{runner}`, to first reply");
-    let table = table(&title, contenders.collect(), runs)?;
-    let before = fixture
-        .built
-        .before
-        .as_ref()
-        .map(|_| Row { target: Target::AtMost(1.05), ..table.also(OURS, BEFORE) });
+fn beside_runner(fixture: &Fixture, runs: usize, line: &[&'static str]) -> Result<Vec<Row>> {
+    let runner = line[0];
+    let Some(tool) = on_path(runner) else { return Ok(Vec::new()) };
+    let mut unconfined = command(fixture, &tool, runner)?;
+    unconfined.args(&line[1..]);
+    let mut contenders = Vec::new();
+    let before = fixture.built.before.as_ref();
+    for (name, program) in
+        [(OURS, &fixture.mecha_run)].into_iter().chain(before.map(|it| (BEFORE, it)))
+    {
+        let mut confined = command(fixture, &tool, program)?;
+        confined.arg("--").args(line);
+        contenders.push(contender(name, confined));
+    }
+    contenders.push(contender(runner, unconfined));
+    let table = table(&format!("a line of `{runner}`, to first reply"), contenders, runs)?;
+    let before = before.map(|_| Row { target: Target::AtMost(1.05), ..table.also(OURS, BEFORE) });
     Ok([table.compare(OURS, runner, Target::None)].into_iter().chain(before).collect())
+}
+
+/// `program`, with the registries, and with the directory of `tool` first on `PATH`.
+fn command(fixture: &Fixture, tool: &Path, program: impl AsRef<OsStr>) -> Result<Command> {
+    let system = ["/usr/local/bin", "/usr/bin", "/bin"].map(Path::new);
+    let path = std::env::join_paths(tool.parent().into_iter().chain(system))?;
+    let mut command = fixture.command(program);
+    command.envs(registries::variables()).env("PATH", path).stderr(Stdio::null());
+    Ok(command)
 }
