@@ -117,6 +117,7 @@ async fn prepare_recipe(
             path: None,
             pin: None,
             environment: None,
+            compile_cache: None,
         },
         server: McpServerConfig {
             command: recipe.command.clone().unwrap_or_else(|| recipe.name.clone()),
@@ -171,8 +172,15 @@ async fn prepare_recipe(
     prepared.server.command =
         if is_bare { program } else { found.dir.join(program) }.to_string_lossy().into_owned();
     let (version, path) = (Some(version), search_path(&found.dir.join(bin), request, platform));
-    prepared.package =
-        Package { version, integrity, path, dir: Some(found.dir), ..prepared.package };
+    let compile_cache = npm::compile_cache::of(&found.dir);
+    prepared.package = Package {
+        version,
+        integrity,
+        path,
+        compile_cache,
+        dir: Some(found.dir),
+        ..prepared.package
+    };
     Ok(Prepared { hold: Some(found.hold), ..prepared })
 }
 

@@ -1,6 +1,7 @@
 //! `npx` lines are fetched once, without running a package's code near a credential.
 #![cfg(test)]
 
+mod compile_cache;
 mod docker;
 mod git;
 mod lines;

@@ -8,11 +8,11 @@ use mecha_config::PinnedTree;
 use super::build::Build;
 use super::download::Downloader;
 use super::line::NO_INSTALL;
-use super::lockfile;
 use super::manifest::Manifest;
 use super::settings::Settings;
 use super::spec::{self, Source, Spec};
 use super::tree::Tree;
+use super::{compile_cache, lockfile};
 use crate::context::{InstallContext, failure};
 use crate::{Installed, Recipe, Result, files};
 
@@ -57,7 +57,11 @@ pub(crate) async fn install(
     drop(npm);
 
     build.run(context).await?;
-    Ok((with_entry_point(installed, recipe, context.dir)?, pinned))
+    let installed = with_entry_point(installed, recipe, context.dir)?;
+    if installed.program.starts_with(BIN) && !settings.ignore_scripts() {
+        compile_cache::fill(context, &installed.program).await?;
+    }
+    Ok((installed, pinned))
 }
 
 /// Downloads what the line allows, and returns the main package's folder.

@@ -4,6 +4,7 @@
 //! runs that code, and has neither.
 
 mod build;
+pub(crate) mod compile_cache;
 mod download;
 mod install;
 mod line;

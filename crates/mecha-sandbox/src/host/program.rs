@@ -49,6 +49,10 @@ impl Program {
         if let Some(path) = package.as_ref().and_then(|package| package.path.clone()) {
             this.provided.push(("PATH".into(), path, "the package's commands come first"));
         }
+        if let Some(cache) = package.as_ref().and_then(|package| package.compile_cache.clone()) {
+            let reason = "the package's compiled code, read-only";
+            this.provided.push(("NODE_COMPILE_CACHE".into(), cache.into(), reason));
+        }
         this.package = package;
         if planner.request.policy.browser {
             this.browser = Browser::find(planner, &this)?;

@@ -52,4 +52,7 @@ pub struct Package {
     /// The venv, if it holds what a `uv run` line was missing. No pin records that.
     #[serde(skip)]
     pub environment: Option<PathBuf>,
+    /// Node's compile cache, which lies in `dir`.
+    #[serde(skip)]
+    pub compile_cache: Option<PathBuf>,
 }
