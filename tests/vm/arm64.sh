@@ -10,8 +10,10 @@ unpack() { mmdebstrap --quiet --variant=extract --arch=arm64 --include="$1" "$re
 
 unpack linux-image-cloud-arm64 "$dir/packages"
 mv "$dir"/packages/boot/vmlinuz-* "$dir/kernel"
-rm -rf "$dir/packages"
 unpack busybox-static,libc6,libgcc-s1 "$dir/root"
+# A test runner's cache is an overlay.
+mv "$dir"/packages/lib/modules/*/kernel/fs/overlayfs/overlay.ko "$dir/root"
+rm -rf "$dir/packages"
 
 cd "$dir/root"
 mkdir -p proc sys tmp home/dev usr/local/bin
@@ -23,6 +25,7 @@ cat >init <<'END'
 #!/bin/busybox sh
 /bin/busybox --install -s /bin
 if mkdir /new 2>/dev/null; then
+    insmod /overlay.ko
     mount -t tmpfs -o mode=755 root /new
     cp -a /bin /lib /usr /etc /home /proc /sys /dev /tmp /init /guest.sh /new
     mkdir /new/new

@@ -46,7 +46,7 @@ check is_a_systemd_login
 check profile_loads_and_attaches
 check mecha-run doctor
 check tests confinement suite::native_keeps suite::the_suite_fails suite::the_network_flag \
-    supervised::openat2 supervised::equivalence::databases supervised::equivalence::the_supervisor
+    openat2::every_flag openat2::tars_calls equivalence::databases
 check tests egress names:: forwards::plain_tcp clients::curl secrets::the_host_gets
 # Those two are about cgroup v1. One at a time, since one measures its share of a core.
 check tests resources limits:: --skip=the_callers_own --skip=without_a_delegated --test-threads=1

@@ -9,6 +9,9 @@ import socket
 import ssl
 import sys
 
+# Made before any connection, since the relay waits only briefly for a client to name its host.
+TLS = ssl.create_default_context(cafile="site.pem")
+
 
 def page(connection, name, headers=""):
     connection.sendall(f"GET / HTTP/1.1\r\nHost: {name}\r\n{headers}\r\n".encode())
@@ -20,8 +23,7 @@ def http(connection, *names):
 
 
 def tls(connection, name):
-    context = ssl.create_default_context(cafile="site.pem")
-    return page(context.wrap_socket(connection, server_hostname=name), name)
+    return page(TLS.wrap_socket(connection, server_hostname=name), name)
 
 
 def websocket(connection, name):
