@@ -24,6 +24,7 @@ pub(crate) const PAGES: &[Page] = pages![
     "docs/history.md",
     "docs/manage.md",
     "docs/performance.md",
+    "docs/platforms.md",
     "docs/protect.md",
     "docs/releasing.md",
     "docs/testing.md",
