@@ -38,6 +38,7 @@ pub(super) async fn fill(context: &InstallContext<'_>, program: &Path) -> Result
         env: [("NODE_COMPILE_CACHE".into(), files::to_arg(&cache))].into(),
         writable: vec![cache.clone()],
         readable: vec![context.dir.to_owned(), preload],
+        runs_package_code: true,
         ..Step::default()
     };
     let granted = context.request.policy.clone();
