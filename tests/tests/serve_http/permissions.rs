@@ -209,6 +209,24 @@ fn a_group_is_permitted_as_one_server() {
 }
 
 #[test]
+fn a_task_of_a_permitted_tool_is_its_callers_for_as_long_as_that_is_permitted() {
+    let servers = entry("t").replace("server.py", "tasks.py") + "share = true\n";
+    let scene = team_scene(&servers, &[("own", "tools = ['t__slow']"), PEOPLE[0]]);
+    scene.write("tasks.py", include_str!("../serve/tasks.py"));
+    let gateway = Gateway::in_scene(&scene, "");
+    let (own, other) = (gateway.session_for("own"), gateway.session_for("all"));
+    let create = rpc("tools/call", json!({"name": "t__slow", "arguments": {}, "task": {}}));
+    let created = own.post(create).without("accept").send().reply();
+    let get = rpc("tasks/get", json!({"taskId": created["result"]["task"]["taskId"]}));
+    let has_it = |session: &Session| {
+        session.post(&get).without("accept").send().reply().get("result").is_some()
+    };
+    assert_eq!([&own, &other].map(has_it), [true, false], "{created}");
+    gateway.edit("tools = ['t__slow']", "");
+    eventually(|| (!has_it(&own)).then_some(()));
+}
+
+#[test]
 fn a_rotated_token_keeps_its_sessions_and_its_call_and_the_old_one_loses_its_stream() {
     let gateway = team("", "");
     let (session, new) = (gateway.session_for("only-a"), "a-new-token-for-the-same-name");

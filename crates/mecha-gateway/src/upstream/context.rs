@@ -4,7 +4,7 @@ use std::sync::{Arc, Mutex, OnceLock};
 use std::time::Duration;
 
 use mecha::mcp::{Host, McpError, McpErrorKind, Object, RpcError};
-use mecha::registry::Served;
+use mecha::registry::{self, Served};
 use mecha::tool::{Progress, ToolCtx, async_trait};
 use serde_json::Value;
 use serde_json::value::RawValue;
@@ -49,7 +49,7 @@ impl Context<'_> {
     pub(crate) async fn listen(self, id: &RawValue, params: Object) -> Option<Result<Answer>> {
         let mut request = InFlight::forwarding(self);
         request.ctx.timeout = Some(Duration::MAX);
-        request.host.subscription.get_or_init(|| id.to_owned());
+        request.host.subscription.get_or_init(|| (id.to_owned(), self.servers.registry.clone()));
         let ended = tokio::select! {
             ended = self.servers.registry.request("", "subscriptions/listen", params, &request.ctx) => ended,
             () = self.caller.client.disconnected() => Ok(Object::default().to_raw()),
@@ -102,8 +102,9 @@ struct RequestHost {
     table: Arc<InFlightTable>,
     server: Mutex<Option<String>>,
     is_transparent: bool,
-    /// The client's id for the request, if that is a `subscriptions/listen`.
-    subscription: OnceLock<Box<RawValue>>,
+    /// The client's id for the request, if that is a `subscriptions/listen`, and the session, whose
+    /// permissions may be narrowed while that lasts.
+    subscription: OnceLock<(Box<RawValue>, registry::Session)>,
 }
 
 impl InFlight {
@@ -213,7 +214,8 @@ impl Host for RequestHost {
     }
 
     fn notification(&self, server: &str, method: &str, params: Option<&RawValue>) {
-        if let Some(id) = self.subscription.get()
+        if let Some((id, session)) = self.subscription.get()
+            && session.may_use_all_of(server)
             && let Ok(Some(params)) = notifications::checked(server, method, params)
         {
             let params = tagged(id, Object::parse(&params).unwrap_or_default());
