@@ -24,6 +24,7 @@ pub mod secret_files;
 mod server;
 mod url;
 mod value;
+pub mod watch;
 
 pub use callers::{Callers, NamedToken, Oidc, Permissions, TokenSource};
 pub use error::{ConfigError, ConfigErrorKind};

@@ -11,7 +11,7 @@ use std::sync::{Mutex, PoisonError};
 use mecha_state::untrusted::{self, Follow};
 use mecha_state::walk::Walk;
 
-use crate::Encoding;
+use crate::{Backend, Definition, Encoding, Workspace};
 
 /// Linux passes no variable of twice this size to a program.
 const MAX_BYTES: u64 = 64 << 10;
@@ -50,6 +50,7 @@ pub fn read(path: &Path) -> SecretFile {
         let name = path.file_name().unwrap_or_default().to_string_lossy().into_owned();
         return SecretFile { text: Ok(name), links: Vec::new() };
     }
+    crate::watch::note(path);
     let (walk, found) = Walk::as_far_as_possible(path);
     let text = found.and_then(|()| untrusted::read(&walk.real, Follow::None, MAX_BYTES + 1));
     let hidden = match volume(&walk) {
@@ -69,9 +70,27 @@ pub fn read(path: &Path) -> SecretFile {
     SecretFile { text: decode(text), links }
 }
 
+/// Sets [`Definition::secret_files`], for a server that is started in `here`.
+pub fn note_in_grants(definition: &mut Definition, here: &Path) {
+    let Definition { server, sandbox, secret_files, .. } = definition;
+    let is_confined = server.remote.is_none() && sandbox.kind != Backend::None;
+    if !is_confined || known(|known| known.hidden.is_empty()) {
+        return;
+    }
+    let workspace = match &sandbox.workspace {
+        Workspace::Given => Some(here),
+        Workspace::Dir(dir) => Some(dir.as_path()),
+        Workspace::None => None,
+    };
+    let grants = sandbox.ro.iter().chain(&sandbox.rw).map(PathBuf::as_path).chain(workspace);
+    let grants = Vec::from_iter(grants.filter_map(|path| here.join(path).canonicalize().ok()));
+    let is_granted = |path: &&PathBuf| grants.iter().any(|grant| path.starts_with(grant));
+    *secret_files = known(|known| known.hidden.iter().filter(is_granted).cloned().collect());
+}
+
 /// The Kubernetes volume that a path ends in. There `NAME` is a link to `..data/NAME`, and each
 /// update points `..data` at a new directory `..TIME`, so a file has no lasting real path.
-pub fn volume(walk: &Walk) -> Option<&Path> {
+fn volume(walk: &Walk) -> Option<&Path> {
     let volume = walk.links.iter().rfind(|link| link.path.ends_with("..data"))?.path.parent()?;
     let version = walk.real.strip_prefix(volume).ok()?.iter().next();
     version.is_none_or(|name| name.as_encoded_bytes().starts_with(b"..")).then_some(volume)

@@ -48,4 +48,4 @@ use mecha_gateway_proto as protocol;
 
 pub use crate::gateway::Gateway;
 #[cfg(feature = "http")]
-pub use crate::http::{Access, HttpConfig, HttpLimits};
+pub use crate::http::{Access, Health, HttpConfig, HttpLimits, Tls};

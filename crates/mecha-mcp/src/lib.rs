@@ -22,7 +22,7 @@ pub use host::Host;
 pub use mecha_proto::{
     Hints, Object, Revision, RpcError, ServerInfo, ToolDefinition, meta, revision,
 };
-pub use requests::Epoch;
+pub use requests::{CEILING_FACTOR, Epoch};
 pub use transport::{SERVER_LOG, ServerProcess, Streams};
 
 /// How a text block starts that is mecha's, and not the server's.

@@ -10,7 +10,7 @@ use crate::tool::{Described, ToolCtx, ToolOutput, bad_arguments};
 use crate::{Client, McpError, tasks};
 
 /// Unless the config says otherwise, progress keeps a call alive for this many timeouts.
-const CEILING_FACTOR: u32 = 10;
+pub const CEILING_FACTOR: u32 = 10;
 
 /// How often a server's tools have changed, or may have.
 ///

@@ -13,7 +13,14 @@ use crate::failure::Failure;
 type Log = Box<dyn Fn(&Event) + Send + Sync>;
 
 pub(crate) fn open(path: Option<&Path>) -> Result<Events, Failure> {
-    Ok(crate::history::recorded(path.map(open_log).transpose()?))
+    open_with(path, None)
+}
+
+/// The same, where `observer` is shown each event too.
+pub(crate) fn open_with(path: Option<&Path>, observer: Option<Log>) -> Result<Events, Failure> {
+    let logs = Vec::from_iter(path.map(open_log).transpose()?.into_iter().chain(observer));
+    let all = |logs: Vec<Log>| move |event: &Event| logs.iter().for_each(|log| log(event));
+    Ok(crate::history::recorded(Some(logs).filter(|logs| !logs.is_empty()).map(all)))
 }
 
 fn open_log(path: &Path) -> Result<Log, Failure> {

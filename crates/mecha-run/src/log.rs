@@ -1,12 +1,12 @@
 //! The libraries' log, on standard error: warnings as notes, and more with `RUST_LOG`. Under
 //! `serve`, also the servers' own logs.
 
-use std::fmt::{self, Write};
+use std::fmt;
 use std::sync::atomic::{AtomicBool, Ordering};
 
 use mecha_mcp::SERVER_LOG;
 use mecha_sandbox::progress::PROGRESS;
-use mecha_terminal::progress;
+use mecha_terminal::{json_log, progress, stderr};
 use tracing::field::{Field, Visit};
 use tracing::{Event, Level, Metadata, Subscriber};
 use tracing_subscriber::filter::{LevelFilter, Targets};
@@ -15,8 +15,16 @@ use tracing_subscriber::layer::{Context, Layer, SubscriberExt};
 use crate::output;
 
 /// What our own lines start with. A server's line that does so too is given the server's name.
-const LABELS: [&str; 7] =
-    ["error:", "help:", "note:", "info:", "debug:", "trace:", "listening on http:"];
+const LABELS: [&str; 8] = [
+    "error:",
+    "help:",
+    "note:",
+    "info:",
+    "debug:",
+    "trace:",
+    "listening on http",
+    "metrics on http",
+];
 
 /// Whether every relayed line starts with its server's name.
 static NAMES_SERVERS: AtomicBool = AtomicBool::new(false);
@@ -57,16 +65,18 @@ impl<S: Subscriber> Layer<S> for Notes {
             let mut relayed = Relayed::default();
             event.record(&mut relayed);
             let Relayed { server, line } = relayed;
+            if json_log::is_on() {
+                let fields = [("server", server), ("stream", "stderr".into())];
+                return stderr::relay(json_log::line("info", &line, &fields));
+            }
             let is_named = NAMES_SERVERS.load(Ordering::Relaxed)
                 || LABELS.iter().any(|label| line.trim_start().starts_with(label));
             return output::relayed(&if is_named { format!("[{server}] {line}") } else { line });
         }
-        let (mut message, mut fields) = (String::new(), String::new());
-        event.record(&mut |field: &Field, value: &dyn fmt::Debug| {
-            let _cannot_fail = match field.name() {
-                "message" => write!(message, "{value:?}"),
-                name => write!(fields, " {name}={value:?}"),
-            };
+        let (mut message, mut fields) = (String::new(), Vec::new());
+        event.record(&mut |field: &Field, value: &dyn fmt::Debug| match field.name() {
+            "message" => message = format!("{value:?}"),
+            name => fields.push((name, format!("{value:?}"))),
         });
         if event.metadata().target() == PROGRESS {
             return match *event.metadata().level() {
@@ -81,7 +91,11 @@ impl<S: Subscriber> Layer<S> for Notes {
             Level::DEBUG => "debug",
             Level::TRACE => "trace",
         };
-        output::message(label, &(message + &fields));
+        if json_log::is_on() {
+            return stderr::write(json_log::line(label, &message, &fields));
+        }
+        message.extend(fields.iter().map(|(name, value)| format!(" {name}={value}")));
+        output::message(label, &message);
     }
 }
 

@@ -57,8 +57,15 @@ fn main() -> ExitCode {
     // `doctor` starts this program as its probe.
     mecha_harness::suite::init();
     let cli = Cli::from_command_line();
-    let ahead = fork_ahead(&cli);
     let is_serve = matches!(cli.subcommand, Some(Command::Serve(_)));
+    if matches!(&cli.subcommand, Some(Command::Serve(flags)) if flags.log_format == "json") {
+        mecha_terminal::json_log::turn_on();
+    }
+    if is_serve && std::process::id() == 1 {
+        let failed = |error| Failure::other(format!("cannot run as PID 1: {error}")).report().0;
+        return mecha_service::init::run().unwrap_or_else(failed).into();
+    }
+    let ahead = fork_ahead(&cli);
     // A client runs these two, and may never read their standard error.
     let is_for_a_client = is_serve || cli.subcommand.is_none();
     log::install(is_serve);

@@ -4,7 +4,7 @@ use std::io::{self, Write};
 
 use mecha::env::inert;
 use mecha_terminal::style::Tone;
-use mecha_terminal::{progress, stderr};
+use mecha_terminal::{json_log, progress, stderr};
 use serde::Serialize;
 
 use crate::failure::Failure;
@@ -57,6 +57,9 @@ pub(crate) fn message(label: &str, text: &str) {
 
 /// The same, with the label in this tone.
 pub(crate) fn verdict(tone: Tone, label: &str, text: &str) {
+    if json_log::is_on() {
+        return stderr::write(json_log::line(label, text.trim_end(), &[]));
+    }
     let _pause = progress::pause();
     let (label, text) = (tone.paint_for_stderr(&format!("{label}:")), inert(&format!(" {text}")));
     let help = format!("\n {} ", Tone::Heading.paint_for_stderr("help:"));
@@ -65,6 +68,9 @@ pub(crate) fn verdict(tone: Tone, label: &str, text: &str) {
 
 /// Writes a line to standard error, made inert.
 pub(crate) fn line(text: &str) {
+    if json_log::is_on() {
+        return message("info", text);
+    }
     let _pause = progress::pause();
     stderr::write(format!("{}\n", inert(text).trim_end()));
 }

@@ -31,7 +31,9 @@ pub(crate) async fn run(only: Option<String>, flags: TargetFlags) -> Result<Code
 }
 
 async fn prepare(entry: &Entry, here: &Path, events: &Events) -> Result<(), Failure> {
-    let definition = entry.definition.clone()?;
+    let mut definition = entry.definition.clone()?;
+    // Fetching needs no secret, and an image is built before any is mounted.
+    definition.server.host_files.iter_mut().for_each(|file| file.error = None);
     if definition.server.remote.is_some() {
         let label = inert_line(definition.server.label());
         return output::result(format!("{label}: remote, so nothing to fetch\n")).await;

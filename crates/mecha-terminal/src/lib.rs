@@ -4,6 +4,7 @@
 #![forbid(unsafe_code)]
 
 pub mod ask;
+pub mod json_log;
 pub mod progress;
 pub mod stderr;
 pub mod style;

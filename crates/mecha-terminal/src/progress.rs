@@ -26,6 +26,7 @@ static LINE: Mutex<Line> = Mutex::new(Line {
 /// Whether progress is shown. The first step starts the thread that draws it.
 static HAS_THREAD: LazyLock<bool> = LazyLock::new(|| {
     io::stderr().is_terminal()
+        && !crate::json_log::is_on()
         && std::env::var_os("TERM").is_none_or(|term| term != "dumb")
         && std::thread::Builder::new().name("progress".into()).spawn(draw).is_ok()
 });

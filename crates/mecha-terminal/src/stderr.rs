@@ -9,6 +9,8 @@ use std::time::Duration;
 use rustix::event::{PollFd, PollFlags, poll};
 use rustix::io::Errno;
 
+use crate::json_log;
+
 /// How much may wait. Events have as much again, and so have notes, so that a server's lines crowd
 /// out neither.
 const MAX_RELAYED_BYTES: usize = 1 << 20;
@@ -42,7 +44,9 @@ impl Queue {
 
     fn report_dropped(&mut self) {
         if let count @ 1.. = std::mem::take(&mut self.dropped) {
-            self.push(format!("note: lines dropped while standard error was not read: {count}\n"));
+            let note = format!("lines dropped while standard error was not read: {count}");
+            let as_json = json_log::is_on().then(|| json_log::line("note", &note, &[]));
+            self.push(as_json.unwrap_or_else(|| format!("note: {note}\n")));
         }
     }
 }

@@ -1,7 +1,9 @@
-//! How mecha checks a host's TLS certificate, and by which roots.
+//! How mecha checks a host's TLS certificate, and by which roots. Its own is in [`server`].
 //!
 //! This is an internal crate of mecha, and its API may change in any release. Use `mecha-launcher`.
 #![forbid(unsafe_code)]
+
+pub mod server;
 
 use std::path::PathBuf;
 use std::sync::{Arc, OnceLock};

@@ -67,20 +67,22 @@ impl Gateway {
     }
 
     pub(crate) fn with_env(scene: &Arc<Scene>, flags: &str, env: &[(&str, &str)]) -> Self {
-        static STARTED: AtomicUsize = AtomicUsize::new(0);
-        let log = scene.root.join(format!("{}.log", STARTED.fetch_add(1, Ordering::Relaxed)));
         let mut command = command(scene, &format!("--http 127.0.0.1:0 {flags}"));
         command.envs(env.iter().copied());
+        Self::spawn(scene, command)
+    }
+
+    pub(crate) fn spawn(scene: &Arc<Scene>, mut command: Command) -> Self {
+        static STARTED: AtomicUsize = AtomicUsize::new(0);
+        let log = scene.root.join(format!("{}.log", STARTED.fetch_add(1, Ordering::Relaxed)));
         command.env("RUST_LOG", "trace").stderr(File::create(&log).unwrap());
         let (child, address) = (command.spawn().unwrap(), ([127, 0, 0, 1], 0).into());
         let mut gateway = Self { scene: scene.clone(), address, child, log };
         gateway.address = eventually(|| {
             let log = gateway.log();
             assert!(gateway.child.try_wait().unwrap().is_none(), "{log}");
-            let mut lines = log.split_inclusive('\n');
-            lines.find_map(|it| {
-                it.strip_prefix("listening on http://")?.strip_suffix('\n')?.parse().ok()
-            })
+            let (_, url) = log.split_once("listening on http")?.1.split_once("://")?;
+            url.split_once(['\n', '"'])?.0.parse().ok()
         });
         gateway
     }

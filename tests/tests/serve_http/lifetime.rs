@@ -7,7 +7,7 @@ use rustix::process::Signal;
 use serde_json::json;
 
 use crate::client::work;
-use crate::gateway::{Gateway, eventually};
+use crate::gateway::Gateway;
 
 #[test]
 fn sigterm_finishes_the_calls_in_flight_and_takes_no_more() {
@@ -24,12 +24,10 @@ fn sigterm_finishes_the_calls_in_flight_and_takes_no_more() {
     gateway.receives("a", "tools/call", 3);
 
     gateway.signal(Signal::TERM);
+    gateway.readiness(503, "draining");
     assert_eq!(idle.connection.0.read(&mut [0]).unwrap(), 0);
-    // Seen in the kernel's table, since a port that was given up may be another's by now.
-    let listener = format!("0100007F:{:04X} 00000000:0000 0A", gateway.address.port());
-    eventually(|| {
-        (!std::fs::read_to_string("/proc/net/tcp").unwrap().contains(&listener)).then_some(())
-    });
+    session.call(json!({})).send().refuses(503, "nothing was sent");
+    assert_eq!(gateway.received("a", "tools/call").len(), 3);
     assert!(gateway.received("a", "(end)").is_empty());
 
     gateway.release("go");
@@ -60,4 +58,23 @@ fn a_second_signal_cuts_the_drain_short() {
     assert_eq!(stream.message(), None);
     gateway.signal(Signal::INT);
     assert_eq!(gateway.exit_code(), Some(130));
+}
+
+#[test]
+fn a_request_that_crosses_the_signal_is_answered() {
+    let mut gateway = Gateway::start("");
+    let session = gateway.session();
+    let mut idle = session.ping();
+    idle.text();
+    // Stopped, so that it meets the signal and the requests all at once.
+    gateway.signal(Signal::STOP);
+    gateway.signal(Signal::TERM);
+    let call = session.call(json!({}));
+    let mut calls = Vec::from_iter((0..20).map(|_| call.begin()));
+    calls.push(call.begin_on(idle.connection));
+    gateway.signal(Signal::CONT);
+    for call in calls {
+        assert!(matches!(call.response().status, 200 | 503));
+    }
+    assert_eq!(gateway.exit_code(), Some(0));
 }

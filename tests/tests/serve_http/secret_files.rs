@@ -82,6 +82,10 @@ fn a_file_that_cannot_be_used_fails_only_its_server_and_says_why() {
         assert!(said.lines().any(|it| it.contains(&path) && it.contains(why)), "{name}: {said}");
     }
     assert!(said.contains("fine__work"), "{said}");
+    assert_eq!(
+        output(&scene, "prepare missing --config servers.toml"),
+        "missing: nothing to fetch\n"
+    );
 }
 
 #[test]

@@ -47,6 +47,11 @@ pub struct Notice {
 pub type Reply = Result<bool, String>;
 
 impl Notice {
+    /// Whether it takes a grant away.
+    pub fn revokes(&self) -> bool {
+        !matches!(self.change, Change::Allow(_))
+    }
+
     pub(super) fn new(server: &Server, change: Change) -> Self {
         let (origin, name) = (server.origin.clone(), server.name.clone());
         let is_for_table = server.dialect == Dialect::Mecha;

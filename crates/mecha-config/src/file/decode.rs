@@ -47,6 +47,7 @@ impl Encoding {
 
 /// The file's bytes, or one more than `max_bytes` of them.
 pub(super) fn bytes(path: &Path, max_bytes: u64) -> io::Result<Vec<u8>> {
+    crate::watch::note(path);
     let mut bytes = Vec::new();
     File::open(path)?.take(max_bytes.saturating_add(1)).read_to_end(&mut bytes)?;
     Ok(bytes)

@@ -1,5 +1,6 @@
 //! What a config file says, once it is read.
 
+use std::path::PathBuf;
 use std::time::Duration;
 
 use super::Result;
@@ -65,6 +66,9 @@ pub struct Definition {
     pub share_across_credentials: bool,
     /// What was approved of it. [`set_pin`](Self::set_pin) also makes launches use that code.
     pub pin: Option<Pin>,
+    /// The files of secrets in its grants. A launch hides those that are known by then, whatever
+    /// this says; `serve` lists them here so that a running server is replaced when there is a new one.
+    pub secret_files: Vec<PathBuf>,
     /// Its settings that have no effect in this version, each with its file and line.
     pub notes: Vec<String>,
 }
@@ -94,6 +98,7 @@ impl Default for Definition {
             share: true,
             share_across_credentials: false,
             pin: None,
+            secret_files: Vec::new(),
             notes: Vec::new(),
         }
     }
@@ -112,12 +117,14 @@ impl PartialEq for Definition {
             share,
             share_across_credentials,
             pin,
+            secret_files,
             notes: _,
         } = self;
         (server, sandbox, credentials) == (&other.server, &other.sandbox, &other.credentials)
             && (expected_tools, on_drift, pin)
                 == (&other.expected_tools, &other.on_drift, &other.pin)
-            && (idle_timeout, share) == (&other.idle_timeout, &other.share)
+            && (idle_timeout, share, secret_files)
+                == (&other.idle_timeout, &other.share, &other.secret_files)
             && *share_across_credentials == other.share_across_credentials
     }
 }

@@ -32,6 +32,14 @@ impl HttpConfig {
                  https://mcp.example.com/mcp"
             ));
         }
+        if !bound.ip().to_canonical().is_loopback() && self.tls.is_none() && !self.behind_tls_proxy
+        {
+            return refuse(format!(
+                "{bound} is not a loopback address, so tokens would cross the network in the clear: \
+                 give `--tls-cert` and `--tls-key`, or `--behind-tls-proxy` if a proxy in front has \
+                 TLS (in `HttpConfig`: `tls` or `behind_tls_proxy`)"
+            ));
+        }
         let is_host = |host: &str| matches!(split_authority(host), Some((_, None)));
         if let Some(host) = self.hosts.iter().find(|host| !is_host(host)) {
             return refuse(format!(
@@ -84,10 +92,12 @@ impl HttpConfig {
     }
 
     fn allows_origin(&self, origin: &str, local: SocketAddr) -> bool {
+        let (scheme, default) =
+            if self.tls.is_some() { ("https://", 443) } else { ("http://", 80) };
         let own = |(host, port): (&str, Option<u16>)| {
-            is_local(host, local) && port.unwrap_or(80) == local.port()
+            is_local(host, local) && port.unwrap_or(default) == local.port()
         };
-        origin.strip_prefix("http://").and_then(split_authority).is_some_and(own)
+        origin.strip_prefix(scheme).and_then(split_authority).is_some_and(own)
             || self.names_origin(origin)
     }
 

@@ -76,7 +76,8 @@ pub(super) fn metadata(state: &State, headers: &HeaderMap, path: &str) -> Option
 fn resource(state: &State, headers: &HeaderMap, path: &str) -> Resource {
     let public = state.config.public_url.as_deref().and_then(Resource::parse);
     let mut resource = public.unwrap_or_else(|| {
-        let scheme = if state.config.behind_tls_proxy { "https" } else { "http" };
+        let has_tls = state.config.tls.is_some() || state.config.behind_tls_proxy;
+        let scheme = if has_tls { "https" } else { "http" };
         let host = header(headers, HOST.as_str()).ok().flatten().unwrap_or_default();
         let path = if path.is_empty() { "" } else { "/mcp" };
         Resource { origin: format!("{scheme}://{host}"), path: path.to_owned() }

@@ -3,7 +3,10 @@
 use std::time::Duration;
 
 use mecha_auth::{AccessTable, Token};
-use mecha_config::{parse_count, parse_duration, parse_size};
+use mecha_config::{parse_age, parse_count, parse_duration, parse_size};
+
+use super::health::Health;
+use super::tls::Tls;
 
 /// How [`Gateway::serve_http`](crate::Gateway::serve_http) serves. The default lets nobody in, and
 /// is refused: give it a token.
@@ -22,6 +25,10 @@ pub struct HttpConfig {
     pub behind_tls_proxy: bool,
     /// The bounds.
     pub limits: HttpLimits,
+    /// Serves HTTPS. On an address other than loopback, this or `behind_tls_proxy` is required.
+    pub tls: Option<Tls>,
+    /// What `/readyz` says until the gateway is stopped.
+    pub health: Health,
 }
 
 /// Who may call.
@@ -80,6 +87,9 @@ pub struct HttpLimits {
     pub write_timeout: Duration,
     /// How long a stream stays silent before it gets a comment.
     pub keep_alive: Duration,
+    /// How long after a stop `/readyz` fails while requests are still served, so that a load
+    /// balancer can send new ones elsewhere. The drain follows.
+    pub drain_delay: Duration,
     /// How long the requests in flight get after a stop.
     pub drain_timeout: Duration,
 }
@@ -95,6 +105,7 @@ impl HttpLimits {
         "read_timeout",
         "write_timeout",
         "keep_alive",
+        "drain_delay",
         "drain_timeout",
     ];
 
@@ -114,6 +125,7 @@ impl HttpLimits {
             "read_timeout" => time().map(|it| self.read_timeout = it),
             "write_timeout" => time().map(|it| self.write_timeout = it),
             "keep_alive" => time().map(|it| self.keep_alive = it),
+            "drain_delay" => parse_age(value).map(|it| self.drain_delay = it),
             "drain_timeout" => time().map(|it| self.drain_timeout = it),
             _ => return Err(format!("expected one of {}", Self::NAMES.join(", "))),
         };
@@ -132,6 +144,7 @@ impl Default for HttpLimits {
             read_timeout: Duration::from_secs(30),
             write_timeout: Duration::from_secs(30),
             keep_alive: Duration::from_secs(15),
+            drain_delay: Duration::ZERO,
             drain_timeout: Duration::from_secs(20),
         }
     }
@@ -139,10 +152,10 @@ impl Default for HttpLimits {
 
 #[cfg(test)]
 #[test]
-fn every_named_limit_can_be_set_and_none_to_zero() {
+fn every_named_limit_can_be_set_and_only_the_delay_to_zero() {
     for name in HttpLimits::NAMES {
         let mut limits = HttpLimits::default();
-        assert!(limits.set(name, "0").is_err(), "{name}");
+        assert_eq!(limits.set(name, "0").is_ok(), *name == "drain_delay", "{name}");
         limits.set(name, "7").unwrap();
         assert_ne!(limits, HttpLimits::default(), "{name}");
     }

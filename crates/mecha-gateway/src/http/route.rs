@@ -14,7 +14,7 @@ use super::request::Head;
 use super::response::{self, Rejection, Response};
 use super::sessions::Transport;
 use super::state::State;
-use super::{bearer, sse, streamable};
+use super::{bearer, probes, sse, streamable};
 
 /// `local` is the address that the client dialled, and `peer` its own.
 pub(super) async fn route(
@@ -25,6 +25,10 @@ pub(super) async fn route(
     request: Request<Incoming>,
 ) -> Response {
     let (parts, body) = request.into_parts();
+    if let Some(answer) = probes::answer(state, &parts).filter(|_| probes::is_from_no_page(&parts))
+    {
+        return answer;
+    }
     if let Err(rejection) = state.config.check_host_and_origin(&parts, local) {
         return *rejection.closing().0;
     }
@@ -50,8 +54,8 @@ async fn handle(
 ) -> Result<Response, Rejection> {
     let path = parts.uri.path();
     let path = path.strip_suffix('/').unwrap_or(path);
-    if path == "/healthz" && matches!(parts.method, Method::GET | Method::HEAD) {
-        return Ok(response::json(StatusCode::OK, r#"{"status":"ok"}"#.into()));
+    if let Some(answer) = probes::answer(state, parts) {
+        return Ok(answer);
     }
     if parts.method == Method::GET
         && let Some(metadata) = bearer::metadata(state, &parts.headers, path)
@@ -68,10 +72,10 @@ async fn handle(
         ("/status", &Method::GET) => {
             Ok(response::json(StatusCode::OK, status(head)?.to_string().into()))
         }
-        ("/sse" | "/status" | "/healthz", _) => Err(Rejection::wrong_method("GET")),
+        ("/sse" | "/status" | "/healthz" | "/readyz", _) => Err(Rejection::wrong_method("GET")),
         (sse::MESSAGES, _) => Err(Rejection::wrong_method("POST")),
         _ => {
-            let why = "the paths are /mcp, /sse, /healthz and /status";
+            let why = "the paths are /mcp, /sse, /healthz, /readyz and /status";
             Err(Rejection::new(StatusCode::NOT_FOUND, why))
         }
     }

@@ -13,9 +13,6 @@ use tokio::time::timeout;
 
 use super::state::State;
 
-/// How long the rest of a refused request is read and discarded.
-const LINGER_TIMEOUT: Duration = Duration::from_secs(2);
-
 struct TimedWriter<'a> {
     stream: WriteHalf<'a>,
     state: &'a State,
@@ -33,12 +30,12 @@ pub(super) fn with_write_timeout<'a>(
 
 /// To close with input unread would reset the connection, and the client could lose the reply that
 /// says why.
-pub(super) async fn linger(mut stream: TcpStream) {
+pub(super) async fn linger(mut stream: TcpStream, limit: Duration) {
     let discard = async {
         stream.shutdown().await?;
         tokio::io::copy(&mut stream, &mut tokio::io::sink()).await
     };
-    let _closed_either_way = timeout(LINGER_TIMEOUT, discard).await;
+    let _closed_either_way = timeout(limit, discard).await;
 }
 
 /// Resolves when a blocked write must fail.

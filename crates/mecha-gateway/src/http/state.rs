@@ -2,6 +2,7 @@
 
 use std::convert::Infallible;
 use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 
 use futures_util::FutureExt;
@@ -35,6 +36,8 @@ pub(super) struct State {
     pub(super) sessions: SessionTable,
     pub(super) auth: Arc<Authenticator>,
     people: People,
+    /// A stop was asked for. `stopping` follows after `drain_delay`.
+    pub(super) leaving: AtomicBool,
     pub(super) stopping: watch::Sender<bool>,
 }
 
@@ -48,10 +51,15 @@ impl State {
             sessions: SessionTable::new(config.limits.sessions),
             auth: Arc::new(Authenticator::new(table)),
             people: People::new(config.limits.sessions),
+            leaving: AtomicBool::new(false),
             stopping: watch::Sender::new(false),
             gateway,
             config,
         }
+    }
+
+    pub(super) fn is_leaving(&self) -> bool {
+        self.leaving.load(Ordering::Relaxed)
     }
 
     pub(super) fn is_stopping(&self) -> bool {

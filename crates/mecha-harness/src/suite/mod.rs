@@ -150,7 +150,20 @@ pub async fn run(policy: SandboxConfig) -> Result<Run, SuiteError> {
 }
 
 /// The same, on the Docker engine that `env` names in place of this process's variables.
-pub async fn run_with(mut policy: SandboxConfig, env: &HostEnv) -> Result<Run, SuiteError> {
+pub async fn run_with(policy: SandboxConfig, env: &HostEnv) -> Result<Run, SuiteError> {
+    run_probe(policy, env, true).await
+}
+
+/// Only starts the probe under `policy` and closes it, which shows that the backend can run here.
+pub async fn launch(policy: SandboxConfig) -> Result<(), SuiteError> {
+    run_probe(policy, &HostEnv::current(), false).await.map(drop)
+}
+
+async fn run_probe(
+    mut policy: SandboxConfig,
+    env: &HostEnv,
+    checks: bool,
+) -> Result<Run, SuiteError> {
     let program = std::env::current_exe().map_err(SuiteError::Canaries)?;
     let canaries = Canaries::create(&program).map_err(SuiteError::Canaries)?;
     if policy.kind != Backend::None {
@@ -189,7 +202,7 @@ pub async fn run_with(mut policy: SandboxConfig, env: &HostEnv) -> Result<Run, S
     let env = host.into_iter().chain(engine).collect();
     let setup = Setup { server, policy, env, canaries: &canaries };
     let shared = setup.start(false).await?;
-    let outcomes = run_checks(&setup, &shared).await;
+    let outcomes = if checks { run_checks(&setup, &shared).await } else { Ok(Vec::new()) };
     shared.close().await;
     let mut outcomes = outcomes?;
     outcomes.push(ownership(&canaries));

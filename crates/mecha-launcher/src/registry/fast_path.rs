@@ -22,13 +22,15 @@ pub(super) struct RunningServer {
     pub(super) client: McpClient,
     usage: Mutex<Usage>,
     pub(super) tasks: RunningTasks,
-    /// Notified when the last lease is dropped.
+    /// Notified when the last lease is dropped, or the last that is not passive.
     pub(super) returned: Notify,
 }
 
 #[derive(Clone, Copy)]
 pub(super) struct Usage {
     pub(super) leases_out: usize,
+    /// How many of those are [passive](Lease::make_passive).
+    pub(super) passive: usize,
     pub(super) last_return: Instant,
     /// Whether the server has given a result, which ends a run of failures.
     pub(super) has_served: bool,
@@ -43,6 +45,7 @@ pub(super) struct Lease {
     pub(super) served: bool,
     /// It is only for a ping, which does not keep a server from being idle.
     pub(super) is_ping: bool,
+    is_passive: bool,
 }
 
 /// What a caller gets of a server whose tools were found to be `tool_set` in the epoch `checked`.
@@ -74,7 +77,8 @@ pub(super) struct QueueGuard(Arc<FastPath>);
 
 impl RunningServer {
     pub(super) fn new(name: &str, definition: &Arc<Definition>, client: &McpClient) -> Arc<Self> {
-        let usage = Usage { leases_out: 0, last_return: Instant::now(), has_served: false };
+        let usage =
+            Usage { leases_out: 0, passive: 0, last_return: Instant::now(), has_served: false };
         Arc::new(Self {
             name: name.to_owned(),
             label: definition.server.label().to_owned(),
@@ -91,15 +95,27 @@ impl RunningServer {
     }
 }
 
+impl Lease {
+    /// Its holder waits for no result, but for notifications or for the supervisor itself. So a new
+    /// config must not wait for it.
+    pub(super) fn make_passive(&mut self) {
+        if !std::mem::replace(&mut self.is_passive, true) {
+            lock(&self.server.usage).passive += 1;
+            self.server.returned.notify_one();
+        }
+    }
+}
+
 impl Drop for Lease {
     fn drop(&mut self) {
         let mut usage = lock(&self.server.usage);
         usage.leases_out -= 1;
+        usage.passive -= usize::from(self.is_passive);
         usage.has_served |= self.served;
         if !self.is_ping {
             usage.last_return = Instant::now();
         }
-        if usage.leases_out == 0 {
+        if usage.leases_out == usage.passive {
             self.server.returned.notify_one();
         }
     }
@@ -114,6 +130,7 @@ impl ReadyState {
                 checked: self.checked,
                 served: false,
                 is_ping: false,
+                is_passive: false,
             }
         });
         Answer { tool_set: self.tool_set.clone(), lease }

@@ -87,6 +87,8 @@ pub(super) enum Command {
     Configure(Setting, oneshot::Sender<()>),
     /// The setting of its next start.
     Stage(Setting),
+    /// The new config before this waits only briefly for calls in flight.
+    Hurry,
 }
 
 /// What can be read of a server without asking its task.
@@ -194,6 +196,10 @@ impl ServerHandle {
 
     pub(super) fn stage(&self, setting: Setting) {
         self.send_command(Command::Stage(setting));
+    }
+
+    pub(super) fn hurry(&self) {
+        self.send_command(Command::Hurry);
     }
 
     /// Resolves when its supervisor has ended.

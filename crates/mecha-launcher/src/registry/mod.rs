@@ -126,8 +126,8 @@ impl Registry {
     /// Makes `file` the config, the first time too. It starts nothing.
     ///
     /// An unchanged server keeps its connection, and so does one whose entry has an error. A changed
-    /// or removed one is closed, after any start in flight, and is gone when this returns. Once first
-    /// polled, this goes on even if it is dropped.
+    /// or removed one is closed once its start and its calls in flight have ended, and is gone when
+    /// this returns. Its later calls wait for that. Once first polled, this goes on even if it is dropped.
     pub async fn reload(&self, file: ConfigFile) {
         let closing = self.edit(|table, closing| {
             let enabled: Vec<_> = file.entries.into_iter().filter(|entry| entry.enabled).collect();
@@ -184,6 +184,12 @@ impl Registry {
     pub fn stage(&self, definition: Definition) {
         let name = definition.server.name.clone();
         self.table().common.stage(&name, normalize(definition));
+    }
+
+    /// If a change of the server of this name is waiting for calls in flight, cuts them off once they
+    /// have held it up for five seconds. This is for a grant that must be taken away soon.
+    pub fn hurry(&self, server: &str) {
+        self.table().instances_of(server).for_each(ServerHandle::hurry);
     }
 
     /// Closes a server and forgets it.

@@ -58,7 +58,9 @@ impl Record {
 
     /// A record that cannot be read, or is of another format, trusts nothing.
     pub(super) fn load(loader: &Loader, file: &Path) -> Option<Self> {
-        let bytes = std::fs::read(record_path(loader, file).ok()?).ok()?;
+        let path = record_path(loader, file).ok()?;
+        mecha_config::watch::note(&path);
+        let bytes = std::fs::read(path).ok()?;
         serde_json::from_slice(&bytes).ok().filter(|record: &Self| record.format == FORMAT)
     }
 

@@ -318,6 +318,16 @@ pub(crate) struct ServeFlags {
     /// Never ask the user whether a server may reach a new host
     #[arg(long)]
     pub(crate) no_ask_hosts: bool,
+    /// Reload when the config, its lock or a file that it names changes, as SIGHUP does
+    #[arg(long)]
+    pub(crate) watch: bool,
+    /// Serve Prometheus metrics at /metrics on this address, such as 127.0.0.1:9090, with no token
+    /// and no TLS
+    #[arg(long, value_name = "ADDR")]
+    pub(crate) metrics: Option<String>,
+    /// The form of standard error; with json, each line is one JSON object
+    #[arg(long, value_name = "FORMAT", value_parser = ["text", "json"], default_value = "text")]
+    pub(crate) log_format: String,
     #[command(flatten)]
     pub(crate) target: TargetFlags,
     #[command(flatten)]

@@ -1,5 +1,7 @@
 //! The flags of `serve --http`.
 
+use std::path::PathBuf;
+
 use clap::Args;
 
 #[derive(Args)]
@@ -20,7 +22,8 @@ pub(crate) struct HttpFlags {
     /// with `oidc` it is the resource that they log in for
     #[arg(long, value_name = "URL", requires = "http")]
     pub(crate) public_url: Option<String>,
-    /// A proxy in front has TLS, and adds each client's address to X-Forwarded-For
+    /// A proxy in front has TLS, and adds each client's address to X-Forwarded-For; this allows
+    /// plain HTTP on an address other than loopback
     #[arg(long, requires = "http")]
     pub(crate) behind_tls_proxy: bool,
     /// Also accept this name in the Host header, such as a proxy's
@@ -29,8 +32,14 @@ pub(crate) struct HttpFlags {
     /// Also accept this Origin header, such as `https://app.example.com`
     #[arg(long, value_name = "ORIGIN", requires = "http")]
     pub(crate) allow_origin: Vec<String>,
+    /// Serve HTTPS with this PEM certificate, followed by its chain; it is read again when it changes
+    #[arg(long, value_name = "FILE", requires = "http", requires = "tls_key")]
+    pub(crate) tls_cert: Option<PathBuf>,
+    /// The certificate's PEM private key, which no confined server can read
+    #[arg(long, value_name = "FILE", requires = "tls_cert")]
+    pub(crate) tls_key: Option<PathBuf>,
     /// Set a limit: body_bytes, buffered_bytes, connections, sessions, session_timeout,
-    /// read_timeout, write_timeout, keep_alive or drain_timeout
+    /// read_timeout, write_timeout, keep_alive, drain_delay or drain_timeout
     #[arg(long, value_name = "NAME=VALUE", requires = "http")]
     pub(crate) http_limit: Vec<String>,
 }

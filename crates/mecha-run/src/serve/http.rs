@@ -5,7 +5,7 @@ use std::net::{Ipv4Addr, SocketAddr};
 use std::sync::Arc;
 
 use mecha::config::Callers;
-use mecha_gateway::{Gateway, HttpConfig, HttpLimits};
+use mecha_gateway::{Gateway, Health, HttpConfig, HttpLimits, Tls};
 use tokio::net::TcpListener;
 
 use super::access::Admission;
@@ -28,7 +28,9 @@ impl Listening {
         callers: &Callers,
     ) -> Result<Option<Self>, Failure> {
         let Some(address) = &flags.address else { return Ok(None) };
-        let address = parse_address(address)?;
+        let address = parse_address("--http", address)?;
+        let files = flags.tls_cert.as_ref().zip(flags.tls_key.as_ref());
+        let tls = files.map(|(certificate, key)| Tls::from_files(certificate, key)).transpose();
         if flags.no_auth && !is_loopback(address) {
             return Err(Failure::usage(format!(
                 "`--no-auth` is for a loopback address only, and {address} is not one"
@@ -44,6 +46,8 @@ impl Listening {
             behind_tls_proxy: flags.behind_tls_proxy,
             hosts: flags.accept_host.clone(),
             origins: flags.allow_origin.clone(),
+            tls: tls.map_err(|error| Failure::usage(error.to_string()))?,
+            ..Default::default()
         };
         config.check(address).map_err(|error| Failure::usage(error.to_string()))?;
         let bind_failed = |error: io::Error| {
@@ -62,26 +66,22 @@ impl Listening {
     pub(super) async fn serve(
         self,
         gateway: Gateway,
+        health: Health,
         stop: impl Future<Output = ()>,
     ) -> Result<(), Failure> {
         let Self { listener, address, config, .. } = self;
-        if !is_loopback(address) {
-            tracing::warn!(
-                "{address} is open to the network, and this is plain HTTP: whoever is on the path \
-                 can read the token and every call. Put a proxy with TLS in front of it."
-            );
-        }
-        output::line(&format!("listening on http://{address}"));
-        let served = gateway.serve_http(listener, config, stop).await;
+        let scheme = if config.tls.is_some() { "https" } else { "http" };
+        output::line(&format!("listening on {scheme}://{address}"));
+        let served = gateway.serve_http(listener, HttpConfig { health, ..config }, stop).await;
         served.map_err(|error| Failure::other(format!("cannot serve HTTP: {error}")))
     }
 }
 
 /// No name is looked up, so that what is bound does not depend on a name server.
-fn parse_address(text: &str) -> Result<SocketAddr, Failure> {
+pub(super) fn parse_address(flag: &str, text: &str) -> Result<SocketAddr, Failure> {
     let port = text.strip_prefix("localhost:").unwrap_or(text).parse();
     port.map(|port| (Ipv4Addr::LOCALHOST, port).into()).or_else(|_| text.parse()).map_err(|_| {
-        Failure::usage(format!("`--http {text}` is not an address"))
+        Failure::usage(format!("`{flag} {text}` is not an address"))
             .with_help("write an IP address and a port, such as 127.0.0.1:8080 or [::1]:8080")
     })
 }

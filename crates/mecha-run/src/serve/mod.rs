@@ -13,6 +13,7 @@ use mecha::registry::{AskHosts, Registry, RegistryConfig};
 use mecha_adopt::{Listener, Live, Notice, Source};
 use mecha_gateway::{Gateway, HttpLimits};
 use mecha_packages::Store;
+use mecha_service::Service;
 use rustix::process::Signal;
 use tokio::sync::Notify;
 
@@ -22,16 +23,23 @@ use crate::args::ServeFlags;
 use crate::failure::{Code, Failure};
 use crate::signals::{Signals, TERMINATING};
 use crate::target::Target;
-use crate::{descriptors, named};
+use crate::{descriptors, events, named, output};
 
 pub(crate) async fn run(flags: ServeFlags) -> Result<Code, Failure> {
     // Nothing is running yet, so while a large config is read, the other signals simply end us.
     let (hang_ups, flags) = (Signals::catch(&[Signal::HUP])?, Arc::new(flags));
     // Before the config is read, so that no change falls between the two.
     let listener = listen(&flags);
+    if flags.watch {
+        // A project's own file needs no such care, since a change of it must be trusted first.
+        let config = flags.target.config.clone().or_else(|| Loader::from_env().user_file());
+        mecha_config::watch::begin(config.as_deref());
+        tokio::spawn(mecha_service::reload_on_change());
+    }
     let mut target = resolve(&flags)?;
     let mut signals = hang_ups.and(TERMINATING)?;
     let listening = Listening::open(&flags.http, &target.file.callers).await?;
+    let service = Arc::new(service(&flags).await?);
     if flags.pin {
         tokio::select! {
             pinned = pin_on_first_use(&flags, &mut target) => pinned?,
@@ -41,7 +49,7 @@ pub(crate) async fn run(flags: ServeFlags) -> Result<Code, Failure> {
     let is_nameless = flags.target.is_one_server() && flags.target.server.name.is_none();
     let registry = RegistryConfig {
         workspace: target.here.clone(),
-        events: target.events()?,
+        events: events::open_with(flags.target.server.events.as_deref(), service.observer())?,
         cache: true,
         // Whoever calls over HTTP need not be the one whose policy this is.
         ask_hosts: (listening.is_none() && !flags.no_ask_hosts).then(|| AskHosts::new(store_host)),
@@ -54,11 +62,12 @@ pub(crate) async fn run(flags: ServeFlags) -> Result<Code, Failure> {
     let entry_base = flags.target.entry.is_given().then(|| target.base.clone());
     let live = Arc::new(Live::new(&target.file, &here, entry_base));
     live.has_read(snapshots(&target));
-    registry.reload(config(&flags, target)).await;
+    registry.reload(config(&flags, &service, target)).await;
     if let Some(listener) = listener {
         tokio::spawn(apply_changes(
             listener,
             flags.clone(),
+            service.clone(),
             here.clone(),
             live.clone(),
             registry.clone(),
@@ -70,7 +79,8 @@ pub(crate) async fn run(flags: ServeFlags) -> Result<Code, Failure> {
         let (stop, admission) = (Notify::new(), listening.admission.clone());
         let forced_shutdown = async {
             code = until_stopped(&mut signals, async || {
-                reload(&flags, &live, &here, &mut files, &registry, Some(&admission)).await
+                reload(&flags, &service, &live, &here, &mut files, &registry, Some(&admission))
+                    .await
             })
             .await;
             stop.notify_one();
@@ -79,14 +89,14 @@ pub(crate) async fn run(flags: ServeFlags) -> Result<Code, Failure> {
             registry.shutdown().await;
         };
         tokio::select! {
-            served = listening.serve(gateway, stop.notified()) => served?,
+            served = listening.serve(gateway, service.check_readiness(), stop.notified()) => served?,
             () = forced_shutdown => {}
         }
         return Ok(code);
     }
     let stop = async {
         code = until_stopped(&mut signals, async || {
-            reload(&flags, &live, &here, &mut files, &registry, None).await
+            reload(&flags, &service, &live, &here, &mut files, &registry, None).await
         })
         .await
     };
@@ -95,6 +105,16 @@ pub(crate) async fn run(flags: ServeFlags) -> Result<Code, Failure> {
     Store::new(&HostEnv::current(), &Default::default()).sweep();
     served.map_err(|error| Failure::other(format!("cannot serve on stdio: {error}")))?;
     Ok(code)
+}
+
+async fn service(flags: &ServeFlags) -> Result<Service, Failure> {
+    let mut service = Service::default();
+    if let Some(address) = &flags.metrics {
+        let bound = service.serve_metrics(http::parse_address("--metrics", address)?).await;
+        let bound = bound.map_err(|it| Failure::other(format!("`--metrics {address}`: {it}")))?;
+        output::line(&format!("metrics on http://{bound}/metrics"));
+    }
+    Ok(service)
 }
 
 fn resolve(flags: &ServeFlags) -> Result<Target, Failure> {
@@ -121,6 +141,7 @@ fn listen(flags: &ServeFlags) -> Option<Listener> {
 async fn apply_changes(
     listener: Listener,
     flags: Arc<ServeFlags>,
+    service: Arc<Service>,
     here: PathBuf,
     live: Arc<Live>,
     registry: Registry,
@@ -135,7 +156,7 @@ async fn apply_changes(
                 named::serve_flags(words).and_then(|it| Target::resolve_in(&it.target, only, here))
             }
         };
-        target.map(|target| config(&flags, target)).map_err(|failure| failure.message)
+        target.map(|target| config(&flags, &service, target)).map_err(|failure| failure.message)
     };
     let apply = |notice: &Notice| {
         let Some(file) = live.apply(notice, &load)? else { return Ok(false) };
@@ -147,6 +168,9 @@ async fn apply_changes(
         }
         // From its first poll on, every call goes behind it.
         _ = registry.reload(file).now_or_never();
+        if notice.revokes() {
+            registry.hurry(&notice.name);
+        }
         Ok(true)
     };
     listener.serve(apply).await;
@@ -180,7 +204,7 @@ fn origins(target: &Target) -> Vec<PathBuf> {
     target.sources.iter().map(|source| source.snapshot.origin().to_owned()).collect()
 }
 
-fn config(flags: &ServeFlags, target: Target) -> ConfigFile {
+fn config(flags: &ServeFlags, service: &Service, target: Target) -> ConfigFile {
     let callers = &target.file.callers;
     let of_oidc = callers.oidc.as_ref().map_or(0, |_| HttpLimits::default().sessions);
     let of_config = flags.http.address.as_ref().map_or(0, |_| callers.credentials.len() + of_oidc);
@@ -191,6 +215,10 @@ fn config(flags: &ServeFlags, target: Target) -> ConfigFile {
     crate::history::note_origins(&target);
     let mut file = target.file;
     file.interlock = flags.interlock.unwrap_or(file.interlock);
+    for definition in file.entries.iter_mut().flat_map(|entry| &mut entry.definition) {
+        mecha_config::secret_files::note_in_grants(definition, &target.here);
+    }
+    service.configured(&file);
     file
 }
 
@@ -211,6 +239,7 @@ fn limits(target: &Target) -> Limits {
 /// would close its servers, and could lower the interlock.
 async fn reload(
     flags: &Arc<ServeFlags>,
+    service: &Service,
     live: &Live,
     here: &Path,
     files: &mut Vec<PathBuf>,
@@ -229,20 +258,29 @@ async fn reload(
     let read = read.unwrap_or_else(|error| Err(Failure::other(error.to_string())));
     let reloaded = read.and_then(|target| {
         let now = origins(&target);
+        let is_empty = |it: &Snapshot| flags.watch && it.config().is_empty();
         match files.iter().find(|file| !now.contains(file)) {
             Some(lost) => {
                 Err(Failure::usage(format!("{} is gone or no longer trusted", lost.display())))
             }
             None if live.changes() != changes => Err(Failure::usage("a grant changed meanwhile")),
+            None if snapshots(&target).iter().any(is_empty) => {
+                Err(Failure::usage("the config is empty, as if it were half written"))
+            }
+            None if let Some(why) = service.missing_value(&target.file) => Err(Failure::usage(why)),
             None => admission.map_or(Ok(()), |it| it.reload(&target.file.callers)).map(|()| target),
         }
     });
+    service.reloaded(reloaded.is_ok());
     match reloaded {
         Ok(target) => {
             *files = origins(&target);
             live.has_read(snapshots(&target));
             // It goes on by itself while servers close, and signals must be handled meanwhile.
-            _ = registry.reload(config(flags, target)).now_or_never();
+            _ = registry.reload(config(flags, service, target)).now_or_never();
+            if flags.watch {
+                output::message("info", "the config was reloaded");
+            }
         }
         Err(failure) => tracing::warn!("nothing was reloaded: {}", failure.message),
     }

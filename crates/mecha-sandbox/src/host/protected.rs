@@ -9,7 +9,7 @@ use mecha_state::walk::Walk;
 use mecha_workspace::{Entries, Look, Repository, UserConfig};
 
 use super::{Caller, Enclosing, Files, Granted, Host};
-use crate::{Mount, MountKind, Planner, Request, SandboxError};
+use crate::{Mount, MountKind, Planner, Protection, Request, SandboxError};
 
 /// The Landlock ABI from which the host's sockets are shut without being masked.
 pub(crate) const SOCKETS_ABI: u32 = 9;
@@ -19,6 +19,7 @@ const CLOSED: &str = "the repository, which only --git-write opens";
 /// Fills in the protected paths, the outside git directories and the user's git config.
 pub(super) fn find(files: &mut Files, planner: &Planner<'_>) -> Result<(), SandboxError> {
     let Request { policy, server, host, .. } = planner.request;
+    refuse_writable_config(host, files.protection == Protection::Supervisor)?;
     let look = Look::new(&host.paths, host.caller.user.uid);
     let repository = host.paths.workspace.as_ref().and_then(|dir| Repository::at(&dir.path, &look));
     let enclosing = Enclosing::find(planner.request, &look);
@@ -61,6 +62,22 @@ pub(super) fn find(files: &mut Files, planner: &Planner<'_>) -> Result<(), Sandb
     look.finish()?;
     (files.protected, files.git, files.enclosing) = (mounts, user_config, enclosing);
     files.notes.extend(notes);
+    Ok(())
+}
+
+/// Under `--watch`, a server that can write the config can grant itself anything. A mount no longer
+/// protects a file that the host has replaced, and only a listed name follows a swapped link.
+fn refuse_writable_config(host: &Host, is_supervised: bool) -> Result<(), SandboxError> {
+    for walk in mecha_config::watch::unattended().iter().filter_map(|it| Walk::of_future(it).ok()) {
+        let Walk { real, links } = &walk;
+        let is_protected = is_supervised && (links.is_empty() || mecha_rules::is_listed(real));
+        let opens = |it: &Granted| it.path == *real || real.starts_with(&it.path) && !is_protected;
+        let is_future = host.paths.future.contains(&(real.clone(), true));
+        if is_future || host.paths.granted().any(|it| it.writable && opens(it)) {
+            let cause = format!("it could write {real:?}, which `--watch` would then obey");
+            return Err(SandboxError::policy(cause).with_help("move that file out of its grants"));
+        }
+    }
     Ok(())
 }
 

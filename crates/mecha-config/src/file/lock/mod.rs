@@ -68,6 +68,7 @@ impl Loader {
 
     /// `None` if there is no lock. A dangling link is an error.
     pub(super) fn lock_bytes(&self, path: &Path) -> Result<Option<Vec<u8>>> {
+        crate::watch::note(path);
         if path.symlink_metadata().is_err_and(|error| error.kind() == io::ErrorKind::NotFound) {
             return Ok(None);
         }

@@ -91,7 +91,8 @@ impl OnlyServer<'_> {
     ) -> Result<(Object, Vec<Arc<dyn Tool>>), McpError> {
         let pool = self.0.pool("")?;
         let page = self.0.send_request(&pool, "tools/list", Effect::None, params, ctx).await?;
-        let (lease, mut checked) = pool.lease(None, None).await?;
+        let (mut lease, mut checked) = pool.lease(None, None).await?;
+        lease.make_passive();
         let config = lease.server.client.config();
         let mut page = Object::parse(&page).unwrap_or_default();
         spelling::remove_lookalikes(&mut page, "tools");

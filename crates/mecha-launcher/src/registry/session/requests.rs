@@ -94,6 +94,9 @@ impl Session {
         loop {
             let mut lease = self.clear(&mut outbound, issuer.as_deref()).await?;
             lease.is_ping = method == "ping";
+            if method == "subscriptions/listen" {
+                lease.make_passive();
+            }
             if let Some(host) = &ctx.host {
                 host.sending(&lease.server.label);
             }
@@ -111,6 +114,7 @@ impl Session {
             if let Some(page) = reply
                 && method.ends_with("/list")
             {
+                lease.make_passive();
                 check_page(pool, &lease, method, page).await?;
                 seen.note(pool, pick_members(reply, ["nextCursor"]).get("nextCursor"));
             }

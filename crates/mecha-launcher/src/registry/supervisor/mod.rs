@@ -134,7 +134,7 @@ impl Supervisor {
         while let Some(command) = self.inbox.next().await {
             match command {
                 Command::Need(need) => self.handle_need(need).await,
-                Command::Notify(..) => {}
+                Command::Notify(..) | Command::Hurry => {}
                 Command::Stop(_done) => self.reset(),
                 Command::Stage(setting) => self.setting = setting,
                 Command::Configure(setting, _done) => {
@@ -181,8 +181,9 @@ impl Supervisor {
         self.start_block = None;
         self.waiters.push(need);
         // Those who waited for the last run to close share this start too.
-        let is_for_this_run =
-            |command: &mut Command| matches!(command, Command::Need(_) | Command::Notify(..));
+        let is_for_this_run = |command: &mut Command| {
+            matches!(command, Command::Need(_) | Command::Notify(..) | Command::Hurry)
+        };
         while let Some(command) = self.inbox.deferred.pop_front_if(is_for_this_run) {
             if let Command::Need(need) = command {
                 self.waiters.push(need);

@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use futures_util::future::BoxFuture;
 use mecha_config::Definition;
-use mecha_mcp::{McpError, ToolDefinition};
+use mecha_mcp::{CEILING_FACTOR, McpError, ToolDefinition};
 use mecha_pins::Context;
 use tokio::time::{Instant, sleep_until};
 
@@ -23,7 +23,8 @@ use crate::registry::tool_set::ToolSet;
 use crate::sandbox::EventKind;
 use crate::target::ResolvedTarget;
 
-/// How long calls in flight may go on once the server's config or one of its paths has changed.
+/// How long calls in flight may go on once one of the server's paths has changed, or a new config
+/// is hurried. It is also how long a list of tools waits for any new config.
 const DRAIN_TIMEOUT: Duration = Duration::from_secs(5);
 /// The least time between two listings. It doubles, up to the second, while each is needed at once,
 /// so that no server can make them spin.
@@ -74,8 +75,11 @@ impl Supervisor {
         };
         self.answer_waiters(&ready);
 
+        let server = &definition.server;
+        let ceiling =
+            server.call_ceiling.unwrap_or(server.call_timeout.saturating_mul(CEILING_FACTOR));
         let mut listing: Option<BoxFuture<'_, Result<Listed, McpError>>> = None;
-        let (mut next_listing, mut drained_by) = (Instant::now(), None);
+        let (mut next_listing, mut draining_since) = (Instant::now(), None);
         let (mut interval, mut is_stale) = (LISTING_INTERVAL[0], false);
         loop {
             if listing.is_none() {
@@ -103,13 +107,21 @@ impl Supervisor {
             let unused = usage.leases_out == 0 && self.waiters.is_empty();
             let busy_until = running.tasks.busy_until();
             let idle_since = busy_until.map_or(usage.last_return, |at| at.max(usage.last_return));
-            let closes_at = match is_draining {
-                false => idle_timeout.filter(|_| unused).and_then(|it| idle_since.checked_add(it)),
-                true if unused => return End::Closed,
-                // A call in flight has all that it had, and its own timeout bounds the wait.
-                true if !is_stale && self.only_gains(run.definition) => None,
-                true => Some(*drained_by.get_or_insert_with(|| Instant::now() + DRAIN_TIMEOUT)),
+            let since = is_draining.then(|| *draining_since.get_or_insert_with(Instant::now));
+            let is_hurried = self.inbox.deferred.iter().any(|it| matches!(it, Command::Hurry));
+            let closes_at = match since {
+                None => idle_timeout.filter(|_| unused).and_then(|it| idle_since.checked_add(it)),
+                Some(_) if unused => return End::Closed,
+                Some(since) if is_stale || is_hurried || usage.leases_out == usage.passive => {
+                    Some(since + DRAIN_TIMEOUT)
+                }
+                // Only a call that waits for a person's answer lasts longer.
+                Some(since) => since.checked_add(ceiling.max(DRAIN_TIMEOUT)),
             };
+            let mut lists_at = since.map(|since| since + DRAIN_TIMEOUT);
+            if lists_at.take_if(|at| *at <= Instant::now()).is_some() {
+                self.answer_deferred_lists(&ready);
+            }
             if closes_at.is_some_and(|at| at <= Instant::now())
                 && (is_draining || self.inbox.commands.is_empty())
             {
@@ -145,6 +157,7 @@ impl Supervisor {
                 command = self.inbox.receive() => match command {
                     Some(Command::Need(need)) if self.inbox.deferred.is_empty() => self.waiters.push(need),
                     Some(Command::Stage(setting)) if self.inbox.deferred.is_empty() => self.setting = setting,
+                    Some(Command::Hurry) if self.inbox.deferred.is_empty() => {}
                     Some(Command::Notify(method, params)) => client.notify(&method, params.as_deref()),
                     Some(stop @ Command::Stop(_)) => {
                         self.inbox.deferred.push_back(stop);
@@ -158,28 +171,22 @@ impl Supervisor {
                     self.log_restart(&path);
                     is_stale = true;
                 }
-                () = until(closes_at, pending()) => {}
+                () = until(closes_at.into_iter().chain(lists_at).min(), pending()) => {}
             }
         }
     }
 
-    /// Whether each new config that waits only grants the server more than `running` does.
-    fn only_gains(&self, running: &Definition) -> bool {
-        let gains = |new: &Definition| {
-            let (old, mut same) = (&running.sandbox, new.clone());
-            let policy = &mut same.sandbox;
-            policy.ro.retain(|path| old.ro.contains(path));
-            policy.rw.retain(|path| old.rw.contains(path));
-            policy.allow_hosts.retain(|host| old.allow_hosts.contains(host));
-            policy.git_write &= old.git_write;
-            policy.network &= old.network;
-            same.pin.clone_from(&running.pin);
-            same == *running && new.sandbox != *old
-        };
-        self.inbox.deferred.iter().all(|command| match command {
-            Command::Configure(setting, _) => setting.as_deref().is_ok_and(gains),
-            _ => true,
-        })
+    /// A client lists all servers at once, so one long call must not keep it from the others. It
+    /// gets the old tools, and hears of a change once the new config is in use.
+    fn answer_deferred_lists(&mut self, ready: &ReadyState) {
+        for command in std::mem::take(&mut self.inbox.deferred) {
+            match command {
+                Command::Need(need) if need.want == Want::Tools => {
+                    let _gave_up = need.reply.send(Ok(ready.answer(Want::Tools)));
+                }
+                other => self.inbox.deferred.push_back(other),
+            }
+        }
     }
 
     /// Runs the drift check on a listing. If the server may be called, it is ready after this.

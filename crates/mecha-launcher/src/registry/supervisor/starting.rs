@@ -132,6 +132,7 @@ impl Supervisor {
         match command.ok_or(End::Closed)? {
             Command::Need(need) if self.inbox.deferred.is_empty() => self.waiters.push(need),
             Command::Notify(..) => {}
+            Command::Hurry if self.inbox.deferred.is_empty() => {}
             stop @ Command::Stop(_) => {
                 self.inbox.deferred.push_back(stop);
                 return Err(End::Closed);

@@ -78,12 +78,13 @@ async fn a_reload_waits_for_a_start_and_for_its_call_and_reaps_what_it_closes() 
 }
 
 #[tokio::test(start_paused = true)]
-async fn a_hanging_call_does_not_hold_a_reload_up_for_long() {
+async fn a_hanging_call_does_not_hold_a_hurried_reload_up_for_long() {
     let rig = Rig::new([server("a")]).await;
     rig.up("a").add_tool("hang");
     let reload = async {
         settle().await;
-        timeout(6 * SECOND, rig.registry.reload(file([changed("a")]))).await
+        let reload = timeout(6 * SECOND, rig.registry.reload(file([changed("a")])));
+        tokio::join!(biased; reload, async { rig.registry.hurry("a") }).0
     };
     let (called, reloaded) = tokio::join!(rig.call("a__hang"), reload);
     assert!(reloaded.is_ok() && called.unwrap_err().kind() == McpErrorKind::Closed);
@@ -189,4 +190,18 @@ async fn a_stop_behind_a_reload_cancels_the_call_between_them() {
     let (_, later) = tokio::join!(rig.call("a__slow"), later);
     assert_eq!(later.unwrap_err().kind(), McpErrorKind::Closed);
     assert_eq!(rig.up("a").received().iter().filter(|it| *it == "launch").count(), 1);
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_reload_cuts_off_no_call_and_holds_up_no_list_for_long() {
+    let rig = Rig::new([server("a")]).await;
+    rig.up("a").add_tool("hang");
+    let later = async {
+        settle().await;
+        let list = timeout(6 * SECOND, rig.tools());
+        tokio::join!(biased; rig.registry.reload(file([changed("a")])), list).1
+    };
+    let (called, listed) = tokio::join!(rig.call("a__hang"), later);
+    assert_eq!(called.unwrap_err().kind(), McpErrorKind::Timeout);
+    assert!(listed.unwrap().iter().any(|tool| tool == "a__hang"));
 }
