@@ -39,7 +39,9 @@ pub fn open(path: &Path, follow: Follow) -> io::Result<File> {
             use rustix::fs::{CWD, ResolveFlags, openat2};
             openat2(CWD, path, flags, Mode::empty(), ResolveFlags::NO_SYMLINKS)?
         }
-        _ => rustix::fs::open(path, flags | OFlags::NOFOLLOW, Mode::empty())?,
+        #[cfg(target_os = "macos")]
+        Follow::None => rustix::fs::open(path, flags | OFlags::NOFOLLOW_ANY, Mode::empty())?,
+        Follow::Parents => rustix::fs::open(path, flags | OFlags::NOFOLLOW, Mode::empty())?,
     });
     regular(file.metadata()?).map(|()| file)
 }
@@ -60,7 +62,7 @@ pub fn text(path: &Path) -> Option<String> {
     bytes(path).map(|bytes| String::from_utf8_lossy(&bytes).into_owned())
 }
 
-#[cfg(all(test, target_os = "linux"))]
+#[cfg(test)]
 #[test]
 fn only_a_regular_file_is_read_and_only_through_the_links_allowed() {
     let dir = tempfile::tempdir().unwrap();

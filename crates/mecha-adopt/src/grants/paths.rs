@@ -8,9 +8,10 @@ use super::{Candidate, EntryValues, Grant, Need, ProposedGrants, Word, affects_d
 const SYSTEM: [&str; 9] =
     ["/bin", "/dev", "/lib", "/lib64", "/mecha", "/proc", "/sbin", "/sys", "/usr"];
 /// Directories that other users or programs share.
-const SHARED: [&str; 7] = ["/etc", "/home", "/run", "/tmp", "/var", "/var/run", "/var/tmp"];
+const SHARED: [&str; 9] =
+    ["/etc", "/home", "/run", "/tmp", "/var", "/var/run", "/var/tmp", "/Users/Shared", "/Volumes"];
 /// In the home: keys and logins, and what runs at the next login.
-const SENSITIVE: [&str; 17] = [
+const SENSITIVE: &[&str] = &[
     ".aws",
     ".azure",
     ".config/autostart",
@@ -28,6 +29,12 @@ const SENSITIVE: [&str; 17] = [
     ".netrc",
     ".password-store",
     ".ssh",
+    #[cfg(target_os = "macos")]
+    "Library/Application Support/Google/Chrome",
+    #[cfg(target_os = "macos")]
+    "Library/Keychains",
+    #[cfg(target_os = "macos")]
+    "Library/LaunchAgents",
 ];
 /// A file of these kinds is written, and needs a journal or a new copy beside it.
 const DATA: [&str; 5] = ["db", "duckdb", "jsonl", "sqlite", "sqlite3"];
@@ -61,7 +68,8 @@ impl PathContext {
         let in_home = self.home.as_ref().and_then(|home| path.strip_prefix(home).ok());
         let overlaps = |other: &Path| path.starts_with(other) || other.starts_with(path);
         // People keep these elsewhere, and link to them.
-        let mut sensitive = self.home.iter().flat_map(|home| SENSITIVE.map(|it| home.join(it)));
+        let mut sensitive =
+            self.home.iter().flat_map(|home| SENSITIVE.iter().map(|it| home.join(it)));
         let is_sensitive =
             sensitive.any(|it| overlaps(&it) || it.canonicalize().is_ok_and(|it| overlaps(&it)));
         let in_project = self.project.as_ref().and_then(|project| path.strip_prefix(project).ok());
@@ -70,7 +78,7 @@ impl PathContext {
             Some("it holds your whole home")
         } else if is_sensitive {
             Some("it holds keys, or programs that you run")
-        } else if SHARED.iter().any(|shared| path == Path::new(shared))
+        } else if SHARED.iter().any(|shared| usual_name(path) == Path::new(shared))
             || (path.starts_with("/run") && !path.starts_with("/run/media"))
         {
             Some("other programs share it")
@@ -224,10 +232,15 @@ struct Directories {
     lost: Vec<Need>,
 }
 
+/// On macOS, `/etc`, `/tmp` and `/var` are links into `/private`.
+fn usual_name(real: &Path) -> PathBuf {
+    Path::new("/").join(real.strip_prefix("/private").unwrap_or(real))
+}
+
 /// Whether a server's own `/tmp` or home does as well as the real one that this setting names.
 fn has_its_own(real: &Path, name: &str, context: &PathContext) -> bool {
     let is_place = PLACES.iter().any(|place| name.to_ascii_lowercase().contains(place));
-    real == Path::new("/tmp") || (context.home.as_deref() == Some(real) && !is_place)
+    usual_name(real) == Path::new("/tmp") || (context.home.as_deref() == Some(real) && !is_place)
 }
 
 /// The sandbox hides such a file in a granted directory, unless a flag names it.
@@ -252,7 +265,8 @@ fn grant(
         return Ok(());
     }
     let is_for_a_runtime = affects_downloads(name) || RUNTIMES.contains(&name.as_str());
-    let writable = is_data || (real.is_dir() && !real.starts_with("/etc") && !is_for_a_runtime);
+    let is_in_etc = usual_name(&real).starts_with("/etc");
+    let writable = is_data || (real.is_dir() && !is_in_etc && !is_for_a_runtime);
     let flag = if writable { "--rw" } else { "--ro" };
     let value = word.value.as_deref().unwrap_or_default();
     let keeps_workspace = value.starts_with('.') || known.is_none_or(|known| known.workspace);

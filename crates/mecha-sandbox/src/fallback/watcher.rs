@@ -148,7 +148,7 @@ impl Watch {
     fn look(&mut self, path: Option<&Path>) -> Breaches {
         let events = &mut self.events;
         let had_events = events.is_some();
-        let mut subscribe = |dir: &Path| drop(events.take_if(|events| !events.subscribe(dir)));
+        let mut subscribe = |dir: &Path| _ = events.take_if(|events| !events.subscribe(dir));
         let mut found = match path {
             Some(path) => self.search.at(path, &mut subscribe),
             None => self.search.everywhere(&mut subscribe),
