@@ -5,10 +5,12 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::fs::FileType;
+use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
 use mecha_rules::search::Finding;
 
+use super::spellings::bypasses_mount;
 use crate::host::snapshot::{Change, Snapshot};
 use crate::{Mount, MountKind, Plan, Protection};
 
@@ -17,6 +19,8 @@ use crate::{Mount, MountKind, Plan, Protection};
 pub struct Covered {
     seen: BTreeMap<PathBuf, Snapshot>,
     read_only: BTreeSet<PathBuf>,
+    /// The read-only files that another spelling can write, with the time of their last change.
+    exposed: Vec<(PathBuf, Option<(i64, i64)>)>,
 }
 
 impl Covered {
@@ -39,7 +43,9 @@ impl Covered {
             _ => (path.clone(), Snapshot::unheld(path)),
         };
         let read_only = plan.mounts.iter().filter(|mount| mount.kind == MountKind::Protected);
+        let exposed = read_only.clone().filter(|mount| bypasses_mount(&mount.path));
         Self {
+            exposed: exposed.map(|mount| (mount.path.clone(), changed_at(&mount.path))).collect(),
             seen: plan.mounts.iter().filter(counts).map(seen).collect(),
             read_only: read_only.map(|mount| mount.path.clone()).collect(),
         }
@@ -57,7 +63,8 @@ impl Covered {
 
     /// The paths that have changed, and how.
     pub(super) fn breaches(&self) -> impl Iterator<Item = (PathBuf, &'static str)> {
-        self.seen.values().filter_map(|seen| {
+        let written = self.exposed.iter().filter(|(path, time)| changed_at(path) != *time);
+        let replaced = self.seen.values().filter_map(|seen| {
             let how = match (seen.change()?, seen.kind()) {
                 (Change::Replaced, None) => "appeared",
                 (Change::Replaced, Some(_)) => "was replaced",
@@ -65,6 +72,11 @@ impl Covered {
                 (Change::Removed, kind) => kind?.is_symlink().then_some("was removed")?,
             };
             Some((seen.path.clone(), how))
-        })
+        });
+        written.map(|(path, _)| (path.clone(), "was changed")).chain(replaced)
     }
+}
+
+fn changed_at(path: &Path) -> Option<(i64, i64)> {
+    path.symlink_metadata().ok().map(|status| (status.ctime(), status.ctime_nsec()))
 }

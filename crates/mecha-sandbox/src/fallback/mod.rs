@@ -6,9 +6,9 @@
 mod covered;
 mod inotify;
 mod mounts;
+mod spellings;
 mod watcher;
 
-use std::os::unix::fs::MetadataExt;
 use std::path::Path;
 use std::time::{Duration, Instant};
 
@@ -16,6 +16,7 @@ use mecha_rules::search::{Finding, Findings, MAX_ENTRIES, Search};
 use mecha_rules::{Cause, Denial};
 
 pub use self::covered::Covered;
+use self::spellings::ignores_case;
 pub use self::watcher::Watcher;
 use crate::host::Paths;
 use crate::{Mount, MountKind, Plan, SandboxError, plan};
@@ -37,6 +38,7 @@ pub(crate) fn cover(
     found.keys().try_for_each(|path| refuse_commondir(path, paths))?;
     let mut plan = replan(mounts::of(&found).collect())?;
     refuse_too_many(&plan.mounts)?;
+    spellings::refuse_readable(&plan.mounts)?;
     mounts::keep_placeholders_from_git(&found, &mut plan.mounts);
     plan.gaps.extend(plan::gaps_of_search(&found, found.keys().any(|path| ignores_case(path))));
     // The watcher goes by the rules that the search had.
@@ -55,13 +57,6 @@ fn search(plan: &Plan) -> Findings {
             );
         }
     })
-}
-
-/// Whether `path` also answers to its name in capitals.
-fn ignores_case(path: &Path) -> bool {
-    let inode = |path: &Path| path.symlink_metadata().ok().map(|status| status.ino());
-    let other = path.with_file_name(path.file_name().unwrap_or_default().to_ascii_uppercase());
-    other != path && inode(&other).is_some_and(|other| Some(other) == inode(path))
 }
 
 fn refuse(path: &Path, finding: &Finding) -> Result<(), SandboxError> {
