@@ -1,11 +1,14 @@
 //! The soak's server: `soak-server NAME GENERATION ERA JOURNAL`.
 //!
-//! It notes each call in its journal before it acts, signs each reply, and misbehaves on order.
+//! It notes each call in its journal before it acts, signs each reply, and on order saves a file,
+//! asks a host or misbehaves. The journal also gets all in which a secret could show.
 #![forbid(unsafe_code)]
 
-use std::fs::File;
+use std::fs::{self, File};
 use std::io::{self, Write};
-use std::thread;
+use std::net::TcpStream;
+use std::path::Path;
+use std::{env, thread};
 
 use serde_json::{Value, json};
 
@@ -24,7 +27,7 @@ struct Server {
 }
 
 fn main() -> io::Result<()> {
-    let args: Vec<String> = std::env::args().skip(1).collect();
+    let args: Vec<String> = env::args().skip(1).collect();
     let [name, generation, era, journal] = &args[..] else {
         return Err(io::Error::other("usage: soak-server NAME GENERATION ERA JOURNAL"));
     };
@@ -35,6 +38,11 @@ fn main() -> io::Result<()> {
         tools: vec!["echo", "misbehave"],
         subscription: Value::Null,
     };
+    // Its parent's too, where it can read them.
+    for file in ["self/environ", "self/cmdline", "1/environ", "1/cmdline"] {
+        server.saw(&fs::read_to_string(format!("/proc/{file}")).unwrap_or_default())?;
+    }
+    server.saw(&format!("{:?}", env::vars_os()))?;
     io::stdin().lines().try_for_each(|line| server.take(&serde_json::from_str(&line?)?))
 }
 
@@ -80,8 +88,47 @@ impl Server {
             say(notification("progress", report))?;
         }
         let signed = format!("{} {nonce} {text}", self.identity);
-        let reply = self.reply(id, json!({"content": [{"type": "text", "text": signed}]}));
+        let texts = match self.work(&arguments["work"], &format!("{nonce} {text}"), signed) {
+            Ok(texts) => texts.into_iter().map(|text| json!({"type": "text", "text": text})),
+            Err(why) => {
+                let error = json!({"code": -32603, "message": format!("{}: {why}", self.identity)});
+                return say(json!({"jsonrpc": "2.0", "id": id, "error": error}).to_string());
+            }
+        };
+        let reply = self.reply(id, json!({"content": texts.collect::<Value>()}));
         if tool == "misbehave" { self.misbehave(text, reply) } else { say(reply) }
+    }
+
+    /// Gives the texts of the result. A host's wrong answer takes the place of the signed one.
+    fn work(&mut self, order: &Value, content: &str, signed: String) -> io::Result<Vec<String>> {
+        if let Some(path) = order["save"].as_str() {
+            Path::new(path).parent().map_or(Ok(()), fs::create_dir_all)?;
+            let draft = format!("{path}.part");
+            fs::write(&draft, content).and_then(|()| fs::rename(&draft, path))?;
+            return Ok(vec![signed, if order["name"] == true { path } else { "saved" }.to_owned()]);
+        }
+        let Some(path) = order["get"].as_str() else { return Ok(vec![signed]) };
+        let variable = |name| env::var(name).map_err(io::Error::other);
+        let (host, token) = (format!("localhost:{}", order["port"]), variable("SOAK_TOKEN")?);
+        let (address, target) = match order["proxy"] == true {
+            true => {
+                (variable("HTTP_PROXY")?.replace("http://", ""), format!("http://{host}{path}"))
+            }
+            false => (format!("127.0.0.1:{}", order["port"]), path.to_owned()),
+        };
+        let mut stream = TcpStream::connect(address)?;
+        let headers = format!("Host: {host}\r\nAuthorization: Bearer {token}\r\nConnection: close");
+        stream.write_all(format!("GET {target} HTTP/1.1\r\n{headers}\r\n\r\n").as_bytes())?;
+        let answer = io::read_to_string(stream)?;
+        self.saw(&answer)?;
+        if !answer.starts_with("HTTP/1.1 200") {
+            return Err(io::Error::other(format!("the host said {answer:?}")));
+        }
+        Ok(vec![if answer.contains(&format!("{path} {token}")) { signed } else { answer }])
+    }
+
+    fn saw(&mut self, text: &str) -> io::Result<()> {
+        self.journal.write_all(format!("saw {text:?}\n").as_bytes())
     }
 
     /// The reply comes last, so whoever has it knows that the order was carried out.

@@ -9,6 +9,7 @@ use super::fleet::Slot;
 use super::http::{Connection, Head};
 use super::ledger::{Call, Outcome};
 use super::reply::{Expected, is_reply};
+use super::work::{Done, Work};
 use super::{Run, TIMEOUT};
 use crate::Result;
 
@@ -22,6 +23,7 @@ pub(super) enum Manner {
     WithProgress,
     /// It hangs up without waiting.
     Abandoning,
+    Working(Work),
 }
 
 pub(super) struct Caller<'a> {
@@ -105,7 +107,7 @@ impl<'a> Caller<'a> {
         let expected =
             Expected { id: self.last_id + 1, nonce, server: &server, oldest_generation, text };
         slot.in_flight.fetch_add(1, SeqCst);
-        let outcome = self.exchange(&expected, tool, manner);
+        let outcome = self.exchange(&expected, slot.number, tool, manner);
         let outcome = outcome.unwrap_or_else(|error| Outcome::Wrong(format!("no reply: {error}")));
         slot.in_flight.fetch_sub(1, SeqCst);
         let time = began..Instant::now();
@@ -125,19 +127,39 @@ impl<'a> Caller<'a> {
         Ok(outcome)
     }
 
-    fn exchange(&mut self, call: &Expected<'_>, tool: &str, manner: Manner) -> Result<Outcome> {
+    fn exchange(
+        &mut self,
+        call: &Expected<'_>,
+        slot: usize,
+        tool: &str,
+        manner: Manner,
+    ) -> Result<Outcome> {
         let arguments = json!({"nonce": call.nonce, "text": call.text});
         let mut params =
             json!({"name": format!("{}__{tool}", call.server), "arguments": arguments});
         if manner == Manner::WithProgress {
             params["_meta"] = json!({"progressToken": call.id});
+        } else if let Manner::Working(work) = manner {
+            params["arguments"]["work"] = work.order(slot, call.nonce, &self.run.fixture.hosts);
         }
         self.request("tools/call", params)?;
         if manner == Manner::Abandoning {
             self.connection = Connection::open(self.run.gateway)?;
             return Ok(Outcome::Abandoned);
         }
-        Ok(call.judge(&self.response()?.1))
+        let messages = self.response()?.1;
+        let outcome = call.judge(&messages);
+        if let (Manner::Working(work), Outcome::Answered { .. }) = (manner, &outcome) {
+            let done = Done { work, nonce: call.nonce, slot, text: call.text.to_owned() };
+            if !messages.iter().any(|message| done.is_where_told(message)) {
+                return Ok(Outcome::Wrong(format!(
+                    "no path to the file {} that it named",
+                    call.nonce
+                )));
+            }
+            self.run.ledger().done.push(done);
+        }
+        Ok(outcome)
     }
 
     fn request(&mut self, method: &str, mut params: Value) -> Result<()> {

@@ -7,6 +7,7 @@ use std::process::Command;
 
 use tempfile::TempDir;
 
+use super::hosts::Hosts;
 use crate::{Result, engine, process};
 
 /// Every place that `serve` is told of, and so may write to.
@@ -16,13 +17,15 @@ pub(super) struct Fixture {
     pub(super) root: PathBuf,
     /// The tests' engine and its image.
     pub(super) engine: Option<(String, String)>,
+    pub(super) hosts: Hosts,
     dir: TempDir,
 }
 
 impl Fixture {
     pub(super) fn new(mecha_run: &Path, server: &Path) -> Result<Self> {
         let dir = tempfile::Builder::new().prefix("mecha-soak-").tempdir()?;
-        let fixture = Self { root: dir.path().canonicalize()?, engine: engine::given(), dir };
+        let (root, hosts) = (dir.path().canonicalize()?, Hosts::start()?);
+        let fixture = Self { root, engine: engine::given(), hosts, dir };
         for name in PLACES.iter().chain(&["bin", "journals"]) {
             fs::create_dir(fixture.root.join(name))?;
         }

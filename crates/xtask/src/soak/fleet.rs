@@ -9,6 +9,7 @@ use std::sync::{Mutex, MutexGuard};
 use serde_json::json;
 
 use super::fixture::Fixture;
+use super::hosts::Hosts;
 use super::{TIMEOUT, lock};
 use crate::Result;
 
@@ -56,6 +57,14 @@ impl Slot {
     /// No fault ever touches it.
     pub(super) fn is_calm(&self) -> bool {
         self.number <= IDLING || self.number.is_multiple_of(4)
+    }
+
+    pub(super) fn is_ephemeral(&self) -> bool {
+        self.number.is_multiple_of(10)
+    }
+
+    pub(super) fn has_hosts(&self) -> bool {
+        self.number % 2 == 1 || self.number == UNSHARED
     }
 
     pub(super) fn entry(&self) -> MutexGuard<'_, Entry> {
@@ -118,7 +127,7 @@ impl<'a> Fleet<'a> {
             format!("startup_timeout = {timeout}"),
             format!("call_timeout = {}", if entry.has_short_timeout { 1 } else { timeout }),
             format!("sandbox.rw = {}", json!([journal])),
-            format!("sandbox.ephemeral = {}", number.is_multiple_of(5)),
+            format!("sandbox.ephemeral = {}", slot.is_ephemeral()),
         ];
         // Most are the credential's own, as by default.
         if number == UNSHARED || number % 4 == 1 {
@@ -139,9 +148,13 @@ impl<'a> Fleet<'a> {
             ]),
             None => lines.push("sandbox.backend = 'native'".into()),
         }
-        // For its proxy's listener and the interlock's work. No server connects to anything.
-        if number % 8 == 7 {
-            lines.push("sandbox.allow_hosts = ['soak.invalid']".into());
+        if slot.has_hosts() {
+            let Hosts { plain, of_secrets, .. } = self.fixture.hosts;
+            lines.extend([
+                format!("env.SOAK_TOKEN.env = 'SECRET_{number}'"),
+                format!("sandbox.allow_hosts = ['localhost:{plain}']"),
+                format!("sandbox.secrets = ['SOAK_TOKEN@localhost:{of_secrets}']"),
+            ]);
         }
         Some(lines.join("\n") + "\n")
     }

@@ -23,7 +23,7 @@ pub(super) struct Gateway {
 }
 
 impl Gateway {
-    pub(super) fn start(fixture: &Fixture) -> Result<Self> {
+    pub(super) fn start(fixture: &Fixture, servers: usize) -> Result<Self> {
         let token =
             [0, 1].map(|half| format!("{:016x}", RandomState::new().hash_one(half))).concat();
         let log = fixture.root.join("serve.log");
@@ -32,6 +32,7 @@ impl Gateway {
         // On a busy machine a client's connection may lie idle for longer than the default.
         command.args(["--http-limit=read_timeout=10m", "--config"]).arg(fixture.config());
         command.env("TOKEN", &token).stdin(Stdio::null()).stderr(File::create(&log)?);
+        command.envs((0..servers).map(|it| (format!("SECRET_{it}"), fixture.hosts.secret(it))));
         let mut child = command.spawn()?;
         let process = processes::adopt(Pid::from_child(&child))?;
         let announced = wait_for("the gateway to listen", || {

@@ -8,6 +8,7 @@ use rustix::process::{Pid, getpid};
 
 use super::fixture::{Fixture, PLACES};
 use super::processes;
+use super::work::SAVED;
 use crate::{Result, process};
 
 /// What mecha keeps on purpose, in the user's home.
@@ -20,8 +21,9 @@ const KEPT: [&str; 6] = [
     "home/.local/share/mecha/containers/v1/images",
 ];
 
-/// Where each launch has its `/tmp`. The directory stays, and no file in it may.
+/// Where each launch has its `/tmp`. Only the files that a server saved may stay there.
 const SERVERS_TMP: &str = "home/.local/share/mecha/tmp";
+pub(super) const KEPT_TMP: &str = "home/.local/share/mecha/tmp/v1/kept";
 
 /// What a running gateway holds.
 pub(super) struct Level([(&'static str, Vec<String>); 3]);
@@ -105,7 +107,12 @@ fn stray(root: &Path, before: &BTreeSet<PathBuf>) -> Vec<String> {
         let name = path.file_name().unwrap_or_default().to_string_lossy();
         let is_structure = path.starts_with("home") && root.join(path).is_dir();
         let is_temporary = name.contains("tmp") && path != Path::new(SERVERS_TMP);
-        !is_temporary && (is_structure || KEPT.iter().any(|kept| path.starts_with(kept)))
+        let is_saved = match path.starts_with(SERVERS_TMP) {
+            true => path.starts_with(KEPT_TMP) && (is_structure || name.starts_with(SAVED)),
+            false => path.starts_with("workspace") && name.starts_with(SAVED),
+        };
+        is_saved
+            || !is_temporary && (is_structure || KEPT.iter().any(|kept| path.starts_with(kept)))
     };
     let now = files(root);
     now.difference(before).filter(|it| !is_kept(it)).map(|it| it.display().to_string()).collect()
@@ -130,9 +137,11 @@ mod tests {
         plant("workspace/README");
         let before = files(root.path());
         plant("home/.cache/mecha/lists/v1/a.json");
+        plant("home/.local/share/mecha/tmp/v1/kept/a/tmp/soak-1");
         let strays = [
             "home/.cache/mecha/lists/v1/.tmpAbc",
             "home/.local/share/mecha/containers/v1/leases/a.json",
+            "home/.local/share/mecha/tmp/v1/kept/a/staged",
             "home/.local/share/mecha/tmp/v1/running/a.lock",
             "tmp/a",
             "workspace/.mcp.json",

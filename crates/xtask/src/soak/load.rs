@@ -6,6 +6,7 @@ use std::thread;
 use super::Run;
 use super::caller::{Caller, Manner};
 use super::rng::Rng;
+use super::work::WORK;
 use crate::Result;
 
 /// Without a bound, every client would soon be waiting for the same stopped server.
@@ -39,9 +40,11 @@ fn converse(run: &Run<'_>, caller: &mut Caller<'_>, rng: &mut Rng) -> Result<()>
             1..20 => rng.below(10_000),
             _ => rng.below(40),
         };
+        let (work, _) = WORK[rng.below(WORK.len())];
         let manner = match rng.below(500) {
             0 => Manner::Abandoning,
             1..50 => Manner::WithProgress,
+            50..100 if work.suits(slot) => Manner::Working(work),
             _ => Manner::Plain,
         };
         let text = ["a", "b", "é"][rng.below(3)].repeat(length);

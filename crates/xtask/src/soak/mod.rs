@@ -1,11 +1,13 @@
 //! `cargo xtask soak`: many clients call many confined servers through `serve --http`, while the
-//! servers are killed, stopped, made to flood and to drift, and the config is reloaded.
+//! servers are killed, stopped, made to flood and to drift, and the config is reloaded. Some calls
+//! save files, reach an allowed host or use a swapped secret.
 
 mod caller;
 mod faults;
 mod fixture;
 mod fleet;
 mod gateway;
+mod hosts;
 mod http;
 mod ledger;
 mod leftovers;
@@ -16,6 +18,7 @@ mod reply;
 mod rng;
 mod run;
 mod schedule;
+mod work;
 
 use std::hash::{BuildHasher, RandomState};
 use std::path::PathBuf;
@@ -92,7 +95,7 @@ pub(crate) fn run(options: Options) -> Result<()> {
 fn soak(options: &Options, fixture: &Fixture) -> Result<Vec<String>> {
     let _subreaper = Subreaper::begin()?;
     let (files, fleet) = (leftovers::files(&fixture.root), Fleet::new(fixture, options.servers)?);
-    let gateway = Gateway::start(fixture)?;
+    let gateway = Gateway::start(fixture, options.servers)?;
     let (run, pid) = (Run::new(options, fixture, &fleet, &gateway), gateway.process.pid);
     run.note(exercise(&run));
 
@@ -105,6 +108,8 @@ fn soak(options: &Options, fixture: &Fixture) -> Result<Vec<String>> {
     let journals = (0..options.servers).map(|slot| fs::read_to_string(fixture.journal(slot)));
     let journals = journals.collect::<std::io::Result<Vec<_>>>()?;
     findings.extend(run.ledger().findings(run.calls_begun.load(SeqCst), &journals));
+    findings.extend(fixture.hosts.leaks(&journals));
+    findings.extend(work::findings(&fixture.root, &run.ledger().done));
     print!("{}", run.ledger().summary());
     Ok(findings)
 }

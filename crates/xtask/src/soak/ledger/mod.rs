@@ -8,11 +8,13 @@ use std::ops::Range;
 use std::time::Instant;
 
 use super::schedule::FAULTS;
+use super::work::{Done, WORK};
 
 #[derive(Default)]
 pub(super) struct Ledger {
     pub(super) calls: Vec<Call>,
     pub(super) outages: Vec<Outage>,
+    pub(super) done: Vec<Done>,
     /// How often each of [`FAULTS`] was seen to happen.
     pub(super) faults: [usize; FAULTS.len()],
 }
@@ -101,11 +103,13 @@ impl Ledger {
             ("  answered", count(|it| matches!(it, Outcome::Answered { .. }))),
             ("  failed", count(|it| matches!(it, Outcome::Failed(_)))),
             ("  abandoned by the client", count(|it| matches!(it, Outcome::Abandoned))),
-            ("faults", self.faults.iter().sum()),
         ];
+        let done = |work| self.done.iter().filter(|it| it.work == work).count();
+        let work = WORK.map(|(work, title)| (format!("  {title}"), done(work)));
+        let total = [("faults".to_owned(), self.faults.iter().sum())];
         let faults = FAULTS.iter().map(|(_, title)| format!("  {title}")).zip(self.faults);
-        let rows =
-            outcomes.map(|(title, count)| (title.to_owned(), count)).into_iter().chain(faults);
+        let rows = outcomes.map(|(title, count)| (title.to_owned(), count)).into_iter().chain(work);
+        let rows = rows.chain(total).chain(faults);
         rows.map(|(title, count)| format!("{title:30}{count:>9}\n")).collect()
     }
 }

@@ -18,6 +18,7 @@ fn judge(outcome: Outcome, seconds: Range<u64>, journals: [&str; 2]) -> Vec<Stri
             outage(1, 0, 99, Calls::MayFail),
         ],
         faults: [1; FAULTS.len()],
+        done: Vec::new(),
     };
     ledger.findings(1, &journals.map(str::to_owned))
 }
