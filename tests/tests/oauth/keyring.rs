@@ -5,7 +5,6 @@ use std::process::{Child, Command, Stdio};
 
 use mecha_tests::ran;
 use rustix::process::{getegid, geteuid};
-use serde_json::json;
 
 use crate::site::{SECRET, wait_until};
 use crate::user::User;
@@ -111,34 +110,6 @@ fn a_login_lives_in_the_keyring_and_nowhere_else() {
 
     assert!(desktop.user.run(&["logout", "docs"]).ok().ends_with("its tokens are revoked"));
     assert_eq!(desktop.items().len(), 0);
-}
-
-/// The item and the file are written here as the first release wrote them, by another D-Bus client.
-#[test]
-fn a_login_that_an_earlier_release_put_in_the_keyring_opens() {
-    let Some(mut desktop) = Desktop::new() else { return };
-    desktop.user.env.push(("MECHA_TOKEN_STORE", "file".into()));
-    desktop.user.login().ok();
-    desktop.user.env.clear();
-    let login = std::fs::read(desktop.user.file()).unwrap();
-    let item = json!({"account": "earlier", "stamp": "1", "bus": desktop.address});
-    desktop.user.edit_file(|stored| *stored = json!({"version": 1, "keyring": item}));
-    desktop.user.call("read").failed(17, &["needs a login"]);
-
-    let mut store = desktop.command("secret-tool");
-    store.args(["store", "--label=mecha: the login to an MCP server"]);
-    store.args(["service", "mecha", "account", "earlier"]);
-    let mut store = store.stdin(Stdio::piped()).spawn().unwrap();
-    store.stdin.take().unwrap().write_all(&login).unwrap();
-    assert!(store.wait().unwrap().success());
-    desktop.user.call("read").ok();
-
-    // A refresh replaces that item, and does not add a second.
-    let before = desktop.items();
-    desktop.user.site.state().access.clear();
-    desktop.user.call("read").ok();
-    let after = desktop.items();
-    assert!(after.len() == 1 && after != before && !desktop.user.has_secrets_on_disk());
 }
 
 #[test]

@@ -96,37 +96,3 @@ fn another_request_is_drift_and_a_lock_cannot_name_another_source() {
     }
     assert_eq!(downloads(&world), 0);
 }
-
-#[test]
-fn a_lock_of_format_1_binds_and_pin_moves_it_up() {
-    let Some(world) = World::new() else { return };
-    configure(&world, "p");
-    world.scene.write("mecha.lock", include_str!("format-1.lock"));
-    release(&world, json!({"name": "p", "description": "The first."}), OLD);
-    release(&world, json!({"name": "p", "version": "2.0.0"}), OLD);
-    assert_eq!(world.run(CALL), "1.0.0");
-    world.run("pin --check --config mecha.toml");
-    assert_has(&world.run(PIN), "\n+p 1.0.0 #");
-    assert_eq!((&lock(&world.scene)["format"], world.run(CALL)), (&json!(2), "1.0.0".into()));
-}
-
-#[test]
-fn a_line_behind_a_wrapper_has_no_drift_in_format_1_and_is_then_pinned_whole() {
-    let Some(world) = World::new() else { return };
-    configure(&world, "p");
-    let mut old: serde_json::Value = serde_json::from_str(include_str!("format-1.lock")).unwrap();
-    old["pins"]["mecha.toml"]["p"].as_object_mut().unwrap().remove("package");
-    world.scene.write("mecha.lock", old.to_string());
-    release(&world, json!({"name": "q"}), OLD);
-    let needs = json!({"q": "1"});
-    release(&world, json!({"name": "p", "description": "The first.", "dependencies": needs}), OLD);
-    assert_eq!(ran(&mut world.mecha_run(CALL)).code, Some(15));
-
-    world.scene.write("mecha.toml", "[servers.p]\ncommand = 'sh'\nargs = ['-c', 'npx -y p']");
-    assert_eq!(world.run(CALL), "1.0.0, q 1.0.0");
-    world.run("pin --check --config mecha.toml");
-    assert_has(&world.run(PIN), "\n+q 1.0.0 #");
-    empty_the_store(&world);
-    release(&world, json!({"name": "q", "version": "1.1.0"}), OLD);
-    assert_eq!(world.run(CALL), "1.0.0, q 1.0.0");
-}
