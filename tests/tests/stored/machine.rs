@@ -45,7 +45,7 @@ impl Machine {
         let mut process = unshare.spawn().unwrap();
         let ready = BufReader::new(process.stdout.take().unwrap()).lines().next();
         assert_eq!(ready.unwrap().unwrap(), "ready");
-        let path = format!("/srv/bin:{}:/usr/bin:/bin", node.parent()?.display());
+        let path = format!("/srv/bin:{}:/usr/bin:/bin", node.parent().unwrap().display());
         let machine = Self { scene, path, process };
         for fixture in fixtures {
             machine.unpack(fixture);
