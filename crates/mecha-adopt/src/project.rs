@@ -3,6 +3,7 @@
 use std::path::Path;
 
 use mecha_config::{RawCommand, RawEntry, RawServer};
+use mecha_state::program::Program;
 
 use crate::grants::affects_launcher;
 use crate::manage::IDENTITY;
@@ -72,7 +73,7 @@ fn is_project_program(entry: &RawEntry, command: &RawCommand, project: &Path) ->
     if !program.starts_with('/') {
         return program.contains('/');
     }
-    let running = std::env::current_exe().and_then(|path| path.canonicalize()).ok();
+    let running = Program::find().and_then(|it| it.lasting().canonicalize()).ok();
     let real = Path::new(&program).canonicalize().ok();
     real.is_none_or(|real| real.starts_with(project) && Some(real) != running)
 }

@@ -2,6 +2,7 @@
 
 use mecha_env::{inert_line, is_invisible};
 use mecha_rules::shell_word;
+use mecha_state::program;
 
 /// A longer name is cut, and gets no flag.
 const MAX_NAME_BYTES: usize = 512;
@@ -53,7 +54,7 @@ pub(crate) fn hint(server: &str, is_configured: bool, denials: &[Denial]) -> Str
         let is_read_only = denials.iter().any(|it| it.is_suggested && it.what.ends_with(READ_ONLY));
         let instead = if is_read_only { ", in place of any --ro of that path" } else { "" };
         let how = match is_configured {
-            true => format!("run: mecha-run allow {}", quoted(server)),
+            true => format!("run: {} allow {}", shell_word(&program::command()), quoted(server)),
             false => format!("add this to the server's mecha-run command{instead}:"),
         };
         lines.push(format!("To allow it, the user can {how} {flags}"));

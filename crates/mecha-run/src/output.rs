@@ -45,6 +45,11 @@ pub(crate) fn escape_controls(json: &str) -> String {
     escaped
 }
 
+/// How the user runs this program, as the first word of a command to paste.
+pub(crate) fn own_command() -> String {
+    mecha_rules::shell_word(&mecha_state::program::command())
+}
+
 /// Writes `label: text` to standard error, made inert.
 pub(crate) fn message(label: &str, text: &str) {
     let tone = match label {

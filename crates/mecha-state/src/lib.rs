@@ -11,6 +11,7 @@ pub mod events;
 mod exit;
 pub mod file_lock;
 mod names;
+pub mod program;
 mod remove;
 pub mod untrusted;
 pub mod walk;

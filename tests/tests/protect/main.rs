@@ -1,6 +1,7 @@
 //! `mecha-run protect`: what it writes, what it grants, and putting it all back.
 #![allow(clippy::unwrap_used, reason = "a test that cannot be set up has failed")]
 
+mod cached;
 mod dialects;
 mod files;
 mod grants;

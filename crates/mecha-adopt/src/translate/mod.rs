@@ -115,8 +115,9 @@ pub fn mcp_remote(definition: &mut Definition) -> Result<(), String> {
             ["", ":80", ":443"].iter().any(|port| line.host.strip_suffix(port) == Some(entry))
         };
         if server.origin.is_some() && !policy.network && !policy.allow_hosts.iter().any(names_it) {
-            let [name, host] = [&server.name, &line.host].map(|it| mecha_rules::shell_word(it));
-            let help = format!("run: mecha-run allow {name} --allow-host {host}");
+            let words = [&mecha_state::program::command(), &server.name, &line.host];
+            let [program, name, host] = words.map(|it| mecha_rules::shell_word(it));
+            let help = format!("run: {program} allow {name} --allow-host {host}");
             return Err(format!("its URL was not granted\n help: {help}"));
         }
         as_remote(line, server, *credentials, &HostEnv::current())

@@ -2,6 +2,7 @@
 
 use mecha::sandbox::{Report, SandboxConfig};
 use mecha_harness::suite::{Run, SuiteError};
+use mecha_state::program::Program;
 
 use super::finding::{Finding, Status};
 use super::{apparmor, launch};
@@ -41,7 +42,7 @@ fn with_profile(finding: Finding) -> Finding {
         return finding;
     }
     let detail = format!("AppArmor restricts user namespaces: {}", finding.detail);
-    let profile = apparmor::profile(std::env::current_exe().ok().as_deref());
+    let profile = apparmor::profile(Program::find().ok().as_ref().map(Program::lasting));
     Finding::new("apparmor", finding.status, detail)
         .or_fix(format!("install this profile\n\n{profile}"))
 }

@@ -138,7 +138,7 @@ impl Log {
         let directory: &Path = record.directory.as_deref().unwrap_or(here);
         let is_it = |it: Server| is_same_file(&it.origin, origin) && it.runs_in(directory);
         Some(self.servers.get_mut(&key(record))?.get_or_insert_with(|| {
-            let command = format!("mecha-run allow {}", shell_word(name));
+            let command = format!("{} allow {}", output::own_command(), shell_word(name));
             if Inventory::find(loader, here, name, None).is_ok_and(is_it) {
                 return command;
             }

@@ -11,6 +11,7 @@ use mecha::config::{Dialect, Loader};
 use mecha::env::{HostEnv, inert, inert_line};
 use mecha_adopt::{AdoptError, Config, Launcher, Proposal, Skip, Verdict, VerdictKind};
 use mecha_config::ClientFile;
+use mecha_state::program::Program;
 use mecha_terminal::ask;
 use tempfile::TempDir;
 
@@ -28,6 +29,7 @@ a project's grants need your yes, and there is no terminal to ask on; it was lef
 /// One run over the user's files.
 struct Run {
     flags: ProtectFlags,
+    program: Program,
     launcher: Launcher,
     state: PathBuf,
     summary: Summary,
@@ -118,23 +120,17 @@ fn empty_project(here: &Path) -> Result<Option<TempDir>, Failure> {
     made.map_err(|error| Failure::other(format!("cannot make a directory for the trials: {error}")))
 }
 
-/// Prefers a link on `PATH`, which survives an upgrade that moves the program.
-fn own_path() -> Result<PathBuf, Failure> {
-    let real = std::env::current_exe().and_then(|path| path.canonicalize());
-    let real =
-        real.map_err(|error| Failure::other(format!("cannot tell where mecha-run is: {error}")))?;
-    let path = std::env::var_os("PATH").unwrap_or_default();
-    let mut links = std::env::split_paths(&path).map(|directory| directory.join("mecha-run"));
-    let is_this =
-        |link: &PathBuf| link.is_absolute() && link.canonicalize().is_ok_and(|it| it == real);
-    Ok(links.find(is_this).unwrap_or(real))
-}
-
 impl Run {
     fn new(flags: ProtectFlags, state: PathBuf) -> Result<Self, Failure> {
-        let launcher = Launcher { program: own_path()?, pin: flags.pin, host: HostEnv::current() };
+        let program = Program::find()
+            .map_err(|error| Failure::other(format!("cannot tell where mecha-run is: {error}")))?;
+        if !(flags.dry_run || flags.undo) {
+            program.refresh_copy().map_err(Failure::other)?;
+        }
+        let host = HostEnv::current();
+        let launcher = Launcher { program: program.for_entries(), pin: flags.pin, host };
         let summary = Summary::new(flags.dry_run);
-        Ok(Self { flags, launcher, state, summary, trial_flags: Vec::new() })
+        Ok(Self { flags, program, launcher, state, summary, trial_flags: Vec::new() })
     }
 
     async fn protect(
@@ -210,7 +206,10 @@ impl Run {
     ) -> Result<Vec<(Proposal, Verdict)>, Failure> {
         let approved = self.asks() || !self.flags.files.is_empty();
         let trials = agreed.iter().map(|(_, it)| it.trial(approved).with(&self.trial_flags));
-        let outcomes = trial::run_all(&self.launcher.program, trials, self.flags.dry_run).await;
+        // A dry run has made no copy.
+        let program =
+            if self.flags.dry_run { &self.program.running } else { &self.launcher.program };
+        let outcomes = trial::run_all(program, trials, self.flags.dry_run).await;
         let mut passed = Vec::new();
         for ((name, proposal), seen) in agreed.into_iter().zip(outcomes) {
             let verdict =

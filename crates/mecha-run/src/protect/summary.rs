@@ -8,10 +8,8 @@ use mecha_terminal::table::{self, Cell};
 
 use crate::output;
 
-const NEXT: &str = "\
-Restart the clients. If the sandbox stops a call, its result says what to allow.
-`mecha-run protect --undo` puts everything back.
-";
+const NEXT: &str =
+    "Restart the clients. If the sandbox stops a call, its result says what to allow.";
 
 const INTERLOCK: &str = "\
 Each entry is a process of its own, so the interlock cannot see across them: one server can read
@@ -101,7 +99,7 @@ impl Summary {
             let is_shared = self.names.iter().filter(is_same).count() > 1;
             let origin = is_shared.then(|| format!(" --origin {}", shell_word(file)));
             let (name, origin) = (shell_word(name), origin.unwrap_or_default());
-            let command = format!("mecha-run allow {name}{origin} {flags}");
+            let command = format!("{} allow {name}{origin} {flags}", output::own_command());
             text += &match output::can_be_pasted(&command) {
                 true => format!("  {command}\n"),
                 false => {
@@ -130,7 +128,8 @@ impl Summary {
             );
         }
         if self.has_rewritten {
-            text += NEXT;
+            let undo = format!("{} protect --undo", output::own_command());
+            text += &format!("{NEXT}\n`{undo}` puts everything back.\n");
             text += if self.protected > 1 { INTERLOCK } else { "" };
         }
         text
