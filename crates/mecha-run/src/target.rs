@@ -328,6 +328,8 @@ impl<'a> Overrides<'a> {
             Failure::usage(format!("`--image` conflicts with `--backend`: {error}"))
         })?;
         for &(name, value) in &self.env {
+            // Under this name a value is off the command line, and does not act on mecha-run.
+            let alias = format!("MECHA_ENV_{name}");
             if let Some(value) = value {
                 server.env.insert(name.to_owned(), value.to_owned());
                 server.env_from.remove(name);
@@ -336,6 +338,9 @@ impl<'a> Overrides<'a> {
                 notes.push(format!(
                     "server {label:?} has supplied credentials, so `--env {name}` skips it"
                 ));
+            } else if std::env::var_os(&alias).is_some() {
+                server.env.remove(name);
+                server.env_from.insert(name.to_owned(), alias);
             } else if std::env::var_os(name).is_some() {
                 server.env.remove(name);
                 server.env_from.remove(name);
