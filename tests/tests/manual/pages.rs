@@ -26,6 +26,7 @@ pub(crate) const PAGES: &[Page] = pages![
     "docs/performance.md",
     "docs/platforms.md",
     "docs/protect.md",
+    "docs/install.md",
     "docs/releasing.md",
     "docs/testing.md",
     "docs/reference/cli.md",

@@ -1,109 +1,118 @@
-//! `cargo xtask dist`: a release archive that unpacks into a prefix, and its checksum.
+//! `cargo xtask dist`: builds the program for each platform, and gathers the files that go with it.
+//! `packaging/pack.py` makes the packages of those, and `tests/install` tests them.
 
 mod notices;
 
-use std::fs::{self, Permissions};
-use std::os::unix::fs::PermissionsExt;
+use std::fs;
 use std::path::{Path, PathBuf};
 use std::process::Command;
 
-use sha2::{Digest, Sha256};
+use crate::test::{peers, unprivileged};
+use crate::{Result, cargo, cross, isolated, process, registries};
 
-use crate::cross::{self, host};
-use crate::{Result, cargo, process};
+/// Static, so that one program runs on every distribution.
+const TARGETS: [&str; 2] = ["x86_64-unknown-linux-musl", "aarch64-unknown-linux-musl"];
 
-/// What the program prints about itself, and where that goes.
+/// What the program prints about itself, and where that goes under `share`.
 const PRINTED: &[(&[&str], &str)] = &[
-    (&["man"], "share/man/man1/mecha-run.1"),
-    (&["completions", "bash"], "share/bash-completion/completions/mecha-run"),
-    (&["completions", "zsh"], "share/zsh/site-functions/_mecha-run"),
-    (&["completions", "fish"], "share/fish/vendor_completions.d/mecha-run.fish"),
-    (&["schema"], "share/mecha-run/mecha.schema.json"),
+    (&["man"], "man/man1/mecha-run.1"),
+    (&["completions", "bash"], "bash-completion/completions/mecha-run"),
+    (&["completions", "zsh"], "zsh/site-functions/_mecha-run"),
+    (&["completions", "fish"], "fish/vendor_completions.d/mecha-run.fish"),
+    (&["schema"], "mecha-run/mecha.schema.json"),
 ];
-
-const DOC: &str = "share/doc/mecha-run";
-const PROGRAM: &str = "bin/mecha-run";
-
-/// Each file's path in the archive, and its content.
-type Files = Vec<(String, Vec<u8>)>;
 
 #[derive(clap::Args)]
 pub(crate) struct Options {
-    /// Pack this mecha-run, and build nothing
-    #[arg(long, value_parser = crate::absolute)]
-    bin: Option<PathBuf>,
-    /// Where to put the archive [default: target/dist]
+    /// Build for this target alone [default: both]
+    #[arg(long, value_parser = TARGETS)]
+    target: Vec<String>,
+    /// Pack this mecha-run, and build nothing; give one for each platform
+    #[arg(long, value_parser = crate::absolute, conflicts_with = "target")]
+    bin: Vec<PathBuf>,
+    /// Where to put the packages [default: target/dist]
     #[arg(long, value_parser = crate::absolute)]
     output: Option<PathBuf>,
+    /// Then install this machine's packages, and run them and the example agents
+    #[arg(long)]
+    test: bool,
+    /// Then install each in a clean Debian, and run the README's first example; needs root
+    #[arg(long)]
+    test_debian: bool,
+    /// The same for `cargo install --git`, which compiles the last commit
+    #[arg(long)]
+    test_cargo_install: bool,
 }
 
-pub(crate) fn run(Options { bin, output }: Options) -> Result<()> {
-    let program = match bin {
-        Some(program) => program,
-        None => cross::mecha_run(&host()?, "release")?,
-    };
-    let metadata = cargo::metadata(&["--filter-platform", &host()?])?;
-    let target = metadata["target_directory"].as_str().ok_or("Cargo names no target directory")?;
-    let output = output.unwrap_or_else(|| Path::new(target).join("dist"));
+pub(crate) fn run(options: Options) -> Result<()> {
+    let mut programs = options.bin;
+    if programs.is_empty() {
+        let wanted =
+            |it: &&str| options.target.is_empty() || options.target.contains(&(*it).into());
+        let build = |target| cross::mecha_run(target, "release");
+        programs = TARGETS.into_iter().filter(wanted).map(build).collect::<Result<_>>()?;
+    }
+    // Another platform's program cannot print its own man page here.
+    let runs = |program: &&PathBuf| process::succeeds(Command::new(program).arg("--version"));
+    let build = || cross::mecha_run(&cross::host()?, "dev");
+    let local = programs.iter().find(runs).cloned().map_or_else(build, Ok)?;
 
-    let mut files = gather(&program)?;
-    files.push((format!("{DOC}/THIRD-PARTY"), notices::of(&metadata)?.into()));
-    let version = process::output(Command::new(&program).arg("--version"))?;
-    let name = format!("{}-{}", version.trim().replace(' ', "-"), host()?);
-    println!("{}", pack(&files, &name, &output)?.display());
+    let metadata = cargo::metadata(&["--locked", "--filter-platform", TARGETS[0]])?;
+    let target = metadata["target_directory"].as_str().ok_or("Cargo names no target directory")?;
+    let output = options.output.unwrap_or_else(|| Path::new(target).join("dist"));
+    let share = tempfile::tempdir()?;
+    for (args, path) in PRINTED {
+        write(&share.path().join(path), &process::output(Command::new(&local).args(*args))?)?;
+    }
+    write(&share.path().join("doc/mecha-run/THIRD-PARTY"), &notices::of(&metadata)?)?;
+    let version = process::output(Command::new(&local).arg("--version"))?;
+    let version = version.trim().trim_start_matches("mecha-run ");
+    let packed = process::output(
+        python("packaging/pack.py").arg(version).arg(&output).arg(share.path()).args(&programs),
+    )?;
+    print!("{packed}");
+
+    let packages: Vec<_> = packed.lines().collect();
+    if options.test {
+        test(&local, &packages)?;
+    }
+    if options.test_debian {
+        process::run(python("tests/install/debian.py").arg("packages").args(&packages))?;
+    }
+    if options.test_cargo_install {
+        process::run(python("tests/install/debian.py").arg("cargo"))?;
+    }
     Ok(())
 }
 
-fn gather(program: &Path) -> Result<Files> {
-    let read = |path: &Path| {
-        fs::read(cargo::root().join(path))
-            .map_err(|e| format!("cannot read {}: {e}", path.display()))
-    };
-    let profile = read("crates/mecha-run/apparmor/mecha-run".as_ref())?;
-    let mut files = vec![
-        (PROGRAM.into(), read(program)?),
-        ("share/mecha-run/apparmor/mecha-run".into(), profile),
-    ];
-    for (args, path) in PRINTED {
-        files.push((path.to_string(), process::output(Command::new(program).args(*args))?.into()));
+/// Fetches the examples' server, and then runs `tests/install/check.py` with no network.
+fn test(mecha_run: &Path, packages: &[&str]) -> Result<()> {
+    let peers = peers::directory(isolated::is_root(), mecha_run);
+    peers::fetch_for_packages(&peers)?;
+    let stage = isolated::stage(mecha_run, "install")?;
+    let staged = stage.path().join(mecha_run.file_name().unwrap_or_default());
+    fs::rename(staged, stage.path().join("mecha-run"))?;
+    let others = ["examples/agent.py", "examples/agent.mts", "tests/tests/protect/server.py"];
+    for file in packages.iter().chain(&others) {
+        unprivileged::copy_into(stage.path(), &cargo::root().join(file))?;
     }
-    let mut documents = Vec::from(
-        ["README.md", "SECURITY.md", "CHANGELOG.md", "LICENSE-MIT", "LICENSE-APACHE"]
-            .map(PathBuf::from),
-    );
-    for page in fs::read_dir(cargo::root().join("docs"))? {
-        let page = Path::new("docs").join(page?.file_name());
-        documents.extend(page.extension().is_some_and(|end| end == "md").then_some(page));
+    let home = isolated::writable(stage.path().join("home"))?;
+    let mut fetch = isolated::without_privileges(&[])?;
+    fetch.envs(registries::variables());
+    for (mut command, phase) in [(fetch, "fetch"), (isolated::command("", &[])?, "check")] {
+        command.current_dir(&home).env("HOME", &home);
+        process::run(command.args(["/usr/bin/python3", "-B", "../check.py", phase]).arg(&peers))?;
     }
-    for path in documents {
-        files.push((format!("{DOC}/{}", path.display()), read(&path)?));
-    }
-    Ok(files)
+    Ok(())
 }
 
-/// Only files are listed, so that unpacking into a prefix leaves its directories' modes alone.
-fn pack(files: &Files, name: &str, output: &Path) -> Result<PathBuf> {
-    let (stage, mut members) = (tempfile::tempdir()?, Vec::new());
-    for (path, content) in files {
-        let member = Path::new(name).join(path);
-        let staged = stage.path().join(&member);
-        staged.parent().map_or(Ok(()), fs::create_dir_all)?;
-        fs::write(&staged, content)?;
-        let mode = if path == PROGRAM { 0o755 } else { 0o644 };
-        fs::set_permissions(&staged, Permissions::from_mode(mode))?;
-        members.push(member);
-    }
-    members.sort();
+fn python(script: &str) -> Command {
+    let mut python = Command::new("python3");
+    python.arg("-B").arg(cargo::root().join(script));
+    python
+}
 
-    fs::create_dir_all(output)?;
-    let file_name = format!("{name}.tar.gz");
-    let archive = output.join(&file_name);
-    let mut tar = Command::new("tar");
-    tar.args(["--owner=0", "--group=0", "--numeric-owner", "-czf"]).arg(&archive).args(members);
-    process::run(tar.current_dir(stage.path()))?;
-
-    let digest = Sha256::digest(fs::read(&archive)?);
-    let digest = hex::encode(digest);
-    fs::write(output.join(format!("{file_name}.sha256")), format!("{digest}  {file_name}\n"))?;
-    Ok(archive)
+fn write(path: &Path, text: &str) -> std::io::Result<()> {
+    path.parent().map_or(Ok(()), fs::create_dir_all)?;
+    fs::write(path, text)
 }

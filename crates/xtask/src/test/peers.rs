@@ -52,6 +52,13 @@ const MCP_PROXY: Group =
 const MITMPROXY: Group =
     Group { name: "mitmproxy", source: "mitmproxy", pins: PIP_PINS, install: pip };
 
+const TYPE_CHECKERS: Group = Group {
+    name: "types",
+    source: "types",
+    pins: &["package.json", "package-lock.json", "requirements.txt"],
+    install: |dir| npm(dir).and_then(|()| pip(dir)),
+};
+
 /// Where the peers are kept. Root's must be readable by others and writable by none of them, which
 /// rules out both a checkout in its home and a shared temporary directory.
 pub(crate) fn directory(is_root: bool, mecha_run: &Path) -> PathBuf {
@@ -112,6 +119,13 @@ pub(crate) fn fetch_for_servers(peers: &Path) -> Result<[PathBuf; 3]> {
         refresh(group, &peers.join(group.name))?;
     }
     Ok(["network/programs/bin", "node-22/programs/bin", "python/bin"].map(|it| peers.join(it)))
+}
+
+/// Brings up to date the SDKs, uv and the type checkers, for the tests of our own packages.
+pub(crate) fn fetch_for_packages(peers: &Path) -> Result<()> {
+    let _lock = lock(peers)?;
+    let shared = GROUPS.iter().filter(|group| ["npm", "python"].contains(&group.name));
+    shared.chain([&TYPE_CHECKERS]).try_for_each(|group| refresh(group, &peers.join(group.name)))
 }
 
 fn lock(peers: &Path) -> Result<File> {
