@@ -64,7 +64,8 @@ impl Slot {
     }
 
     pub(super) fn has_hosts(&self) -> bool {
-        self.number % 2 == 1 || self.number == UNSHARED
+        // That one starts many times a second, and each start with a secret reads all TLS roots.
+        self.number != IDLING && (self.number % 2 == 1 || self.number == UNSHARED)
     }
 
     pub(super) fn entry(&self) -> MutexGuard<'_, Entry> {

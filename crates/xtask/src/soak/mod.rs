@@ -60,6 +60,9 @@ pub(crate) struct Options {
     clients: usize,
     #[arg(long, default_value = "1000000", default_value_if("is_short", "true", "10000"))]
     calls: u64,
+    /// Inject each kind of fault once in this many calls
+    #[arg(long, default_value = "16000", value_parser = Range::<u64>::new().range(1..))]
+    round: u64,
     /// Fail if the calls take longer
     #[arg(long, default_value = "3600", default_value_if("is_short", "true", "600"))]
     seconds: u64,

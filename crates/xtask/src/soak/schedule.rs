@@ -4,8 +4,6 @@ use super::Options;
 use super::fleet::Slot;
 use super::rng::Rng;
 
-const CALLS_PER_ROUND: u64 = 16_000;
-
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub(super) enum Fault {
     Kill,
@@ -68,7 +66,7 @@ pub(super) fn plan(options: &Options, slots: &[Slot]) -> Vec<Planned> {
     let mut rng = Rng::new(options.seed, "schedule");
     let (contained, native): (Vec<_>, Vec<_>) =
         slots.iter().filter(|slot| !slot.is_calm()).partition(|slot| slot.is_on_docker);
-    let rounds = (options.calls / CALLS_PER_ROUND).max(2);
+    let rounds = (options.calls / options.round).max(2);
     let mut planned = Vec::new();
     for _ in 0..rounds {
         let mut kinds: Vec<_> = (0..FAULTS.len()).collect();
