@@ -82,7 +82,7 @@ fn is_cached(program: &Path) -> bool {
     // Those of npx, pnpm and Yarn, Bun, and uv.
     let is_cache = |name: &str| {
         ["_npx", "dlx"].contains(&name)
-            || ["dlx-", "bunx-", "archive-v"].iter().any(|start| name.starts_with(start))
+            || ["dlx-", "bunx-", ".bunx-", "archive-v"].iter().any(|start| name.starts_with(start))
     };
     // pipx's cache has no fixed name. It is tagged, and holds virtual environments.
     let mut above = program.ancestors().skip(2);

@@ -44,6 +44,7 @@ fn only_a_program_in_a_cache_is_replaced_by_a_copy() {
         (".cache/pnpm/dlx/1f2e/node_modules/mecha-run-linux-x64", true),
         ("tmp/xfs-1f2e/dlx-7/node_modules/mecha-run-linux-x64", true),
         ("tmp/bunx-1000-mecha-run@latest/node_modules/mecha-run-linux-x64", true),
+        (".bun/install/cache/.bunx-1000/mecha-run@latest/node_modules/mecha-run-linux-x64", true),
         (venvs[0], true),
         (venvs[1], true),
         (venvs[2], false),
