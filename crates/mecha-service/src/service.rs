@@ -18,6 +18,8 @@ use crate::{exporter, readiness};
 
 const POLL_INTERVAL: Duration = Duration::from_millis(500);
 
+type Observer = Box<dyn Fn(&Event) + Send + Sync>;
+
 /// One gateway's readiness and metrics. Each costs nothing until it is turned on.
 #[derive(Default)]
 pub struct Service {
@@ -40,7 +42,7 @@ impl Service {
     }
 
     /// What the metrics must be told of each event, if they are on.
-    pub fn observer(&self) -> Option<Box<dyn Fn(&Event) + Send + Sync>> {
+    pub fn observer(&self) -> Option<Observer> {
         let metrics = self.metrics.clone()?;
         Some(Box::new(move |event| metrics.record(event)))
     }
