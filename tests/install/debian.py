@@ -20,9 +20,9 @@ CHECKOUT = Path(__file__).resolve().parents[2]
 CACHE = Path("/var/cache/mecha-ci")
 PACKAGES = ["nodejs", "npm", "pipx", "ca-certificates"]
 USER = 61000
-# The kernel refuses user namespaces in a chroot.
+# The kernel refuses user namespaces in a chroot. The new root has no umount of its own.
 ENTER = """mount --bind "$0" "$0"; cd "$0"; mount -t proc proc proc; mount --rbind /dev dev
-pivot_root . mnt; cd /; umount --lazy /mnt; exec "$@"
+pivot_root . mnt; cd /; /mnt/bin/umount --lazy /mnt; exec "$@"
 """
 # How this machine reaches the registries.
 FILES = ["/etc/resolv.conf", "/etc/hosts", "/etc/ssl/certs/ca-certificates.crt"]
