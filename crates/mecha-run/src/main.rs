@@ -124,7 +124,7 @@ async fn run(cli: Cli, ahead: Option<Prefork>) -> Code {
         Some(Command::Call { words, target, json }) => {
             boxed(move || call::run(words, target, json))
         }
-        Some(Command::Serve(flags)) => boxed(|| serve::run(flags)),
+        Some(Command::Serve(flags)) => boxed(|| serve::run(*flags)),
         Some(Command::Check(flags)) => boxed(|| check::run(*flags)),
         Some(Command::Explain { only, target, json }) => {
             boxed(move || explain::run(only, target, json))

@@ -80,7 +80,7 @@ pub(crate) fn serve_flags(words: &[String]) -> Result<ServeFlags, Failure> {
         Failure::usage(format!("mecha-run refuses the entry's arguments: {why}"))
     };
     match Cli::try_parse_from(["mecha-run", "serve"].into_iter().chain(rest.map(String::as_str))) {
-        Ok(Cli { subcommand: Some(Command::Serve(flags)), .. }) => Ok(flags),
+        Ok(Cli { subcommand: Some(Command::Serve(flags)), .. }) => Ok(*flags),
         Ok(_) => Err(refused(&"they are not those of `serve`")),
         Err(error) => Err(refused(&error.kind())),
     }

@@ -156,7 +156,7 @@ pub(crate) enum Command {
             "mecha-run serve --pin -- npx -y @modelcontextprotocol/server-memory"
         )
     )]
-    Serve(ServeFlags),
+    Serve(Box<ServeFlags>),
     /// Test that a server has the name, tools and authentication that you expect
     #[command(
         override_usage = "mecha-run check [NAME] [EXPECTATIONS] [TARGET]",
