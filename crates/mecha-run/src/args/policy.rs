@@ -77,7 +77,7 @@ pub(crate) struct PolicyFlags {
     #[arg(long, hide = true, requires = "ephemeral")]
     discard_writes: bool,
     /// Pass it a variable of yours, or set one; other users can read a command line, so give a
-    /// secret by NAME alone; MECHA_ENV_NAME, if set, is passed as NAME; repeatable
+    /// secret by NAME alone. If MECHA_ENV_NAME is set, NAME gets its value; repeatable
     // Checked later, since clap's own errors would quote the value.
     #[arg(long, value_name = "NAME[=VALUE]")]
     pub(crate) env: Vec<String>,
