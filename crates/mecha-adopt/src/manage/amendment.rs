@@ -26,6 +26,8 @@ pub struct Amendment {
     pub(super) files: [Snapshot; 2],
     /// How the client starts the server now, and after the change, if that can be known here.
     pub launches: Option<[Launch; 2]>,
+    /// The policy flags of an entry of a client's file, now and after the change.
+    pub(super) entry_flags: Option<[Vec<Flag>; 2]>,
     /// What to tell the gateways that are running.
     pub(super) notice: Notice,
     pub(super) config: Config,
@@ -49,6 +51,7 @@ impl Server {
             defaults: Vec::new(),
             files: [before.clone(), before],
             launches: None,
+            entry_flags: None,
             notice: Notice::new(self, change),
             config,
             server: self.clone(),
@@ -123,6 +126,9 @@ impl Amendment {
 
         self.notice.aim(config, entry, &present, &removed);
         self.launches = before.ok().zip(Launch::of(config, entry, &words).ok()).map(Into::into);
+        self.entry_flags = Some([flags.clone(), Flag::of_process(&words)].map(|flags| {
+            flags.into_iter().map(|(flag, _)| flag).filter(Flag::is_policy).collect()
+        }));
         self.files[1] = config.snapshot.with_config(document.bytes());
         self.added = added.into_iter().map(|(flag, _)| flag).collect();
         self.removed = removed.into_iter().map(|place| flags[place].0.clone()).collect();

@@ -29,6 +29,18 @@ impl Flag {
         self.value.as_ref().map_or(vec![name.clone()], |value| crate::proposal::flag(&name, value))
     }
 
+    /// Whether it says how the server runs, and not whose command it is.
+    pub(super) fn is_policy(&self) -> bool {
+        !IDENTITY.contains(&&*self.name) && self.name != "pin"
+    }
+
+    /// The flags of a `mecha-run` that is running, whatever it is called.
+    pub(super) fn of_process(words: &[String]) -> Vec<(Self, Range<usize>)> {
+        let arguments = words.iter().skip(1).map(String::as_str);
+        Self::all_in(&Vec::from_iter([status::LAUNCHER].into_iter().chain(arguments)))
+            .unwrap_or_default()
+    }
+
     /// The flags before `--` in a command line of `mecha-run`, each with the place of its words.
     /// Any other command line has none.
     pub(crate) fn all_in(words: &[&str]) -> Option<Vec<(Self, Range<usize>)>> {

@@ -113,10 +113,7 @@ impl Notice {
         words: &[String],
         paths: &Paths,
     ) -> Result<Vec<String>, String> {
-        let mut borrowed = Vec::from_iter(words.iter().map(String::as_str));
-        // It is running, whatever it is called.
-        borrowed.splice(..words.len().min(1), [crate::status::LAUNCHER]);
-        let flags = Flag::all_in(&borrowed).unwrap_or_default();
+        let flags = Flag::of_process(words);
         let present = Vec::from_iter(flags.iter().map(|(flag, _)| (flag.clone(), flag.clone())));
         let mut outcome = self.change.outcome(&present, paths);
         for (name, place, count) in &self.by_place {

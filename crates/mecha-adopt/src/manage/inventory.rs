@@ -6,8 +6,7 @@ use std::path::{Path, PathBuf};
 use mecha::{discover, trust};
 use mecha_config::{Backend, ClientFile, Dialect, Entry, Loader, RawEntry, RawServer};
 
-use super::flag::{Flag, IDENTITY};
-use super::sandbox_table;
+use super::{Flag, sandbox_table};
 use crate::disk::served;
 use crate::text::Document;
 use crate::{AdoptError, Config, Skip, proposal};
@@ -239,9 +238,7 @@ fn of_entry(config: &Config, entry: &RawEntry, skip: Option<Skip>) -> Option<Ser
         dialect: config.dialect(),
         project: entry.project.clone().or_else(|| config.project.clone()),
         protection,
-        grants: flags
-            .filter(|flag| !IDENTITY.contains(&&*flag.name) && flag.name != "pin")
-            .collect(),
+        grants: flags.filter(Flag::is_policy).collect(),
         namesakes: named.filter(|_| is_shared).filter_map(|it| it.project.clone()).collect(),
         is_gateway,
         opened: config.opened.clone(),

@@ -1,12 +1,15 @@
 //! What a gateway serves now: what it read, and each change that `allow` or `revoke` has sent since.
 
+use std::os::unix::process::CommandExt;
 use std::path::{Path, PathBuf};
+use std::process::Command;
 use std::sync::{Mutex, MutexGuard, PoisonError};
 
 use mecha_config::{ConfigFile, Definition, Dialect, Loader, Snapshot};
 
 use super::store::repin_command;
-use super::{Change, Notice, Paths, sandbox_table};
+use super::{Change, Notice, Paths, changed, sandbox_table};
+use crate::AdoptError;
 use crate::disk::served;
 
 /// One gateway's command line and config files.
@@ -56,6 +59,16 @@ impl Live {
             Entry { origin, name, paths }
         });
         Self { loader, here: here.to_owned(), entry, state: Mutex::default() }
+    }
+
+    /// Replaces this process with one that has its entry's flags, if `servers` are a client's entry
+    /// and the client has yet to read a change that `allow` or `revoke` made to it.
+    pub fn take_missed_changes(servers: &ConfigFile, here: &Path) -> Result<(), AdoptError> {
+        let Some((origin, name)) = identity(servers) else { return Ok(()) };
+        let current = changed::command_line(&Loader::from_env(), here, (&origin, &name), &own())?;
+        let Some(words) = current else { return Ok(()) };
+        let failed = |error| AdoptError::Unmanaged(format!("cannot start again: {error}"));
+        Err(failed(Command::new(std::env::current_exe().map_err(failed)?).args(&words[1..]).exec()))
     }
 
     /// Starts again from these files, and lets their servers be found from any directory.
@@ -109,7 +122,6 @@ impl Live {
             let is_same = identity(&servers).is_some_and(|(origin, _)| origin == entry.origin);
             is_same.then_some(servers).ok_or_else(|| "its project has changed".to_owned())
         };
-        let own = || std::env::args_os().map(|word| word.to_string_lossy().into_owned()).collect();
         let old: Vec<String> = state.words.clone().unwrap_or_else(own);
         let new = notice.apply_to_words(&old, &entry.paths)?;
         let mut after = match load(&new) {
@@ -156,6 +168,10 @@ impl Live {
     fn state(&self) -> MutexGuard<'_, State> {
         self.state.lock().unwrap_or_else(PoisonError::into_inner)
     }
+}
+
+fn own() -> Vec<String> {
+    std::env::args_os().map(|word| word.to_string_lossy().into_owned()).collect()
 }
 
 /// The `--origin` and the `--entry` of a command.

@@ -2,6 +2,7 @@
 
 mod amendment;
 mod change;
+mod changed;
 mod flag;
 mod gateways;
 mod inventory;

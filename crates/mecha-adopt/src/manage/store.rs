@@ -6,7 +6,7 @@ use mecha::sandbox::Sandbox;
 use mecha::trust::{self, TrustError};
 use mecha_config::{Definition, Dialect, Loader, Snapshot};
 
-use super::{Amendment, Launch};
+use super::{Amendment, Launch, changed};
 use crate::disk::{Backups, replace, served};
 use crate::{AdoptError, Config, Proposal};
 
@@ -80,6 +80,10 @@ impl Amendment {
         if (&now.added, &now.removed, &now.launches) != (&self.added, &self.removed, &self.launches)
         {
             return Err(AdoptError::changed(path));
+        }
+        if let Some(flags) = &now.entry_flags {
+            changed::remember(state, (&server.origin, &server.name), flags)
+                .map_err(|error| AdoptError::unwritable(state, error))?;
         }
         let backups = Backups::of(path, state);
         let backup = backups.save(server.dialect.id().to_owned(), before, after)?;

@@ -37,6 +37,9 @@ pub(crate) async fn run(flags: ServeFlags) -> Result<Code, Failure> {
         tokio::spawn(mecha_service::reload_on_change());
     }
     let mut target = resolve(&flags)?;
+    if flags.target.entry.is_given() {
+        Live::take_missed_changes(&target.file, &target.here)?;
+    }
     let mut signals = hang_ups.and(TERMINATING)?;
     let listening = Listening::open(&flags.http, &target.file.callers).await?;
     let service = Arc::new(service(&flags).await?);

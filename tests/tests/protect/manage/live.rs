@@ -102,6 +102,30 @@ fn a_pinned_entry_of_a_project_follows_allow_and_revoke_from_any_directory() {
 }
 
 #[test]
+fn a_gateway_that_is_restarted_with_its_old_arguments_keeps_the_changes() {
+    let Some(site) = Site::new() else { return };
+    let servers = json!({"mcpServers": {"notes": {"command": "server"}}});
+    let file = site.scene.write(".mcp.json", servers.to_string());
+    let [letter, bill] = ["letters/a", "bills/a"].map(|path| site.in_home(path, "dear"));
+    site.protect(&["--yes", "--pin"]).ok();
+    site.run("allow notes --ro ~/letters --yes").ok();
+    let (old_file, old_args) = (text(&file), args(&file, "notes"));
+    let can_read = || {
+        let mut session = Session::open(&site, &site.scene.workspace, &old_args)?;
+        Some([&letter, &bill].map(|it| session.call(&format!("open({it:?}).read()")) == "dear"))
+    };
+    let Some(before) = can_read() else { return };
+    assert_eq!(before, [true, false]);
+    site.run("revoke notes --ro ~/letters").ok();
+    site.run("allow notes --ro ~/bills --yes").ok();
+    assert_eq!(can_read().unwrap(), [false, true]);
+
+    fs::write(&file, old_file).unwrap();
+    site.run("pin notes --origin .mcp.json").ok();
+    assert_eq!(can_read().unwrap(), [true, false], "the user has put the flag back by hand");
+}
+
+#[test]
 fn a_config_follows_them_and_takes_nothing_else_from_its_file() {
     let Some(site) = Site::new() else { return };
     let file = site.scene.write("mecha.toml", "[servers.notes]\ncommand = 'server'\n");

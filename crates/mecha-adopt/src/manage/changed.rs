@@ -1,0 +1,93 @@
+//! A client may restart a gateway with arguments that it read before `allow` or `revoke` changed
+//! its file. `changed/v1/HASH` in the state directory tells the gateway of that: each line is the
+//! hash of the flags that an entry of that file and name had before or after a change, in order.
+
+use std::path::{Path, PathBuf};
+use std::{fs, io};
+
+use mecha_config::Loader;
+use mecha_state::{AtomicFile, digest};
+
+use super::{Flag, Inventory};
+use crate::AdoptError;
+
+const CHANGED: &str = "changed/v1";
+const MAX_LINES: usize = 256;
+/// A line which says that the flags had a variable, which a client may have expanded to anything.
+const ANY: &str = "*";
+
+fn record(state: &Path, origin: &Path, name: &str) -> PathBuf {
+    state.join(CHANGED).join(digest(&[origin.as_os_str().as_encoded_bytes(), name.as_bytes()]))
+}
+
+fn hash(flags: &[Flag]) -> String {
+    let words = Vec::from_iter(flags.iter().flat_map(Flag::words));
+    digest(&Vec::from_iter(words.iter().map(String::as_bytes)))
+}
+
+/// Records an entry's policy flags before and after a change.
+pub(super) fn remember(
+    state: &Path,
+    (origin, name): (&Path, &str),
+    flags: &[Vec<Flag>; 2],
+) -> io::Result<()> {
+    let path = record(state, origin, name);
+    let (old, [before, after]) =
+        (fs::read_to_string(&path).unwrap_or_default(), flags.each_ref().map(|it| hash(it)));
+    let has_variable = flags[0].iter().flat_map(|it| &it.value).any(|it| it.contains(['$', '{']));
+    let lines = old.lines().chain(has_variable.then_some(ANY)).chain([&*before, &*after]);
+    let lines = Vec::from_iter(lines);
+    let kept = lines[lines.len().saturating_sub(MAX_LINES)..].join("\n");
+    AtomicFile::private(&path)?.holding(kept)?.commit()
+}
+
+/// The command line that replaces `words`, if the entry's file still has the flags that a change
+/// left there and `words` has earlier ones. An edit by anyone else waits until the client reads it.
+pub(super) fn command_line(
+    loader: &Loader,
+    here: &Path,
+    (origin, name): (&Path, &str),
+    words: &[String],
+) -> Result<Option<Vec<String>>, AdoptError> {
+    let state = mecha_config::dirs(loader).state;
+    let Some(lines) = state.and_then(|it| fs::read_to_string(record(&it, origin, name)).ok())
+    else {
+        return Ok(None);
+    };
+    let mut placed = Flag::of_process(words);
+    placed.retain(|(flag, _)| flag.is_policy());
+    let own = Vec::from_iter(placed.iter().map(|(flag, _)| flag.clone()));
+    let own_hash = hash(&own);
+    let is_earlier = lines.lines().any(|line| line == own_hash || line == ANY);
+    if !is_earlier || lines.lines().next_back() == Some(&own_hash) {
+        return Ok(None);
+    }
+    let Some(server) = Inventory::read(loader, here).servers.into_iter().find(|it| {
+        let is_as_left = lines.lines().any(|line| line == hash(&it.grants));
+        it.origin == origin && it.name == name && it.runs_in(here) && is_as_left
+    }) else {
+        return Ok(None);
+    };
+    let config = server.config(loader, here)?;
+    let entry = server.entry(&config)?;
+    // The client may have expanded a variable to anything.
+    let is_variable = |value: &String| entry.expand(value).ok().as_ref() != Some(value);
+    let agree = |(own, written): (&Flag, &Flag)| {
+        own == written || own.name == written.name && written.value.iter().any(is_variable)
+    };
+    if own.len() == server.grants.len() && own.iter().zip(&server.grants).all(agree) {
+        return Ok(None);
+    }
+    let written = server.grants.iter().flat_map(Flag::words).map(|word| entry.expand(&word));
+    let written = written.collect::<Result<Vec<_>, _>>().map_err(|error| {
+        AdoptError::Unmanaged(format!(
+            "server {name:?} was started with the flags that it had before a change: {error}\n \
+             help: restart its client"
+        ))
+    })?;
+    let stays = |at: &usize| !placed.iter().any(|(_, place)| place.contains(at));
+    let mut words = Vec::from_iter((0..words.len()).filter(stays).map(|at| words[at].clone()));
+    let end = words.iter().position(|word| word == "--").unwrap_or(words.len());
+    words.splice(end..end, written);
+    Ok(Some(words))
+}
