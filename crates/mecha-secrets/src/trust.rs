@@ -6,6 +6,7 @@ use std::path::{Path, PathBuf};
 use base64::Engine;
 use base64::engine::general_purpose::STANDARD;
 use mecha_env::{ChildEnv, EnvError, HostEnv, Source};
+use mecha_state::SandboxError;
 use mecha_state::untrusted::{self, Follow};
 use mecha_state::walk::{Tainted, Walk};
 use mecha_tls::RootPaths;
@@ -43,7 +44,7 @@ pub struct Sources {
     system: RootPaths,
     /// The files that the user's variables name, and those that the server's config does.
     named: Vec<PathBuf>,
-    /// Those of the latter that a server could have written. They vouch for no real host.
+    /// Those of them that a server could have written. They vouch for no real host.
     tainted: Vec<PathBuf>,
 }
 
@@ -56,21 +57,36 @@ pub(crate) struct Loaded {
 
 impl Sources {
     /// For a server that has the variables `env`, and starts in `cwd`.
-    pub fn find(env: &ChildEnv, host: &HostEnv, cwd: &Path, tainted: &Tainted) -> Self {
+    pub fn find(
+        env: &ChildEnv,
+        host: &HostEnv,
+        cwd: &Path,
+        tainted: &Tainted,
+    ) -> Result<Self, SandboxError> {
+        let walk = |path: &Path| Walk::of_future(&std::path::absolute(path).ok()?).ok();
+        let is_tainted =
+            |it: &Walk| tainted.contains(&it.real) || tainted.planted_link(it).is_some();
+        // These take the place of the system's roots, so without them no host could be checked.
+        for name in ["SSL_CERT_FILE", "SSL_CERT_DIR"] {
+            let paths = host.get(name).into_iter().flat_map(std::env::split_paths);
+            if let Some(it) = paths.filter_map(|path| walk(&path)).find(is_tainted) {
+                let cause = format!(
+                    "--secret cannot trust {name}: a server could have written {}",
+                    it.real.display()
+                );
+                return Err(SandboxError::policy(cause)
+                    .with_help("keep it outside the workspace and every --rw path, or unset it"));
+            }
+        }
         let is_for_roots = |name: &str| VARIABLES.iter().any(|(known, _)| *known == name);
         let granted = env.sources().filter(|(name, source)| {
             is_for_roots(name) && matches!(source, Source::Host(_) | Source::Literal)
         });
-        let walks = granted.filter_map(|(name, _)| Walk::of(&cwd.join(env.get(name)?)).ok());
-        let is_tainted =
-            |it: &Walk| tainted.contains(&it.real) || tainted.planted_link(it).is_some();
-        let (tainted, own): (Vec<_>, Vec<_>) = walks.partition(is_tainted);
+        let granted = granted.filter_map(|(name, _)| Some(cwd.join(env.get(name)?)));
         let users = VARIABLES.iter().filter_map(|(name, _)| host.get(name)).map(PathBuf::from);
-        Self {
-            system: RootPaths::of(host),
-            named: users.chain(own.into_iter().map(|walk| walk.real)).collect(),
-            tainted: tainted.into_iter().map(|walk| walk.real).collect(),
-        }
+        let (tainted, own) = users.chain(granted).filter_map(|it| walk(&it)).partition(is_tainted);
+        let real = |walks: Vec<Walk>| walks.into_iter().map(|walk| walk.real).collect();
+        Ok(Self { system: RootPaths::of(host), named: real(own), tainted: real(tainted) })
     }
 
     pub(crate) fn load(&self, authority: &Certificate) -> Loaded {

@@ -20,7 +20,7 @@ pub(super) fn plan(details: &mut Details, request: Request<'_>) -> Result<(), Sa
             .with_help("use --allow-host '*' for any public host, or pass the value with --env"));
     }
     let cwd = host.paths.cwd.as_deref().unwrap_or(&host.paths.given);
-    let sources = trust::Sources::find(&details.env, &host.env, cwd, &host.paths.tainted);
+    let sources = trust::Sources::find(&details.env, &host.env, cwd, &host.paths.tainted)?;
     details.secrets = Some(Settings::new(&policy.secrets, sources, &mut details.env, &host.env)?);
     Ok(())
 }

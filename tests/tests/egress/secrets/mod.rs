@@ -24,11 +24,17 @@ struct Api {
     process: Child,
 }
 
+/// The API's certificate, where no server can write it.
+fn roots(lab: &Lab) -> std::path::PathBuf {
+    lab.world.scene.root.join("roots.pem")
+}
+
 impl Api {
     fn new() -> Option<Self> {
         let lab = Lab::new()?;
         lab.world.scene.write("../api.py", include_str!("api.py"));
         lab.world.scene.write("server.py", include_str!("server.py"));
+        std::fs::copy(lab.world.scene.workspace.join("site.pem"), roots(&lab)).unwrap();
         let mut api = lab.command(&lab.world.python);
         api.args(["../api.py", REAL]).stdin(Stdio::piped()).stdout(Stdio::piped());
         let mut process = api.spawn().unwrap();
@@ -40,8 +46,7 @@ impl Api {
     /// `mecha-run FLAGS --`, for a user who has the token and trusts the API's certificate.
     fn run(&self, flags: &str) -> Command {
         let mut run = self.lab.mecha_run(flags, "");
-        run.env("TOKEN", REAL)
-            .env("SSL_CERT_FILE", self.lab.world.scene.workspace.join("site.pem"));
+        run.env("TOKEN", REAL).env("SSL_CERT_FILE", roots(&self.lab));
         run
     }
 
@@ -53,7 +58,7 @@ impl Api {
         run.args(
             format!("tools {NATIVE} --protocol legacy --startup-timeout 300 {flags}").split(' '),
         );
-        run.env("SSL_CERT_FILE", workspace.join("site.pem")).env("SETTINGS", "settings.txt");
+        run.env("SSL_CERT_FILE", roots(&self.lab)).env("SETTINGS", "settings.txt");
         // It fails, since the command is no MCP server.
         let said = ran(run.env("TOKEN", "ghp_0000000000").env("OTHER", REAL)).err;
         (std::fs::read_to_string(workspace.join("found")).expect(&said), said)
@@ -238,7 +243,13 @@ fn the_real_host_must_have_a_certificate_that_the_user_trusts() {
     assert_has(&said, "invalid peer certificate");
 
     let mut run = api.run(&format!("{NATIVE} {SECRET}"));
-    run.env_remove("SSL_CERT_FILE").env("NODE_EXTRA_CA_CERTS", site);
+    run.env_remove("SSL_CERT_FILE").env("NODE_EXTRA_CA_CERTS", &site);
+    assert_has(&attempt(&mut run, "bearer").0["bearer"], "invalid peer certificate");
+    let mut run = api.run(&format!("{NATIVE} {SECRET}"));
+    ran(run.env("SSL_CERT_FILE", site).arg("true")).failed(2, &["cannot trust SSL_CERT_FILE"]);
+
+    let mut run = api.run(&format!("{NATIVE} {SECRET}"));
+    run.env_remove("SSL_CERT_FILE").env("NODE_EXTRA_CA_CERTS", roots(&api.lab));
     assert_eq!(attempt(&mut run, "bearer").0["bearer"], "welcome", "the control");
 }
 

@@ -23,13 +23,16 @@ const CERTIFICATE: &str = "req -x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256
 pub(super) fn take(fixture: &Fixture, runs: usize) -> Result<Vec<Row>> {
     let dir = tempfile::tempdir_in(&fixture.workspace)?;
     fs::write(dir.path().join("bench.py"), include_str!("secrets.py"))?;
+    // Outside the workspace, since mecha trusts no root that a server could have written.
+    let roots = tempfile::NamedTempFile::new()?;
     let command = |program: &Path| {
         let mut command = fixture.command(program);
-        command.current_dir(&dir).env("SSL_CERT_FILE", dir.path().join("origin.pem"));
+        command.current_dir(&dir).env("SSL_CERT_FILE", roots.path());
         command.env("TOKEN", TOKEN);
         command
     };
     run(command("openssl".as_ref()).args(CERTIFICATE.split(' ')).stderr(process::Stdio::null()))?;
+    fs::copy(dir.path().join("origin.pem"), &roots)?;
     let mut origin = listening(command("python3".as_ref()), |port| {
         ["bench.py", "origin", port, TOKEN].map(String::from).into()
     })?;
