@@ -3,5 +3,5 @@
 #[doc = include_str!("../../docs/embedding.md")]
 mod embedding {}
 
-#[doc = include_str!("../../docs/harness.md")]
-mod harness {}
+#[doc = include_str!("../../docs/test-server.md")]
+mod test_server {}

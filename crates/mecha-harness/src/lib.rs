@@ -13,7 +13,9 @@
 //! `cargo test`, where no `main` calls `mecha::sandbox::init()`.
 //!
 //! What cannot be set up fails the test with a panic. [`suite`] and [`check`], which programs use
-//! too, return errors. Everything else needs the default feature `test-kit`.
+//! too, return errors. Everything else needs the default feature `test-kit`. A program that ships
+//! turns that off, so that nothing runs before its `main`, and calls `mecha::sandbox::init()` and
+//! [`suite::init`] itself.
 #![forbid(unsafe_code)]
 
 pub mod check;

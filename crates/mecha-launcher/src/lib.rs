@@ -28,7 +28,13 @@
 //! [`Sandbox::command`](sandbox::Sandbox::command) confines any other process, such as a shell.
 //!
 //! The native backend re-executes a helper program. Call [`sandbox::init`] first thing in `main`
-//! to be that helper yourself.
+//! to be that helper yourself. [`SandboxConfig::helper`](config::SandboxConfig::helper) comes before
+//! that, and `mecha-run` on `PATH` after it.
+//!
+//! The library prints nothing. It logs through `tracing`: skipped lines and dropped tools as
+//! warnings, and a server's standard error at debug level. Where the target `mecha_server_log` is on
+//! at trace level, each of those lines goes there instead, with the field `server`. No argument or
+//! variable's value is put in an error or a log, and a server's words there are redacted.
 //!
 //! What this documentation shows keeps working. Build a struct that has a `Default` with
 //! `..Default::default()`, since it may gain fields.

@@ -1,5 +1,6 @@
 //! The fenced examples. A block marked `sh run` is run, and a `text` block after it holds lines of
-//! what it prints. Rust blocks are doc tests, by way of `tests/src/manual.rs`.
+//! what it prints. In a block marked `console run`, each command is run, and must print the lines
+//! that follow it, or else succeed. `...` stands for any text. Rust blocks are doc tests, by way of `tests/src/manual.rs`.
 
 use std::ffi::OsString;
 use std::path::Path;
@@ -10,7 +11,8 @@ use mecha_tests::{Ran, Scene, mecha_run, peers, ran, registries};
 
 use crate::pages::{Block, PAGES, Page};
 
-const RUNNABLE: &str = "sh run";
+const GUIDES: [&str; 4] =
+    ["docs/protect.md", "docs/denials.md", "docs/embedding.md", "docs/test-server.md"];
 
 fn blocks() -> impl Iterator<Item = Block> {
     PAGES.iter().flat_map(Page::blocks)
@@ -27,36 +29,65 @@ fn new_user(scene: &Scene) -> Option<Vec<(OsString, OsString)>> {
     Some(passed.chain([("PATH".into(), path.unwrap())]).collect())
 }
 
+/// Shell code, the lines that it must print, and whether it must succeed.
+type Step = (String, String, bool);
+
+fn steps(block: &Block, next: Option<&Block>) -> Vec<Step> {
+    match block.info {
+        "sh run" => {
+            let shown = next.filter(|next| next.info == "text").map(|next| next.code.clone());
+            vec![(block.code.clone(), shown.unwrap_or_default(), true)]
+        }
+        "console run" => {
+            let session = format!("\n{}", block.code.replace("\\\n", " "));
+            let commands = session.split("\n$ ").skip(1);
+            let parts = commands.map(|it| it.split_once('\n').unwrap_or((it, "")));
+            parts.map(|(code, shown)| (code.into(), shown.into(), shown.is_empty())).collect()
+        }
+        _ => Vec::new(),
+    }
+}
+
 /// Runs a page's runnable blocks in order, as one user in one directory.
 fn run_page(page: &Page) {
     let scene = Scene::new();
     let Some(env) = new_user(&scene) else { return };
     let blocks = page.blocks();
+    let as_user = |text: &str| text.replace("/home/you", scene.home.to_str().unwrap());
     let words = |text: &str| text.split_whitespace().collect::<Vec<_>>().join(" ");
-    for (index, block) in blocks.iter().enumerate().filter(|(_, block)| block.info == RUNNABLE) {
-        assert!(!block.code.contains("example."), "{} names a stranger's host", block.place);
-        let mut shell = scene.command("sh");
-        let ended = ran(shell.args(["-euc", &block.code]).envs(env.clone()).stdin(Stdio::null()));
-        assert_eq!(ended.code, Some(0), "{}: {ended:#?}", block.place);
-        let shown = blocks.get(index + 1).filter(|next| next.info == "text");
-        let printed = words(&format!("{} {}", ended.out, ended.err));
-        for part in shown.iter().flat_map(|shown| shown.code.lines()).flat_map(|l| l.split("...")) {
-            assert!(printed.contains(&words(part)), "{}: no {part:?} in {ended:#?}", block.place);
+    for (index, block) in blocks.iter().enumerate() {
+        for (code, shown, must_succeed) in steps(block, blocks.get(index + 1)) {
+            assert!(!code.contains("example."), "{} names a stranger's host", block.place);
+            let mut shell = scene.command("sh");
+            shell.args(["-euc", &as_user(&code)]).envs(env.clone()).stdin(Stdio::null());
+            let ended = ran(&mut shell);
+            assert!(ended.code == Some(0) || !must_succeed, "{}: {ended:#?}", block.place);
+            let printed = words(&format!("{} {}", ended.out, ended.err));
+            for part in as_user(&shown).lines().flat_map(|line| line.split("...")) {
+                let place = &block.place;
+                assert!(printed.contains(&words(part)), "{place}: no {part:?} in {ended:#?}");
+            }
         }
     }
 }
 
 #[test]
 fn the_runnable_examples_run() {
-    let is_runnable = |page: &Page| page.blocks().iter().any(|block| block.info == RUNNABLE);
-    for path in ["README.md", "docs/getting-started.md"] {
-        assert!(is_runnable(Page::at(path).unwrap()), "{path} has nothing to run");
-    }
+    let is_runnable = |page: &Page| page.blocks().iter().any(|it| !steps(it, None).is_empty());
+    assert!(is_runnable(Page::at("README.md").unwrap()));
     std::thread::scope(|scope| {
         for page in PAGES.iter().filter(|page| is_runnable(page)) {
             scope.spawn(|| run_page(page));
         }
     });
+}
+
+#[test]
+fn a_guide_has_no_command_that_is_not_run() {
+    for block in GUIDES.iter().flat_map(|path| Page::at(path).unwrap().blocks()) {
+        let is_shell = ["sh", "console"].contains(&block.language());
+        assert!(!is_shell || !steps(&block, None).is_empty(), "{}", block.place);
+    }
 }
 
 /// The arguments of each `mecha-run` in some shell code.

@@ -37,7 +37,8 @@ pub async fn start(line: impl IntoIterator<Item = impl Into<String>>) -> Running
 /// A server, its policy, and the [`Scene`] that it runs in. It can be started any number of times.
 ///
 /// The launch sees the scene's home, this process's `PATH`, and the variables that the server's
-/// config names. The backend is the native one, unless [`on`](Self::on) says otherwise.
+/// config names. The backend is the native one, unless [`on`](Self::on) says otherwise. The home
+/// is empty, so it has none of your npm or pip settings, and a version manager's shim may not work.
 ///
 /// ```
 /// use mecha_harness::{TestServer, backends};

@@ -27,7 +27,8 @@ use crate::tool::{Route, Tool, ToolCtx, ToolOutput, served};
 /// A running MCP server.
 ///
 /// Clones and tools share the server. It lives until [`close`](Self::close), or until the last of
-/// them is dropped, which ends it in the same way.
+/// them is dropped, which ends it in the same way. If the runtime shuts down first, the server is
+/// killed. If the server dies, its calls and all later ones fail, and none is sent again.
 #[derive(Clone)]
 pub struct McpClient {
     inner: Client,

@@ -1,4 +1,8 @@
 //! Tools: what an agent lists, shows to its model, and calls.
+//!
+//! A server's tool is named `SERVER__TOOL`, or keeps its name if the server's `name` is empty. A name
+//! that does not match `[A-Za-z0-9_-]{1,64}` is rewritten, with a stable hash at its end. So find a
+//! tool by comparing [`Tool::name`], and never split that.
 
 mod merged;
 mod served;

@@ -6,6 +6,14 @@ use mecha_proto::Hints;
 use serde::Serialize;
 
 /// What a tool may be able to do. Build it with `..Default::default()`.
+///
+/// A server's tool has the union of three sources:
+///
+/// - its hints: `openWorldHint` gives `untrusted_input` and `external_send`, and `destructiveHint`
+///   gives `destructive`. One that is not a boolean reads as the cautious value;
+/// - its server's policy: a path, a variable or header from the host, or a login gives
+///   `private_data`, and a network or a URL gives the same two as `openWorldHint`;
+/// - the `capabilities` of its server's config.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, Serialize)]
 pub struct Capabilities {
     /// It can see the user's private data.
