@@ -246,7 +246,7 @@ fn the_real_host_must_have_a_certificate_that_the_user_trusts() {
     run.env_remove("SSL_CERT_FILE").env("NODE_EXTRA_CA_CERTS", &site);
     assert_has(&attempt(&mut run, "bearer").0["bearer"], "invalid peer certificate");
     let mut run = api.run(&format!("{NATIVE} {SECRET}"));
-    ran(run.env("SSL_CERT_FILE", site).arg("true")).failed(2, &["cannot trust SSL_CERT_FILE"]);
+    ran(run.env("SSL_CERT_FILE", site).arg("true")).failed(125, &["cannot trust SSL_CERT_FILE"]);
 
     let mut run = api.run(&format!("{NATIVE} {SECRET}"));
     run.env_remove("SSL_CERT_FILE").env("NODE_EXTRA_CA_CERTS", roots(&api.lab));
