@@ -2,8 +2,7 @@
 
 use std::io;
 use std::net::SocketAddr;
-use std::path::PathBuf;
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::Arc;
 use std::time::Duration;
 
 use mecha::sandbox::Event;
@@ -27,8 +26,6 @@ pub struct Service {
     metrics: Option<Arc<Metrics>>,
     /// Those that the config needs.
     backends: watch::Sender<Vec<Backend>>,
-    /// The files that gave the config in use no value.
-    unusable: Mutex<Vec<PathBuf>>,
 }
 
 impl Service {
@@ -57,21 +54,10 @@ impl Service {
     /// Says that this is the config now.
     pub fn configured(&self, file: &ConfigFile) {
         self.backends.send_replace(readiness::backends(definitions(file)));
-        let files = definitions(file).flat_map(|it| &it.server.host_files);
-        *self.unusable.lock().unwrap_or_else(PoisonError::into_inner) =
-            files.filter(|it| it.error.is_some()).map(|it| it.path.clone()).collect();
         if let Some(metrics) = &self.metrics {
             let servers = definitions(file).map(|it| it.server.label());
             metrics.set_servers(servers.chain(file.groups.iter().map(|it| &*it.name)));
         }
-    }
-
-    /// Why `file` should not replace the config in use: it would newly lack a `{ file }` value. That
-    /// file may be half written, or not mounted yet.
-    pub fn missing_value(&self, file: &ConfigFile) -> Option<String> {
-        let unusable = self.unusable.lock().unwrap_or_else(PoisonError::into_inner);
-        let files = definitions(file).flat_map(|it| &it.server.host_files);
-        files.filter(|it| !unusable.contains(&it.path)).find_map(|it| it.error.clone())
     }
 
     /// Counts a reload.

@@ -56,7 +56,6 @@ fn a_bad_or_half_written_file_leaves_the_old_config_until_it_is_mended() {
     let steps = [
         ("servers.toml", &config[..20], "invalid TOML"),
         ("servers.toml", "", "the config is empty"),
-        ("servers.toml", &*config.replace("'value'", "'later'"), "No such file"),
     ];
     for (count, (file, text, why)) in steps.into_iter().enumerate() {
         scene.write(file, text);
@@ -64,9 +63,21 @@ fn a_bad_or_half_written_file_leaves_the_old_config_until_it_is_mended() {
         assert!(gateway.log().contains(why), "{why}");
         assert_eq!(pid(&session, "a"), before);
     }
-    scene.write("later", "new");
+    // A missing value holds up nothing else.
+    scene.write("servers.toml", &(config.replace("'value'", "'later'") + &entry("b")));
     gateway.logs("the config was reloaded", 1);
+    assert!(gateway.log().contains("stays as it was: the file"));
+    assert_eq!(pid(&session, "a"), before);
+    assert_ne!(pid(&session, "b"), before);
+
+    scene.write("later", "new");
+    gateway.logs("the config was reloaded", 2);
     assert_eq!(session.call(json!({"env": "A"})).send().said(), "new");
+
+    // Nor does it hold up another change of its own server.
+    scene.write("servers.toml", &(entry("a") + "env.B.file = 'never'\n"));
+    gateway.logs("the config was reloaded", 3);
+    session.call(json!({"env": "A"})).send().refuses(200, "No such file");
 }
 
 #[test]

@@ -84,6 +84,25 @@ impl Definition {
         self.server.pinned = pin.as_ref().map(|pin| pin.code.clone()).unwrap_or_default();
         self.pin = pin;
     }
+
+    /// Why `old` may go on in place of this: it has its `{ file }` values, and this differs only in
+    /// its values and lacks one. That file may be half written, or not mounted yet.
+    pub fn awaited_value(&self, old: &Self) -> Option<&str> {
+        let why = self.server.host_files.iter().find_map(|file| file.error.as_deref())?;
+        let mut same = self.clone();
+        same.server.host_files.clone_from(&old.server.host_files);
+        if old.server.env.keys().all(|name| self.server.env.contains_key(name)) {
+            same.server.env.clone_from(&old.server.env);
+        }
+        if let (Some(new), Some(old)) = (&mut same.server.remote, &old.server.remote) {
+            new.headers.clone_from(&old.headers);
+            if let (Some(new), Some(old)) = (&mut new.oauth, &old.oauth) {
+                new.client_secret.clone_from(&old.client_secret);
+            }
+        }
+        let has_values = old.server.host_files.iter().all(|file| file.error.is_none());
+        (has_values && same == *old).then_some(why)
+    }
 }
 
 impl Default for Definition {

@@ -147,6 +147,9 @@ impl Registry {
                     (Err(error), Some(Ok(_))) => {
                         tracing::warn!("server {:?} stays as it was: {error}", entry.name)
                     }
+                    (Ok(new), Some(Ok(old))) if let Some(why) = new.awaited_value(old) => {
+                        tracing::warn!("server {:?} stays as it was: {why}", entry.name)
+                    }
                     (Ok(new), Some(Ok(old))) if old.pin.is_some() && new.pin.is_none() => {
                         tracing::warn!("server {:?} is no longer pinned", entry.name);
                         closing.extend(table.common.set(&entry.name, setting));

@@ -270,7 +270,6 @@ async fn reload(
             None if snapshots(&target).iter().any(is_empty) => {
                 Err(Failure::usage("the config is empty, as if it were half written"))
             }
-            None if let Some(why) = service.missing_value(&target.file) => Err(Failure::usage(why)),
             None => admission.map_or(Ok(()), |it| it.reload(&target.file.callers)).map(|()| target),
         }
     });
