@@ -85,6 +85,26 @@ impl Definition {
         self.pin = pin;
     }
 
+    /// Whether this takes away a path, a host or another part of what `old`'s sandbox grants.
+    pub fn narrows(&self, old: &Self) -> bool {
+        fn exceeds<T: PartialEq>(these: &[T], those: &[T]) -> bool {
+            these.iter().any(|it| !those.contains(it))
+        }
+        let (now, before) = (&self.sandbox, &old.sandbox);
+        exceeds(&before.ro, &now.ro)
+            || exceeds(&before.rw, &now.rw)
+            || exceeds(&before.allow_hosts, &now.allow_hosts)
+            || exceeds(&before.secrets, &now.secrets)
+            || exceeds(&now.hide, &before.hide)
+            || exceeds(&self.secret_files, &old.secret_files)
+            || (before.git_write && !now.git_write)
+            || (before.network && !now.network)
+            || (before.browser && !now.browser)
+            || (now.read_only && !before.read_only)
+            || now.workspace != before.workspace
+            || now.kind != before.kind
+    }
+
     /// Why `old` may go on in place of this: it has its `{ file }` values, and this differs only in
     /// its values and lacks one. That file may be half written, or not mounted yet.
     pub fn awaited_value(&self, old: &Self) -> Option<&str> {

@@ -128,6 +128,8 @@ impl Registry {
     /// An unchanged server keeps its connection, and so does one whose entry has an error. A changed
     /// or removed one is closed once its start and its calls in flight have ended, and is gone when
     /// this returns. Its later calls wait for that. Once first polled, this goes on even if it is dropped.
+    ///
+    /// If a server is removed or [loses a grant](Definition::narrows), its calls get five seconds.
     pub async fn reload(&self, file: ConfigFile) {
         let closing = self.edit(|table, closing| {
             let enabled: Vec<_> = file.entries.into_iter().filter(|entry| entry.enabled).collect();

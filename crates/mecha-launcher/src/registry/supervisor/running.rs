@@ -24,7 +24,8 @@ use crate::sandbox::EventKind;
 use crate::target::ResolvedTarget;
 
 /// How long calls in flight may go on once one of the server's paths has changed, or a new config
-/// is hurried. It is also how long a list of tools waits for any new config.
+/// is hurried, narrows its grants or removes it. It is also how long a list of tools waits for any
+/// new config.
 const DRAIN_TIMEOUT: Duration = Duration::from_secs(5);
 /// The least time between two listings. It doubles, up to the second, while each is needed at once,
 /// so that no server can make them spin.
@@ -108,7 +109,12 @@ impl Supervisor {
             let busy_until = running.tasks.busy_until();
             let idle_since = busy_until.map_or(usage.last_return, |at| at.max(usage.last_return));
             let since = is_draining.then(|| *draining_since.get_or_insert_with(Instant::now));
-            let is_hurried = self.inbox.deferred.iter().any(|it| matches!(it, Command::Hurry));
+            let is_hurried = self.inbox.deferred.iter().any(|command| match command {
+                // A server must not keep a grant by keeping a call open.
+                Command::Configure(Ok(new), _) => new.narrows(definition),
+                Command::Configure(Err(_), _) | Command::Hurry => true,
+                _ => false,
+            });
             let closes_at = match since {
                 None => idle_timeout.filter(|_| unused).and_then(|it| idle_since.checked_add(it)),
                 Some(_) if unused => return End::Closed,

@@ -91,6 +91,22 @@ async fn a_hanging_call_does_not_hold_a_hurried_reload_up_for_long() {
 }
 
 #[tokio::test(start_paused = true)]
+async fn a_hanging_call_keeps_no_grant_for_long() {
+    for next in [file([server("a")]), file([])] {
+        let mut wide = server("a");
+        wide.sandbox.allow_hosts.push("example.com".into());
+        let rig = Rig::new([wide]).await;
+        rig.up("a").add_tool("hang");
+        let reload = async {
+            settle().await;
+            timeout(6 * SECOND, rig.registry.reload(next)).await
+        };
+        let (called, reloaded) = tokio::join!(rig.call("a__hang"), reload);
+        assert!(reloaded.is_ok() && called.unwrap_err().kind() == McpErrorKind::Closed);
+    }
+}
+
+#[tokio::test(start_paused = true)]
 async fn servers_are_added_and_removed_at_run_time() {
     let rig = Rig::new([]).await;
     rig.registry.add(server("a")).await.unwrap();
