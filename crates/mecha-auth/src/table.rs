@@ -42,6 +42,29 @@ impl AccessTable {
         });
         Ok(())
     }
+
+    /// Takes each credential out of `callers` for which [`replace`](Self::replace) would fail, and
+    /// says why. Two with one token both go, since neither could be told from the other.
+    pub fn remove_unusable(tokens: &[Token], callers: &mut Callers) -> Vec<String> {
+        let (env, mut reasons) = (HostEnv::current(), Vec::new());
+        let of_config = callers.credentials.iter().filter_map(|it| read(it, &env).ok());
+        let all = Vec::from_iter(tokens.iter().cloned().chain(of_config));
+        callers.credentials.retain(|credential| {
+            let why = match read(credential, &env) {
+                Err(why) => why,
+                Ok(own) => {
+                    let clashes = |it: &&Token| it.digest == own.digest || it.name == own.name;
+                    if all.iter().filter(clashes).count() == 1 {
+                        return true;
+                    }
+                    "another has the same token or name".to_owned()
+                }
+            };
+            reasons.push(format!("credential {:?}: {why}", credential.name));
+            false
+        });
+        reasons
+    }
 }
 
 impl Table {

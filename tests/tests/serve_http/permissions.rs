@@ -290,6 +290,17 @@ fn credentials_replace_the_stored_token_for_good_and_a_bad_reload_changes_nothin
 }
 
 #[test]
+fn an_unusable_token_ends_its_own_credential_and_holds_up_no_revocation() {
+    let gateway = team("", "");
+    let statuses = || ["all", "only-a", "nobody"].map(|name| gateway.status_for(&token(name)));
+    assert_eq!(statuses(), [200; 3]);
+    fs::remove_file(gateway.scene.workspace.join("only-a.token")).unwrap();
+    gateway.edit(&credential(("all", "servers = ['*']")), "");
+    eventually(|| (gateway.status_for(&token("all")) != 200).then_some(()));
+    assert_eq!(statuses(), [401, 401, 200]);
+}
+
+#[test]
 fn a_mistake_in_the_callers_is_named_and_no_token_is_shown() {
     let oidc = "[oidc]\naudience = 'a'\nissuer =";
     let with = |keys: &str| credential(("p", keys));

@@ -37,15 +37,24 @@ impl Admission {
         }
         let table = (!flags.no_auth).then(AccessTable::default);
         let admission = Self { table, given, stored, has_had_callers: false.into() };
-        admission.reload(callers).map(|()| admission)
+        admission.admit(callers).map(|()| admission)
     }
 
     pub(super) fn access(&self) -> Access {
         self.table.clone().map_or(Access::Open, Access::Table)
     }
 
-    /// Lets in these `callers` in place of the last. After an error, nothing has changed.
+    /// Leaves out a credential whose token is unusable, so that it holds up no revocation.
     pub(super) fn reload(&self, callers: &Callers) -> Result<(), Failure> {
+        let mut callers = callers.clone();
+        for why in AccessTable::remove_unusable(&self.given, &mut callers) {
+            tracing::warn!("{why}; it lets nobody in");
+        }
+        self.admit(&callers)
+    }
+
+    /// Lets in these `callers` in place of the last. After an error, nothing has changed.
+    fn admit(&self, callers: &Callers) -> Result<(), Failure> {
         let Some(table) = &self.table else {
             if !callers.is_empty() {
                 tracing::warn!(
