@@ -1,4 +1,7 @@
 //! A call with a large result: its time, and the memory that it takes.
+//!
+//! The result is one text with three escapes in each line. One of many short values, or full of rare
+//! escapes, is parsed in full, which takes two to three times as long.
 
 use std::process::Command;
 
