@@ -218,10 +218,19 @@ impl InstallContext<'_> {
     pub(crate) fn trusted_path(&self) -> String {
         // A command that is given by its path has its tools in the same directory.
         let beside = Path::new(&self.request.server.command).parent().and_then(Path::to_str);
-        let beside = beside.filter(|dir| !dir.contains(':'));
+        let beside = beside.filter(|dir| !dir.contains(':') && self.check_foreign_code("").is_ok());
         let dirs =
             beside.into_iter().chain(self.env.text("PATH").unwrap_or(DEFAULT_PATH).split(':'));
         dirs.filter(|dir| self.is_trusted(dir.as_ref())).collect::<Vec<_>>().join(":")
+    }
+
+    /// Refuses `action`, which runs code that a package or the line chose, if that would be
+    /// unconfined and the user did not allow it.
+    pub(crate) fn check_foreign_code(&self, action: &str) -> Result<()> {
+        if self.backend.platform.confines() {
+            return Ok(());
+        }
+        UnconfinedSteps::check_scripts(self.env, action)
     }
 
     /// A tool can report success on a full disk: Python then leaves bytecode that is cut short.
@@ -261,11 +270,11 @@ impl InstallContext<'_> {
         if !self.is_in_image() {
             step.env.entry("PATH".into()).or_insert_with(|| self.trusted_path());
         }
+        if step.runs_package_code {
+            self.check_foreign_code(step.action)?;
+        }
         // Only `UnconfinedSteps::prepare` brings such a backend.
         if !self.backend.platform.confines() {
-            if step.runs_package_code {
-                UnconfinedSteps::check_scripts(self.env, step.action)?;
-            }
             policy = SandboxConfig { workspace: Workspace::None, ..SandboxConfig::default() };
             let home = self.make_dir(&self.scratch.join("unconfined-home"))?;
             step.env.entry("HOME".into()).or_insert_with(|| home.to_string_lossy().into_owned());

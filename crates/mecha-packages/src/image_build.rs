@@ -39,11 +39,12 @@ impl UnconfinedSteps {
         if Self::from_env(env)? == Some(Self::Scripts) {
             return Ok(());
         }
-        Err(failure(format!("{action} would run a package's code, which cannot be confined here"))
-            .with_help(format!(
+        Err(failure(format!("{action} would run code that cannot be confined here")).with_help(
+            format!(
                 "{VARIABLE}=scripts allows it; that code then has the network, and can change \
                  the other packages"
-            )))
+            ),
+        ))
     }
 
     /// Installs the request's package for the native backend. It plans no launch, so it needs none

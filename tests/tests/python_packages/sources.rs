@@ -1,6 +1,7 @@
 //! Packages that must be built, and what their code can get at meanwhile.
 
 use std::fs;
+use std::os::unix::fs::PermissionsExt;
 
 use mecha_tests::without_user_namespaces;
 use serde_json::json;
@@ -105,4 +106,24 @@ fn an_image_build_takes_wheels_unconfined_and_builds_nothing() {
     assert!(!user.site_was_reached());
     assert_has(&build("either").err, "was installed unconfined");
     assert_eq!(user.start("uvx either")["build saw"], json!(null));
+}
+
+#[test]
+fn an_image_build_runs_no_program_that_the_line_names() {
+    let Some(user) = User::new() else { return };
+    let dir = tempfile::tempdir().unwrap();
+    let (tools, mark) = (dir.path().display(), dir.path().join("ran"));
+    for name in ["python3", "uv", "uvx"] {
+        let file = dir.path().join(name);
+        fs::write(&file, format!("#!/bin/sh\n: > {}\necho uv 99.0.0\n", mark.display())).unwrap();
+        fs::set_permissions(&file, PermissionsExt::from_mode(0o755)).unwrap();
+    }
+    for line in [format!("uvx --python {tools}/python3 absent"), format!("{tools}/uvx absent")] {
+        for (allowed, runs) in [("downloads", false), ("scripts", true)] {
+            let mut command =
+                without_user_namespaces(&user.mecha_run(&format!("prepare -- {line}")));
+            let said = mecha_tests::ran(command.env("MECHA_PREPARE_UNCONFINED", allowed)).err;
+            assert_eq!(fs::remove_file(&mark).is_ok(), runs, "{allowed}: {line}: {said}");
+        }
+    }
 }

@@ -24,6 +24,10 @@ pub(super) async fn choose(toolchain: &Toolchain<'_>, request: Option<&str>) -> 
     if let Some(path) = request.filter(|request| request.contains('/')) {
         let path =
             if Path::new(path).is_dir() { format!("{path}/bin/python3") } else { path.into() };
+        let (context, dir) = (toolchain.context, Path::new(&path).parent());
+        if !context.trusted_path().split(':').any(|on_path| dir == Some(Path::new(on_path))) {
+            context.check_foreign_code("a Python that is not on PATH")?;
+        }
         return probe(toolchain, &path).await?.ok_or_else(missing);
     }
     if let Some(python) = installed(toolchain, request).await? {
