@@ -1,28 +1,35 @@
 //! File systems on which a mount covers a file under one spelling only, so that `.ENV` opens what
-//! a mount on `.env` hides: FUSE and 9p where they ignore case, and macOS's as a container sees them.
+//! a mount on `.env` hides: FUSE, 9p and network shares that ignore case, and macOS's in a container.
 
-use std::os::unix::fs::MetadataExt;
 use std::path::Path;
 
 use crate::{Mount, MountKind, SandboxError};
 
-const FUSE_AND_9P: [i128; 2] = [0x6573_5546, 0x0102_1997];
+/// Where the kernel has one entry for all spellings: ext4, F2FS, tmpfs, overlay, FAT, exFAT and XFS.
+const ONE_ENTRY: [i128; 7] =
+    [0xEF53, 0xF2F5_2010, 0x0102_1994, 0x794C_7630, 0x4D44, 0x2011_BAB0, 0x5846_5342];
 
 /// Whether `path` also answers to its name in the other case.
 pub(super) fn ignores_case(path: &Path) -> bool {
-    let inode = |path: &Path| path.symlink_metadata().ok().map(|status| status.ino());
+    let exists = |path: &Path| path.symlink_metadata().is_ok();
     let name = path.file_name().unwrap_or_default();
     let others = [name.to_ascii_uppercase(), name.to_ascii_lowercase()];
-    let other = others.into_iter().find(|other| other != name);
-    other.and_then(|it| inode(&path.with_file_name(it))).is_some_and(|it| Some(it) == inode(path))
+    let Some(other) = others.into_iter().find(|other| other != name) else { return false };
+    // A driver may give each spelling an inode number of its own, but it lists only one.
+    let lists_both = || {
+        let entries = path.parent().and_then(|dir| dir.read_dir().ok()).into_iter().flatten();
+        let names = entries.flatten().map(|entry| entry.file_name());
+        names.filter(|listed| listed == name || *listed == other).count() == 2
+    };
+    exists(&path.with_file_name(&other)) && exists(path) && !lists_both()
 }
 
 /// Whether another spelling gets past a mount on `path`. The kernel has one entry for a directory.
 pub(super) fn bypasses_mount(path: &Path) -> bool {
-    let is_listed = |it: rustix::fs::StatFs| FUSE_AND_9P.contains(&it.f_type.into());
+    let is_listed = |it: rustix::fs::StatFs| ONE_ENTRY.contains(&it.f_type.into());
     ignores_case(path)
         && path.is_file()
-        && (cfg!(target_os = "macos") || rustix::fs::statfs(path).is_ok_and(is_listed))
+        && (cfg!(target_os = "macos") || !rustix::fs::statfs(path).is_ok_and(is_listed))
 }
 
 /// A write to a protected file can be noticed afterwards, but a read of a hidden one cannot.
