@@ -41,11 +41,23 @@ impl Program {
 
     /// The same, or a link to it on `PATH`, which survives an upgrade that moves the program.
     pub fn for_entries(&self) -> PathBuf {
+        // It never moves, and `npx` puts a project's `node_modules/.bin` on `PATH`.
+        if let Some(copy) = self.needed_copy() {
+            return copy.to_owned();
+        }
+        // A project, or a server that works in it, could point its link elsewhere later.
+        let home = env::home_dir().and_then(|home| home.canonicalize().ok()).unwrap_or_default();
+        let project = env::current_dir().ok().filter(|here| !home.starts_with(here));
+        let is_in_project = |link: &Path| {
+            let mut real = link.ancestors().skip(1).filter_map(|above| above.canonicalize().ok());
+            project.as_ref().is_some_and(|project| real.any(|above| above.starts_with(project)))
+        };
         let path = env::var_os("PATH").unwrap_or_default();
         let mut links = env::split_paths(&path).map(|directory| directory.join(NAME));
         let is_this = |link: &PathBuf| {
             link.is_absolute()
                 && !is_cached(link)
+                && !is_in_project(link)
                 && link.canonicalize().is_ok_and(|real| real == self.lasting())
         };
         links.find(is_this).unwrap_or_else(|| self.lasting().to_owned())

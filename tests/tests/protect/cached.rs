@@ -88,3 +88,22 @@ fn the_copy_outlasts_the_cache_is_kept_current_and_no_server_can_write_it() {
     site.protect(&[]).ok();
     assert_eq!(copy.metadata().unwrap().ino(), inode, "a current copy is left alone");
 }
+
+#[test]
+fn no_entry_names_a_link_that_a_project_could_change() {
+    let Some(site) = Site::new() else { return };
+    site.servers(json!({"notes": {"command": "server"}}));
+    let is_named = |program: &Path, target: &Path, directory: PathBuf| {
+        let link = directory.join("mecha-run");
+        fs::create_dir_all(&directory).unwrap();
+        std::os::unix::fs::symlink(target, &link).unwrap();
+        let path = format!("{}:{}", directory.display(), site.path);
+        let mut protect = site.scene.command(program);
+        protect.args(["protect", "--dry-run"]).env("PATH", path);
+        ran(protect.current_dir(&site.scene.workspace)).ok().contains(link.to_str().unwrap())
+    };
+    let (cached, copy) = (install(&site, NPX), install(&site, COPY));
+    assert!(!is_named(&cached, &copy, site.scene.root.join("node_modules/.bin")));
+    assert!(!is_named(&copy, &copy, site.scene.workspace.join("tools")));
+    assert!(is_named(&copy, &copy, site.scene.home.join("links")), "the control");
+}
