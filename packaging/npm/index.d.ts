@@ -8,6 +8,7 @@ export interface Policy {
   readOnly?: boolean;
   ro?: readonly string[];
   rw?: readonly string[];
+  /** With a `workspace`, these must be absolute. */
   hide?: readonly string[];
   gitWrite?: boolean;
   browser?: boolean;

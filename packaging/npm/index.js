@@ -60,6 +60,10 @@ exports.stdioParameters = function stdioParameters(command, policy = {}) {
   }
   if (!isPlain(policy)) throw new TypeError("the policy must be a plain object");
   const args = [...Object.entries(policy).flatMap(flags), "--", ...command];
+  // A path that was meant for the workspace would hide nothing.
+  if (isText(policy.workspace) && policy.hide?.some((path) => !/^(\/|~\/)/.test(path))) {
+    throw new TypeError('with a "workspace", the paths in "hide" must be absolute');
+  }
   const env = { ...process.env };
   // Under these names, values are off the command line and do not act on mecha-run itself.
   for (const [name, value] of Object.entries(policy.env ?? {})) env[`MECHA_ENV_${name}`] = value;

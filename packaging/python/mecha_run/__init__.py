@@ -66,6 +66,10 @@ def stdio_parameters(command: _Paths, /, **policy: "Unpack[Policy]") -> StdioSer
     if not _is_words(command) or not command:
         raise TypeError("the command must be a list of a program and its arguments")
     flags = [flag for key, value in policy.items() for flag in _flags(key, value)]
+    # A path that was meant for the workspace would hide nothing.
+    hidden = [os.fspath(path) for path in policy.get("hide", ())]
+    if policy.get("workspace") and not all(path.startswith(("/", "~/")) for path in hidden):
+        raise TypeError("with a 'workspace', the paths in 'hide' must be absolute")
     # Under these names, values are off the command line and do not act on mecha-run itself.
     values = {f"MECHA_ENV_{name}": value for name, value in policy.get("env", {}).items()}
     return StdioServerParameters(
