@@ -69,6 +69,10 @@ impl Sources {
         // These take the place of the system's roots, so without them no host could be checked.
         for name in ["SSL_CERT_FILE", "SSL_CERT_DIR"] {
             let paths = host.get(name).into_iter().flat_map(std::env::split_paths);
+            let paths = paths.flat_map(|path| {
+                let entries = path.read_dir().into_iter().flatten().flatten();
+                [path].into_iter().chain(entries.map(|entry| entry.path()))
+            });
             if let Some(it) = paths.filter_map(|path| walk(&path)).find(is_tainted) {
                 let cause = format!(
                     "--secret cannot trust {name}: a server could have written {}",

@@ -1,6 +1,7 @@
 //! A client may restart a gateway with arguments that it read before `allow` or `revoke` changed
 //! its file. `changed/v1/HASH` in the state directory tells the gateway of that: each line is the
 //! hash of the flags that an entry of that file and name had before or after a change, in order.
+//! Such entries can be several, one for each project, so a line with a `=` says which was left with what.
 
 use std::path::{Path, PathBuf};
 use std::{fs, io};
@@ -8,7 +9,7 @@ use std::{fs, io};
 use mecha_config::Loader;
 use mecha_state::{AtomicFile, digest};
 
-use super::{Flag, Inventory};
+use super::{Flag, Inventory, Protection, Server};
 use crate::AdoptError;
 
 const CHANGED: &str = "changed/v1";
@@ -25,23 +26,24 @@ fn hash(flags: &[Flag]) -> String {
     digest(&Vec::from_iter(words.iter().map(String::as_bytes)))
 }
 
+fn entry_mark(server: &Server) -> String {
+    digest(&Vec::from_iter(server.keys.iter().map(String::as_bytes))) + "="
+}
+
 /// Records an entry's policy flags before and after a change.
-pub(super) fn remember(
-    state: &Path,
-    (origin, name): (&Path, &str),
-    flags: &[Vec<Flag>; 2],
-) -> io::Result<()> {
-    let path = record(state, origin, name);
+pub(super) fn remember(state: &Path, server: &Server, flags: &[Vec<Flag>; 2]) -> io::Result<()> {
+    let path = record(state, &server.origin, &server.name);
     let (old, [before, after]) =
         (fs::read_to_string(&path).unwrap_or_default(), flags.each_ref().map(|it| hash(it)));
     let has_variable = flags[0].iter().flat_map(|it| &it.value).any(|it| it.contains(['$', '{']));
-    let lines = old.lines().chain(has_variable.then_some(ANY)).chain([&*before, &*after]);
+    let left = entry_mark(server) + &after;
+    let lines = old.lines().chain(has_variable.then_some(ANY)).chain([&*before, &*left, &*after]);
     let lines = Vec::from_iter(lines);
     let kept = lines[lines.len().saturating_sub(MAX_LINES)..].join("\n");
     AtomicFile::private(&path)?.holding(kept)?.commit()
 }
 
-/// The command line that replaces `words`, if the entry's file still has the flags that a change
+/// The command line that replaces `words`, if the entry's file still has the flags that the last change
 /// left there and `words` has earlier ones. An edit by anyone else waits until the client reads it.
 pub(super) fn command_line(
     loader: &Loader,
@@ -63,7 +65,8 @@ pub(super) fn command_line(
         return Ok(None);
     }
     let Some(server) = Inventory::read(loader, here).servers.into_iter().find(|it| {
-        let is_as_left = lines.lines().any(|line| line == hash(&it.grants));
+        let left = lines.lines().rev().find_map(|line| line.strip_prefix(&entry_mark(it)));
+        let is_as_left = it.protection == Protection::Protected && left == Some(&hash(&it.grants));
         it.origin == origin && it.name == name && it.runs_in(here) && is_as_left
     }) else {
         return Ok(None);
@@ -86,8 +89,8 @@ pub(super) fn command_line(
         ))
     })?;
     let stays = |at: &usize| !placed.iter().any(|(_, place)| place.contains(at));
-    let mut words = Vec::from_iter((0..words.len()).filter(stays).map(|at| words[at].clone()));
-    let end = words.iter().position(|word| word == "--").unwrap_or(words.len());
-    words.splice(end..end, written);
-    Ok(Some(words))
+    let mut new = Vec::from_iter((0..words.len()).filter(stays).map(|at| words[at].clone()));
+    let end = new.iter().position(|word| word == "--").unwrap_or(new.len());
+    new.splice(end..end, written);
+    Ok(Some(new).filter(|new| new != words))
 }

@@ -82,7 +82,7 @@ impl Amendment {
             return Err(AdoptError::changed(path));
         }
         if let Some(flags) = &now.entry_flags {
-            changed::remember(state, (&server.origin, &server.name), flags)
+            changed::remember(state, server, flags)
                 .map_err(|error| AdoptError::unwritable(state, error))?;
         }
         let backups = Backups::of(path, state);

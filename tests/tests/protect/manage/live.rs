@@ -119,8 +119,13 @@ fn a_gateway_that_is_restarted_with_its_old_arguments_keeps_the_changes() {
     site.run("revoke notes --ro ~/letters").ok();
     site.run("allow notes --ro ~/bills --yes").ok();
     assert_eq!(can_read().unwrap(), [false, true]);
+    let new_args = args(&file, "notes");
 
+    // As a `git checkout` would.
     fs::write(&file, old_file).unwrap();
+    let mut session = Session::open(&site, &site.scene.workspace, &new_args).unwrap();
+    assert_has(&session.call(&format!("open({letter:?}).read()")), "failed");
+    drop(session);
     site.run("pin notes --origin .mcp.json").ok();
     assert_eq!(can_read().unwrap(), [true, false], "the user has put the flag back by hand");
 }
