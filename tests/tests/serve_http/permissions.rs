@@ -243,6 +243,26 @@ fn a_rotated_token_keeps_its_sessions_and_its_call_and_the_old_one_loses_its_str
 }
 
 #[test]
+fn a_listener_does_not_keep_the_sse_stream_of_a_replaced_token_open() {
+    let gateway = team("", "");
+    let mut stream = gateway.request("GET /sse").with_token(&token("all")).send();
+    let event = stream.event().unwrap();
+    let endpoint = event.strip_prefix("event: endpoint\ndata: ").unwrap();
+    let meta = json!({
+        "io.modelcontextprotocol/protocolVersion": "2026-07-28",
+        "io.modelcontextprotocol/clientCapabilities": {},
+    });
+    let listen = rpc("subscriptions/listen", json!({"notifications": {}, "_meta": meta}));
+    let post = gateway.request(&format!("POST {endpoint}")).with_token(&token("all"));
+    assert_eq!(post.body(listen).send().status, 202);
+    assert_eq!(stream.message().unwrap()["method"], "notifications/subscriptions/acknowledged");
+    gateway.scene.write("all.token", "a-new-token-for-the-same-name");
+    gateway.signal(Signal::HUP);
+    assert!(stream.message().unwrap().get("result").is_some());
+    assert_eq!(stream.message(), None);
+}
+
+#[test]
 fn a_narrowed_or_removed_credential_takes_effect_in_what_is_open() {
     let gateway = team("", "");
     let session = gateway.session_for("all");

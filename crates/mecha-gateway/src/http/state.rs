@@ -122,9 +122,14 @@ impl State {
         let (auth, registry) = (&*self.auth, &self.gateway.registry);
         let is_gone = |who: &Identity| !auth.knows(who);
         for entry in self.sessions.all() {
+            let is_sse = entry.transport == Transport::Sse;
+            if is_sse && !auth.is_valid(&entry.personal.last_identity(), SSE_GRACE) {
+                // A listener, or a question to the client, would keep it busy forever.
+                entry.session.dispatcher.disconnect();
+            }
             // Its one stream carries the replies too, so it waits for those.
-            let has_lapsed = entry.transport == Transport::Sse
-                && !auth.is_valid(&entry.personal.last_identity(), SSE_GRACE)
+            let has_lapsed = is_sse
+                && entry.session.client.disconnected().now_or_never().is_some()
                 && entry.session.is_idle();
             if has_lapsed || is_gone(&entry.person.identity) {
                 self.sessions.end(&entry.id);
