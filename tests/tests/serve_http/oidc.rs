@@ -142,6 +142,21 @@ fn a_refreshed_token_is_the_same_person_with_the_groups_that_it_has_now() {
 }
 
 #[test]
+fn a_stateless_request_keeps_the_permissions_of_its_own_token() {
+    let Some(issuer) = Issuer::start(&[]) else { return };
+    let gateway = issuer.gateway("");
+    let (wide, narrow) = (issuer.mint(json!({})), issuer.mint(json!({"groups": ["readers"]})));
+    let filter = json!({"notifications": {"resourceSubscriptions": ["a://hidden"]}});
+    let mut stream =
+        gateway.stateless(rpc("subscriptions/listen", filter)).with_token(&wide).send();
+    assert!(stream.message().unwrap().to_string().contains("a://hidden"));
+    let send = |request| gateway.stateless(request).with_token(&narrow).send();
+    send(call("a__hidden", json!({}))).refuses(200, "there is no tool");
+    send(call("a__read", json!({"announce": "x"}))).said();
+    assert_eq!(stream.message().unwrap()["method"], "notifications/resources/updated");
+}
+
+#[test]
 fn streams_end_with_their_token_and_the_session_stays() {
     let Some(issuer) = Issuer::start(&[]) else { return };
     let gateway = issuer.gateway("");

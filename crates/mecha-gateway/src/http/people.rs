@@ -2,7 +2,7 @@
 //! credential is removed or, for people of OIDC, when they have been idle.
 
 use std::collections::HashMap;
-use std::sync::{Arc, Mutex, OnceLock};
+use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
 use hyper::StatusCode;
@@ -29,8 +29,9 @@ pub(super) struct Person {
     pub(super) identity: Arc<Identity>,
     /// Whose instances and private homes they use. `None` is the registry's own.
     pub(super) tenant: Option<Tenant>,
-    /// The session, and so the interlock, that all their stateless requests share.
-    pub(super) stateless: OnceLock<PersonalSession>,
+    /// The session, and so the interlock, that all their stateless requests share. There are more
+    /// only if tokens with different permissions have had requests in flight at once.
+    pub(super) stateless: Mutex<Vec<PersonalSession>>,
     last_used: Mutex<Instant>,
 }
 
@@ -66,7 +67,7 @@ impl People {
         let person = Arc::new(Person {
             identity: who.clone(),
             tenant: (!who.key.is_empty()).then(add),
-            stateless: OnceLock::new(),
+            stateless: Mutex::default(),
             last_used: Mutex::new(Instant::now()),
         });
         table.insert(who.key.clone(), person.clone());
@@ -91,7 +92,7 @@ impl People {
         };
         let released: Vec<_> = lock(&self.table).extract_if(is_over).collect();
         for (_, person) in released {
-            if let Some(stateless) = person.stateless.get() {
+            for stateless in lock(&person.stateless).iter() {
                 stateless.session.close();
             }
             if let Some(tenant) = person.tenant {
@@ -104,6 +105,34 @@ impl People {
 impl Person {
     pub(super) fn touch(&self) {
         *lock(&self.last_used) = Instant::now();
+    }
+
+    /// The session for a stateless request. No other token changes its permissions while the
+    /// result is held, or while it has a request in flight.
+    pub(super) fn stateless_session(
+        &self,
+        gateway: &Gateway,
+        auth: &Authenticator,
+        who: &Arc<Identity>,
+    ) -> Arc<Session> {
+        let mut all = lock(&self.stateless);
+        let is_alike = |it: &PersonalSession| {
+            let last = it.last_identity();
+            Arc::ptr_eq(&last, who) || auth.permissions(&last) == auth.permissions(who)
+        };
+        let is_free =
+            |it: &PersonalSession| Arc::strong_count(&it.session) == 1 && it.session.is_idle();
+        let found = all.iter().position(is_alike).or_else(|| all.iter().position(is_free));
+        let index = found.unwrap_or(all.len());
+        if found.is_none() {
+            all.push(self.new_session(gateway, auth, who));
+        }
+        all[index].follow(auth, Some(who));
+        all[index].session.clone()
+    }
+
+    pub(super) fn stateless_sessions(&self) -> Vec<Arc<Session>> {
+        lock(&self.stateless).iter().map(|it| it.session.clone()).collect()
     }
 
     pub(super) fn new_session(

@@ -19,6 +19,7 @@ use super::response::Rejection;
 use super::sessions::{InUse, SessionTable, Transport};
 use crate::gateway::Gateway;
 use crate::session::Session;
+use crate::sync::lock;
 
 /// How often sessions are checked for expiry, and the budget for an overrun.
 const SWEEP_INTERVAL: Duration = Duration::from_secs(1);
@@ -98,14 +99,6 @@ impl State {
             .inspect(|it| it.personal.follow(&self.auth, Some(who)))
     }
 
-    /// The same for the session that all of a person's stateless requests share.
-    pub(super) fn stateless_session(&self, person: &Person, who: &Arc<Identity>) -> Arc<Session> {
-        let own =
-            person.stateless.get_or_init(|| person.new_session(&self.gateway, &self.auth, who));
-        own.follow(&self.auth, Some(who));
-        own.session.clone()
-    }
-
     pub(super) fn person(&self, who: &Arc<Identity>) -> Result<Arc<Person>, Rejection> {
         self.people.get(&self.gateway, who)
     }
@@ -114,7 +107,7 @@ impl State {
     pub(super) fn all_sessions(&self) -> Vec<Arc<Session>> {
         let sessions = self.sessions.all().into_iter().map(|entry| entry.session.clone());
         let people = self.people.all().into_iter();
-        sessions.chain(people.filter_map(|it| Some(it.stateless.get()?.session.clone()))).collect()
+        sessions.chain(people.flat_map(|it| it.stateless_sessions())).collect()
     }
 
     /// Holds what is open to the table of callers, which may have changed since last time.
@@ -139,7 +132,7 @@ impl State {
         }
         self.people.release(registry, is_gone, self.config.limits.session_timeout);
         for person in self.people.all() {
-            if let Some(stateless) = person.stateless.get() {
+            for stateless in lock(&person.stateless).iter() {
                 stateless.follow(auth, None);
             }
             if let Some(tenant) = person.tenant.filter(|_| is_replaced) {

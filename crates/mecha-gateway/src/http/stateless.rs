@@ -144,7 +144,7 @@ async fn answer(
     // Many clients may share a credential, so one's `notifications/cancelled` could hit another.
     let Some(id) = &envelope.id else { return Ok(response::empty(StatusCode::ACCEPTED)) };
     let person = scopeguard::guard(state.person(who)?, |person| person.touch());
-    let session = &state.stateless_session(&person, who);
+    let session = &person.stateless_session(&state.gateway, &state.auth, who);
     let reject = |error| Rejection::bad_request(id, &error);
     if let Some(tool) = envelope.check(headers).map_err(reject)? {
         RequestMeta::take(&mut envelope.params).map_err(reject)?;
@@ -158,8 +158,6 @@ async fn answer(
                 return Ok(response::json(StatusCode::OK, reply));
             }
         }
-        // Another of the person's tokens may have come during that wait.
-        state.stateless_session(&person, who);
     }
     let Some(exchange) = session.post(Era::Stateless, &body, ()) else {
         return Ok(response::empty(StatusCode::ACCEPTED));
