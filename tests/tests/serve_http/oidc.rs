@@ -157,6 +157,27 @@ fn a_stateless_request_keeps_the_permissions_of_its_own_token() {
 }
 
 #[test]
+fn a_cancelled_call_does_not_bring_back_the_permissions_of_its_token() {
+    let Some(issuer) = Issuer::start(&[]) else { return };
+    let gateway = issuer.gateway("");
+    let session = gateway.session_of(&issuer.mint(json!({})), REVISION);
+    session.post(rpc("prompts/list", json!({}))).send().reply();
+    let pending = session.post(call("a__read", json!({"until": "go"}))).begin();
+    gateway.receives("a", "tools/call", 1);
+    let narrow = issuer.mint(json!({"groups": ["readers"]}));
+    let send = |request: Request| request.with_token(&narrow).send();
+    let mut stream = send(session.post("").to("GET /mcp"));
+    assert_eq!(stream.message().unwrap()["method"], "notifications/prompts/list_changed");
+    let cancel =
+        json!({"jsonrpc": "2.0", "method": "notifications/cancelled", "params": {"requestId": 1}});
+    assert_eq!(send(session.post(cancel)).status, 202);
+    assert_eq!(pending.response().message(), None);
+    send(session.post("").to("DELETE /mcp"));
+    assert_eq!(stream.message(), None);
+    gateway.release("go");
+}
+
+#[test]
 fn streams_end_with_their_token_and_the_session_stays() {
     let Some(issuer) = Issuer::start(&[]) else { return };
     let gateway = issuer.gateway("");

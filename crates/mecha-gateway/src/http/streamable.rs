@@ -40,7 +40,8 @@ pub(super) async fn serve(
             match post(head, in_use, body, reservation).await {
                 Some(response) => Ok(response),
                 // A cancelled request gets no reply, and only a stream can end without one.
-                None => entry(id)
+                // The session may have been shown a newer token since, so this one is not followed.
+                None => (state.sessions.get(id, who, Transport::Streamable))
                     .map(|_| response::events(stream::empty(), state.config.limits.keep_alive)),
             }
         }
