@@ -172,6 +172,23 @@ fn a_forbidden_tool_looks_like_an_unknown_one() {
 }
 
 #[test]
+fn drift_names_no_forbidden_tool() {
+    for (only, tool) in [("", "b__read"), ("b", "read")] {
+        let gateway = team("expected_tools = ['read']\non_drift = 'block'\n", only);
+        for (name, sees_it) in [("reader", false), ("all", true)] {
+            for request in [
+                gateway.stateless(call(tool, json!({}))),
+                gateway.stateless(rpc("tools/list", json!({}))),
+            ] {
+                let reply = request.with_token(&token(name)).send().reply().to_string();
+                assert!(reply.contains("has drifted"), "{reply}");
+                assert_eq!(reply.contains("added hidden"), sees_it, "{reply}");
+            }
+        }
+    }
+}
+
+#[test]
 fn a_shared_server_is_heard_only_by_those_who_may_use_it() {
     let gateway = team("share = true\n", "");
     let sessions = ["all", "only-a", "reader"].map(|name| gateway.session_for(name));

@@ -100,6 +100,15 @@ impl Pool {
         self.only_tools.as_ref().is_none_or(|permissions| self.allows(permissions, tool))
     }
 
+    /// `error` as its session may see it. That of drift names tools, which may be forbidden ones.
+    pub(super) fn visible(&self, error: McpError) -> McpError {
+        if self.only_tools.is_none() || error.kind() != McpErrorKind::Drift {
+            return error;
+        }
+        let why = "has drifted from what was agreed, so it is not called";
+        McpError::new(McpErrorKind::Drift, format!("server {:?} {why}", self.label()))
+    }
+
     pub(super) fn allows(&self, permissions: &Permissions, tool: &Described) -> bool {
         permissions.allows_tool(&self.name, &tool.definition.name, &tool.name)
     }
@@ -138,7 +147,7 @@ impl Pool {
         {
             match answer {
                 Ok(answer) => tool_sets.push(answer.tool_set),
-                Err(error) => failures.push((member.name.clone(), error)),
+                Err(error) => failures.push((member.name.clone(), self.visible(error))),
             }
         }
         (self.join(tool_sets), failures)
@@ -147,7 +156,7 @@ impl Pool {
     /// Its tools, for routing a call. A group does not wait for a member if another's are known.
     pub(super) async fn tool_set(&self, want: Want) -> Result<Arc<ToolSet>, McpError> {
         if let Some(server) = self.server() {
-            let all = server.need(want).await?.tool_set;
+            let all = server.need(want).await.map_err(|it| self.visible(it))?.tool_set;
             return match self.only_tools {
                 None => Ok(all),
                 Some(_) => self.join(vec![all]).ok_or_else(|| self.no_member(None)),
@@ -193,7 +202,7 @@ impl Pool {
         let named = |name| self.members.iter().find(|own| own.name == name);
         let named = member.map(|name| named(name).ok_or_else(|| self.no_member(None)));
         let Answer { lease, tool_set } = match named.transpose()?.or(self.server()) {
-            Some(server) => server.need(Want::Lease).await?,
+            Some(server) => server.need(Want::Lease).await.map_err(|it| self.visible(it))?,
             None => {
                 self.rotate(|tool_set| tool.is_none_or(|tool| tool_set.upstream(tool).is_some()))
                     .await?
@@ -240,7 +249,7 @@ impl Pool {
 
     fn no_member(&self, failure: Option<McpError>) -> McpError {
         let message = format!("no member of the group {:?} can take this", self.name);
-        match failure {
+        match failure.map(|error| self.visible(error)) {
             Some(error) if self.is_group => {
                 McpError::new(error.kind(), format!("{message}: {error}"))
             }

@@ -38,8 +38,9 @@ impl OnlyServer<'_> {
     /// while its own request is unanswered, this does not wait for their check, and leaves out the
     /// instructions of a pinned server.
     pub async fn connect(&self) -> Result<Arc<ServerInfo>, McpError> {
-        let info = self.start().await?;
-        Ok(visible(&*self.0.pool("")?, info))
+        let started = self.start().await;
+        let pool = self.0.pool("")?;
+        started.map(|info| visible(&pool, info)).map_err(|error| pool.visible(error))
     }
 
     async fn start(&self) -> Result<Arc<ServerInfo>, McpError> {
