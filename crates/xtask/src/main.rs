@@ -6,6 +6,7 @@ mod bench;
 mod cargo;
 mod check;
 mod clients;
+mod cluster;
 mod conformance;
 mod cross;
 mod dist;
@@ -53,6 +54,8 @@ enum Task {
     Servers(servers::Options),
     /// Run the tests on other kernels, in emulated machines
     Vm(vm::Options),
+    /// Install the Helm chart in a one-node cluster, and check it
+    Cluster(cluster::Options),
     /// Fuzz the parsers
     Fuzz(fuzz::Options),
     /// Make the archives, wheels, npm packages and Debian packages of a release
@@ -81,6 +84,7 @@ fn main() -> ExitCode {
         Task::Clients(options) => clients::run(options),
         Task::Servers(options) => servers::run(options),
         Task::Vm(options) => vm::run(&options),
+        Task::Cluster(options) => cluster::run(options),
         Task::Fuzz(options) => fuzz::run(&options),
         Task::Dist(options) => dist::run(options),
         Task::Package { verify } => package::run(verify),

@@ -128,6 +128,13 @@ pub(crate) fn fetch_for_packages(peers: &Path) -> Result<()> {
     shared.chain([&TYPE_CHECKERS]).try_for_each(|group| refresh(group, &peers.join(group.name)))
 }
 
+/// Brings up to date the SDKs, uv and Node.js 22.
+pub(crate) fn fetch_for_cluster(peers: &Path) -> Result<()> {
+    let _lock = lock(peers)?;
+    let shared = GROUPS.iter().filter(|group| ["npm", "python"].contains(&group.name));
+    shared.chain([&NODE_22]).try_for_each(|group| refresh(group, &peers.join(group.name)))
+}
+
 fn lock(peers: &Path) -> Result<File> {
     rustix::process::umask(rustix::fs::Mode::from_raw_mode(0o022));
     fs::create_dir_all(peers).map_err(|error| format!("{}: {error}", peers.display()))?;
