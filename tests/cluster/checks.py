@@ -18,8 +18,9 @@ from changes import kill, reload, upgrade
 from confinement import doctor, reach, seccomp, unready
 from people import affinity, clients, machine, people
 
-ALL = [machine, clients, people, affinity, doctor, reach, unready, seccomp]
-ALL += [reload, upgrade, kill, capacity]
+ALL = [machine, clients, people, doctor, reach, unready, seccomp]
+# `affinity` comes once the proxies have seen replicas come and go.
+ALL += [reload, upgrade, kill, affinity, capacity]
 CHECKS = {check.__name__: check for check in ALL}
 
 

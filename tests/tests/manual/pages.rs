@@ -23,6 +23,8 @@ pub(crate) const PAGES: &[Page] = pages![
     "docs/install.md",
     "docs/releasing.md",
     "docs/test-server.md",
+    "docs/capacity.md",
+    "docs/team.md",
     "docs/testing.md",
     "docs/reference/check.md",
     "docs/reference/cli.md",
