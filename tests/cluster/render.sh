@@ -4,6 +4,8 @@ set -euo pipefail
 cd "$(dirname "${BASH_SOURCE[0]}")/../../deploy/helm"
 config=$'[credentials.alice]\ntoken = { file = "tokens/alice" }\n[servers.notes]\ncommand = "notes"\n'
 least=(--set 'image=team:1,publicUrl=https://mcp.example.com/mcp,tls.secretName=tls')
+ingress=tls.secretName=,tls.terminatedByIngress=true
+ingress_only="$ingress,networkPolicy.clients[0].ipBlock.cidr=10.0.0.0/8"
 
 fail() {
     printf 'error: %s\n' "$@" >&2
@@ -34,7 +36,7 @@ helm lint --quiet --strict mecha --kube-version 1.34.0 "${least[@]}" --set-liter
 
 renders '' 'replicas: 3' 'ssl crt' 'port: 443,' 'kind: NetworkPolicy' 'kind: PodDisruptionBudget'
 [[ $(render '') != *hostPath* ]] || fail "the default has a directory of the node"
-renders tls.secretName=,tls.terminatedByIngress=true 'port: 80,' 'forwardfor if-none'
+renders "$ingress_only" 'port: 80,' 'forwardfor if-none'
 renders autoscaling.enabled=true 'kind: HorizontalPodAutoscaler'
 [[ $(render autoscaling.enabled=true) != *'replicas: 3'* ]] || fail "an upgrade would undo the scaling"
 renders seccomp.installer.enabled=true 'path: "/var/lib/kubelet/seccomp/mecha"'
@@ -52,7 +54,8 @@ refuses /publicUrl publicUrl=http://mcp.example.com/mcp
 refuses /seccomp/profile seccomp.profile=../mecha.json
 refuses 'in the clear' tls.secretName=
 refuses 'in the clear' tls.terminatedByIngress=true
-refuses 'open to the outside' tls.secretName=,tls.terminatedByIngress=true,service.type=NodePort
+refuses 'open to the outside' "$ingress_only,service.type=NodePort"
+refuses 'pass for the ingress' "$ingress"
 refuses maxReplicas autoscaling.enabled=true,autoscaling.minReplicas=11
 refuses 'not valid TOML' '' 'args = ['
 refuses "cluster's network" '' 'sandbox.network = true'
@@ -60,6 +63,13 @@ refuses "cluster's network" '' $'[sandbox]\nnetwork = true'
 refuses 'native backend' '' 'sandbox = { backend = "none" }'
 refuses 'native backend' '' 'sandbox.image = "notes"'
 refuses "cluster's API" '' 'sandbox.allow_hosts = ["kubernetes.default.svc:443"]'
+for host in 10.96.0.1 10.96.0.1:443 '[fd00::1]:443' localhost:9090; do
+    refuses "host's name" '' "sandbox.allow_hosts = ['$host']"
+done
+for grant in 'ro = ["tokens"]' 'rw = ["/"]' 'ro = ["/srv/../etc/mecha/tokens"]' 'workspace = "/var/lib"'; do
+    refuses 'could hold Secrets' '' "sandbox.$grant"
+done
+render '' 'sandbox = { ro = ["/srv/docs"], workspace = false, allow_hosts = ["1password.com"] }' >/dev/null
 refuses 'cannot be enforced' '' 'sandbox.memory = "1g"'
 render '' 'sandbox = { network = false, allow_hosts = ["kubernetes.io"] }' >/dev/null
 config='' refuses 'who may call' '' 'servers.notes.command = "notes"'

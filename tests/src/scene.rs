@@ -41,7 +41,8 @@ pub fn without_user_namespaces(command: &Command) -> Command {
     let script = "echo 0 >/proc/sys/user/max_user_namespaces && exec \"$@\"";
     let mut outer = Command::new("unshare");
     outer.args(["-Ur", "sh", "-c", script, "sh"]).arg(command.get_program());
-    outer.args(command.get_args()).current_dir(command.get_current_dir().unwrap()).env_clear();
+    outer.args(command.get_args()).env_clear();
+    outer.current_dir(command.get_current_dir().unwrap_or(".".as_ref()));
     outer.envs(command.get_envs().filter_map(|(name, value)| Some((name, value?))));
     outer
 }

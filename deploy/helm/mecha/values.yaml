@@ -17,7 +17,8 @@ secrets: []
 tls:
   # A Secret of type kubernetes.io/tls, with which the proxy serves port 443.
   secretName: ""
-  # An ingress in front has TLS and sets X-Forwarded-For. The proxy serves port 80.
+  # An ingress in front has TLS and sets X-Forwarded-For. The proxy serves port 80, to
+  # networkPolicy.clients.
   terminatedByIngress: false
 
 replicas: 3

@@ -47,7 +47,7 @@ fn without_a_backend_it_stays_up_unready_and_starts_nothing() {
     gateway.session().post(call).send().refuses(200, "absent.sock");
     assert!(gateway.received("unnamed", "initialize").is_empty());
 
-    scene.write("servers.toml", &confined("unnamed"));
+    scene.write("servers.toml", confined("unnamed"));
     gateway.signal(Signal::HUP);
     gateway.readiness(200, "ready");
 }

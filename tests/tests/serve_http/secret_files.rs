@@ -71,7 +71,7 @@ fn a_file_that_cannot_be_used_fails_only_its_server_and_says_why() {
     let remote = "[servers.far]\nurl = 'http://127.0.0.1:1'\nheaders.A.file = 'far-link'\n";
     let scene = scene(&(cases.map(|(name, _)| table(name)).concat() + remote + &entry("fine")));
     scene.write("empty", "\n");
-    scene.write("large", &"x".repeat((64 << 10) + 1));
+    scene.write("large", "x".repeat((64 << 10) + 1));
     fs::create_dir(scene.workspace.join("directory")).unwrap();
     for link in ["link", "far-link"] {
         symlink("server.py", scene.workspace.join(link)).unwrap();

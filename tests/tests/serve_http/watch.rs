@@ -24,7 +24,7 @@ fn a_rotated_secret_replaces_its_server_after_every_tenants_calls_and_no_other()
     let volume = scene.root.join("volume");
     mount(&volume, 1, &[("value", "old")]);
     let value = format!("env.A.file = {:?}\n", volume.join("value"));
-    scene.write("servers.toml", &[entry("a"), value, entry("b")].concat());
+    scene.write("servers.toml", [entry("a"), value, entry("b")].concat());
     let gateway = Gateway::in_scene(&scene, "--token-env ONE --token-env TWO --watch");
     let sessions = [gateway.session(), gateway.other_session()];
     let unchanged = pid(&sessions[0], "b");

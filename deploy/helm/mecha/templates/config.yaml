@@ -22,6 +22,18 @@
     {{- if regexMatch `(?i)["@]kubernetes(\.default[^"]*|\.?(:\d+)?)"` (toJson (list .allow_hosts .secrets)) }}
       {{- fail (printf "config: %s: no server may reach the cluster's API" $place) }}
     {{- end }}
+    {{- if regexMatch `(?i)["@](\[|([\d.]+|localhost)(:\d+)?")` (toJson (list .allow_hosts .secrets)) }}
+      {{- fail (printf "config: %s: an address could be the cluster's API; give the host's name" $place) }}
+    {{- end }}
+    {{- $workspace := ternary (list .workspace) list (kindIs "string" .workspace) }}
+    {{- range $path := concat (.ro | default list) (.rw | default list) $workspace }}
+      {{- $dir := printf "%s/" (clean $path | trimSuffix "/") }}
+      {{- range $own := list "/etc/mecha/" "/var/lib/mecha/" "/home/mecha/" "/tmp/" }}
+        {{- if or (not (isAbs $path)) (hasPrefix $own $dir) (hasPrefix $dir $own) }}
+          {{- fail (printf "config: %s: %q could hold Secrets or others' homes; grant a full path in the image" $place $path) }}
+        {{- end }}
+      {{- end }}
+    {{- end }}
     {{- if or .memory .cpus .pids }}
       {{- fail (printf "config: %s: memory, cpus and pids cannot be enforced in a pod; set resources for the replica" $place) }}
     {{- end }}

@@ -3,6 +3,9 @@
 {{- if eq $hasTls .Values.tls.terminatedByIngress }}
   {{- fail "tokens must not travel in the clear: set either tls.secretName or tls.terminatedByIngress" }}
 {{- end }}
+{{- if and .Values.tls.terminatedByIngress .Values.networkPolicy.enabled (not .Values.networkPolicy.clients) }}
+  {{- fail "any pod could pass for the ingress: name it in networkPolicy.clients" }}
+{{- end }}
 {{- $files := dict "haproxy.cfg" (tpl (.Files.Get "files/haproxy.cfg") .) "proxy.sh" (.Files.Get "files/proxy.sh") }}
 apiVersion: v1
 kind: ConfigMap
