@@ -16,6 +16,8 @@ pub(crate) struct Artifact {
     pub(crate) package: PathBuf,
     pub(crate) name: String,
     pub(crate) is_test: bool,
+    /// It is in a package's `tests`, so `--test` selects it.
+    pub(crate) is_suite: bool,
 }
 
 /// The checkout.
@@ -61,6 +63,7 @@ fn artifact(line: &str) -> Option<Artifact> {
         package: Path::new(message["manifest_path"].as_str()?).parent()?.into(),
         name: message["target"]["name"].as_str()?.into(),
         is_test: message["profile"]["test"].as_bool()?,
+        is_suite: message["target"]["kind"][0] == "test",
     })
 }
 

@@ -52,12 +52,14 @@ fn metrics_count_what_happens_in_series_that_only_the_config_can_add() {
         (r#"server_failures_total{server="q\"\\\n"}"#, 0),
         ("sessions", 1),
     ];
-    let paths = r#"mecha_denials_total{server="a",kind="path"}"#;
-    let after = eventually(|| Some(scrape(&gateway)).filter(|it| it[paths] >= 2.0));
+    // A name that is only looked up is reported a little later.
+    let [paths, hosts] =
+        ["path", "host"].map(|kind| format!(r#"mecha_denials_total{{server="a",kind="{kind}"}}"#));
+    let after =
+        eventually(|| Some(scrape(&gateway)).filter(|it| it[&paths] >= 2.0 && it[&hosts] >= 1.0));
     for (series, count) in expected {
         assert_eq!(after[&format!("mecha_{series}")], f64::from(count), "{series}");
     }
-    assert!(after[r#"mecha_denials_total{server="a",kind="host"}"#] >= 1.0);
     assert!(after[r#"mecha_call_duration_seconds_sum{server="b"}"#] >= 0.01);
     assert!(before.keys().eq(after.keys()));
 

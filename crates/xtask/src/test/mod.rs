@@ -9,6 +9,10 @@ use std::fs;
 use crate::{Result, cargo, process};
 
 const REQUIRE: &str = "MECHA_TEST_REQUIRE_BACKENDS";
+/// Started by root, the suites run as root and as a user, but these long ones only as the user.
+const ONLY_AS_USER: [&str; 5] = ["faults", "python_packages", "real_servers", "sdks", "serve"];
+/// And these only as root, who can also limit the memory of an install script.
+const ONLY_AS_ROOT: [&str; 2] = ["npm_packages", "pins"];
 
 pub(crate) fn run(args: &[String]) -> Result<()> {
     let is_root = rustix::process::geteuid().is_root();
@@ -23,12 +27,21 @@ pub(crate) fn run(args: &[String]) -> Result<()> {
     }
 
     let log = tempfile::NamedTempFile::new()?;
-    let mut cargo = cargo::command();
-    cargo.args(["test", "--workspace", "--no-fail-fast", "--"]).args(args);
-    cargo.env("MECHA_TEST_PEERS", &peers).env("MECHA_TEST_SKIP_LOG", log.path());
+    let mut targets = vec!["--lib", "--bins"];
+    for suite in artifacts.iter().filter(|built| built.is_suite) {
+        if !is_root || !ONLY_AS_USER.contains(&&*suite.name) {
+            targets.extend(["--test", &suite.name]);
+        }
+    }
+    let passes = |targets: &[&str]| {
+        let mut cargo = cargo::command();
+        cargo.args(["test", "--workspace", "--no-fail-fast"]).args(targets).arg("--").args(args);
+        cargo.env("MECHA_TEST_PEERS", &peers).env("MECHA_TEST_SKIP_LOG", log.path());
+        process::run(&mut cargo).is_ok()
+    };
     // Many tests mostly wait, so the two runs together take far less than one after the other.
     let (own, again) = std::thread::scope(|scope| {
-        let own = scope.spawn(|| process::run(&mut cargo).is_ok());
+        let own = scope.spawn(|| passes(&targets) & passes(&["--doc"]));
         let again = is_root.then(|| unprivileged::run(&artifacts, &mecha_run, &peers, args));
         (own.join().unwrap_or(false), again)
     });

@@ -46,7 +46,7 @@ pub(super) fn run(
     let end_to_end = cargo::root().join("tests");
     let (tests, programs): (Vec<_>, Vec<_>) = artifacts
         .iter()
-        .filter(|built| built.package == end_to_end)
+        .filter(|built| built.package == end_to_end && !super::ONLY_AS_ROOT.contains(&&*built.name))
         .partition(|built| built.is_test);
     for program in programs {
         copy_into(stage.path(), &program.path)?;
