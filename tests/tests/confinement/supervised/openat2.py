@@ -39,6 +39,9 @@ def openat2(base, path, flags, resolve, mode=None):
 def outcome(attempt, *arguments):
     try:
         fd = attempt(*arguments)
+    except BlockingIOError:
+        # A rename or a mount anywhere on the machine raced with a `..`.
+        return outcome(attempt, *arguments)
     except OSError as error:
         return errno.errorcode[error.errno]
     path, status = os.readlink(f"/proc/self/fd/{fd}"), os.fstat(fd)

@@ -118,9 +118,15 @@ impl Supervisor {
     fn replace_first_link(&mut self, scope: Scope<'_>, path: &[u8]) -> Result<Vec<u8>> {
         let is_end = |end: &usize| path.get(*end).is_none_or(|byte| *byte == b'/');
         let ends: Vec<_> = (1..=path.len()).filter(is_end).collect();
-        let has_no_link = |end: &usize| scope.find(&path[..*end], true).err() != Some(Errno::LOOP);
+        // A rename or a mount anywhere can make the kernel give up on a `..`, which tells nothing.
+        let mut is_unsure = false;
+        let first = ends.partition_point(|end| {
+            let error = scope.find(&path[..*end], true).err();
+            is_unsure |= error == Some(Errno::AGAIN);
+            error != Some(Errno::LOOP)
+        });
         // There is none if it has just been replaced.
-        let end = *ends.get(ends.partition_point(has_no_link)).ok_or(Errno::AGAIN)?;
+        let end = *ends.get(first).filter(|_| !is_unsure).ok_or(Errno::AGAIN)?;
         let (before, name) = split(&path[..end]);
         let directory = self.handle(scope.directory(before)?)?;
         let stays_on_mount =
