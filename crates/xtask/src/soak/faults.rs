@@ -102,7 +102,9 @@ impl<'a> FaultInjector<'a> {
         self.reload(|entry| entry.has_short_timeout = true)?;
         self.until_answered()?;
         let (server, helpers) = self.processes()?;
-        helpers.iter().filter(|_| fault == Fault::Freeze).chain([&server]).try_for_each(stop)?;
+        // The server first: it cannot stop while it waits for a stopped supervisor.
+        stop(&server)?;
+        helpers.iter().filter(|_| fault == Fault::Freeze).try_for_each(stop)?;
         self.is_refused("echo", "", "timed out")?;
         if fault == Fault::Hang {
             server.signal(Signal::CONT)?;
