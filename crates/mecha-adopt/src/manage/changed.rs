@@ -88,9 +88,6 @@ pub(super) fn command_line(
              help: restart its client"
         ))
     })?;
-    let stays = |at: &usize| !placed.iter().any(|(_, place)| place.contains(at));
-    let mut new = Vec::from_iter((0..words.len()).filter(stays).map(|at| words[at].clone()));
-    let end = new.iter().position(|word| word == "--").unwrap_or(new.len());
-    new.splice(end..end, written);
-    Ok(Some(new).filter(|new| new != words))
+    let removed = Vec::from_iter(placed.iter().map(|(_, place)| place));
+    Ok(Some(Flag::replace_in(words, &removed, written)).filter(|new| new != words))
 }

@@ -41,6 +41,19 @@ impl Flag {
             .unwrap_or_default()
     }
 
+    /// `words` without those at the places `removed`, and with `added` before the `--`.
+    pub(super) fn replace_in(
+        words: &[String],
+        removed: &[&Range<usize>],
+        added: impl IntoIterator<Item = String>,
+    ) -> Vec<String> {
+        let stays = |at: &usize| !removed.iter().any(|place| place.contains(at));
+        let mut words = Vec::from_iter((0..words.len()).filter(stays).map(|at| words[at].clone()));
+        let end = words.iter().position(|word| word == "--").unwrap_or(words.len());
+        words.splice(end..end, added);
+        words
+    }
+
     /// The flags before `--` in a command line of `mecha-run`, each with the place of its words.
     /// Any other command line has none.
     pub(crate) fn all_in(words: &[&str]) -> Option<Vec<(Self, Range<usize>)>> {

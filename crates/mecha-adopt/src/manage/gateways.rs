@@ -124,11 +124,9 @@ impl Notice {
                 None => return Err(format!("it was started with other `--{name}` flags")),
             }
         }
-        let stays = |at: &usize| !outcome.removed.iter().any(|place| flags[*place].1.contains(at));
-        let mut words = Vec::from_iter((0..words.len()).filter(stays).map(|at| words[at].clone()));
-        let end = words.iter().position(|word| word == "--").unwrap_or(words.len());
-        words.splice(end..end, outcome.added.iter().flat_map(|(flag, _)| flag.words()));
-        Ok(words)
+        let removed = Vec::from_iter(outcome.removed.iter().map(|at| &flags[*at].1));
+        let added = outcome.added.iter().flat_map(|(flag, _)| flag.words());
+        Ok(Flag::replace_in(words, &removed, added))
     }
 
     /// Tells every gateway of this user's, and gives each one's process id and its reply, if one came.

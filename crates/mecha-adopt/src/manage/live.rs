@@ -8,7 +8,7 @@ use std::sync::{Mutex, MutexGuard, PoisonError};
 use mecha_config::{ConfigFile, Definition, Dialect, Loader, Snapshot};
 
 use super::store::repin_command;
-use super::{Change, Notice, Paths, changed, sandbox_table};
+use super::{Notice, Paths, changed, sandbox_table};
 use crate::AdoptError;
 use crate::disk::served;
 
@@ -125,7 +125,7 @@ impl Live {
         let old: Vec<String> = state.words.clone().unwrap_or_else(own);
         let new = notice.apply_to_words(&old, &entry.paths)?;
         let mut after = match load(&new) {
-            Err(why) if !matches!(notice.change, Change::Allow(_)) => {
+            Err(why) if notice.revokes() => {
                 tracing::warn!("server {:?} is closed after a revocation: {why}", entry.name);
                 ConfigFile::default()
             }
