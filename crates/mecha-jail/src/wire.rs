@@ -2,6 +2,9 @@
 //!
 //! The launcher and the helper may be different builds, so every frame starts with the version.
 //! A helper that meets another one answers with a frame of its own, which tells the launcher.
+//!
+//! The sandbox ends when this socket closes. `PR_SET_PDEATHSIG` cannot tie it to the launcher,
+//! since that fires when the thread that started the helper exits.
 
 use std::io::{self, IoSlice, IoSliceMut};
 use std::mem::MaybeUninit;
