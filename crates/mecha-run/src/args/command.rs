@@ -55,7 +55,7 @@ pub(crate) enum Command {
   mecha-run allow notes --ro ~/letters --yes --origin .mcp.json"
     )]
     Allow(ChangeFlags),
-    /// Take grants away from a server; with no POLICY, take all of them
+    /// Take grants away from a server; with no POLICY, take all but its workspace
     #[command(
         override_usage = "mecha-run revoke NAME [POLICY] [--origin FILE]",
         after_help = "Examples:
