@@ -4,7 +4,7 @@ use std::fs;
 use std::os::unix::fs::symlink;
 
 use mecha_harness::assert_has;
-use mecha_tests::{Passthrough, Scene};
+use mecha_tests::{Passthrough, Scene, ran};
 
 use crate::backend::{Backend, eventually};
 use crate::fallback::ended;
@@ -44,6 +44,34 @@ fn config_that_runs_on_the_host_cannot_be_changed_or_moved() {
                 Some(true)
             );
         }
+    }
+}
+
+#[test]
+fn a_mecha_run_in_the_workspace_cannot_be_replaced() {
+    let scene = Scene::new();
+    let [real, link] = ["tools/mecha-run", "start"].map(|name| scene.workspace.join(name));
+    scene.write("tools/other", "");
+    // By another process, so that no fork of this one holds the copy open for writing.
+    ran(scene.command("cp").arg(mecha_tests::mecha_run()).arg(&real)).ok();
+    symlink("tools/mecha-run", &link).unwrap();
+    let sh = |backend: &Backend, script| {
+        let usual = backend.command(&scene, &[]);
+        let mut command = scene.command(&link);
+        command.envs(usual.get_envs().filter_map(|(name, value)| Some((name, value?))));
+        ran(command.args(usual.get_args()).args(["sh", "-c", script]))
+    };
+    let replace = "mv tools/mecha-run old && mv old tools/mecha-run";
+    let scripts = [replace, "mv tools old && mv old tools", "ln -sfn tools/mecha-run start"];
+    for backend in Backend::native().into_iter().chain(Backend::docker()) {
+        // No mount can protect a link, so without a supervisor its change ends the server.
+        for script in &scripts[..if backend.is_watched() { 2 } else { 3 }] {
+            sh(&backend, script).denied();
+        }
+        sh(&backend, "echo >> tools/other").ok();
+    }
+    for script in &scripts {
+        sh(&Backend::none(), script).ok();
     }
 }
 

@@ -57,6 +57,9 @@ pub(super) fn find(files: &mut Files, planner: &Planner<'_>) -> Result<(), Sandb
         for path in registry_settings(&host.caller) {
             search.protect(&path, "it says where your packages come from");
         }
+        for path in own_programs(planner.request) {
+            search.protect_alone(&path, "mecha's own program, which runs unconfined");
+        }
     }
     let Search { mounts, notes, .. } = search;
     look.finish()?;
@@ -84,6 +87,16 @@ fn refuse_writable_config(host: &Host, is_supervised: bool) -> Result<(), Sandbo
 fn registry_settings(caller: &Caller) -> impl Iterator<Item = PathBuf> {
     let dirs = [&caller.home, &caller.dirs.config_home].into_iter().zip(REGISTRY_SETTINGS);
     dirs.flat_map(|(dir, names)| names.iter().filter_map(|name| Some(dir.as_ref()?.join(name))))
+}
+
+/// The named helper, and `mecha-run` as it is and as it was called, which may be a link. An agent's
+/// own program is left out: that is its project's build output.
+fn own_programs(Request { policy, host, .. }: Request<'_>) -> impl Iterator<Item = PathBuf> {
+    let running = mecha_state::program::Program::find().ok().map(|program| program.running);
+    let called = std::env::args_os().next().and_then(|path| std::path::absolute(path).ok());
+    let helper = policy.helper.as_ref().map(|path| host.caller.expand(path, &host.paths.given));
+    let own = running.filter(|path| path.ends_with("mecha-run")).map(|path| [Some(path), called]);
+    own.into_iter().flatten().chain([helper]).flatten()
 }
 
 /// Nothing that a server can create may make this search cover less.
