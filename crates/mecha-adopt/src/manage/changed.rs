@@ -21,6 +21,14 @@ fn record(state: &Path, origin: &Path, name: &str) -> PathBuf {
     state.join(CHANGED).join(digest(&[origin.as_os_str().as_encoded_bytes(), name.as_bytes()]))
 }
 
+/// Empty if there is none. One that cannot be read is an error, since it may hold a revocation.
+fn read(record: &Path) -> io::Result<String> {
+    match fs::read_to_string(record) {
+        Err(error) if error.kind() == io::ErrorKind::NotFound => Ok(String::new()),
+        result => result,
+    }
+}
+
 fn hash(flags: &[Flag]) -> String {
     let words = Vec::from_iter(flags.iter().flat_map(Flag::words));
     digest(&Vec::from_iter(words.iter().map(String::as_bytes)))
@@ -33,8 +41,7 @@ fn entry_mark(server: &Server) -> String {
 /// Records an entry's policy flags before and after a change.
 pub(super) fn remember(state: &Path, server: &Server, flags: &[Vec<Flag>; 2]) -> io::Result<()> {
     let path = record(state, &server.origin, &server.name);
-    let (old, [before, after]) =
-        (fs::read_to_string(&path).unwrap_or_default(), flags.each_ref().map(|it| hash(it)));
+    let (old, [before, after]) = (read(&path)?, flags.each_ref().map(|it| hash(it)));
     let has_variable = flags[0].iter().flat_map(|it| &it.value).any(|it| it.contains(['$', '{']));
     let left = entry_mark(server) + &after;
     let lines = old.lines().chain(has_variable.then_some(ANY)).chain([&*before, &*left, &*after]);
@@ -51,11 +58,15 @@ pub(super) fn command_line(
     (origin, name): (&Path, &str),
     words: &[String],
 ) -> Result<Option<Vec<String>>, AdoptError> {
-    let state = mecha_config::dirs(loader).state;
-    let Some(lines) = state.and_then(|it| fs::read_to_string(record(&it, origin, name)).ok())
-    else {
-        return Ok(None);
-    };
+    let Some(state) = mecha_config::dirs(loader).state else { return Ok(None) };
+    let record = record(&state, origin, name);
+    let lines = read(&record).map_err(|error| {
+        AdoptError::Unmanaged(format!(
+            "cannot tell whether grants of server {name:?} were revoked: {}: {error}\n \
+             help: make that file readable, or remove it and restart the client",
+            record.display()
+        ))
+    })?;
     let mut placed = Flag::of_process(words);
     placed.retain(|(flag, _)| flag.is_policy());
     let own = Vec::from_iter(placed.iter().map(|(flag, _)| flag.clone()));

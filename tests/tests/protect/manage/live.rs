@@ -121,6 +121,14 @@ fn a_gateway_that_is_restarted_with_its_old_arguments_keeps_the_changes() {
     assert_eq!(can_read().unwrap(), [false, true]);
     let new_args = args(&file, "notes");
 
+    let records = site.scene.home.join(".local/state/mecha/changed/v1");
+    let record = records.read_dir().unwrap().next().unwrap().unwrap().path();
+    let whole = fs::read(&record).unwrap();
+    fs::write(&record, b"\xff").unwrap();
+    let refusal = ran(site.scene.mecha_run().args(&old_args));
+    assert_has(&refusal.err, "cannot tell whether grants of server \"notes\" were revoked");
+    fs::write(&record, whole).unwrap();
+
     // As a `git checkout` would.
     fs::write(&file, old_file).unwrap();
     let mut session = Session::open(&site, &site.scene.workspace, &new_args).unwrap();
