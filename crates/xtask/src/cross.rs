@@ -8,7 +8,8 @@ use std::process::Command;
 use crate::{Result, cargo, isolated, process};
 
 const RUST: [&str; 3] = ["rust=1.96.0", "rust-src=1.96.0", "rust-std-aarch64-apple-darwin=1.96.0"];
-const ZIG: [&str; 2] = ["ziglang==0.17.1", "cargo-zigbuild==0.24.1"];
+/// Later versions of zig replace musl's malloc with one that never returns small blocks.
+const ZIG: [&str; 2] = ["ziglang==0.15.2", "cargo-zigbuild==0.24.1"];
 
 /// `cargo SUBCOMMAND --locked --target TARGET` in the checkout, such as `check` or `clippy`.
 /// It installs the toolchain if that is needed and missing.
