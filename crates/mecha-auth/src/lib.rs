@@ -16,15 +16,8 @@ mod resource;
 mod table;
 mod token;
 
-use std::sync::{Mutex, MutexGuard, PoisonError};
-
 pub use authenticator::Authenticator;
 pub use identity::{Identity, Refusal};
 pub use resource::{METADATA_PATH, Resource};
 pub use table::AccessTable;
 pub use token::{MIN_TOKEN_CHARS, Token};
-
-/// No update in this crate leaves a value half changed, so a poisoned lock is safe to take.
-fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(PoisonError::into_inner)
-}

@@ -11,10 +11,10 @@ use std::net::{IpAddr, Ipv6Addr};
 use std::sync::Mutex;
 use std::time::Duration;
 
+use mecha_state::lock;
 use tokio::time::Instant;
 
 use crate::identity::Refusal;
-use crate::lock;
 
 const INTERVAL: Duration = Duration::from_millis(200);
 const MAX_BURST: u32 = 20;

@@ -6,8 +6,9 @@
 use std::collections::BTreeSet;
 use std::io;
 use std::path::{Path, PathBuf};
-use std::sync::{Mutex, PoisonError};
+use std::sync::Mutex;
 
+use mecha_state::lock;
 use mecha_state::untrusted::{self, Follow};
 use mecha_state::walk::Walk;
 
@@ -32,7 +33,7 @@ pub struct Known {
 
 /// Looks at the files so far.
 pub fn known<T>(look: impl FnOnce(&Known) -> T) -> T {
-    look(&KNOWN.lock().unwrap_or_else(PoisonError::into_inner))
+    look(&lock(&KNOWN))
 }
 
 /// What was found at a path.
@@ -60,7 +61,7 @@ pub fn read(path: &Path) -> SecretFile {
     };
     let links = walk.links.into_iter().map(|link| link.path);
     let links: Vec<_> = links.filter(|link| !link.starts_with(&hidden)).collect();
-    let mut known = KNOWN.lock().unwrap_or_else(PoisonError::into_inner);
+    let mut known = lock(&KNOWN);
     known.named.insert(path.to_owned());
     known.links.extend(links.iter().cloned());
     // A directory that was named by mistake may be a server's workspace.

@@ -5,7 +5,9 @@
 use std::collections::BTreeMap;
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
-use std::sync::{Mutex, MutexGuard, PoisonError};
+use std::sync::{Mutex, MutexGuard};
+
+use mecha_state::lock;
 
 /// The device, inode, size and time of change of what a path leads to, if it leads anywhere.
 type Stamp = Option<(u64, u64, u64, i64, i64)>;
@@ -22,7 +24,7 @@ struct Watched {
 static WATCHED: Mutex<Option<Watched>> = Mutex::new(None);
 
 fn watched() -> MutexGuard<'static, Option<Watched>> {
-    WATCHED.lock().unwrap_or_else(PoisonError::into_inner)
+    lock(&WATCHED)
 }
 
 /// From now on, this process watches each file that it reads a config or a value from. It will

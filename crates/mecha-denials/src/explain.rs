@@ -8,12 +8,13 @@ use std::sync::{Arc, Mutex, OnceLock};
 use std::time::Duration;
 
 use mecha_egress::{Answer, Refusal, RefusalHandler};
+use mecha_state::lock;
 use mecha_state::{Events, events};
 
 use crate::denial::{self, Denial};
 use crate::questions::{AskHosts, Questions};
 use crate::record::Record;
-use crate::{Confinement, Failure, Moment, hosts, limits, lock, paths, signs};
+use crate::{Confinement, Failure, Moment, hosts, limits, paths, signs};
 
 /// How many denials one hint names.
 const MAX_DENIALS: usize = 4;

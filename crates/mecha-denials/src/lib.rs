@@ -21,14 +21,8 @@ mod questions;
 mod record;
 mod signs;
 
-use std::sync::{Mutex, MutexGuard, PoisonError};
-
 pub use confinement::{Area, Confinement, HoldsKeys};
 pub use explain::Denials;
 pub use failure::Failure;
 pub use questions::AskHosts;
 pub use record::Moment;
-
-fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(PoisonError::into_inner)
-}

@@ -11,10 +11,11 @@ use std::time::Duration;
 
 use mecha_egress::Refusal;
 use mecha_env::inert_line;
+use mecha_state::lock;
 use tokio::sync::{Notify, oneshot};
 use tokio::time::{Instant, timeout};
 
-use crate::{hosts, lock};
+use crate::hosts;
 
 /// All servers together get at most this many questions in each period.
 const MAX_QUESTIONS: usize = 5;

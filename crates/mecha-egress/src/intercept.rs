@@ -7,14 +7,15 @@ use std::pin::Pin;
 use std::sync::{Mutex, OnceLock};
 use std::time::Duration;
 
+use mecha_state::lock;
 use tokio::io::{AsyncBufReadExt, AsyncReadExt, BufReader};
 use tokio::net::TcpStream;
 
+use crate::Rules;
 use crate::http::head;
 use crate::inspect::{self, Claim, NextReply};
 use crate::relay::Observed;
 use crate::target::{Host, Target};
-use crate::{Rules, lock};
 
 /// How long to wait for the rest of a TLS hello or a request's head. It may be neither.
 const OPENING_TIMEOUT: Duration = Duration::from_secs(5);

@@ -40,8 +40,6 @@ mod sockets;
 mod target;
 mod upstream;
 
-use std::sync::{Mutex, MutexGuard, PoisonError};
-
 pub use address::restricted;
 pub use error::RuleError;
 pub use intercept::{Destination, Intercepted, Interceptor, Serving, Transport};
@@ -50,10 +48,6 @@ pub use refusal::Refusal;
 pub use report::{Answer, Connection, RefusalHandler};
 pub use rules::Rules;
 pub use sockets::Sockets;
-
-fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(PoisonError::into_inner)
-}
 
 /// Property tests that try the same cases on every run.
 #[cfg(test)]

@@ -6,6 +6,7 @@ use std::net::IpAddr;
 use std::sync::Mutex;
 use std::time::{Duration, Instant};
 
+use mecha_state::lock;
 use nix::ifaddrs::{InterfaceAddress, getifaddrs};
 
 /// Whether `address` is this machine's, or in the subnet of one of its interfaces. If that cannot
@@ -45,7 +46,7 @@ pub(crate) fn listens_on(port: u16) -> bool {
     /// A server can ask as often as it likes, and the kernel's tables are slow to read.
     const MAX_AGE: Duration = Duration::from_secs(1);
     static KNOWN: Mutex<Option<(Instant, Vec<u16>)>> = Mutex::new(None);
-    let mut known = crate::lock(&KNOWN);
+    let mut known = lock(&KNOWN);
     known.take_if(|(read, _)| read.elapsed() > MAX_AGE);
     known.get_or_insert_with(|| (Instant::now(), listening_ports())).1.contains(&port)
 }

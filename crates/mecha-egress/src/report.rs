@@ -7,10 +7,10 @@ use std::sync::{Mutex, OnceLock};
 use std::time::Duration;
 use std::{fmt, io};
 
+use mecha_state::lock;
 use tokio::sync::Notify;
 use tokio::time::{Instant, sleep_until};
 
-use crate::lock;
 use crate::refusal::Refusal;
 use crate::target::{Host, Target};
 

@@ -4,6 +4,8 @@ use std::io;
 use std::net::SocketAddr;
 use std::sync::{Arc, Mutex, MutexGuard, OnceLock};
 
+use mecha_state::lock;
+
 use crate::address::{self, LOCALHOST};
 use crate::answers::{Answers, Lookup};
 use crate::budget::Share;
@@ -49,7 +51,7 @@ impl Shared {
     }
 
     pub(crate) fn rules(&self) -> Arc<Rules> {
-        crate::lock(&self.rules).clone()
+        lock(&self.rules).clone()
     }
 
     /// The route to a `target` that the server has named.
@@ -70,13 +72,13 @@ impl Shared {
         let Some(Ok(more)) = handler.ask(refusal).await.map(|it| Rules::parse(&it)) else {
             return false;
         };
-        let mut rules = crate::lock(&self.rules);
+        let mut rules = lock(&self.rules);
         *rules = rules.with(more).into();
         true
     }
 
     pub(crate) fn answers(&self) -> MutexGuard<'_, Answers> {
-        crate::lock(&self.answers)
+        lock(&self.answers)
     }
 
     /// The route for a connection to `dialled`: that of the first of `names` that may lead there, or

@@ -7,6 +7,7 @@ use std::sync::{Arc, Mutex, Weak};
 use futures_util::future::join_all;
 use mecha::mcp::{Host, Object, RpcError};
 use mecha::tool::async_trait;
+use mecha_state::lock;
 use serde_json::value::RawValue;
 
 use crate::client::{Caller, LOG, Priority};
@@ -17,7 +18,6 @@ use crate::features::changes::{
 use crate::features::tasks::id_here;
 use crate::protocol::capabilities::{self, RelayError};
 use crate::protocol::{Outcome, jsonrpc, notifications, tasks};
-use crate::sync::lock;
 use crate::upstream::in_flight::{InFlightTable, NoRoute, Scope, SessionKey, first_and_last};
 
 const TASK_STATUS: &str = "notifications/tasks/status";

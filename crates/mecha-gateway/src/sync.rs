@@ -1,12 +1,9 @@
 //! Small pieces for state that tasks share.
 
 use std::sync::atomic::{AtomicU64, Ordering};
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError, Weak};
+use std::sync::{Arc, Mutex, Weak};
 
-/// No update in this crate leaves a value half changed, so a poisoned lock is safe to take.
-pub(crate) fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(PoisonError::into_inner)
-}
+use mecha_state::lock;
 
 /// A number that is higher than every earlier one, for use as a key.
 pub(crate) fn next_serial() -> u64 {

@@ -1,9 +1,10 @@
 //! Which events go into the history.
 
 use std::collections::BTreeMap;
-use std::sync::{Mutex, PoisonError};
+use std::sync::Mutex;
 
 use mecha_state::EventKind;
+use mecha_state::lock;
 
 use crate::record::Activity;
 
@@ -38,7 +39,7 @@ impl Filter {
 
     /// A server that is not running changes its state too, as when its config is reloaded.
     fn ends_a_run(&self, server: &str, state: &str) -> bool {
-        let mut instances = self.instances.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut instances = lock(&self.instances);
         let count = instances.entry(server.to_owned()).or_default();
         let before = *count;
         *count = match state {

@@ -6,6 +6,7 @@ use std::sync::{Arc, Condvar, Mutex, MutexGuard, OnceLock, PoisonError};
 use std::time::{Duration, SystemTime};
 
 use mecha_state::Event;
+use mecha_state::lock;
 
 use crate::events::Filter;
 use crate::record::Activity;
@@ -143,8 +144,4 @@ impl Shared {
         self.written.notify_all();
         queue
     }
-}
-
-fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }

@@ -1,11 +1,12 @@
 //! Makes a stateless server look like one with a session. Removed methods, such as `ping`, are
 //! emulated, and the host answers each `input_required` result.
 
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
 use mecha_proto::{Fault, Input, InputRequired, Limit, Object, Request, Revision, Timeouts};
 use mecha_proto::{JsonText, ServerInfo, Unanswered, result_type};
+use mecha_state::lock;
 use tokio::task::JoinSet;
 use tokio::time::{sleep, timeout};
 
@@ -95,7 +96,7 @@ impl Stateless {
         let offer = Offer::of(self.host(ctx));
         let offered = offer.stateless_capabilities((!ctx.relays_input).then_some(runs_tasks));
         let (takes_any, takes_task) = (ctx.relays_input && ctx.relays_unknown, has_tasks(&offered));
-        let level = *self.log_level.lock().unwrap_or_else(PoisonError::into_inner);
+        let level = *lock(&self.log_level);
         let mut request =
             request.enveloped(&offer.envelope(self.revision.clone(), &offered).logging(level));
         let mut round = 1;
@@ -156,7 +157,7 @@ impl Stateless {
         let asked = params.text("level");
         let level = LOG_LEVELS.into_iter().find(|level| asked.as_deref() == Some(level));
         let level = level.ok_or_else(|| invalid("'level' must be a log level, such as 'info'"))?;
-        *self.log_level.lock().unwrap_or_else(PoisonError::into_inner) = Some(level);
+        *lock(&self.log_level) = Some(level);
         Ok(())
     }
 }

@@ -1,7 +1,9 @@
 //! Telling the user why a request fails, once for each cause.
 
 use std::collections::HashSet;
-use std::sync::{Mutex, PoisonError};
+use std::sync::Mutex;
+
+use mecha_state::lock;
 
 /// A server chooses the names in them.
 const MAX_WARNINGS: usize = 32;
@@ -17,7 +19,7 @@ impl Warnings {
     }
 
     pub(crate) fn give(&self, warning: &str) {
-        let mut given = self.given.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut given = lock(&self.given);
         if given.len() < MAX_WARNINGS && given.insert(warning.to_owned()) {
             tracing::warn!("server {:?}: {}", self.server, mecha_env::inert_line(warning));
         }

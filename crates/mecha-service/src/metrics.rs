@@ -5,9 +5,10 @@
 
 use std::collections::BTreeMap;
 use std::fmt::{Display, Write};
-use std::sync::{Mutex, MutexGuard, PoisonError};
+use std::sync::{Mutex, MutexGuard};
 
 use mecha::sandbox::{Event, EventKind};
+use mecha_state::lock;
 
 const OUTCOMES: [&str; 5] = ["ok", "error", "failed", "refused", "cancelled"];
 const DENIALS: [&str; 4] = ["host", "path", "limit", "interlock"];
@@ -41,7 +42,7 @@ struct Server {
 
 impl Metrics {
     fn counts(&self) -> MutexGuard<'_, Counts> {
-        self.0.lock().unwrap_or_else(PoisonError::into_inner)
+        lock(&self.0)
     }
 
     /// These alone have series from now on.

@@ -2,9 +2,10 @@
 
 use std::fmt;
 use std::path::{Path, PathBuf};
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::{Arc, Mutex};
 
 use mecha_config::secret_files;
+use mecha_state::lock;
 use mecha_state::untrusted::{self, Follow};
 use rustls::crypto::aws_lc_rs;
 use rustls::pki_types::pem::PemObject;
@@ -89,7 +90,7 @@ impl ResolvesServerCert for Files {
     fn resolve(&self, _: ClientHello<'_>) -> Option<Arc<CertifiedKey>> {
         let pair = Pair::read(&self.certificate, &self.key);
         let seen = pair.as_ref().map(Pair::hash).map_err(String::clone);
-        let mut current = self.current.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut current = lock(&self.current);
         if current.seen != seen {
             current.seen = seen;
             match pair.and_then(|pair| pair.parse(&self.certificate, &self.key)) {

@@ -3,9 +3,10 @@
 use std::os::unix::process::CommandExt;
 use std::path::{Path, PathBuf};
 use std::process::Command;
-use std::sync::{Mutex, MutexGuard, PoisonError};
+use std::sync::{Mutex, MutexGuard};
 
 use mecha_config::{ConfigFile, Definition, Dialect, Loader, Snapshot};
+use mecha_state::lock;
 
 use super::store::repin_command;
 use super::{Notice, Paths, changed, sandbox_table};
@@ -166,7 +167,7 @@ impl Live {
     }
 
     fn state(&self) -> MutexGuard<'_, State> {
-        self.state.lock().unwrap_or_else(PoisonError::into_inner)
+        lock(&self.state)
     }
 }
 

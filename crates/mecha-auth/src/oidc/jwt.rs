@@ -10,10 +10,10 @@ use jsonwebtoken::Algorithm::{
 use jsonwebtoken::crypto::{CryptoProvider, aws_lc};
 use jsonwebtoken::errors::ErrorKind;
 use jsonwebtoken::{DecodingKey, Header, Validation};
+use mecha_state::lock;
 use serde_json::Value;
 
 use crate::identity::{Claims, Expected, Identity, Proof, Refusal};
-use crate::lock;
 use crate::token::Digest;
 
 /// How far the issuer's clock may be ahead of ours. It is no extension of `exp`.

@@ -9,11 +9,11 @@ use std::time::Duration;
 use mecha_config::Oidc;
 use mecha_env::HostEnv;
 use mecha_mcp::remote::web;
+use mecha_state::lock;
 use tokio::time::Instant;
 
 use self::jwt::KeySet;
 use crate::identity::{Expected, Identity, Refusal};
-use crate::lock;
 use crate::token::Digest;
 
 /// The keys are fetched at least this often, so a key that the issuer removes stops counting.

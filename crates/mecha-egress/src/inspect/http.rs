@@ -4,6 +4,7 @@ use std::io;
 use std::sync::Mutex;
 
 use httparse::{EMPTY_HEADER, Status};
+use mecha_state::lock;
 use tokio::io::{AsyncBufRead, AsyncBufReadExt, AsyncReadExt, AsyncWrite, AsyncWriteExt};
 use tokio::sync::oneshot;
 
@@ -149,7 +150,7 @@ impl NextReply {
     }
 
     pub(crate) fn offer(&self, bytes: &[u8]) {
-        let waiting = crate::lock(&self.waiting).take();
+        let waiting = lock(&self.waiting).take();
         if let (Some(waiting), Some(&[_, b' ', a, b, c, ..])) =
             (waiting, bytes.strip_prefix(b"HTTP/1."))
         {
@@ -159,7 +160,7 @@ impl NextReply {
 
     fn subscribe(&self) -> oneshot::Receiver<[u8; 3]> {
         let (sender, receiver) = oneshot::channel();
-        *crate::lock(&self.waiting) = (!self.is_closed).then_some(sender);
+        *lock(&self.waiting) = (!self.is_closed).then_some(sender);
         receiver
     }
 }

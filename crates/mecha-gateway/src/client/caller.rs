@@ -6,6 +6,7 @@ use mecha::env::inert;
 use mecha::mcp::Object;
 use mecha::registry::Ask;
 use mecha::tool::async_trait;
+use mecha_state::lock;
 use scopeguard::defer;
 use serde_json::value::RawValue;
 use serde_json::{Value, json};
@@ -15,7 +16,6 @@ use super::outbox::{Outbox, Priority};
 use super::peer::Client;
 use crate::protocol::capabilities::{self, ELICIT, RelayError};
 use crate::protocol::{Era, LogLevel, Outcome, RequestMeta, errors, json, jsonrpc};
-use crate::sync::lock;
 
 pub(crate) const LOG: &str = "notifications/message";
 pub(crate) const PROGRESS: &str = "notifications/progress";

@@ -3,11 +3,11 @@
 use std::sync::Mutex;
 
 use mecha::mcp::Object;
+use mecha_state::lock;
 use serde_json::value::RawValue;
 use tokio::sync::{Notify, oneshot};
 
 use crate::protocol::{Outcome, errors, jsonrpc};
-use crate::sync::lock;
 
 /// The inputs that one call waits for.
 pub(crate) struct PendingInputs {

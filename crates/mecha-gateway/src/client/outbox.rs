@@ -4,9 +4,8 @@ use std::collections::{HashSet, VecDeque};
 use std::pin::pin;
 use std::sync::Mutex;
 
+use mecha_state::lock;
 use tokio::sync::Notify;
-
-use crate::sync::lock;
 
 /// Logs and progress are dropped while this many bytes of them are queued.
 const MAX_LOW_BYTES: usize = 1 << 20;

@@ -5,6 +5,7 @@ use std::sync::{Arc, Mutex};
 
 use mecha::mcp::{Object, Revision};
 use mecha_proto::revision;
+use mecha_state::lock;
 use scopeguard::defer;
 use serde_json::json;
 use serde_json::value::RawValue;
@@ -12,7 +13,6 @@ use tokio::sync::{oneshot, watch};
 
 use super::outbox::{Outbox, Priority};
 use crate::protocol::{LogLevel, Outcome, capabilities, errors, json, jsonrpc};
-use crate::sync::lock;
 
 /// How many notifications are held back until the handshake is over.
 const MAX_HELD_BACK: usize = 64;

@@ -9,6 +9,7 @@ use std::time::Duration;
 
 use futures_util::future::BoxFuture;
 use mecha::mcp::Object;
+use mecha_state::lock;
 use serde_json::Value;
 use serde_json::value::RawValue;
 use tokio::sync::{OwnedSemaphorePermit, Semaphore};
@@ -16,7 +17,6 @@ use tokio::task::JoinSet;
 
 use crate::client::Caller;
 use crate::protocol::{Answer, Result, errors, input_required, json, jsonrpc};
-use crate::sync::lock;
 
 const RETRY_TIMEOUT: Duration = Duration::from_secs(10 * 60);
 const MAX_CALLS: usize = 256;

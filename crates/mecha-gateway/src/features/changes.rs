@@ -5,13 +5,14 @@ use std::sync::{Arc, Mutex};
 
 use mecha::mcp::Object;
 use mecha_proto::meta::SUBSCRIPTION_ID;
+use mecha_state::lock;
 use scopeguard::defer;
 use serde_json::value::RawValue;
 
 use super::subscriptions::{MAX_SUBSCRIPTIONS, Subscriber, Subscriptions, params_for};
 use crate::client::{Client, Outbox, Priority};
 use crate::protocol::{Answer, Result, errors, json, jsonrpc, tagged};
-use crate::sync::{lock, next_serial};
+use crate::sync::next_serial;
 use crate::upstream::Context;
 
 pub(crate) const TOOLS_CHANGED: &str = "notifications/tools/list_changed";

@@ -8,11 +8,11 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use futures_util::future::join_all;
 use mecha::mcp::Object;
 use mecha::registry::Served;
+use mecha_state::lock;
 use serde_json::json;
 use tokio::sync::OnceCell;
 
 use crate::protocol::{Answer, LogLevel, Result, json};
-use crate::sync::lock;
 use crate::upstream::Context;
 
 pub(crate) const SET_LEVEL: &str = "logging/setLevel";

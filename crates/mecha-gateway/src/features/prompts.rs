@@ -6,11 +6,11 @@ use std::sync::{Arc, Mutex};
 use mecha::mcp::Object;
 use mecha::registry::Served;
 use mecha_mcp::tool::{could_own, prefixed};
+use mecha_state::lock;
 
 use super::resources::Resources;
 use super::uri_routes::mentioned;
 use crate::protocol::{Answer, Result, errors, required};
-use crate::sync::lock;
 use crate::upstream::{Context, Gathered, List};
 
 const PROMPTS: List =

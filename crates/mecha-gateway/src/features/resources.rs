@@ -6,12 +6,12 @@ use std::sync::{Arc, Mutex};
 use mecha::env::inert_line;
 use mecha::mcp::Object;
 use mecha::registry::{Catalog, Served};
+use mecha_state::lock;
 use serde_json::json;
 
 use super::uri_routes::{APP_SCHEME, UriRoutes, names_app};
 use crate::protocol::errors::{self, INVALID_PARAMS, RESOURCE_NOT_FOUND};
 use crate::protocol::{Answer, Result, required};
-use crate::sync::lock;
 use crate::upstream::{Context, Gathered, List};
 
 pub(crate) const READ: &str = "resources/read";

@@ -9,6 +9,7 @@ use mecha::env::inert_line;
 use mecha::mcp::{Object, RpcError};
 use mecha::registry::Served;
 use mecha::tool::ToolCtx;
+use mecha_state::lock;
 use scopeguard::{defer, guard};
 use serde_json::json;
 use tokio::sync::{Notify, watch};
@@ -18,7 +19,7 @@ use super::uri_routes::{MAX_URI_BYTES, UriRoutes};
 use crate::client::Caller;
 use crate::protocol::errors::{self, METHOD_NOT_FOUND};
 use crate::protocol::{Answer, Result, json, required};
-use crate::sync::{WeakList, lock};
+use crate::sync::WeakList;
 use crate::upstream::{Context, Servers, includes};
 
 pub(crate) const SUBSCRIBE: &str = "resources/subscribe";

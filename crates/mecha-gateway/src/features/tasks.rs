@@ -11,11 +11,11 @@ use futures_util::future::join_all;
 use mecha::mcp::Object;
 use mecha::registry::{Served, State};
 use mecha_proto::spelling;
+use mecha_state::lock;
 use serde_json::json;
 
 use crate::protocol::tasks::{TASK_ID, id_in, rename};
 use crate::protocol::{Answer, Result, errors, json, required};
-use crate::sync::lock;
 use crate::upstream::{Context, List, Servers};
 
 pub(crate) const LIST: &str = "tasks/list";

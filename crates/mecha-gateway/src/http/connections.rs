@@ -8,12 +8,13 @@ use std::sync::{Arc, Mutex};
 
 use hyper::StatusCode;
 use mecha_auth::{Authenticator, Identity};
+use mecha_state::lock;
 use rustix::process::{Resource, getrlimit};
 use tokio::sync::Notify;
 
 use super::quota::{Permit, Quota};
 use super::response::Rejection;
-use crate::sync::{lock, next_serial};
+use crate::sync::next_serial;
 
 /// How many slots are always left for anonymous connections.
 const ANONYMOUS_SLOTS: usize = 64;

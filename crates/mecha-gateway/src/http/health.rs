@@ -3,7 +3,7 @@
 use std::fmt;
 use std::sync::{Arc, Mutex};
 
-use crate::sync::lock;
+use mecha_state::lock;
 
 type Count = Box<dyn Fn() -> usize + Send>;
 

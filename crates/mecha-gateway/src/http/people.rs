@@ -8,12 +8,12 @@ use std::time::Duration;
 use hyper::StatusCode;
 use mecha::registry::{Registry, Tenant};
 use mecha_auth::{Authenticator, Identity};
+use mecha_state::lock;
 use tokio::time::Instant;
 
 use super::response::Rejection;
 use crate::gateway::Gateway;
 use crate::session::Session;
-use crate::sync::lock;
 use crate::upstream::in_flight::Scope;
 
 pub(super) struct People {

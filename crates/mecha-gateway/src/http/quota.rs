@@ -8,8 +8,7 @@ use std::collections::HashMap;
 use std::sync::{Arc, Mutex};
 
 use mecha_auth::Identity;
-
-use crate::sync::lock;
+use mecha_state::lock;
 
 /// People of OIDC together count as so many credentials, whose parts are not reserved.
 const PARTS_FOR_OIDC: usize = 32;

@@ -7,6 +7,7 @@ use std::time::Duration;
 use hyper::StatusCode;
 use mecha_auth::{Authenticator, Identity};
 use mecha_proto::random_token;
+use mecha_state::lock;
 use scopeguard::ScopeGuard;
 use tokio::sync::watch;
 use tokio::time::Instant;
@@ -15,7 +16,6 @@ use super::people::{Person, PersonalSession};
 use super::quota::{Permit, Quota};
 use super::response::Rejection;
 use crate::session::Session;
-use crate::sync::lock;
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(super) enum Transport {

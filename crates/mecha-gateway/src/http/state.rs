@@ -7,6 +7,7 @@ use std::time::Duration;
 
 use futures_util::FutureExt;
 use mecha_auth::{Authenticator, Identity};
+use mecha_state::lock;
 use scopeguard::ScopeGuard;
 use tokio::sync::watch;
 use tokio::time::timeout;
@@ -19,7 +20,6 @@ use super::response::Rejection;
 use super::sessions::{InUse, SessionTable, Transport};
 use crate::gateway::Gateway;
 use crate::session::Session;
-use crate::sync::lock;
 
 /// How often sessions are checked for expiry, and the budget for an overrun.
 const SWEEP_INTERVAL: Duration = Duration::from_secs(1);

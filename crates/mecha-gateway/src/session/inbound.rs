@@ -6,6 +6,7 @@ use std::sync::atomic::Ordering;
 use futures_util::future::AbortHandle;
 use mecha::mcp::{Object, RpcError};
 use mecha_proto::{Frame, elements};
+use mecha_state::lock;
 use serde_json::value::RawValue;
 
 use super::Session;
@@ -13,7 +14,6 @@ use super::replies::Replies;
 use crate::client::{Caller, Outbox};
 use crate::protocol::errors::{self, invalid_request};
 use crate::protocol::{Answer, Era, Message, RequestMeta, Result, jsonrpc};
-use crate::sync::lock;
 
 /// The one revision that has batches.
 const WITH_BATCHES: &str = "2025-03-26";

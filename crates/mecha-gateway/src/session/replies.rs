@@ -3,11 +3,11 @@
 use std::sync::{Arc, Mutex};
 
 use mecha::mcp::RpcError;
+use mecha_state::lock;
 use serde_json::value::RawValue;
 
 use crate::client::{Outbox, Outgoing};
 use crate::protocol::{Answer, Era, Result, errors, jsonrpc};
-use crate::sync::lock;
 
 /// While this many bytes wait to be read, a result is replaced by a short error.
 const MAX_UNREAD_BYTES: usize = 128 << 20;

@@ -6,11 +6,12 @@ use std::sync::{Arc, Mutex};
 use futures_util::FutureExt;
 use futures_util::future::{AbortHandle, abortable};
 use mecha::config::Limits;
+use mecha_state::lock;
 use serde_json::value::RawValue;
 use tokio::sync::Notify;
 
 use crate::protocol::{Result, errors, json};
-use crate::sync::{lock, next_serial};
+use crate::sync::next_serial;
 
 /// How many requests may wait, beyond those that one server takes at once.
 const MAX_WAITING: usize = 4_096;

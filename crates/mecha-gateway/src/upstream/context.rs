@@ -6,6 +6,7 @@ use std::time::Duration;
 use mecha::mcp::{Host, McpError, McpErrorKind, Object, RpcError};
 use mecha::registry::{self, Served};
 use mecha::tool::{Progress, ToolCtx, async_trait};
+use mecha_state::lock;
 use serde_json::Value;
 use serde_json::value::RawValue;
 
@@ -17,7 +18,7 @@ use crate::protocol::errors::{self, METHOD_NOT_FOUND, URL_REQUIRED};
 use crate::protocol::{
     Answer, Outcome, RESULT_TYPE, Result, input_required, json, notifications, tagged,
 };
-use crate::sync::{lock, next_serial};
+use crate::sync::next_serial;
 
 /// What a feature is handed with each request: the servers, and whom it works for.
 #[derive(Clone, Copy)]

@@ -13,11 +13,11 @@ use std::time::Duration;
 
 use mecha::mcp::RpcError;
 use mecha::registry::Tenant;
+use mecha_state::lock;
 use tokio::time::Instant;
 
 use crate::client::Caller;
 use crate::protocol::errors;
-use crate::sync::lock;
 
 /// How long a cancelled request still counts, since its server may not know yet.
 pub(crate) const CANCEL_GRACE: Duration = Duration::from_secs(5);

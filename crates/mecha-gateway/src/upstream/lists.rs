@@ -8,13 +8,13 @@ use mecha::env::inert_line;
 use mecha::mcp::Object;
 use mecha::registry::{Catalog, Served};
 use mecha_proto::{Cursors, Fault, elements};
+use mecha_state::lock;
 use serde::Serialize;
 use serde_json::json;
 
 use super::context::{Context, InFlight};
 use crate::protocol::errors::{self, METHOD_NOT_FOUND};
 use crate::protocol::{Answer, Result};
-use crate::sync::lock;
 
 /// One of the lists that servers may have.
 pub(crate) struct List {

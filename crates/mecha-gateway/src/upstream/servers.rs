@@ -9,10 +9,10 @@ use mecha::config::Limits;
 use mecha::mcp::{Object, ServerInfo};
 use mecha::registry::{self, Catalog, OnlyServer, Served, State};
 use mecha::tool::{Tool, ToolCtx};
+use mecha_state::lock;
 use tokio::time::Instant;
 
 use super::in_flight::{InFlightTable, SessionKey};
-use crate::sync::lock;
 
 /// How long a server that failed is left out of lists before it is tried again.
 const RETRY_INTERVAL: Duration = Duration::from_secs(10);

@@ -10,11 +10,12 @@ pub mod sweep;
 
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, Mutex, MutexGuard};
 use std::time::SystemTime;
 use std::{fs, io};
 
 use mecha_rules::rules::system::HOME;
+use mecha_state::lock;
 
 pub use self::launch_dir::KEPT;
 use self::launch_dir::LaunchDir;
@@ -178,7 +179,7 @@ impl SavedFiles {
 
 impl Shared {
     fn state(&self) -> MutexGuard<'_, State> {
-        self.state.lock().unwrap_or_else(PoisonError::into_inner)
+        lock(&self.state)
     }
 
     /// The host's directory that holds `path`, the path within it, and where in `kept` it belongs.

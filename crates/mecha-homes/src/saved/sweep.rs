@@ -2,9 +2,10 @@
 
 use std::fs;
 use std::path::{Path, PathBuf};
-use std::sync::{Mutex, PoisonError};
+use std::sync::Mutex;
 use std::time::{Duration, Instant};
 
+use mecha_state::lock;
 use mecha_state::remove;
 use tokio::task::JoinHandle;
 
@@ -23,7 +24,7 @@ pub fn now(root: &Path) {
 /// Sweeps on another thread, if anything is due.
 pub(super) fn in_background(root: &Path) -> Option<JoinHandle<()>> {
     static LAST: Mutex<Option<(PathBuf, Instant)>> = Mutex::new(None);
-    let mut last = LAST.lock().unwrap_or_else(PoisonError::into_inner);
+    let mut last = lock(&LAST);
     if last.as_ref().is_some_and(|(swept, at)| swept == root && at.elapsed() < INTERVAL) {
         return None;
     }

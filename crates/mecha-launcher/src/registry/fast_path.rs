@@ -1,10 +1,11 @@
 //! The fast path. When a server is ready, callers take its connection from shared state without
 //! messaging the supervisor, which saves each call three wake-ups of that task.
 
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, Mutex};
 
 use mecha_config::Definition;
 use mecha_mcp::Epoch;
+use mecha_state::lock;
 use tokio::sync::{Notify, watch};
 use tokio::time::Instant;
 
@@ -194,8 +195,4 @@ impl Drop for QueueGuard {
     fn drop(&mut self) {
         lock(&self.0.state).queued -= 1;
     }
-}
-
-fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }

@@ -4,11 +4,12 @@
 use std::ffi::OsString;
 use std::os::unix::ffi::OsStringExt;
 use std::path::PathBuf;
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::{Arc, Mutex};
 
 use mecha_mcp::tool::async_trait;
 use mecha_mcp::{Host, Object, RpcError};
 use mecha_sandbox::host::Roots;
+use mecha_state::lock;
 use serde_json::Value;
 use serde_json::value::RawValue;
 use tokio::sync::watch;
@@ -37,7 +38,7 @@ impl GatedHost {
     }
 
     pub(super) fn open(&self, server: &str) {
-        let mut held_back = self.held_back.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut held_back = lock(&self.held_back);
         for (method, params) in held_back.drain(..) {
             self.host.notification(server, &method, params.as_deref());
         }
@@ -88,7 +89,7 @@ impl Host for GatedHost {
     }
 
     fn notification(&self, server: &str, method: &str, params: Option<&RawValue>) {
-        let mut held_back = self.held_back.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut held_back = lock(&self.held_back);
         let bytes = method.len() + params.map_or(0, |params| params.get().len());
         if *self.is_open.borrow() || method == "notifications/message" {
             self.host.notification(server, method, params);

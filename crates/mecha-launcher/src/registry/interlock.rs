@@ -5,11 +5,12 @@
 //! each is judged as if those before it had finished.
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::sync::{Mutex, MutexGuard, PoisonError};
+use std::sync::{Mutex, MutexGuard};
 use std::time::Duration;
 
 use mecha_config::Interlock;
 use mecha_mcp::tool::{Capabilities, async_trait};
+use mecha_state::lock;
 use tokio::sync::Notify;
 
 /// How long a call that can send waits to learn what the calls before it are. One that is still
@@ -108,7 +109,7 @@ impl History {
     }
 
     fn taint(&self) -> MutexGuard<'_, Taint> {
-        self.taint.lock().unwrap_or_else(PoisonError::into_inner)
+        lock(&self.taint)
     }
 }
 

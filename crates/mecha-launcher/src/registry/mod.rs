@@ -45,7 +45,7 @@ mod tool_set;
 use std::collections::HashSet;
 use std::fmt;
 use std::path::PathBuf;
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, Mutex, MutexGuard};
 use std::time::Duration;
 
 use futures_util::future::{join_all, select_all};
@@ -53,6 +53,7 @@ use mecha_config::{ConfigFile, Definition, Interlock};
 pub use mecha_denials::AskHosts;
 use mecha_env::HostEnv;
 use mecha_mcp::{Host, McpError, McpErrorKind};
+use mecha_state::lock;
 use serde_json::value::RawValue;
 use tokio::sync::{Semaphore, watch};
 
@@ -281,7 +282,7 @@ impl Registry {
     }
 
     fn table(&self) -> MutexGuard<'_, Table> {
-        self.0.table.lock().unwrap_or_else(PoisonError::into_inner)
+        lock(&self.0.table)
     }
 
     /// Changes the table, and gives what must close because of it.

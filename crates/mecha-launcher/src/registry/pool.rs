@@ -2,7 +2,7 @@
 
 use std::collections::HashMap;
 use std::sync::atomic::{AtomicUsize, Ordering};
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::{Arc, Mutex};
 
 use futures_util::StreamExt;
 use futures_util::future::join_all;
@@ -10,6 +10,7 @@ use futures_util::stream::FuturesUnordered;
 use mecha_config::{Group, Permissions};
 use mecha_mcp::tool::Described;
 use mecha_mcp::{McpError, McpErrorKind};
+use mecha_state::lock;
 
 use super::fast_path::Lease;
 use super::handle::{Answer, ServerHandle, State, Want};
@@ -178,7 +179,7 @@ impl Pool {
         if !self.is_group && self.only_tools.is_none() {
             return tool_sets.pop();
         }
-        let mut cached_union = self.cached_union.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut cached_union = lock(&self.cached_union);
         if !cached_union.of.iter().map(Arc::as_ptr).eq(tool_sets.iter().map(Arc::as_ptr)) {
             let mut union = match self.is_group {
                 true => ToolSet::union(&self.prefix, &tool_sets).map(Arc::new),

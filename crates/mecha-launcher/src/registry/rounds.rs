@@ -1,10 +1,11 @@
 //! Which member of a group gave out a `requestState` or a task, since only that one knows it.
 
 use std::collections::VecDeque;
-use std::sync::{Mutex, MutexGuard, PoisonError};
+use std::sync::{Mutex, MutexGuard};
 
 use mecha_mcp::Object;
 use mecha_proto::pick_members;
+use mecha_state::lock;
 use serde_json::value::RawValue;
 use sha2::{Digest, Sha256};
 
@@ -48,7 +49,7 @@ impl Rounds {
     }
 
     fn open(&self) -> MutexGuard<'_, VecDeque<(Key, String)>> {
-        self.0.lock().unwrap_or_else(PoisonError::into_inner)
+        lock(&self.0)
     }
 }
 

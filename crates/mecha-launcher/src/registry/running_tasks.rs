@@ -1,10 +1,11 @@
 //! The tasks that clients follow up at a server, which is not idle between their polls.
 
 use std::collections::BTreeMap;
-use std::sync::{Mutex, MutexGuard, PoisonError};
+use std::sync::{Mutex, MutexGuard};
 use std::time::Duration;
 
 use mecha_proto::pick_members;
+use mecha_state::lock;
 use serde_json::value::RawValue;
 use tokio::time::Instant;
 
@@ -37,6 +38,6 @@ impl RunningTasks {
     }
 
     fn all(&self) -> MutexGuard<'_, BTreeMap<String, Instant>> {
-        self.0.lock().unwrap_or_else(PoisonError::into_inner)
+        lock(&self.0)
     }
 }

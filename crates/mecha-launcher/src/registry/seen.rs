@@ -1,10 +1,11 @@
 //! The cursors and URIs that a server knows already. A request with any other sends it something.
 
 use std::collections::VecDeque;
-use std::sync::{Mutex, MutexGuard, PoisonError};
+use std::sync::{Mutex, MutexGuard};
 
 use mecha_mcp::Object;
 use mecha_proto::spelling::looks_like;
+use mecha_state::lock;
 use serde_json::value::RawValue;
 use sha2::{Digest, Sha256};
 
@@ -35,7 +36,7 @@ impl Seen {
     }
 
     fn all(&self) -> MutexGuard<'_, VecDeque<[u8; 32]>> {
-        self.0.lock().unwrap_or_else(PoisonError::into_inner)
+        lock(&self.0)
     }
 }
 

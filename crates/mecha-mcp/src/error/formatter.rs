@@ -2,11 +2,12 @@
 
 use std::collections::VecDeque;
 use std::fmt;
-use std::sync::{Arc, Mutex, OnceLock, PoisonError};
+use std::sync::{Arc, Mutex, OnceLock};
 
 use mecha_env::{Redactor, inert_line};
 use mecha_proto::{Fault, Limit, Object, Unanswered};
 use mecha_state::Exit;
+use mecha_state::lock;
 use secrecy::{ExposeSecret, SecretString};
 
 use super::{HttpError, McpError, McpErrorKind, Remedy, Unlogged};
@@ -112,9 +113,7 @@ impl ErrorFormatter {
 
     pub(crate) fn with_added_secrets(&self, mut redactor: Redactor) -> Redactor {
         for list in [&self.secrets, &self.cookies] {
-            for Issued { secret, redactor: own } in
-                list.lock().unwrap_or_else(PoisonError::into_inner).iter()
-            {
+            for Issued { secret, redactor: own } in lock(&list).iter() {
                 redactor.merge(own.get_or_init(|| Redactor::of_issued(secret.expose_secret())));
             }
         }
@@ -236,7 +235,7 @@ fn remember(list: &Mutex<VecDeque<Issued>>, secret: &str) {
     const MAX_BYTES: usize = 1 << 20;
     // A shorter one, such as the session id `abc`, cannot be redacted.
     if secret.len() >= 4 {
-        let mut list = list.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut list = lock(&list);
         let known = list.iter().position(|known| known.secret.expose_secret() == secret);
         let known = known.and_then(|at| list.remove(at));
         list.push_front(

@@ -1,9 +1,10 @@
 //! One HTTP request: its credentials, and the rule that they stay at their origin.
 
-use std::sync::{Mutex, MutexGuard, PoisonError};
+use std::sync::Mutex;
 use std::time::Duration;
 
 use mecha_config::{Limits, McpServerConfig};
+use mecha_state::lock;
 use reqwest::header::{
     ACCEPT, AUTHORIZATION, CONTENT_ENCODING, CONTENT_TYPE, HeaderMap, HeaderValue, LOCATION,
     SET_COOKIE, WWW_AUTHENTICATE,
@@ -118,14 +119,14 @@ impl OriginClient {
                 None if status == 401 => failure.message += NO_CREDENTIALS,
                 None => {}
             }
-            *locked(&self.refused_token) = sent;
+            *lock(&self.refused_token) = sent;
             return Err(failure);
         }
     }
 
     /// Waits until the authorizer has another token than the last one that was refused.
     pub(super) async fn new_login(&self) {
-        let refused = locked(&self.refused_token).clone();
+        let refused = lock(&self.refused_token).clone();
         match &self.endpoint.authorizer {
             Some(authorizer) => authorizer.replaced(refused).await,
             None => std::future::pending().await,
@@ -159,7 +160,7 @@ impl OriginClient {
 
     async fn add_token(&self, request: &mut Request) -> Result<Option<SecretString>, HttpError> {
         let Some(authorizer) = &self.endpoint.authorizer else { return Ok(None) };
-        let last = || locked(&self.last_token);
+        let last = || lock(&self.last_token);
         // The process may be about to end, and a refresh that is cut short costs the login.
         let token = match request.method() == Method::DELETE {
             true => last().clone(),
@@ -187,11 +188,11 @@ impl OriginClient {
             let unrepeatable = || HttpError::new(McpErrorKind::Other, "its body is a stream");
             let mut copy = request.try_clone().ok_or_else(unrepeatable)?;
             *copy.url_mut() = url.clone();
-            locked(&self.cookies).add_to(&mut copy);
+            lock(&self.cookies).add_to(&mut copy);
             let response = self.endpoint.client.execute(copy).await;
             let response = response.map_err(|error| self.connection_error(&error))?;
             if response.headers().contains_key(SET_COOKIE) {
-                let mut cookies = locked(&self.cookies);
+                let mut cookies = lock(&self.cookies);
                 cookies.store(response.headers());
                 cookies.secrets().for_each(|secret| self.formatter.add_cookie(secret));
             }
@@ -222,8 +223,4 @@ const NO_CREDENTIALS: &str = "; give it valid credentials in `headers` (--header
 /// Keeps the authorizer's message.
 fn authorizer_error(error: McpError) -> HttpError {
     HttpError::new(error.kind(), error.to_string())
-}
-
-fn locked<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }

@@ -9,12 +9,13 @@ use std::os::unix::fs::{OpenOptionsExt, PermissionsExt};
 use std::path::{Path, PathBuf};
 use std::sync::Mutex;
 
+use mecha_state::lock;
 use mecha_state::{AtomicFile, file_lock, make_private_parent};
 use serde::{Deserialize, Serialize};
 use sha2::{Digest, Sha256};
 
 use super::keyring::Keyring;
-use super::{Kept, LOCK_TIMEOUT, locked};
+use super::{Kept, LOCK_TIMEOUT};
 use crate::record::{Record, Secret};
 
 const VERSION: u32 = 1;
@@ -73,7 +74,7 @@ impl Entry {
     }
 
     pub(super) fn read(&self) -> io::Result<Option<Record>> {
-        *locked(&self.seen) = None;
+        *lock(&self.seen) = None;
         self.peek()
     }
 
@@ -81,7 +82,7 @@ impl Entry {
         let Stored { mut login, keyring, .. } = self.file()?;
         if let Some(item) = keyring {
             // Held meanwhile, so that many requests make one prompt to unlock.
-            let mut seen = locked(&self.seen);
+            let mut seen = lock(&self.seen);
             if seen.as_ref().is_none_or(|(stamp, _)| *stamp != item.stamp) {
                 let bytes = self.keyring.or(&item.keyring).get(&item.account).map_err(|error| {
                     io::Error::other(format!(

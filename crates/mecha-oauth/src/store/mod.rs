@@ -8,12 +8,13 @@ mod keyring;
 use std::collections::BTreeMap;
 use std::fs::File;
 use std::path::PathBuf;
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, Mutex};
 use std::time::Duration;
 use std::{fmt, io, thread};
 
 use mecha_env::HostEnv;
 use mecha_mcp::{McpError, McpErrorKind};
+use mecha_state::lock;
 use mecha_state::{AtomicFile, Dirs};
 use tokio::sync::{OwnedMutexGuard, oneshot};
 
@@ -75,7 +76,7 @@ impl Store {
         match &self.0 {
             Location::Memory(slots) => {
                 let empty = || slot(Content::Memory(Arc::default()));
-                locked(slots).entry(url.into()).or_insert_with(empty).clone()
+                lock(slots).entry(url.into()).or_insert_with(empty).clone()
             }
             Location::User { directory, keyring, prefers_keyring } => {
                 let entry = Entry::new(directory, url, keyring.clone(), *prefers_keyring);
@@ -113,7 +114,7 @@ impl Slot {
     /// The login, which another process may be about to change. Cheap enough for every request.
     pub(crate) async fn peek(&self) -> Result<Option<Record>, McpError> {
         match self.content.clone() {
-            Content::Memory(record) => Ok(locked(&record).clone()),
+            Content::Memory(record) => Ok(lock(&record).clone()),
             Content::Disk(entry) => blocking(move || entry.peek()).await,
         }
     }
@@ -195,7 +196,7 @@ impl LoginGuard {
         on_disk: impl FnOnce(&Entry) -> io::Result<T> + Send + 'static,
     ) -> Result<T, McpError> {
         let (entry, locks) = match &self.content {
-            Content::Memory(record) => return Ok(in_memory(&mut locked(record))),
+            Content::Memory(record) => return Ok(in_memory(&mut lock(record))),
             Content::Disk(entry) => (entry.clone(), self.locks.clone()),
         };
         blocking(move || {
@@ -216,8 +217,4 @@ async fn blocking<T: Send + 'static>(
     let done = tokio::time::timeout(ACCESS_TIMEOUT, tokio::task::spawn_blocking(work)).await;
     let done = done.map_err(|_| McpError::other("the store of logins does not answer"))?;
     done.unwrap_or_else(|error| Err(error.into())).map_err(other)
-}
-
-fn locked<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }

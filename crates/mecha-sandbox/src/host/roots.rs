@@ -2,8 +2,9 @@
 
 use std::path::{Path, PathBuf};
 use std::sync::atomic::{AtomicUsize, Ordering};
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::{Arc, Mutex};
 
+use mecha_state::lock;
 use mecha_state::walk::{Link, Walk};
 
 use super::aliases::leading_to_grants;
@@ -21,7 +22,7 @@ impl Roots {
     /// Remembers `path` if it leads through a link. It grants nothing.
     pub fn add(&self, path: &Path) {
         if path.is_absolute() && Walk::of(path).is_ok_and(|walk| !walk.links.is_empty()) {
-            let mut all = self.0.lock().unwrap_or_else(PoisonError::into_inner);
+            let mut all = lock(&self.0);
             if all.len() < MAX_ROOTS && !all.iter().any(|known| known == path) {
                 all.push(path.to_owned());
             }
@@ -30,7 +31,7 @@ impl Roots {
 
     /// All but the first `count`.
     pub(super) fn after(&self, count: usize) -> Vec<PathBuf> {
-        self.0.lock().unwrap_or_else(PoisonError::into_inner)[count..].to_vec()
+        lock(&self.0)[count..].to_vec()
     }
 }
 
