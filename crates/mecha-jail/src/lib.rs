@@ -18,8 +18,6 @@
 #![allow(unsafe_code, reason = "this crate is where the project's unsafe code lives")]
 
 #[cfg(target_os = "linux")]
-mod allocator;
-#[cfg(target_os = "linux")]
 pub mod attempt;
 #[cfg(target_os = "linux")]
 mod availability;
@@ -45,8 +43,8 @@ pub use error::{SetupError, Step};
 pub use spec::{Enforced, Entry, Ids, Op, Reply, Request, Restriction, Role, Spec};
 #[cfg(target_os = "linux")]
 pub use {
-    allocator::HugePageAllocator, availability::can_supervise, availability::landlock_abi,
-    enforce::monitor::run, network::open_network, prefork::prefork,
+    availability::can_supervise, availability::landlock_abi, enforce::monitor::run,
+    network::open_network, prefork::prefork,
 };
 
 /// There is no seccomp supervisor on this system.

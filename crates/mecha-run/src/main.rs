@@ -48,10 +48,6 @@ use crate::failure::{Code, Failure};
 /// How long the last lines may take to be written to standard error.
 const FLUSH_TIMEOUT: Duration = Duration::from_millis(500);
 
-#[cfg(target_os = "linux")]
-#[global_allocator]
-static ALLOCATOR: mecha_sandbox::HugePageAllocator = mecha_sandbox::HugePageAllocator;
-
 fn main() -> ExitCode {
     mecha::sandbox::init();
     // `doctor` starts this program as its probe.

@@ -34,8 +34,6 @@ pub use backend::native::Prefork;
 pub use backend::streams::{Pipes, Stdio, Streams};
 pub use host::{Files, Host, Program};
 pub use launch::Launch;
-#[cfg(target_os = "linux")]
-pub use mecha_jail::HugePageAllocator;
 use mecha_state::{Events, Exit, SandboxError, SandboxErrorKind};
 pub use plan::{
     Ecosystem, Mount, MountKind, Network, Package, Plan, Planner, Protection, Resources, cpu_quota,
