@@ -9,6 +9,8 @@ use crate::bench::fixture::{Fixture, on_path};
 use crate::bench::summary::{Row, Target};
 use crate::{Result, process, registries};
 
+const NODE: &str = "node, unconfined";
+const CACHED_NODE: &str = "node with a compile cache";
 const NPX_LINE: [&str; 4] = ["npx", "-y", "@modelcontextprotocol/server-filesystem", "."];
 
 pub(super) fn npx(fixture: &Fixture, runs: usize) -> Result<Vec<Row>> {
@@ -30,11 +32,17 @@ pub(super) fn node(fixture: &Fixture, runs: usize) -> Result<Vec<Row>> {
     process::output(&mut ours(&["prepare"])?)?;
     let plan: serde_json::Value =
         serde_json::from_str(&process::output(&mut ours(&["explain", "--json"])?)?)?;
-    let mut direct = command(fixture, &node, &node)?;
-    direct.args([plan["servers"][0]["program"].as_str().ok_or("the plan has no program")?, "."]);
-    let contenders = vec![contender(OURS, ours(&[])?), contender("node, unconfined", direct)];
+    let program = plan["servers"][0]["program"].as_str().ok_or("the plan has no program")?;
+    let (mut direct, mut cached) =
+        (command(fixture, &node, &node)?, command(fixture, &node, &node)?);
+    direct.args([program, "."]);
+    // The most that a cache can gain.
+    let cache = fixture.workspace.with_file_name("compile-cache");
+    cached.args([program, "."]).env("NODE_COMPILE_CACHE", cache);
+    let contenders = [(OURS, ours(&[])?), (NODE, direct), (CACHED_NODE, cached)];
+    let contenders = contenders.map(|(name, command)| contender(name, command)).into();
     let table = table("a prepared npm server, to first reply", contenders, runs)?;
-    Ok(vec![table.compare(OURS, "node, unconfined", Target::AtMost(0.9))])
+    Ok(vec![table.compare(OURS, NODE, Target::AtMost(0.9)), table.also(OURS, CACHED_NODE)])
 }
 
 /// The rounds that are dropped fill both caches.
