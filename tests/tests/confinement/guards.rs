@@ -76,6 +76,23 @@ fn a_mecha_run_in_the_workspace_cannot_be_replaced() {
 }
 
 #[test]
+fn a_mecha_run_that_is_called_by_name_is_protected_where_path_found_it() {
+    let Some(backend) = Backend::native() else { return };
+    let scene = Scene::new();
+    scene.write("mecha-run/notes", "");
+    let tools = scene.write("tools/other", "").with_file_name("");
+    symlink(mecha_tests::mecha_run(), tools.join("mecha-run")).unwrap();
+    let sh = |backend: &Backend, script| {
+        let mut command = scene.command("mecha-run");
+        command.env("PATH", format!("{}:/usr/bin:/bin", tools.display()));
+        ran(command.args(backend.command(&scene, &[]).get_args()).args(["sh", "-c", script]))
+    };
+    sh(&backend, "echo >> mecha-run/notes").ok();
+    sh(&backend, "rm tools/mecha-run").denied();
+    sh(&Backend::none(), "rm tools/mecha-run").ok();
+}
+
+#[test]
 fn no_placeholder_is_left_behind() {
     for backend in Backend::all() {
         let scene = Scene::new();

@@ -93,10 +93,22 @@ fn registry_settings(caller: &Caller) -> impl Iterator<Item = PathBuf> {
 /// own program is left out: that is its project's build output.
 fn own_programs(Request { policy, host, .. }: Request<'_>) -> impl Iterator<Item = PathBuf> {
     let running = mecha_state::program::Program::find().ok().map(|program| program.running);
-    let called = std::env::args_os().next().and_then(|path| std::path::absolute(path).ok());
     let helper = policy.helper.as_ref().map(|path| host.caller.expand(path, &host.paths.given));
-    let own = running.filter(|path| path.ends_with("mecha-run")).map(|path| [Some(path), called]);
-    own.into_iter().flatten().chain([helper]).flatten()
+    let running = running.filter(|path| path.ends_with("mecha-run"));
+    let called = running.as_deref().and_then(as_called);
+    [running, called, helper].into_iter().flatten()
+}
+
+/// The path by which `running` was started. A bare name was looked up on `PATH`.
+fn as_called(running: &Path) -> Option<PathBuf> {
+    let word = std::env::args_os().next()?;
+    if word.as_encoded_bytes().contains(&b'/') {
+        return std::path::absolute(word).ok();
+    }
+    let dirs = std::env::var_os("PATH")?;
+    let is_running = |path: &PathBuf| path.canonicalize().is_ok_and(|real| real == running);
+    let found = std::env::split_paths(&dirs).map(|dir| dir.join(&word)).find(is_running)?;
+    std::path::absolute(found).ok()
 }
 
 /// Nothing that a server can create may make this search cover less.
