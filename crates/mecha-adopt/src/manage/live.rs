@@ -69,7 +69,9 @@ impl Live {
         let current = changed::command_line(&Loader::from_env(), here, (&origin, &name), &own())?;
         let Some(words) = current else { return Ok(()) };
         let failed = |error| AdoptError::Unmanaged(format!("cannot start again: {error}"));
-        Err(failed(Command::new(std::env::current_exe().map_err(failed)?).args(&words[1..]).exec()))
+        let mut again = Command::new(std::env::current_exe().map_err(failed)?);
+        // The first word may name a link in a grant, which the sandbox then protects.
+        Err(failed(again.arg0(&words[0]).args(&words[1..]).exec()))
     }
 
     /// Starts again from these files, and lets their servers be found from any directory.

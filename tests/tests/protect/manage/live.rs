@@ -19,8 +19,12 @@ struct Session(Child, Lines<BufReader<ChildStdout>>);
 
 impl Session {
     fn open(site: &Site, directory: &Path, args: &[String]) -> Option<Self> {
+        Self::through(&mecha_run(), site, directory, args)
+    }
+
+    fn through(program: &Path, site: &Site, directory: &Path, args: &[String]) -> Option<Self> {
         let mut client = site.scene.command(peers::venv()?.join("bin/python"));
-        client.args(["-c", include_str!("session.py")]).arg(mecha_run()).args(args);
+        client.args(["-c", include_str!("session.py")]).arg(program).args(args);
         client.env("PATH", &site.path).current_dir(directory);
         let mut client = client.stdin(Stdio::piped()).stdout(Stdio::piped()).spawn().unwrap();
         let lines = BufReader::new(client.stdout.take().unwrap()).lines();
@@ -120,6 +124,13 @@ fn a_gateway_that_is_restarted_with_its_old_arguments_keeps_the_changes() {
     site.run("allow notes --ro ~/bills --yes").ok();
     assert_eq!(can_read().unwrap(), [false, true]);
     let new_args = args(&file, "notes");
+
+    let link = site.scene.workspace.join("start");
+    std::os::unix::fs::symlink(mecha_run(), &link).unwrap();
+    let mut session = Session::through(&link, &site, &site.scene.workspace, &old_args).unwrap();
+    assert_eq!(session.call(&format!("open({bill:?}).read()")), "dear");
+    assert_has(&session.call(&format!("__import__('os').remove({link:?})")), "failed");
+    drop(session);
 
     let records = site.scene.home.join(".local/state/mecha/changed/v1");
     let record = records.read_dir().unwrap().next().unwrap().unwrap().path();
