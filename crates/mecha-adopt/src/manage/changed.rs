@@ -23,8 +23,9 @@ fn record(state: &Path, origin: &Path, name: &str) -> PathBuf {
 
 /// Empty if there is none. One that cannot be read is an error, since it may hold a revocation.
 fn read(record: &Path) -> io::Result<String> {
+    use io::ErrorKind::{NotADirectory, NotFound};
     match fs::read_to_string(record) {
-        Err(error) if error.kind() == io::ErrorKind::NotFound => Ok(String::new()),
+        Err(error) if matches!(error.kind(), NotFound | NotADirectory) => Ok(String::new()),
         result => result,
     }
 }

@@ -139,6 +139,8 @@ fn a_gateway_that_is_restarted_with_its_old_arguments_keeps_the_changes() {
     let refusal = ran(site.scene.mecha_run().args(&old_args));
     assert_has(&refusal.err, "cannot tell whether grants of server \"notes\" were revoked");
     fs::write(&record, whole).unwrap();
+    let stateless = ran(site.scene.mecha_run().env("XDG_STATE_HOME", &letter).args(&new_args));
+    assert!(!stateless.err.contains("were revoked"), "a file holds no record: {stateless:#?}");
 
     // As a `git checkout` would.
     fs::write(&file, old_file).unwrap();
