@@ -64,7 +64,7 @@ pub(super) fn command_line(
     let lines = read(&record).map_err(|error| {
         AdoptError::Unmanaged(format!(
             "cannot tell whether grants of server {name:?} were revoked: {}: {error}\n \
-             help: make that file readable, or remove it and restart the client",
+             help: make that path readable, or remove the file and restart the client",
             record.display()
         ))
     })?;
