@@ -1,16 +1,23 @@
 //! `GET /metrics`, on a port of its own. A connection serves one request.
 
 use std::collections::VecDeque;
-use std::io;
+use std::convert::Infallible;
+use std::future::ready;
 use std::sync::Arc;
 use std::time::Duration;
 
-use tokio::io::{AsyncBufReadExt, AsyncReadExt, AsyncWriteExt, BufReader};
+use hyper::body::Incoming;
+use hyper::header::{CONTENT_TYPE, HeaderValue};
+use hyper::server::conn::http1;
+use hyper::service::service_fn;
+use hyper::{Method, Request, Response, StatusCode};
+use hyper_util::rt::TokioIo;
 use tokio::net::{TcpListener, TcpStream};
 use tokio::task::JoinHandle;
 use tokio::time::{sleep, timeout};
 
-const MAX_HEAD_BYTES: u64 = 16 << 10;
+const TEXT_FORMAT: &str = "text/plain; version=0.0.4; charset=utf-8";
+const MAX_HEAD_BYTES: usize = 16 << 10;
 /// One more closes the oldest, so that idle ones never keep a scraper out.
 const MAX_CONNECTIONS: usize = 16;
 const REQUEST_TIMEOUT: Duration = Duration::from_secs(10);
@@ -30,26 +37,26 @@ pub(crate) async fn serve(listener: TcpListener, text: Text) {
         {
             oldest.abort();
         }
-        open.push_back(tokio::spawn(timeout(REQUEST_TIMEOUT, answer(stream, text.clone()))));
+        open.push_back(tokio::spawn(timeout(REQUEST_TIMEOUT, connection(stream, text.clone()))));
         // So that it can be answered before a flood closes it.
         tokio::task::yield_now().await;
     }
 }
 
-async fn answer(mut stream: TcpStream, text: Text) -> io::Result<()> {
-    let mut head = BufReader::new((&mut stream).take(MAX_HEAD_BYTES)).lines();
-    let request = head.next_line().await?.unwrap_or_default();
-    while !head.next_line().await?.ok_or(io::ErrorKind::UnexpectedEof)?.is_empty() {}
-    let mut words = request.split([' ', '?']);
-    let (method, path) = (words.next(), words.next());
-    let (status, body) = match (method, path) {
-        (Some("GET" | "HEAD"), Some("/metrics")) => ("200 OK", text()),
-        _ => ("404 Not Found", "This port has only GET /metrics\n".to_owned()),
+async fn connection(stream: TcpStream, text: Text) -> hyper::Result<()> {
+    let service = service_fn(|request| ready(Ok::<_, Infallible>(answer(&request, &text))));
+    let mut http = http1::Builder::new();
+    http.keep_alive(false).half_close(true).max_buf_size(MAX_HEAD_BYTES);
+    http.serve_connection(TokioIo::new(stream), service).await
+}
+
+fn answer(request: &Request<Incoming>, text: &Text) -> Response<String> {
+    let (status, body) = match (request.method(), request.uri().path()) {
+        (&Method::GET | &Method::HEAD, "/metrics") => (StatusCode::OK, text()),
+        _ => (StatusCode::NOT_FOUND, "This port has only GET /metrics\n".to_owned()),
     };
-    let (length, body) = (body.len(), if method == Some("HEAD") { "" } else { &body });
-    let response = format!(
-        "HTTP/1.1 {status}\r\ncontent-type: text/plain; version=0.0.4; charset=utf-8\r\n\
-         content-length: {length}\r\nconnection: close\r\n\r\n{body}"
-    );
-    stream.write_all(response.as_bytes()).await
+    let mut response = Response::new(body);
+    *response.status_mut() = status;
+    response.headers_mut().insert(CONTENT_TYPE, HeaderValue::from_static(TEXT_FORMAT));
+    response
 }
