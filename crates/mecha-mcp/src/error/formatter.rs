@@ -113,7 +113,7 @@ impl ErrorFormatter {
 
     pub(crate) fn with_added_secrets(&self, mut redactor: Redactor) -> Redactor {
         for list in [&self.secrets, &self.cookies] {
-            for Issued { secret, redactor: own } in lock(&list).iter() {
+            for Issued { secret, redactor: own } in lock(list).iter() {
                 redactor.merge(own.get_or_init(|| Redactor::of_issued(secret.expose_secret())));
             }
         }
@@ -235,7 +235,7 @@ fn remember(list: &Mutex<VecDeque<Issued>>, secret: &str) {
     const MAX_BYTES: usize = 1 << 20;
     // A shorter one, such as the session id `abc`, cannot be redacted.
     if secret.len() >= 4 {
-        let mut list = lock(&list);
+        let mut list = lock(list);
         let known = list.iter().position(|known| known.secret.expose_secret() == secret);
         let known = known.and_then(|at| list.remove(at));
         list.push_front(
