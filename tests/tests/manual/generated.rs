@@ -154,7 +154,12 @@ fn the_config_page_is_current() {
         for (key, node) in table["properties"].as_object().unwrap() {
             let inner = format!("{path}.{key}");
             let kind = schema.kind(node, inner.trim_start_matches('.'), &mut tables);
-            let mut meaning = node["description"].as_str().unwrap_or_default().to_owned();
+            let of_table = || {
+                let description = schema.definition(node)?.1["description"].as_str()?;
+                description.split_inclusive(". ").next().map(str::trim_end)
+            };
+            let meaning = node["description"].as_str().or_else(of_table);
+            let mut meaning = meaning.expect("every key is described").to_owned();
             if let Some(default) = node.get("default") {
                 write!(meaning, " Default: `{}`.", words(default)).unwrap();
             }
