@@ -93,6 +93,8 @@ fn debian(qemu: &mut Command, options: &Options, stage: &Path) -> Result<()> {
     copy_into(stage, &script("guest.sh"))?;
     fs::copy(cargo::root().join("crates/mecha-run/apparmor/mecha-run"), stage.join("apparmor"))?;
     qemu.args(["qemu-system-x86_64", "-smp", "2", "-initrd", "initrd"]);
+    // With a thread for each core, one may run code that the kernel has patched since, and panic.
+    qemu.args(["-accel", "tcg,thread=single"]);
     qemu.args(["-append", "root=/dev/vda rw console=ttyS0 quiet panic=-1"]);
     qemu.args(["-drive", "file=disk,format=raw,if=virtio,snapshot=on", "-virtfs"]);
     let share = "local,mount_tag=share,security_model=none,readonly=on";
